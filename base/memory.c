@@ -1,0 +1,40 @@
+#include "base/memory.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+static atomic_long successes_left = -1;
+
+static bool must_fail(void) {
+  return atomic_load_explicit(&successes_left, memory_order_relaxed) >= 0 &&
+         atomic_fetch_sub(&successes_left, 1) == 0;
+}
+
+long memory_fail_after(long successes) {
+  return atomic_exchange(&successes_left, successes);
+}
+
+void *memory_zeroed(size_t count, size_t size) {
+  return must_fail() ? NULL : calloc(count ? count : 1, size ? size : 1);
+}
+
+void *memory_take(size_t bytes) {
+  return must_fail() ? NULL : malloc(bytes ? bytes : 1);
+}
+
+void memory_free(void *memory) {
+  free(memory);
+}
+
+bool memory_reserve(void *items_address, size_t *capacity, size_t count, size_t item_size) {
+  if (count <= *capacity) return true;
+  size_t grown = count + *capacity + 8;
+  void *items = NULL;
+  memcpy(&items, items_address, sizeof items);
+  items = must_fail() ? NULL : reallocarray(items, grown, item_size);
+  if (!items) return false;
+  memcpy(items_address, &items, sizeof items);
+  *capacity = grown;
+  return true;
+}

@@ -1,0 +1,22 @@
+/* The one seam through which the library takes host memory, so that tests can make it fail. */
+#ifndef TARN_BASE_MEMORY_H
+#define TARN_BASE_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Zeroed. NULL only on failure, even for a size of 0. */
+void *memory_zeroed(size_t count, size_t size);
+/* Not initialised. */
+void *memory_take(size_t bytes);
+void memory_free(void *memory);
+
+/* Makes room for `count` items in the array that `items_address` points to. On failure the array
+ * is as it was. */
+bool memory_reserve(void *items_address, size_t *capacity, size_t count, size_t item_size);
+
+/* For tests: after `successes` more allocations, one fails. Negative: none does. Returns what was
+ * left of the last count, which is negative once its failure has happened. */
+long memory_fail_after(long successes);
+
+#endif

@@ -1,0 +1,25 @@
+/* Libraries that are opened at first use, so that one binary starts on any machine. */
+#ifndef TARN_BASE_SHARED_LIBRARY_H
+#define TARN_BASE_SHARED_LIBRARY_H
+
+#include "base/error.h"
+
+#define SYMBOL_TEXT_(name) #name
+/* Expands `name` first: headers rename functions to their current version. */
+#define SYMBOL_TEXT(name) SYMBOL_TEXT_(name)
+
+/* Apply these to a list of functions: one declares a table, the other the names that fill it. */
+#define SYMBOL_POINTER(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */
+#define SYMBOL_NAME(name) SYMBOL_TEXT(name),
+
+typedef struct shared_library {
+  const char *file;
+  const char *const *names; /* Ends with NULL. */
+  void *table;              /* One function pointer for each name. */
+  void *handle;             /* Set once the table is filled. The library is never closed. */
+} shared_library_t;
+
+/* Fills the table unless that has been done. Fails with PIPELINE_UNSUPPORTED. */
+pipeline_status_t shared_library_open(shared_library_t *library, pipeline_error_t *error);
+
+#endif

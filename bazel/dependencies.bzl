@@ -1,0 +1,18 @@
+"""Everything that Tarn takes from the machine."""
+
+load(":cuda_toolkit.bzl", "cuda_toolkit")
+load(":system_library.bzl", "system_library")
+
+# buildifier: disable=unnamed-macro
+def tarn_dependencies():
+    """Declares one repository for each library."""
+    cuda_toolkit(name = "cuda")
+    system_library(name = "exif", headers = ["libexif"], libraries = ["exif"])
+    system_library(name = "gtest", headers = ["gtest"], libraries = ["gtest"])
+    system_library(name = "jansson", headers = ["jansson.h", "jansson_config.h"], libraries = ["jansson"])
+    system_library(name = "jpeg", headers = ["jpeglib.h", "jconfig.h", "jerror.h", "jmorecfg.h"], libraries = ["jpeg"])
+    system_library(name = "nettle", headers = ["nettle"], libraries = ["nettle"])
+    system_library(name = "openblas", headers = ["cblas.h", "openblas_config.h"])
+    system_library(name = "protobuf_c", headers = ["protobuf-c"], libraries = ["protobuf-c"])
+    system_library(name = "spng", headers = ["spng.h"], libraries = ["spng"])
+    system_library(name = "yaml", headers = ["yaml.h"], libraries = ["yaml"])

@@ -1,0 +1,48 @@
+"""How Tarn's C, CUDA and tests are compiled."""
+
+load("@cuda//:toolkit.bzl", "HAS_CUDA", "NVCC")
+
+_WARNINGS = ["-Wall", "-Wextra", "-Wshadow", "-Wvla", "-Werror", "-Wno-missing-field-initializers"]
+_C_OPTIONS = _WARNINGS + ["-std=c11", "-D_GNU_SOURCE", "-Wmissing-prototypes", "-Wstrict-prototypes"]
+
+# sm_80 code also runs on sm_86, sm_87 and sm_89; later cards compile the PTX.
+_ARCHITECTURES = [
+    "-gencode=arch=compute_80,code=sm_80",
+    "-gencode=arch=compute_90,code=sm_90",
+    "-gencode=arch=compute_90,code=compute_90",
+]
+
+# A layer may use only the layers before it.
+_LAYERS = ["base", "device", "pool", "kernels", "engine", "pipeline"]
+
+def layers_after(layer):
+    """The visibility of a target in `layer`: itself, later layers and the tests."""
+    return ["//{}:__subpackages__".format(name) for name in _LAYERS[_LAYERS.index(layer):] + ["tests"]]
+
+def if_cuda(items):
+    return items if HAS_CUDA else []
+
+def c_library(name, copts = [], **attributes):
+    native.cc_library(name = name, copts = _C_OPTIONS + copts, **attributes)
+
+def c_binary(name, **attributes):
+    native.cc_binary(name = name, copts = _C_OPTIONS, **attributes)
+
+def test_library(name, **attributes):
+    native.cc_library(name = name, copts = _WARNINGS + ["-O1"], testonly = True, **attributes)
+
+def cuda_module(name, src, hdrs):
+    """Compiles `src` and embeds it as the byte array `name`, in the C file `name`.c."""
+    native.genrule(
+        name = name,
+        srcs = [src] + hdrs,
+        outs = [name + ".c"],
+        cmd = " ".join([
+            NVCC,
+            "--fatbin -O3 -std=c++17 -Werror=all-warnings -Xfatbin=-compress-all",
+            "-I$$(dirname $(location {}))/../..".format(src),
+        ] + _ARCHITECTURES + [
+            "$(location {}) -o $@.fatbin &&".format(src),
+            "$$(dirname {})/bin2c --const --type longlong --name {} $@.fatbin > $@".format(NVCC, name),
+        ]),
+    )

@@ -1,0 +1,148 @@
+#include "device/cuda/cuda_device.h"
+
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "device/cuda/stream.h"
+
+enum { OLDEST_COMPUTE_MAJOR = 8 };
+
+static pipeline_status_t cuda_memory(device_t *device, device_memory_t *out,
+                                     pipeline_error_t *error) {
+  size_t total = 0;
+  cuda_enter(device);
+  CUresult result = cuda.cuMemGetInfo(&out->free_bytes, &total);
+  cuda_leave();
+  out->used_bytes = total - out->free_bytes;
+  return cuda_status(result, "read the GPU's memory figures", error);
+}
+
+static pipeline_status_t cuda_reserve(device_t *device, size_t bytes, char **out,
+                                      pipeline_error_t *error) {
+  CUdeviceptr address = 0;
+  cuda_enter(device);
+  CUresult result = cuda.cuMemAddressReserve(&address, bytes, DEVICE_GRANULE, 0, 0);
+  cuda_leave();
+  *out = (char *)address;
+  return cuda_status(result, "reserve GPU addresses", error);
+}
+
+static void cuda_unreserve(device_t *device, char *address, size_t bytes) {
+  cuda_enter(device);
+  cuda.cuMemAddressFree((CUdeviceptr)address, bytes);
+  cuda_leave();
+}
+
+static CUresult map_piece(int ordinal, CUdeviceptr address, size_t bytes) {
+  CUmemLocation location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = ordinal};
+  CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location};
+  CUmemGenericAllocationHandle piece;
+  CUresult result = cuda.cuMemCreate(&piece, bytes, &properties, 0);
+  if (result != CUDA_SUCCESS) return result;
+  result = cuda.cuMemMap(address, bytes, 0, piece, 0);
+  /* The mapping now holds the only reference, so unmapping frees the piece. */
+  cuda.cuMemRelease(piece);
+  if (result != CUDA_SUCCESS) return result;
+  CUmemAccessDesc access = {.location = location, .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  result = cuda.cuMemSetAccess(address, bytes, &access, 1);
+  if (result != CUDA_SUCCESS) cuda.cuMemUnmap(address, bytes);
+  return result;
+}
+
+static pipeline_status_t cuda_map(device_t *device, char *address, size_t bytes,
+                                  pipeline_error_t *error) {
+  cuda_enter(device);
+  CUresult result = map_piece(device->id.ordinal, (CUdeviceptr)address, bytes);
+  cuda_leave();
+  return cuda_status(result, "take GPU memory", error);
+}
+
+static void cuda_unmap(device_t *device, char *address, size_t bytes) {
+  cuda_enter(device);
+  cuda.cuMemUnmap((CUdeviceptr)address, bytes);
+  cuda_leave();
+}
+
+static void cuda_close(device_t *base) {
+  cuda_device_t *device = (cuda_device_t *)base;
+  if (device->context) cuda.cuDevicePrimaryCtxRelease(device->handle);
+  memory_free(device);
+}
+
+static const device_ops_t cuda_ops = {
+    .close = cuda_close,
+    .memory = cuda_memory,
+    .reserve = cuda_reserve,
+    .unreserve = cuda_unreserve,
+    .map = cuda_map,
+    .unmap = cuda_unmap,
+    .stream_create = cuda_stream_create,
+    .stream_destroy = cuda_stream_destroy,
+    .stream_wait = cuda_stream_wait,
+    .event_create = cuda_event_create,
+    .event_destroy = cuda_event_destroy,
+    .event_record = cuda_event_record,
+    .event_wait = cuda_event_wait,
+    .upload = cuda_upload,
+    .download = cuda_download,
+    .graph_begin = cuda_graph_begin,
+    .graph_end = cuda_graph_end,
+    .graph_launch = cuda_graph_launch,
+    .graph_destroy = cuda_graph_destroy,
+};
+
+static int attribute(const cuda_device_t *device, CUdevice_attribute which) {
+  int value = 0;
+  cuda.cuDeviceGetAttribute(&value, which, device->handle);
+  return value;
+}
+
+static pipeline_status_t check_capabilities(const cuda_device_t *device, pipeline_error_t *error) {
+  int driver = 0;
+  cuda.cuDriverGetVersion(&driver);
+  if (driver / 1000 < CUDA_VERSION / 1000) {
+    return error_set(error, PIPELINE_UNSUPPORTED,
+                     "the NVIDIA driver supports CUDA %d, but this Tarn was built for CUDA %d; "
+                     "update the driver",
+                     driver / 1000, CUDA_VERSION / 1000);
+  }
+  if (attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) < OLDEST_COMPUTE_MAJOR ||
+      !attribute(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)) {
+    return error_set(error, PIPELINE_UNSUPPORTED,
+                     "%s cannot be used: Tarn needs compute capability 8.0 or later, with virtual "
+                     "memory management (device 'cpu' runs without a GPU)",
+                     device->base.product);
+  }
+  return PIPELINE_OK;
+}
+
+static pipeline_status_t attach(cuda_device_t *device, int ordinal, pipeline_error_t *error) {
+  device_t *base = &device->base;
+  size_t total = 0;
+  CUresult result = cuda.cuDeviceGet(&device->handle, ordinal);
+  if (!result) result = cuda.cuDeviceGetName(base->product, sizeof base->product, device->handle);
+  if (!result) result = cuda.cuDeviceTotalMem(&total, device->handle);
+  if (result) return cuda_status(result, "query the GPU", error);
+  base->region_limit = round_up((int64_t)total, DEVICE_GRANULE);
+  device->multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  pipeline_status_t status = check_capabilities(device, error);
+  if (status != PIPELINE_OK) return status;
+  return cuda_status(cuda.cuDevicePrimaryCtxRetain(&device->context, device->handle),
+                     "create a CUDA context", error);
+}
+
+pipeline_status_t cuda_device_open(int ordinal, device_t **out, pipeline_error_t *error) {
+  cuda_device_t *device = memory_zeroed(1, sizeof *device);
+  if (!device) return error_no_memory(error);
+  device->base.ops = &cuda_ops;
+  device->base.id = (device_id_t){DEVICE_CUDA, ordinal};
+  snprintf(device->base.name, sizeof device->base.name, "cuda:%d", ordinal);
+  pipeline_status_t status = attach(device, ordinal, error);
+  if (status != PIPELINE_OK) {
+    cuda_close(&device->base);
+    return status;
+  }
+  *out = &device->base;
+  return PIPELINE_OK;
+}

@@ -1,0 +1,30 @@
+/* An NVIDIA GPU as a device. It shares the primary context with the process's other CUDA users,
+ * and every call leaves the thread's current context as it found it. */
+#ifndef TARN_DEVICE_CUDA_CUDA_DEVICE_H
+#define TARN_DEVICE_CUDA_CUDA_DEVICE_H
+
+#include "device/cuda/driver.h"
+#include "device/device.h"
+
+typedef struct cuda_device {
+  device_t base;
+  CUdevice handle;
+  CUcontext context;
+  int multiprocessors;
+} cuda_device_t;
+
+/* A machine with no driver, or no GPU, has 0. */
+pipeline_status_t cuda_count_devices(int *count, pipeline_error_t *error);
+pipeline_status_t cuda_device_open(int ordinal, device_t **out, pipeline_error_t *error);
+
+/* Bracket driver calls that need the context. */
+static inline void cuda_enter(const device_t *device) {
+  cuda.cuCtxPushCurrent(((const cuda_device_t *)device)->context);
+}
+
+static inline void cuda_leave(void) {
+  CUcontext popped;
+  cuda.cuCtxPopCurrent(&popped);
+}
+
+#endif

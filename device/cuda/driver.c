@@ -1,0 +1,49 @@
+#include "device/cuda/driver.h"
+
+#include <unistd.h>
+
+#include "device/cuda/cuda_device.h"
+
+cuda_driver_t cuda;
+
+static const char *const function_names[] = {CUDA_DRIVER_FUNCTIONS(SYMBOL_NAME) NULL};
+static shared_library_t library = {"libcuda.so.1", function_names, &cuda, NULL};
+
+static pipeline_status_t classify(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_OUT_OF_MEMORY:
+      return PIPELINE_OUT_OF_MEMORY;
+    case CUDA_ERROR_DEVICE_UNAVAILABLE:
+      return PIPELINE_BUSY;
+    case CUDA_ERROR_INVALID_VALUE:
+    case CUDA_ERROR_NOT_SUPPORTED:
+    case CUDA_ERROR_NO_BINARY_FOR_GPU:
+    case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
+    case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+      return PIPELINE_UNSUPPORTED;
+    default:
+      return PIPELINE_DEVICE_LOST;
+  }
+}
+
+pipeline_status_t cuda_status(CUresult result, const char *action, pipeline_error_t *error) {
+  if (result == CUDA_SUCCESS) return PIPELINE_OK;
+  const char *reason = NULL;
+  cuda.cuGetErrorString(result, &reason);
+  pipeline_status_t status = classify(result);
+  return error_set(error, status, "cannot %s: %s (CUDA error %d)", action,
+                   reason ? reason : "unknown error", (int)result);
+}
+
+pipeline_status_t cuda_count_devices(int *count, pipeline_error_t *error) {
+  *count = 0;
+  pipeline_error_t cause;
+  if (shared_library_open(&library, &cause) != PIPELINE_OK) {
+    if (access("/dev/nvidiactl", F_OK) != 0) return PIPELINE_OK;
+    return error_set(error, PIPELINE_UNSUPPORTED, "%s", cause.message);
+  }
+  CUresult result = cuda.cuInit(0);
+  if (result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY) return PIPELINE_OK;
+  if (result == CUDA_SUCCESS) result = cuda.cuDeviceGetCount(count);
+  return cuda_status(result, "start the CUDA driver", error);
+}

@@ -1,0 +1,65 @@
+/* The CUDA driver, opened at first use. Tarn does not use the CUDA runtime, so linking it creates
+ * no context and registers nothing to run at exit. */
+#ifndef TARN_DEVICE_CUDA_DRIVER_H
+#define TARN_DEVICE_CUDA_DRIVER_H
+
+#include <cuda.h>
+
+#include "base/shared_library.h"
+
+#define CUDA_DRIVER_FUNCTIONS(X) \
+  X(cuCtxPopCurrent) \
+  X(cuCtxPushCurrent) \
+  X(cuDeviceGet) \
+  X(cuDeviceGetAttribute) \
+  X(cuDeviceGetCount) \
+  X(cuDeviceGetName) \
+  X(cuDevicePrimaryCtxRelease) \
+  X(cuDevicePrimaryCtxRetain) \
+  X(cuDeviceTotalMem) \
+  X(cuDriverGetVersion) \
+  X(cuEventCreate) \
+  X(cuEventDestroy) \
+  X(cuEventRecord) \
+  X(cuEventSynchronize) \
+  X(cuFuncSetAttribute) \
+  X(cuGetErrorString) \
+  X(cuGraphAddChildGraphNode) \
+  X(cuGraphAddKernelNode) \
+  X(cuGraphCreate) \
+  X(cuGraphDestroy) \
+  X(cuGraphExecDestroy) \
+  X(cuGraphInstantiateWithFlags) \
+  X(cuGraphLaunch) \
+  X(cuInit) \
+  X(cuLaunchKernel) \
+  X(cuMemAddressFree) \
+  X(cuMemAddressReserve) \
+  X(cuMemCreate) \
+  X(cuMemGetInfo) \
+  X(cuMemMap) \
+  X(cuMemRelease) \
+  X(cuMemSetAccess) \
+  X(cuMemUnmap) \
+  X(cuMemcpyDtoHAsync) \
+  X(cuMemcpyHtoDAsync) \
+  X(cuModuleGetFunction) \
+  X(cuModuleLoadData) \
+  X(cuModuleUnload) \
+  X(cuStreamBeginCapture) \
+  X(cuStreamCreate) \
+  X(cuStreamDestroy) \
+  X(cuStreamEndCapture) \
+  X(cuStreamSynchronize)
+
+typedef struct cuda_driver {
+  CUDA_DRIVER_FUNCTIONS(SYMBOL_POINTER)
+} cuda_driver_t;
+
+/* Filled once cuda_count_devices has found a device. */
+extern cuda_driver_t cuda;
+
+/* Turns a driver result into a status; `action` completes "cannot ...". */
+pipeline_status_t cuda_status(CUresult result, const char *action, pipeline_error_t *error);
+
+#endif

@@ -1,0 +1,178 @@
+#include "device/cuda/stream.h"
+
+#include <nvtx3/nvToolsExtCuda.h>
+
+#include "base/memory.h"
+
+struct device_stream {
+  device_t *device;
+  CUstream handle;
+  CUstream capture;
+  CUgraph recording; /* NULL unless a graph is being built. */
+  CUgraphNode last_node;
+  bool recording_failed;
+};
+
+pipeline_status_t cuda_stream_create(device_t *device, const char *name, device_stream_t **out,
+                                     pipeline_error_t *error) {
+  device_stream_t *stream = memory_zeroed(1, sizeof *stream);
+  if (!stream) return error_no_memory(error);
+  stream->device = device;
+  cuda_enter(device);
+  CUresult result = cuda.cuStreamCreate(&stream->handle, CU_STREAM_NON_BLOCKING);
+  if (!result) result = cuda.cuStreamCreate(&stream->capture, CU_STREAM_NON_BLOCKING);
+  if (!result) nvtxNameCuStreamA(stream->handle, name);
+  cuda_leave();
+  if (result) cuda_stream_destroy(stream);
+  *out = result ? NULL : stream;
+  return cuda_status(result, "create a stream", error);
+}
+
+void cuda_stream_destroy(device_stream_t *stream) {
+  if (!stream) return;
+  cuda_enter(stream->device);
+  if (stream->handle) cuda.cuStreamDestroy(stream->handle);
+  if (stream->capture) cuda.cuStreamDestroy(stream->capture);
+  cuda_leave();
+  memory_free(stream);
+}
+
+pipeline_status_t cuda_stream_wait(device_stream_t *stream, pipeline_error_t *error) {
+  cuda_enter(stream->device);
+  CUresult result = cuda.cuStreamSynchronize(stream->handle);
+  cuda_leave();
+  return cuda_status(result, "finish the GPU's work", error);
+}
+
+pipeline_status_t cuda_event_create(device_t *device, device_event_t **out,
+                                    pipeline_error_t *error) {
+  CUevent event = NULL;
+  cuda_enter(device);
+  CUresult result = cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
+  cuda_leave();
+  *out = (device_event_t *)event;
+  return cuda_status(result, "create an event", error);
+}
+
+void cuda_event_destroy(device_t *device, device_event_t *event) {
+  if (!event) return;
+  cuda_enter(device);
+  cuda.cuEventDestroy((CUevent)event);
+  cuda_leave();
+}
+
+void cuda_event_record(device_stream_t *stream, device_event_t *event) {
+  cuda_enter(stream->device);
+  cuda.cuEventRecord((CUevent)event, stream->handle);
+  cuda_leave();
+}
+
+void cuda_event_wait(device_t *device, device_event_t *event) {
+  cuda_enter(device);
+  cuda.cuEventSynchronize((CUevent)event);
+  cuda_leave();
+}
+
+pipeline_status_t cuda_upload(device_stream_t *stream, void *to, const void *from, size_t bytes,
+                              pipeline_error_t *error) {
+  if (!bytes) return PIPELINE_OK;
+  cuda_enter(stream->device);
+  CUresult result = cuda.cuMemcpyHtoDAsync((CUdeviceptr)to, from, bytes, stream->handle);
+  cuda_leave();
+  return cuda_status(result, "copy to the GPU", error);
+}
+
+pipeline_status_t cuda_download(device_stream_t *stream, void *to, const void *from, size_t bytes,
+                                pipeline_error_t *error) {
+  if (!bytes) return PIPELINE_OK;
+  cuda_enter(stream->device);
+  CUresult result = cuda.cuMemcpyDtoHAsync(to, (CUdeviceptr)from, bytes, stream->handle);
+  if (!result) result = cuda.cuStreamSynchronize(stream->handle);
+  cuda_leave();
+  return cuda_status(result, "copy from the GPU", error);
+}
+
+static unsigned extent(unsigned given) {
+  return given ? given : 1;
+}
+
+pipeline_status_t cuda_launch(device_stream_t *stream, const cuda_launch_t *launch,
+                              pipeline_error_t *error) {
+  void *arguments[] = {(void *)launch->argument};
+  CUDA_KERNEL_NODE_PARAMS node = {
+      .func = launch->function,
+      .gridDimX = extent(launch->grid[0]),
+      .gridDimY = extent(launch->grid[1]),
+      .gridDimZ = extent(launch->grid[2]),
+      .blockDimX = extent(launch->block[0]),
+      .blockDimY = extent(launch->block[1]),
+      .blockDimZ = 1,
+      .sharedMemBytes = launch->shared_bytes,
+      .kernelParams = arguments,
+  };
+  CUgraphNode previous = stream->last_node;
+  CUresult result =
+      stream->recording
+          ? cuda.cuGraphAddKernelNode(&stream->last_node, stream->recording, &previous,
+                                      previous ? 1 : 0, &node)
+          : cuda.cuLaunchKernel(node.func, node.gridDimX, node.gridDimY, node.gridDimZ,
+                                node.blockDimX, node.blockDimY, node.blockDimZ, node.sharedMemBytes,
+                                stream->handle, arguments, NULL);
+  return cuda_status(result, "launch a kernel", error);
+}
+
+pipeline_status_t cuda_library_begin(device_stream_t *stream, CUstream *out,
+                                     pipeline_error_t *error) {
+  *out = stream->recording ? stream->capture : stream->handle;
+  if (!stream->recording) return PIPELINE_OK;
+  return cuda_status(cuda.cuStreamBeginCapture(*out, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL),
+                     "capture a library call", error);
+}
+
+void cuda_library_end(device_stream_t *stream) {
+  if (!stream->recording) return;
+  CUgraph call = NULL;
+  CUgraphNode previous = stream->last_node;
+  CUresult result = cuda.cuStreamEndCapture(stream->capture, &call);
+  if (!result) {
+    result = cuda.cuGraphAddChildGraphNode(&stream->last_node, stream->recording, &previous,
+                                           previous ? 1 : 0, call);
+  }
+  if (call) cuda.cuGraphDestroy(call);
+  if (result) stream->recording_failed = true;
+}
+
+bool cuda_graph_begin(device_stream_t *stream) {
+  stream->last_node = NULL;
+  stream->recording_failed = false;
+  cuda_enter(stream->device);
+  if (cuda.cuGraphCreate(&stream->recording, 0)) stream->recording = NULL;
+  cuda_leave();
+  return stream->recording != NULL;
+}
+
+device_graph_t *cuda_graph_end(device_stream_t *stream) {
+  CUgraphExec graph = NULL;
+  cuda_enter(stream->device);
+  if (stream->recording_failed || cuda.cuGraphInstantiateWithFlags(&graph, stream->recording, 0)) {
+    graph = NULL;
+  }
+  cuda.cuGraphDestroy(stream->recording);
+  cuda_leave();
+  stream->recording = NULL;
+  return (device_graph_t *)graph;
+}
+
+pipeline_status_t cuda_graph_launch(device_stream_t *stream, device_graph_t *graph,
+                                    pipeline_error_t *error) {
+  cuda_enter(stream->device);
+  CUresult result = cuda.cuGraphLaunch((CUgraphExec)graph, stream->handle);
+  cuda_leave();
+  return cuda_status(result, "launch a graph", error);
+}
+
+void cuda_graph_destroy(device_t *device, device_graph_t *graph) {
+  cuda_enter(device);
+  cuda.cuGraphExecDestroy((CUgraphExec)graph);
+  cuda_leave();
+}

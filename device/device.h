@@ -1,0 +1,81 @@
+/* What the rest of the library needs of a device: pages, streams, events, copies and graphs.
+ * Every function may be called from any thread; a stream belongs to one thread at a time. */
+#ifndef TARN_DEVICE_DEVICE_H
+#define TARN_DEVICE_DEVICE_H
+
+#include "base/error.h"
+
+/* Addresses are reserved and mapped in multiples of this, on every device. */
+#define DEVICE_GRANULE ((size_t)2 << 20)
+
+typedef enum device_kind { DEVICE_HOST, DEVICE_CUDA } device_kind_t;
+
+typedef struct device_id {
+  device_kind_t kind;
+  int ordinal;
+} device_id_t;
+
+typedef struct device device_t;
+typedef struct device_stream device_stream_t;
+typedef struct device_event device_event_t;
+typedef struct device_graph device_graph_t;
+
+typedef struct device_memory {
+  size_t free_bytes;
+  /* By the driver's or the kernel's count: on the whole GPU, or by this process on the host. */
+  size_t used_bytes;
+} device_memory_t;
+
+typedef struct device_ops {
+  void (*close)(device_t *device);
+  pipeline_status_t (*memory)(device_t *device, device_memory_t *out, pipeline_error_t *error);
+
+  pipeline_status_t (*reserve)(device_t *device, size_t bytes, char **out, pipeline_error_t *error);
+  void (*unreserve)(device_t *device, char *address, size_t bytes);
+  /* Backs reserved addresses with one physical piece, whose content is undefined. */
+  pipeline_status_t (*map)(device_t *device, char *address, size_t bytes, pipeline_error_t *error);
+  /* Frees exactly one piece. It does not wait for work that uses it. */
+  void (*unmap)(device_t *device, char *address, size_t bytes);
+
+  pipeline_status_t (*stream_create)(device_t *device, const char *name, device_stream_t **out,
+                                     pipeline_error_t *error);
+  void (*stream_destroy)(device_stream_t *stream);
+  pipeline_status_t (*stream_wait)(device_stream_t *stream, pipeline_error_t *error);
+
+  pipeline_status_t (*event_create)(device_t *device, device_event_t **out,
+                                    pipeline_error_t *error);
+  void (*event_destroy)(device_t *device, device_event_t *event);
+  /* A failure of these two is the stream's, and its next wait reports it. */
+  void (*event_record)(device_stream_t *stream, device_event_t *event);
+  void (*event_wait)(device_t *device, device_event_t *event);
+
+  /* In stream order. `from` must stay as it is until the stream has been waited for. */
+  pipeline_status_t (*upload)(device_stream_t *stream, void *to, const void *from, size_t bytes,
+                              pipeline_error_t *error);
+  /* In stream order; returns when the bytes have arrived. */
+  pipeline_status_t (*download)(device_stream_t *stream, void *to, const void *from, size_t bytes,
+                                pipeline_error_t *error);
+
+  /* Between these two, launches on the stream are recorded instead of run. graph_end gives NULL if
+   * the graph cannot be built. All four are NULL on a device that has no graphs. */
+  bool (*graph_begin)(device_stream_t *stream);
+  device_graph_t *(*graph_end)(device_stream_t *stream);
+  pipeline_status_t (*graph_launch)(device_stream_t *stream, device_graph_t *graph,
+                                    pipeline_error_t *error);
+  void (*graph_destroy)(device_t *device, device_graph_t *graph);
+} device_ops_t;
+
+struct device {
+  const device_ops_t *ops;
+  device_id_t id;
+  char name[24];       /* "cpu" or "cuda:0" */
+  char product[128];   /* "NVIDIA H100 80GB HBM3" */
+  size_t region_limit; /* The addresses that a region of unknown size should reserve. */
+};
+
+/* Resolves "auto" (or NULL), "cpu", "cuda" or "cuda:N" without creating a context. "auto" gives
+ * the host only where there is no GPU: one that is present but unusable is an error. */
+pipeline_status_t device_choose(const char *name, device_id_t *out, pipeline_error_t *error);
+pipeline_status_t device_open(device_id_t id, device_t **out, pipeline_error_t *error);
+
+#endif

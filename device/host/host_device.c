@@ -1,0 +1,163 @@
+#include "device/host/host_device.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+
+enum { RESERVATION_FLAGS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
+
+/* The number after `key` in one of the kernel's text files, or 0. */
+static int64_t kernel_figure(const char *path, const char *key) {
+  FILE *file = fopen(path, "re");
+  if (!file) return 0;
+  int64_t figure = 0;
+  char line[256];
+  while (!figure && fgets(line, sizeof line, file)) {
+    if (strncmp(line, key, strlen(key)) == 0) figure = strtoll(line + strlen(key), NULL, 10);
+  }
+  fclose(file);
+  return figure;
+}
+
+static int64_t physical_bytes(void) {
+  return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+}
+
+static pipeline_status_t host_memory(device_t *device, device_memory_t *out,
+                                     pipeline_error_t *error) {
+  (void)device;
+  (void)error;
+  int64_t available = kernel_figure("/proc/meminfo", "MemAvailable:") * 1024;
+  int64_t container_limit = kernel_figure("/sys/fs/cgroup/memory.max", "");
+  if (!available) available = physical_bytes();
+  out->free_bytes = container_limit ? min_int(available, container_limit) : available;
+  out->used_bytes = kernel_figure("/proc/self/status", "VmRSS:") * 1024;
+  return PIPELINE_OK;
+}
+
+/* Aligned to the granule, so that each piece can be one huge page. */
+static pipeline_status_t host_reserve(device_t *device, size_t bytes, char **out,
+                                      pipeline_error_t *error) {
+  (void)device;
+  char *start = mmap(NULL, bytes + DEVICE_GRANULE, PROT_NONE, RESERVATION_FLAGS, -1, 0);
+  if (start == MAP_FAILED) {
+    return error_set(error, PIPELINE_OUT_OF_MEMORY, "cannot reserve %s of addresses: %m",
+                     size_text(bytes).text);
+  }
+  size_t lead = -(uintptr_t)start % DEVICE_GRANULE;
+  if (lead) munmap(start, lead);
+  munmap(start + lead + bytes, DEVICE_GRANULE - lead);
+  *out = start + lead;
+  return PIPELINE_OK;
+}
+
+static void host_unreserve(device_t *device, char *address, size_t bytes) {
+  (void)device;
+  munmap(address, bytes);
+}
+
+static pipeline_status_t host_map(device_t *device, char *address, size_t bytes,
+                                  pipeline_error_t *error) {
+  (void)device;
+  if (mprotect(address, bytes, PROT_READ | PROT_WRITE) != 0) {
+    return error_set(error, PIPELINE_OUT_OF_MEMORY, "cannot map %s: %m", size_text(bytes).text);
+  }
+  madvise(address, bytes, MADV_HUGEPAGE);
+  return PIPELINE_OK;
+}
+
+static void host_unmap(device_t *device, char *address, size_t bytes) {
+  (void)device;
+  madvise(address, bytes, MADV_DONTNEED);
+  mprotect(address, bytes, PROT_NONE);
+}
+
+static pipeline_status_t host_stream_create(device_t *device, const char *name,
+                                            device_stream_t **out, pipeline_error_t *error) {
+  (void)device;
+  (void)name;
+  (void)error;
+  *out = NULL;
+  return PIPELINE_OK;
+}
+
+static void host_stream_destroy(device_stream_t *stream) {
+  (void)stream;
+}
+
+static pipeline_status_t host_stream_wait(device_stream_t *stream, pipeline_error_t *error) {
+  (void)stream;
+  (void)error;
+  return PIPELINE_OK;
+}
+
+static pipeline_status_t host_event_create(device_t *device, device_event_t **out,
+                                           pipeline_error_t *error) {
+  (void)device;
+  (void)error;
+  *out = NULL;
+  return PIPELINE_OK;
+}
+
+static void host_event_ignore(device_t *device, device_event_t *event) {
+  (void)device;
+  (void)event;
+}
+
+static void host_event_record(device_stream_t *stream, device_event_t *event) {
+  (void)stream;
+  (void)event;
+}
+
+static pipeline_status_t host_copy(device_stream_t *stream, void *to, const void *from,
+                                   size_t bytes, pipeline_error_t *error) {
+  (void)stream;
+  (void)error;
+  if (bytes) memcpy(to, from, bytes);
+  return PIPELINE_OK;
+}
+
+static void host_close(device_t *device) {
+  memory_free(device);
+}
+
+static const device_ops_t host_ops = {
+    .close = host_close,
+    .memory = host_memory,
+    .reserve = host_reserve,
+    .unreserve = host_unreserve,
+    .map = host_map,
+    .unmap = host_unmap,
+    .stream_create = host_stream_create,
+    .stream_destroy = host_stream_destroy,
+    .stream_wait = host_stream_wait,
+    .event_create = host_event_create,
+    .event_destroy = host_event_ignore,
+    .event_record = host_event_record,
+    .event_wait = host_event_ignore,
+    .upload = host_copy,
+    .download = host_copy,
+};
+
+/* Reservations count against `ulimit -v`, and a busy process has about ten of them. */
+static size_t region_limit(void) {
+  int64_t limit = min_int(physical_bytes(), 64 * GIB);
+  struct rlimit addresses;
+  if (getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur != RLIM_INFINITY) {
+    limit = min_int(limit, (int64_t)(addresses.rlim_cur / 16));
+  }
+  return round_up(limit, DEVICE_GRANULE);
+}
+
+pipeline_status_t host_device_open(device_t **out, pipeline_error_t *error) {
+  *out = memory_take(sizeof **out);
+  if (!*out) return error_no_memory(error);
+  **out = (device_t){&host_ops, {DEVICE_HOST, 0}, "cpu", "the host's processors", region_limit()};
+  return PIPELINE_OK;
+}

@@ -1,0 +1,9 @@
+/* The host as a device. Work runs as it is launched, so its streams and events are NULL. */
+#ifndef TARN_DEVICE_HOST_HOST_DEVICE_H
+#define TARN_DEVICE_HOST_HOST_DEVICE_H
+
+#include "device/device.h"
+
+pipeline_status_t host_device_open(device_t **out, pipeline_error_t *error);
+
+#endif

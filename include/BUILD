@@ -1,0 +1,6 @@
+cc_library(
+    name = "public_header",
+    hdrs = ["tarn/pipeline.h"],
+    includes = ["."],
+    visibility = ["//visibility:public"],
+)

@@ -1,0 +1,262 @@
+/* Tarn runs a YAML-defined graph of ONNX models on one device, from one memory pool.
+ *
+ * Every function is thread-safe, and none prints, exits or aborts. `options` and `error` may be
+ * NULL. A struct that starts with `size` only ever grows: set `size` to its sizeof and leave the
+ * members that you do not use at zero. On failure, `*out` is NULL. */
+#ifndef TARN_PIPELINE_H
+#define TARN_PIPELINE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PIPELINE_VERSION "0.1.0"
+
+/* The version of the library that is running, in the form of PIPELINE_VERSION. */
+const char *pipeline_version(void);
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+typedef enum pipeline_status {
+  PIPELINE_OK = 0,
+  PIPELINE_BAD_INPUT = 1,     /* This call's arguments or data are wrong; others will work. */
+  PIPELINE_BAD_CONFIG = 2,    /* Mend the YAML, a file that it names, or an option. */
+  PIPELINE_BAD_MODEL = 3,     /* The model is missing, damaged or not ONNX. */
+  PIPELINE_UNSUPPORTED = 4,   /* Valid, but this build or this machine cannot run it. */
+  PIPELINE_OVER_QUOTA = 5,    /* A model needs more than its quota. */
+  PIPELINE_OVER_BUDGET = 6,   /* The work cannot fit in the pool's budget. */
+  PIPELINE_OUT_OF_MEMORY = 7, /* The driver or the system refused memory; a retry may work. */
+  PIPELINE_BUSY = 8,          /* Something is in use; try again later. */
+  PIPELINE_TIMED_OUT = 9,     /* A deadline passed. */
+  PIPELINE_DEVICE_LOST = 10,  /* The device failed; only a new process recovers. */
+} pipeline_status_t;
+
+/* Written only when a call fails. Its layout is final, so it needs no initialising. */
+typedef struct pipeline_error {
+  pipeline_status_t status;
+  char message[1020];
+} pipeline_error_t;
+
+/* A short name, such as "over budget". */
+const char *pipeline_status_name(pipeline_status_t status);
+
+/* ---- Requests -------------------------------------------------------------------------------- */
+
+typedef enum pipeline_input_kind {
+  PIPELINE_INPUT_ENCODED = 0, /* The bytes of a JPEG or PNG file. */
+  PIPELINE_INPUT_PIXELS = 1,
+  PIPELINE_INPUT_TENSOR = 2,
+} pipeline_input_kind_t;
+
+typedef enum pipeline_memory {
+  PIPELINE_MEMORY_HOST = 0,
+  PIPELINE_MEMORY_DEVICE = 1,
+} pipeline_memory_t;
+
+/* Eight bits a channel. X is a byte that is ignored. */
+typedef enum pipeline_pixel_format {
+  PIPELINE_PIXELS_RGB = 0,
+  PIPELINE_PIXELS_BGR = 1,
+  PIPELINE_PIXELS_RGBX = 2,
+  PIPELINE_PIXELS_BGRX = 3,
+  PIPELINE_PIXELS_GRAY = 4,
+} pipeline_pixel_format_t;
+
+typedef enum pipeline_dtype {
+  PIPELINE_FLOAT32 = 0,
+  PIPELINE_FLOAT16 = 1,
+  PIPELINE_INT64 = 2,
+  PIPELINE_INT32 = 3,
+  PIPELINE_UINT8 = 4,
+  PIPELINE_BOOL = 5,
+} pipeline_dtype_t;
+
+typedef struct pipeline_input {
+  size_t size;
+  const char *name; /* May be NULL where there is only one input. */
+  pipeline_input_kind_t kind;
+  pipeline_memory_t memory; /* Work that writes device data must have finished. */
+  const void *data;
+  size_t bytes;
+
+  /* For pixels. */
+  int32_t width;
+  int32_t height;
+  size_t stride; /* Bytes from one row to the next; 0 if rows are packed. */
+  pipeline_pixel_format_t format;
+
+  /* For tensors, which are row-major and packed. */
+  pipeline_dtype_t dtype;
+  size_t rank;
+  const int64_t *shape;
+} pipeline_input_t;
+
+typedef struct pipeline_request {
+  size_t size;
+  const pipeline_input_t *inputs;
+  size_t input_count;
+  /* Where pipeline_session_run leaves its tensors. Device tensors hold pool memory until their
+   * result is released. */
+  pipeline_memory_t output_memory;
+  uint32_t reserved; /* Leave at 0. */
+} pipeline_request_t;
+
+/* Decodes a JPEG or PNG into upright RGB pixels, exactly as a request would. The caller may set
+ * `(*out)->name`, and frees `*out` with pipeline_image_free. */
+pipeline_status_t pipeline_image_decode(const void *data, size_t bytes, pipeline_input_t **out,
+                                        pipeline_error_t *error);
+void pipeline_image_free(pipeline_input_t *image);
+
+/* ---- Results --------------------------------------------------------------------------------- */
+
+/* A result is immutable and may outlive what made it. What its getters return lives as long as it
+ * does. Getters accept NULL and values of another kind, and then return NULL, 0 or NaN. */
+typedef struct pipeline_result pipeline_result_t;
+typedef struct pipeline_value pipeline_value_t;
+
+typedef enum pipeline_value_kind {
+  PIPELINE_VALUE_NULL = 0,
+  PIPELINE_VALUE_NUMBER = 1, /* True and false read as 1 and 0. */
+  PIPELINE_VALUE_TEXT = 2,
+  PIPELINE_VALUE_LIST = 3,
+  PIPELINE_VALUE_RECORD = 4,
+} pipeline_value_kind_t;
+
+typedef struct pipeline_tensor {
+  size_t size;
+  const char *name;
+  pipeline_dtype_t dtype;
+  pipeline_memory_t memory;
+  size_t rank;
+  const int64_t *shape;
+  const void *data;
+  size_t bytes;
+} pipeline_tensor_t;
+
+/* The record of a pipeline's outputs, or of a report's keys. */
+const pipeline_value_t *pipeline_result_outputs(const pipeline_result_t *result);
+/* How pipeline_run came by its outputs: `models` gives the SHA-256 of each model that answered,
+ * `cut_short` lists the steps whose limit dropped items, `milliseconds` gives each step's time. */
+const pipeline_value_t *pipeline_result_details(const pipeline_result_t *result);
+
+pipeline_value_kind_t pipeline_result_kind(const pipeline_value_t *value);
+/* The number of items in a list, or of fields in a record. */
+size_t pipeline_result_count(const pipeline_value_t *value);
+const pipeline_value_t *pipeline_result_item(const pipeline_value_t *list, size_t index);
+const pipeline_value_t *pipeline_result_field(const pipeline_value_t *record, const char *name);
+const char *pipeline_result_field_name(const pipeline_value_t *record, size_t index);
+double pipeline_result_number(const pipeline_value_t *value);
+const char *pipeline_result_text(const pipeline_value_t *value); /* UTF-8 */
+
+/* The outputs as one line of JSON, or NULL when out of memory. */
+const char *pipeline_result_json(const pipeline_result_t *result);
+
+/* A session's outputs, in the model's order; NULL past the last. */
+const pipeline_tensor_t *pipeline_result_tensor(const pipeline_result_t *result, size_t index);
+
+void pipeline_result_release(pipeline_result_t *result);
+
+/* ---- Pipelines ------------------------------------------------------------------------------- */
+
+typedef struct pipeline pipeline_t;
+
+typedef struct pipeline_options {
+  size_t size;
+  const char *device;       /* "auto" (the default), "cpu", "cuda" or "cuda:N". */
+  const char *model_folder; /* Default: $TARN_MODELS, else tarn/models in the user's cache. */
+} pipeline_options_t;
+
+/* Checks the YAML, loads its models and warms them. The caller releases `*out`. */
+pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t *options,
+                                pipeline_t **out, pipeline_error_t *error);
+
+/* Borrows `request` until it returns. On success the caller releases `*out`; on failure the
+ * pipeline remains usable. */
+pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *request,
+                               pipeline_result_t **out, pipeline_error_t *error);
+
+/* Reports the device, and the inputs, models, steps and outputs as they were checked. */
+pipeline_status_t pipeline_describe(pipeline_t *pipeline, pipeline_result_t **out,
+                                    pipeline_error_t *error);
+
+/* Reports the pool's figures and the account of each of this pipeline's models. */
+pipeline_status_t pipeline_accounts(pipeline_t *pipeline, pipeline_result_t **out,
+                                    pipeline_error_t *error);
+
+pipeline_t *pipeline_retain(pipeline_t *pipeline);
+/* The last release frees the weights that nothing else uses, before it returns. */
+void pipeline_release(pipeline_t *pipeline);
+
+/* ---- Sessions: one model, no YAML ------------------------------------------------------------ */
+
+typedef struct pipeline_session pipeline_session_t;
+
+typedef struct pipeline_session_options {
+  size_t size;
+  const char *device;
+  const char *name;      /* Of its account and its NVTX range. Default: the file's name. */
+  const char *precision; /* "fp32" (the default), "tf32" or "fp16". The CPU always uses fp32. */
+  const char *graphs;    /* "on" (the default) or "off". */
+} pipeline_session_options_t;
+
+/* Shares the weights of any open model with the same content and options. */
+pipeline_status_t pipeline_session_open(const char *onnx_path,
+                                        const pipeline_session_options_t *options,
+                                        pipeline_session_t **out, pipeline_error_t *error);
+
+/* Takes tensor inputs. Read the outputs with pipeline_result_tensor. */
+pipeline_status_t pipeline_session_run(pipeline_session_t *session,
+                                       const pipeline_request_t *request, pipeline_result_t **out,
+                                       pipeline_error_t *error);
+
+/* Reports a model's inputs, outputs, weights, unsupported operators and fused plan. It uses no
+ * device, and succeeds on a model that has unsupported operators. */
+pipeline_status_t pipeline_session_inspect(const char *onnx_path, pipeline_result_t **out,
+                                           pipeline_error_t *error);
+
+pipeline_session_t *pipeline_session_retain(pipeline_session_t *session);
+void pipeline_session_release(pipeline_session_t *session);
+
+/* ---- The pool: one for each device, shared by the whole process ------------------------------ */
+
+typedef struct pipeline_pool_options {
+  size_t size;
+  /* 0 leaves it as it is. At first it is $TARN_BUDGET, else 90% of the device's free memory. */
+  uint64_t budget_bytes;
+} pipeline_pool_options_t;
+
+typedef struct pipeline_pool_stats {
+  size_t size;
+  uint64_t budget_bytes;
+  uint64_t held_bytes; /* weight + scratch + edge + slack + idle */
+  uint64_t peak_held_bytes;
+  uint64_t weight_bytes;
+  uint64_t scratch_bytes;
+  uint64_t edge_bytes;
+  uint64_t slack_bytes;   /* Lost to rounding regions up to 2 MiB. */
+  uint64_t idle_bytes;    /* Kept for the next request; a trim returns it. */
+  uint64_t outside_bytes; /* GPU: all else that is in use on it. CPU: the rest of the process. */
+} pipeline_pool_stats_t;
+
+/* Fails with PIPELINE_OVER_BUDGET if more than the new budget is in use. */
+pipeline_status_t pipeline_pool_configure(const char *device,
+                                          const pipeline_pool_options_t *options,
+                                          pipeline_error_t *error);
+/* Set `stats->size` first. */
+pipeline_status_t pipeline_pool_stats(const char *device, pipeline_pool_stats_t *stats,
+                                      pipeline_error_t *error);
+/* Gives idle memory back to the driver. */
+pipeline_status_t pipeline_pool_trim(const char *device, pipeline_error_t *error);
+
+/* Reads a size such as "512MiB", "0.5 GB" or "1048576". */
+pipeline_status_t pipeline_parse_size(const char *text, uint64_t *bytes, pipeline_error_t *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,26 @@
+#include "kernels/backend.h"
+
+#include "kernels/host/host_kernels.h"
+
+#ifdef TARN_HAS_CUDA
+#include "kernels/cuda/cuda_backend.h"
+#endif
+
+pipeline_status_t backend_open(device_t *device, backend_t **out, pipeline_error_t *error) {
+#ifdef TARN_HAS_CUDA
+  if (device->id.kind == DEVICE_CUDA) return cuda_backend_open(device, out, error);
+#else
+  (void)device;
+#endif
+  return host_backend_open(out, error);
+}
+
+pipeline_status_t kernel_launch(launcher_t *launcher, const kernel_t *kernel,
+                                pipeline_error_t *error) {
+  if (!shape_elements(&kernel->out.shape)) return PIPELINE_OK;
+  return launcher->backend->ops->launch(launcher, kernel, error);
+}
+
+void kernel_evaluate(const kernel_t *kernel) {
+  if (shape_elements(&kernel->out.shape)) host_run(NULL, kernel);
+}

@@ -1,0 +1,151 @@
+/* What the launch code in C hands to the kernels in CUDA: one struct each, by value. */
+#ifndef TARN_KERNELS_CUDA_ARGUMENTS_H
+#define TARN_KERNELS_CUDA_ARGUMENTS_H
+
+#include "kernels/shared/map.h"
+#include "kernels/shared/reduce.h"
+#include "kernels/shared/sample.h"
+#include "kernels/shared/window.h"
+
+enum {
+  WARP = 32,
+  BLOCK_THREADS = 256, /* Unless a kernel says otherwise. */
+  LITERAL_BYTES = 1024,
+  SAMPLE_JOBS = 48, /* As many as fit in 4 KiB of kernel parameters. */
+  DEPTHWISE_RUN = 4,
+  DEPTHWISE_THREADS = 128,
+  GATE_THREADS = 1024,
+  ATTENTION_QUERIES = 32,
+  ATTENTION_SPLITS = 4,
+  CONV_ROW_PADDING = 8, /* Halves; it spreads a tile's rows over the banks. */
+};
+
+/* name, pixels, outputs, depth, warps down, warps across, stages */
+#define CONV_TILES(X)                      \
+  X(conv_128x128, 128, 128, 32, 4, 2, 3)   \
+  X(conv_128x64, 128, 64, 32, 4, 1, 3)     \
+  X(conv_128x32, 128, 32, 32, 4, 1, 3)     \
+  X(conv_64x64, 64, 64, 64, 2, 2, 3)       \
+  X(conv_64x32, 64, 32, 64, 4, 1, 4)       \
+  X(conv_32x64, 32, 64, 64, 2, 2, 5)
+
+/* Divides numbers under 2^31 with a multiplication. */
+typedef struct divisor {
+  uint32_t value;
+  uint32_t multiplier;
+  uint32_t shift;
+} divisor_t;
+
+typedef struct image {
+  void *data;
+  int32_t height;
+  int32_t width;
+  int32_t channels;
+  int32_t pitch;
+} image_t;
+
+typedef struct map_arguments {
+  void *data[1 + MAP_INPUTS]; /* The output first. */
+  dtype_t dtypes[1 + MAP_INPUTS];
+  int32_t strides[1 + MAP_INPUTS][MAX_RANK]; /* Innermost axis first, as are `dims`. */
+  divisor_t dims[MAX_RANK];
+  int32_t rank;
+  uint32_t count; /* Of elements, or of channel groups for the vector kernels. */
+  map_params_t map;
+  epilogue_t epilogue;
+} map_arguments_t;
+
+typedef struct literal_arguments {
+  uint8_t *out;
+  uint32_t count;
+  uint8_t bytes[LITERAL_BYTES];
+} literal_arguments_t;
+
+/* Finds an output pixel and a channel group from a thread's number. */
+typedef struct image_grid {
+  divisor_t groups;
+  divisor_t columns;
+  divisor_t rows;
+  uint32_t count;
+} image_grid_t;
+
+typedef struct conv_arguments {
+  image_t in;
+  image_t out;
+  image_t residual;
+  const void *filter;
+  const float *bias;
+  window_t window;
+  epilogue_t epilogue;
+  /* For the dense kernel, `groups` is the input's and `count` is the number of output pixels. */
+  image_grid_t grid;
+  divisor_t window_columns;
+  divisor_t output_tiles;
+} conv_arguments_t;
+
+typedef struct resample_arguments {
+  image_t in;
+  image_t out;
+  image_grid_t grid;
+  pool_params_t pool;
+  resize_params_t resize;
+} resample_arguments_t;
+
+typedef struct sample_arguments {
+  view_t out;
+  normalization_t normalization;
+  bool whole_groups; /* The output is an fp16 image, so a pixel is one store. */
+  sample_job_t jobs[SAMPLE_JOBS];
+} sample_arguments_t;
+
+typedef struct reduce_arguments {
+  view_t in;
+  view_t out;
+  int32_t outputs;
+  int32_t count;
+  reduction_t reduction;
+  epilogue_t epilogue;
+} reduce_arguments_t;
+
+typedef struct channel_sums_arguments {
+  image_t in;
+  float *out;
+  int32_t runs;
+} channel_sums_arguments_t;
+
+typedef struct gate_arguments {
+  const float *sums;
+  const void *layers;
+  const float *bias;
+  void *out;
+  int32_t out_pitch;
+  int32_t runs;
+  int32_t channels;
+  int32_t hidden_count;
+  float mean_scale;
+  epilogue_t hidden;
+  epilogue_t epilogue;
+} gate_arguments_t;
+
+typedef struct rows_arguments {
+  const void *in;
+  const void *gain;
+  const void *offset;
+  void *out;
+  int32_t in_pitch;
+  int32_t out_pitch;
+  int32_t rows;
+  int32_t columns;
+  float epsilon;
+  bool softmax_first;
+} rows_arguments_t;
+
+typedef struct attention_arguments {
+  view_t queries;
+  view_t keys;
+  view_t values;
+  view_t out;
+  float scale;
+} attention_arguments_t;
+
+#endif

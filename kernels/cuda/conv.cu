@@ -1,0 +1,189 @@
+// fp16 convolution on tensor cores, as a product of output pixels by output channels whose depth
+// runs over the taps and their input channels. Nothing is unrolled in memory: each 16-byte chunk
+// of a tile is fetched from where it lies in the image. Every tile size adds the depth up in the
+// same order, so the choice of tile does not change a bit of the result.
+#include "kernels/cuda/common.cuh"
+
+namespace {
+
+// Copies `bytes` of a chunk, and zeroes the rest of it.
+SHARED_INLINE void fetch_chunk(half *to, const half *from, int bytes) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(
+                   static_cast<uint32_t>(__cvta_generic_to_shared(to))),
+               "l"(from), "r"(bytes)
+               : "memory");
+}
+
+SHARED_INLINE void commit_fetches() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+template <int PENDING>
+SHARED_INLINE void await_fetches() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
+
+SHARED_INLINE void load_fragments(uint32_t (&to)[4], const half *row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+               : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(row)))
+               : "memory");
+}
+
+SHARED_INLINE void multiply_add(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+// A thread's sums are two columns from each block of eight. Shuffling the filter's rows within
+// each 32 makes those columns eight adjacent channels, which it can store as one vector.
+SHARED_INLINE int channel_of_tile_row(int row) {
+  return (row & ~31) | (row & 6) << 2 | (row & 24) >> 2 | (row & 1);
+}
+
+template <int PIXELS, int OUTPUTS, int DEPTH, int WARPS_DOWN, int WARPS_ACROSS, int STAGES>
+struct ConvTile {
+  static constexpr int THREADS = WARPS_DOWN * WARPS_ACROSS * WARP;
+  static constexpr int CHUNKS = DEPTH / CHANNEL_GROUP;
+  static constexpr int ROW = DEPTH + CONV_ROW_PADDING;
+  static constexpr int STAGE = (PIXELS + OUTPUTS) * ROW;
+  // In fetching, a thread owns one chunk of every PASS_ROWS-th row.
+  static constexpr int PASS_ROWS = THREADS / CHUNKS;
+  static constexpr int PIXEL_PASSES = PIXELS / PASS_ROWS;
+  static constexpr int FILTER_PASSES = OUTPUTS / PASS_ROWS;
+  // In multiplying, a warp owns this many blocks of 16 pixels by 8 channels.
+  static constexpr int DOWN = PIXELS / WARPS_DOWN / 16;
+  static constexpr int ACROSS = OUTPUTS / WARPS_ACROSS / 8;
+  static_assert(ACROSS % 4 == 0 && PIXELS % PASS_ROWS == 0 && OUTPUTS % PASS_ROWS == 0);
+
+  const conv_arguments_t &a;
+  half *const stages;
+  int first_pixel, first_channel, depth_chunks;
+  int top[PIXEL_PASSES], left[PIXEL_PASSES], image_row[PIXEL_PASSES];
+  float sums[DOWN][ACROSS][4] = {};
+
+  __device__ ConvTile(const conv_arguments_t &arguments, half *shared) : a(arguments), stages(shared) {
+    uint32_t tile = blockIdx.x;
+    first_channel = split_off(tile, a.output_tiles) * OUTPUTS;
+    first_pixel = tile * PIXELS;
+    depth_chunks = a.window.size[0] * a.window.size[1] * a.grid.groups.value;
+#pragma unroll
+    for (int pass = 0; pass < PIXEL_PASSES; pass++) {
+      // Rows past the end repeat the last pixel, and are never stored.
+      uint32_t pixel = min(first_pixel + pass * PASS_ROWS + threadIdx.x / CHUNKS, a.grid.count - 1);
+      left[pass] = split_off(pixel, a.grid.columns) * a.window.stride[1] - a.window.pad_before[1];
+      top[pass] = split_off(pixel, a.grid.rows) * a.window.stride[0] - a.window.pad_before[0];
+      image_row[pass] = pixel * a.in.height;
+    }
+  }
+
+  __device__ void fetch(int step) {
+    const int chunk = step * CHUNKS + threadIdx.x % CHUNKS;
+    uint32_t tap = chunk;
+    const int channel = split_off(tap, a.grid.groups) * CHANNEL_GROUP;
+    const int across = split_off(tap, a.window_columns) * a.window.dilation[1];
+    const int down = tap * a.window.dilation[0];
+    const bool in_depth = chunk < depth_chunks;
+    const int bytes = in_depth ? min(CHANNEL_GROUP, a.in.channels - channel) * 2 : 0;
+    half *to = stages + step % STAGES * STAGE + threadIdx.x / CHUNKS * ROW +
+               threadIdx.x % CHUNKS * CHANNEL_GROUP;
+#pragma unroll
+    for (int pass = 0; pass < PIXEL_PASSES; pass++) {
+      const unsigned row = top[pass] + down;
+      const unsigned column = left[pass] + across;
+      const bool inside = in_depth && row < a.in.height && column < a.in.width;
+      const unsigned offset = ((image_row[pass] + row) * a.in.width + column) * a.in.pitch + channel;
+      fetch_chunk(to + pass * PASS_ROWS * ROW, static_cast<half *>(a.in.data) + (inside ? offset : 0),
+                  inside ? bytes : 0);
+    }
+#pragma unroll
+    for (int pass = 0; pass < FILTER_PASSES; pass++) {
+      const int output = first_channel + channel_of_tile_row(pass * PASS_ROWS + threadIdx.x / CHUNKS);
+      const bool inside = in_depth && output < a.out.channels;
+      const unsigned offset = (output * depth_chunks + chunk) * CHANNEL_GROUP;
+      fetch_chunk(to + (PIXELS + pass * PASS_ROWS) * ROW,
+                  static_cast<const half *>(a.filter) + (inside ? offset : 0), inside ? 16 : 0);
+    }
+  }
+
+  static __device__ int warp_pixel() {
+    return threadIdx.x / WARP / WARPS_ACROSS * DOWN * 16;
+  }
+
+  static __device__ int warp_channel() {
+    return threadIdx.x / WARP % WARPS_ACROSS * ACROSS * 8;
+  }
+
+  __device__ void multiply(int step) {
+    const int lane = threadIdx.x % WARP;
+    const half *stage = stages + step % STAGES * STAGE;
+    const half *pixels = stage + (warp_pixel() + lane % 16) * ROW + lane / 16 * 8;
+    const half *filter =
+        stage + (PIXELS + warp_channel() + lane / 16 * 8 + lane % 8) * ROW + (lane & 8);
+#pragma unroll
+    for (int k = 0; k < DEPTH; k += 16) {
+      uint32_t from_pixels[DOWN][4];
+#pragma unroll
+      for (int i = 0; i < DOWN; i++) load_fragments(from_pixels[i], pixels + i * 16 * ROW + k);
+#pragma unroll
+      for (int j = 0; j < ACROSS; j += 2) {
+        uint32_t from_filter[4];
+        load_fragments(from_filter, filter + j * 8 * ROW + k);
+#pragma unroll
+        for (int i = 0; i < DOWN; i++) {
+          multiply_add(sums[i][j], from_pixels[i], from_filter[0], from_filter[1]);
+          multiply_add(sums[i][j + 1], from_pixels[i], from_filter[2], from_filter[3]);
+        }
+      }
+    }
+  }
+
+  __device__ void store() {
+    const int lane = threadIdx.x % WARP;
+#pragma unroll
+    for (int j = 0; j < ACROSS; j += 4) {
+      const int channel = first_channel + warp_channel() + j * 8 + lane % 4 * CHANNEL_GROUP;
+      if (channel >= a.out.channels) continue;
+      const Group bias = load_group(a.bias + channel);
+#pragma unroll
+      for (int row = 0; row < DOWN * 2; row++) {
+        const int pixel = first_pixel + warp_pixel() + row * 8 + lane / 4;
+        Group group = bias;
+#pragma unroll
+        for (int c = 0; c < CHANNEL_GROUP; c++) {
+          group.at[c] += sums[row / 2][j + c / 2][row % 2 * 2 + c % 2];
+        }
+        if (pixel < a.grid.count) store_conv_group<half>(a, pixel, channel, group);
+      }
+    }
+  }
+
+  __device__ void run() {
+    const int steps = (depth_chunks + CHUNKS - 1) / CHUNKS;
+#pragma unroll
+    for (int step = 0; step < STAGES - 1; step++) {
+      if (step < steps) fetch(step);
+      commit_fetches();
+    }
+    for (int step = 0; step < steps; step++) {
+      await_fetches<STAGES - 2>();
+      __syncthreads();
+      if (step + STAGES - 1 < steps) fetch(step + STAGES - 1);
+      commit_fetches();
+      multiply(step);
+    }
+    store();
+  }
+};
+
+}  // namespace
+
+#define DEFINE_CONV(name, pixels, outputs, depth, down, across, stages)             \
+  KERNEL(name, (down) * (across)*WARP, conv_arguments_t) {                          \
+    extern __shared__ uint4 shared[];                                               \
+    ConvTile<pixels, outputs, depth, down, across, stages>(a, (half *)shared).run(); \
+  }
+
+CONV_TILES(DEFINE_CONV)

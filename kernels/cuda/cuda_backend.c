@@ -1,0 +1,91 @@
+#include "kernels/cuda/cuda_backend.h"
+
+#include "base/memory.h"
+
+static const device_t *device_of(const backend_t *backend) {
+  return &((const cuda_backend_t *)backend)->device->base;
+}
+
+static void cuda_close(backend_t *backend) {
+  cuda_enter(device_of(backend));
+  cuda_functions_unload(&((cuda_backend_t *)backend)->functions);
+  cuda_leave();
+  memory_free(backend);
+}
+
+static void cuda_close_launcher(launcher_t *launcher) {
+  cuda_enter(device_of(launcher->backend));
+  close_cudnn(launcher);
+  close_cublas(launcher);
+  cuda_leave();
+}
+
+/* Tarn's kernel wins where memory and launches are the cost, because its epilogue saves a pass.
+ * Deep and wide products are bound by arithmetic, which the libraries do faster. */
+static filter_format_t cuda_filter_format(const filter_shape_t *shape, dtype_t dtype) {
+  enum { DEEP = 768, WIDE = 256 };
+  if (filter_is_depthwise(shape)) return filter_format_depthwise(shape);
+  int64_t depth = (int64_t)shape->inputs * shape->size[0] * shape->size[1];
+  bool aligned = shape->inputs % CHANNEL_GROUP == 0 && shape->outputs % CHANNEL_GROUP == 0;
+  bool heavy = aligned && depth >= DEEP && shape->outputs >= WIDE;
+  if (dtype == DTYPE_F16 && shape->groups == 1 && !heavy) {
+    return (filter_format_t){KERNEL_CONV, 1, CHANNEL_GROUP};
+  }
+  return (filter_format_t){KERNEL_LIBRARY_CONV, 1, 1};
+}
+
+static pipeline_status_t cuda_prepare(launcher_t *launcher, kernel_t *kernel,
+                                      pipeline_error_t *error) {
+  if (kernel->kind != KERNEL_LIBRARY_CONV && kernel->kind != KERNEL_MATMUL) return PIPELINE_OK;
+  cuda_enter(device_of(launcher->backend));
+  pipeline_status_t status = kernel->kind == KERNEL_MATMUL
+                                 ? prepare_cublas_matmul(launcher, kernel, error)
+                                 : prepare_cudnn_conv(launcher, kernel, error);
+  cuda_leave();
+  return status;
+}
+
+static pipeline_status_t cuda_launch_kernel(launcher_t *launcher, const kernel_t *kernel,
+                                            pipeline_error_t *error) {
+  static cuda_kernel_t *const kernels[KERNEL_KIND_COUNT] = {
+      [KERNEL_MAP] = launch_map,
+      [KERNEL_LITERAL] = launch_literal,
+      [KERNEL_CONV] = launch_conv,
+      [KERNEL_DEPTHWISE] = launch_depthwise,
+      [KERNEL_LIBRARY_CONV] = launch_cudnn_conv,
+      [KERNEL_MATMUL] = launch_cublas_matmul,
+      [KERNEL_ATTENTION] = launch_attention,
+      [KERNEL_POOL] = launch_resample,
+      [KERNEL_RESIZE] = launch_resample,
+      [KERNEL_REDUCE] = launch_reduce,
+      [KERNEL_CHANNEL_SUMS] = launch_channel_sums,
+      [KERNEL_GATE] = launch_gate,
+      [KERNEL_SOFTMAX] = launch_rows,
+      [KERNEL_LAYER_NORM] = launch_rows,
+      [KERNEL_BEST] = launch_rows,
+      [KERNEL_SAMPLE] = launch_sample,
+  };
+  cuda_enter(device_of(launcher->backend));
+  pipeline_status_t status = kernels[kernel->kind](launcher, kernel, error);
+  cuda_leave();
+  return status;
+}
+
+pipeline_status_t cuda_backend_open(device_t *device, backend_t **out, pipeline_error_t *error) {
+  static const backend_ops_t ops = {cuda_close, cuda_close_launcher, cuda_filter_format,
+                                    cuda_prepare, cuda_launch_kernel};
+  enum { BATCH_ELEMENTS = 4 << 20 };
+  cuda_backend_t *backend = memory_zeroed(1, sizeof *backend);
+  if (!backend) return error_no_memory(error);
+  backend->base = (backend_t){&ops, .computes_in_half = true, .batch_elements = BATCH_ELEMENTS};
+  backend->device = (cuda_device_t *)device;
+  cuda_enter(device);
+  pipeline_status_t status = cuda_functions_load(&backend->functions, error);
+  cuda_leave();
+  if (status != PIPELINE_OK) {
+    cuda_close(&backend->base);
+    return status;
+  }
+  *out = &backend->base;
+  return PIPELINE_OK;
+}

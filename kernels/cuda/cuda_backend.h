@@ -1,0 +1,55 @@
+/* The kernels on an NVIDIA GPU. Everything but cuda_backend_open needs the context to be current. */
+#ifndef TARN_KERNELS_CUDA_CUDA_BACKEND_H
+#define TARN_KERNELS_CUDA_CUDA_BACKEND_H
+
+#include "base/numbers.h"
+#include "device/cuda/stream.h"
+#include "kernels/backend.h"
+#include "kernels/cuda/functions.h"
+
+typedef struct cuda_backend {
+  backend_t base;
+  cuda_device_t *device;
+  cuda_functions_t functions;
+} cuda_backend_t;
+
+pipeline_status_t cuda_backend_open(device_t *device, backend_t **out, pipeline_error_t *error);
+
+typedef pipeline_status_t cuda_kernel_t(launcher_t *launcher, const kernel_t *kernel,
+                                        pipeline_error_t *error);
+cuda_kernel_t launch_attention, launch_channel_sums, launch_conv, launch_cublas_matmul,
+    launch_cudnn_conv, launch_depthwise, launch_gate, launch_literal, launch_map, launch_reduce,
+    launch_resample, launch_rows, launch_sample;
+
+pipeline_status_t prepare_cudnn_conv(launcher_t *launcher, kernel_t *kernel,
+                                     pipeline_error_t *error);
+pipeline_status_t prepare_cublas_matmul(launcher_t *launcher, kernel_t *kernel,
+                                        pipeline_error_t *error);
+void close_cudnn(launcher_t *launcher);
+void close_cublas(launcher_t *launcher);
+
+static inline const cuda_functions_t *functions_of(const launcher_t *launcher) {
+  return &((const cuda_backend_t *)launcher->backend)->functions;
+}
+
+static inline divisor_t divisor_of(int64_t value) {
+  uint32_t shift = 0;
+  while ((int64_t)1 << shift < value) shift++;
+  uint64_t excess = ((uint64_t)1 << shift) - value;
+  return (divisor_t){(uint32_t)value, (uint32_t)((excess << 32) / value + 1), shift};
+}
+
+static inline image_t image_of(const view_t *view) {
+  const int32_t *dims = view->shape.dims;
+  return (image_t){view->data, dims[1], dims[2], dims[3], view->strides[2]};
+}
+
+/* Launches enough blocks of `threads` for `count` threads in all. */
+static inline pipeline_status_t launch_threads(launcher_t *launcher, CUfunction function,
+                                               int64_t count, unsigned threads,
+                                               const void *argument, pipeline_error_t *error) {
+  cuda_launch_t launch = {function, {(unsigned)divide_up(count, threads)}, {threads}, 0, argument};
+  return cuda_launch(launcher->stream, &launch, error);
+}
+
+#endif

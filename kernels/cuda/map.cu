@@ -1,0 +1,75 @@
+// Elementwise kernels over strided operands.
+#include "kernels/cuda/common.cuh"
+
+namespace {
+
+struct Offsets {
+  int32_t of[1 + MAP_INPUTS];
+};
+
+// `width` is the number of elements that one step of the innermost axis covers.
+SHARED_INLINE Offsets offsets_of(const map_arguments_t &a, uint32_t number, int width) {
+  Offsets offsets = {};
+#pragma unroll
+  for (int axis = 0; axis < MAX_RANK; axis++) {
+    if (axis >= a.rank) break;
+    const int32_t position = split_off(number, a.dims[axis]) * (axis ? 1 : width);
+#pragma unroll
+    for (int k = 0; k <= MAP_INPUTS; k++) offsets.of[k] += position * a.strides[k][axis];
+  }
+  return offsets;
+}
+
+// A thread owns one channel group. Every operand has type T, and along the innermost axis is
+// either aligned and adjacent or constant.
+template <typename T>
+SHARED_INLINE void map_group(const map_arguments_t &a) {
+  if (thread_number() >= a.count) return;
+  const Offsets offsets = offsets_of(a, thread_number(), CHANNEL_GROUP);
+  Group in[MAP_INPUTS];
+#pragma unroll
+  for (int k = 0; k < MAP_INPUTS; k++) {
+    const T *from = static_cast<const T *>(a.data[k + 1]);
+    if (!from) {
+      in[k] = group_of(a.map.immediate[k]);
+    } else if (a.strides[k + 1][0]) {
+      in[k] = load_group(from + offsets.of[k + 1]);
+    } else {
+      in[k] = group_of(from[offsets.of[k + 1]]);
+    }
+  }
+  Group out;
+  map_floats(a.map.op, in[0].at, in[1].at, in[2].at, out.at, CHANNEL_GROUP);
+  epilogue_apply(&a.epilogue, out.at, CHANNEL_GROUP);
+  store_group(static_cast<T *>(a.data[0]) + offsets.of[0], out);
+}
+
+}  // namespace
+
+FLOAT_KERNELS(map_groups, BLOCK_THREADS, map_arguments_t, map_group)
+
+// A thread owns one element, of any type.
+KERNEL(map_elements, BLOCK_THREADS, map_arguments_t) {
+  if (thread_number() >= a.count) return;
+  const Offsets offsets = offsets_of(a, thread_number(), 1);
+  if (!dtype_is_float(a.dtypes[0]) && !dtype_is_float(a.dtypes[1])) {
+    const int64_t first = load_integer(a.data[1], a.dtypes[1], offsets.of[1]);
+    const int64_t second = a.data[2] ? load_integer(a.data[2], a.dtypes[2], offsets.of[2]) : 0;
+    store_integer(a.data[0], a.dtypes[0], offsets.of[0], map_integers(a.map.op, first, second));
+    return;
+  }
+  float in[MAP_INPUTS];
+#pragma unroll
+  for (int k = 0; k < MAP_INPUTS; k++) {
+    in[k] = a.data[k + 1] ? load_float(a.data[k + 1], a.dtypes[k + 1], offsets.of[k + 1])
+                          : a.map.immediate[k];
+  }
+  float out;
+  map_floats(a.map.op, &in[0], &in[1], &in[2], &out, 1);
+  epilogue_apply(&a.epilogue, &out, 1);
+  store_float(a.data[0], a.dtypes[0], offsets.of[0], out);
+}
+
+KERNEL(write_literal, BLOCK_THREADS, literal_arguments_t) {
+  for (uint32_t i = threadIdx.x; i < a.count; i += BLOCK_THREADS) a.out[i] = a.bytes[i];
+}

@@ -1,0 +1,74 @@
+// Pooling, resizing and sampling. A thread owns one channel group of one output pixel.
+#include "kernels/cuda/common.cuh"
+
+namespace {
+
+template <typename T>
+SHARED_INLINE void pool_group(const resample_arguments_t &a) {
+  if (thread_number() >= a.grid.count) return;
+  const GridPosition at = grid_position(a.grid, thread_number());
+  const window_t &window = a.pool.window;
+  const reduction_t reduction = a.pool.pooling == POOLING_MAX ? REDUCTION_MAX : REDUCTION_SUM;
+  Group out = group_of(reduction_start(reduction));
+  for (int down = 0; down < window.size[0]; down++) {
+    const unsigned row = at.row * window.stride[0] - window.pad_before[0] + down * window.dilation[0];
+    for (int across = 0; row < a.in.height && across < window.size[1]; across++) {
+      const unsigned column =
+          at.column * window.stride[1] - window.pad_before[1] + across * window.dilation[1];
+      if (column >= a.in.width) continue;
+      const Group in = load_group(pixel_at<T>(a.in, at.image, row, column) + at.channel);
+      for (int c = 0; c < CHANNEL_GROUP; c++) {
+        out.at[c] = reduction_combine(reduction, out.at[c], in.at[c]);
+      }
+    }
+  }
+  if (reduction == REDUCTION_SUM) {
+    const float scale = 1.0f / (pool_divisor(&a.pool, 0, at.row, a.in.height) *
+                                pool_divisor(&a.pool, 1, at.column, a.in.width));
+    for (float &value : out.at) value *= scale;
+  }
+  store_group(pixel_at<T>(a.out, at.image, at.row, at.column) + at.channel, out);
+}
+
+SHARED_INLINE Group mix_groups(Group low, const Group &high, float high_weight) {
+  for (int c = 0; c < CHANNEL_GROUP; c++) low.at[c] = mix(low.at[c], high.at[c], high_weight);
+  return low;
+}
+
+template <typename T>
+SHARED_INLINE void resize_group(const resample_arguments_t &a) {
+  if (thread_number() >= a.grid.count) return;
+  const GridPosition at = grid_position(a.grid, thread_number());
+  const blend_t row = resize_source(&a.resize, 0, at.row, a.in.height);
+  const blend_t column = resize_source(&a.resize, 1, at.column, a.in.width);
+  const auto along = [&](int y) {
+    return mix_groups(load_group(pixel_at<T>(a.in, at.image, y, column.low) + at.channel),
+                      load_group(pixel_at<T>(a.in, at.image, y, column.high) + at.channel),
+                      column.high_weight);
+  };
+  store_group(pixel_at<T>(a.out, at.image, at.row, at.column) + at.channel,
+              mix_groups(along(row.low), along(row.high), row.high_weight));
+}
+
+}  // namespace
+
+FLOAT_KERNELS(pool, BLOCK_THREADS, resample_arguments_t, pool_group)
+FLOAT_KERNELS(resize, BLOCK_THREADS, resample_arguments_t, resize_group)
+
+// blockIdx.y is the job.
+KERNEL(sample, BLOCK_THREADS, sample_arguments_t) {
+  const int32_t y = thread_number() / a.out.shape.dims[3];
+  const int32_t x = thread_number() % a.out.shape.dims[3];
+  if (y >= a.out.shape.dims[2]) return;
+  Group pixel = group_of(0);
+  sample_pixel(&a.jobs[blockIdx.y], &a.normalization, x, y, pixel.at);
+  const int32_t *strides = a.out.strides;
+  const int32_t offset = blockIdx.y * strides[0] + y * strides[2] + x * strides[3];
+  if (a.whole_groups) {
+    store_group(static_cast<half *>(a.out.data) + offset, pixel);
+    return;
+  }
+  for (int c = 0; c < SAMPLE_CHANNELS; c++) {
+    store_float(a.out.data, a.out.dtype, offset + c * strides[1], pixel.at[c]);
+  }
+}

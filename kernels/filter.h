@@ -1,0 +1,37 @@
+/* Convolution weights, and how a device wants them laid out. */
+#ifndef TARN_KERNELS_FILTER_H
+#define TARN_KERNELS_FILTER_H
+
+#include "kernels/kernel.h"
+
+typedef struct filter_shape {
+  int32_t groups;
+  int32_t outputs; /* In each group. */
+  int32_t inputs;  /* Likewise. */
+  int32_t size[2];
+} filter_shape_t;
+
+/* Packed weights are [group][outputs / panel][rows][columns][padded inputs][panel], with zeros in
+ * the padding. For KERNEL_DEPTHWISE, the groups take the place of one group's outputs. */
+typedef struct filter_format {
+  kernel_kind_t kernel;
+  int32_t panel;
+  int32_t input_multiple;
+} filter_format_t;
+
+/* The bias has one fp32 value for each output, then zeros up to this many more. */
+enum { BIAS_PADDING = 16 };
+
+/* Writes the weights of output channel `output` at one tap, one for each of its group's inputs. */
+typedef void filter_reader_t(const void *source, int32_t output, int32_t row, int32_t column,
+                             float *weights);
+
+bool filter_is_depthwise(const filter_shape_t *shape);
+filter_format_t filter_format_depthwise(const filter_shape_t *shape);
+
+int64_t filter_packed_elements(const filter_shape_t *shape, const filter_format_t *format);
+/* `packed` must be zeroed. `line` has room for one group's inputs. */
+void filter_pack(const filter_shape_t *shape, const filter_format_t *format, filter_reader_t *read,
+                 const void *source, float *line, dtype_t dtype, void *packed);
+
+#endif

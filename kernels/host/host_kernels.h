@@ -1,0 +1,27 @@
+/* The kernels on the host. Only maps and sampling take operands that are not fp32. */
+#ifndef TARN_KERNELS_HOST_HOST_KERNELS_H
+#define TARN_KERNELS_HOST_HOST_KERNELS_H
+
+#include "base/numbers.h"
+#include "kernels/backend.h"
+#include "kernels/host/workers.h"
+
+/* One channel group, at any float's alignment. */
+typedef float floats8_t __attribute__((vector_size(32), aligned(4), may_alias));
+
+/* The outputs that KERNEL_CONV computes together. */
+enum { HOST_PANEL = 16 };
+
+pipeline_status_t host_backend_open(backend_t **out, pipeline_error_t *error);
+void host_run(workers_t *workers, const kernel_t *kernel);
+
+pipeline_status_t host_blas_open(pipeline_error_t *error);
+size_t host_attention_workspace(const kernel_t *kernel);
+void host_softmax_row(const float *in, float *out, int32_t count);
+
+typedef void host_kernel_t(workers_t *workers, const kernel_t *kernel);
+host_kernel_t host_attention, host_best, host_channel_sums, host_conv, host_depthwise, host_gate,
+    host_layer_norm, host_map, host_matmul, host_pool, host_reduce, host_resize, host_sample,
+    host_softmax;
+
+#endif

@@ -1,0 +1,113 @@
+/* A task takes runs of the innermost axis, staging them as floats where they are not already. */
+#include "kernels/host/host_kernels.h"
+#include "kernels/shared/element.h"
+
+enum { RUN = 512, TASK_ELEMENTS = 16384 };
+
+typedef struct map_job {
+  const kernel_t *kernel;
+  view_t operands[1 + MAP_INPUTS];
+  int operand_count;
+  int64_t runs_per_line;
+  int64_t run_count;
+  int64_t runs_per_task;
+} map_job_t;
+
+SHARED_INLINE const float *stage_floats(const view_t *view, float immediate, int32_t offset,
+                                        int count, float *staging) {
+  int32_t stride = view->strides[view->shape.rank - 1];
+  const float *floats = view->data;
+  if (!floats) {
+    for (int i = 0; i < count; i++) staging[i] = immediate;
+  } else if (view->dtype != DTYPE_F32) {
+    for (int i = 0; i < count; i++) {
+      staging[i] = load_float(view->data, view->dtype, offset + i * stride);
+    }
+  } else if (stride != 1) {
+    for (int i = 0; i < count; i++) staging[i] = floats[offset + i * stride];
+  } else {
+    return floats + offset;
+  }
+  return staging;
+}
+
+SHARED_INLINE void map_float_run(const map_job_t *job, const int32_t *offsets, int count) {
+  const kernel_t *kernel = job->kernel;
+  const view_t *out = &job->operands[0];
+  float staging[MAP_INPUTS][RUN];
+  const float *inputs[MAP_INPUTS] = {staging[0], staging[1], staging[2]};
+  for (int i = 1; i < job->operand_count; i++) {
+    inputs[i - 1] = stage_floats(&job->operands[i], kernel->map.immediate[i - 1], offsets[i], count,
+                                 staging[i - 1]);
+  }
+  int32_t stride = out->strides[out->shape.rank - 1];
+  bool in_place = out->dtype == DTYPE_F32 && stride == 1;
+  float *results = in_place ? (float *)out->data + offsets[0] : staging[0];
+  map_floats(kernel->map.op, inputs[0], inputs[1], inputs[2], results, count);
+  epilogue_apply(&kernel->epilogue, results, count);
+  for (int i = 0; !in_place && i < count; i++) {
+    store_float(out->data, out->dtype, offsets[0] + i * stride, results[i]);
+  }
+}
+
+static void map_integer_run(const map_job_t *job, const int32_t *offsets, int count) {
+  const view_t *operands = job->operands;
+  int inner = operands[0].shape.rank - 1;
+  for (int i = 0; i < count; i++) {
+    int64_t values[1 + MAP_INPUTS] = {0};
+    for (int k = 1; k < job->operand_count; k++) {
+      values[k] = load_integer(operands[k].data, operands[k].dtype,
+                               offsets[k] + i * operands[k].strides[inner]);
+    }
+    store_integer(operands[0].data, operands[0].dtype, offsets[0] + i * operands[0].strides[inner],
+                  map_integers(job->kernel->map.op, values[1], values[2]));
+  }
+}
+
+SHARED_INLINE void map_runs(const map_job_t *job, int64_t task) {
+  const shape_t *shape = &job->operands[0].shape;
+  const int inner = shape->rank - 1;
+  bool integers = !dtype_is_float(job->operands[0].dtype) && !dtype_is_float(job->operands[1].dtype);
+  int64_t end = min_int((task + 1) * job->runs_per_task, job->run_count);
+  for (int64_t run = task * job->runs_per_task; run < end; run++) {
+    int32_t line = (int32_t)(run / job->runs_per_line);
+    int32_t first = (int32_t)(run % job->runs_per_line) * RUN;
+    int32_t offsets[1 + MAP_INPUTS] = {0};
+    for (int k = 0; k < job->operand_count; k++) {
+      const view_t *operand = &job->operands[k];
+      offsets[k] = view_offset(operand, 0, inner, line) + first * operand->strides[inner];
+    }
+    int count = (int)min_int(RUN, shape->dims[inner] - first);
+    if (integers) {
+      map_integer_run(job, offsets, count);
+    } else {
+      map_float_run(job, offsets, count);
+    }
+  }
+}
+
+VECTORISED_TASK(map_task, map_runs)
+
+/* A very short innermost axis would spend all the time finding offsets. */
+static void lengthen_runs(view_t *view) {
+  int inner = view->shape.rank - 1;
+  int32_t *dims = view->shape.dims;
+  if (!inner || dims[inner] >= CHANNEL_GROUP || dims[inner - 1] <= dims[inner]) return;
+  const view_t before = *view;
+  for (int axis = inner - 1; axis <= inner; axis++) {
+    dims[axis] = before.shape.dims[2 * inner - 1 - axis];
+    view->strides[axis] = before.strides[2 * inner - 1 - axis];
+  }
+}
+
+void host_map(workers_t *workers, const kernel_t *kernel) {
+  map_job_t job = {.kernel = kernel};
+  job.operand_count = kernel_map_operands(kernel, job.operands);
+  for (int k = 0; k < job.operand_count; k++) lengthen_runs(&job.operands[k]);
+  const shape_t *shape = &job.operands[0].shape;
+  int32_t line = shape->dims[shape->rank - 1];
+  job.runs_per_line = divide_up(line, RUN);
+  job.run_count = shape_span(shape, 0, shape->rank - 1) * job.runs_per_line;
+  job.runs_per_task = TASK_ELEMENTS / min_int(line, RUN);
+  workers_run(workers, map_task, &job, divide_up(job.run_count, job.runs_per_task));
+}

@@ -1,0 +1,80 @@
+/* Reductions, and the squeeze-and-excite gate that follows one. */
+#include "kernels/host/host_kernels.h"
+
+static void reduce_task(const void *context, int64_t index) {
+  enum { PARTIAL_RUN = 256 }; /* Summing in two levels keeps long sums accurate. */
+  const kernel_t *kernel = context;
+  const view_t *in = &kernel->in[0];
+  const int kept = kernel->out.shape.rank;
+  const reduction_t reduction = kernel->reduction;
+  const float *source = (const float *)in->data + view_offset(in, 0, kept, (int32_t)index);
+  const int64_t count = shape_span(&in->shape, kept, in->shape.rank);
+  float result = reduction_start(reduction);
+  for (int64_t first = 0; first < count; first += PARTIAL_RUN) {
+    float partial = reduction_start(reduction);
+    for (int64_t i = first; i < min_int(first + PARTIAL_RUN, count); i++) {
+      float value = source[view_offset(in, kept, in->shape.rank, (int32_t)i)];
+      partial = reduction_combine(reduction, partial, value);
+    }
+    result = reduction_combine(reduction, result, partial);
+  }
+  epilogue_apply(&kernel->epilogue, &result, 1);
+  ((float *)kernel->out.data)[view_offset(&kernel->out, 0, kept, (int32_t)index)] = result;
+}
+
+void host_reduce(workers_t *workers, const kernel_t *kernel) {
+  workers_run(workers, reduce_task, kernel, shape_elements(&kernel->out.shape));
+}
+
+SHARED_INLINE void sum_run(const kernel_t *kernel, int64_t index) {
+  const view_t *in = &kernel->in[0];
+  const int32_t runs = kernel->out.shape.dims[1];
+  const int32_t channels = kernel->out.shape.dims[2];
+  const int64_t pixels = shape_span(&in->shape, 1, 3);
+  const int64_t length = divide_up(pixels, runs);
+  const int64_t first = index % runs * length;
+  const float *image = (const float *)in->data + index / runs * in->strides[0];
+  float *sums = (float *)kernel->out.data + index * channels;
+  memset(sums, 0, channels * sizeof *sums);
+  for (int64_t pixel = first; pixel < min_int(first + length, pixels); pixel++) {
+    for (int32_t c = 0; c < channels; c++) sums[c] += image[pixel * in->strides[2] + c];
+  }
+}
+
+VECTORISED_TASK(channel_sums_task, sum_run)
+
+void host_channel_sums(workers_t *workers, const kernel_t *kernel) {
+  workers_run(workers, channel_sums_task, kernel, shape_span(&kernel->out.shape, 0, 2));
+}
+
+SHARED_INLINE void gate_image(const kernel_t *kernel, int64_t image) {
+  const int64_t runs = kernel->in[0].shape.dims[1];
+  const int64_t hidden_count = kernel->in[1].shape.dims[1];
+  const int32_t channels = kernel->out.shape.dims[1];
+  const float *sums = (const float *)kernel->in[0].data + image * runs * channels;
+  const float *first_layer = kernel->in[1].data;
+  const float *second_layer = first_layer + hidden_count * channels;
+  const float *bias = kernel->in[2].data;
+  float totals[GATE_MAX_CHANNELS];
+  memset(totals, 0, channels * sizeof *totals);
+  for (int64_t run = 0; run < runs; run++) {
+    for (int32_t c = 0; c < channels; c++) totals[c] += sums[run * channels + c];
+  }
+  float *out = (float *)kernel->out.data + image * kernel->out.strides[0];
+  memcpy(out, bias + hidden_count, channels * sizeof *out);
+  for (int64_t unit = 0; unit < hidden_count; unit++) {
+    float sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int32_t c = 0; c < channels; c++) sum += first_layer[unit * channels + c] * totals[c];
+    float hidden = sum / (float)kernel->gate.pixels + bias[unit];
+    epilogue_apply(&kernel->gate.hidden, &hidden, 1);
+    for (int32_t c = 0; c < channels; c++) out[c] += hidden * second_layer[unit * channels + c];
+  }
+  epilogue_apply(&kernel->epilogue, out, channels);
+}
+
+VECTORISED_TASK(gate_task, gate_image)
+
+void host_gate(workers_t *workers, const kernel_t *kernel) {
+  workers_run(workers, gate_task, kernel, kernel->out.shape.dims[0]);
+}

@@ -1,0 +1,103 @@
+/* The few kernels that every operator is lowered to. A kernel_t is one launch, described in full
+ * and the same way for every device.
+ *
+ * An "image" operand has axes N, H, W, C, with adjacent channels and evenly spaced pixels;
+ * "rows" have axes R, C. Both are aligned as CHANNEL_GROUP describes. Arithmetic is done in fp32
+ * whatever the operands' type, and one item's result never depends on the others in its batch. */
+#ifndef TARN_KERNELS_KERNEL_H
+#define TARN_KERNELS_KERNEL_H
+
+#include "kernels/shared/map.h"
+#include "kernels/shared/reduce.h"
+#include "kernels/shared/sample.h"
+#include "kernels/shared/window.h"
+#include "kernels/view.h"
+
+typedef enum kernel_kind {
+  /* out = epilogue(op(in[0], in[1], in[2])), over views of one shape and of any strides. Integer
+   * arithmetic is used when in[0] and out are both integers. */
+  KERNEL_MAP,
+  /* Fills the packed `out` from `literal`, which is host memory. */
+  KERNEL_LITERAL,
+  /* Image out = epilogue(in[0] * filter in[1] + fp32 bias in[2] + optional image in[3]). The
+   * filter's format decides which of the three is used; KERNEL_LIBRARY_CONV computes the product
+   * alone, over packed images with even padding. */
+  KERNEL_CONV,
+  KERNEL_DEPTHWISE,
+  KERNEL_LIBRARY_CONV,
+  /* Packed out [B, M, N] = in[0] [B, M, K] x in[1] [B, K, N]; see matrix_leading_dimension. */
+  KERNEL_MATMUL,
+  /* out [B, H, T, E] = softmax(scale * q k') v, of in[0] [B, H, T, D], in[1] [B, H, S, D] and
+   * in[2] [B, H, S, E], whose last axes are adjacent and at most ATTENTION_MAX_HEAD long. */
+  KERNEL_ATTENTION,
+  KERNEL_POOL,   /* Image to image. */
+  KERNEL_RESIZE, /* Image to image. */
+  /* out = epilogue(reduction over the axes of in[0] that come after out's). Any strides. */
+  KERNEL_REDUCE,
+  /* Packed fp32 out [N, S, C] = the sums of image in[0] over S equal runs of its pixels. */
+  KERNEL_CHANNEL_SUMS,
+  /* Squeeze and excite: rows out [N, C] = epilogue(second layer(hidden(first layer(mean)))), from
+   * channel sums in[0]. in[1] is packed [2, hidden, C], holding the first layer and the transposed
+   * second; in[2] is the two fp32 biases in a row. */
+  KERNEL_GATE,
+  /* Rows to rows; these three need no alignment. Layer norm has an optional gain in[1] and an
+   * optional offset in[2]. */
+  KERNEL_SOFTMAX,
+  KERNEL_LAYER_NORM,
+  /* Packed fp32 out [R, 2] = each row's first largest position and its value, or with
+   * `softmax_first` its probability. */
+  KERNEL_BEST,
+  /* out [N, 3, H, W], of any strides, from one job for each N. The jobs are host memory. */
+  KERNEL_SAMPLE,
+  KERNEL_KIND_COUNT,
+} kernel_kind_t;
+
+enum {
+  KERNEL_INPUTS = 4,
+  ATTENTION_MAX_HEAD = 32,
+  GATE_MAX_CHANNELS = 2048, /* Also the limit of the hidden layer. */
+};
+
+typedef struct kernel {
+  kernel_kind_t kind;
+  bool tf32; /* Lets fp32 products use tensor cores. */
+  epilogue_t epilogue;
+  view_t out;
+  view_t in[KERNEL_INPUTS];
+  void *workspace;
+  size_t workspace_bytes;
+  union {
+    map_params_t map;
+    const void *literal;
+    struct {
+      window_t window;
+      int32_t groups;
+    } conv;
+    float attention_scale;
+    pool_params_t pool;
+    resize_params_t resize;
+    reduction_t reduction;
+    struct {
+      int32_t pixels;
+      epilogue_t hidden;
+    } gate;
+    float epsilon;
+    bool softmax_first;
+    struct {
+      const sample_job_t *jobs;
+      normalization_t normalization;
+    } sample;
+  };
+} kernel_t;
+
+/* Copies with conversion between views of one shape. */
+kernel_t kernel_copy(const view_t *to, const view_t *from);
+
+/* A map's output and then its inputs, with their axes simplified. Returns how many there are. */
+int kernel_map_operands(const kernel_t *kernel, view_t operands[1 + MAP_INPUTS]);
+
+/* For a view whose last two axes BLAS can read as a matrix: the distance between its rows, or
+ * between its columns if `*transposed`. For any other view, 0. */
+int32_t matrix_leading_dimension(const view_t *view, bool *transposed);
+
+#endif

@@ -1,0 +1,114 @@
+/* What a kernel does to its results before it stores them. */
+#ifndef TARN_KERNELS_SHARED_EPILOGUE_H
+#define TARN_KERNELS_SHARED_EPILOGUE_H
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/shared/view.h"
+
+typedef enum activation {
+  ACTIVATION_NONE,
+  ACTIVATION_CLIP,         /* To alpha..beta. ReLU is 0..infinity. */
+  ACTIVATION_LEAKY_RELU,   /* Slope alpha. */
+  ACTIVATION_HARD_SIGMOID, /* alpha * x + beta, clipped to 0..1 */
+  ACTIVATION_HARD_SWISH,   /* x times that */
+  ACTIVATION_SIGMOID,
+  ACTIVATION_SWISH,
+  ACTIVATION_GELU,
+} activation_t;
+
+/* The activation, then `* scale + shift` if `affine`. All zeros is the identity. */
+typedef struct epilogue {
+  activation_t activation;
+  float alpha;
+  float beta;
+  bool affine;
+  float scale;
+  float shift;
+} epilogue_t;
+
+/* Keeps NaN. */
+SHARED_INLINE float clip_float(float x, float low, float high) {
+  x = x < low ? low : x;
+  return x > high ? high : x;
+}
+
+#ifdef __CUDACC__
+
+#define fast_exp __expf
+#define fast_erf erff
+#define fast_divide __fdividef
+
+#else
+
+#define fast_divide(a, b) ((a) / (b))
+
+/* Branch-free, so that loops over it vectorise. Within 3e-7 of expf from -87 to 88. */
+SHARED_INLINE float fast_exp(float x) {
+  const float rounder = 0x1.8p23f; /* Adding it leaves a small integer in the low mantissa bits. */
+  float clipped = clip_float(x, -87.0f, 88.0f);
+  float shifted = clipped * 1.44269504f + rounder;
+  float power = shifted - rounder;
+  float r = clipped - power * 0.693359375f + power * 2.12194440e-4f;
+  float series = 1.0f / 120 + r * (1.0f / 720);
+  series = 1 + r * (1 + r * (0.5f + r * (1.0f / 6 + r * (1.0f / 24 + r * series))));
+  uint32_t bits;
+  memcpy(&bits, &shifted, sizeof bits);
+  bits = (bits + 127) << 23;
+  float scale;
+  memcpy(&scale, &bits, sizeof scale);
+  return x < -87.0f ? 0 : series * scale;
+}
+
+/* Formula 7.1.26 of Abramowitz and Stegun, which is within 2e-7. */
+SHARED_INLINE float fast_erf(float x) {
+  float t = 1 / (1 + 0.3275911f * fabsf(x));
+  float series = 1.421413741f + t * (-1.453152027f + t * 1.061405429f);
+  series = t * (0.254829592f + t * (-0.284496736f + t * series));
+  return copysignf(1 - series * fast_exp(-x * x), x);
+}
+
+#endif
+
+/* The switch stands outside the loops so that each of them vectorises, or unrolls. */
+SHARED_INLINE void epilogue_apply(const epilogue_t *epilogue, float *x, int count) {
+  const float alpha = epilogue->alpha;
+  const float beta = epilogue->beta;
+  switch (epilogue->activation) {
+    case ACTIVATION_NONE:
+      break;
+    case ACTIVATION_CLIP:
+      for (int i = 0; i < count; i++) x[i] = clip_float(x[i], alpha, beta);
+      break;
+    case ACTIVATION_LEAKY_RELU:
+      for (int i = 0; i < count; i++) x[i] = x[i] < 0 ? alpha * x[i] : x[i];
+      break;
+    case ACTIVATION_HARD_SIGMOID:
+      for (int i = 0; i < count; i++) x[i] = clip_float(alpha * x[i] + beta, 0, 1);
+      break;
+    case ACTIVATION_HARD_SWISH:
+#ifdef __CUDACC__
+      /* One instruction; the product keeps the NaN that it drops. */
+      for (int i = 0; i < count; i++) x[i] *= __saturatef(alpha * x[i] + beta);
+#else
+      for (int i = 0; i < count; i++) x[i] *= clip_float(alpha * x[i] + beta, 0, 1);
+#endif
+      break;
+    case ACTIVATION_SIGMOID:
+      for (int i = 0; i < count; i++) x[i] = fast_divide(1.0f, 1 + fast_exp(-x[i]));
+      break;
+    case ACTIVATION_SWISH:
+      for (int i = 0; i < count; i++) x[i] = fast_divide(x[i], 1 + fast_exp(-x[i]));
+      break;
+    case ACTIVATION_GELU:
+      for (int i = 0; i < count; i++) x[i] *= 0.5f + 0.5f * fast_erf(x[i] * 0.70710678f);
+      break;
+  }
+  if (!epilogue->affine) return;
+  const float scale = epilogue->scale;
+  const float shift = epilogue->shift;
+  for (int i = 0; i < count; i++) x[i] = x[i] * scale + shift;
+}
+
+#endif

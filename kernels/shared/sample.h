@@ -1,0 +1,66 @@
+/* Sampling an image into a tensor. Coordinates are continuous: pixel (0, 0) covers 0..1. */
+#ifndef TARN_KERNELS_SHARED_SAMPLE_H
+#define TARN_KERNELS_SHARED_SAMPLE_H
+
+#include "kernels/shared/window.h"
+
+enum { SAMPLE_CHANNELS = 3 };
+
+typedef struct pixels {
+  const uint8_t *data;
+  int32_t width;
+  int32_t height;
+  int32_t row_bytes;
+  uint8_t pixel_bytes;
+  uint8_t channel_offsets[SAMPLE_CHANNELS];
+} pixels_t;
+
+/* One image of a batch. */
+typedef struct sample_job {
+  pixels_t pixels;
+  float to_pixels[9];    /* A row-major homography from the tensor's coordinates. */
+  int32_t content_width; /* Columns from here on are padding, which is 0. */
+  uint8_t taps[2];       /* Samples averaged for each result: {down, across}. */
+} sample_job_t;
+
+/* A byte becomes byte * scale + shift. */
+typedef struct normalization {
+  float scale[SAMPLE_CHANNELS];
+  float shift[SAMPLE_CHANNELS];
+} normalization_t;
+
+SHARED_INLINE void add_bilinear_sample(const sample_job_t *job, float x, float y, float *sums) {
+  const float *m = job->to_pixels;
+  const pixels_t *pixels = &job->pixels;
+  float depth = 1 / (m[6] * x + m[7] * y + m[8]);
+  blend_t column = blend_at((m[0] * x + m[1] * y + m[2]) * depth - 0.5f, pixels->width);
+  blend_t row = blend_at((m[3] * x + m[4] * y + m[5]) * depth - 0.5f, pixels->height);
+  const uint8_t *upper = pixels->data + (size_t)row.low * pixels->row_bytes;
+  const uint8_t *lower = pixels->data + (size_t)row.high * pixels->row_bytes;
+  for (int c = 0; c < SAMPLE_CHANNELS; c++) {
+    int32_t left = column.low * pixels->pixel_bytes + pixels->channel_offsets[c];
+    int32_t right = column.high * pixels->pixel_bytes + pixels->channel_offsets[c];
+    float top = (float)upper[left] + (float)(upper[right] - upper[left]) * column.high_weight;
+    float bottom = (float)lower[left] + (float)(lower[right] - lower[left]) * column.high_weight;
+    sums[c] += top + (bottom - top) * row.high_weight;
+  }
+}
+
+SHARED_INLINE void sample_pixel(const sample_job_t *job, const normalization_t *normalization,
+                                int32_t x, int32_t y, float *out) {
+  for (int c = 0; c < SAMPLE_CHANNELS; c++) out[c] = 0;
+  if (x >= job->content_width) return;
+  const float step_y = 1.0f / (float)job->taps[0];
+  const float step_x = 1.0f / (float)job->taps[1];
+  for (int row = 0; row < job->taps[0]; row++) {
+    for (int column = 0; column < job->taps[1]; column++) {
+      add_bilinear_sample(job, (float)x + ((float)column + 0.5f) * step_x,
+                          (float)y + ((float)row + 0.5f) * step_y, out);
+    }
+  }
+  for (int c = 0; c < SAMPLE_CHANNELS; c++) {
+    out[c] = out[c] * (step_x * step_y) * normalization->scale[c] + normalization->shift[c];
+  }
+}
+
+#endif

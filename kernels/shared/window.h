@@ -1,0 +1,83 @@
+/* Sliding windows and resizing, over images in N, H, W, C order. Pairs are {rows, columns}. */
+#ifndef TARN_KERNELS_SHARED_WINDOW_H
+#define TARN_KERNELS_SHARED_WINDOW_H
+
+#include "kernels/shared/epilogue.h"
+
+typedef struct window {
+  int32_t size[2];
+  int32_t stride[2];
+  int32_t dilation[2];
+  int32_t pad_before[2];
+  int32_t pad_after[2];
+} window_t;
+
+typedef enum pooling { POOLING_MAX, POOLING_AVERAGE, POOLING_AVERAGE_WITH_PADDING } pooling_t;
+
+typedef struct pool_params {
+  window_t window;
+  pooling_t pooling;
+} pool_params_t;
+
+/* How many of a window's positions along `axis` an average divides by. */
+SHARED_INLINE int pool_divisor(const pool_params_t *pool, int axis, int output, int extent) {
+  const window_t *window = &pool->window;
+  const bool padded = pool->pooling == POOLING_AVERAGE_WITH_PADDING;
+  int count = 0;
+  for (int k = 0; k < window->size[axis]; k++) {
+    int at = output * window->stride[axis] - window->pad_before[axis] + k * window->dilation[axis];
+    count += padded ? at < extent + window->pad_after[axis] : at >= 0 && at < extent;
+  }
+  return count;
+}
+
+typedef enum resize_mode {
+  RESIZE_LINEAR,
+  RESIZE_FLOOR,
+  RESIZE_CEIL,
+  RESIZE_ROUND_DOWN, /* Nearest; ties go down. */
+  RESIZE_ROUND_UP,
+} resize_mode_t;
+
+/* Output position x reads the input at (x + before) * numerator / denominator + after. */
+typedef struct resize_params {
+  resize_mode_t mode;
+  float before[2];
+  float numerator[2];
+  float denominator[2];
+  float after[2];
+} resize_params_t;
+
+typedef struct blend {
+  int32_t low;
+  int32_t high;
+  float high_weight;
+} blend_t;
+
+/* The two samples around `position`, with the border repeated. NaN reads the first. */
+SHARED_INLINE blend_t blend_at(float position, int32_t extent) {
+  position = position > 0 ? position : 0;
+  position = position < (float)(extent - 1) ? position : (float)(extent - 1);
+  blend_t blend;
+  blend.low = (int32_t)position < extent ? (int32_t)position : extent - 1;
+  blend.high = blend.low + 1 < extent ? blend.low + 1 : blend.low;
+  blend.high_weight = position - (float)blend.low;
+  return blend;
+}
+
+SHARED_INLINE float mix(float low, float high, float high_weight) {
+  return high_weight == 0 ? low : low + (high - low) * high_weight;
+}
+
+SHARED_INLINE blend_t resize_source(const resize_params_t *resize, int axis, int32_t output,
+                                    int32_t extent) {
+  float at = ((float)output + resize->before[axis]) * resize->numerator[axis];
+  at = at / resize->denominator[axis] + resize->after[axis];
+  if (resize->mode == RESIZE_FLOOR) at = floorf(at);
+  if (resize->mode == RESIZE_CEIL) at = ceilf(at);
+  if (resize->mode == RESIZE_ROUND_DOWN) at = ceilf(at - 0.5f);
+  if (resize->mode == RESIZE_ROUND_UP) at = floorf(at + 0.5f);
+  return blend_at(at, extent);
+}
+
+#endif

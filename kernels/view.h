@@ -1,0 +1,31 @@
+/* Host-side questions about shapes and views. */
+#ifndef TARN_KERNELS_VIEW_H
+#define TARN_KERNELS_VIEW_H
+
+#include "kernels/shared/view.h"
+
+size_t dtype_bytes(dtype_t dtype);
+const char *dtype_name(dtype_t dtype);
+
+/* The product of dimensions `first` to `end` - 1. It saturates instead of overflowing. */
+int64_t shape_span(const shape_t *shape, int first, int end);
+int64_t shape_elements(const shape_t *shape);
+bool shape_equal(const shape_t *a, const shape_t *b);
+
+typedef struct shape_text {
+  char text[MAX_RANK * 12 + 8];
+} shape_text_t;
+
+/* "1x3x48x?" or "scalar". Use `.text` within the same expression. */
+shape_text_t shape_text(const shape_t *shape);
+
+/* Row-major and packed. */
+view_t view_dense(void *data, dtype_t dtype, const shape_t *shape);
+/* `count` positions of the first axis, from `first` on. */
+view_t view_rows(const view_t *view, int32_t first, int32_t count);
+
+/* Rewrites views of one shape to as few axes as possible, in the memory order of the first, without
+ * changing which elements go together. At least one axis is left. */
+void views_simplify(view_t *views, int count);
+
+#endif

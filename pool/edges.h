@@ -1,0 +1,22 @@
+/* A request's device memory: a stack in one region, which goes back whole. */
+#ifndef TARN_POOL_EDGES_H
+#define TARN_POOL_EDGES_H
+
+#include "pool/pool.h"
+
+/* Set `pool` and `account`, and leave the rest at zero. */
+typedef struct edges {
+  pool_t *pool;
+  pool_account_t *account;
+  pool_region_t *region;
+  /* Setting this back to an earlier value frees what was taken since, for later work on the same
+   * stream. */
+  size_t top;
+} edges_t;
+
+/* `*out` is aligned to 256 bytes, and follows what was taken before it. */
+pipeline_status_t edges_take(edges_t *edges, size_t bytes, void **out, pipeline_error_t *error);
+/* No work on the device may still use the memory. */
+void edges_release(edges_t *edges);
+
+#endif

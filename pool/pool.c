@@ -1,0 +1,354 @@
+#include "pool/pool.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/queue.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+
+enum { RECYCLED_REGION_LIMIT = 8 };
+
+struct pool_account {
+  TAILQ_ENTRY(pool_account) link;
+  pool_t *pool;
+  size_t references; /* Its owner, and each region that is charged to it. */
+  size_t quota_bytes;
+  pool_balance_t balance;
+  char label[160];
+};
+
+struct pool_region {
+  TAILQ_ENTRY(pool_region) link;
+  pool_t *pool;
+  char *address;
+  size_t capacity;
+  size_t piece_bytes;
+  size_t mapped_bytes;
+  device_event_t *fence; /* Passed once the work from before the last parking is done. */
+  bool recycled;
+
+  pool_account_t *account; /* NULL while the region is parked. */
+  pool_use_t use;
+  size_t claimed_bytes;
+};
+
+struct pool {
+  device_t *device;
+  pthread_mutex_t lock;
+  TAILQ_HEAD(, pool_account) accounts;
+  TAILQ_HEAD(region_list, pool_region) regions; /* Least recently parked first. */
+  size_t recycled_count;
+  size_t budget_bytes;
+  size_t held_bytes;
+  size_t peak_held_bytes;
+  size_t committed_bytes; /* The claims, each rounded up to its region's pieces. */
+  size_t bytes[POOL_USE_COUNT];
+};
+
+/* ---- Bookkeeping. The caller holds the lock. ------------------------------------------------- */
+
+static size_t sum_of_uses(const size_t bytes[POOL_USE_COUNT]) {
+  return bytes[POOL_WEIGHTS] + bytes[POOL_SCRATCH] + bytes[POOL_EDGES];
+}
+
+static size_t whole_pieces(const pool_region_t *region, size_t bytes) {
+  return round_up(bytes, region->piece_bytes);
+}
+
+static void drop_account_reference(pool_account_t *account) {
+  if (--account->references) return;
+  TAILQ_REMOVE(&account->pool->accounts, account, link);
+  memory_free(account);
+}
+
+/* The one place where charges change. A NULL account ends the claim. */
+static void set_claim(pool_region_t *region, pool_account_t *account, pool_use_t use,
+                      size_t bytes) {
+  pool_t *pool = region->pool;
+  if (account) account->references++;
+  if (region->account) {
+    region->account->balance.bytes[region->use] -= region->claimed_bytes;
+    pool->bytes[region->use] -= region->claimed_bytes;
+    pool->committed_bytes -= whole_pieces(region, region->claimed_bytes);
+    drop_account_reference(region->account);
+  }
+  region->account = account;
+  region->use = use;
+  region->claimed_bytes = bytes;
+  if (!account) return;
+  pool_balance_t *balance = &account->balance;
+  balance->bytes[use] += bytes;
+  balance->peak_bytes = max_int(balance->peak_bytes, sum_of_uses(balance->bytes));
+  pool->bytes[use] += bytes;
+  pool->committed_bytes += whole_pieces(region, bytes);
+}
+
+/* Unmaps the region's idle pieces, last first, until the pool holds no more than `target`. */
+static void shed_idle_pieces(pool_region_t *region, size_t target) {
+  pool_t *pool = region->pool;
+  device_t *device = pool->device;
+  size_t needed = whole_pieces(region, region->claimed_bytes);
+  if (region->mapped_bytes <= needed || pool->held_bytes <= target) return;
+  device->ops->event_wait(device, region->fence);
+  while (region->mapped_bytes > needed && pool->held_bytes > target) {
+    region->mapped_bytes -= region->piece_bytes;
+    pool->held_bytes -= region->piece_bytes;
+    device->ops->unmap(device, region->address + region->mapped_bytes, region->piece_bytes);
+  }
+}
+
+static void shed_idle_memory(pool_t *pool, size_t target, const pool_region_t *spared) {
+  pool_region_t *region;
+  TAILQ_FOREACH(region, &pool->regions, link) {
+    if (region != spared) shed_idle_pieces(region, target);
+  }
+}
+
+static pipeline_status_t map_pieces(pool_region_t *region, size_t bytes, pipeline_error_t *error) {
+  pool_t *pool = region->pool;
+  device_t *device = pool->device;
+  while (region->mapped_bytes < bytes) {
+    pipeline_status_t status = device->ops->map(device, region->address + region->mapped_bytes,
+                                                region->piece_bytes, error);
+    if (status != PIPELINE_OK) return status;
+    region->mapped_bytes += region->piece_bytes;
+    pool->held_bytes += region->piece_bytes;
+    pool->peak_held_bytes = max_int(pool->peak_held_bytes, pool->held_bytes);
+  }
+  return PIPELINE_OK;
+}
+
+static void append_holders(pool_t *pool, pipeline_error_t *error) {
+  const char *separator = "; held by ";
+  pool_account_t *account;
+  TAILQ_FOREACH(account, &pool->accounts, link) {
+    size_t bytes = sum_of_uses(account->balance.bytes);
+    if (!bytes) continue;
+    error_append(error, "%s%s (%s)", separator, account->label, size_text(bytes).text);
+    separator = ", ";
+  }
+}
+
+static pipeline_status_t check_limits(const pool_region_t *region, const pool_account_t *account,
+                                      pool_use_t use, size_t bytes, pipeline_error_t *error) {
+  static const char *const use_names[] = {"weights", "scratch", "edges"};
+  pool_t *pool = region->pool;
+  size_t charged = sum_of_uses(account->balance.bytes);
+  if (region->account == account) charged -= region->claimed_bytes;
+  if (account->quota_bytes && bytes > account->quota_bytes - charged) {
+    return error_set(error, PIPELINE_OVER_QUOTA, "%s needs %s of %s, but its quota leaves %s",
+                     account->label, size_text(bytes).text, use_names[use],
+                     size_text(account->quota_bytes - charged).text);
+  }
+  size_t others = pool->committed_bytes - whole_pieces(region, region->claimed_bytes);
+  size_t left = min_int(pool->budget_bytes - others, region->capacity);
+  if (bytes <= left && whole_pieces(region, bytes) <= left) return PIPELINE_OK;
+  error_format(error, PIPELINE_OVER_BUDGET, "%s needs %s of %s, but the budget of %s leaves %s",
+               account->label, size_text(whole_pieces(region, bytes)).text, use_names[use],
+               size_text(pool->budget_bytes).text, size_text(left).text);
+  append_holders(pool, error);
+  return PIPELINE_OVER_BUDGET;
+}
+
+static pipeline_status_t make_usable(pool_region_t *region, size_t bytes, pipeline_error_t *error) {
+  pool_t *pool = region->pool;
+  if (region->mapped_bytes >= bytes) return PIPELINE_OK;
+  size_t missing = whole_pieces(region, bytes) - region->mapped_bytes;
+  shed_idle_memory(pool, pool->budget_bytes - missing, region);
+  pipeline_status_t status = map_pieces(region, bytes, error);
+  if (status != PIPELINE_OUT_OF_MEMORY) return status;
+  /* The budget allows it, so something else has the device's memory: give up what is idle. */
+  shed_idle_memory(pool, 0, region);
+  return map_pieces(region, bytes, error);
+}
+
+static void destroy_region(pool_region_t *region) {
+  pool_t *pool = region->pool;
+  device_t *device = pool->device;
+  set_claim(region, NULL, POOL_EDGES, 0);
+  shed_idle_pieces(region, 0);
+  if (region->address) device->ops->unreserve(device, region->address, region->capacity);
+  device->ops->event_destroy(device, region->fence);
+  pool->recycled_count -= region->recycled;
+  TAILQ_REMOVE(&pool->regions, region, link);
+  memory_free(region);
+}
+
+static void mark_recently_parked(pool_region_t *region) {
+  set_claim(region, NULL, region->use, 0);
+  TAILQ_REMOVE(&region->pool->regions, region, link);
+  TAILQ_INSERT_TAIL(&region->pool->regions, region, link);
+}
+
+/* ---- The pool -------------------------------------------------------------------------------- */
+
+pipeline_status_t pool_create(device_t *device, size_t budget_bytes, pool_t **out,
+                              pipeline_error_t *error) {
+  pool_t *pool = *out = memory_zeroed(1, sizeof *pool);
+  if (!pool) return error_no_memory(error);
+  pool->device = device;
+  pool->budget_bytes = budget_bytes;
+  pthread_mutex_init(&pool->lock, NULL);
+  TAILQ_INIT(&pool->accounts);
+  TAILQ_INIT(&pool->regions);
+  return PIPELINE_OK;
+}
+
+void pool_destroy(pool_t *pool) {
+  if (!pool) return;
+  pool_trim(pool);
+  pthread_mutex_destroy(&pool->lock);
+  memory_free(pool);
+}
+
+pipeline_status_t pool_set_budget(pool_t *pool, size_t budget_bytes, pipeline_error_t *error) {
+  pipeline_status_t status = PIPELINE_OK;
+  pthread_mutex_lock(&pool->lock);
+  if (pool->committed_bytes > budget_bytes) {
+    status = error_set(error, PIPELINE_OVER_BUDGET, "a budget of %s is under the %s in use",
+                       size_text(budget_bytes).text, size_text(pool->committed_bytes).text);
+    append_holders(pool, error);
+  } else {
+    pool->budget_bytes = budget_bytes;
+    shed_idle_memory(pool, budget_bytes, NULL);
+  }
+  pthread_mutex_unlock(&pool->lock);
+  return status;
+}
+
+void pool_trim(pool_t *pool) {
+  pthread_mutex_lock(&pool->lock);
+  shed_idle_memory(pool, 0, NULL);
+  for (pool_region_t *region = TAILQ_FIRST(&pool->regions), *next; region; region = next) {
+    next = TAILQ_NEXT(region, link);
+    if (region->recycled) destroy_region(region);
+  }
+  pthread_mutex_unlock(&pool->lock);
+}
+
+pool_totals_t pool_totals(pool_t *pool) {
+  pthread_mutex_lock(&pool->lock);
+  pool_totals_t totals = {
+      .budget_bytes = pool->budget_bytes,
+      .held_bytes = pool->held_bytes,
+      .peak_held_bytes = pool->peak_held_bytes,
+      .slack_bytes = pool->committed_bytes - sum_of_uses(pool->bytes),
+      .idle_bytes = pool->held_bytes - pool->committed_bytes,
+  };
+  for (int use = 0; use < POOL_USE_COUNT; use++) totals.bytes[use] = pool->bytes[use];
+  pthread_mutex_unlock(&pool->lock);
+  return totals;
+}
+
+/* ---- Accounts -------------------------------------------------------------------------------- */
+
+pipeline_status_t pool_account_open(pool_t *pool, const char *kind, const char *name,
+                                    size_t quota_bytes, pool_account_t **out,
+                                    pipeline_error_t *error) {
+  pool_account_t *account = *out = memory_zeroed(1, sizeof *account);
+  if (!account) return error_no_memory(error);
+  account->pool = pool;
+  account->references = 1;
+  account->quota_bytes = quota_bytes;
+  snprintf(account->label, sizeof account->label, "%s '%.128s'", kind, name);
+  pthread_mutex_lock(&pool->lock);
+  TAILQ_INSERT_TAIL(&pool->accounts, account, link);
+  pthread_mutex_unlock(&pool->lock);
+  return PIPELINE_OK;
+}
+
+void pool_account_close(pool_account_t *account) {
+  if (!account) return;
+  pool_t *pool = account->pool;
+  pthread_mutex_lock(&pool->lock);
+  drop_account_reference(account);
+  pthread_mutex_unlock(&pool->lock);
+}
+
+pool_balance_t pool_account_balance(pool_account_t *account) {
+  pthread_mutex_lock(&account->pool->lock);
+  pool_balance_t balance = account->balance;
+  pthread_mutex_unlock(&account->pool->lock);
+  return balance;
+}
+
+/* ---- Regions --------------------------------------------------------------------------------- */
+
+static pipeline_status_t create_region(pool_t *pool, size_t capacity, size_t piece_bytes,
+                                       pool_region_t **out, pipeline_error_t *error) {
+  *out = NULL;
+  pool_region_t *region = memory_zeroed(1, sizeof *region);
+  if (!region) return error_no_memory(error);
+  *region = (pool_region_t){.pool = pool, .capacity = capacity, .piece_bytes = piece_bytes};
+  device_t *device = pool->device;
+  pipeline_status_t status = device->ops->reserve(device, capacity, &region->address, error);
+  if (status == PIPELINE_OK) status = device->ops->event_create(device, &region->fence, error);
+  pthread_mutex_lock(&pool->lock);
+  TAILQ_INSERT_TAIL(&pool->regions, region, link);
+  if (status != PIPELINE_OK) destroy_region(region);
+  pthread_mutex_unlock(&pool->lock);
+  if (status == PIPELINE_OK) *out = region;
+  return status;
+}
+
+pipeline_status_t pool_region_fixed(pool_t *pool, size_t bytes, pool_region_t **out,
+                                    pipeline_error_t *error) {
+  size_t capacity = round_up(max_int(bytes, 1), DEVICE_GRANULE);
+  return create_region(pool, capacity, capacity, out, error);
+}
+
+pipeline_status_t pool_region_growing(pool_t *pool, pool_region_t **out, pipeline_error_t *error) {
+  pthread_mutex_lock(&pool->lock);
+  pool_region_t *region;
+  TAILQ_FOREACH_REVERSE(region, &pool->regions, region_list, link) {
+    if (!region->recycled) continue;
+    region->recycled = false;
+    pool->recycled_count--;
+    break;
+  }
+  pthread_mutex_unlock(&pool->lock);
+  *out = region;
+  if (region) return PIPELINE_OK;
+  return create_region(pool, pool->device->region_limit, DEVICE_GRANULE, out, error);
+}
+
+void pool_region_destroy(pool_region_t *region) {
+  if (!region) return;
+  pool_t *pool = region->pool;
+  pthread_mutex_lock(&pool->lock);
+  destroy_region(region);
+  pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_region_recycle(pool_region_t *region) {
+  if (!region) return;
+  pool_t *pool = region->pool;
+  pthread_mutex_lock(&pool->lock);
+  mark_recently_parked(region);
+  region->recycled = true;
+  if (++pool->recycled_count > RECYCLED_REGION_LIMIT) destroy_region(region);
+  pthread_mutex_unlock(&pool->lock);
+}
+
+char *pool_region_address(const pool_region_t *region) {
+  return region->address;
+}
+
+pipeline_status_t pool_claim(pool_region_t *region, pool_account_t *account, pool_use_t use,
+                             size_t bytes, pipeline_error_t *error) {
+  pthread_mutex_lock(&region->pool->lock);
+  bytes = max_int(bytes, region->claimed_bytes);
+  pipeline_status_t status = check_limits(region, account, use, bytes, error);
+  if (status == PIPELINE_OK) status = make_usable(region, bytes, error);
+  if (status == PIPELINE_OK) set_claim(region, account, use, bytes);
+  pthread_mutex_unlock(&region->pool->lock);
+  return status;
+}
+
+void pool_park(pool_region_t *region, device_stream_t *stream) {
+  pthread_mutex_lock(&region->pool->lock);
+  region->pool->device->ops->event_record(stream, region->fence);
+  mark_recently_parked(region);
+  pthread_mutex_unlock(&region->pool->lock);
+}
