@@ -1,0 +1,24 @@
+load("//bazel:rules.bzl", "c_library", "layers_after")
+
+genrule(
+    name = "onnx_schema",
+    srcs = ["onnx.proto"],
+    outs = [
+        "onnx.pb-c.c",
+        "onnx.pb-c.h",
+    ],
+    cmd = "protoc-c --proto_path=$$(dirname $<) --c_out=$(RULEDIR) $<",
+)
+
+c_library(
+    name = "engine",
+    srcs = glob(["**/*.c"]) + [":onnx_schema"],
+    hdrs = glob(["**/*.h"]),
+    visibility = layers_after("engine"),
+    deps = [
+        "//kernels",
+        "//pool",
+        "@nettle",
+        "@protobuf_c",
+    ],
+)

@@ -1,0 +1,149 @@
+/* A model as nodes and values. It is independent of input shapes, and of the device until its
+ * weights are placed. */
+#ifndef TARN_ENGINE_GRAPH_H
+#define TARN_ENGINE_GRAPH_H
+
+#include "base/arena.h"
+#include "kernels/filter.h"
+
+enum {
+  MAX_PORTS = 32, /* Inputs of a model, and likewise its outputs. */
+  /* A tensor of up to this many elements may be known on the host, where it can decide shapes. */
+  SMALL_TENSOR = 64,
+};
+
+typedef struct node node_t;
+typedef struct op op_t;
+
+typedef struct value {
+  const char *name;
+  size_t index;
+  node_t *producer;
+  int readers; /* Counts being an output of the graph. */
+  struct value *replacement;
+
+  /* For constants. Floats are always fp32. */
+  bool constant;
+  dtype_t dtype;
+  shape_t shape;
+  const void *data;       /* NULL for a large one, once the graph has shed its bulk. */
+  int64_t weights_offset; /* Negative if it is not on the device. */
+} value_t;
+
+typedef struct ints {
+  size_t count;
+  const int64_t *at; /* NULL if the list was not given. */
+} ints_t;
+
+typedef struct attribute {
+  const char *name;
+  int64_t integer;
+  float real;
+  const char *text;
+  ints_t integers;
+  const value_t *tensor; /* A list of floats is held this way too. */
+} attribute_t;
+
+/* How a filter's source is indexed. */
+typedef enum filter_origin {
+  FILTER_CONV,      /* [output][input][row][column]; also a transposed matrix */
+  FILTER_MATRIX,    /* [input][output] */
+  FILTER_FLIPPED,   /* A transposed convolution's, [input][output][row][column], read backwards. */
+  FILTER_UPSAMPLER, /* The same, when its windows do not overlap: each tap is a set of outputs. */
+} filter_origin_t;
+
+/* The constant weights of a convolution or matrix product, with what has been folded into them. */
+typedef struct filter {
+  filter_shape_t shape;
+  filter_origin_t origin;
+  int32_t image_rank; /* Of the convolution's input; 0 for a matrix product. */
+  int32_t channels;   /* Of the node's output. */
+  const float *source;
+  float *scale; /* One for each channel, as is the bias. These three are part of the bulk. */
+  float *bias;
+
+  filter_format_t format;
+  int64_t weights_offset;
+  int64_t bias_offset;
+} filter_t;
+
+struct node {
+  const op_t *op; /* NULL if it is not supported. */
+  const char *type;
+  const char *name;
+  value_t **inputs; /* An omitted one is NULL. Use node_input. */
+  value_t **outputs;
+  size_t input_count;
+  size_t output_count;
+  const attribute_t *attributes;
+  size_t attribute_count;
+
+  /* What fusion leaves. A node with a filter has an optional residual as its second input. */
+  filter_t *filter;
+  const node_t *inner; /* A gate's first layer; attention's softmax. */
+  epilogue_t epilogue;
+  float scalar;       /* Layer norm's epsilon; attention's scale. */
+  int32_t least_rank; /* The constants that were absorbed would have broadcast the output to this. */
+};
+
+typedef struct port {
+  const char *name;
+  value_t *value;
+  dtype_t dtype;
+  shape_t shape; /* As declared: a free dimension is -1, and so is an unknown rank. */
+} port_t;
+
+typedef struct graph {
+  arena_t arena;
+  arena_t bulk; /* The file's content and large constants, needed only until they are uploaded. */
+  int64_t opset;
+  node_t *nodes; /* Each comes after those that it reads from. */
+  size_t node_count;
+  value_t **values;
+  size_t value_count;
+  size_t value_capacity;
+  port_t inputs[MAX_PORTS];
+  port_t outputs[MAX_PORTS];
+  size_t input_count;
+  size_t output_count;
+  attribute_t *metadata; /* Names and texts. */
+  size_t metadata_count;
+  const char **refusals; /* What is not supported, each said once. */
+  size_t refusal_count;
+  size_t refusal_capacity;
+} graph_t;
+
+void graph_destroy(graph_t *graph);
+
+/* Both return NULL when out of memory. `name` must last as long as the graph. A constant's
+ * elements are left for the caller to write through `*data`. */
+value_t *graph_add_value(graph_t *graph, const char *name);
+value_t *graph_add_constant(graph_t *graph, const char *name, dtype_t dtype, const shape_t *shape,
+                            void **data);
+
+/* Notes something unsupported, so that one message can list it all. */
+PRINTF_LIKE(3)
+pipeline_status_t graph_refuse(graph_t *graph, pipeline_error_t *error, const char *format, ...);
+
+/* Drops nodes whose outputs nothing needs, and recounts producers and readers. */
+void graph_prune(graph_t *graph);
+void graph_shed_bulk(graph_t *graph);
+const char *graph_metadata(const graph_t *graph, const char *key);
+
+bool node_is(const node_t *node, const char *type);
+/* NULL if omitted or past the last. */
+value_t *node_input(const node_t *node, size_t index);
+/* Returns false when out of memory. */
+bool node_set_inputs(graph_t *graph, node_t *node, value_t *const *inputs, size_t count);
+
+const attribute_t *node_attribute(const node_t *node, const char *name);
+int64_t node_int(const node_t *node, const char *name, int64_t fallback);
+float node_float(const node_t *node, const char *name, float fallback);
+bool node_text_is(const node_t *node, const char *name, const char *fallback, const char *text);
+ints_t node_ints(const node_t *node, const char *name);
+
+/* True for a float constant of one element. Accepts NULL. */
+bool value_as_scalar(const value_t *value, float *out);
+bool value_is_float_constant(const value_t *value);
+
+#endif

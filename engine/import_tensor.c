@@ -1,0 +1,94 @@
+#include "engine/import_tensor.h"
+
+#include "engine/import.h"
+#include "kernels/shared/element.h"
+
+enum { EXTERNAL_LOCATION = 1 };
+
+bool dtype_from_onnx(int64_t code, dtype_t *out) {
+  static const int64_t codes[] = {[DTYPE_F32] = 1, [DTYPE_F16] = 10, [DTYPE_I64] = 7,
+                                  [DTYPE_I32] = 6, [DTYPE_U8] = 2,   [DTYPE_BOOL] = 9};
+  for (dtype_t dtype = DTYPE_F32; dtype <= DTYPE_BOOL; dtype++) {
+    if (codes[dtype] != code) continue;
+    *out = dtype;
+    return true;
+  }
+  return false;
+}
+
+static bool read_shape(const Onnx__Tensor *tensor, shape_t *shape) {
+  if (tensor->n_dims > MAX_RANK) return false;
+  *shape = (shape_t){(int32_t)tensor->n_dims, {0}};
+  for (size_t axis = 0; axis < tensor->n_dims; axis++) {
+    if (tensor->dims[axis] < 0 || tensor->dims[axis] > INT32_MAX) return false;
+    shape->dims[axis] = (int32_t)tensor->dims[axis];
+  }
+  return shape_elements(shape) <= INT32_MAX;
+}
+
+/* The elements as the file holds them. Outside raw data, narrow types take 32 bits each. */
+typedef struct stored {
+  const void *data;
+  size_t bytes;
+  dtype_t dtype;
+} stored_t;
+
+static stored_t stored_elements(const Onnx__Tensor *tensor, dtype_t dtype) {
+  if (tensor->has_raw_data) return (stored_t){tensor->raw_data.data, tensor->raw_data.len, dtype};
+  if (dtype == DTYPE_F32) return (stored_t){tensor->float_data, tensor->n_float_data * 4, dtype};
+  if (dtype == DTYPE_I64) return (stored_t){tensor->int64_data, tensor->n_int64_data * 8, dtype};
+  return (stored_t){tensor->int32_data, tensor->n_int32_data * 4, DTYPE_I32};
+}
+
+static void convert(const stored_t *stored, dtype_t dtype, int32_t count, void *out) {
+  for (int32_t i = 0; i < count; i++) {
+    if (dtype_is_float(stored->dtype)) {
+      ((float *)out)[i] = load_float(stored->data, stored->dtype, i);
+    } else if (dtype == DTYPE_F16) {
+      ((float *)out)[i] = float_from_half((uint16_t)load_integer(stored->data, stored->dtype, i));
+    } else {
+      store_integer(out, dtype, i, load_integer(stored->data, stored->dtype, i));
+    }
+  }
+}
+
+static value_t *add_constant(graph_t *graph, const char *name, dtype_t dtype, const shape_t *shape,
+                             const stored_t *stored) {
+  dtype_t kept = dtype == DTYPE_F16 ? DTYPE_F32 : dtype;
+  int32_t count = (int32_t)shape_elements(shape);
+  bool in_place = stored->dtype == kept && count > SMALL_TENSOR;
+  const shape_t empty = {1, {0}};
+  void *data = NULL;
+  value_t *value = graph_add_constant(graph, name, kept, in_place ? &empty : shape, &data);
+  if (value && in_place) {
+    value->shape = *shape;
+    value->data = stored->data;
+  } else if (value) {
+    convert(stored, dtype, count, data);
+  }
+  return value;
+}
+
+pipeline_status_t import_tensor(graph_t *graph, const Onnx__Tensor *tensor, const char *name,
+                                value_t **out, pipeline_error_t *error) {
+  dtype_t dtype;
+  bool external = tensor->data_location == EXTERNAL_LOCATION;
+  if (external || !dtype_from_onnx(tensor->data_type, &dtype)) {
+    *out = graph_add_value(graph, name);
+    if (!*out) return error_no_memory(error);
+    if (external) return graph_refuse(graph, error, "weights in external data files");
+    return graph_refuse(graph, error, "constants of ONNX type %d", tensor->data_type);
+  }
+  shape_t shape;
+  if (!read_shape(tensor, &shape)) {
+    return error_set(error, PIPELINE_BAD_MODEL,
+                     "tensor '%s' is past the limits of %d axes and 2^31 elements", name, MAX_RANK);
+  }
+  stored_t stored = stored_elements(tensor, dtype);
+  if (stored.bytes != shape_elements(&shape) * dtype_bytes(stored.dtype)) {
+    return error_set(error, PIPELINE_BAD_MODEL, "tensor '%s' is %s %s, but has %zu bytes of data",
+                     name, dtype_name(dtype), shape_text(&shape).text, stored.bytes);
+  }
+  *out = add_constant(graph, name, dtype, &shape, &stored);
+  return *out ? PIPELINE_OK : error_no_memory(error);
+}

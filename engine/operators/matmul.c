@@ -1,0 +1,148 @@
+/* MatMul and Gemm, and the dense layers and attention that they fuse into. */
+#include "engine/operators/operators.h"
+
+/* With a constant second operand, either operator is a pointwise convolution. */
+pipeline_status_t prepare_matmul(graph_t *graph, node_t *node, pipeline_error_t *error) {
+  const value_t *weights = node->inputs[1];
+  const value_t *bias = node_input(node, 2);
+  if (!value_is_float_constant(weights) || weights->shape.rank != 2 ||
+      !shape_elements(&weights->shape) || node_int(node, "transA", 0)) {
+    return PIPELINE_OK;
+  }
+  const bool by_output = node_int(node, "transB", 0);
+  const int32_t outputs = weights->shape.dims[!by_output];
+  const filter_t filter = {
+      .shape = {1, outputs, weights->shape.dims[by_output], {1, 1}},
+      .origin = by_output ? FILTER_CONV : FILTER_MATRIX,
+      .channels = outputs,
+      .source = weights->data,
+  };
+  if (bias && !filter_broadcasts(&filter, bias)) return PIPELINE_OK;
+  pipeline_status_t status = filter_attach(graph, node, &filter, error);
+  if (status != PIPELINE_OK) return status;
+  filter_scale(node->filter, NULL, node_float(node, "alpha", 1), false);
+  if (bias) filter_shift(node->filter, bias, node_float(node, "beta", 1));
+  op_assign(node, OP_DENSE);
+  return PIPELINE_OK;
+}
+
+static tensor_t rows_as_image(builder_t *builder, tensor_t tensor, packing_t packing) {
+  return tensor_insert_axis(tensor_insert_axis(builder_rows(builder, tensor, packing), 0), 0);
+}
+
+void lower_dense(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+  static const epilogue_t no_epilogue;
+  static const window_t pointwise = {.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}};
+  const filter_t *filter = node->filter;
+  if (!builder_expect_float(builder, in[0], 1, MAX_RANK)) return;
+  packing_t packing = filter->format.kernel == KERNEL_CONV ? PACKING_ALIGNED : PACKING_ROWS;
+  tensor_t image = rows_as_image(builder, in[0], packing);
+  shape_t shape = in[0].shape;
+  shape_t image_shape = image.shape;
+  shape.dims[shape.rank - 1] = image_shape.dims[3] = filter->channels;
+  bool fuses = !in[1].buffer || shape_equal(&in[1].shape, &shape);
+  tensor_t residual = in[1].buffer && fuses ? rows_as_image(builder, in[1], packing) : (tensor_t){0};
+  *out = filter_apply(builder, filter, image, &pointwise, &image_shape, residual,
+                      fuses ? &node->epilogue : &no_epilogue);
+  *out = builder_reshape(builder, *out, &shape);
+  if (!fuses) *out = builder_map(builder, MAP_ADD, (tensor_t[]){*out, in[1]}, &node->epilogue);
+}
+
+/* [batch, rows, columns], as BLAS can read it. `batch` is what the leading axes broadcast to. */
+static tensor_t as_matrices(builder_t *builder, tensor_t tensor, shape_t batch) {
+  const int32_t *dims = tensor.shape.dims + tensor.shape.rank - 2;
+  const shape_t flat = {3, {(int32_t)shape_elements(&batch), dims[0], dims[1]}};
+  batch.dims[batch.rank++] = dims[0];
+  batch.dims[batch.rank++] = dims[1];
+  tensor_broadcast(tensor, &batch, &tensor);
+  tensor = builder_reshape(builder, tensor, &flat);
+  view_t view = {.shape = flat, .strides = {0, tensor.strides[1], tensor.strides[2]}};
+  bool transposed;
+  bool readable = tensor.strides[0] >= 0 && matrix_leading_dimension(&view, &transposed);
+  return readable ? tensor : builder_pack(builder, tensor, PACKING_DENSE);
+}
+
+tensor_t multiply_matrices(builder_t *builder, tensor_t a, tensor_t b) {
+  if (!builder_expect_float(builder, a, 1, MAX_RANK) || !builder_expect_float(builder, b, 1, MAX_RANK)) {
+    return a;
+  }
+  tensor_t left = a.shape.rank == 1 ? tensor_insert_axis(a, 0) : a;
+  tensor_t right = b.shape.rank == 1 ? tensor_insert_axis(b, 1) : b;
+  const int32_t rows = left.shape.dims[left.shape.rank - 2];
+  const int32_t depth = left.shape.dims[left.shape.rank - 1];
+  const int32_t columns = right.shape.dims[right.shape.rank - 1];
+  if (depth != right.shape.dims[right.shape.rank - 2]) {
+    builder_fail(builder, PIPELINE_BAD_INPUT, "%s and %s cannot be multiplied",
+                 shape_text(&a.shape).text, shape_text(&b.shape).text);
+  }
+  tensor_t batches[] = {left, right};
+  batches[0].shape.rank -= 2;
+  batches[1].shape.rank -= 2;
+  shape_t shape = builder_common_shape(builder, batches, 2);
+  if (builder->status) return a;
+  tensor_t in[] = {as_matrices(builder, left, shape), as_matrices(builder, right, shape)};
+  tensor_t out = builder_new(builder, DTYPE_F32, &(shape_t){3, {in[0].shape.dims[0], rows, columns}},
+                             PACKING_DENSE);
+  if (depth) {
+    builder_emit(builder, (kernel_t){KERNEL_MATMUL}, out, in, 2);
+  } else {
+    builder_copy(builder, out, builder_scalar(builder, 0));
+  }
+  if (a.shape.rank > 1) shape.dims[shape.rank++] = rows;
+  if (b.shape.rank > 1) shape.dims[shape.rank++] = columns;
+  return builder_reshape(builder, out, &shape);
+}
+
+void lower_matmul(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+  (void)node;
+  *out = multiply_matrices(builder, in[0], in[1]);
+}
+
+static tensor_t scaled(builder_t *builder, tensor_t tensor, float scale) {
+  if (scale == 1) return tensor;
+  return builder_map(builder, MAP_COPY, &tensor, &(epilogue_t){.affine = true, .scale = scale});
+}
+
+void lower_gemm(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+  if (!builder_expect_float(builder, in[0], 2, 2) || !builder_expect_float(builder, in[1], 2, 2)) return;
+  tensor_t a = node_int(node, "transA", 0) ? tensor_move_axis(in[0], 0, 1) : in[0];
+  tensor_t b = node_int(node, "transB", 0) ? tensor_move_axis(in[1], 0, 1) : in[1];
+  *out = scaled(builder, multiply_matrices(builder, a, b), node_float(node, "alpha", 1));
+  if (!in[2].buffer) return;
+  tensor_t terms[] = {in[2], builder_scalar(builder, node_float(node, "beta", 1)), *out};
+  builder_map_into(builder, *out, MAP_MULTIPLY_ADD, terms, NULL);
+}
+
+static bool is_narrow_head(const tensor_t *head, const tensor_t *queries) {
+  const int32_t *dims = head->shape.dims;
+  return head->buffer->dtype == DTYPE_F32 && head->shape.rank == 4 && shape_elements(&head->shape) &&
+         dims[0] == queries->shape.dims[0] && dims[1] == queries->shape.dims[1] &&
+         dims[3] <= ATTENTION_MAX_HEAD;
+}
+
+static bool fits_attention_kernel(const tensor_t *heads) {
+  for (int i = 0; i < 3; i++) {
+    if (!is_narrow_head(&heads[i], &heads[0])) return false;
+  }
+  return heads[0].shape.dims[3] == heads[1].shape.dims[3] &&
+         heads[1].shape.dims[2] == heads[2].shape.dims[2];
+}
+
+/* The inputs are the queries, the keys transposed, and the values. */
+void lower_attention(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+  tensor_t heads[] = {in[0], in[1].shape.rank == 4 ? tensor_move_axis(in[1], 2, 3) : in[1], in[2]};
+  if (!fits_attention_kernel(heads) || !softmax_is_over_last_axis(builder, node->inner, 4)) {
+    tensor_t scores = multiply_matrices(builder, scaled(builder, in[0], node->scalar), in[1]);
+    *out = multiply_matrices(builder, softmax_of(builder, node->inner, scores), in[2]);
+    return;
+  }
+  for (int i = 0; i < 3; i++) {
+    if (heads[i].strides[3] == 1 && heads[i].strides[2] >= heads[i].shape.dims[3]) continue;
+    heads[i] = builder_pack(builder, heads[i], PACKING_ROWS);
+  }
+  /* Models join the heads next, which in this order is a view. */
+  const int32_t *dims = heads[0].shape.dims;
+  const shape_t joined = {4, {dims[0], dims[2], dims[1], heads[2].shape.dims[3]}};
+  *out = tensor_move_axis(builder_new(builder, DTYPE_F32, &joined, PACKING_DENSE), 1, 2);
+  builder_emit(builder, (kernel_t){KERNEL_ATTENTION, .attention_scale = node->scalar}, *out, heads, 3);
+}

@@ -1,0 +1,148 @@
+/* Operators that take tensors apart, which are views, and those that put them together. */
+#include "engine/operators/operators.h"
+
+static tensor_t slice_axis(tensor_t tensor, int axis, int64_t start, int64_t end, int64_t step) {
+  const int64_t extent = tensor.shape.dims[axis];
+  if (start < 0) start += extent;
+  if (end < 0) end += extent;
+  step = clamp_int(step, -INT32_MAX, INT32_MAX);
+  start = clamp_int(start, 0, step > 0 ? extent : extent - 1);
+  end = step > 0 ? clamp_int(end, 0, extent) : clamp_int(end, -1, extent - 1);
+  int64_t distance = step > 0 ? end - start : start - end;
+  int64_t count = extent && distance > 0 ? divide_up(distance, step > 0 ? step : -step) : 0;
+  return tensor_slice(tensor, axis, start, count, step);
+}
+
+void lower_slice(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+  ints_t starts = builder_list(builder, node, "starts", in[1]);
+  ints_t ends = builder_list(builder, node, "ends", in[2]);
+  ints_t axes = builder_list(builder, node, "axes", in[3]);
+  ints_t steps = builder_ints(builder, in[4]);
+  if (ends.count != starts.count || (axes.count && axes.count != starts.count) ||
+      (steps.count && steps.count != starts.count)) {
+    builder_fail(builder, PIPELINE_BAD_MODEL, "its starts, ends, axes and steps differ in length");
+  }
+  *out = in[0];
+  for (size_t i = 0; i < starts.count && !builder->status; i++) {
+    int axis = builder_axis(builder, axes.count ? axes.at[i] : (int64_t)i, in[0].shape.rank);
+    int64_t step = steps.count ? steps.at[i] : 1;
+    if (!step) builder_fail(builder, PIPELINE_BAD_MODEL, "it has a step of 0");
+    if (!builder->status) *out = slice_axis(*out, axis, starts.at[i], ends.at[i], step);
+  }
+}
+
+void lower_split(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+  int axis = builder_axis(builder, node_int(node, "axis", 0), in[0].shape.rank);
+  ints_t sizes = builder_list(builder, node, "split", in[1]);
+  if (builder->status) return;
+  const int64_t extent = in[0].shape.dims[axis];
+  const int64_t even = divide_up(extent, (int64_t)node->output_count);
+  bool fits = !sizes.count || sizes.count == node->output_count;
+  int64_t start = 0;
+  for (size_t i = 0; i < node->output_count && fits; i++) {
+    int64_t size = sizes.count ? sizes.at[i] : min_int(even, extent - start);
+    fits = size >= 0 && size <= extent - start;
+    if (!fits) break;
+    out[i] = tensor_slice(in[0], axis, start, size, 1);
+    start += size;
+  }
+  if (fits && start == extent) return;
+  builder_fail(builder, PIPELINE_BAD_INPUT, "its parts do not add up to axis %d of %s", axis,
+               shape_text(&in[0].shape).text);
+}
+
+void lower_concat(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+  const dtype_t dtype = in[0].buffer->dtype;
+  int axis = builder_axis(builder, node_int(node, "axis", 0), in[0].shape.rank);
+  shape_t shape = in[0].shape;
+  int64_t extent = 0;
+  for (size_t i = 0; i < node->input_count; i++) {
+    shape.dims[axis] = in[i].shape.dims[axis];
+    extent += shape.dims[axis];
+    if (shape_equal(&shape, &in[i].shape) && in[i].buffer->dtype == dtype) continue;
+    builder_fail(builder, PIPELINE_BAD_INPUT, "%s %s and %s %s cannot be joined on axis %d",
+                 dtype_name(dtype), shape_text(&in[0].shape).text, dtype_name(in[i].buffer->dtype),
+                 shape_text(&in[i].shape).text, axis);
+  }
+  shape.dims[axis] = builder_dim(builder, extent);
+  *out = builder_new_like(builder, dtype, &shape, in[0]);
+  int64_t start = 0;
+  for (size_t i = 0; i < node->input_count && !builder->status; i++) {
+    builder_copy(builder, tensor_slice(*out, axis, start, in[i].shape.dims[axis], 1), in[i]);
+    start += in[i].shape.dims[axis];
+  }
+}
+
+/* Each index is a copy, so only a few may be taken from data that is not constant. */
+pipeline_status_t prepare_gather(graph_t *graph, node_t *node, pipeline_error_t *error) {
+  const value_t *indices = node->inputs[1];
+  if (indices->constant &&
+      (node->inputs[0]->constant || shape_elements(&indices->shape) <= SMALL_TENSOR)) {
+    return PIPELINE_OK;
+  }
+  return graph_refuse(graph, error, "Gather with computed indices, or more than %d", SMALL_TENSOR);
+}
+
+static tensor_t pick(builder_t *builder, tensor_t tensor, int axis, int64_t index) {
+  const int32_t extent = tensor.shape.dims[axis];
+  if (index < -extent || index >= extent) {
+    builder_fail(builder, PIPELINE_BAD_INPUT, "index %lld is outside axis %d of %s",
+                 (long long)index, axis, shape_text(&tensor.shape).text);
+    index = 0;
+  }
+  return tensor_slice(tensor, axis, index < 0 ? index + extent : index, 1, 1);
+}
+
+void lower_gather(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+  int axis = builder_axis(builder, node_int(node, "axis", 0), in[0].shape.rank);
+  ints_t indices = builder_ints(builder, in[1]);
+  if (builder->status) return;
+  int64_t dims[2 * MAX_RANK];
+  size_t rank = 0;
+  for (int i = 0; i < in[0].shape.rank; i++) {
+    for (int k = 0; i == axis && k < in[1].shape.rank; k++) dims[rank++] = in[1].shape.dims[k];
+    if (i != axis) dims[rank++] = in[0].shape.dims[i];
+  }
+  shape_t shape = builder_shape(builder, (ints_t){rank, dims});
+  if (indices.count == 1) {
+    *out = builder_reshape(builder, pick(builder, in[0], axis, indices.at[0]), &shape);
+    return;
+  }
+  shape_t picked = in[0].shape;
+  picked.dims[axis] = (int32_t)indices.count;
+  *out = builder_new(builder, in[0].buffer->dtype, &picked, PACKING_DENSE);
+  for (size_t i = 0; i < indices.count && !builder->status; i++) {
+    builder_copy(builder, tensor_slice(*out, axis, (int64_t)i, 1, 1), pick(builder, in[0], axis, indices.at[i]));
+  }
+  *out = builder_reshape(builder, *out, &shape);
+}
+
+pipeline_status_t prepare_pad(graph_t *graph, node_t *node, pipeline_error_t *error) {
+  if (node_text_is(node, "mode", "constant", "constant")) return PIPELINE_OK;
+  return graph_refuse(graph, error, "Pad in a mode other than constant");
+}
+
+void lower_pad(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+  const int rank = in[0].shape.rank;
+  ints_t pads = builder_list(builder, node, "pads", in[1]);
+  if (pads.count != 2 * (size_t)rank) {
+    builder_fail(builder, PIPELINE_BAD_INPUT, "its pads do not fit %s", shape_text(&in[0].shape).text);
+  }
+  tensor_t kept = in[0];
+  shape_t shape = in[0].shape;
+  for (int axis = 0; axis < rank && !builder->status; axis++) {
+    int64_t before = clamp_int(pads.at[axis], -INT32_MAX, INT32_MAX);
+    int64_t after = clamp_int(pads.at[rank + axis], -INT32_MAX, INT32_MAX);
+    int32_t count = builder_dim(builder, shape.dims[axis] + min_int(before, 0) + min_int(after, 0));
+    kept = tensor_slice(kept, axis, max_int(-before, 0), count, 1);
+    shape.dims[axis] = builder_dim(builder, shape.dims[axis] + before + after);
+  }
+  *out = builder_new_like(builder, in[0].buffer->dtype, &shape, in[0]);
+  if (builder->status) return;
+  tensor_t inside = *out;
+  for (int axis = 0; axis < rank; axis++) {
+    inside = tensor_slice(inside, axis, max_int(pads.at[axis], 0), kept.shape.dims[axis], 1);
+  }
+  builder_copy(builder, *out, in[2].buffer ? in[2] : builder_scalar(builder, node_float(node, "value", 0)));
+  builder_copy(builder, inside, kept);
+}

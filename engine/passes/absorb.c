@@ -1,0 +1,106 @@
+/* A producer that absorbs a node takes that node's place in the order, where any residual has
+ * been computed too. */
+#include "engine/passes/passes.h"
+
+/* Nothing has been applied after the product and its bias, so its weights can still change. */
+static bool is_bare_filter(const node_t *node) {
+  return node->filter && node->input_count == 1 && epilogue_is_identity(&node->epilogue);
+}
+
+static bool fold_into_filter(filter_t *filter, const node_t *node, const value_t *constant) {
+  if (!filter_broadcasts(filter, constant)) return false;
+  if (node_is(node, "Mul") || node_is(node, "Div")) {
+    filter_scale(filter, constant, 1, node_is(node, "Div"));
+  } else {
+    filter_shift(filter, constant, node_is(node, "Sub") ? -1 : 1);
+  }
+  return true;
+}
+
+static bool fold_into_epilogue(epilogue_t *epilogue, const node_t *node, const value_t *constant) {
+  float scalar = 0;
+  if (!value_as_scalar(constant, &scalar)) return false;
+  if (!epilogue->affine) epilogue->scale = 1;
+  epilogue->affine = true;
+  if (node_is(node, "Div")) scalar = 1 / scalar;
+  if (node_is(node, "Mul") || node_is(node, "Div")) {
+    epilogue->scale *= scalar;
+    epilogue->shift *= scalar;
+  } else {
+    epilogue->shift += node_is(node, "Sub") ? -scalar : scalar;
+  }
+  return true;
+}
+
+static bool is_finite_factor(const node_t *node, const value_t *constant) {
+  const float *values = constant->data;
+  for (int64_t i = 0; i < shape_elements(&constant->shape); i++) {
+    if (!isfinite(node_is(node, "Div") ? 1 / values[i] : values[i])) return false;
+  }
+  return true;
+}
+
+static bool absorb_constant(node_t *producer, const node_t *node, int side) {
+  const value_t *constant = node->inputs[!side];
+  bool commutes = node_is(node, "Add") || node_is(node, "Mul");
+  if (!commutes && (side || !(node_is(node, "Sub") || node_is(node, "Div")))) return false;
+  if (!value_is_float_constant(constant) || !is_finite_factor(node, constant)) return false;
+  if (!(is_bare_filter(producer) && fold_into_filter(producer->filter, node, constant)) &&
+      !fold_into_epilogue(&producer->epilogue, node, constant)) {
+    return false;
+  }
+  producer->least_rank = (int32_t)max_int(producer->least_rank, constant->shape.rank);
+  return true;
+}
+
+static bool absorb_batch_norm(node_t *producer, const node_t *node) {
+  if (!is_bare_filter(producer) || !producer->filter->image_rank ||
+      node->inputs[1]->shape.dims[0] != producer->filter->channels) {
+    return false;
+  }
+  filter_scale(producer->filter, node->inputs[1], 1, false);
+  filter_shift(producer->filter, node->inputs[2], 1);
+  return true;
+}
+
+static bool absorb_unary(node_t *producer, const node_t *node) {
+  if (node_is(node, OP_AFFINE)) return absorb_batch_norm(producer, node);
+  if (!node_is(node, OP_ACTIVATION) || !epilogue_is_identity(&producer->epilogue)) return false;
+  producer->epilogue = node->epilogue;
+  producer->least_rank = (int32_t)max_int(producer->least_rank, node->least_rank);
+  return true;
+}
+
+static node_t *absorbing_producer(const node_t *node, size_t input) {
+  node_t *producer = sole_producer(node_input(node, input));
+  return producer && producer->op->takes_epilogue ? producer : NULL;
+}
+
+static void take_place(node_t *node, const node_t *producer) {
+  value_t **outputs = node->outputs;
+  *node = *producer;
+  node->outputs = outputs;
+}
+
+static bool takes_residual(const node_t *producer) {
+  return producer && is_bare_filter(producer) && producer->filter->origin != FILTER_UPSAMPLER;
+}
+
+pipeline_status_t pass_absorb(graph_t *graph, node_t *node, pipeline_error_t *error) {
+  for (int side = 0; side < 2; side++) {
+    node_t *producer = absorbing_producer(node, side);
+    if (producer && ((!side && absorb_unary(producer, node)) ||
+                     (node->input_count == 2 && absorb_constant(producer, node, side)))) {
+      take_place(node, producer);
+      return PIPELINE_OK;
+    }
+  }
+  for (int side = 0; side < 2 && node_is(node, "Add"); side++) {
+    node_t *producer = absorbing_producer(node, side);
+    if (!takes_residual(producer)) continue;
+    value_t *inputs[] = {producer->inputs[0], node->inputs[!side]};
+    take_place(node, producer);
+    return node_set_inputs(graph, node, inputs, 2) ? PIPELINE_OK : error_no_memory(error);
+  }
+  return PIPELINE_OK;
+}

@@ -1,0 +1,67 @@
+#include "engine/passes/passes.h"
+
+/* A constant that would grow past this is computed on the device instead. */
+enum { FOLD_LIMIT = 1 << 26 };
+
+static pipeline_status_t check_inputs(const node_t *node, pipeline_error_t *error) {
+  const op_t *op = node->op;
+  size_t required = op->most_inputs == OP_ANY_COUNT ? max_int(node->input_count, 1) : op->least_inputs;
+  for (size_t i = 0; i < required; i++) {
+    if (!node_input(node, i)) return error_set(error, PIPELINE_BAD_MODEL, "it lacks input %zu", i + 1);
+  }
+  return PIPELINE_OK;
+}
+
+static bool has_extra_ports(const node_t *node) {
+  const op_t *op = node->op;
+  for (size_t i = 1; i < node->output_count && !op->many_outputs; i++) {
+    if (node->outputs[i] && node->outputs[i]->readers) return true;
+  }
+  return op->most_inputs != OP_ANY_COUNT && node->input_count > (size_t)op->most_inputs;
+}
+
+static bool is_foldable(const node_t *node) {
+  for (size_t i = 0; i < node->input_count; i++) {
+    if (node->inputs[i] && !node->inputs[i]->constant) return false;
+  }
+  return node->op->lower && !node->op->device_only;
+}
+
+static void keep_as_constant(graph_t *graph, builder_t *builder, value_t *value, tensor_t tensor) {
+  if (!tensor.buffer->host || shape_elements(&tensor.shape) > FOLD_LIMIT) return;
+  buffer_t buffer = {.dtype = tensor.buffer->dtype};
+  void *data = NULL;
+  value->replacement = graph_add_constant(graph, value->name, buffer.dtype, &tensor.shape, &data);
+  if (!builder_have_memory(builder, value->replacement)) return;
+  buffer.host = data;
+  int32_t last = tensor.shape.rank ? tensor.shape.dims[tensor.shape.rank - 1] : 1;
+  builder_copy(builder, tensor_with_pitch(&buffer, 0, &tensor.shape, last), tensor);
+}
+
+static pipeline_status_t fold(graph_t *graph, const node_t *node, pipeline_error_t *error) {
+  builder_t builder = {.graph = graph, .host_limit = FOLD_LIMIT, .error = error};
+  tensor_t *out = builder_run(&builder, node, NULL);
+  for (size_t i = 0; i < node->output_count && !builder.status; i++) {
+    if (node->outputs[i]) keep_as_constant(graph, &builder, node->outputs[i], out[i]);
+  }
+  builder_clear(&builder);
+  return builder.status == PIPELINE_BAD_INPUT ? PIPELINE_BAD_MODEL : builder.status;
+}
+
+pipeline_status_t pass_prepare(graph_t *graph, node_t *node, pipeline_error_t *error) {
+  for (size_t i = 0; i < node->input_count; i++) {
+    if (node->inputs[i] && node->inputs[i]->replacement) node->inputs[i] = node->inputs[i]->replacement;
+  }
+  if (!node->op) return graph_refuse(graph, error, "%s", node->type);
+  if (has_extra_ports(node)) {
+    return graph_refuse(graph, error, "%s with %zu inputs and %zu outputs", node->type,
+                        node->input_count, node->output_count);
+  }
+  if (!node->op->many_outputs) node->output_count = 1;
+  pipeline_status_t status = check_inputs(node, error);
+  if (status == PIPELINE_OK && node->op->prepare) status = node->op->prepare(graph, node, error);
+  if (status != PIPELINE_OK || !is_foldable(node)) return status;
+  /* After a refusal, folding goes on only to spare the list those that follow from it. */
+  status = fold(graph, node, error);
+  return graph->refusal_count && status != PIPELINE_OUT_OF_MEMORY ? PIPELINE_OK : status;
+}

@@ -1,0 +1,189 @@
+/* Each pattern is matched backwards from its last node, which it replaces. The nodes before that
+ * are left alone, so anything else that reads them is unaffected. */
+#include "engine/passes/passes.h"
+
+typedef struct match {
+  node_t node;
+  value_t *inputs[3];
+} match_t;
+
+/* scalar_operand of the node that produces `value`, noting the rank that the scalar brings. */
+static value_t *through_scalar(match_t *match, const value_t *value, const char *type, float *scalar) {
+  const node_t *node = produced_by(value, type);
+  value_t *operand = scalar_operand(node, scalar);
+  if (!operand) return NULL;
+  int32_t rank = node->inputs[node->inputs[0] == operand]->shape.rank;
+  match->node.least_rank = (int32_t)max_int(match->node.least_rank, rank);
+  return operand;
+}
+
+static value_t *through(match_t *match, const value_t *value, const char *type, float expected) {
+  float scalar = 0;
+  value_t *operand = through_scalar(match, value, type, &scalar);
+  return fabsf(scalar - expected) <= 1e-6f * expected ? operand : NULL;
+}
+
+/* Undoes a multiplication by `factor`, however it is written. */
+static value_t *through_factor(match_t *match, const value_t *value, float factor) {
+  value_t *operand = through(match, value, "Mul", factor);
+  return operand ? operand : through(match, value, "Div", 1 / factor);
+}
+
+static const node_t *activation_behind(const value_t *value, activation_t activation) {
+  const node_t *node = produced_by(value, OP_ACTIVATION);
+  return node && node->epilogue.activation == activation ? node : NULL;
+}
+
+static bool become_activation(match_t *match, value_t *input, epilogue_t epilogue) {
+  op_assign(&match->node, OP_ACTIVATION);
+  match->node.epilogue = epilogue;
+  match->node.input_count = 1;
+  match->inputs[0] = input;
+  return true;
+}
+
+/* A matcher of `x * gate`, where the gate is a function of x. */
+typedef bool gated_t(match_t *match, value_t *x, const value_t *gate);
+
+static bool match_product(match_t *match, const value_t *product, gated_t *gated) {
+  const node_t *node = produced_by(product, "Mul");
+  return node && (gated(match, node->inputs[0], node->inputs[1]) ||
+                  gated(match, node->inputs[1], node->inputs[0]));
+}
+
+/* clip(x + 3, 0, 6), which is six times too large. */
+static bool is_relu6_gate(match_t *match, value_t *x, const value_t *gate) {
+  const node_t *clip = activation_behind(gate, ACTIVATION_CLIP);
+  return clip && clip->epilogue.alpha == 0 && clip->epilogue.beta == 6 &&
+         through(match, clip->inputs[0], "Add", 3) == x &&
+         become_activation(match, x, (epilogue_t){ACTIVATION_HARD_SWISH, 1.0f / 6, 0.5f});
+}
+
+/* 1 + erf(x / sqrt(2)), which is twice too large. */
+static bool is_erf_gate(match_t *match, value_t *x, const value_t *gate) {
+  const node_t *erf = produced_by(through(match, gate, "Add", 1), "Erf");
+  return erf && through_factor(match, erf->inputs[0], (float)M_SQRT1_2) == x &&
+         become_activation(match, x, (epilogue_t){ACTIVATION_GELU});
+}
+
+static bool is_exact_gate(match_t *match, value_t *x, const value_t *gate) {
+  const node_t *sigmoid = activation_behind(gate, ACTIVATION_SIGMOID);
+  if (sigmoid && (sigmoid->inputs[0] == x || through_factor(match, sigmoid->inputs[0], 1) == x)) {
+    return become_activation(match, x, (epilogue_t){ACTIVATION_SWISH});
+  }
+  const node_t *hard = activation_behind(gate, ACTIVATION_HARD_SIGMOID);
+  if (hard && hard->inputs[0] == x) {
+    return become_activation(
+        match, x, (epilogue_t){ACTIVATION_HARD_SWISH, hard->epilogue.alpha, hard->epilogue.beta});
+  }
+  value_t *doubled = through_factor(match, x, 0.5f);
+  return is_relu6_gate(match, x, through_factor(match, gate, 1.0f / 6)) ||
+         is_erf_gate(match, x, through_factor(match, gate, 0.5f)) ||
+         (doubled && is_erf_gate(match, doubled, gate));
+}
+
+static bool match_activation(match_t *match, const value_t *result) {
+  return match_product(match, result, is_exact_gate) ||
+         match_product(match, through_factor(match, result, 1.0f / 6), is_relu6_gate) ||
+         match_product(match, through_factor(match, result, 0.5f), is_erf_gate);
+}
+
+/* (x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon), over one axis. */
+static bool match_layer_norm(match_t *match, const value_t *result, int64_t *axis) {
+  const node_t *divide = produced_by(result, "Div");
+  const node_t *centre = divide ? produced_by(divide->inputs[0], "Sub") : NULL;
+  const node_t *root = centre ? produced_by(divide->inputs[1], "Sqrt") : NULL;
+  if (!root) return false;
+  const node_t *mean = centre->inputs[1]->producer;
+  const node_t *variance =
+      produced_by(through_scalar(match, root->inputs[0], "Add", &match->node.scalar), "ReduceMean");
+  ints_t axes = mean_axes(mean);
+  ints_t variance_axes = mean_axes(variance);
+  if (axes.count != 1 || variance_axes.count != 1 || axes.at[0] != variance_axes.at[0] ||
+      mean->inputs[0] != centre->inputs[0] ||
+      through(match, variance->inputs[0], "Pow", 2) != divide->inputs[0]) {
+    return false;
+  }
+  op_assign(&match->node, OP_LAYER_NORM);
+  match->node.input_count = 1;
+  match->inputs[0] = centre->inputs[0];
+  *axis = axes.at[0];
+  return true;
+}
+
+/* A constant gain after a layer norm, and then a constant offset. */
+static bool match_layer_norm_factor(match_t *match, const node_t *node) {
+  size_t slot = node_is(node, "Mul") ? 1 : 2;
+  if (!node_is(node, "Mul") && !node_is(node, "Add")) return false;
+  for (int side = 0; side < 2; side++) {
+    const node_t *norm = produced_by(node->inputs[side], OP_LAYER_NORM);
+    value_t *factor = node->inputs[!side];
+    if (!norm || norm->input_count > slot || !value_is_float_constant(factor)) continue;
+    *match = (match_t){*norm, {norm->inputs[0], node_input(norm, 1)}};
+    match->inputs[slot] = factor;
+    match->node.input_count = slot + 1;
+    return true;
+  }
+  return false;
+}
+
+/* Takes a constant factor off `*value`, if it has one. */
+static void collect_scale(match_t *match, value_t **value) {
+  float scalar = 1;
+  value_t *operand = through_scalar(match, *value, "Mul", &scalar);
+  if (operand) {
+    match->node.scalar *= scalar;
+  } else if ((operand = through_scalar(match, *value, "Div", &scalar))) {
+    match->node.scalar /= scalar;
+  }
+  if (operand) *value = operand;
+}
+
+/* softmax(scale * q k) v, with the scale anywhere. */
+static bool match_attention(match_t *match, const node_t *node) {
+  const node_t *softmax = node_is(node, "MatMul") ? sole_producer(node->inputs[0]) : NULL;
+  if (!node_is(softmax, "Softmax")) return false;
+  value_t *scores = softmax->inputs[0];
+  match->node.scalar = 1;
+  collect_scale(match, &scores);
+  const node_t *product = produced_by(scores, "MatMul");
+  if (!product) return false;
+  match->inputs[0] = product->inputs[0];
+  match->inputs[1] = product->inputs[1];
+  match->inputs[2] = node->inputs[1];
+  collect_scale(match, &match->inputs[0]);
+  collect_scale(match, &match->inputs[1]);
+  op_assign(&match->node, OP_ATTENTION);
+  match->node.input_count = 3;
+  match->node.inner = softmax;
+  return match->node.least_rank <= 1;
+}
+
+static pipeline_status_t replace(graph_t *graph, node_t *node, match_t *match, pipeline_error_t *error) {
+  node_t *fused = &match->node;
+  fused->name = node->name;
+  fused->outputs = node->outputs;
+  fused->output_count = 1;
+  if (!node_set_inputs(graph, fused, match->inputs, fused->input_count)) return error_no_memory(error);
+  *node = *fused;
+  return PIPELINE_OK;
+}
+
+pipeline_status_t pass_recognize(graph_t *graph, node_t *node, pipeline_error_t *error) {
+  const value_t *result = node->outputs[0];
+  match_t match = {0};
+  if (match_activation(&match, result)) return replace(graph, node, &match, error);
+  if (match_layer_norm_factor(&match, node)) return replace(graph, node, &match, error);
+  match = (match_t){0};
+  attribute_t axis = {.name = "axis"};
+  if (match_layer_norm(&match, result, &axis.integer)) {
+    match.node.attributes = arena_copy(&graph->arena, &axis, sizeof axis);
+    match.node.attribute_count = 1;
+    return match.node.attributes ? replace(graph, node, &match, error) : error_no_memory(error);
+  }
+  match = (match_t){0};
+  if (!match_attention(&match, node)) return PIPELINE_OK;
+  /* Pruning moves nodes, so the softmax is kept as a copy. */
+  match.node.inner = arena_copy(&graph->arena, match.node.inner, sizeof(node_t));
+  return match.node.inner ? replace(graph, node, &match, error) : error_no_memory(error);
+}

@@ -1,0 +1,189 @@
+#include "engine/plan.h"
+
+#include "engine/operators/operators.h"
+#include "engine/planner.h"
+
+static void **address_of(kernel_t *kernel, int operand) {
+  if (operand == 0) return &kernel->out.data;
+  return operand <= KERNEL_INPUTS ? &kernel->in[operand - 1].data : &kernel->workspace;
+}
+
+static void advance(void **address, uintptr_t bytes) {
+  *address = (void *)((uintptr_t)*address + bytes);
+}
+
+static void check_declared_shape(builder_t *builder, const port_t *port, const shape_t *shape) {
+  bool fits = port->shape.rank < 0 || port->shape.rank == shape->rank;
+  for (int axis = 0; fits && axis < port->shape.rank; axis++) {
+    fits = port->shape.dims[axis] < 0 || port->shape.dims[axis] == shape->dims[axis];
+  }
+  if (fits) return;
+  builder_fail(builder, PIPELINE_BAD_INPUT, "its input '%s' is %s, but it is given %s", port->name,
+               shape_text(&port->shape).text, shape_text(shape).text);
+}
+
+static bool is_convolved(const graph_t *graph, const value_t *value, int rank) {
+  for (size_t i = 0; i < graph->node_count; i++) {
+    const node_t *node = &graph->nodes[i];
+    if (node->filter && node->inputs[0] == value) return rank >= 3 && node->filter->image_rank == rank;
+  }
+  return false;
+}
+
+static void add_inputs(builder_t *builder, plan_t *plan, tensor_t *computed) {
+  const graph_t *graph = builder->graph;
+  for (size_t i = 0; i < graph->input_count; i++) {
+    const port_t *port = &graph->inputs[i];
+    const shape_t *shape = &plan->key.shapes[i];
+    dtype_t dtype = dtype_is_float(port->dtype) ? DTYPE_F32 : port->dtype;
+    check_declared_shape(builder, port, shape);
+    tensor_t tensor = is_convolved(graph, port->value, shape->rank)
+                          ? builder_new_channels_last(builder, dtype, shape)
+                          : builder_new(builder, dtype, shape, PACKING_DENSE);
+    computed[port->value->index] = tensor;
+    plan->inputs[i].view = builder_place(builder, tensor, &plan->inputs[i].block);
+  }
+}
+
+static void add_nodes(builder_t *builder, tensor_t *computed) {
+  for (size_t i = 0; i < builder->graph->node_count && !builder->status; i++) {
+    const node_t *node = &builder->graph->nodes[i];
+    const tensor_t *out = builder_run(builder, node, computed);
+    if (builder->status) {
+      error_prepend(builder->error, builder->status, "%s node '%s'", node->type, node->name);
+      return;
+    }
+    for (size_t k = 0; k < node->output_count; k++) {
+      if (node->outputs[k]) computed[node->outputs[k]->index] = out[k];
+    }
+  }
+}
+
+/* The best of a softmax is found from its input, which leaves the softmax itself unread. */
+static tensor_t best_of_value(builder_t *builder, const value_t *value, tensor_t tensor,
+                              const tensor_t *computed) {
+  const node_t *producer = value->producer;
+  if (!node_is(producer, "Softmax") || !softmax_is_over_last_axis(builder, producer, tensor.shape.rank)) {
+    return best_of(builder, tensor, false);
+  }
+  return best_of(builder, builder_value(builder, producer->inputs[0], computed), true);
+}
+
+static void add_results(builder_t *builder, plan_t *plan, const tensor_t *computed) {
+  const graph_t *graph = builder->graph;
+  for (size_t i = 0; i < graph->output_count * OUTPUT_FORMS && !builder->status; i++) {
+    plan_port_t *port = &plan->results[i];
+    port->block = -1;
+    if (!(plan->key.wanted >> i & 1)) continue;
+    const value_t *value = graph->outputs[i / OUTPUT_FORMS].value;
+    tensor_t tensor = builder_value(builder, value, computed);
+    if (i % OUTPUT_FORMS == OUTPUT_BEST) {
+      port->classes = tensor.shape.rank ? tensor.shape.dims[tensor.shape.rank - 1] : 0;
+      tensor = best_of_value(builder, value, tensor, computed);
+    }
+    port->view = builder_place(builder, tensor, &port->block);
+  }
+}
+
+static void note_use(block_t *blocks, int32_t block, int64_t time) {
+  if (block < 0) return;
+  blocks[block].first = min_int(blocks[block].first, time);
+  blocks[block].last = max_int(blocks[block].last, time);
+}
+
+/* Walks backwards, keeping the launches whose output something later reads. */
+static void keep_live_launches(builder_t *builder, plan_t *plan, block_t *blocks) {
+  const graph_t *graph = builder->graph;
+  size_t kept = builder->launch_count;
+  for (size_t i = 0; i < builder->block_count; i++) {
+    blocks[i] = (block_t){builder->block_bytes[i], INT64_MAX, INT64_MIN, 0};
+  }
+  for (size_t i = 0; i < graph->output_count * OUTPUT_FORMS; i++) {
+    note_use(blocks, plan->results[i].block, (int64_t)kept);
+  }
+  for (size_t time = builder->launch_count; time > 0; time--) {
+    const launch_t *launch = &builder->launches[time - 1];
+    if (blocks[launch->blocks[0]].last < 0) continue;
+    for (int k = 0; k < LAUNCH_OPERANDS; k++) note_use(blocks, launch->blocks[k], (int64_t)time - 1);
+    builder->launches[--kept] = *launch;
+  }
+  for (size_t i = 0; i < graph->input_count; i++) note_use(blocks, plan->inputs[i].block, -1);
+  plan->launch_count = builder->launch_count - kept;
+  plan->launches = arena_copy(&plan->arena, plan->launch_count ? builder->launches + kept : NULL,
+                              plan->launch_count * sizeof(launch_t));
+  builder_have_memory(builder, plan->launches);
+}
+
+static void settle_ports(plan_port_t *ports, size_t count, const block_t *blocks) {
+  for (size_t i = 0; i < count; i++) {
+    if (ports[i].block >= 0) advance(&ports[i].view.data, blocks[ports[i].block].offset);
+  }
+}
+
+static void lay_out_scratch(builder_t *builder, plan_t *plan) {
+  block_t *blocks = arena_zeroed(&builder->arena, builder->block_count, sizeof *blocks);
+  if (!builder_have_memory(builder, blocks)) return;
+  keep_live_launches(builder, plan, blocks);
+  if (builder->status) return;
+  builder->status = plan_blocks(blocks, builder->block_count, &plan->scratch_bytes, builder->error);
+  for (size_t i = 0; i < plan->launch_count; i++) {
+    launch_t *launch = &plan->launches[i];
+    for (int k = 0; k < LAUNCH_OPERANDS; k++) {
+      if (launch->blocks[k] < 0) continue;
+      advance(address_of(&launch->kernel, k), blocks[launch->blocks[k]].offset);
+    }
+  }
+  settle_ports(plan->inputs, builder->graph->input_count, blocks);
+  settle_ports(plan->results, builder->graph->output_count * OUTPUT_FORMS, blocks);
+}
+
+pipeline_status_t plan_build(const program_t *program, launcher_t *launcher, const plan_key_t *key,
+                             plan_t *plan, pipeline_error_t *error) {
+  const graph_t *graph = program->graph;
+  *plan = (plan_t){.key = *key};
+  plan->key.shapes = arena_copy(&plan->arena, key->shapes, graph->input_count * sizeof(shape_t));
+  plan->inputs = arena_zeroed(&plan->arena, graph->input_count, sizeof(plan_port_t));
+  plan->results = arena_zeroed(&plan->arena, graph->output_count * OUTPUT_FORMS, sizeof(plan_port_t));
+  builder_t builder = {
+      .graph = graph,
+      .launcher = launcher,
+      .weights = program->weights,
+      .float_type = program->float_type,
+      .tf32 = program->tf32,
+      .host_limit = SMALL_TENSOR,
+      .literals = &plan->arena,
+      .error = error,
+  };
+  tensor_t *computed = arena_take(&builder.arena, graph->value_count * sizeof *computed);
+  if (builder_have_memory(&builder, plan->key.shapes && plan->inputs && plan->results && computed)) {
+    add_inputs(&builder, plan, computed);
+    add_nodes(&builder, computed);
+    add_results(&builder, plan, computed);
+  }
+  if (!builder.status) lay_out_scratch(&builder, plan);
+  builder_clear(&builder);
+  return builder.status;
+}
+
+void plan_clear(plan_t *plan) {
+  arena_clear(&plan->arena);
+}
+
+view_t plan_view(const plan_port_t *port, char *scratch) {
+  view_t view = port->view;
+  if (port->block >= 0) advance(&view.data, (uintptr_t)scratch);
+  return view;
+}
+
+pipeline_status_t plan_launch(const plan_t *plan, launcher_t *launcher, char *scratch,
+                              pipeline_error_t *error) {
+  pipeline_status_t status = PIPELINE_OK;
+  for (size_t i = 0; i < plan->launch_count && !status; i++) {
+    kernel_t kernel = plan->launches[i].kernel;
+    for (int k = 0; k < LAUNCH_OPERANDS; k++) {
+      if (plan->launches[i].blocks[k] >= 0) advance(address_of(&kernel, k), (uintptr_t)scratch);
+    }
+    status = kernel_launch(launcher, &kernel, error);
+  }
+  return status;
+}

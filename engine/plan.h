@@ -1,0 +1,56 @@
+/* A model's launches for one set of input shapes. A plan addresses scratch by offset, so it serves
+ * every lane, and it never changes once built. */
+#ifndef TARN_ENGINE_PLAN_H
+#define TARN_ENGINE_PLAN_H
+
+#include "engine/builder.h"
+
+/* Each output of a model can be had whole, or as the position and value of the largest element
+ * along its last axis, which spares writing a wide tensor. */
+typedef enum output_form { OUTPUT_WHOLE, OUTPUT_BEST, OUTPUT_FORMS } output_form_t;
+
+enum { MAX_RESULTS = MAX_PORTS * OUTPUT_FORMS };
+
+static inline size_t result_index(size_t output, output_form_t form) {
+  return output * OUTPUT_FORMS + form;
+}
+
+typedef struct plan_key {
+  uint64_t wanted; /* A bit for each result_index. */
+  const shape_t *shapes;
+} plan_key_t;
+
+/* What a plan is built from. */
+typedef struct program {
+  graph_t *graph;
+  char *weights;
+  dtype_t float_type;
+  bool tf32;
+} program_t;
+
+typedef struct plan_port {
+  view_t view;
+  int32_t block;
+  int32_t classes; /* For OUTPUT_BEST: the length of the axis that was reduced. */
+} plan_port_t;
+
+typedef struct plan {
+  arena_t arena;
+  plan_key_t key;
+  launch_t *launches;
+  size_t launch_count;
+  size_t scratch_bytes;
+  plan_port_t *inputs;
+  plan_port_t *results; /* By result_index. */
+} plan_t;
+
+/* Follow with plan_clear, whatever the status. */
+pipeline_status_t plan_build(const program_t *program, launcher_t *launcher, const plan_key_t *key,
+                             plan_t *plan, pipeline_error_t *error);
+void plan_clear(plan_t *plan);
+
+view_t plan_view(const plan_port_t *port, char *scratch);
+pipeline_status_t plan_launch(const plan_t *plan, launcher_t *launcher, char *scratch,
+                              pipeline_error_t *error);
+
+#endif

@@ -1,0 +1,112 @@
+#include "engine/plan_cache.h"
+
+#include "base/memory.h"
+
+void plan_cache_init(plan_cache_t *cache, const program_t *program, device_t *device, bool use_graphs) {
+  *cache = (plan_cache_t){program, device, use_graphs && device->ops->graph_begin};
+  pthread_mutex_init(&cache->lock, NULL);
+  TAILQ_INIT(&cache->plans);
+}
+
+static void destroy_plan(plan_cache_t *cache, cached_plan_t *plan) {
+  for (int lane = 0; lane < LANE_COUNT; lane++) {
+    if (!plan->on_lane[lane].graph) continue;
+    cache->device->ops->graph_destroy(cache->device, plan->on_lane[lane].graph);
+    cache->graph_count--;
+  }
+  plan_clear(&plan->plan);
+  memory_free(plan);
+}
+
+static void keep_at_most(plan_cache_t *cache, size_t limit) {
+  cached_plan_t *plan = TAILQ_LAST(&cache->plans, plan_list);
+  while (plan && cache->plan_count > limit) {
+    cached_plan_t *newer = TAILQ_PREV(plan, plan_list, link);
+    if (!plan->users) {
+      TAILQ_REMOVE(&cache->plans, plan, link);
+      cache->plan_count--;
+      destroy_plan(cache, plan);
+    }
+    plan = newer;
+  }
+}
+
+void plan_cache_clear(plan_cache_t *cache) {
+  keep_at_most(cache, 0);
+  pthread_mutex_destroy(&cache->lock);
+}
+
+static bool keys_equal(const plan_key_t *a, const plan_key_t *b, size_t input_count) {
+  for (size_t i = 0; i < input_count; i++) {
+    if (!shape_equal(&a->shapes[i], &b->shapes[i])) return false;
+  }
+  return a->wanted == b->wanted;
+}
+
+/* Takes the cached plan with this key. If there is none, `fresh`, which may be NULL, becomes it. */
+static cached_plan_t *find_or_add(plan_cache_t *cache, const plan_key_t *key, cached_plan_t *fresh) {
+  pthread_mutex_lock(&cache->lock);
+  cached_plan_t *plan;
+  TAILQ_FOREACH(plan, &cache->plans, link) {
+    if (keys_equal(&plan->plan.key, key, cache->program->graph->input_count)) break;
+  }
+  if (plan) {
+    TAILQ_REMOVE(&cache->plans, plan, link);
+  } else if (fresh) {
+    keep_at_most(cache, PLAN_LIMIT - 1);
+    cache->plan_count++;
+    plan = fresh;
+  }
+  if (plan) {
+    TAILQ_INSERT_HEAD(&cache->plans, plan, link);
+    plan->users++;
+  }
+  pthread_mutex_unlock(&cache->lock);
+  return plan;
+}
+
+pipeline_status_t plan_cache_take(plan_cache_t *cache, lane_t *lane, const plan_key_t *key,
+                                  cached_plan_t **out, pipeline_error_t *error) {
+  *out = find_or_add(cache, key, NULL);
+  if (*out) return PIPELINE_OK;
+  cached_plan_t *fresh = memory_zeroed(1, sizeof *fresh);
+  if (!fresh) return error_no_memory(error);
+  pipeline_status_t status = plan_build(cache->program, &lane->launcher, key, &fresh->plan, error);
+  if (status == PIPELINE_OK) *out = find_or_add(cache, key, fresh);
+  if (*out != fresh) destroy_plan(cache, fresh);
+  return status;
+}
+
+void plan_cache_give_back(plan_cache_t *cache, cached_plan_t *plan) {
+  pthread_mutex_lock(&cache->lock);
+  plan->users--;
+  pthread_mutex_unlock(&cache->lock);
+}
+
+static device_graph_t *record_graph(plan_cache_t *cache, const plan_t *plan, lane_t *lane) {
+  const device_ops_t *ops = cache->device->ops;
+  device_stream_t *stream = lane->launcher.stream;
+  if (!ops->graph_begin(stream)) return NULL;
+  pipeline_status_t status = plan_launch(plan, &lane->launcher, pool_region_address(lane->scratch), NULL);
+  device_graph_t *graph = ops->graph_end(stream);
+  if (status == PIPELINE_OK || !graph) return graph;
+  ops->graph_destroy(cache->device, graph);
+  return NULL;
+}
+
+/* At the limit no graph is dropped for a new one, since building one costs more than it saves in a
+ * run or two. Graphs go when their plans fall out of use. */
+pipeline_status_t plan_cache_launch(plan_cache_t *cache, cached_plan_t *plan, lane_t *lane,
+                                    pipeline_error_t *error) {
+  lane_graph_t *here = &plan->on_lane[lane->index];
+  if (cache->use_graphs && here->has_run && !here->graph && !here->cannot_record) {
+    if (cache->graph_count++ < GRAPH_LIMIT) {
+      here->graph = record_graph(cache, &plan->plan, lane);
+      here->cannot_record = !here->graph;
+    }
+    if (!here->graph) cache->graph_count--;
+  }
+  here->has_run = true;
+  if (here->graph) return cache->device->ops->graph_launch(lane->launcher.stream, here->graph, error);
+  return plan_launch(&plan->plan, &lane->launcher, pool_region_address(lane->scratch), error);
+}

@@ -1,0 +1,64 @@
+#include "engine/runtime.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+
+static pthread_mutex_t runtimes_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, runtime) runtimes;
+
+static void runtime_destroy(runtime_t *runtime) {
+  lanes_clear(&runtime->lanes);
+  pool_destroy(runtime->pool);
+  if (runtime->backend) runtime->backend->ops->close(runtime->backend);
+  if (runtime->device) runtime->device->ops->close(runtime->device);
+  pthread_mutex_destroy(&runtime->load_lock);
+  pthread_mutex_destroy(&runtime->session_lock);
+  memory_free(runtime);
+}
+
+static pipeline_status_t first_budget(device_t *device, uint64_t *bytes, pipeline_error_t *error) {
+  const char *setting = getenv("TARN_BUDGET");
+  if (setting && *setting) {
+    if (parse_size(setting, bytes)) return PIPELINE_OK;
+    return error_set(error, PIPELINE_BAD_CONFIG, "TARN_BUDGET is '%s'; use a size such as 512MiB", setting);
+  }
+  device_memory_t memory = {0};
+  pipeline_status_t status = device->ops->memory(device, &memory, error);
+  *bytes = memory.free_bytes / 10 * 9;
+  return status;
+}
+
+static pipeline_status_t runtime_create(device_id_t id, runtime_t **out, pipeline_error_t *error) {
+  runtime_t *runtime = memory_zeroed(1, sizeof *runtime);
+  if (!runtime) return error_no_memory(error);
+  pthread_mutex_init(&runtime->load_lock, NULL);
+  pthread_mutex_init(&runtime->session_lock, NULL);
+  uint64_t budget = 0;
+  pipeline_status_t status = device_open(id, &runtime->device, error);
+  if (status == PIPELINE_OK) status = backend_open(runtime->device, &runtime->backend, error);
+  if (status == PIPELINE_OK) status = first_budget(runtime->device, &budget, error);
+  if (status == PIPELINE_OK) status = pool_create(runtime->device, budget, &runtime->pool, error);
+  if (status != PIPELINE_OK) {
+    runtime_destroy(runtime);
+    return status;
+  }
+  lanes_init(&runtime->lanes, runtime->device, runtime->backend, runtime->pool);
+  LIST_INSERT_HEAD(&runtimes, runtime, link);
+  *out = runtime;
+  return PIPELINE_OK;
+}
+
+pipeline_status_t runtime_get(const char *device, runtime_t **out, pipeline_error_t *error) {
+  device_id_t id;
+  pipeline_status_t status = device_choose(device, &id, error);
+  if (status != PIPELINE_OK) return status;
+  pthread_mutex_lock(&runtimes_lock);
+  LIST_FOREACH(*out, &runtimes, link) {
+    if ((*out)->device->id.kind == id.kind && (*out)->device->id.ordinal == id.ordinal) break;
+  }
+  if (!*out) status = runtime_create(id, out, error);
+  pthread_mutex_unlock(&runtimes_lock);
+  return status;
+}

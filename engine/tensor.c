@@ -1,0 +1,89 @@
+#include "engine/tensor.h"
+
+#include "base/numbers.h"
+
+tensor_t tensor_with_pitch(buffer_t *buffer, int32_t offset, const shape_t *shape, int64_t pitch) {
+  tensor_t tensor = {buffer, offset, *shape, {0}};
+  int64_t stride = 1;
+  for (int axis = shape->rank - 1; axis >= 0; axis--) {
+    tensor.strides[axis] = (int32_t)min_int(stride, INT32_MAX);
+    stride = saturating_multiply(stride, axis == shape->rank - 1 ? pitch : shape->dims[axis]);
+  }
+  return tensor;
+}
+
+tensor_t tensor_permute(tensor_t tensor, const int *order) {
+  tensor_t out = tensor;
+  for (int axis = 0; axis < tensor.shape.rank; axis++) {
+    out.shape.dims[axis] = tensor.shape.dims[order[axis]];
+    out.strides[axis] = tensor.strides[order[axis]];
+  }
+  return out;
+}
+
+tensor_t tensor_move_axis(tensor_t tensor, int from, int to) {
+  int order[MAX_RANK] = {0};
+  for (int axis = 0, next = 0; axis < tensor.shape.rank; axis++) {
+    if (next == from) next++;
+    order[axis] = axis == to ? from : next++;
+  }
+  return tensor_permute(tensor, order);
+}
+
+tensor_t tensor_slice(tensor_t tensor, int axis, int64_t start, int64_t count, int64_t step) {
+  if (count && shape_elements(&tensor.shape)) tensor.offset += (int32_t)(start * tensor.strides[axis]);
+  if (count > 1) tensor.strides[axis] = (int32_t)(step * tensor.strides[axis]);
+  tensor.shape.dims[axis] = (int32_t)count;
+  return tensor;
+}
+
+tensor_t tensor_insert_axis(tensor_t tensor, int axis) {
+  int last = tensor.shape.rank++;
+  tensor.shape.dims[last] = 1;
+  tensor.strides[last] = 0;
+  return tensor_move_axis(tensor, last, axis);
+}
+
+tensor_t tensor_remove_axis(tensor_t tensor, int axis) {
+  tensor = tensor_move_axis(tensor, axis, tensor.shape.rank - 1);
+  tensor.shape.rank--;
+  return tensor;
+}
+
+bool tensor_broadcast(tensor_t tensor, const shape_t *shape, tensor_t *out) {
+  int added = shape->rank - tensor.shape.rank;
+  if (added < 0) return false;
+  *out = (tensor_t){tensor.buffer, tensor.offset, *shape, {0}};
+  for (int axis = 0; axis < tensor.shape.rank; axis++) {
+    if (tensor.shape.dims[axis] == 1) continue;
+    if (tensor.shape.dims[axis] != shape->dims[axis + added]) return false;
+    out->strides[axis + added] = tensor.strides[axis];
+  }
+  return true;
+}
+
+/* Works inwards out. `run` is what is left of a group of old axes that are evenly spaced. */
+bool tensor_reshape(tensor_t tensor, const shape_t *shape, tensor_t *out) {
+  *out = tensor_with_pitch(tensor.buffer, tensor.offset, shape,
+                           shape->rank ? shape->dims[shape->rank - 1] : 1);
+  if (!shape_elements(shape)) return true;
+  int old = tensor.shape.rank;
+  int64_t run = 1;
+  int64_t stride = 1;
+  for (int axis = shape->rank - 1; axis >= 0; axis--) {
+    while (run % shape->dims[axis]) {
+      if (tensor.shape.dims[--old] == 1) continue;
+      if (run == 1) stride = tensor.strides[old];
+      if (tensor.strides[old] != stride * run) return false;
+      run *= tensor.shape.dims[old];
+    }
+    out->strides[axis] = (int32_t)clamp_int(stride, -INT32_MAX, INT32_MAX);
+    run /= shape->dims[axis];
+    stride *= shape->dims[axis];
+  }
+  return true;
+}
+
+bool tensor_is_channels_last(const tensor_t *tensor) {
+  return tensor->shape.rank >= 3 && tensor->shape.dims[1] > 1 && tensor->strides[1] == 1;
+}
