@@ -1,0 +1,30 @@
+cc_binary(
+    name = "libtarn.so.0",
+    additional_linker_inputs = ["//pipeline:exports.map"],
+    linkopts = [
+        "-Wl,-soname,libtarn.so.0",
+        "-Wl,--version-script=$(location //pipeline:exports.map)",
+        "-Wl,--no-undefined",
+        # The CPU's worker threads run this code until the process ends.
+        "-Wl,-z,nodelete",
+        # A bundle keeps the libraries that Tarn needs beside it.
+        "-Wl,-rpath,$$ORIGIN",
+    ],
+    linkshared = True,
+    deps = ["//pipeline"],
+)
+
+# What a program depends on: the public header and the shared library.
+cc_library(
+    name = "tarn",
+    srcs = [":libtarn.so.0"],
+    linkopts = ["-Wl,-rpath,$$ORIGIN/../lib"],
+    visibility = ["//visibility:public"],
+    deps = ["//include:public_header"],
+)
+
+filegroup(
+    name = "configs",
+    srcs = glob(["configs/*.yaml"]),
+    visibility = ["//tests:__subpackages__"],
+)

@@ -47,7 +47,8 @@ pipeline_status_t model_begin(model_t *model, lane_t *lane, const plan_key_t *ke
   pipeline_status_t status = plan_cache_take(plans, lane, key, &run->cached, error);
   if (status != PIPELINE_OK) return error_prefix(error, status, "model '%s'", model->name);
   run->plan = &run->cached->plan;
-  status = pool_claim(lane->scratch, model->account, POOL_SCRATCH, run->plan->scratch_bytes, error);
+  run->scratch_bytes = run->plan->scratch_bytes;
+  status = pool_claim(lane->scratch, model->account, POOL_SCRATCH, run->scratch_bytes, error);
   if (status != PIPELINE_OK) {
     plan_cache_give_back(plans, run->cached);
     if (!model->graph->input_count) return status;

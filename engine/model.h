@@ -30,6 +30,7 @@ typedef struct model_run {
   lane_t *lane;
   cached_plan_t *cached;
   const plan_t *plan;
+  size_t scratch_bytes; /* Set even if that much could not be had. */
 } model_run_t;
 
 /* Finds the plan and claims its scratch. On failure there is nothing to end. */

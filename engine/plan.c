@@ -13,11 +13,7 @@ static void advance(void **address, uintptr_t bytes) {
 }
 
 static void check_declared_shape(builder_t *builder, const port_t *port, const shape_t *shape) {
-  bool fits = port->shape.rank < 0 || port->shape.rank == shape->rank;
-  for (int axis = 0; fits && axis < port->shape.rank; axis++) {
-    fits = port->shape.dims[axis] < 0 || port->shape.dims[axis] == shape->dims[axis];
-  }
-  if (fits) return;
+  if (shape_matches(&port->shape, shape)) return;
   builder_fail(builder, PIPELINE_BAD_INPUT, "its input '%s' is %s, but it is given %s", port->name,
                shape_text(&port->shape).text, shape_text(shape).text);
 }

@@ -36,6 +36,13 @@ bool shape_equal(const shape_t *a, const shape_t *b) {
   return a->rank == b->rank && memcmp(a->dims, b->dims, a->rank * sizeof a->dims[0]) == 0;
 }
 
+bool shape_matches(const shape_t *declared, const shape_t *shape) {
+  for (int axis = 0; axis < declared->rank; axis++) {
+    if (declared->dims[axis] >= 0 && declared->dims[axis] != shape->dims[axis]) return false;
+  }
+  return declared->rank < 0 || declared->rank == shape->rank;
+}
+
 shape_text_t shape_text(const shape_t *shape) {
   shape_text_t result = {"scalar"};
   char *end = result.text;

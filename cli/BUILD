@@ -1,0 +1,19 @@
+load("//bazel:rules.bzl", "c_binary")
+
+c_binary(
+    name = "tarn",
+    srcs = glob([
+        "*.c",
+        "*.h",
+    ]),
+    linkopts = [
+        "-lm",
+        "-pthread",
+    ],
+    deps = [
+        "//:tarn",
+        "@jansson",
+        "@nettle",
+        "@spng",
+    ],
+)

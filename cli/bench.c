@@ -1,0 +1,137 @@
+/* tarn bench. Images are decoded beforehand. Two untimed passes come first: one in which each shape
+ * is new, which is reported apart, and one that builds the graphs. */
+#include <jansson.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "cli/cli.h"
+
+typedef struct bench {
+  const options_t *options;
+  pipeline_t *pipeline;
+  pipeline_input_t **images;
+  size_t count;
+  atomic_size_t next;
+  atomic_bool failed;
+  double *milliseconds; /* By request. */
+  pthread_mutex_t lock;
+  json_t *steps; /* Mean milliseconds, by name. */
+} bench_t;
+
+static double now_milliseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
+}
+
+static void add_step_times(bench_t *bench, const pipeline_result_t *result) {
+  const pipeline_value_t *times = pipeline_result_field(pipeline_result_details(result), "milliseconds");
+  pthread_mutex_lock(&bench->lock);
+  for (size_t i = 0; i < pipeline_result_count(times); i++) {
+    const char *name = pipeline_result_field_name(times, i);
+    double mean = json_real_value(json_object_get(bench->steps, name)) + number_at(times, name) / (double)bench->count;
+    json_object_set_new(bench->steps, name, json_real(mean));
+  }
+  pthread_mutex_unlock(&bench->lock);
+}
+
+static void *job(void *context) {
+  bench_t *bench = context;
+  for (size_t index; !bench->failed && (index = bench->next++) < bench->count;) {
+    const size_t input = index % bench->options->input_count;
+    pipeline_result_t *result = NULL;
+    pipeline_error_t error;
+    const double start = now_milliseconds();
+    if (run_image(bench->pipeline, bench->images[input], &result, &error) != PIPELINE_OK) {
+      bench->failed = complain("%s: %s", bench->options->inputs[input], error.message);
+    }
+    bench->milliseconds[index] = now_milliseconds() - start;
+    add_step_times(bench, result);
+    pipeline_result_release(result);
+  }
+  return NULL;
+}
+
+static int ascending(const void *left, const void *right) {
+  return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
+}
+
+/* Returns requests a second, and leaves their times sorted. */
+static double time_passes(bench_t *bench, int passes) {
+  bench->count = bench->options->input_count * passes;
+  bench->next = 0;
+  json_object_clear(bench->steps);
+  const double start = now_milliseconds();
+  run_jobs(bench->options->jobs, job, bench);
+  const double rate = (double)bench->count * 1e3 / (now_milliseconds() - start);
+  qsort(bench->milliseconds, bench->count, sizeof(double), ascending);
+  return rate;
+}
+
+static double percentile(const bench_t *bench, double share) {
+  return bench->milliseconds[(size_t)ceil(share * (double)bench->count) - 1];
+}
+
+static void print_table(const bench_t *bench, double first_pass, double rate) {
+  printf("%zu requests, %d at a time: %.1f a second\n", bench->count, bench->options->jobs, rate);
+  printf("milliseconds: p50 %.2f, p90 %.2f, p99 %.2f, most %.2f; p50 of the first pass %.2f\n\n",
+         percentile(bench, 0.5), percentile(bench, 0.9), percentile(bench, 0.99), percentile(bench, 1), first_pass);
+  printf("%-20s %12s\n", "step", "mean ms");
+  for (void *step = json_object_iter(bench->steps); step; step = json_object_iter_next(bench->steps, step)) {
+    print_plain(stdout, json_object_iter_key(step), 20);
+    printf(" %12.3f\n", json_real_value(json_object_iter_value(step)));
+  }
+  putchar('\n');
+  print_accounts(bench->pipeline);
+}
+
+static int print_figures(const bench_t *bench, double first_pass, double rate) {
+  pipeline_pool_stats_t pool = {.size = sizeof pool};
+  pipeline_pool_stats(bench->options->device, &pool, NULL);
+  json_t *figures = json_pack("{sIsfsfsfsfsfsOsI}", "requests", (json_int_t)bench->count, "per_second", rate,
+                              "p50_ms", percentile(bench, 0.5), "p90_ms", percentile(bench, 0.9), "p99_ms",
+                              percentile(bench, 0.99), "first_pass_p50_ms", first_pass, "step_ms", bench->steps,
+                              "peak_held_bytes", (json_int_t)pool.peak_held_bytes);
+  int status = json_dumpf(figures, stdout, JSON_REAL_PRECISION(6)) == 0 ? EXIT_SUCCESS : complain("cannot write the figures");
+  putchar('\n');
+  json_decref(figures);
+  return status;
+}
+
+static int measure(bench_t *bench) {
+  const options_t *options = bench->options;
+  for (size_t i = 0; i < options->input_count; i++) {
+    pipeline_error_t error;
+    if (decode_file(options->inputs[i], &bench->images[i], &error) == PIPELINE_OK) continue;
+    bench->failed = complain("%s: %s", options->inputs[i], error.message);
+  }
+  time_passes(bench, 1);
+  const double first_pass = percentile(bench, 0.5);
+  time_passes(bench, 1);
+  const double rate = time_passes(bench, options->rounds);
+  if (bench->failed) return EXIT_INPUT_FAILED;
+  if (!write_stats(options, bench->pipeline)) return EXIT_CANNOT_START;
+  if (options->json) return print_figures(bench, first_pass, rate);
+  print_table(bench, first_pass, rate);
+  return EXIT_SUCCESS;
+}
+
+int command_bench(const options_t *options) {
+  pipeline_result_t *description = NULL;
+  bench_t bench = {options, open_pipeline(options, &description), .lock = PTHREAD_MUTEX_INITIALIZER};
+  if (!bench.pipeline) return EXIT_CANNOT_START;
+  bench.images = calloc(options->input_count, sizeof(pipeline_input_t *));
+  bench.milliseconds = calloc(options->input_count * options->rounds, sizeof(double));
+  bench.steps = json_object();
+  int status = bench.images && bench.milliseconds && bench.steps ? measure(&bench) : complain("out of host memory");
+  for (size_t i = 0; bench.images && i < options->input_count; i++) pipeline_image_free(bench.images[i]);
+  free(bench.images);
+  free(bench.milliseconds);
+  json_decref(bench.steps);
+  pipeline_result_release(description);
+  pipeline_release(bench.pipeline);
+  return status;
+}

@@ -1,0 +1,87 @@
+/* tarn check */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/cli.h"
+
+static void print_needs(const options_t *options, const pipeline_value_t *facts) {
+  const pipeline_value_t *models = pipeline_result_field(facts, "models");
+  const pipeline_value_t *steps = pipeline_result_field(facts, "steps");
+  print_plain(stdout, options->subject, 0);
+  printf(" is valid: %zu steps and %zu models, on %s.\n\n", pipeline_result_count(steps),
+         pipeline_result_count(models), text_at(facts, "device"));
+  printf("%-20s %-9s %12s   %s\n", "model", "precision", "weights", "scratch, which grows with the input");
+  for (size_t i = 0; i < pipeline_result_count(models); i++) {
+    const char *name = pipeline_result_field_name(models, i);
+    print_plain(stdout, name, 20);
+    printf(" %-9s %12s", text_at(child_of(models, i), "precision"), show_bytes(number_at(child_of(models, i), "weight_bytes")).text);
+    for (size_t k = 0; k < pipeline_result_count(steps); k++) {
+      const pipeline_value_t *step = child_of(steps, k);
+      const pipeline_value_t *example = pipeline_result_field(step, "example_shape");
+      if (!example || strcmp(text_at(step, "model"), name) != 0) continue;
+      printf("   %s for %s", show_bytes(number_at(step, "example_scratch_bytes")).text, show_shape(example).text);
+    }
+    putchar('\n');
+  }
+}
+
+static void print_escaped(const char *text) {
+  for (; *text; text++) {
+    if (*text == '&') {
+      fputs("&amp;", stdout);
+      continue;
+    }
+    if (*text == '"' || *text == '\\') putchar('\\');
+    putchar((unsigned char)*text < ' ' ? ' ' : *text);
+  }
+}
+
+/* Outputs may share a name with a step, so their nodes get a prefix that no step can have. */
+static void print_nodes(const pipeline_value_t *section, const char *prefix, const char *shape) {
+  for (size_t i = 0; i < pipeline_result_count(section); i++) {
+    const char *name = pipeline_result_field_name(section, i);
+    const pipeline_value_t *node = child_of(section, i);
+    const char *model = text_at(node, "model");
+    const char *kind = model ? model : text_at(node, "op");
+    printf("  \"%s", prefix);
+    print_escaped(name);
+    printf("\" [shape=%s, peripheries=%d, label=\"", model ? "box3d" : shape, text_at(node, "for_each") ? 2 : 1);
+    print_escaped(name);
+    if (kind) fputs("\\n", stdout);
+    print_escaped(kind ? kind : "");
+    puts("\"];");
+    const pipeline_value_t *reads = pipeline_result_field(node, "reads");
+    for (size_t k = 0; k < pipeline_result_count(reads); k++) {
+      fputs("  \"", stdout);
+      print_escaped(pipeline_result_text(child_of(reads, k)));
+      printf("\" -> \"%s", prefix);
+      print_escaped(name);
+      puts("\";");
+    }
+  }
+}
+
+static void print_dot(const pipeline_value_t *facts) {
+  puts("digraph pipeline {");
+  print_nodes(pipeline_result_field(facts, "inputs"), "", "ellipse");
+  print_nodes(pipeline_result_field(facts, "steps"), "", "box");
+  print_nodes(pipeline_result_field(facts, "outputs"), "output.", "ellipse");
+  puts("}");
+}
+
+int command_check(const options_t *options) {
+  pipeline_result_t *description = NULL;
+  pipeline_t *pipeline = open_pipeline(options, &description);
+  if (!pipeline) return EXIT_CANNOT_START;
+  int status = EXIT_SUCCESS;
+  if (options->json) {
+    status = print_json(description);
+  } else if (options->dot) {
+    print_dot(pipeline_result_outputs(description));
+  } else {
+    print_needs(options, pipeline_result_outputs(description));
+  }
+  pipeline_result_release(description);
+  pipeline_release(pipeline);
+  return status;
+}

@@ -1,0 +1,89 @@
+/* The tests of `when` and `where`. */
+#include <float.h>
+
+#include "base/numbers.h"
+#include "pipeline/config/loader.h"
+
+typedef struct bounds {
+  double above;
+  double below;
+  double at_least;
+  double at_most;
+} bounds_t;
+
+static pipeline_status_t load_range(loader_t *loader, const tree_t *tree, test_t *test) {
+  static const param_t table[] = {
+      {PARAM(bounds_t, above, PARAM_NUMBER), -FLT_MAX, FLT_MAX},
+      {PARAM(bounds_t, below, PARAM_NUMBER), -FLT_MAX, FLT_MAX},
+      {PARAM(bounds_t, at_least, PARAM_NUMBER), -FLT_MAX, FLT_MAX},
+      {PARAM(bounds_t, at_most, PARAM_NUMBER), -FLT_MAX, FLT_MAX},
+      {0},
+  };
+  if (parse_number(tree->text, &test->low)) {
+    test->high = test->low;
+    return PIPELINE_OK;
+  }
+  if (tree->kind != TREE_MAP) {
+    return tree_error(tree, loader->error, "a number is tested with a number, or with bounds such as {above: 0.5}");
+  }
+  bounds_t bounds = {-INFINITY, INFINITY, -INFINITY, INFINITY};
+  pipeline_status_t status = params_read(tree, "a test", table, NULL, &bounds, loader->error);
+  test->low = fmax(nextafter(bounds.above, INFINITY), bounds.at_least);
+  test->high = fmin(nextafter(bounds.below, -INFINITY), bounds.at_most);
+  return status;
+}
+
+static pipeline_status_t check_possible(loader_t *loader, const tree_t *text, const slot_t *slot) {
+  if (text->kind != TREE_SCALAR) {
+    return tree_error(text, loader->error, "text is tested with text, or with a list of texts");
+  }
+  if (!slot->choices) return PIPELINE_OK;
+  for (const char *const *choice = slot->choices; *choice; choice++) {
+    if (strcmp(*choice, text->text) == 0) return PIPELINE_OK;
+  }
+  suggestion_t suggestion = {text->text};
+  for (const char *const *choice = slot->choices; *choice; choice++) suggestion_offer(&suggestion, *choice);
+  (void)tree_error(text, loader->error, "'%s.%s' is never '%s'", slot->owner, slot->port, text->text);
+  return suggestion_append(&suggestion, loader->error);
+}
+
+static pipeline_status_t load_texts(loader_t *loader, const tree_t *tree, test_t *test) {
+  const bool listed = tree->kind == TREE_LIST;
+  const size_t count = listed ? tree->count : 1;
+  const char **texts = arena_zeroed(loader->arena, count + 1, sizeof *texts);
+  if (!texts) return error_no_memory(loader->error);
+  test->texts = texts;
+  pipeline_status_t status = PIPELINE_OK;
+  for (size_t i = 0; i < count && !status; i++) {
+    const tree_t *text = listed ? tree->items[i] : tree;
+    texts[i] = text->text;
+    status = check_possible(loader, text, test->slot);
+  }
+  return status;
+}
+
+static pipeline_status_t load_test(loader_t *loader, const tree_t *reference, const tree_t *tree,
+                                   const char *subject, const scope_t **scope, test_t *test) {
+  slot_t *slot = NULL;
+  pipeline_status_t status = loader_find_slot(loader, reference, subject, &slot);
+  if (status == PIPELINE_OK) status = loader_read_slot(loader, reference, subject, slot, scope);
+  if (status != PIPELINE_OK) return status;
+  test->slot = slot;
+  if (slot->kind == KIND_NUMBER) return load_range(loader, tree, test);
+  if (slot->kind == KIND_TEXT) return load_texts(loader, tree, test);
+  return tree_error(reference, loader->error, "'%s' is %s, but only numbers and text can be tested",
+                    reference->text, kind_phrase(slot->kind));
+}
+
+pipeline_status_t load_condition(loader_t *loader, const tree_t *tree, const char *subject,
+                                 const scope_t **scope, condition_t *out) {
+  pipeline_status_t status = expect_map(tree, "a condition", loader->error);
+  if (status != PIPELINE_OK) return status;
+  test_t *tests = arena_zeroed(loader->arena, tree->count, sizeof *tests);
+  if (!tests) return error_no_memory(loader->error);
+  *out = (condition_t){tests, tree->count};
+  for (size_t i = 0; i < tree->count && !status; i++) {
+    status = load_test(loader, tree->keys[i], tree->items[i], subject, scope, &tests[i]);
+  }
+  return status;
+}

@@ -1,0 +1,47 @@
+#include "pipeline/config/loader.h"
+
+typedef struct model_settings {
+  const tree_t *path;
+  int precision;
+  bool graphs;
+  bool pinned;
+  uint64_t quota;
+} model_settings_t;
+
+static pipeline_status_t load_model(loader_t *loader, const char *name, const tree_t *tree, model_t **out) {
+  static const param_t table[] = {
+      {PARAM(model_settings_t, path, PARAM_TREE), .required = true},
+      {PARAM(model_settings_t, precision, PARAM_CHOICE), .choices = precision_names},
+      {PARAM(model_settings_t, graphs, PARAM_FLAG)},
+      {PARAM(model_settings_t, pinned, PARAM_FLAG)},
+      {PARAM(model_settings_t, quota, PARAM_SIZE)},
+      {0},
+  };
+  const char *subject = arena_format(loader->arena, "model '%s'", name);
+  if (!subject) return error_no_memory(loader->error);
+  model_settings_t settings = {.path = tree, .graphs = true};
+  pipeline_status_t status = PIPELINE_OK;
+  if (tree->kind != TREE_SCALAR) status = params_read(tree, subject, table, NULL, &settings, loader->error);
+  if (status != PIPELINE_OK) return status;
+  if (!*settings.path->text) return tree_error(settings.path, loader->error, "%s needs the path of a file", subject);
+  const char *path = NULL;
+  status = loader_find_file(loader, settings.path, PIPELINE_BAD_MODEL, &path);
+  if (status != PIPELINE_OK) return status;
+  const model_options_t options = {{settings.precision, settings.graphs}, settings.quota, settings.pinned};
+  status = model_open(loader->definition->runtime, path, name, &options, out, loader->error);
+  if (status != PIPELINE_OK) tree_locate_error(settings.path, status, loader->error);
+  return status;
+}
+
+pipeline_status_t load_models(loader_t *loader, const tree_t *models) {
+  definition_t *definition = loader->definition;
+  pipeline_status_t status = loader_check_names(loader, models, "'models'");
+  if (status != PIPELINE_OK) return status;
+  definition->models = arena_zeroed(loader->arena, models->count, sizeof(model_t *));
+  if (!definition->models) return error_no_memory(loader->error);
+  for (size_t i = 0; i < models->count && !status; i++) {
+    model_t **model = &definition->models[definition->model_count++];
+    status = load_model(loader, models->keys[i]->text, models->items[i], model);
+  }
+  return status;
+}

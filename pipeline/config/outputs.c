@@ -1,0 +1,84 @@
+#include "pipeline/config/loader.h"
+
+typedef struct record_settings {
+  const tree_t *fields;
+  const tree_t *where;
+  const tree_t *reading_order;
+} record_settings_t;
+
+static pipeline_status_t load_output(loader_t *loader, const tree_t *tree, output_t *output);
+
+static pipeline_status_t read_value(loader_t *loader, const tree_t *reference, const char *subject,
+                                    const scope_t **scope, const slot_t **out) {
+  slot_t *slot = NULL;
+  pipeline_status_t status = loader_find_slot(loader, reference, subject, &slot);
+  if (status != PIPELINE_OK) return status;
+  slot->read_on_host = true;
+  slot->last_reader = SIZE_MAX;
+  *out = slot;
+  return loader_read_slot(loader, reference, subject, slot, scope);
+}
+
+/* With `narrows`, the record exists wherever all its plain fields do. */
+static pipeline_status_t load_fields(loader_t *loader, const tree_t *map, const char *subject,
+                                     bool narrows, output_t *record) {
+  pipeline_status_t status = expect_map(map, subject, loader->error);
+  if (status != PIPELINE_OK) return status;
+  output_t *fields = arena_zeroed(loader->arena, map->count, sizeof *fields);
+  if (!fields) return error_no_memory(loader->error);
+  record->fields = fields;
+  record->field_count = map->count;
+  for (size_t i = 0; i < map->count && !status; i++) {
+    fields[i].name = map->keys[i]->text;
+    status = load_output(loader, map->items[i], &fields[i]);
+    if (status || !narrows || !fields[i].slot) continue;
+    status = loader_read_slot(loader, map->items[i], subject, (slot_t *)fields[i].slot, &record->scope);
+  }
+  return status;
+}
+
+static pipeline_status_t check_nesting(loader_t *loader, const tree_t *map, const output_t *record) {
+  for (size_t i = 0; i < record->field_count; i++) {
+    const scope_t *scope = record->fields[i].scope;
+    if (scope_within(scope, record->scope) || scope_within(record->scope, scope)) continue;
+    return tree_error(map->keys[i], loader->error, "'%s' lists the items of '%s', which do not lie within those of '%s'",
+                      record->fields[i].name, scope->maker->name, record->scope->maker->name);
+  }
+  return PIPELINE_OK;
+}
+
+static pipeline_status_t load_output(loader_t *loader, const tree_t *tree, output_t *output) {
+  static const param_t table[] = {
+      {PARAM(record_settings_t, fields, PARAM_TREE), .required = true},
+      {PARAM(record_settings_t, where, PARAM_TREE)},
+      {PARAM(record_settings_t, reading_order, PARAM_TREE)},
+      {0},
+  };
+  const char *subject = arena_format(loader->arena, "output '%s'", output->name);
+  if (!subject) return error_no_memory(loader->error);
+  output->scope = loader->root;
+  if (tree->kind != TREE_MAP) return read_value(loader, tree, subject, &output->scope, &output->slot);
+  record_settings_t settings = {0};
+  pipeline_status_t status = params_read(tree, subject, table, NULL, &settings, loader->error);
+  if (!status) status = load_fields(loader, settings.fields, subject, true, output);
+  if (!status && settings.where) status = load_condition(loader, settings.where, subject, &output->scope, &output->where);
+  if (!status && settings.reading_order) {
+    status = read_value(loader, settings.reading_order, subject, &output->scope, &output->reading_order);
+    if (!status && output->reading_order->kind != KIND_IMAGE) {
+      status = tree_error(settings.reading_order, loader->error,
+                          "'reading_order' takes each item's upright image, not %s",
+                          kind_phrase(output->reading_order->kind));
+    }
+  }
+  return status ? status : check_nesting(loader, settings.fields, output);
+}
+
+pipeline_status_t load_outputs(loader_t *loader, const tree_t *outputs) {
+  /* `tarn run` puts these two beside the outputs. */
+  for (size_t i = 0; outputs->kind == TREE_MAP && i < outputs->count; i++) {
+    const char *name = outputs->keys[i]->text;
+    if (strcmp(name, "input") != 0 && strcmp(name, "error") != 0) continue;
+    return tree_error(outputs->keys[i], loader->error, "the name '%s' is reserved; call this output something else", name);
+  }
+  return load_fields(loader, outputs, "'outputs'", false, &loader->definition->outputs);
+}

@@ -1,0 +1,106 @@
+/* Labels and alphabets. */
+#include <jansson.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "pipeline/config/loader.h"
+
+typedef struct word_source {
+  const tree_t *file;
+  const tree_t *metadata;
+} word_source_t;
+
+/* Drops blanks around a word. A line of nothing else stays: an alphabet may list the space. */
+static const char *trimmed(arena_t *arena, const char *line, size_t length) {
+  size_t lead = strspn(line, " \t");
+  if (lead >= length) return arena_text(arena, line, length);
+  while (line[length - 1] == ' ' || line[length - 1] == '\t') length--;
+  return arena_text(arena, line + lead, length - lead);
+}
+
+static bool is_utf8(const char *text, size_t bytes) {
+  json_t *string = memchr(text, '\0', bytes) ? NULL : json_stringn(text, bytes);
+  json_decref(string);
+  return string != NULL;
+}
+
+/* One word to a line. Its position is its class, so an empty line in between is ambiguous. */
+static pipeline_status_t split_lines(loader_t *loader, const char *text, size_t bytes, words_t *out) {
+  static const char byte_order_mark[] = "\xef\xbb\xbf";
+  if (!is_utf8(text, bytes)) return error_set(loader->error, PIPELINE_BAD_CONFIG, "it is not UTF-8; save it as UTF-8");
+  if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0) text += strlen(byte_order_mark);
+  size_t most = 2;
+  for (const char *at = text; *at; at++) most += *at == '\n' || *at == '\r';
+  *out = (words_t){arena_zeroed(loader->arena, most, sizeof(char *)), 0};
+  if (!out->at) return error_no_memory(loader->error);
+  while (text[strspn(text, "\r\n")]) {
+    size_t length = strcspn(text, "\r\n");
+    if (!length) {
+      return error_set(loader->error, PIPELINE_BAD_CONFIG, "line %zu is empty, but each line must name a class",
+                       out->count + 1);
+    }
+    out->at[out->count] = trimmed(loader->arena, text, length);
+    if (!out->at[out->count++]) return error_no_memory(loader->error);
+    text += length;
+    text += *text == '\r';
+    text += *text == '\n';
+  }
+  return PIPELINE_OK;
+}
+
+static pipeline_status_t locate(loader_t *loader, pipeline_status_t status, const tree_t *place, const char *name) {
+  if (status == PIPELINE_OK) return status;
+  error_prepend(loader->error, status, "%s", name);
+  tree_locate_error(place, status, loader->error);
+  return status;
+}
+
+static pipeline_status_t words_from_file(loader_t *loader, const tree_t *tree, words_t *out) {
+  const char *path = NULL;
+  pipeline_status_t status = loader_find_file(loader, tree, PIPELINE_BAD_CONFIG, &path);
+  if (status != PIPELINE_OK) return status;
+  file_content_t file;
+  status = file_read(path, 16 * MIB, PIPELINE_BAD_CONFIG, &file, loader->error);
+  if (status == PIPELINE_OK) status = split_lines(loader, file.data, file.bytes, out);
+  memory_free(file.data);
+  return locate(loader, status, tree, path);
+}
+
+static pipeline_status_t words_from_metadata(loader_t *loader, const tree_t *key, const slot_t *source, words_t *out) {
+  const model_t *model = source->producer ? source->producer->model : NULL;
+  if (!model) return tree_error(key, loader->error, "'%s' is not a model's output, so it has no metadata", source->owner);
+  const char *text = graph_metadata(model->graph, key->text);
+  if (!text) {
+    return tree_error(key, loader->error, "model '%s' has no metadata '%s'; give the list as {file: PATH}",
+                      model->name, key->text);
+  }
+  return locate(loader, split_lines(loader, text, strlen(text), out), key, "the model's metadata");
+}
+
+static pipeline_status_t words_from_list(loader_t *loader, const tree_t *list, words_t *out) {
+  *out = (words_t){arena_zeroed(loader->arena, list->count + 1, sizeof(char *)), list->count};
+  if (!out->at) return error_no_memory(loader->error);
+  for (size_t i = 0; i < list->count; i++) {
+    if (list->items[i]->kind != TREE_SCALAR) {
+      return tree_error(list->items[i], loader->error, "each entry must be text; put this one in quotes");
+    }
+    out->at[i] = list->items[i]->text;
+  }
+  return PIPELINE_OK;
+}
+
+pipeline_status_t load_words(loader_t *loader, const tree_t *tree, const slot_t *source, words_t *out) {
+  static const param_t table[] = {
+      {PARAM(word_source_t, file, PARAM_TREE)},
+      {PARAM(word_source_t, metadata, PARAM_TREE)},
+      {0},
+  };
+  if (tree->kind == TREE_LIST) return words_from_list(loader, tree, out);
+  if (tree->kind == TREE_SCALAR) return words_from_file(loader, tree, out);
+  word_source_t given = {0};
+  pipeline_status_t status = params_read(tree, "a list of classes", table, NULL, &given, loader->error);
+  if (status != PIPELINE_OK) return status;
+  if (!given.file == !given.metadata) return tree_error(tree, loader->error, "give either 'file' or 'metadata'");
+  return given.file ? words_from_file(loader, given.file, out) : words_from_metadata(loader, given.metadata, source, out);
+}

@@ -1,0 +1,102 @@
+#include "pipeline/geometry.h"
+
+#include <math.h>
+
+double point_distance(point_t a, point_t b) {
+  return hypot(a.x - b.x, a.y - b.y);
+}
+
+static point_t minus(point_t a, point_t b) {
+  return (point_t){a.x - b.x, a.y - b.y};
+}
+
+static double cross(point_t a, point_t b) {
+  return a.x * b.y - a.y * b.x;
+}
+
+transform_t transform_scaling(point_t scale, point_t shift) {
+  return (transform_t){{scale.x, 0, shift.x, 0, scale.y, shift.y, 0, 0, 1}};
+}
+
+transform_t transform_to_quad(const quadrangle_t *quad) {
+  const point_t *p = quad->corners;
+  const point_t right_side = minus(p[1], p[2]);
+  const point_t bottom_side = minus(p[3], p[2]);
+  const point_t skew = minus(minus(p[0], p[1]), bottom_side);
+  const double area = cross(right_side, bottom_side);
+  const double g = fabs(area) > 1e-9 ? cross(skew, bottom_side) / area : 0;
+  const double h = fabs(area) > 1e-9 ? cross(right_side, skew) / area : 0;
+  return (transform_t){{p[1].x * (1 + g) - p[0].x, p[3].x * (1 + h) - p[0].x, p[0].x,
+                        p[1].y * (1 + g) - p[0].y, p[3].y * (1 + h) - p[0].y, p[0].y, g, h, 1}};
+}
+
+transform_t transform_compose(const transform_t *outer, const transform_t *inner) {
+  transform_t product = {{0}};
+  for (int i = 0; i < 9; i++) {
+    for (int k = 0; k < 3; k++) product.m[i] += outer->m[i / 3 * 3 + k] * inner->m[k * 3 + i % 3];
+  }
+  return product;
+}
+
+point_t transform_point(const transform_t *transform, point_t point) {
+  const double *m = transform->m;
+  const double depth = m[6] * point.x + m[7] * point.y + m[8];
+  return (point_t){(m[0] * point.x + m[1] * point.y + m[2]) / depth,
+                   (m[3] * point.x + m[4] * point.y + m[5]) / depth};
+}
+
+/* Andrew's monotone chain: down one side, then up the other. The first point also ends it. */
+static size_t convex_hull(const point_t *points, size_t count, point_t *hull) {
+  size_t size = 0;
+  size_t fixed = 1;
+  for (size_t step = 0; step + 1 < 2 * count; step++) {
+    if (step == count) fixed = size;
+    const point_t next = points[step < count ? step : 2 * count - 2 - step];
+    while (size > fixed && cross(minus(hull[size - 1], hull[size - 2]), minus(next, hull[size - 2])) <= 0) {
+      size--;
+    }
+    hull[size++] = next;
+  }
+  return size;
+}
+
+static rectangle_t bounds_along(point_t direction, const point_t *points, size_t count) {
+  point_t low = {INFINITY, INFINITY};
+  point_t high = {-INFINITY, -INFINITY};
+  for (size_t i = 0; i < count; i++) {
+    const point_t turned = {direction.x * points[i].x + direction.y * points[i].y, cross(direction, points[i])};
+    low = (point_t){turned.x < low.x ? turned.x : low.x, turned.y < low.y ? turned.y : low.y};
+    high = (point_t){turned.x > high.x ? turned.x : high.x, turned.y > high.y ? turned.y : high.y};
+  }
+  const point_t middle = {(low.x + high.x) / 2, (low.y + high.y) / 2};
+  const point_t centre = {middle.x * direction.x - middle.y * direction.y,
+                          middle.x * direction.y + middle.y * direction.x};
+  return (rectangle_t){centre, direction, high.x - low.x, high.y - low.y};
+}
+
+/* One side of the smallest rectangle lies along an edge of the hull. */
+rectangle_t smallest_rectangle(const point_t *points, size_t count, point_t *hull) {
+  const size_t size = convex_hull(points, count, hull);
+  rectangle_t best = bounds_along((point_t){1, 0}, hull, size);
+  for (size_t i = 1; i < size; i++) {
+    point_t edge = minus(hull[i], hull[i - 1]);
+    if (fabs(edge.y) > fabs(edge.x)) edge = (point_t){edge.y, -edge.x};
+    if (edge.y == 0) continue;
+    const double norm = copysign(sqrt(edge.x * edge.x + edge.y * edge.y), edge.x);
+    const rectangle_t candidate = bounds_along((point_t){edge.x / norm, edge.y / norm}, hull, size);
+    if (candidate.length * candidate.breadth < best.length * best.breadth) best = candidate;
+  }
+  return best;
+}
+
+quadrangle_t rectangle_corners(const rectangle_t *rectangle) {
+  const point_t direction = rectangle->direction;
+  quadrangle_t quad;
+  for (int i = 0; i < 4; i++) {
+    const double along = (i == 1 || i == 2 ? 0.5 : -0.5) * rectangle->length;
+    const double across = (i >= 2 ? 0.5 : -0.5) * rectangle->breadth;
+    quad.corners[i] = (point_t){rectangle->centre.x + along * direction.x - across * direction.y,
+                                rectangle->centre.y + along * direction.y + across * direction.x};
+  }
+  return quad;
+}

@@ -1,0 +1,46 @@
+/* Points and homographies. Coordinates are continuous, x to the right and y down: the top left
+ * pixel covers 0..1. */
+#ifndef TARN_PIPELINE_GEOMETRY_H
+#define TARN_PIPELINE_GEOMETRY_H
+
+#include <stddef.h>
+
+typedef struct point {
+  double x;
+  double y;
+} point_t;
+
+/* Clockwise from the top left. */
+typedef struct quadrangle {
+  point_t corners[4];
+} quadrangle_t;
+
+/* Row-major. */
+typedef struct transform {
+  double m[9];
+} transform_t;
+
+/* `length` runs along the unit vector `direction`, and `breadth` across it. */
+typedef struct rectangle {
+  point_t centre;
+  point_t direction;
+  double length;
+  double breadth;
+} rectangle_t;
+
+double point_distance(point_t a, point_t b);
+
+/* p * scale + shift */
+transform_t transform_scaling(point_t scale, point_t shift);
+/* From the unit square. A quad with no area gives an affine transform that has none either. */
+transform_t transform_to_quad(const quadrangle_t *quad);
+/* `inner` first. */
+transform_t transform_compose(const transform_t *outer, const transform_t *inner);
+point_t transform_point(const transform_t *transform, point_t point);
+
+/* `points` must be in order of y, then x. `hull` needs room for twice as many. The result's
+ * direction is the side that is nearest to pointing right. */
+rectangle_t smallest_rectangle(const point_t *points, size_t count, point_t *hull);
+quadrangle_t rectangle_corners(const rectangle_t *rectangle);
+
+#endif

@@ -1,0 +1,50 @@
+/* The state of one run of a pipeline. */
+#ifndef TARN_PIPELINE_REQUEST_H
+#define TARN_PIPELINE_REQUEST_H
+
+#include "pipeline/definition.h"
+#include "pool/edges.h"
+
+/* The items of a scope, in the order of their parents. Each has a row of cells. */
+typedef struct set {
+  size_t count;
+  size_t *parents;
+  size_t parent_capacity;
+  cell_t *cells;
+  size_t row_capacity;
+} set_t;
+
+typedef struct step_record {
+  double seconds;
+  bool cut_short;
+} step_record_t;
+
+typedef struct request {
+  const definition_t *definition;
+  lane_t *lane;
+  edges_t edges;
+  arena_t arena;
+  arena_t *downloads; /* For tensors on the host: `arena`, or one that lasts for a chunk. */
+  set_t *sets;        /* By scope. */
+  step_record_t *records; /* By step. */
+} request_t;
+
+/* Follow with request_clear, whatever the status, once the lane's stream has been waited for. */
+pipeline_status_t request_init(request_t *request, const definition_t *definition, lane_t *lane,
+                               pipeline_error_t *error);
+void request_clear(request_t *request);
+
+/* `*row` is the item's cells, all null. It moves when the next item is added. */
+pipeline_status_t request_add_item(request_t *request, const scope_t *scope, size_t parent, cell_t **row,
+                                   pipeline_error_t *error);
+
+/* The item of `outer` that an item of `scope` lies within. */
+size_t request_ancestor(const request_t *request, const scope_t *scope, size_t item, const scope_t *outer);
+/* A slot's value, as an item of `scope` sees it. */
+cell_t *request_cell(const request_t *request, const slot_t *slot, const scope_t *scope, size_t item);
+bool request_holds(const request_t *request, const condition_t *condition, const scope_t *scope, size_t item);
+
+/* Runs every step. The inputs' cells must be filled. */
+pipeline_status_t request_run_steps(request_t *request, pipeline_error_t *error);
+
+#endif

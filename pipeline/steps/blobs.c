@@ -1,0 +1,160 @@
+/* Works on horizontal runs of pixels, joined by union-find, so that its cost after the first pass
+ * follows the text and not the page. */
+#include "pipeline/steps/blobs.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+
+typedef struct run {
+  int32_t y;
+  int32_t first;
+  int32_t last;
+  int32_t parent; /* An earlier run of the blob, or itself. */
+  int32_t next;   /* The blob's next run, or 0. */
+} run_t;
+
+typedef struct runs {
+  run_t *at;
+  size_t count;
+  size_t capacity;
+} runs_t;
+
+static int32_t root_of(run_t *runs, int32_t index) {
+  while (runs[index].parent != index) index = runs[index].parent = runs[runs[index].parent].parent;
+  return index;
+}
+
+static void join(run_t *runs, int32_t a, int32_t b) {
+  a = root_of(runs, a);
+  b = root_of(runs, b);
+  runs[max_int(a, b)].parent = (int32_t)min_int(a, b);
+}
+
+/* `marks` has a byte for each pixel, set if the pixel or the one above it passes. */
+static bool add_row(runs_t *runs, const uint8_t *marks, int32_t width, int32_t y) {
+  const uint8_t *const end = marks + width;
+  const size_t row_start = runs->count;
+  for (const uint8_t *at = marks; (at = memchr(at, 1, end - at));) {
+    const uint8_t *stop = memchr(at, 0, end - at);
+    const int32_t first = (int32_t)(at - marks);
+    const int32_t last = stop ? (int32_t)(stop - marks) : width - 1;
+    at = stop ? stop : end;
+    if (runs->count > row_start && runs->at[runs->count - 1].last + 1 == first) {
+      runs->at[runs->count - 1].last = last;
+      continue;
+    }
+    if (!memory_reserve(&runs->at, &runs->capacity, runs->count + 1, sizeof(run_t))) return false;
+    runs->at[runs->count] = (run_t){y, first, last, (int32_t)runs->count, 0};
+    runs->count++;
+  }
+  return true;
+}
+
+static void join_rows(run_t *runs, size_t above, size_t below, size_t end) {
+  const size_t above_end = below;
+  while (above < above_end && below < end) {
+    if (runs[above].first <= runs[below].last + 1 && runs[below].first <= runs[above].last + 1) {
+      join(runs, (int32_t)above, (int32_t)below);
+    }
+    if (runs[above].last < runs[below].last) {
+      above++;
+    } else {
+      below++;
+    }
+  }
+}
+
+static bool find_runs(const heatmap_t *map, float threshold, runs_t *runs) {
+  const int32_t width = map->width;
+  uint8_t *restrict marks = memory_take(width);
+  bool fits = marks != NULL;
+  size_t previous = 0;
+  for (int32_t y = 0; fits && y < map->height; y++) {
+    const float *row = map->values + (size_t)y * width;
+    const float *above = y ? row - width : row;
+#pragma omp simd
+    for (int32_t x = 0; x < width; x++) marks[x] = (row[x] > threshold) | (above[x] > threshold);
+    const size_t start = runs->count;
+    fits = add_row(runs, marks, width, y);
+    join_rows(runs->at, previous, start, runs->count);
+    previous = start;
+  }
+  memory_free(marks);
+  return fits;
+}
+
+/* Only the two ends of each row can be on the hull. `points` has room for six to a row. */
+static rectangle_t rectangle_around(const run_t *runs, int32_t root, point_t *points) {
+  size_t count = 0;
+  for (int32_t index = root; !count || index; index = runs[index].next) {
+    const run_t *run = &runs[index];
+    if (!count || points[count - 1].y != run->y) {
+      points[count] = (point_t){run->first, run->y};
+      count += 2;
+    }
+    points[count - 1] = (point_t){run->last, run->y};
+  }
+  return smallest_rectangle(points, count, points + count);
+}
+
+pipeline_status_t find_blobs(const heatmap_t *map, float threshold, blob_visitor_t *visit, void *context,
+                             pipeline_error_t *error) {
+  runs_t runs = {0};
+  point_t *points = memory_take(sizeof *points * 6 * map->height);
+  pipeline_status_t status = points && find_runs(map, threshold, &runs) ? PIPELINE_OK : error_no_memory(error);
+  for (int32_t index = (int32_t)runs.count - 1; index > 0; index--) {
+    run_t *root = &runs.at[root_of(runs.at, index)];
+    if (root == &runs.at[index]) continue;
+    runs.at[index].next = root->next;
+    root->next = index;
+  }
+  for (int32_t index = 0; index < (int32_t)runs.count && !status; index++) {
+    if (runs.at[index].parent != index) continue;
+    const rectangle_t rectangle = rectangle_around(runs.at, index, points);
+    status = visit(context, &rectangle, error);
+  }
+  memory_free(points);
+  memory_free(runs.at);
+  return status;
+}
+
+/* Narrows `span` to the x at which |x * slope + intercept| <= reach. */
+static void narrow(double slope, double intercept, double reach, double span[2]) {
+  if (fabs(slope) < 1e-9) {
+    if (fabs(intercept) > reach) span[1] = -1;
+    return;
+  }
+  const double a = (-reach - intercept) / slope;
+  const double b = (reach - intercept) / slope;
+  span[0] = fmax(span[0], fmin(a, b));
+  span[1] = fmin(span[1], fmax(a, b));
+}
+
+double heatmap_mean(const heatmap_t *map, const rectangle_t *rectangle) {
+  const point_t centre = rectangle->centre;
+  const point_t way = rectangle->direction;
+  const double along = rectangle->length / 2 + 1e-6;
+  const double across = rectangle->breadth / 2 + 1e-6;
+  const double rise = fabs(way.y) * along + fabs(way.x) * across;
+  const int32_t bottom = (int32_t)fmin(map->height - 1, floor(centre.y + rise));
+  double total = 0;
+  int64_t count = 0;
+  for (int32_t y = (int32_t)fmax(0, ceil(centre.y - rise)); y <= bottom; y++) {
+    double span[] = {0, map->width - 1};
+    narrow(way.x, (y - centre.y) * way.y - centre.x * way.x, along, span);
+    narrow(-way.y, (y - centre.y) * way.x + centre.x * way.y, across, span);
+    if (span[0] > span[1]) continue;
+    const float *row = map->values + (size_t)y * map->width;
+    const int32_t first = (int32_t)ceil(span[0]);
+    const int32_t end = (int32_t)span[1] + 1;
+    float sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int32_t x = first; x < end; x++) sum += row[x];
+    total += sum;
+    count += end - first;
+  }
+  return count ? total / (double)count : 0;
+}

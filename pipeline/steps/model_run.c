@@ -1,0 +1,252 @@
+/* Runs a model over items. Items whose inputs have the same shapes past the first axis form a
+ * group, whose rows are run in batches. No item is ever padded to suit another. */
+#include "pipeline/steps/step.h"
+#include "pipeline/tensors.h"
+
+typedef struct group {
+  request_t *request;
+  const step_t *step;
+  const size_t *items;
+  size_t count;
+  /* A step that runs once for the request is not batched, so its model may do as it likes with the
+   * first axis. Its tensors count as one row. */
+  bool batched;
+  int32_t rows;
+  uint64_t wanted;
+  tensor_cell_t results[MAX_RESULTS]; /* The shape of one row, and the address of the first. */
+  bool has_results;
+} group_t;
+
+static const tensor_cell_t *input_of(const group_t *group, size_t item, size_t input) {
+  return request_cell(group->request, group->step->inputs[input], group->step->scope, item)->tensor;
+}
+
+static int32_t rows_of(const group_t *group, size_t item) {
+  return group->batched ? input_of(group, item, 0)->shape.dims[0] : 1;
+}
+
+/* Consecutive rows that are still to be sampled, and go in one launch. */
+typedef struct sampler {
+  lane_t *lane;
+  const view_t *input;
+  sample_job_t *jobs;
+  const normalization_t *normalization;
+  int32_t first;
+  int32_t count;
+} sampler_t;
+
+static pipeline_status_t flush_samples(sampler_t *sampler, pipeline_error_t *error) {
+  if (!sampler->count) return PIPELINE_OK;
+  const view_t to = view_rows(sampler->input, sampler->first, sampler->count);
+  sampler->count = 0;
+  return view_sample(sampler->lane, &to, sampler->jobs, sampler->normalization, error);
+}
+
+/* Writes `count` rows of a tensor, from its row `first`, to the batch's row `at`. */
+static pipeline_status_t feed_rows(sampler_t *sampler, const tensor_cell_t *tensor, int32_t first,
+                                   int32_t count, int32_t at, pipeline_error_t *error) {
+  bool continues = tensor->jobs && tensor->normalization == sampler->normalization;
+  pipeline_status_t status = continues ? PIPELINE_OK : flush_samples(sampler, error);
+  if (status != PIPELINE_OK) return status;
+  if (!tensor->jobs) {
+    const view_t whole = view_dense((void *)tensor->device, tensor->dtype, &tensor->shape);
+    const view_t from = view_rows(&whole, first, count);
+    const view_t to = view_rows(sampler->input, at, count);
+    return view_copy(sampler->lane, &to, &from, error);
+  }
+  if (!sampler->count) sampler->first = at;
+  sampler->normalization = tensor->normalization;
+  memcpy(sampler->jobs + sampler->count, tensor->jobs + first, count * sizeof(sample_job_t));
+  sampler->count += count;
+  return PIPELINE_OK;
+}
+
+static pipeline_status_t feed(const group_t *group, size_t input, const view_t *to, int32_t first,
+                              int32_t count, pipeline_error_t *error) {
+  lane_t *lane = group->request->lane;
+  if (!group->batched) {
+    const tensor_cell_t *tensor = input_of(group, group->items[0], input);
+    const view_t from = view_dense((void *)tensor->device, tensor->dtype, &tensor->shape);
+    return tensor->jobs ? view_sample(lane, to, tensor->jobs, tensor->normalization, error)
+                        : view_copy(lane, to, &from, error);
+  }
+  sampler_t sampler = {lane, to, arena_take(group->request->downloads, count * sizeof(sample_job_t))};
+  pipeline_status_t status = sampler.jobs ? PIPELINE_OK : error_no_memory(error);
+  int32_t start = 0;
+  for (size_t i = 0; i < group->count && !status; start += rows_of(group, group->items[i++])) {
+    int32_t low = (int32_t)max_int(start, first);
+    int32_t high = (int32_t)min_int(start + rows_of(group, group->items[i]), first + count);
+    if (low >= high) continue;
+    status = feed_rows(&sampler, input_of(group, group->items[i], input), low - start, high - low, low - first, error);
+  }
+  return status ? status : flush_samples(&sampler, error);
+}
+
+static pipeline_status_t describe_result(const group_t *group, const model_run_t *run, size_t index,
+                                         int32_t count, tensor_cell_t *result, pipeline_error_t *error) {
+  const plan_port_t *port = &run->plan->results[index];
+  shape_t shape = port->view.shape;
+  bool has_batch_axis = shape.rank > (index % OUTPUT_FORMS == OUTPUT_BEST) && shape.dims[0] == count;
+  if (group->batched) shape.dims[0] = 1;
+  if (group->batched && (!has_batch_axis || (group->has_results && !shape_equal(&shape, &result->shape)))) {
+    return error_set(error, PIPELINE_BAD_MODEL, "model '%s' gives '%s' as %s for a batch of %d, so its first axis is not the batch",
+                     run->model->name, group->step->outputs[index].port, shape_text(&port->view.shape).text, count);
+  }
+  result->dtype = dtype_is_float(port->view.dtype) ? DTYPE_F32 : port->view.dtype;
+  result->shape = shape;
+  result->classes = port->classes;
+  return PIPELINE_OK;
+}
+
+/* The whole group's results are taken with its first batch, so that an item's rows lie together. */
+static pipeline_status_t take_results(group_t *group, const model_run_t *run, int32_t count, pipeline_error_t *error) {
+  edges_t *edges = &group->request->edges;
+  const size_t top = edges->top;
+  pipeline_status_t status = PIPELINE_OK;
+  for (size_t i = 0; i < group->step->output_count && !status; i++) {
+    tensor_cell_t *result = &group->results[i];
+    if (!(group->wanted >> i & 1)) continue;
+    status = describe_result(group, run, i, count, result, error);
+    if (status || group->has_results) continue;
+    void *memory = NULL;
+    status = edges_take(edges, group->rows * tensor_bytes(result->dtype, &result->shape), &memory, error);
+    result->device = memory;
+  }
+  if (status) edges->top = top;
+  group->has_results |= !status;
+  return status;
+}
+
+static tensor_cell_t result_rows(const group_t *group, size_t index, int32_t first, int32_t count) {
+  tensor_cell_t rows = group->results[index];
+  rows.device = (const char *)rows.device + first * tensor_bytes(rows.dtype, &rows.shape);
+  if (group->batched) rows.shape.dims[0] = count;
+  return rows;
+}
+
+static pipeline_status_t run_batch(group_t *group, int32_t first, int32_t count, pipeline_error_t *error) {
+  const step_t *step = group->step;
+  shape_t shapes[MAX_PORTS];
+  for (size_t i = 0; i < step->input_count; i++) {
+    shapes[i] = input_of(group, group->items[0], i)->shape;
+    if (group->batched) shapes[i].dims[0] = count;
+  }
+  model_run_t run;
+  pipeline_status_t status = model_begin(step->model, group->request->lane, &(plan_key_t){group->wanted, shapes}, &run, error);
+  if (status != PIPELINE_OK) return status;
+  status = take_results(group, &run, count, error);
+  for (size_t i = 0; i < step->input_count && !status; i++) {
+    const view_t to = model_input(&run, i);
+    status = feed(group, i, &to, first, count, error);
+  }
+  if (status == PIPELINE_OK) status = model_launch(&run, error);
+  for (size_t i = 0; i < step->output_count && !status; i++) {
+    if (!(group->wanted >> i & 1)) continue;
+    const tensor_cell_t rows = result_rows(group, i, first, count);
+    const view_t to = view_dense((void *)rows.device, rows.dtype, &rows.shape);
+    const view_t from = model_result(&run, i);
+    status = view_copy(run.lane, &to, &from, error);
+  }
+  model_end(&run);
+  return status;
+}
+
+static int32_t largest_batch(const group_t *group) {
+  const step_t *step = group->step;
+  const model_step_settings_t *settings = step->settings;
+  int64_t row_elements = 1;
+  for (size_t i = 0; i < step->input_count; i++) {
+    const shape_t *declared = &step->model->graph->inputs[i].shape;
+    const shape_t *shape = &input_of(group, group->items[0], i)->shape;
+    if (declared->rank > 0 && declared->dims[0] > 0) return 1;
+    row_elements += shape_span(shape, 1, shape->rank);
+  }
+  int64_t efficient = group->request->lane->launcher.backend->batch_elements / row_elements;
+  return settings->batch ? settings->batch : (int32_t)max_int(efficient, 1);
+}
+
+/* A batch that does not fit in the quota or the budget is halved. */
+static pipeline_status_t run_group(group_t *group, pipeline_error_t *error) {
+  int32_t limit = largest_batch(group);
+  for (int32_t first = 0; first < group->rows;) {
+    int32_t left = group->rows - first;
+    int32_t count = (int32_t)divide_up(left, divide_up(left, limit));
+    pipeline_status_t status = run_batch(group, first, count, error);
+    if ((status == PIPELINE_OVER_BUDGET || status == PIPELINE_OVER_QUOTA) && count > 1) {
+      limit = count / 2;
+    } else if (status != PIPELINE_OK) {
+      return status;
+    } else {
+      first += count;
+    }
+  }
+  return PIPELINE_OK;
+}
+
+static pipeline_status_t deal_out(const group_t *group, pipeline_error_t *error) {
+  const step_t *step = group->step;
+  int32_t first = 0;
+  for (size_t k = 0; k < group->count; first += rows_of(group, group->items[k++])) {
+    const size_t item = group->items[k];
+    for (size_t i = 0; i < step->output_count; i++) {
+      if (!(group->wanted >> i & 1)) continue;
+      tensor_cell_t rows = result_rows(group, i, first, rows_of(group, item));
+      for (size_t input = 0; input < step->input_count && !rows.frame.pixels; input++) {
+        rows.frame = input_of(group, item, input)->frame;
+      }
+      tensor_cell_t *tensor = arena_copy(&group->request->arena, &rows, sizeof rows);
+      if (!tensor) return error_no_memory(error);
+      *request_cell(group->request, &step->outputs[i], step->scope, item) = (cell_t){KIND_TENSOR, .tensor = tensor};
+    }
+  }
+  return PIPELINE_OK;
+}
+
+static bool batch_together(const group_t *group, size_t a, size_t b) {
+  for (size_t i = 0; i < group->step->input_count; i++) {
+    shape_t shape = input_of(group, a, i)->shape;
+    const shape_t *other = &input_of(group, b, i)->shape;
+    shape.dims[0] = other->dims[0];
+    if (!shape_equal(&shape, other)) return false;
+  }
+  return true;
+}
+
+static pipeline_status_t count_rows(group_t *group, pipeline_error_t *error) {
+  int64_t rows = 0;
+  for (size_t k = 0; k < group->count; k++) {
+    const int32_t own = rows_of(group, group->items[k]);
+    for (size_t i = 0; group->batched && i < group->step->input_count; i++) {
+      const shape_t *shape = &input_of(group, group->items[k], i)->shape;
+      if (shape->rank && shape->dims[0] == own && own && rows + own <= INT32_MAX) continue;
+      return error_set(error, PIPELINE_BAD_INPUT, "an input of %s cannot be batched on its first axis with the others",
+                       shape_text(shape).text);
+    }
+    rows += own;
+  }
+  group->rows = (int32_t)rows;
+  return PIPELINE_OK;
+}
+
+pipeline_status_t model_step_run(request_t *request, const step_t *step, const size_t *items,
+                                 size_t count, pipeline_error_t *error) {
+  group_t group = {request, step, .batched = step->scope->parent && step->input_count, .wanted = model_step_wanted(step)};
+  size_t *order = arena_copy(&request->arena, items, count * sizeof *items);
+  pipeline_status_t status = order ? PIPELINE_OK : error_no_memory(error);
+  for (size_t done = 0; done < count && group.wanted && !status; done += group.count) {
+    size_t *members = order + done;
+    group.items = members;
+    group.count = 1;
+    group.has_results = false;
+    for (size_t k = 1; group.batched && k < count - done; k++) {
+      if (!batch_together(&group, members[0], members[k])) continue;
+      size_t joining = members[k];
+      members[k] = members[group.count];
+      members[group.count++] = joining;
+    }
+    status = count_rows(&group, error);
+    if (!status) status = run_group(&group, error);
+    if (!status) status = deal_out(&group, error);
+  }
+  return status;
+}

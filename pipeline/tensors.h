@@ -1,0 +1,23 @@
+/* Moving tensors between steps, models and the host. */
+#ifndef TARN_PIPELINE_TENSORS_H
+#define TARN_PIPELINE_TENSORS_H
+
+#include "pipeline/request.h"
+
+size_t tensor_bytes(dtype_t dtype, const shape_t *shape);
+
+/* Gives the device's address of host data, which is a copy in `edges` unless the device is the host. */
+pipeline_status_t bytes_to_device(lane_t *lane, edges_t *edges, const void *host, size_t bytes,
+                                  const void **out, pipeline_error_t *error);
+
+/* Both are in the order of the lane's stream. */
+pipeline_status_t view_copy(lane_t *lane, const view_t *to, const view_t *from, pipeline_error_t *error);
+pipeline_status_t view_sample(lane_t *lane, const view_t *to, const sample_job_t *jobs,
+                              const normalization_t *normalization, pipeline_error_t *error);
+
+/* Makes the tensors readable on the host. Those that lie together come in one copy. The list is
+ * left in any order. */
+pipeline_status_t tensors_fetch(request_t *request, tensor_cell_t **tensors, size_t count,
+                                pipeline_error_t *error);
+
+#endif
