@@ -42,7 +42,7 @@ bool parse_number(const char *text, double *out);
 /* "512MiB", "0.5 GB", "96M" or "1048576". A bare K, M, G or T is binary. */
 bool parse_size(const char *text, uint64_t *out);
 
-typedef struct size_text {
+typedef struct {
   char text[24];
 } size_text_t;
 

@@ -14,7 +14,7 @@ bool shape_equal(const shape_t *a, const shape_t *b);
 /* In `declared`, a dimension of -1 matches any, and so does a rank of -1. */
 bool shape_matches(const shape_t *declared, const shape_t *shape);
 
-typedef struct shape_text {
+typedef struct {
   char text[MAX_RANK * 12 + 8];
 } shape_text_t;
 

@@ -20,7 +20,7 @@ typedef struct pool_balance {
   size_t peak_bytes; /* Of their sum. */
 } pool_balance_t;
 
-typedef struct pool_totals {
+typedef struct {
   size_t budget_bytes;
   size_t held_bytes; /* The sum of `bytes`, `slack_bytes` and `idle_bytes`. */
   size_t peak_held_bytes;

@@ -229,7 +229,7 @@ typedef struct pipeline_pool_options {
   uint64_t budget_bytes;
 } pipeline_pool_options_t;
 
-typedef struct pipeline_pool_stats {
+typedef struct {
   size_t size;
   uint64_t budget_bytes;
   uint64_t held_bytes; /* weight + scratch + edge + slack + idle */

@@ -1,0 +1,49 @@
+load("//bazel:rules.bzl", "test_library")
+
+SUITES = {
+    "base": ["//base"],
+    "engine": ["//engine"],
+    "kernels": ["//kernels"],
+    "pipeline": ["//pipeline"],
+    "pool": ["//pool"],
+}
+
+test_library(
+    name = "support",
+    srcs = glob(["support/*.cc"]),
+    hdrs = glob(["support/*.h"]),
+    deps = [
+        "//pipeline",
+        "@gtest",
+    ],
+)
+
+[
+    test_library(
+        name = suite + "_cases",
+        srcs = glob([
+            suite + "/*.cc",
+            suite + "/*.h",
+        ], allow_empty = True),
+        deps = layers + [":support"],
+        alwayslink = True,
+    )
+    for suite, layers in SUITES.items()
+]
+
+[
+    cc_test(
+        name = suite + "_test",
+        data = glob(["data/ocr/awkward/*"]) + ["//:configs"],
+        deps = [suite + "_cases"],
+    )
+    for suite in SUITES
+]
+
+# Every suite in one program, for the bundle.
+cc_binary(
+    name = "tarn_tests",
+    testonly = True,
+    linkopts = ["-Wl,-rpath,$$ORIGIN/../lib"],
+    deps = [suite + "_cases" for suite in SUITES],
+)

@@ -1,0 +1,74 @@
+#include "tests/support/support.h"
+
+extern "C" {
+#include "engine/planner.h"
+#include "engine/tensor.h"
+}
+
+namespace {
+
+TEST(Planner, NeverOverlapsLiveBlocks) {
+  std::mt19937 random = TestRandom();
+  for (int turn = 0; turn < 300; turn++) {
+    std::vector<block_t> blocks(Between(random, 0, 60));
+    for (block_t &block : blocks) {
+      const int first = Between(random, -1, 40);
+      block = {static_cast<size_t>(Between(random, 1, 5000)), first, first + Between(random, 0, 10)};
+    }
+    size_t total = 0;
+    ASSERT_EQ(plan_blocks(blocks.data(), blocks.size(), &total, nullptr), PIPELINE_OK);
+    for (const block_t &a : blocks) {
+      ASSERT_EQ(a.offset % BLOCK_ALIGNMENT, 0U);
+      ASSERT_LE(a.offset + a.bytes, total);
+      for (const block_t &b : blocks) {
+        const bool concurrent = &a != &b && a.first <= b.last && b.first <= a.last;
+        ASSERT_FALSE(concurrent && a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes);
+      }
+    }
+  }
+}
+
+TEST(Planner, AChainNeedsTwoBlocks) {
+  std::vector<block_t> blocks(20);
+  for (int i = 0; i < 20; i++) blocks[i] = {1024, i, i + 1};
+  size_t total = 0;
+  ASSERT_EQ(plan_blocks(blocks.data(), blocks.size(), &total, nullptr), PIPELINE_OK);
+  EXPECT_EQ(total, 2048U);
+}
+
+std::vector<int32_t> Offsets(const tensor_t &tensor) {
+  view_t view = {nullptr, DTYPE_F32, tensor.shape};
+  memcpy(view.strides, tensor.strides, sizeof view.strides);
+  std::vector<int32_t> offsets(shape_elements(&tensor.shape));
+  for (size_t i = 0; i < offsets.size(); i++) offsets[i] = tensor.offset + view_offset(&view, 0, view.shape.rank, i);
+  return offsets;
+}
+
+shape_t RandomFactors(std::mt19937 &random, int elements) {
+  shape_t shape = {Between(random, 1, 5), {1, 1, 1, 1, 1}};
+  for (int prime : {2, 3}) {
+    for (; elements % prime == 0; elements /= prime) shape.dims[Between(random, 0, shape.rank - 1)] *= prime;
+  }
+  return shape;
+}
+
+TEST(Tensor, AReshapeThatIsAViewKeepsEveryElementInOrder) {
+  std::mt19937 random = TestRandom();
+  int views = 0;
+  for (int turn = 0; turn < 3000; turn++) {
+    const shape_t before = RandomFactors(random, 144);
+    const shape_t after = RandomFactors(random, 144);
+    const int padding = Between(random, 0, 1);
+    const int from = Between(random, 0, before.rank - 1);
+    const int to = Between(random, 0, before.rank - 1);
+    const tensor_t tensor = tensor_move_axis(tensor_with_pitch(nullptr, 5, &before, before.dims[before.rank - 1] + padding), from, to);
+    tensor_t reshaped;
+    const bool is_view = tensor_reshape(tensor, &after, &reshaped);
+    ASSERT_TRUE(is_view || padding || from != to);
+    ASSERT_TRUE(!is_view || Offsets(reshaped) == Offsets(tensor));
+    views += is_view && (padding || from != to);
+  }
+  EXPECT_GT(views, 100);
+}
+
+}  // namespace

@@ -1,0 +1,165 @@
+#include "tests/kernels/harness.h"
+
+namespace {
+
+constexpr size_t kGuardBytes = 256;
+constexpr char kPoison = '\xff';  // NaN in both float types.
+
+backend_t *TestBackend() {
+  static backend_t *const backend = [] {
+    backend_t *opened = nullptr;
+    pipeline_error_t error;
+    if (backend_open(OpenedTestDevice(), &opened, &error)) throw std::runtime_error(error.message);
+    return opened;
+  }();
+  return backend;
+}
+
+Dims PositionOf(const shape_t &shape, size_t index) {
+  Dims position(shape.rank);
+  for (int axis = shape.rank - 1; axis >= 0; axis--) {
+    position[axis] = static_cast<int>(index % shape.dims[axis]);
+    index /= shape.dims[axis];
+  }
+  return position;
+}
+
+double Load(const char *data, dtype_t dtype, int32_t offset) {
+  return dtype_is_float(dtype) ? load_float(data, dtype, offset) : static_cast<double>(load_integer(data, dtype, offset));
+}
+
+}  // namespace
+
+std::vector<dtype_t> FloatTypes() {
+  if (strcmp(TestDevice(), "cpu") == 0) return {DTYPE_F32};
+  return {DTYPE_F32, DTYPE_F16};
+}
+
+double Operand::At(const Dims &position) const {
+  size_t index = 0;
+  for (int axis = 0; axis < view.shape.rank; axis++) index = index * view.shape.dims[axis] + position[axis];
+  return values.at(index);
+}
+
+void KernelTest::SetUp() {
+  launcher.backend = TestBackend();
+  ASSERT_OK(device->ops->stream_create(device, "test", &launcher.stream, &error));
+  ASSERT_OK(pool_create(device, 4 * GIB, &pool_, &error));
+  ASSERT_OK(pool_account_open(pool_, "test", "kernels", 0, &account_, &error));
+}
+
+void KernelTest::TearDown() {
+  if (!pool_) return;
+  for (pool_region_t *region : regions_) pool_region_destroy(region);
+  pool_account_close(account_);
+  pool_destroy(pool_);
+  launcher.backend->ops->close_launcher(&launcher);
+  device->ops->stream_destroy(launcher.stream);
+}
+
+char *KernelTest::Reserve(size_t bytes) {
+  EXPECT_OK(pool_region_growing(pool_, &regions_.emplace_back(), &error));
+  EXPECT_OK(pool_claim(regions_.back(), account_, POOL_EDGES, bytes, &error));
+  return pool_region_address(regions_.back()) + round_up(bytes, DEVICE_GRANULE) - round_up(bytes, 32);
+}
+
+void *KernelTest::Upload(const void *data, size_t bytes) {
+  char *address = Reserve(bytes);
+  EXPECT_OK(device->ops->upload(launcher.stream, address, data, bytes, &error));
+  EXPECT_OK(device->ops->stream_wait(launcher.stream, &error));
+  return address;
+}
+
+Operand KernelTest::Make(dtype_t dtype, const Dims &dims, int multiple, const std::vector<double> &values) {
+  shape_t shape = {static_cast<int32_t>(dims.size())};
+  std::copy(dims.begin(), dims.end(), shape.dims);
+  shape_t padded = shape;
+  padded.dims[shape.rank - 1] = static_cast<int32_t>(round_up(dims.back(), multiple));
+  Operand operand = {view_dense(nullptr, dtype, &padded)};
+  operand.view.shape = shape;
+  operand.span_bytes = shape_elements(&padded) * dtype_bytes(dtype);
+  std::vector<char> image(kGuardBytes + round_up(operand.span_bytes, 32), kPoison);
+  char *data = image.data() + kGuardBytes;
+  for (int32_t i = 0; i < shape_elements(&shape); i++) {
+    operand.offsets.push_back(view_offset(&operand.view, 0, shape.rank, i));
+    if (values.empty()) continue;
+    if (dtype_is_float(dtype)) {
+      store_float(data, dtype, operand.offsets[i], static_cast<float>(values[i]));
+    } else {
+      store_integer(data, dtype, operand.offsets[i], static_cast<int64_t>(values[i]));
+    }
+    operand.values.push_back(Load(data, dtype, operand.offsets[i]));
+  }
+  operand.region_bytes = image.size();
+  operand.region = static_cast<char *>(Upload(image.data(), image.size()));
+  operand.view.data = operand.region + kGuardBytes;
+  return operand;
+}
+
+std::vector<double> KernelTest::RandomValues(const Dims &dims, double spread) {
+  std::vector<double> values(std::accumulate(dims.begin(), dims.end(), size_t{1}, std::multiplies<>()));
+  for (double &value : values) value = std::uniform_real_distribution<double>(-spread, spread)(random);
+  return values;
+}
+
+Operand KernelTest::Input(const Dims &dims, int multiple, double spread) {
+  return Make(GetParam(), dims, multiple, RandomValues(dims, spread));
+}
+
+Operand KernelTest::Output(const Dims &dims, int multiple) {
+  return Make(GetParam(), dims, multiple, {});
+}
+
+void KernelTest::Launch(kernel_t kernel) {
+  const device_ops_t *ops = device->ops;
+  ASSERT_OK(launcher.backend->ops->prepare(&launcher, &kernel, &error));
+  if (kernel.workspace_bytes) kernel.workspace = Reserve(round_up(kernel.workspace_bytes, 256));
+  ASSERT_OK(kernel_launch(&launcher, &kernel, &error));
+  if (ops->graph_begin) {
+    ASSERT_TRUE(ops->graph_begin(launcher.stream));
+    EXPECT_OK(kernel_launch(&launcher, &kernel, &error));
+    device_graph_t *graph = ops->graph_end(launcher.stream);
+    ASSERT_NE(graph, nullptr);
+    EXPECT_OK(ops->graph_launch(launcher.stream, graph, &error));
+    ops->graph_destroy(device, graph);
+  }
+  ASSERT_OK(ops->stream_wait(launcher.stream, &error));
+}
+
+std::vector<double> KernelTest::Read(const Operand &operand) {
+  std::string image(operand.region_bytes, '\0');
+  EXPECT_OK(device->ops->download(launcher.stream, image.data(), operand.region, image.size(), &error));
+  const std::string guards = image.substr(0, kGuardBytes) + image.substr(kGuardBytes + operand.span_bytes);
+  EXPECT_EQ(guards, std::string(guards.size(), kPoison)) << "the kernel wrote outside its output";
+  std::vector<double> values;
+  values.reserve(operand.offsets.size());
+  for (int32_t offset : operand.offsets) values.push_back(Load(&image[kGuardBytes], operand.view.dtype, offset));
+  return values;
+}
+
+void KernelTest::Expect(const Operand &out, const std::function<double(const Dims &)> &reference) {
+  // fp16 results are rounded once, to 11 bits; fp32 ones carry the error of a long sum.
+  const double tolerance = out.view.dtype == DTYPE_F16 ? 1e-3 : out.view.dtype == DTYPE_F32 ? 2e-5 : 0;
+  const std::vector<double> values = Read(out);
+  for (size_t i = 0; i < values.size(); i++) {
+    const Dims position = PositionOf(out.view.shape, i);
+    const double expected = reference(position);
+    ASSERT_NEAR(values[i], expected, tolerance * std::max(1.0, std::abs(expected)))
+        << "at " << testing::PrintToString(position) << " of " << shape_text(&out.view.shape).text;
+  }
+}
+
+double KernelTest::Activate(const epilogue_t &epilogue, double x) {
+  const double hard = std::clamp(epilogue.alpha * x + epilogue.beta, 0.0, 1.0);
+  const double sigmoid = 1 / (1 + std::exp(-x));
+  const double by_activation[] = {x,
+                                  std::min<double>(std::max<double>(x, epilogue.alpha), epilogue.beta),
+                                  x < 0 ? epilogue.alpha * x : x,
+                                  hard,
+                                  x * hard,
+                                  sigmoid,
+                                  x * sigmoid,
+                                  x * (1 + std::erf(x / std::sqrt(2))) / 2};
+  const double y = by_activation[epilogue.activation];
+  return epilogue.affine ? y * epilogue.scale + epilogue.shift : y;
+}

@@ -1,0 +1,75 @@
+// Runs kernels on the test device, for comparison with plain loops in double precision.
+//
+// Each operand ends just before unmapped addresses, so a read or write past it faults. Whatever is
+// not one of its elements starts as NaN, which shows in any result that depends on it, and the
+// guard bytes around it must be unchanged afterwards.
+#ifndef TARN_TESTS_KERNELS_HARNESS_H
+#define TARN_TESTS_KERNELS_HARNESS_H
+
+#include <functional>
+
+#include "tests/support/support.h"
+
+extern "C" {
+#include "kernels/backend.h"
+#include "kernels/shared/element.h"
+}
+
+using Dims = std::vector<int>;
+
+struct Operand {
+  // By logical position.
+  double At(const Dims &position) const;
+
+  view_t view;
+  std::vector<double> values;  // Row-major, already rounded to the operand's type.
+  std::vector<int32_t> offsets;
+  char *region;
+  size_t region_bytes;
+  size_t span_bytes;
+};
+
+class KernelTest : public testing::TestWithParam<dtype_t> {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+
+  // `multiple` rounds up the pitch of the last axis.
+  Operand Input(const Dims &dims, int multiple = 1, double spread = 1);
+  Operand Output(const Dims &dims, int multiple = 1);
+  Operand Make(dtype_t dtype, const Dims &dims, int multiple, const std::vector<double> &values);
+  std::vector<double> RandomValues(const Dims &dims, double spread = 1);
+  void *Upload(const void *data, size_t bytes);
+
+  // Launches directly, then again as a graph where the device has them.
+  void Launch(kernel_t kernel);
+  std::vector<double> Read(const Operand &operand);
+  void Expect(const Operand &out, const std::function<double(const Dims &)> &reference);
+
+  static double Activate(const epilogue_t &epilogue, double x);
+
+  device_t *device = OpenedTestDevice();
+  launcher_t launcher = {};
+  std::mt19937 random = TestRandom();
+  pipeline_error_t error = {};
+
+ private:
+  char *Reserve(size_t bytes);
+
+  pool_t *pool_ = nullptr;
+  pool_account_t *account_ = nullptr;
+  std::vector<pool_region_t *> regions_;
+};
+
+// The types that the test device computes in.
+std::vector<dtype_t> FloatTypes();
+
+#define KERNEL_TYPES(name)                                                 \
+  INSTANTIATE_TEST_SUITE_P(Kernels, name, testing::ValuesIn(FloatTypes()), \
+                           [](const auto &each) { return dtype_name(each.param); })
+
+#define KERNEL_SUITE(name) \
+  using name = KernelTest; \
+  KERNEL_TYPES(name)
+
+#endif

@@ -1,0 +1,130 @@
+#include "tests/kernels/harness.h"
+
+namespace {
+
+KERNEL_SUITE(Map);
+
+kernel_t MapKernel(map_op_t op, const Operand &out, const view_t &a, const view_t &b = {}, const view_t &c = {}) {
+  kernel_t kernel = {KERNEL_MAP, false, {}, out.view, {a, b, c}};
+  kernel.map = {op};
+  return kernel;
+}
+
+double Formula(map_op_t op, double a, double b, double c) {
+  const double by_op[] = {a, std::abs(a), std::erf(a), std::exp(a), std::floor(a), -a, std::sqrt(a), std::tanh(a),
+                          a + b, a - b, a * b, a / b, std::pow(a, b), std::max(a, b), std::min(a, b),
+                          a < 0 ? a * b : a, a + b + c, a * b + c};
+  return by_op[op];
+}
+
+TEST_P(Map, EveryOperationInGroupsAndOneByOne) {
+  for (int op = MAP_COPY; op <= MAP_MULTIPLY_ADD; op++) {
+    for (int columns : {16, 13}) {
+      const Dims dims = {5, columns};
+      std::vector<double> first = RandomValues(dims, 3);
+      std::vector<double> second = RandomValues(dims, 2);
+      for (double &value : first) value = op == MAP_SQRT || op == MAP_POWER ? std::abs(value) + 0.1 : value;
+      for (double &value : second) value += std::copysign(0.1, value);
+      const Operand a = Make(GetParam(), dims, 1, first);
+      const Operand b = Make(GetParam(), dims, 8, second);
+      const Operand c = Input(dims);
+      const Operand out = Output(dims);
+      Launch(MapKernel(static_cast<map_op_t>(op), out, a.view, b.view, c.view));
+      SCOPED_TRACE(op);
+      Expect(out, [&](const Dims &at) { return Formula(static_cast<map_op_t>(op), a.At(at), b.At(at), c.At(at)); });
+    }
+  }
+}
+
+TEST_P(Map, EveryActivationOverAWideRange) {
+  for (int activation = ACTIVATION_NONE; activation <= ACTIVATION_GELU; activation++) {
+    for (double spread : {4.0, 200.0}) {
+      const Operand in = Input({1200}, 1, spread);
+      const Operand out = Output({1200});
+      kernel_t kernel = MapKernel(MAP_COPY, out, in.view);
+      kernel.epilogue = {static_cast<activation_t>(activation), 0.1F, 0.7F, spread < 5, -2, 1};
+      Launch(kernel);
+      Expect(out, [&](const Dims &at) { return Activate(kernel.epilogue, in.At(at)); });
+    }
+  }
+}
+
+TEST_P(Map, BroadcastsAndImmediates) {
+  for (int channels : {24, 5}) {
+    const Operand image = Input({2, 9, channels}, 8);
+    const Operand gate = Input({2, 1, channels}, 8);
+    const Operand out = Output({2, 9, channels}, 8);
+    view_t repeated = gate.view;
+    repeated.shape = image.view.shape;
+    repeated.strides[1] = 0;
+    kernel_t kernel = MapKernel(MAP_MULTIPLY_ADD, out, image.view, repeated, {nullptr, DTYPE_F32, image.view.shape});
+    kernel.map.immediate[2] = 0.375;
+    Launch(kernel);
+    Expect(out, [&](const Dims &at) { return image.At(at) * gate.At({at[0], 0, at[2]}) + 0.375; });
+  }
+}
+
+TEST_P(Map, CopiesThroughAnyPermutationAndReversal) {
+  for (int turn = 0; turn < 20; turn++) {
+    Dims dims(Between(random, 1, MAX_RANK));
+    for (int &dim : dims) dim = Between(random, 1, 3);
+    dims.back() = Between(random, 1, 9);
+    Dims order(dims.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::shuffle(order.begin(), order.end(), random);
+    const Operand in = Make(DTYPE_F32, dims, 1, RandomValues(dims));
+    view_t from = in.view;
+    for (size_t axis = 0; axis < dims.size(); axis++) {
+      from.shape.dims[axis] = dims[order[axis]];
+      from.strides[axis] = in.view.strides[order[axis]];
+    }
+    from.data = static_cast<float *>(from.data) + int64_t{from.shape.dims[0] - 1} * from.strides[0];
+    from.strides[0] *= -1;
+    const Operand out = Output(Dims(from.shape.dims, from.shape.dims + dims.size()));
+    Launch(kernel_copy(&out.view, &from));
+    Expect(out, [&](const Dims &at) {
+      Dims source(dims.size());
+      for (size_t axis = 0; axis < dims.size(); axis++) source[order[axis]] = at[axis];
+      source[order[0]] = dims[order[0]] - 1 - at[0];
+      return in.At(source);
+    });
+  }
+}
+
+TEST_P(Map, IntegersStayExactAndCastsTruncate) {
+  const Operand a = Make(DTYPE_I64, {4}, 1, {0x1p40 + 1, -7, 7, 5});
+  const Operand b = Make(DTYPE_I64, {4}, 1, {1, 2, -1, 0});
+  const Operand quotient = Make(DTYPE_I64, {4}, 1, {});
+  Launch(MapKernel(MAP_DIVIDE, quotient, a.view, b.view));
+  EXPECT_EQ(Read(quotient), (std::vector<double>{0x1p40 + 1, -3, -7, 0}));
+  const Operand floats = Make(GetParam(), {4}, 1, {-2.75, 0, 0.5, 200.5});
+  const Operand whole = Make(DTYPE_I32, {4}, 1, {});
+  const Operand truth = Make(DTYPE_BOOL, {4}, 1, {});
+  Launch(kernel_copy(&whole.view, &floats.view));
+  Launch(kernel_copy(&truth.view, &floats.view));
+  EXPECT_EQ(Read(whole), (std::vector<double>{-2, 0, 0, 200}));
+  EXPECT_EQ(Read(truth), (std::vector<double>{1, 0, 1, 1}));
+}
+
+TEST_P(Map, LiteralsOfAnyLength) {
+  std::vector<int32_t> numbers(700);
+  std::iota(numbers.begin(), numbers.end(), -5);
+  const Operand out = Make(DTYPE_I32, {700}, 1, {});
+  kernel_t kernel = {KERNEL_LITERAL, false, {}, out.view};
+  kernel.literal = numbers.data();
+  Launch(kernel);
+  Expect(out, [](const Dims &at) { return at[0] - 5; });
+}
+
+TEST(Half, RoundTripsAndRoundsToEven) {
+  for (uint32_t bits = 0; bits < 0x7c00; bits++) {
+    const float value = float_from_half(bits);
+    const float next = bits == 0x7bff ? 65536 : float_from_half(bits + 1);
+    ASSERT_EQ(half_from_float(-value), bits | 0x8000);
+    ASSERT_EQ(half_from_float((value + next) / 2), bits + bits % 2);
+  }
+  EXPECT_EQ(float_from_half(0x3c00), 1);
+  EXPECT_TRUE(std::isnan(float_from_half(half_from_float(NAN))));
+}
+
+}  // namespace

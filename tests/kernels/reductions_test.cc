@@ -1,0 +1,138 @@
+#include "tests/kernels/harness.h"
+
+namespace {
+
+KERNEL_SUITE(Reduce);
+
+std::vector<double> RowOf(const Operand &rows, int row) {
+  const int64_t columns = rows.view.shape.dims[1];
+  return {rows.values.begin() + row * columns, rows.values.begin() + (row + 1) * columns};
+}
+
+double Sum(const std::vector<double> &values, const std::function<double(double)> &term) {
+  double sum = 0;
+  for (double value : values) sum += term(value);
+  return sum;
+}
+
+double Same(double x) {
+  return x;
+}
+
+double Exp(double x) {
+  return std::exp(x);
+}
+
+TEST_P(Reduce, SumsAndExtremes) {
+  for (int count : {1, 31, 1000}) {
+    const Operand in = Input({5, count}, 8);
+    for (reduction_t reduction : {REDUCTION_SUM, REDUCTION_MAX, REDUCTION_MIN}) {
+      const Operand out = Output({5});
+      kernel_t kernel = {KERNEL_REDUCE, false, {ACTIVATION_NONE, 0, 0, true, 0.25, 0}, out.view, {in.view}};
+      kernel.reduction = reduction;
+      Launch(kernel);
+      Expect(out, [&](const Dims &at) {
+        const std::vector<double> row = RowOf(in, at[0]);
+        const auto [low, high] = std::minmax_element(row.begin(), row.end());
+        const double by_reduction[] = {Sum(row, Same), *high, *low};
+        return by_reduction[reduction] / 4;
+      });
+    }
+  }
+}
+
+TEST_P(Reduce, ChannelSumsInRuns) {
+  const int sizes[][3] = {{1, 3, 1}, {77, 18, 4}, {300, 136, 7}, {5, 8, 4}};
+  for (const auto &size : sizes) {
+    const int pixels = size[0];
+    const int length = static_cast<int>(divide_up(pixels, size[2]));
+    const Operand in = Input({2, 1, pixels, size[1]}, 8);
+    const Operand out = Make(DTYPE_F32, {2, size[2], size[1]}, 1, {});
+    Launch({KERNEL_CHANNEL_SUMS, false, {}, out.view, {in.view}});
+    Expect(out, [&](const Dims &at) {
+      double sum = 0;
+      for (int x = at[1] * length; x < std::min(pixels, (at[1] + 1) * length); x++) sum += in.At({at[0], 0, x, at[2]});
+      return sum;
+    });
+  }
+}
+
+TEST_P(Reduce, Gate) {
+  const int sizes[][3] = {{8, 2, 1}, {21, 6, 37}, {480, 120, 2}, {1100, 3, 1}, {30, 1100, 1}};
+  for (const auto &size : sizes) {
+    const int channels = size[0];
+    const int hidden = size[1];
+    const Operand sums = Make(DTYPE_F32, {2, size[2], channels}, 1, RandomValues({2, size[2], channels}, 10));
+    const Operand layers = Input({2, hidden, channels}, 1, 0.3);
+    const Operand bias = Make(DTYPE_F32, {hidden + channels}, 1, RandomValues({hidden + channels}));
+    const Operand out = Output({2, channels}, 8);
+    kernel_t kernel = {KERNEL_GATE, false, {ACTIVATION_SIGMOID}, out.view, {sums.view, layers.view, bias.view}};
+    kernel.gate = {10, {ACTIVATION_CLIP, 0, INFINITY}};
+    Launch(kernel);
+    std::vector<double> units(size_t{2} * hidden);
+    for (int i = 0; i < 2 * hidden; i++) {
+      for (int k = 0; k < size[2] * channels; k++) {
+        units[i] += sums.values[i / hidden * size[2] * channels + k] / 10 * layers.values[i % hidden * channels + k % channels];
+      }
+      units[i] = std::max(0.0, units[i] + bias.values[i % hidden]);
+    }
+    Expect(out, [&](const Dims &at) {
+      double sum = bias.values[hidden + at[1]];
+      for (int unit = 0; unit < hidden; unit++) sum += units[at[0] * hidden + unit] * layers.At({1, unit, at[1]});
+      return Activate(kernel.epilogue, sum);
+    });
+  }
+}
+
+TEST_P(Reduce, SoftmaxOfShortAndLongRows) {
+  for (int columns : {1, 2, 45, 1500}) {
+    const Operand in = Input({9, columns}, 8, 100);
+    const Operand out = Output({9, columns});
+    Launch({KERNEL_SOFTMAX, false, {}, out.view, {in.view}});
+    std::vector<double> totals(9);
+    for (int row = 0; row < 9; row++) totals[row] = Sum(RowOf(in, row), Exp);
+    Expect(out, [&](const Dims &at) { return std::exp(in.At(at)) / totals[at[0]]; });
+  }
+}
+
+TEST_P(Reduce, LayerNorm) {
+  for (int columns : {3, 120, 1100}) {
+    const Operand in = Input({3, columns}, 8, 5);
+    const Operand gain = Input({columns});
+    const Operand offset = Input({columns});
+    const Operand out = Output({3, columns});
+    const bool bare = columns == 3;
+    kernel_t kernel = {KERNEL_LAYER_NORM, false, {}, out.view, {in.view, bare ? view_t{} : gain.view, bare ? view_t{} : offset.view}};
+    kernel.epsilon = 0.125;
+    Launch(kernel);
+    Expect(out, [&](const Dims &at) {
+      const std::vector<double> row = RowOf(in, at[0]);
+      const double mean = Sum(row, Same) / columns;
+      const double variance = Sum(row, [&](double x) { return (x - mean) * (x - mean); }) / columns;
+      const double normal = (in.At(at) - mean) / std::sqrt(variance + 0.125);
+      return bare ? normal : normal * gain.values[at[1]] + offset.values[at[1]];
+    });
+  }
+}
+
+TEST_P(Reduce, BestTakesTheFirstOfEquals) {
+  for (int columns : {1, 50, 6625}) {
+    std::vector<double> values = RandomValues({11, columns}, 8);
+    for (double &value : values) value = std::round(value);
+    const Operand in = Make(GetParam(), {11, columns}, 8, values);
+    for (bool softmax_first : {false, true}) {
+      const Operand out = Make(DTYPE_F32, {11, 2}, 1, {});
+      kernel_t kernel = {KERNEL_BEST, false, {}, out.view, {in.view}};
+      kernel.softmax_first = softmax_first;
+      Launch(kernel);
+      Expect(out, [&](const Dims &at) {
+        const std::vector<double> row = RowOf(in, at[0]);
+        const auto best = std::max_element(row.begin(), row.end());
+        if (at[1] == 0) return static_cast<double>(best - row.begin());
+        return softmax_first ? std::exp(*best) / Sum(row, Exp) : *best;
+      });
+    }
+  }
+}
+
+}  // namespace

@@ -1,0 +1,96 @@
+"""Builds ONNX graphs from expressions, and checks Tarn's answers against ONNX Runtime's."""
+
+import json
+import os
+import subprocess
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+
+from bench.paths import COMMAND
+from bench.session import open_session, relative_error
+
+DEVICE = os.environ.get("TARN_TEST_DEVICE", "cpu")
+TOLERANCES = {"fp32": 1e-5} if DEVICE == "cpu" else {"fp32": 1e-5, "tf32": 5e-3, "fp16": 5e-3}
+
+
+def reference(model, feeds):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 2
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"]).run(None, feeds)
+
+
+class Graph:
+    """`g.Add(x, 3.0)` adds a node. Numbers, lists and arrays become constants."""
+
+    def __init__(self, folder, opset=18):
+        self.path = folder / "model.onnx"
+        self.opset = opset
+        self.random = np.random.default_rng(0)
+        self.nodes, self.constants, self.feeds = [], [], {}
+
+    def weights(self, *shape):
+        return self.random.uniform(-1, 1, shape).astype(np.float32)
+
+    def input(self, *shape, dtype=np.float32, scale=2):
+        name = f"input{len(self.feeds)}"
+        self.feeds[name] = np.asarray(self.weights(*shape) * scale).astype(dtype)
+        return name
+
+    def name_of(self, value):
+        if isinstance(value, str):
+            return value
+        array = np.asarray(value)
+        array = array.astype(np.float32) if array.dtype == np.float64 else array
+        self.constants.append(numpy_helper.from_array(array, f"constant{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def __getattr__(self, op):
+        def add(*inputs, outputs=1, **attributes):
+            names = [f"{op}{len(self.nodes)}_{i}" for i in range(outputs)]
+            self.nodes.append(helper.make_node(op, [self.name_of(x) for x in inputs], names, **attributes))
+            return names if outputs > 1 else names[0]
+
+        return add
+
+    def conv(self, x, inputs, outputs, size=1, group=1, **attributes):
+        weights = self.weights(outputs, inputs // group, size, size) / size
+        return self.Conv(x, weights, self.weights(outputs), group=group, pads=[size // 2] * 4, **attributes)
+
+    def batch_norm(self, x, channels):
+        gain, offset, mean, variance = self.weights(4, channels)
+        return self.BatchNormalization(x, gain, offset, mean, np.abs(variance) + 0.5)
+
+    def save(self, outputs):
+        inputs = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), [None] * x.ndim)
+            for name, x in self.feeds.items()
+        ]
+        outputs = [outputs] if isinstance(outputs, str) else outputs
+        graph = helper.make_graph(self.nodes, "test", inputs, [onnx.ValueInfoProto(name=name) for name in outputs], self.constants)
+        onnx.save(helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", self.opset)]), self.path)
+
+    def check(self, outputs):
+        self.save(outputs)
+        expected = reference(self.path, self.feeds)
+        # Exporters declare the outputs' types, and Tarn gives float16 only where they do.
+        model = onnx.load(self.path)
+        for port, wanted in zip(model.graph.output, expected, strict=True):
+            port.type.tensor_type.elem_type = helper.np_dtype_to_tensor_dtype(wanted.dtype)
+        onnx.save(model, self.path)
+        for precision, tolerance in TOLERANCES.items():
+            with open_session(self.path, DEVICE, precision) as session:
+                first, as_graph = session.run(self.feeds), session.run(self.feeds)
+            for got, again, wanted in zip(first, as_graph, expected, strict=True):
+                assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+                assert relative_error(got, wanted) <= tolerance, precision
+                assert np.array_equal(got, again)
+
+    def inspect(self):
+        # Sanitizers that are preloaded for this process are not meant for the command.
+        environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+        return json.loads(subprocess.check_output([COMMAND, "inspect", "--json", self.path], env=environment))

@@ -1,0 +1,61 @@
+"""The PP-OCRv4 networks against ONNX Runtime, on real pages and crops."""
+
+import numpy as np
+import pytest
+from graphs import DEVICE, TOLERANCES, reference
+from PIL import Image
+
+from bench.paths import MODELS, OCR_DATA
+from bench.session import open_session, relative_error
+
+# Page 0 has its first line here, and about one more every 45 pixels.
+LINE_LEFT, LINE_TOP, LINE_HEIGHT = 36, 60, 36
+
+
+def tensor_of(images):
+    return np.stack([np.asarray(image, np.float32)[..., ::-1].transpose(2, 0, 1) / 127.5 - 1 for image in images])
+
+
+def pages(count, height, width):
+    return tensor_of(Image.open(OCR_DATA / f"pages/page-0{i}.jpg").resize((width, height)) for i in range(count))
+
+
+def crops(count, height, width):
+    page = Image.open(OCR_DATA / "pages/page-00.jpg")
+    right = min(LINE_LEFT + width * LINE_HEIGHT // height, page.width)
+    tops = [LINE_TOP + 45 * i for i in range(count)]
+    return tensor_of(page.crop((LINE_LEFT, top, right, top + LINE_HEIGHT)).resize((width, height)) for top in tops)
+
+
+@pytest.mark.parametrize(
+    ("network", "make", "size"),
+    [
+        ("det", pages, (1, 960, 960)),
+        ("det", pages, (1, 1120, 768)),
+        ("det", pages, (2, 544, 352)),
+        ("cls", crops, (1, 48, 192)),
+        ("cls", crops, (7, 48, 192)),
+        ("cls", crops, (3, 48, 101)),
+        ("rec", crops, (1, 48, 320)),
+        ("rec", crops, (6, 48, 448)),
+        ("rec", crops, (2, 48, 1003)),
+    ],
+)
+def test_fp32_agrees_with_onnx_runtime(network, make, size):
+    path = MODELS / f"ppocr-v4/{network}.onnx"
+    feeds = {"x": make(*size)}
+    expected = reference(path, feeds)[0]
+    with open_session(path, DEVICE) as session:
+        got = session.run(feeds)[0]
+    print(network, size, f"{relative_error(got, expected):.1e}")
+    assert got.shape == expected.shape
+    assert relative_error(got, expected) <= 1e-4
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize("network", ["cls", "rec"])
+def test_an_item_is_bit_identical_whatever_it_is_batched_with(network, precision):
+    batch = crops(5, 48, 192)
+    others = np.concatenate([batch[:1], -batch[1:]])
+    with open_session(MODELS / f"ppocr-v4/{network}.onnx", DEVICE, precision) as session:
+        assert np.array_equal(session.run({"x": batch})[0][0], session.run({"x": others})[0][0])

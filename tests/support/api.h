@@ -1,0 +1,66 @@
+// The public API, with owners for its handles.
+#ifndef TARN_TESTS_SUPPORT_API_H
+#define TARN_TESTS_SUPPORT_API_H
+
+#include <memory>
+
+#include "tests/support/onnx_writer.h"
+#include "tests/support/support.h"
+
+struct Release {
+  void operator()(pipeline_t *pipeline) const { pipeline_release(pipeline); }
+  void operator()(pipeline_session_t *session) const { pipeline_session_release(session); }
+  void operator()(pipeline_result_t *result) const { pipeline_result_release(result); }
+};
+
+using Pipeline = std::unique_ptr<pipeline_t, Release>;
+using Session = std::unique_ptr<pipeline_session_t, Release>;
+using Result = std::unique_ptr<pipeline_result_t, Release>;
+
+// RGB pixels, black at first.
+struct Picture {
+  Picture(int width, int height);
+  Picture &Fill(int left, int top, int across, int down, std::array<uint8_t, 3> color);
+  pipeline_input_t Input() const;
+
+  int width;
+  int height;
+  std::vector<uint8_t> rgb;
+};
+
+// These borrow their arguments.
+pipeline_input_t EncodedInput(const std::string &bytes);
+pipeline_input_t TensorInput(const std::vector<float> &values, const std::vector<int64_t> &shape, const char *name = nullptr);
+
+// Follows a path of field names and list positions, such as "lines/0/text".
+const pipeline_value_t *At(const Result &result, const std::string &path);
+double NumberAt(const Result &result, const std::string &path);
+std::string TextAt(const Result &result, const std::string &path);
+// Every number under the path, in order.
+std::vector<double> NumbersAt(const Result &result, const std::string &path);
+
+pipeline_pool_stats_t PoolStats();
+
+// Each test ends by showing that, after a trim, the pool holds nothing. Its helpers give null on
+// failure, and leave the reason in `error`.
+class ApiTest : public testing::Test {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+
+  Pipeline LoadFile(const std::string &path);
+  Pipeline Load(const std::string &yaml);
+  Session Open(const std::string &model, const char *precision = nullptr, const char *graphs = nullptr);
+  Result Run(const Pipeline &pipeline, const std::vector<pipeline_input_t> &inputs);
+  Result Run(const Session &session, const std::vector<pipeline_input_t> &inputs);
+  Result Accounts(const Pipeline &pipeline);
+  void SetBudget(uint64_t bytes);
+
+  Folder folder;
+  static thread_local pipeline_error_t error;
+
+ private:
+  uint64_t first_budget_ = 0;
+};
+
+#endif

@@ -1,0 +1,35 @@
+// Writes small ONNX models, with float inputs of any shape.
+#ifndef TARN_TESTS_SUPPORT_ONNX_WRITER_H
+#define TARN_TESTS_SUPPORT_ONNX_WRITER_H
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+class OnnxWriter {
+ public:
+  using Dims = std::vector<int64_t>;
+
+  // A dimension of -1 is free.
+  OnnxWriter &Input(const std::string &name, const Dims &dims = {});
+  OnnxWriter &Output(const std::string &name);
+  OnnxWriter &Weights(const std::string &name, const Dims &dims, const std::vector<float> &values);
+  // Each attribute is written both as a list and, by its first entry, as one integer.
+  OnnxWriter &Node(const std::string &op, const std::vector<std::string> &inputs,
+                   const std::string &output, const std::map<std::string, Dims> &attributes = {});
+  OnnxWriter &Metadata(const std::string &key, const std::string &value);
+  std::string Bytes() const;
+
+  // One length-delimited protobuf field.
+  static std::string Field(int number, const std::string &content);
+
+ private:
+  std::string graph_;
+  std::string metadata_;
+};
+
+// From input "x" to output "y".
+OnnxWriter OneNodeModel(const std::string &op, const std::map<std::string, OnnxWriter::Dims> &attributes = {});
+
+#endif

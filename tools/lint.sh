@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2154  # tools/setup.sh sets cache and bazel.
+
+buildifier_version=8.5.1
+
+files_named() {
+  git ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do
+    [[ ! -e $file ]] || echo "$file"
+  done
+}
+
+need_buildifier() {
+  command -v buildifier >/dev/null && return
+  install_tool buildifier "$buildifier_version" \
+    "https://github.com/bazelbuild/buildtools/releases/download/v$buildifier_version/buildifier-linux-$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')"
+  PATH=$PATH:$cache/tools/buildifier/bin
+}
+
+# nvcc, with warnings as errors, is the lint for .cu files: clang-tidy cannot parse current CUDA.
+lint_c() {
+  run_bazel build //engine:onnx_schema @cuda//:headers @openblas @gtest @exif @jansson @jpeg @nettle @protobuf_c @spng @yaml
+  local external folder sources=('*.c') flags=(-I. -Iinclude -isystem bazel-bin -D_GNU_SOURCE -fopenmp-simd)
+  external=$(readlink -f bazel-out)/../../../external
+  for folder in "$external"/{cuda,openblas,gtest,exif,jansson,jpeg,nettle,protobuf_c,spng,yaml}/include "$external/cuda/cudnn"; do
+    flags+=(-isystem "$folder")
+  done
+  if [[ -e $external/cuda/include/cuda.h ]]; then flags+=(-DTARN_HAS_CUDA); else sources+=(':!*/cuda/*'); fi
+  files_named "${sources[@]}" | xargs -P "$(nproc)" -I {} clang-tidy --quiet {} -- -std=c11 "${flags[@]}" 2>&1 |
+    sed '/warnings\? generated/d'
+  files_named '*.cc' | xargs -P "$(nproc)" -I {} clang-tidy --quiet {} -- -std=c++17 "${flags[@]}" 2>&1 |
+    sed '/warnings\? generated/d'
+}
+
+command_lint() {
+  local c_files=('*.c' '*.h' '*.cc' '*.cu' '*.cuh') bazel_files=('*BUILD' WORKSPACE '*.bzl')
+  need_build_tools
+  need_packages git clang-format clang-tidy shellcheck libgtest-dev
+  need_buildifier
+  need_python lint
+  if [[ ${1:-} == --fix ]]; then
+    files_named "${c_files[@]}" | xargs clang-format -i
+    files_named "${bazel_files[@]}" | xargs buildifier
+    python3 -m ruff format --quiet
+  fi
+  say "Checking formats, shell and Python"
+  files_named "${c_files[@]}" | xargs clang-format --dry-run --Werror
+  files_named "${bazel_files[@]}" | xargs buildifier -mode=check -lint=warn -warnings=-native-cc-library,-native-cc-binary,-native-cc-test,-native-cc-toolchain,-native-cc-toolchain-suite,-native-py
+  files_named dev .ci/run '*.sh' 'tools/bundle/*' | xargs shellcheck --external-sources
+  python3 -m ruff format --check
+  python3 -m ruff check
+  python3 -m mypy
+  say "Running clang-tidy"
+  lint_c
+}

@@ -1,0 +1,150 @@
+# shellcheck shell=bash
+# Installs what is missing, and says so. Only system packages go outside the user's cache, and only
+# where the user may install them.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/tarn
+prefix=$cache/packages
+bazel_version=$(cat .bazelversion)
+bazel_options=()
+export TARN_MODELS=${TARN_MODELS:-$cache/models}
+
+say() {
+  printf '\n==> %s\n' "$*" >&2
+}
+
+fail() {
+  printf 'dev: %s\n' "$*" >&2
+  exit 1
+}
+
+use_private_packages() {
+  [[ -d $prefix/usr && -z ${TARN_PREFIX:-} ]] || return 0
+  local libraries
+  libraries=$prefix/usr/lib/$(uname -m)-linux-gnu
+  libraries=$libraries:$libraries/openblas-pthread:$prefix/usr/lib
+  export TARN_PREFIX=$prefix/usr
+  export PATH=$PATH:$prefix/usr/bin
+  export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$libraries
+  export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$prefix/usr/lib/python3/dist-packages
+  bazel_options+=("--action_env=PATH=/usr/bin:/bin:$prefix/usr/bin" "--action_env=LD_LIBRARY_PATH=$libraries")
+}
+
+has_package() {
+  [[ -e $prefix/unpacked/$1 || $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
+}
+
+# For a user who cannot install packages: the same ones, unpacked in the cache.
+unpack_packages() {
+  local state=$cache/apt archive name
+  local options=(-qq -o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state" -o Debug::NoLocking=1)
+  [[ " $* " != *" g++ "* ]] || fail "there is no C++ compiler; ask an administrator to install g++"
+  say "Unpacking $* in $prefix, since you cannot install packages"
+  mkdir -p "$state/lists/partial" "$state/archives/partial" "$prefix/unpacked"
+  apt-get "${options[@]}" update
+  apt-get "${options[@]}" install --yes --download-only --no-install-recommends "$@"
+  for archive in "$state"/archives/*.deb; do
+    dpkg-deb --extract "$archive" "$prefix"
+    rm "$archive"
+  done
+  # A link may point at a library that was installed already, and so was not unpacked here.
+  find "$prefix/usr/lib" -xtype l -name '*.so' -print0 | while IFS= read -rd '' name; do
+    ln -sf "$(realpath -m "$name" | sed "s|^$prefix||")" "$name"
+  done
+  for name in "$@"; do touch "$prefix/unpacked/$name"; done
+  use_private_packages
+}
+
+need_packages() {
+  local name missing=() as_root=()
+  if ! command -v apt-get >/dev/null; then
+    say "This is not Debian or Ubuntu, so install your system's form of: $*"
+    return
+  fi
+  for name in "$@"; do has_package "$name" || missing+=("$name"); done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    if ! sudo -n true 2>/dev/null && ! { [[ -t 0 && " $(id -nG) " =~ \ (sudo|admin)\  ]] && sudo -v; }; then
+      unpack_packages "${missing[@]}"
+      return
+    fi
+    as_root=(sudo)
+  fi
+  say "Installing system packages: ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}" >&2
+}
+
+# Puts one of Bazel's tools in $cache/tools/NAME/bin: from conda-forge where there is a client for
+# it, else from the tool's own releases.
+install_tool() {
+  local name=$1 version=$2 release=$3 folder=$cache/tools/$1 client
+  [[ ! -x $folder/bin/$name ]] || return 0
+  say "Installing $name $version in $folder"
+  rm -rf "$folder"
+  for client in micromamba mamba conda; do
+    command -v "$client" >/dev/null || continue
+    "$client" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$name=$version" >&2
+    return
+  done
+  need_packages curl ca-certificates
+  mkdir -p "$folder/bin"
+  curl --fail --location --progress-bar --output "$folder/download" "$release" ||
+    fail "cannot download $name; put version $version on your PATH"
+  install "$folder/download" "$folder/bin/$name"
+  rm "$folder/download"
+}
+
+# Bazel 8 and later no longer build C from a WORKSPACE without fetching rules.
+need_bazel() {
+  local machine
+  for bazel in bazel bazelisk; do
+    [[ ! $("$bazel" --version 2>/dev/null) =~ ^bazel\ [67]\. ]] || return 0
+  done
+  machine=$(uname -m | sed s/aarch64/arm64/)
+  install_tool bazel "$bazel_version" \
+    "https://github.com/bazelbuild/bazel/releases/download/$bazel_version/bazel-$bazel_version-linux-$machine"
+  bazel=$cache/tools/bazel/bin/bazel
+}
+
+run_bazel() {
+  # conda-forge's Bazel has its Java beside it, rather than inside it.
+  local java environment=()
+  java=$(dirname "$(readlink -f "$(command -v "$bazel")")")/../lib/jvm
+  [[ ! -x $java/bin/java ]] || environment=("JAVA_HOME=$java")
+  env "${environment[@]}" "$bazel" "$1" "${bazel_options[@]}" --show_result=0 "${@:2}" >&2
+}
+
+need_build_tools() {
+  need_packages g++ python3 libexif-dev libjansson-dev libjpeg-dev libopenblas-dev \
+    libprotobuf-c-dev libspng-dev libyaml-dev nettle-dev protobuf-c-compiler
+  need_bazel
+  if [[ ${TARN_CUDA:-} == off ]] || ! { command -v nvcc >/dev/null || [[ -x ${CUDA_HOME:-/usr/local/cuda}/bin/nvcc ]]; }; then
+    say "No CUDA toolkit is in use, so this build is for the CPU only"
+  fi
+}
+
+need_pip() {
+  python3 -m pip --version >/dev/null 2>&1 || need_packages python3-pip
+}
+
+# Installs tools/requirements/NAME.txt in a folder of its own, and puts that on the path.
+need_python() {
+  local list=tools/requirements/$1.txt folder
+  folder=$cache/python/$1-$({ cat "$list" && python3 --version; } | sha256sum | cut -c1-12)
+  if [[ ! -d $folder ]]; then
+    need_pip
+    say "Installing the Python packages of $list in $folder"
+    rm -rf "$folder.partial"
+    PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --no-warn-conflicts --no-compile \
+      --target "$folder.partial" --requirement "$list" >&2
+    mv "$folder.partial" "$folder"
+  fi
+  export PYTHONPATH=$folder${PYTHONPATH:+:$PYTHONPATH}
+}
+
+need_models() {
+  need_pip
+  python3 tools/fetch_models.py configs/models.json "$TARN_MODELS"
+}
+
+use_private_packages
