@@ -28,8 +28,8 @@ bool parse_size(const char *text, uint64_t *out) {
     const char *name;
     double bytes;
   } units[] = {
-      {"", 1},         {"B", 1},    {"K", 0x1p10}, {"KiB", 0x1p10}, {"KB", 1e3},
-      {"M", 0x1p20},   {"MB", 1e6}, {"G", 0x1p30}, {"MiB", 0x1p20}, {"GB", 1e9},
+      {"", 1},         {"B", 1},      {"K", 0x1p10}, {"KiB", 0x1p10}, {"KB", 1e3},
+      {"M", 0x1p20},   {"MB", 1e6},   {"G", 0x1p30}, {"MiB", 0x1p20}, {"GB", 1e9},
       {"GiB", 0x1p30}, {"T", 0x1p40}, {"TB", 1e12},  {"TiB", 0x1p40},
   };
   double count = 0;

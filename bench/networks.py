@@ -31,7 +31,9 @@ def median_milliseconds(run: Callable[[], None]) -> float:
 
 
 def page_input(batch: int, height: int, width: int) -> Array:
-    page = Image.open(OCR_DATA / "pages/page-00.jpg").resize((max(960, width), max(960, batch * height)))
+    page = Image.open(OCR_DATA / "pages/page-00.jpg").resize(
+        (max(960, width), max(960, batch * height))
+    )
     pixels = np.asarray(page, np.float32)[: batch * height, :width] / 127.5 - 1
     return np.ascontiguousarray(pixels.reshape(batch, height, width, 3).transpose(0, 3, 1, 2))
 
@@ -69,7 +71,9 @@ def compare(name: str, x: Array) -> bool:
 def main() -> int:
     torch.backends.cudnn.benchmark = True
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, medians of 200")
-    print(f"{'network':8}{'input':>14}{'Tarn ms':>10}{'PyTorch ms':>12}{'ratio':>8}{'difference':>12}")
+    print(
+        f"{'network':8}{'input':>14}{'Tarn ms':>10}{'PyTorch ms':>12}{'ratio':>8}{'difference':>12}"
+    )
     with torch.inference_mode():
         met = [compare(name, page_input(*size)) for name, size in NETWORKS.items()]
     return 0 if all(met) else 1

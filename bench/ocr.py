@@ -11,7 +11,9 @@ from bench.paths import COMMAND, CONFIG
 
 
 def read_images(images: Sequence[Path], device: str, *options: str) -> list[dict[str, Any]]:
-    command = [str(part) for part in (COMMAND, "run", CONFIG, "--device", device, *options, *images)]
+    command = [
+        str(part) for part in (COMMAND, "run", CONFIG, "--device", device, *options, *images)
+    ]
     finished = subprocess.run(command, stdout=subprocess.PIPE)
     if finished.returncode not in (0, 1):
         raise subprocess.CalledProcessError(finished.returncode, command)

@@ -60,7 +60,9 @@ def main() -> int:
     print(f"{'line F1':24}{'lines':>6}{'Tarn':>8}{'RapidOCR':>10}")
     for name in ("pages", "long"):
         truth = json.loads((OCR_DATA / name / "truth.json").read_text())
-        compare_accuracy(peer, name, {OCR_DATA / name / file: lines for file, lines in truth.items()})
+        compare_accuracy(
+            peer, name, {OCR_DATA / name / file: lines for file, lines in truth.items()}
+        )
     with tempfile.TemporaryDirectory() as folder:
         for kind in KINDS:
             compare_accuracy(peer, kind, drawn_samples(kind, Path(folder)))

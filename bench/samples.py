@@ -3,6 +3,7 @@
 import io
 import os
 import random
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,13 +13,20 @@ from skimage import data
 
 Sample = tuple[Image.Image, list[str]]
 
-WORDS = "Harbour Bakery Station Market Garden Coffee Ticket Museum Bridge Parking Open Closed Fresh Daily".split()  # noqa: SIM905
-CHINESE = "今天 天气 我们 学习 中文 图书馆 火车站 欢迎 光临 北京 上海 时间 工作 朋友 电话 银行 医院 价格 商店 安全".split()  # noqa: SIM905
-FONTS = {"sans": "truetype/dejavu/DejaVuSans.ttf", "mono": "truetype/dejavu/DejaVuSansMono.ttf", "cjk": "opentype/noto/NotoSansCJK-Regular.ttc"}
+WORDS = re.findall(r"\w+", "Harbour Bakery Station Market Garden Coffee Ticket Museum Bridge Open")
+CHINESE = re.findall("..", "今天天气我们学习中文图书火车欢迎光临北京上海时间工作朋友电话银行医院")
+FONTS = {
+    "sans": "truetype/dejavu/DejaVuSans.ttf",
+    "mono": "truetype/dejavu/DejaVuSansMono.ttf",
+    "cjk": "opentype/noto/NotoSansCJK-Regular.ttc",
+}
 
 
 def font(name: str, size: int) -> ImageFont.FreeTypeFont:
-    paths = [Path(root, "share/fonts", FONTS[name]) for root in ("/usr", os.environ.get("TARN_PREFIX", "/usr"))]
+    paths = [
+        Path(root, "share/fonts", FONTS[name])
+        for root in ("/usr", os.environ.get("TARN_PREFIX", "/usr"))
+    ]
     return ImageFont.truetype(next(path for path in paths if path.exists()), size)
 
 
@@ -28,13 +36,17 @@ def as_photographed(image: Image.Image, chance: random.Random) -> Image.Image:
     light = np.linspace(chance.uniform(0.6, 1), chance.uniform(0.6, 1), image.width)[:, None]
     noise = np.random.default_rng(chance.randrange(1 << 30)).normal(0, 5, pixels.shape)
     saved = io.BytesIO()
-    Image.fromarray((pixels * light + noise).clip(0, 255).astype(np.uint8)).save(saved, "JPEG", quality=70)
+    Image.fromarray((pixels * light + noise).clip(0, 255).astype(np.uint8)).save(
+        saved, "JPEG", quality=70
+    )
     return Image.open(saved)
 
 
 def sign(chance: random.Random) -> Sample:
     """A sign in perspective, on a real photograph."""
-    scene = Image.fromarray(chance.choice([data.coffee, data.chelsea, data.astronaut])()).resize((1400, 1000))
+    scene = Image.fromarray(chance.choice([data.coffee, data.chelsea, data.astronaut])()).resize(
+        (1400, 1000)
+    )
     board = Image.new("RGBA", scene.size)
     paper, ink = chance.choice([("white", "black"), ("navy", "white"), ("gold", "maroon")])
     draw = ImageDraw.Draw(board)
@@ -44,7 +56,12 @@ def sign(chance: random.Random) -> Sample:
         draw.text((340, 250 + row * 100), line, ink, font("sans", chance.randint(36, 60)))
     skew = [chance.uniform(-0.15, 0.15) for _ in range(2)]
     tilt = [chance.uniform(-2e-4, 2e-4) for _ in range(2)]
-    board = board.transform(board.size, Image.Transform.PERSPECTIVE, (1, skew[0], 0, skew[1], 1, 0, *tilt), Image.Resampling.BICUBIC)
+    board = board.transform(
+        board.size,
+        Image.Transform.PERSPECTIVE,
+        (1, skew[0], 0, skew[1], 1, 0, *tilt),
+        Image.Resampling.BICUBIC,
+    )
     scene.paste(board, mask=board)
     return as_photographed(scene, chance), lines
 
@@ -54,19 +71,23 @@ def receipt(chance: random.Random) -> Sample:
     draw = ImageDraw.Draw(image)
     lines = []
     for row in range(28):
-        item = f"{chance.randint(1, 9)} {chance.choice(WORDS).upper()}"
+        item = f"{chance.choice(WORDS).upper()}#{chance.randint(10, 99)}"
         price = f"{chance.uniform(1, 99):.2f}"
         draw.text((30, 40 + row * 36), item, "#444", font("mono", 21))
         draw.text((490, 40 + row * 36), price, "#444", font("mono", 21), anchor="ra")
         lines += [item, price]
-    return as_photographed(image.rotate(chance.uniform(-2, 2), Image.Resampling.BICUBIC, fillcolor="ivory"), chance), lines
+    return as_photographed(
+        image.rotate(chance.uniform(-2, 2), Image.Resampling.BICUBIC, fillcolor="ivory"), chance
+    ), lines
 
 
 def chinese(chance: random.Random) -> Sample:
     image = Image.new("RGB", (900, 1000), "white")
     lines = ["".join(chance.sample(CHINESE, chance.randint(2, 9))) for _ in range(16)]
     for row, line in enumerate(lines):
-        ImageDraw.Draw(image).text((40, 30 + row * 58), line, "black", font("cjk", chance.randint(18, 34)))
+        ImageDraw.Draw(image).text(
+            (40, 30 + row * 58), line, "black", font("cjk", chance.randint(18, 34))
+        )
     return as_photographed(image, chance), lines
 
 
@@ -76,7 +97,9 @@ def vertical(chance: random.Random) -> Sample:
     lines = ["".join(chance.sample(CHINESE, chance.randint(3, 7))) for _ in range(9)]
     for column, line in enumerate(lines):
         for row, character in enumerate(line):
-            ImageDraw.Draw(image).text((800 - column * 90, 40 + row * 38), character, "black", font("cjk", 36))
+            ImageDraw.Draw(image).text(
+                (800 - column * 90, 40 + row * 38), character, "black", font("cjk", 36)
+            )
     return as_photographed(image, chance), lines
 
 

@@ -23,7 +23,12 @@ class Error(ctypes.Structure):
 
 
 class Options(ctypes.Structure):
-    _fields_ = (("size", c_size_t), ("device", c_char_p), ("name", c_char_p), ("precision", c_char_p))
+    _fields_ = (
+        ("size", c_size_t),
+        ("device", c_char_p),
+        ("name", c_char_p),
+        ("precision", c_char_p),
+    )
 
 
 class Input(ctypes.Structure):
@@ -45,7 +50,12 @@ class Input(ctypes.Structure):
 
 
 class Request(ctypes.Structure):
-    _fields_ = (("size", c_size_t), ("inputs", POINTER(Input)), ("input_count", c_size_t), ("output_memory", c_int))
+    _fields_ = (
+        ("size", c_size_t),
+        ("inputs", POINTER(Input)),
+        ("input_count", c_size_t),
+        ("output_memory", c_int),
+    )
 
 
 class Tensor(ctypes.Structure):
@@ -77,7 +87,9 @@ def call(function: str, *arguments: object) -> c_void_p:
     return out
 
 
-def tensor_input(name: str, address: int, dtype: np.dtype[Any], shape: Sequence[int], memory: int) -> Input:
+def tensor_input(
+    name: str, address: int, dtype: np.dtype[Any], shape: Sequence[int], memory: int
+) -> Input:
     size = int(np.prod(shape)) * dtype.itemsize
     given = Input(ctypes.sizeof(Input), name.encode(), TENSOR_INPUT, memory, address, size)
     given.dtype = DTYPES.index(dtype)
@@ -87,7 +99,9 @@ def tensor_input(name: str, address: int, dtype: np.dtype[Any], shape: Sequence[
 
 
 def request_for(inputs: Sequence[Input], output_memory: int) -> Request:
-    return Request(ctypes.sizeof(Request), (Input * len(inputs))(*inputs), len(inputs), output_memory)
+    return Request(
+        ctypes.sizeof(Request), (Input * len(inputs))(*inputs), len(inputs), output_memory
+    )
 
 
 class Session:
@@ -99,7 +113,9 @@ class Session:
 
     def run(self, feeds: Mapping[str, Array]) -> list[Array]:
         arrays = {name: np.require(array, requirements="C") for name, array in feeds.items()}
-        inputs = [tensor_input(name, x.ctypes.data, x.dtype, x.shape, HOST) for name, x in arrays.items()]
+        inputs = [
+            tensor_input(name, x.ctypes.data, x.dtype, x.shape, HOST) for name, x in arrays.items()
+        ]
         result = call("pipeline_session_run", self.handle, byref(request_for(inputs, HOST)))
         outputs: list[Array] = []
         while pointer := library.pipeline_result_tensor(result, c_size_t(len(outputs))):

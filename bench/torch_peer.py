@@ -48,7 +48,9 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Cast": lambda a, x: x,
     "Clip": clip,
     "Concat": concat,
-    "Conv": lambda a, x, w, b=None: functional.conv2d(x, w, b, a["strides"], a["pads"][:2], a["dilations"], a["group"]),
+    "Conv": lambda a, x, w, b=None: functional.conv2d(
+        x, w, b, a["strides"], a["pads"][:2], a["dilations"], a["group"]
+    ),
     "ConvTranspose": lambda a, x, w, b=None: functional.conv_transpose2d(x, w, b, a["strides"]),
     "Div": lambda a, x, y: x / y,
     "GlobalAveragePool": lambda a, x: functional.adaptive_avg_pool2d(x, 1),

@@ -28,11 +28,13 @@ static double now_milliseconds(void) {
 }
 
 static void add_step_times(bench_t *bench, const pipeline_result_t *result) {
-  const pipeline_value_t *times = pipeline_result_field(pipeline_result_details(result), "milliseconds");
+  const pipeline_value_t *times =
+      pipeline_result_field(pipeline_result_details(result), "milliseconds");
   pthread_mutex_lock(&bench->lock);
   for (size_t i = 0; i < pipeline_result_count(times); i++) {
     const char *name = pipeline_result_field_name(times, i);
-    double mean = json_real_value(json_object_get(bench->steps, name)) + number_at(times, name) / (double)bench->count;
+    double mean = json_real_value(json_object_get(bench->steps, name)) +
+                  number_at(times, name) / (double)bench->count;
     json_object_set_new(bench->steps, name, json_real(mean));
   }
   pthread_mutex_unlock(&bench->lock);
@@ -56,7 +58,8 @@ static void *job(void *context) {
 }
 
 static int ascending(const void *left, const void *right) {
-  return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
+  return (*(const double *)left > *(const double *)right) -
+         (*(const double *)left < *(const double *)right);
 }
 
 /* Returns requests a second, and leaves their times sorted. */
@@ -78,9 +81,11 @@ static double percentile(const bench_t *bench, double share) {
 static void print_table(const bench_t *bench, double first_pass, double rate) {
   printf("%zu requests, %d at a time: %.1f a second\n", bench->count, bench->options->jobs, rate);
   printf("milliseconds: p50 %.2f, p90 %.2f, p99 %.2f, most %.2f; p50 of the first pass %.2f\n\n",
-         percentile(bench, 0.5), percentile(bench, 0.9), percentile(bench, 0.99), percentile(bench, 1), first_pass);
+         percentile(bench, 0.5), percentile(bench, 0.9), percentile(bench, 0.99),
+         percentile(bench, 1), first_pass);
   printf("%-20s %12s\n", "step", "mean ms");
-  for (void *step = json_object_iter(bench->steps); step; step = json_object_iter_next(bench->steps, step)) {
+  for (void *step = json_object_iter(bench->steps); step;
+       step = json_object_iter_next(bench->steps, step)) {
     print_plain(stdout, json_object_iter_key(step), 20);
     printf(" %12.3f\n", json_real_value(json_object_iter_value(step)));
   }
@@ -91,11 +96,14 @@ static void print_table(const bench_t *bench, double first_pass, double rate) {
 static int print_figures(const bench_t *bench, double first_pass, double rate) {
   pipeline_pool_stats_t pool = {.size = sizeof pool};
   pipeline_pool_stats(bench->options->device, &pool, NULL);
-  json_t *figures = json_pack("{sIsfsfsfsfsfsOsI}", "requests", (json_int_t)bench->count, "per_second", rate,
-                              "p50_ms", percentile(bench, 0.5), "p90_ms", percentile(bench, 0.9), "p99_ms",
-                              percentile(bench, 0.99), "first_pass_p50_ms", first_pass, "step_ms", bench->steps,
-                              "peak_held_bytes", (json_int_t)pool.peak_held_bytes);
-  int status = json_dumpf(figures, stdout, JSON_REAL_PRECISION(6)) == 0 ? EXIT_SUCCESS : complain("cannot write the figures");
+  json_t *figures =
+      json_pack("{sIsfsfsfsfsfsOsI}", "requests", (json_int_t)bench->count, "per_second", rate,
+                "p50_ms", percentile(bench, 0.5), "p90_ms", percentile(bench, 0.9), "p99_ms",
+                percentile(bench, 0.99), "first_pass_p50_ms", first_pass, "step_ms", bench->steps,
+                "peak_held_bytes", (json_int_t)pool.peak_held_bytes);
+  int status = json_dumpf(figures, stdout, JSON_REAL_PRECISION(6)) == 0
+                   ? EXIT_SUCCESS
+                   : complain("cannot write the figures");
   putchar('\n');
   json_decref(figures);
   return status;
@@ -121,13 +129,16 @@ static int measure(bench_t *bench) {
 
 int command_bench(const options_t *options) {
   pipeline_result_t *description = NULL;
-  bench_t bench = {options, open_pipeline(options, &description), .lock = PTHREAD_MUTEX_INITIALIZER};
+  bench_t bench = {options, open_pipeline(options, &description),
+                   .lock = PTHREAD_MUTEX_INITIALIZER};
   if (!bench.pipeline) return EXIT_CANNOT_START;
   bench.images = calloc(options->input_count, sizeof(pipeline_input_t *));
   bench.milliseconds = calloc(options->input_count * options->rounds, sizeof(double));
   bench.steps = json_object();
-  int status = bench.images && bench.milliseconds && bench.steps ? measure(&bench) : complain("out of host memory");
-  for (size_t i = 0; bench.images && i < options->input_count; i++) pipeline_image_free(bench.images[i]);
+  int status = bench.images && bench.milliseconds && bench.steps ? measure(&bench)
+                                                                 : complain("out of host memory");
+  for (size_t i = 0; bench.images && i < options->input_count; i++)
+    pipeline_image_free(bench.images[i]);
   free(bench.images);
   free(bench.milliseconds);
   json_decref(bench.steps);

@@ -10,16 +10,19 @@ static void print_needs(const options_t *options, const pipeline_value_t *facts)
   print_plain(stdout, options->subject, 0);
   printf(" is valid: %zu steps and %zu models, on %s.\n\n", pipeline_result_count(steps),
          pipeline_result_count(models), text_at(facts, "device"));
-  printf("%-20s %-9s %12s   %s\n", "model", "precision", "weights", "scratch, which grows with the input");
+  printf("%-20s %-9s %12s   %s\n", "model", "precision", "weights",
+         "scratch, which grows with the input");
   for (size_t i = 0; i < pipeline_result_count(models); i++) {
     const char *name = pipeline_result_field_name(models, i);
     print_plain(stdout, name, 20);
-    printf(" %-9s %12s", text_at(child_of(models, i), "precision"), show_bytes(number_at(child_of(models, i), "weight_bytes")).text);
+    printf(" %-9s %12s", text_at(child_of(models, i), "precision"),
+           show_bytes(number_at(child_of(models, i), "weight_bytes")).text);
     for (size_t k = 0; k < pipeline_result_count(steps); k++) {
       const pipeline_value_t *step = child_of(steps, k);
       const pipeline_value_t *example = pipeline_result_field(step, "example_shape");
       if (!example || strcmp(text_at(step, "model"), name) != 0) continue;
-      printf("   %s for %s", show_bytes(number_at(step, "example_scratch_bytes")).text, show_shape(example).text);
+      printf("   %s for %s", show_bytes(number_at(step, "example_scratch_bytes")).text,
+             show_shape(example).text);
     }
     putchar('\n');
   }
@@ -45,7 +48,8 @@ static void print_nodes(const pipeline_value_t *section, const char *prefix, con
     const char *kind = model ? model : text_at(node, "op");
     printf("  \"%s", prefix);
     print_escaped(name);
-    printf("\" [shape=%s, peripheries=%d, label=\"", model ? "box3d" : shape, text_at(node, "for_each") ? 2 : 1);
+    printf("\" [shape=%s, peripheries=%d, label=\"", model ? "box3d" : shape,
+           text_at(node, "for_each") ? 2 : 1);
     print_escaped(name);
     if (kind) fputs("\\n", stdout);
     print_escaped(kind ? kind : "");

@@ -34,14 +34,15 @@ int command_bench(const options_t *options);
 /* Prints "tarn: ..." on standard error, and returns EXIT_CANNOT_START. */
 __attribute__((format(printf, 1, 2))) int complain(const char *format, ...);
 
-/* Loads the config, and says which device `auto` chose. On failure it complains and returns NULL. */
+/* Loads the config, and says which device `auto` chose. On failure it complains and returns NULL.
+ */
 pipeline_t *open_pipeline(const options_t *options, pipeline_result_t **description);
 /* Writes --stats, if it was asked for. */
 bool write_stats(const options_t *options, pipeline_t *pipeline);
 
 pipeline_status_t decode_file(const char *path, pipeline_input_t **out, pipeline_error_t *error);
-pipeline_status_t run_image(pipeline_t *pipeline, const pipeline_input_t *image, pipeline_result_t **out,
-                            pipeline_error_t *error);
+pipeline_status_t run_image(pipeline_t *pipeline, const pipeline_input_t *image,
+                            pipeline_result_t **out, pipeline_error_t *error);
 
 /* Calls `work` on `count` named threads, and waits for them. */
 void run_jobs(int count, void *(*work)(void *), void *context);
@@ -69,7 +70,8 @@ void print_accounts(pipeline_t *pipeline);
 
 /* ---- draw.c ---------------------------------------------------------------------------------- */
 
-/* Writes an SVG of the image with each record that has a quad outlined, and labelled with its text. */
+/* Writes an SVG of the image with each record that has a quad outlined, and labelled with its text.
+ */
 bool draw_result(const char *path, const pipeline_input_t *image, const pipeline_value_t *outputs);
 
 #endif

@@ -40,8 +40,10 @@ pipeline_t *open_pipeline(const options_t *options, pipeline_result_t **descript
   const pipeline_value_t *facts = pipeline_result_outputs(*description);
   const pipeline_value_t *inputs = pipeline_result_field(facts, "inputs");
   const pipeline_value_t *first = child_of(inputs, 0);
-  if (options->input_count && (pipeline_result_count(inputs) != 1 || strcmp(text_at(first, "type"), "image") != 0)) {
-    complain("%s: the command line can feed only a pipeline whose one input is an image", options->subject);
+  if (options->input_count &&
+      (pipeline_result_count(inputs) != 1 || strcmp(text_at(first, "type"), "image") != 0)) {
+    complain("%s: the command line can feed only a pipeline whose one input is an image",
+             options->subject);
     pipeline_result_release(*description);
     pipeline_release(pipeline);
     return NULL;
@@ -95,8 +97,8 @@ pipeline_status_t decode_file(const char *path, pipeline_input_t **out, pipeline
   return status;
 }
 
-pipeline_status_t run_image(pipeline_t *pipeline, const pipeline_input_t *image, pipeline_result_t **out,
-                            pipeline_error_t *error) {
+pipeline_status_t run_image(pipeline_t *pipeline, const pipeline_input_t *image,
+                            pipeline_result_t **out, pipeline_error_t *error) {
   const pipeline_request_t request = {.size = sizeof request, .inputs = image, .input_count = 1};
   return pipeline_run(pipeline, &request, out, error);
 }

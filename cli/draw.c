@@ -9,14 +9,16 @@ static bool embed_image(FILE *file, const pipeline_input_t *image) {
   spng_ctx *png = spng_ctx_new(SPNG_CTX_ENCODER);
   struct spng_ihdr header = {image->width, image->height, 8, SPNG_COLOR_TYPE_TRUECOLOR};
   size_t bytes = 0;
-  int failure = !png || spng_set_option(png, SPNG_ENCODE_TO_BUFFER, 1) || spng_set_ihdr(png, &header) ||
-                spng_encode_image(png, image->data, image->bytes, SPNG_FMT_PNG, SPNG_ENCODE_FINALIZE);
+  int failure =
+      !png || spng_set_option(png, SPNG_ENCODE_TO_BUFFER, 1) || spng_set_ihdr(png, &header) ||
+      spng_encode_image(png, image->data, image->bytes, SPNG_FMT_PNG, SPNG_ENCODE_FINALIZE);
   uint8_t *encoded = failure ? NULL : spng_get_png_buffer(png, &bytes, &failure);
   char *text = encoded ? calloc(BASE64_ENCODE_RAW_LENGTH(bytes) + 1, 1) : NULL;
   const bool embedded = text != NULL;
   if (embedded) {
     base64_encode_raw(text, bytes, encoded);
-    fprintf(file, "<image width=\"%d\" height=\"%d\" href=\"data:image/png;base64,%s\"/>\n", image->width, image->height, text);
+    fprintf(file, "<image width=\"%d\" height=\"%d\" href=\"data:image/png;base64,%s\"/>\n",
+            image->width, image->height, text);
   }
   free(text);
   free(encoded);
@@ -45,12 +47,14 @@ static bool read_quad(const pipeline_value_t *value, double corners[4][2]) {
 }
 
 /* `label` is the first text in the record that holds `value`. */
-static void draw_value(FILE *file, const pipeline_value_t *value, const char *label, double font_size) {
+static void draw_value(FILE *file, const pipeline_value_t *value, const char *label,
+                       double font_size) {
   double corners[4][2];
   if (read_quad(value, corners)) {
     fputs("<polygon fill=\"none\" stroke=\"crimson\" points=\"", file);
     for (int i = 0; i < 4; i++) fprintf(file, "%g,%g ", corners[i][0], corners[i][1]);
-    fprintf(file, "\"/>\n<text x=\"%g\" y=\"%g\" font-size=\"%g\" fill=\"crimson\">", corners[0][0], corners[0][1] - 2, font_size);
+    fprintf(file, "\"/>\n<text x=\"%g\" y=\"%g\" font-size=\"%g\" fill=\"crimson\">", corners[0][0],
+            corners[0][1] - 2, font_size);
     write_escaped(file, label ? label : "");
     fputs("</text>\n", file);
     return;
@@ -64,7 +68,10 @@ static void draw_value(FILE *file, const pipeline_value_t *value, const char *la
 bool draw_result(const char *path, const pipeline_input_t *image, const pipeline_value_t *outputs) {
   FILE *file = fopen(path, "w");
   if (!file) return false;
-  fprintf(file, "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %d\" font-family=\"sans-serif\">\n", image->width, image->height);
+  fprintf(file,
+          "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %d\" "
+          "font-family=\"sans-serif\">\n",
+          image->width, image->height);
   bool written = embed_image(file, image);
   draw_value(file, outputs, NULL, fmax(10, fmin(image->width, image->height) / 80));
   fputs("</svg>\n", file);

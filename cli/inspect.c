@@ -8,7 +8,8 @@ static void print_ports(const pipeline_value_t *ports, const char *title) {
     const pipeline_value_t *port = child_of(ports, i);
     printf("%-12s ", title);
     print_plain(stdout, text_at(port, "name"), 0);
-    printf(": %s %s\n", text_at(port, "type"), show_shape(pipeline_result_field(port, "shape")).text);
+    printf(": %s %s\n", text_at(port, "type"),
+           show_shape(pipeline_result_field(port, "shape")).text);
   }
 }
 
@@ -21,8 +22,9 @@ static void print_list(const pipeline_value_t *texts, const char *title) {
 }
 
 static void print_plan(const pipeline_value_t *plan, double nodes) {
-  printf("\nIts %.0f nodes fuse into %zu. Those that only reshape or compute shapes launch nothing.\n", nodes,
-         pipeline_result_count(plan));
+  printf(
+      "\nIts %.0f nodes fuse into %zu. Those that only reshape or compute shapes launch nothing.\n",
+      nodes, pipeline_result_count(plan));
   for (size_t i = 0; i < pipeline_result_count(plan); i++) {
     const pipeline_value_t *node = child_of(plan, i);
     const pipeline_value_t *weights = pipeline_result_field(node, "weights");
@@ -31,7 +33,8 @@ static void print_plan(const pipeline_value_t *plan, double nodes) {
     print_plain(stdout, text_at(node, "name"), 24);
     printf(" %s", text_at(node, "op"));
     if (weights) printf(" %s", show_shape(weights).text);
-    for (size_t k = 0; k < pipeline_result_count(then); k++) printf(" + %s", pipeline_result_text(child_of(then, k)));
+    for (size_t k = 0; k < pipeline_result_count(then); k++)
+      printf(" + %s", pipeline_result_text(child_of(then, k)));
     putchar('\n');
   }
 }
@@ -42,17 +45,19 @@ static void print_report(const pipeline_value_t *report) {
   printf("%-12s %.0f\n", "opset", number_at(report, "opset"));
   print_ports(pipeline_result_field(report, "inputs"), "input");
   print_ports(pipeline_result_field(report, "outputs"), "output");
-  printf("%-12s %.0f: about %s in fp32, %s in fp16\n", "weights", parameters, show_bytes(4 * parameters).text,
-         show_bytes(2 * parameters).text);
+  printf("%-12s %.0f: about %s in fp32, %s in fp16\n", "weights", parameters,
+         show_bytes(4 * parameters).text, show_bytes(2 * parameters).text);
   print_list(pipeline_result_field(report, "metadata"), "metadata");
   print_list(unsupported, "unsupported");
-  if (!pipeline_result_count(unsupported)) print_plan(pipeline_result_field(report, "plan"), number_at(report, "nodes"));
+  if (!pipeline_result_count(unsupported))
+    print_plan(pipeline_result_field(report, "plan"), number_at(report, "nodes"));
 }
 
 int command_inspect(const options_t *options) {
   pipeline_result_t *report = NULL;
   pipeline_error_t error;
-  if (pipeline_session_inspect(options->subject, &report, &error)) return complain("%s", error.message);
+  if (pipeline_session_inspect(options->subject, &report, &error))
+    return complain("%s", error.message);
   int status = options->json ? print_json(report) : EXIT_SUCCESS;
   if (!options->json) print_report(pipeline_result_outputs(report));
   pipeline_result_release(report);

@@ -14,7 +14,8 @@ static const char usage[] =
     "Options:\n"
     "  --device auto|cpu|cuda:N     Where to run (default: the GPU if there is one)\n"
     "  --budget SIZE                The most that the pool may hold, such as 512MiB\n"
-    "  --models DIR                 Where models are (default: $TARN_MODELS, else the user's cache)\n"
+    "  --models DIR                 Where models are (default: $TARN_MODELS, else the user's "
+    "cache)\n"
     "  --jobs N                     run, bench: requests at a time (default: 1)\n"
     "  --stats FILE                 run, bench: write the memory accounts as JSON\n"
     "  --draw DIR                   run: write an SVG of each input with its boxes\n"
@@ -30,12 +31,18 @@ static const char usage[] =
     "Exit status: 0; 1 if an input failed; 2 for bad usage, a bad config or a bad model.\n";
 
 static const struct option long_options[] = {
-    {"device", required_argument, NULL, 'd'}, {"budget", required_argument, NULL, 'b'},
-    {"models", required_argument, NULL, 'm'}, {"jobs", required_argument, NULL, 'j'},
-    {"stats", required_argument, NULL, 's'},  {"draw", required_argument, NULL, 'w'},
-    {"rounds", required_argument, NULL, 'r'}, {"text", no_argument, NULL, 't'},
-    {"dot", no_argument, NULL, 'g'},          {"json", no_argument, NULL, 'J'},
-    {"help", no_argument, NULL, 'h'},         {"version", no_argument, NULL, 'v'},
+    {"device", required_argument, NULL, 'd'},
+    {"budget", required_argument, NULL, 'b'},
+    {"models", required_argument, NULL, 'm'},
+    {"jobs", required_argument, NULL, 'j'},
+    {"stats", required_argument, NULL, 's'},
+    {"draw", required_argument, NULL, 'w'},
+    {"rounds", required_argument, NULL, 'r'},
+    {"text", no_argument, NULL, 't'},
+    {"dot", no_argument, NULL, 'g'},
+    {"json", no_argument, NULL, 'J'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},
     {0},
 };
 

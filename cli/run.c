@@ -57,11 +57,12 @@ static void print_texts(const pipeline_value_t *value) {
   for (size_t i = 0; i < pipeline_result_count(value); i++) print_texts(child_of(value, i));
 }
 
-static void print_outcome(const options_t *options, const char *path, const pipeline_result_t *result,
-                          const char *failure) {
+static void print_outcome(const options_t *options, const char *path,
+                          const pipeline_result_t *result, const char *failure) {
   const pipeline_value_t *cut = pipeline_result_field(pipeline_result_details(result), "cut_short");
   for (size_t i = 0; i < pipeline_result_count(cut); i++) {
-    complain("%s: step '%s' reached its limit, and dropped some items", path, pipeline_result_text(pipeline_result_item(cut, i)));
+    complain("%s: step '%s' reached its limit, and dropped some items", path,
+             pipeline_result_text(pipeline_result_item(cut, i)));
   }
   if (!options->text) {
     print_json_line(path, pipeline_result_json(result), failure);
@@ -77,8 +78,10 @@ static void print_outcome(const options_t *options, const char *path, const pipe
   fflush(stdout);
 }
 
-/* An input whose name an earlier one has gets its position too, so that no picture is overwritten. */
-static bool draw(const options_t *options, size_t index, const pipeline_input_t *image, const pipeline_result_t *result) {
+/* An input whose name an earlier one has gets its position too, so that no picture is overwritten.
+ */
+static bool draw(const options_t *options, size_t index, const pipeline_input_t *image,
+                 const pipeline_result_t *result) {
   const char *name = basename(options->inputs[index]);
   size_t twin = 0;
   while (strcmp(basename(options->inputs[twin]), name) != 0) twin++;
@@ -96,13 +99,15 @@ static void process(batch_t *batch, size_t index) {
   pipeline_input_t *image = NULL;
   pipeline_result_t *result = NULL;
   pipeline_error_t error;
-  if (decode_file(options->inputs[index], &image, &error) == PIPELINE_OK) run_image(batch->pipeline, image, &result, &error);
+  if (decode_file(options->inputs[index], &image, &error) == PIPELINE_OK)
+    run_image(batch->pipeline, image, &result, &error);
   if (result && options->draw && !draw(options, index, image, result)) batch->failed = true;
   if (!pipeline_result_json(result)) batch->failed = true;
   pipeline_image_free(image);
   pthread_mutex_lock(&batch->lock);
   while (batch->printed != index) pthread_cond_wait(&batch->turn, &batch->lock);
-  print_outcome(options, options->inputs[index], result, result ? "out of host memory" : error.message);
+  print_outcome(options, options->inputs[index], result,
+                result ? "out of host memory" : error.message);
   batch->printed++;
   pthread_cond_broadcast(&batch->turn);
   pthread_mutex_unlock(&batch->lock);

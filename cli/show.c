@@ -7,7 +7,8 @@
 short_text_t show_bytes(double bytes) {
   short_text_t shown;
   bool large = bytes >= 0x1p30;
-  snprintf(shown.text, sizeof shown.text, "%.1f %s", bytes / (large ? 0x1p30 : 0x1p20), large ? "GiB" : "MiB");
+  snprintf(shown.text, sizeof shown.text, "%.1f %s", bytes / (large ? 0x1p30 : 0x1p20),
+           large ? "GiB" : "MiB");
   return shown;
 }
 
@@ -65,7 +66,8 @@ void print_accounts(pipeline_t *pipeline) {
          show_bytes(number_at(pipeline_result_field(accounts, "pipeline"), "peak_bytes")).text);
   printf("The pool on %s holds %s, of which %s is idle. Its peak was %s, and its budget is %s.\n",
          text_at(accounts, "device"), show_bytes(number_at(pool, "held_bytes")).text,
-         show_bytes(number_at(pool, "idle_bytes")).text, show_bytes(number_at(pool, "peak_held_bytes")).text,
+         show_bytes(number_at(pool, "idle_bytes")).text,
+         show_bytes(number_at(pool, "peak_held_bytes")).text,
          show_bytes(number_at(pool, "budget_bytes")).text);
   printf("In use outside the pool: %s.\n", show_bytes(number_at(pool, "outside_bytes")).text);
   pipeline_result_release(report);

@@ -20,14 +20,9 @@ void builder_fail(builder_t *builder, pipeline_status_t status, const char *form
   va_end(arguments);
 }
 
-bool builder_have_memory(builder_t *builder, bool succeeded) {
-  if (!succeeded && !builder->status) builder->status = error_no_memory(builder->error);
-  return succeeded;
-}
-
 static int32_t add_block(builder_t *builder, size_t bytes) {
   if (!builder_have_memory(builder, memory_reserve(&builder->block_bytes, &builder->block_capacity,
-                                           builder->block_count + 1, sizeof bytes))) {
+                                                   builder->block_count + 1, sizeof bytes))) {
     return -1;
   }
   builder->block_bytes[builder->block_count] = bytes;
@@ -74,7 +69,8 @@ tensor_t builder_new_fp32(builder_t *builder, const shape_t *shape) {
   return new_tensor(builder, DTYPE_F32, shape, last_dim(shape), true);
 }
 
-tensor_t builder_constant(builder_t *builder, dtype_t dtype, const shape_t *shape, const void *data) {
+tensor_t builder_constant(builder_t *builder, dtype_t dtype, const shape_t *shape,
+                          const void *data) {
   buffer_t *buffer = add_buffer(builder, dtype, shape_elements(shape));
   buffer->host = arena_copy(&builder->arena, data, buffer->elements * dtype_bytes(dtype));
   builder_have_memory(builder, buffer->host);
@@ -113,7 +109,7 @@ static view_t host_view(const tensor_t *tensor) {
 
 static void add_launch(builder_t *builder, const launch_t *launch) {
   if (!builder_have_memory(builder, memory_reserve(&builder->launches, &builder->launch_capacity,
-                                           builder->launch_count + 1, sizeof *launch))) {
+                                                   builder->launch_count + 1, sizeof *launch))) {
     return;
   }
   builder->launches[builder->launch_count++] = *launch;
@@ -157,8 +153,8 @@ static bool take_as_immediate(const tensor_t *tensor, float *immediate) {
   return true;
 }
 
-static void emit_launch(builder_t *builder, const kernel_t *source, tensor_t out, const tensor_t *in,
-                        size_t count) {
+static void emit_launch(builder_t *builder, const kernel_t *source, tensor_t out,
+                        const tensor_t *in, size_t count) {
   launch_t launch = launch_of(source);
   kernel_t *kernel = &launch.kernel;
   kernel->tf32 = builder->tf32;
@@ -180,7 +176,8 @@ static void emit_launch(builder_t *builder, const kernel_t *source, tensor_t out
   add_launch(builder, &launch);
 }
 
-void builder_emit(builder_t *builder, kernel_t kernel, tensor_t out, const tensor_t *in, size_t count) {
+void builder_emit(builder_t *builder, kernel_t kernel, tensor_t out, const tensor_t *in,
+                  size_t count) {
   if (builder->status || !shape_elements(&out.shape)) return;
   if (!out.buffer->host) {
     if (builder->launcher) emit_launch(builder, &kernel, out, in, count);

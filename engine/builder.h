@@ -46,16 +46,21 @@ typedef struct builder {
 } builder_t;
 
 void builder_clear(builder_t *builder);
-PRINTF_LIKE(3) void builder_fail(builder_t *builder, pipeline_status_t status, const char *format, ...);
+PRINTF_LIKE(3)
+void builder_fail(builder_t *builder, pipeline_status_t status, const char *format, ...);
 /* Returns `succeeded`, and fails the builder as out of memory if it is false. */
-bool builder_have_memory(builder_t *builder, bool succeeded);
+static inline bool builder_have_memory(builder_t *builder, bool succeeded) {
+  if (!succeeded && !builder->status) builder->status = error_no_memory(builder->error);
+  return succeeded;
+}
 
 /* Lowers a node, and returns its outputs unless that fails. `computed` has the tensor of each value
  * that is not constant, by its index. */
 tensor_t *builder_run(builder_t *builder, const node_t *node, const tensor_t *computed);
 tensor_t builder_value(builder_t *builder, const value_t *value, const tensor_t *computed);
 
-/* ---- For operators: reading parameters. A bad one fails the builder and gives 0 or nothing. --- */
+/* ---- For operators: reading parameters. A bad one fails the builder and gives 0 or nothing. ---
+ */
 
 /* Counts a negative axis from the end. */
 int builder_axis(builder_t *builder, int64_t axis, int rank);
@@ -71,7 +76,8 @@ ints_t builder_list(builder_t *builder, const node_t *node, const char *attribut
 /* Fails the builder, and returns false, unless `tensor` is a float of such a rank. */
 bool builder_expect_float(builder_t *builder, tensor_t tensor, int least_rank, int most_rank);
 
-/* ---- For operators: making tensors ------------------------------------------------------------ */
+/* ---- For operators: making tensors ------------------------------------------------------------
+ */
 
 /* How the runs of a tensor's last axis must lie. In each, they are evenly spaced. */
 typedef enum packing {
@@ -87,7 +93,8 @@ tensor_t builder_new_channels_last(builder_t *builder, dtype_t dtype, const shap
 tensor_t builder_new_like(builder_t *builder, dtype_t dtype, const shape_t *shape, tensor_t like);
 /* Packed, and in fp32 whatever the precision. */
 tensor_t builder_new_fp32(builder_t *builder, const shape_t *shape);
-tensor_t builder_constant(builder_t *builder, dtype_t dtype, const shape_t *shape, const void *data);
+tensor_t builder_constant(builder_t *builder, dtype_t dtype, const shape_t *shape,
+                          const void *data);
 tensor_t builder_scalar(builder_t *builder, float value);
 tensor_t builder_weights(builder_t *builder, int64_t offset, dtype_t stored, const shape_t *shape);
 
@@ -97,16 +104,19 @@ tensor_t builder_reshape(builder_t *builder, tensor_t tensor, const shape_t *sha
 /* As two axes: all the others, then the last. */
 tensor_t builder_rows(builder_t *builder, tensor_t tensor, packing_t packing);
 
-/* ---- For operators: computing ----------------------------------------------------------------- */
+/* ---- For operators: computing -----------------------------------------------------------------
+ */
 
 /* Fills in the kernel's operands, and launches or evaluates it. */
-void builder_emit(builder_t *builder, kernel_t kernel, tensor_t out, const tensor_t *in, size_t count);
+void builder_emit(builder_t *builder, kernel_t kernel, tensor_t out, const tensor_t *in,
+                  size_t count);
 /* The shape that `in` broadcast to. */
 shape_t builder_common_shape(builder_t *builder, const tensor_t *in, size_t count);
 /* `in` broadcast to `out`. `epilogue` may be NULL. */
 void builder_map_into(builder_t *builder, tensor_t out, map_op_t op, const tensor_t *in,
                       const epilogue_t *epilogue);
-tensor_t builder_map(builder_t *builder, map_op_t op, const tensor_t *in, const epilogue_t *epilogue);
+tensor_t builder_map(builder_t *builder, map_op_t op, const tensor_t *in,
+                     const epilogue_t *epilogue);
 void builder_copy(builder_t *builder, tensor_t to, tensor_t from);
 
 /* Where a tensor lies on the device. One that is only on the host is written there first. */

@@ -10,13 +10,15 @@ tensor_t builder_new_channels_last(builder_t *builder, dtype_t dtype, const shap
 
 tensor_t builder_new_like(builder_t *builder, dtype_t dtype, const shape_t *shape, tensor_t like) {
   bool channels_last = like.shape.rank == shape->rank && tensor_is_channels_last(&like);
-  if (channels_last && !builder->inputs_on_host) return builder_new_channels_last(builder, dtype, shape);
+  if (channels_last && !builder->inputs_on_host)
+    return builder_new_channels_last(builder, dtype, shape);
   return builder_new(builder, dtype, shape, PACKING_DENSE);
 }
 
 static shape_t rows_shape(builder_t *builder, const shape_t *shape) {
   int last = shape->rank - 1;
-  return (shape_t){2, {builder_dim(builder, shape_span(shape, 0, last)), last < 0 ? 1 : shape->dims[last]}};
+  return (shape_t){
+      2, {builder_dim(builder, shape_span(shape, 0, last)), last < 0 ? 1 : shape->dims[last]}};
 }
 
 /* The tensor's pitch if it has this packing, else 0. */
@@ -90,7 +92,8 @@ void builder_map_into(builder_t *builder, tensor_t out, map_op_t op, const tenso
   builder_emit(builder, kernel, out, operands, map_input_count(op));
 }
 
-tensor_t builder_map(builder_t *builder, map_op_t op, const tensor_t *in, const epilogue_t *epilogue) {
+tensor_t builder_map(builder_t *builder, map_op_t op, const tensor_t *in,
+                     const epilogue_t *epilogue) {
   int count = map_input_count(op);
   shape_t shape = builder_common_shape(builder, in, count);
   const tensor_t *largest = &in[0];

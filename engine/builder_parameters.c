@@ -1,7 +1,6 @@
 /* The builder's checked readers of what a node is given. */
 #include "engine/builder.h"
 
-
 int builder_axis(builder_t *builder, int64_t axis, int rank) {
   if (axis >= -rank && axis < rank) return (int)(axis < 0 ? axis + rank : axis);
   builder_fail(builder, PIPELINE_BAD_INPUT, "there is no axis %lld in a tensor of rank %d",
@@ -32,7 +31,8 @@ shape_t builder_shape(builder_t *builder, ints_t dims) {
                  dims.count, MAX_RANK);
     return shape;
   }
-  for (size_t i = 0; i < dims.count; i++) shape.dims[shape.rank++] = builder_dim(builder, dims.at[i]);
+  for (size_t i = 0; i < dims.count; i++)
+    shape.dims[shape.rank++] = builder_dim(builder, dims.at[i]);
   return shape;
 }
 
@@ -45,8 +45,10 @@ static void *read_known(builder_t *builder, tensor_t tensor, dtype_t dtype) {
   view_t to = view_dense(NULL, dtype, &tensor.shape);
   to.data = arena_zeroed(&builder->arena, shape_elements(&tensor.shape), dtype_bytes(dtype));
   if (!builder_have_memory(builder, to.data)) return NULL;
-  view_t from = {(char *)buffer->host + tensor.offset * dtype_bytes(buffer->dtype), buffer->dtype,
-                 tensor.shape, {0}};
+  view_t from = {(char *)buffer->host + tensor.offset * dtype_bytes(buffer->dtype),
+                 buffer->dtype,
+                 tensor.shape,
+                 {0}};
   memcpy(from.strides, tensor.strides, sizeof from.strides);
   kernel_t copy = kernel_copy(&to, &from);
   kernel_evaluate(&copy);

@@ -105,10 +105,6 @@ const char *graph_metadata(const graph_t *graph, const char *key) {
   return entry ? entry->text : NULL;
 }
 
-bool node_is(const node_t *node, const char *type) {
-  return node && strcmp(node->type, type) == 0;
-}
-
 value_t *node_input(const node_t *node, size_t index) {
   return index < node->input_count ? node->inputs[index] : NULL;
 }
@@ -143,10 +139,6 @@ bool node_text_is(const node_t *node, const char *name, const char *fallback, co
 ints_t node_ints(const node_t *node, const char *name) {
   const attribute_t *attribute = node_attribute(node, name);
   return attribute ? attribute->integers : (ints_t){0};
-}
-
-bool value_is_float_constant(const value_t *value) {
-  return value && value->constant && value->dtype == DTYPE_F32;
 }
 
 bool value_as_scalar(const value_t *value, float *out) {

@@ -82,8 +82,9 @@ struct node {
   filter_t *filter;
   const node_t *inner; /* A gate's first layer; attention's softmax. */
   epilogue_t epilogue;
-  float scalar;       /* Layer norm's epsilon; attention's scale. */
-  int32_t least_rank; /* The constants that were absorbed would have broadcast the output to this. */
+  float scalar; /* Layer norm's epsilon; attention's scale. */
+  int32_t
+      least_rank; /* The constants that were absorbed would have broadcast the output to this. */
 };
 
 typedef struct port {
@@ -130,7 +131,10 @@ void graph_prune(graph_t *graph);
 void graph_shed_bulk(graph_t *graph);
 const char *graph_metadata(const graph_t *graph, const char *key);
 
-bool node_is(const node_t *node, const char *type);
+static inline bool node_is(const node_t *node, const char *type) {
+  return node && strcmp(node->type, type) == 0;
+}
+
 /* NULL if omitted or past the last. */
 value_t *node_input(const node_t *node, size_t index);
 /* Returns false when out of memory. */
@@ -144,6 +148,9 @@ ints_t node_ints(const node_t *node, const char *name);
 
 /* True for a float constant of one element. Accepts NULL. */
 bool value_as_scalar(const value_t *value, float *out);
-bool value_is_float_constant(const value_t *value);
+
+static inline bool value_is_float_constant(const value_t *value) {
+  return value && value->constant && value->dtype == DTYPE_F32;
+}
 
 #endif

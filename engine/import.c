@@ -93,7 +93,8 @@ static pipeline_status_t define_constant(importer_t *importer, const node_t *nod
   return define(importer, name, value);
 }
 
-static pipeline_status_t connect_node(importer_t *importer, const Onnx__Node *source, node_t *node) {
+static pipeline_status_t connect_node(importer_t *importer, const Onnx__Node *source,
+                                      node_t *node) {
   for (size_t i = 0; i < source->n_input; i++) {
     if (!*source->input[i]) continue;
     node->inputs[i] = find_value(importer, source->input[i]);
@@ -164,7 +165,8 @@ static pipeline_status_t import_port(importer_t *importer, const Onnx__Port *sou
   return graph_refuse(importer->graph, importer->error, "'%s' of ONNX type %d", port->name, code);
 }
 
-static pipeline_status_t next_port(importer_t *importer, port_t *ports, size_t *count, port_t **out) {
+static pipeline_status_t next_port(importer_t *importer, port_t *ports, size_t *count,
+                                   port_t **out) {
   if (*count == MAX_PORTS) {
     return error_set(importer->error, PIPELINE_UNSUPPORTED,
                      "it has more than %d inputs or outputs, which is the limit", MAX_PORTS);
@@ -212,7 +214,8 @@ static pipeline_status_t import_body(importer_t *importer, const Onnx__Graph *so
   size_t names = source->n_initializer + source->n_input;
   for (size_t i = 0; i < source->n_node; i++) names += source->node[i]->n_output;
   graph->nodes = arena_zeroed(&graph->arena, source->n_node, sizeof *graph->nodes);
-  if (!graph->nodes || !hcreate_r(2 * names, &importer->names)) return error_no_memory(importer->error);
+  if (!graph->nodes || !hcreate_r(2 * names, &importer->names))
+    return error_no_memory(importer->error);
   pipeline_status_t status = PIPELINE_OK;
   for (size_t i = 0; i < source->n_initializer && !status; i++) {
     status = import_initializer(importer, source->initializer[i]);

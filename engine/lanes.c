@@ -29,7 +29,8 @@ static pipeline_status_t equip(lanes_t *lanes, lane_t *lane, pipeline_error_t *e
   snprintf(name, sizeof name, "tarn lane %d", lane->index);
   device_t *device = lanes->device;
   pipeline_status_t status = PIPELINE_OK;
-  if (!lane->launcher.stream) status = device->ops->stream_create(device, name, &lane->launcher.stream, error);
+  if (!lane->launcher.stream)
+    status = device->ops->stream_create(device, name, &lane->launcher.stream, error);
   return status == PIPELINE_OK ? pool_region_growing(lanes->pool, &lane->scratch, error) : status;
 }
 
@@ -37,7 +38,8 @@ static pipeline_status_t equip(lanes_t *lanes, lane_t *lane, pipeline_error_t *e
 static lane_t *take(lanes_t *lanes, bool alone) {
   pthread_mutex_lock(&lanes->lock);
   uint64_t ticket = lanes->next_ticket++;
-  while (ticket != lanes->serving || lanes->held_alone || lanes->taken_count >= (alone ? 1 : LANE_COUNT)) {
+  while (ticket != lanes->serving || lanes->held_alone ||
+         lanes->taken_count >= (alone ? 1 : LANE_COUNT)) {
     pthread_cond_wait(&lanes->changed, &lanes->lock);
   }
   lane_t *lane = lanes->at;
@@ -69,13 +71,15 @@ static pipeline_status_t attempt(lanes_t *lanes, bool alone, lane_work_t *work, 
   return status;
 }
 
-pipeline_status_t lanes_run(lanes_t *lanes, lane_work_t *work, void *context, pipeline_error_t *error) {
+pipeline_status_t lanes_run(lanes_t *lanes, lane_work_t *work, void *context,
+                            pipeline_error_t *error) {
   pipeline_status_t status = attempt(lanes, false, work, context, error);
   bool crowded_out = status == PIPELINE_OVER_BUDGET || status == PIPELINE_OVER_QUOTA;
   return crowded_out ? attempt(lanes, true, work, context, error) : status;
 }
 
 pipeline_status_t lane_finish(lane_t *lane, pipeline_status_t status, pipeline_error_t *error) {
-  pipeline_status_t waited = lane->device->ops->stream_wait(lane->launcher.stream, status ? NULL : error);
+  pipeline_status_t waited =
+      lane->device->ops->stream_wait(lane->launcher.stream, status ? NULL : error);
   return status ? status : waited;
 }

@@ -34,12 +34,15 @@ typedef struct lanes {
 void lanes_init(lanes_t *lanes, device_t *device, backend_t *backend, pool_t *pool);
 void lanes_clear(lanes_t *lanes);
 
-/* It must be repeatable, and must have waited for its stream and freed its edges when it returns. */
+/* It must be repeatable, and must have waited for its stream and freed its edges when it returns.
+ */
 typedef pipeline_status_t lane_work_t(void *context, lane_t *lane, pipeline_error_t *error);
 
 /* Waits for a lane, in order of arrival, and does `work` on it. Work that runs out of budget while
- * others hold memory starts again with the device to itself, so it fails only if it can never fit. */
-pipeline_status_t lanes_run(lanes_t *lanes, lane_work_t *work, void *context, pipeline_error_t *error);
+ * others hold memory starts again with the device to itself, so it fails only if it can never fit.
+ */
+pipeline_status_t lanes_run(lanes_t *lanes, lane_work_t *work, void *context,
+                            pipeline_error_t *error);
 
 /* Waits for the lane's stream. Returns `status` if that is a failure already. */
 pipeline_status_t lane_finish(lane_t *lane, pipeline_status_t status, pipeline_error_t *error);

@@ -16,13 +16,15 @@ static pipeline_status_t open_account(model_t *model, pipeline_error_t *error) {
 }
 
 pipeline_status_t model_open(runtime_t *runtime, const char *path, const char *name,
-                             const model_options_t *options, model_t **out, pipeline_error_t *error) {
+                             const model_options_t *options, model_t **out,
+                             pipeline_error_t *error) {
   *out = NULL;
   model_t *model = memory_zeroed(1, sizeof *model + strlen(name) + 1);
   if (!model) return error_no_memory(error);
   memcpy(model->name, name, strlen(name) + 1);
   model->options = *options;
-  pipeline_status_t status = session_open(runtime, path, name, options->session, &model->session, error);
+  pipeline_status_t status =
+      session_open(runtime, path, name, options->session, &model->session, error);
   if (status == PIPELINE_OK) status = open_account(model, error);
   if (status != PIPELINE_OK) {
     model_close(model);

@@ -20,7 +20,8 @@ typedef struct model {
 } model_t;
 
 pipeline_status_t model_open(runtime_t *runtime, const char *path, const char *name,
-                             const model_options_t *options, model_t **out, pipeline_error_t *error);
+                             const model_options_t *options, model_t **out,
+                             pipeline_error_t *error);
 void model_close(model_t *model);
 
 /* One run. Between model_begin and model_end, and all on the lane's stream: write the inputs,

@@ -21,7 +21,8 @@ static void check_declared_shape(builder_t *builder, const port_t *port, const s
 static bool is_convolved(const graph_t *graph, const value_t *value, int rank) {
   for (size_t i = 0; i < graph->node_count; i++) {
     const node_t *node = &graph->nodes[i];
-    if (node->filter && node->inputs[0] == value) return rank >= 3 && node->filter->image_rank == rank;
+    if (node->filter && node->inputs[0] == value)
+      return rank >= 3 && node->filter->image_rank == rank;
   }
   return false;
 }
@@ -59,7 +60,8 @@ static void add_nodes(builder_t *builder, tensor_t *computed) {
 static tensor_t best_of_value(builder_t *builder, const value_t *value, tensor_t tensor,
                               const tensor_t *computed) {
   const node_t *producer = value->producer;
-  if (!node_is(producer, "Softmax") || !softmax_is_over_last_axis(builder, producer, tensor.shape.rank)) {
+  if (!node_is(producer, "Softmax") ||
+      !softmax_is_over_last_axis(builder, producer, tensor.shape.rank)) {
     return best_of(builder, tensor, false);
   }
   return best_of(builder, builder_value(builder, producer->inputs[0], computed), true);
@@ -100,7 +102,8 @@ static void keep_live_launches(builder_t *builder, plan_t *plan, block_t *blocks
   for (size_t time = builder->launch_count; time > 0; time--) {
     const launch_t *launch = &builder->launches[time - 1];
     if (blocks[launch->blocks[0]].last < 0) continue;
-    for (int k = 0; k < LAUNCH_OPERANDS; k++) note_use(blocks, launch->blocks[k], (int64_t)time - 1);
+    for (int k = 0; k < LAUNCH_OPERANDS; k++)
+      note_use(blocks, launch->blocks[k], (int64_t)time - 1);
     builder->launches[--kept] = *launch;
   }
   for (size_t i = 0; i < graph->input_count; i++) note_use(blocks, plan->inputs[i].block, -1);
@@ -139,7 +142,8 @@ pipeline_status_t plan_build(const program_t *program, launcher_t *launcher, con
   *plan = (plan_t){.key = *key};
   plan->key.shapes = arena_copy(&plan->arena, key->shapes, graph->input_count * sizeof(shape_t));
   plan->inputs = arena_zeroed(&plan->arena, graph->input_count, sizeof(plan_port_t));
-  plan->results = arena_zeroed(&plan->arena, graph->output_count * OUTPUT_FORMS, sizeof(plan_port_t));
+  plan->results =
+      arena_zeroed(&plan->arena, graph->output_count * OUTPUT_FORMS, sizeof(plan_port_t));
   builder_t builder = {
       .graph = graph,
       .launcher = launcher,
@@ -151,7 +155,8 @@ pipeline_status_t plan_build(const program_t *program, launcher_t *launcher, con
       .error = error,
   };
   tensor_t *computed = arena_take(&builder.arena, graph->value_count * sizeof *computed);
-  if (builder_have_memory(&builder, plan->key.shapes && plan->inputs && plan->results && computed)) {
+  if (builder_have_memory(&builder,
+                          plan->key.shapes && plan->inputs && plan->results && computed)) {
     add_inputs(&builder, plan, computed);
     add_nodes(&builder, computed);
     add_results(&builder, plan, computed);

@@ -23,7 +23,8 @@ typedef struct plan_key {
 /* The `wanted` that asks for every output whole. */
 static inline uint64_t whole_outputs(const graph_t *graph) {
   uint64_t wanted = 0;
-  for (size_t i = 0; i < graph->output_count; i++) wanted |= (uint64_t)1 << result_index(i, OUTPUT_WHOLE);
+  for (size_t i = 0; i < graph->output_count; i++)
+    wanted |= (uint64_t)1 << result_index(i, OUTPUT_WHOLE);
   return wanted;
 }
 

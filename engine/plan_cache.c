@@ -2,7 +2,8 @@
 
 #include "base/memory.h"
 
-void plan_cache_init(plan_cache_t *cache, const program_t *program, device_t *device, bool use_graphs) {
+void plan_cache_init(plan_cache_t *cache, const program_t *program, device_t *device,
+                     bool use_graphs) {
   *cache = (plan_cache_t){program, device, use_graphs && device->ops->graph_begin};
   pthread_mutex_init(&cache->lock, NULL);
   TAILQ_INIT(&cache->plans);
@@ -44,7 +45,8 @@ static bool keys_equal(const plan_key_t *a, const plan_key_t *b, size_t input_co
 }
 
 /* Takes the cached plan with this key. If there is none, `fresh`, which may be NULL, becomes it. */
-static cached_plan_t *find_or_add(plan_cache_t *cache, const plan_key_t *key, cached_plan_t *fresh) {
+static cached_plan_t *find_or_add(plan_cache_t *cache, const plan_key_t *key,
+                                  cached_plan_t *fresh) {
   pthread_mutex_lock(&cache->lock);
   cached_plan_t *plan;
   TAILQ_FOREACH(plan, &cache->plans, link) {
@@ -87,7 +89,8 @@ static device_graph_t *record_graph(plan_cache_t *cache, const plan_t *plan, lan
   const device_ops_t *ops = cache->device->ops;
   device_stream_t *stream = lane->launcher.stream;
   if (!ops->graph_begin(stream)) return NULL;
-  pipeline_status_t status = plan_launch(plan, &lane->launcher, pool_region_address(lane->scratch), NULL);
+  pipeline_status_t status =
+      plan_launch(plan, &lane->launcher, pool_region_address(lane->scratch), NULL);
   device_graph_t *graph = ops->graph_end(stream);
   if (status == PIPELINE_OK || !graph) return graph;
   ops->graph_destroy(cache->device, graph);
@@ -107,6 +110,7 @@ pipeline_status_t plan_cache_launch(plan_cache_t *cache, cached_plan_t *plan, la
     if (!here->graph) cache->graph_count--;
   }
   here->has_run = true;
-  if (here->graph) return cache->device->ops->graph_launch(lane->launcher.stream, here->graph, error);
+  if (here->graph)
+    return cache->device->ops->graph_launch(lane->launcher.stream, here->graph, error);
   return plan_launch(&plan->plan, &lane->launcher, pool_region_address(lane->scratch), error);
 }

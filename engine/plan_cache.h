@@ -34,7 +34,8 @@ typedef struct plan_cache {
   atomic_size_t graph_count;
 } plan_cache_t;
 
-void plan_cache_init(plan_cache_t *cache, const program_t *program, device_t *device, bool use_graphs);
+void plan_cache_init(plan_cache_t *cache, const program_t *program, device_t *device,
+                     bool use_graphs);
 void plan_cache_clear(plan_cache_t *cache);
 
 /* Finds or builds a plan, which lasts until it is given back. */

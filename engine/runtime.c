@@ -22,7 +22,8 @@ static pipeline_status_t first_budget(device_t *device, uint64_t *bytes, pipelin
   const char *setting = getenv("TARN_BUDGET");
   if (setting && *setting) {
     if (parse_size(setting, bytes)) return PIPELINE_OK;
-    return error_set(error, PIPELINE_BAD_CONFIG, "TARN_BUDGET is '%s'; use a size such as 512MiB", setting);
+    return error_set(error, PIPELINE_BAD_CONFIG, "TARN_BUDGET is '%s'; use a size such as 512MiB",
+                     setting);
   }
   device_memory_t memory = {0};
   pipeline_status_t status = device->ops->memory(device, &memory, error);

@@ -60,9 +60,12 @@ static pipeline_status_t compile(session_t *session, file_content_t *file, const
   if (!status) status = graph_optimize(program->graph, error);
   if (!status) status = report_refusals(program->graph, error);
   if (status) return status;
-  status = weights_place(program->graph, runtime->backend, program->float_type, &session->weight_bytes, error);
-  if (!status) status = pool_account_open(runtime->pool, "model", name, 0, &session->account, error);
-  if (!status) status = pool_region_fixed(runtime->pool, session->weight_bytes, &session->weights, error);
+  status = weights_place(program->graph, runtime->backend, program->float_type,
+                         &session->weight_bytes, error);
+  if (!status)
+    status = pool_account_open(runtime->pool, "model", name, 0, &session->account, error);
+  if (!status)
+    status = pool_region_fixed(runtime->pool, session->weight_bytes, &session->weights, error);
   if (status) return status;
   program->weights = pool_region_address(session->weights);
   status = lanes_run(&runtime->lanes, upload_weights, session, error);
@@ -104,7 +107,8 @@ static pipeline_status_t share_or_compile(session_t *fresh, file_content_t *file
 }
 
 pipeline_status_t session_open(runtime_t *runtime, const char *path, const char *name,
-                               session_options_t options, session_t **out, pipeline_error_t *error) {
+                               session_options_t options, session_t **out,
+                               pipeline_error_t *error) {
   *out = NULL;
   session_t *fresh = memory_zeroed(1, sizeof *fresh);
   if (!fresh) return error_no_memory(error);

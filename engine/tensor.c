@@ -31,7 +31,8 @@ tensor_t tensor_move_axis(tensor_t tensor, int from, int to) {
 }
 
 tensor_t tensor_slice(tensor_t tensor, int axis, int64_t start, int64_t count, int64_t step) {
-  if (count && shape_elements(&tensor.shape)) tensor.offset += (int32_t)(start * tensor.strides[axis]);
+  if (count && shape_elements(&tensor.shape))
+    tensor.offset += (int32_t)(start * tensor.strides[axis]);
   if (count > 1) tensor.strides[axis] = (int32_t)(step * tensor.strides[axis]);
   tensor.shape.dims[axis] = (int32_t)count;
   return tensor;

@@ -19,7 +19,8 @@ static dtype_t stored_type(const value_t *value, dtype_t float_type) {
 /* A scalar float travels as an immediate, and small integers are nearly always shapes. */
 static bool belongs_on_device(const value_t *value) {
   int64_t elements = shape_elements(&value->shape);
-  return value->constant && value->readers && elements > (value->dtype == DTYPE_F32 ? 1 : SMALL_TENSOR);
+  return value->constant && value->readers &&
+         elements > (value->dtype == DTYPE_F32 ? 1 : SMALL_TENSOR);
 }
 
 static int64_t weight_count(const node_t *node) {
@@ -30,7 +31,8 @@ static int64_t weight_count(const node_t *node) {
 
 static int64_t bias_count(const node_t *node) {
   const filter_shape_t *shape = &node->filter->shape;
-  return (int64_t)shape->groups * shape->outputs + (node_is(node, OP_GATE) ? shape->inputs : BIAS_PADDING);
+  return (int64_t)shape->groups * shape->outputs +
+         (node_is(node, OP_GATE) ? shape->inputs : BIAS_PADDING);
 }
 
 /* After a library's product, the bias is added by a map, whose operands should share a type. */
@@ -44,14 +46,16 @@ pipeline_status_t weights_place(graph_t *graph, const backend_t *backend, dtype_
   for (size_t i = 0; i < graph->value_count; i++) {
     value_t *value = graph->values[i];
     if (!belongs_on_device(value)) continue;
-    value->weights_offset = reserve(&total, shape_elements(&value->shape), stored_type(value, float_type));
+    value->weights_offset =
+        reserve(&total, shape_elements(&value->shape), stored_type(value, float_type));
   }
   for (size_t i = 0; i < graph->node_count; i++) {
     const node_t *node = &graph->nodes[i];
     filter_t *filter = node->filter;
     if (!filter) continue;
-    filter->format = node_is(node, OP_GATE) ? (filter_format_t){KERNEL_GATE, 1, 1}
-                                            : backend->ops->filter_format(&filter->shape, float_type);
+    filter->format = node_is(node, OP_GATE)
+                         ? (filter_format_t){KERNEL_GATE, 1, 1}
+                         : backend->ops->filter_format(&filter->shape, float_type);
     if (weight_count(node) > INT32_MAX) {
       return error_set(error, PIPELINE_UNSUPPORTED,
                        "the weights of node '%s' are past the limit of 2^31 elements", node->name);
@@ -63,7 +67,8 @@ pipeline_status_t weights_place(graph_t *graph, const backend_t *backend, dtype_
   return PIPELINE_OK;
 }
 
-static void read_filter(const void *source, int32_t output, int32_t row, int32_t column, float *weights) {
+static void read_filter(const void *source, int32_t output, int32_t row, int32_t column,
+                        float *weights) {
   const filter_t *filter = source;
   const filter_shape_t *shape = &filter->shape;
   const int64_t taps = (int64_t)shape->size[0] * shape->size[1];
@@ -110,12 +115,14 @@ static bool write_weights(const void *source, dtype_t dtype, void *out) {
   if (!node_is(node, OP_GATE)) return pack(filter, &filter->format, dtype, out);
   const filter_format_t transposed = {KERNEL_GATE, filter->channels, 1};
   char *second = (char *)out + weight_count(node) / 2 * dtype_bytes(dtype);
-  return pack(node->inner->filter, &filter->format, dtype, out) && pack(filter, &transposed, dtype, second);
+  return pack(node->inner->filter, &filter->format, dtype, out) &&
+         pack(filter, &transposed, dtype, second);
 }
 
 static int32_t write_one_bias(const filter_t *filter, dtype_t dtype, void *out, int32_t first) {
   int32_t count = filter->shape.groups * filter->shape.outputs;
-  for (int32_t i = 0; i < count; i++) store_float(out, dtype, first + i, filter->bias[i % filter->channels]);
+  for (int32_t i = 0; i < count; i++)
+    store_float(out, dtype, first + i, filter->bias[i % filter->channels]);
   return count;
 }
 
@@ -138,10 +145,10 @@ static pipeline_status_t upload(const uploader_t *uploader, writer_t *write, con
   const device_ops_t *ops = uploader->device->ops;
   size_t bytes = round_up(elements * (int64_t)dtype_bytes(dtype), BLOCK_ALIGNMENT);
   void *staging = memory_zeroed(bytes, 1);
-  pipeline_status_t status =
-      staging && write(source, dtype, staging)
-          ? ops->upload(uploader->stream, uploader->region + offset, staging, bytes, uploader->error)
-          : error_no_memory(uploader->error);
+  pipeline_status_t status = staging && write(source, dtype, staging)
+                                 ? ops->upload(uploader->stream, uploader->region + offset, staging,
+                                               bytes, uploader->error)
+                                 : error_no_memory(uploader->error);
   if (status == PIPELINE_OK) status = ops->stream_wait(uploader->stream, uploader->error);
   memory_free(staging);
   return status;
@@ -161,7 +168,8 @@ pipeline_status_t weights_upload(const graph_t *graph, dtype_t float_type, devic
     const node_t *node = &graph->nodes[i];
     const filter_t *filter = node->filter;
     if (!filter) continue;
-    status = upload(&uploader, write_weights, node, filter->weights_offset, weight_count(node), float_type);
+    status = upload(&uploader, write_weights, node, filter->weights_offset, weight_count(node),
+                    float_type);
     if (status != PIPELINE_OK) break;
     status = upload(&uploader, write_bias, node, filter->bias_offset, bias_count(node),
                     bias_type(filter, float_type));

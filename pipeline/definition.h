@@ -101,8 +101,8 @@ void definition_destroy(definition_t *definition);
 
 /* True if `inner` is `outer`, or lies within it. */
 static inline bool scope_within(const scope_t *inner, const scope_t *outer) {
-  while (inner && inner != outer) inner = inner->parent;
-  return inner != NULL;
+  while (inner != outer && inner->parent) inner = inner->parent;
+  return inner == outer;
 }
 
 #endif

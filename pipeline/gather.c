@@ -16,11 +16,13 @@ static json_t *quad_json(const quadrangle_t *quad) {
 
 static json_t *tensor_json(const tensor_cell_t *tensor, int axis, int32_t *next) {
   if (axis == tensor->shape.rank) {
-    if (dtype_is_float(tensor->dtype)) return json_number(load_float(tensor->host, tensor->dtype, (*next)++));
+    if (dtype_is_float(tensor->dtype))
+      return json_number(load_float(tensor->host, tensor->dtype, (*next)++));
     return json_integer(load_integer(tensor->host, tensor->dtype, (*next)++));
   }
   json_t *list = json_array();
-  for (int32_t i = 0; list && i < tensor->shape.dims[axis]; i++) json_push(&list, tensor_json(tensor, axis + 1, next));
+  for (int32_t i = 0; list && i < tensor->shape.dims[axis]; i++)
+    json_push(&list, tensor_json(tensor, axis + 1, next));
   return list;
 }
 
@@ -44,9 +46,11 @@ static json_t *cell_json(const cell_t *cell) {
   }
 }
 
-static json_t *gather(request_t *request, const output_t *output, const scope_t *scope, size_t item);
+static json_t *gather(request_t *request, const output_t *output, const scope_t *scope,
+                      size_t item);
 
-static json_t *gather_one(request_t *request, const output_t *output, const scope_t *scope, size_t item) {
+static json_t *gather_one(request_t *request, const output_t *output, const scope_t *scope,
+                          size_t item) {
   if (output->slot) return cell_json(request_cell(request, output->slot, scope, item));
   json_t *record = json_object();
   for (size_t i = 0; i < output->field_count; i++) {
@@ -56,7 +60,8 @@ static json_t *gather_one(request_t *request, const output_t *output, const scop
 }
 
 /* The first item of `inner` whose ancestor in `outer` is `item` or later. */
-static size_t first_within(const request_t *request, const scope_t *inner, const scope_t *outer, size_t item) {
+static size_t first_within(const request_t *request, const scope_t *inner, const scope_t *outer,
+                           size_t item) {
   size_t low = 0;
   size_t high = request->sets[inner->index].count;
   while (low < high) {
@@ -70,7 +75,8 @@ static size_t first_within(const request_t *request, const scope_t *inner, const
   return low;
 }
 
-static json_t *gather_list(request_t *request, const output_t *output, const scope_t *outer, size_t parent) {
+static json_t *gather_list(request_t *request, const output_t *output, const scope_t *outer,
+                           size_t parent) {
   const scope_t *scope = output->scope;
   const size_t first = first_within(request, scope, outer, parent);
   const size_t end = first_within(request, scope, outer, parent + 1);
@@ -79,19 +85,24 @@ static json_t *gather_list(request_t *request, const output_t *output, const sco
   size_t count = 0;
   for (size_t item = first; item < end; item++) {
     if (!request_holds(request, &output->where, scope, item)) continue;
-    const cell_t *image = output->reading_order ? request_cell(request, output->reading_order, scope, item) : NULL;
+    const cell_t *image =
+        output->reading_order ? request_cell(request, output->reading_order, scope, item) : NULL;
     if (image && image->kind == KIND_IMAGE) lines[count].quad = image_view_corners(&image->image);
     lines[count++].item = item;
   }
   if (output->reading_order) sort_in_reading_order(lines, count);
   json_t *list = json_array();
-  for (size_t i = 0; i < count; i++) json_push(&list, gather_one(request, output, scope, lines[i].item));
+  for (size_t i = 0; i < count; i++)
+    json_push(&list, gather_one(request, output, scope, lines[i].item));
   return list;
 }
 
-static json_t *gather(request_t *request, const output_t *output, const scope_t *scope, size_t item) {
+static json_t *gather(request_t *request, const output_t *output, const scope_t *scope,
+                      size_t item) {
   if (!scope_within(scope, output->scope)) return gather_list(request, output, scope, item);
-  return request_holds(request, &output->where, scope, item) ? gather_one(request, output, scope, item) : json_null();
+  return request_holds(request, &output->where, scope, item)
+             ? gather_one(request, output, scope, item)
+             : json_null();
 }
 
 json_t *gather_outputs(request_t *request) {
@@ -105,12 +116,14 @@ json_t *gather_details(const request_t *request) {
   json_t *cut_short = json_array();
   json_t *milliseconds = json_object();
   for (size_t i = 0; i < definition->model_count; i++) {
-    json_put(&models, definition->models[i]->name, json_string(definition->models[i]->session->sha256));
+    json_put(&models, definition->models[i]->name,
+             json_string(definition->models[i]->session->sha256));
   }
   for (size_t i = 0; i < definition->step_count; i++) {
     const char *name = definition->steps[i]->name;
     if (request->records[i].cut_short) json_push(&cut_short, json_string(name));
     json_put(&milliseconds, name, json_real(request->records[i].seconds * 1e3));
   }
-  return json_pack("{sososo}", "models", models, "cut_short", cut_short, "milliseconds", milliseconds);
+  return json_pack("{sososo}", "models", models, "cut_short", cut_short, "milliseconds",
+                   milliseconds);
 }

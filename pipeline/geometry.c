@@ -52,7 +52,8 @@ static size_t convex_hull(const point_t *points, size_t count, point_t *hull) {
   for (size_t step = 0; step + 1 < 2 * count; step++) {
     if (step == count) fixed = size;
     const point_t next = points[step < count ? step : 2 * count - 2 - step];
-    while (size > fixed && cross(minus(hull[size - 1], hull[size - 2]), minus(next, hull[size - 2])) <= 0) {
+    while (size > fixed &&
+           cross(minus(hull[size - 1], hull[size - 2]), minus(next, hull[size - 2])) <= 0) {
       size--;
     }
     hull[size++] = next;
@@ -64,7 +65,8 @@ static rectangle_t bounds_along(point_t direction, const point_t *points, size_t
   point_t low = {INFINITY, INFINITY};
   point_t high = {-INFINITY, -INFINITY};
   for (size_t i = 0; i < count; i++) {
-    const point_t turned = {direction.x * points[i].x + direction.y * points[i].y, cross(direction, points[i])};
+    const point_t turned = {direction.x * points[i].x + direction.y * points[i].y,
+                            cross(direction, points[i])};
     low = (point_t){turned.x < low.x ? turned.x : low.x, turned.y < low.y ? turned.y : low.y};
     high = (point_t){turned.x > high.x ? turned.x : high.x, turned.y > high.y ? turned.y : high.y};
   }

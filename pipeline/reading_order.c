@@ -32,16 +32,19 @@ static int compare(double a, double b, const text_line_t *left, const text_line_
 }
 
 static int from_top(const void *left, const void *right) {
-  return compare(((const text_line_t *)left)->position.y, ((const text_line_t *)right)->position.y, left, right);
+  return compare(((const text_line_t *)left)->position.y, ((const text_line_t *)right)->position.y,
+                 left, right);
 }
 
 static int from_start(const void *left, const void *right) {
-  return compare(((const text_line_t *)left)->position.x, ((const text_line_t *)right)->position.x, left, right);
+  return compare(((const text_line_t *)left)->position.x, ((const text_line_t *)right)->position.x,
+                 left, right);
 }
 
 static void place(text_line_t *line, point_t direction) {
   const point_t *p = line->quad.corners;
-  const point_t centre = {(p[0].x + p[1].x + p[2].x + p[3].x) / 4, (p[0].y + p[1].y + p[2].y + p[3].y) / 4};
+  const point_t centre = {(p[0].x + p[1].x + p[2].x + p[3].x) / 4,
+                          (p[0].y + p[1].y + p[2].y + p[3].y) / 4};
   line->position = (point_t){centre.x * direction.x + centre.y * direction.y,
                              centre.y * direction.x - centre.x * direction.y};
   line->height = fmin(point_distance(p[0], p[3]), point_distance(p[0], p[1]));

@@ -5,7 +5,7 @@
 
 typedef struct text_line {
   quadrangle_t quad; /* Its first corner is where its text starts, at the top. */
-  size_t item; /* The caller's own. */
+  size_t item;       /* The caller's own. */
 
   point_t position; /* The rest is working space. */
   double height;

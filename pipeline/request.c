@@ -24,12 +24,13 @@ void request_clear(request_t *request) {
   arena_clear(&request->arena);
 }
 
-pipeline_status_t request_add_item(request_t *request, const scope_t *scope, size_t parent, cell_t **row,
-                                   pipeline_error_t *error) {
+pipeline_status_t request_add_item(request_t *request, const scope_t *scope, size_t parent,
+                                   cell_t **row, pipeline_error_t *error) {
   set_t *set = &request->sets[scope->index];
   const size_t row_bytes = scope->column_count * sizeof(cell_t);
   if (set->count == ITEM_LIMIT) {
-    return error_set(error, PIPELINE_BAD_INPUT, "it finds more than the limit of %d items", ITEM_LIMIT);
+    return error_set(error, PIPELINE_BAD_INPUT, "it finds more than the limit of %d items",
+                     ITEM_LIMIT);
   }
   if (!memory_reserve(&set->parents, &set->parent_capacity, set->count + 1, sizeof parent) ||
       !memory_reserve(&set->cells, &set->row_capacity, set->count + 1, row_bytes)) {
@@ -40,12 +41,14 @@ pipeline_status_t request_add_item(request_t *request, const scope_t *scope, siz
   return PIPELINE_OK;
 }
 
-size_t request_ancestor(const request_t *request, const scope_t *scope, size_t item, const scope_t *outer) {
+size_t request_ancestor(const request_t *request, const scope_t *scope, size_t item,
+                        const scope_t *outer) {
   for (; scope != outer; scope = scope->parent) item = request->sets[scope->index].parents[item];
   return item;
 }
 
-cell_t *request_cell(const request_t *request, const slot_t *slot, const scope_t *scope, size_t item) {
+cell_t *request_cell(const request_t *request, const slot_t *slot, const scope_t *scope,
+                     size_t item) {
   size_t row = request_ancestor(request, scope, item, slot->scope);
   return &request->sets[slot->scope->index].cells[row * slot->scope->column_count + slot->column];
 }
@@ -58,7 +61,8 @@ static bool passes(const test_t *test, const cell_t *cell) {
   return false;
 }
 
-bool request_holds(const request_t *request, const condition_t *condition, const scope_t *scope, size_t item) {
+bool request_holds(const request_t *request, const condition_t *condition, const scope_t *scope,
+                   size_t item) {
   for (size_t i = 0; i < condition->count; i++) {
     const test_t *test = &condition->tests[i];
     if (!passes(test, request_cell(request, test->slot, scope, item))) return false;

@@ -24,8 +24,8 @@ typedef struct request {
   lane_t *lane;
   edges_t edges;
   arena_t arena;
-  arena_t *downloads; /* For tensors on the host: `arena`, or one that lasts for a chunk. */
-  set_t *sets;        /* By scope. */
+  arena_t *downloads;     /* For tensors on the host: `arena`, or one that lasts for a chunk. */
+  set_t *sets;            /* By scope. */
   step_record_t *records; /* By step. */
 } request_t;
 
@@ -35,14 +35,17 @@ pipeline_status_t request_init(request_t *request, const definition_t *definitio
 void request_clear(request_t *request);
 
 /* `*row` is the item's cells, all null. It moves when the next item is added. */
-pipeline_status_t request_add_item(request_t *request, const scope_t *scope, size_t parent, cell_t **row,
-                                   pipeline_error_t *error);
+pipeline_status_t request_add_item(request_t *request, const scope_t *scope, size_t parent,
+                                   cell_t **row, pipeline_error_t *error);
 
 /* The item of `outer` that an item of `scope` lies within. */
-size_t request_ancestor(const request_t *request, const scope_t *scope, size_t item, const scope_t *outer);
+size_t request_ancestor(const request_t *request, const scope_t *scope, size_t item,
+                        const scope_t *outer);
 /* A slot's value, as an item of `scope` sees it. */
-cell_t *request_cell(const request_t *request, const slot_t *slot, const scope_t *scope, size_t item);
-bool request_holds(const request_t *request, const condition_t *condition, const scope_t *scope, size_t item);
+cell_t *request_cell(const request_t *request, const slot_t *slot, const scope_t *scope,
+                     size_t item);
+bool request_holds(const request_t *request, const condition_t *condition, const scope_t *scope,
+                   size_t item);
 
 /* Runs every step. The inputs' cells must be filled. */
 pipeline_status_t request_run_steps(request_t *request, pipeline_error_t *error);

@@ -9,7 +9,8 @@
 enum { CHUNK_ITEMS = 64 };
 
 /* Gives skipped items their `else`, and lists those that the step must run for. */
-static size_t select_items(request_t *request, const step_t *step, size_t first, size_t end, size_t *items) {
+static size_t select_items(request_t *request, const step_t *step, size_t first, size_t end,
+                           size_t *items) {
   size_t count = 0;
   for (size_t item = first; item < end; item++) {
     bool runs = request_holds(request, &step->when, step->scope, item);
@@ -29,18 +30,20 @@ static pipeline_status_t run_each(request_t *request, const step_t *step, const 
                                   size_t count, pipeline_error_t *error) {
   pipeline_status_t status = PIPELINE_OK;
   for (size_t k = 0; k < count && !status; k++) {
-    step_call_t call = {.request = request, .step = step, .settings = step->settings, .item = items[k]};
+    step_call_t call = {
+        .request = request, .step = step, .settings = step->settings, .item = items[k]};
     for (size_t i = 0; i < step->input_count; i++) {
       call.in[i] = request_cell(request, step->inputs[i], step->scope, call.item);
     }
-    if (!step->type->makes_set) call.out = request_cell(request, step->outputs, step->scope, call.item);
+    if (!step->type->makes_set)
+      call.out = request_cell(request, step->outputs, step->scope, call.item);
     status = step->type->run(&call, error);
   }
   return status;
 }
 
-static pipeline_status_t fetch_outputs(request_t *request, const step_t *step, size_t first, size_t end,
-                                       pipeline_error_t *error) {
+static pipeline_status_t fetch_outputs(request_t *request, const step_t *step, size_t first,
+                                       size_t end, pipeline_error_t *error) {
   pipeline_status_t status = PIPELINE_OK;
   for (size_t i = 0; i < step->output_count && !status; i++) {
     const slot_t *slot = &step->outputs[i];
@@ -62,14 +65,16 @@ static pipeline_status_t run_step(request_t *request, const step_t *step, size_t
   trace_begin(TRACE_STEP, step->name);
   size_t items[CHUNK_ITEMS];
   size_t count = select_items(request, step, first, end, items);
-  pipeline_status_t status = (step->model ? model_step_run : run_each)(request, step, items, count, error);
+  pipeline_status_t status =
+      (step->model ? model_step_run : run_each)(request, step, items, count, error);
   if (status == PIPELINE_OK) status = fetch_outputs(request, step, first, end, error);
   trace_end();
   request->records[step->position].seconds += monotonic_seconds() - start;
   return status == PIPELINE_OK ? status : error_prefix(error, status, "step '%s'", step->name);
 }
 
-/* An `else` that is a tensor may be sampled or fetched into the chunk's memory, so it counts too. */
+/* An `else` that is a tensor may be sampled or fetched into the chunk's memory, so it counts too.
+ */
 static bool tensors_stay_within(const definition_t *definition, size_t first, size_t end) {
   for (size_t position = first; position < end; position++) {
     const step_t *step = definition->steps[position];
@@ -81,7 +86,8 @@ static bool tensors_stay_within(const definition_t *definition, size_t first, si
   return true;
 }
 
-static pipeline_status_t run_stage(request_t *request, size_t first, size_t end, pipeline_error_t *error) {
+static pipeline_status_t run_stage(request_t *request, size_t first, size_t end,
+                                   pipeline_error_t *error) {
   step_t *const *steps = request->definition->steps;
   const size_t items = request->sets[steps[first]->scope->index].count;
   const bool frees = tensors_stay_within(request->definition, first, end);
@@ -104,7 +110,9 @@ pipeline_status_t request_run_steps(request_t *request, pipeline_error_t *error)
   const definition_t *definition = request->definition;
   pipeline_status_t status = PIPELINE_OK;
   for (size_t first = 0, end = 0; first < definition->step_count && !status; first = end) {
-    while (end < definition->step_count && definition->steps[end]->scope == definition->steps[first]->scope) end++;
+    while (end < definition->step_count &&
+           definition->steps[end]->scope == definition->steps[first]->scope)
+      end++;
     status = run_stage(request, first, end, error);
   }
   return status;

@@ -15,10 +15,12 @@ pipeline_status_t bytes_to_device(lane_t *lane, edges_t *edges, const void *host
   void *copy = NULL;
   pipeline_status_t status = edges_take(edges, bytes, &copy, error);
   *out = copy;
-  return status ? status : lane->device->ops->upload(lane->launcher.stream, copy, host, bytes, error);
+  return status ? status
+                : lane->device->ops->upload(lane->launcher.stream, copy, host, bytes, error);
 }
 
-pipeline_status_t view_copy(lane_t *lane, const view_t *to, const view_t *from, pipeline_error_t *error) {
+pipeline_status_t view_copy(lane_t *lane, const view_t *to, const view_t *from,
+                            pipeline_error_t *error) {
   kernel_t copy = kernel_copy(to, from);
   return kernel_launch(&lane->launcher, &copy, error);
 }
@@ -29,12 +31,14 @@ pipeline_status_t view_sample(lane_t *lane, const view_t *to, const sample_job_t
   return kernel_launch(&lane->launcher, &sample, error);
 }
 
-static pipeline_status_t materialize(request_t *request, tensor_cell_t *tensor, pipeline_error_t *error) {
+static pipeline_status_t materialize(request_t *request, tensor_cell_t *tensor,
+                                     pipeline_error_t *error) {
   if (!tensor->jobs) return PIPELINE_OK;
   view_t view = view_dense(NULL, tensor->dtype, &tensor->shape);
   pipeline_status_t status =
       edges_take(&request->edges, tensor_bytes(tensor->dtype, &tensor->shape), &view.data, error);
-  if (status == PIPELINE_OK) status = view_sample(request->lane, &view, tensor->jobs, tensor->normalization, error);
+  if (status == PIPELINE_OK)
+    status = view_sample(request->lane, &view, tensor->jobs, tensor->normalization, error);
   tensor->device = view.data;
   tensor->jobs = NULL;
   return status;
@@ -56,7 +60,8 @@ static pipeline_status_t fetch_run(request_t *request, tensor_cell_t **tensors, 
   enum { LARGEST_GAP = 256 }; /* What aligning an edge can leave. */
   const uintptr_t start = start_of(tensors[0]);
   uintptr_t end = start;
-  for (*fetched = 0; *fetched < count && start_of(tensors[*fetched]) < end + LARGEST_GAP; ++*fetched) {
+  for (*fetched = 0; *fetched < count && start_of(tensors[*fetched]) < end + LARGEST_GAP;
+       ++*fetched) {
     const tensor_cell_t *tensor = tensors[*fetched];
     end = max_int(end, start_of(tensor) + tensor_bytes(tensor->dtype, &tensor->shape));
   }
@@ -64,7 +69,8 @@ static pipeline_status_t fetch_run(request_t *request, tensor_cell_t **tensors, 
   char *copy = arena_take(request->downloads, end - start);
   if (!copy) return error_no_memory(error);
   for (size_t i = 0; i < *fetched; i++) tensors[i]->host = copy + (start_of(tensors[i]) - start);
-  return lane->device->ops->download(lane->launcher.stream, copy, tensors[0]->device, end - start, error);
+  return lane->device->ops->download(lane->launcher.stream, copy, tensors[0]->device, end - start,
+                                     error);
 }
 
 pipeline_status_t tensors_fetch(request_t *request, tensor_cell_t **tensors, size_t count,

@@ -6,12 +6,14 @@
 
 size_t tensor_bytes(dtype_t dtype, const shape_t *shape);
 
-/* Gives the device's address of host data, which is a copy in `edges` unless the device is the host. */
+/* Gives the device's address of host data, which is a copy in `edges` unless the device is the
+ * host. */
 pipeline_status_t bytes_to_device(lane_t *lane, edges_t *edges, const void *host, size_t bytes,
                                   const void **out, pipeline_error_t *error);
 
 /* Both are in the order of the lane's stream. */
-pipeline_status_t view_copy(lane_t *lane, const view_t *to, const view_t *from, pipeline_error_t *error);
+pipeline_status_t view_copy(lane_t *lane, const view_t *to, const view_t *from,
+                            pipeline_error_t *error);
 pipeline_status_t view_sample(lane_t *lane, const view_t *to, const sample_job_t *jobs,
                               const normalization_t *normalization, pipeline_error_t *error);
 

@@ -21,10 +21,13 @@ test_library(
 [
     test_library(
         name = suite + "_cases",
-        srcs = glob([
-            suite + "/*.cc",
-            suite + "/*.h",
-        ], allow_empty = True),
+        srcs = glob(
+            [
+                suite + "/*.cc",
+                suite + "/*.h",
+            ],
+            allow_empty = True,
+        ),
         deps = layers + [":support"],
         alwayslink = True,
     )

@@ -23,7 +23,9 @@ static pipeline_status_t read_filter(const node_t *node, bool transposed, filter
   }
   const int32_t in_group = dims[0] / (int32_t)groups;
   *filter = (filter_t){
-      .shape = {(int32_t)groups, transposed ? dims[1] : in_group, transposed ? in_group : dims[1],
+      .shape = {(int32_t)groups,
+                transposed ? dims[1] : in_group,
+                transposed ? in_group : dims[1],
                 {weights->rank == 4 ? dims[2] : 1, dims[weights->rank - 1]}},
       .origin = transposed ? FILTER_FLIPPED : FILTER_CONV,
       .image_rank = weights->rank,
@@ -103,7 +105,8 @@ pipeline_status_t prepare_conv_transpose(graph_t *graph, node_t *node, pipeline_
   pipeline_status_t status = read_filter(node, true, &filter, &window, error);
   if (status != PIPELINE_OK) return status;
   const window_t spread = spread_window(node, filter.image_rank, window);
-  bool supported = node_text_is(node, "auto_pad", "NOTSET", "NOTSET") && !node_ints(node, "output_shape").count;
+  bool supported =
+      node_text_is(node, "auto_pad", "NOTSET", "NOTSET") && !node_ints(node, "output_shape").count;
   bool tiles = filter.shape.groups == 1;
   for (int axis = 0; axis < 2; axis++) {
     supported = supported && spread.pad_before[axis] >= 0 && spread.pad_after[axis] >= 0;
@@ -112,17 +115,19 @@ pipeline_status_t prepare_conv_transpose(graph_t *graph, node_t *node, pipeline_
             spread.pad_after[axis] == window.size[axis] - 1;
   }
   if (!supported) {
-    return graph_refuse(graph, error, "ConvTranspose with automatic pads, or pads beyond its window");
+    return graph_refuse(graph, error,
+                        "ConvTranspose with automatic pads, or pads beyond its window");
   }
   if (tiles) {
     filter.origin = FILTER_UPSAMPLER;
-    filter.shape = (filter_shape_t){1, filter.channels * window.size[0] * window.size[1],
-                                    filter.shape.inputs, {1, 1}};
+    filter.shape = (filter_shape_t){
+        1, filter.channels * window.size[0] * window.size[1], filter.shape.inputs, {1, 1}};
   }
   return attach(graph, node, &filter, error);
 }
 
-static shape_t upsampled_shape(builder_t *builder, shape_t shape, const int32_t stride[2], int less) {
+static shape_t upsampled_shape(builder_t *builder, shape_t shape, const int32_t stride[2],
+                               int less) {
   for (int axis = 0; axis < 2; axis++) {
     int64_t extent = (int64_t)(shape.dims[1 + axis] - less) * stride[axis] + less;
     shape.dims[1 + axis] = builder_dim(builder, extent);
@@ -131,12 +136,14 @@ static shape_t upsampled_shape(builder_t *builder, shape_t shape, const int32_t 
 }
 
 /* Windows that tile the output make it a pointwise product, whose channels are then dealt out. */
-static tensor_t upsample(builder_t *builder, const node_t *node, tensor_t image, const int32_t stride[2]) {
+static tensor_t upsample(builder_t *builder, const node_t *node, tensor_t image,
+                         const int32_t stride[2]) {
   const filter_t *filter = node->filter;
   const int32_t *dims = image.shape.dims;
   const shape_t product = {4, {dims[0], dims[1], dims[2], filter->shape.outputs}};
   const shape_t by_tap = {6, {dims[0], dims[1], dims[2], stride[0], stride[1], filter->channels}};
-  tensor_t taps = filter_apply(builder, filter, image, &pointwise, &product, (tensor_t){0}, &node->epilogue);
+  tensor_t taps =
+      filter_apply(builder, filter, image, &pointwise, &product, (tensor_t){0}, &node->epilogue);
   taps = tensor_move_axis(builder_reshape(builder, taps, &by_tap), 3, 2);
   shape_t shape = upsampled_shape(builder, image.shape, stride, 0);
   shape.dims[3] = filter->channels;
@@ -146,7 +153,8 @@ static tensor_t upsample(builder_t *builder, const node_t *node, tensor_t image,
   return tensor_from_image(out, filter->image_rank);
 }
 
-void lower_conv_transpose(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+void lower_conv_transpose(builder_t *builder, const node_t *node, const tensor_t *in,
+                          tensor_t *out) {
   const filter_t *filter = node->filter;
   if (!builder_expect_float(builder, in[0], filter->image_rank, filter->image_rank)) return;
   tensor_t image = tensor_as_image(in[0]);

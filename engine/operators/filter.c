@@ -37,8 +37,8 @@ bool filter_broadcasts(const filter_t *filter, const value_t *value) {
   if (filter->image_rank && shape->rank > filter->image_rank) return false;
   int64_t elements = shape_elements(shape);
   int channel_axis = shape->rank - (filter->image_rank ? filter->image_rank - 1 : 1);
-  return elements == 1 ||
-         (elements == filter->channels && channel_axis >= 0 && shape->dims[channel_axis] == elements);
+  return elements == 1 || (elements == filter->channels && channel_axis >= 0 &&
+                           shape->dims[channel_axis] == elements);
 }
 
 static bool is_pointwise(const window_t *window) {
@@ -61,7 +61,8 @@ static tensor_t pad_evenly(builder_t *builder, tensor_t image, window_t *window)
   if (builder->status) return padded;
   tensor_t inside = padded;
   for (int axis = 0; axis < 2; axis++) {
-    inside = tensor_slice(inside, 1 + axis, window->pad_before[axis], image.shape.dims[1 + axis], 1);
+    inside =
+        tensor_slice(inside, 1 + axis, window->pad_before[axis], image.shape.dims[1 + axis], 1);
     window->pad_before[axis] = window->pad_after[axis] = 0;
   }
   builder_copy(builder, padded, builder_scalar(builder, 0));
@@ -72,7 +73,8 @@ static tensor_t pad_evenly(builder_t *builder, tensor_t image, window_t *window)
 static tensor_t library_product(builder_t *builder, const filter_t *filter, tensor_t image,
                                 window_t window, const shape_t *out_shape) {
   const filter_shape_t *shape = &filter->shape;
-  const shape_t matrix = {2, {shape->groups * shape->outputs, shape->size[0] * shape->size[1] * shape->inputs}};
+  const shape_t matrix = {
+      2, {shape->groups * shape->outputs, shape->size[0] * shape->size[1] * shape->inputs}};
   tensor_t weights = builder_weights(builder, filter->weights_offset, builder->float_type, &matrix);
   if (shape->groups == 1 && is_pointwise(&window)) {
     tensor_t rows = builder_rows(builder, image, PACKING_ROWS);
@@ -84,7 +86,8 @@ static tensor_t library_product(builder_t *builder, const filter_t *filter, tens
   if (image.offset % CHANNEL_GROUP) image = builder_pack(builder, image, PACKING_ALIGNED);
   tensor_t in[] = {builder_pack(builder, image, PACKING_DENSE), weights};
   tensor_t out = builder_new(builder, DTYPE_F32, out_shape, PACKING_DENSE);
-  builder_emit(builder, (kernel_t){KERNEL_LIBRARY_CONV, .conv = {window, shape->groups}}, out, in, 2);
+  builder_emit(builder, (kernel_t){KERNEL_LIBRARY_CONV, .conv = {window, shape->groups}}, out, in,
+               2);
   return out;
 }
 
@@ -113,7 +116,8 @@ tensor_t filter_apply(builder_t *builder, const filter_t *filter, tensor_t image
       residual.buffer ? builder_pack(builder, residual, PACKING_ALIGNED) : residual,
   };
   tensor_t out = builder_new(builder, DTYPE_F32, out_shape, PACKING_ALIGNED);
-  kernel_t kernel = {filter->format.kernel, .epilogue = *epilogue, .conv = {*window, shape->groups}};
+  kernel_t kernel = {filter->format.kernel, .epilogue = *epilogue,
+                     .conv = {*window, shape->groups}};
   builder_emit(builder, kernel, out, in, COUNT_OF(in));
   return out;
 }

@@ -41,7 +41,8 @@ void lower_dense(builder_t *builder, const node_t *node, const tensor_t *in, ten
   shape_t image_shape = image.shape;
   shape.dims[shape.rank - 1] = image_shape.dims[3] = filter->channels;
   bool fuses = !in[1].buffer || shape_equal(&in[1].shape, &shape);
-  tensor_t residual = in[1].buffer && fuses ? rows_as_image(builder, in[1], packing) : (tensor_t){0};
+  tensor_t residual =
+      in[1].buffer && fuses ? rows_as_image(builder, in[1], packing) : (tensor_t){0};
   *out = filter_apply(builder, filter, image, &pointwise, &image_shape, residual,
                       fuses ? &node->epilogue : &no_epilogue);
   *out = builder_reshape(builder, *out, &shape);
@@ -63,7 +64,8 @@ static tensor_t as_matrices(builder_t *builder, tensor_t tensor, shape_t batch) 
 }
 
 tensor_t multiply_matrices(builder_t *builder, tensor_t a, tensor_t b) {
-  if (!builder_expect_float(builder, a, 1, MAX_RANK) || !builder_expect_float(builder, b, 1, MAX_RANK)) {
+  if (!builder_expect_float(builder, a, 1, MAX_RANK) ||
+      !builder_expect_float(builder, b, 1, MAX_RANK)) {
     return a;
   }
   tensor_t left = a.shape.rank == 1 ? tensor_insert_axis(a, 0) : a;
@@ -81,8 +83,8 @@ tensor_t multiply_matrices(builder_t *builder, tensor_t a, tensor_t b) {
   shape_t shape = builder_common_shape(builder, batches, 2);
   if (builder->status) return a;
   tensor_t in[] = {as_matrices(builder, left, shape), as_matrices(builder, right, shape)};
-  tensor_t out = builder_new(builder, DTYPE_F32, &(shape_t){3, {in[0].shape.dims[0], rows, columns}},
-                             PACKING_DENSE);
+  tensor_t out = builder_new(builder, DTYPE_F32,
+                             &(shape_t){3, {in[0].shape.dims[0], rows, columns}}, PACKING_DENSE);
   if (depth) {
     builder_emit(builder, (kernel_t){KERNEL_MATMUL}, out, in, 2);
   } else {
@@ -104,7 +106,8 @@ static tensor_t scaled(builder_t *builder, tensor_t tensor, float scale) {
 }
 
 void lower_gemm(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
-  if (!builder_expect_float(builder, in[0], 2, 2) || !builder_expect_float(builder, in[1], 2, 2)) return;
+  if (!builder_expect_float(builder, in[0], 2, 2) || !builder_expect_float(builder, in[1], 2, 2))
+    return;
   tensor_t a = node_int(node, "transA", 0) ? tensor_move_axis(in[0], 0, 1) : in[0];
   tensor_t b = node_int(node, "transB", 0) ? tensor_move_axis(in[1], 0, 1) : in[1];
   *out = scaled(builder, multiply_matrices(builder, a, b), node_float(node, "alpha", 1));
@@ -115,9 +118,9 @@ void lower_gemm(builder_t *builder, const node_t *node, const tensor_t *in, tens
 
 static bool is_narrow_head(const tensor_t *head, const tensor_t *queries) {
   const int32_t *dims = head->shape.dims;
-  return head->buffer->dtype == DTYPE_F32 && head->shape.rank == 4 && shape_elements(&head->shape) &&
-         dims[0] == queries->shape.dims[0] && dims[1] == queries->shape.dims[1] &&
-         dims[3] <= ATTENTION_MAX_HEAD;
+  return head->buffer->dtype == DTYPE_F32 && head->shape.rank == 4 &&
+         shape_elements(&head->shape) && dims[0] == queries->shape.dims[0] &&
+         dims[1] == queries->shape.dims[1] && dims[3] <= ATTENTION_MAX_HEAD;
 }
 
 static bool fits_attention_kernel(const tensor_t *heads) {
@@ -144,5 +147,6 @@ void lower_attention(builder_t *builder, const node_t *node, const tensor_t *in,
   const int32_t *dims = heads[0].shape.dims;
   const shape_t joined = {4, {dims[0], dims[2], dims[1], heads[2].shape.dims[3]}};
   *out = tensor_move_axis(builder_new(builder, DTYPE_F32, &joined, PACKING_DENSE), 1, 2);
-  builder_emit(builder, (kernel_t){KERNEL_ATTENTION, .attention_scale = node->scalar}, *out, heads, 3);
+  builder_emit(builder, (kernel_t){KERNEL_ATTENTION, .attention_scale = node->scalar}, *out, heads,
+               3);
 }

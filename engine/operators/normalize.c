@@ -2,15 +2,17 @@
 #include "engine/operators/operators.h"
 
 /* Runs a row kernel over axes `first` to `end` - 1 of `in[0]`, taken together. */
-static tensor_t over_axes(builder_t *builder, kernel_t kernel, const tensor_t *in, int first, int end) {
+static tensor_t over_axes(builder_t *builder, kernel_t kernel, const tensor_t *in, int first,
+                          int end) {
   const int rank = in[0].shape.rank;
   tensor_t moved = in[0];
   for (int axis = first; axis < end; axis++) moved = tensor_move_axis(moved, first, rank - 1);
   const int split = rank - (end - first);
-  const shape_t shape = {2, {builder_dim(builder, shape_span(&moved.shape, 0, split)),
-                             builder_dim(builder, shape_span(&moved.shape, split, rank))}};
-  tensor_t operands[] = {builder_rows(builder, builder_reshape(builder, moved, &shape), PACKING_ROWS),
-                         in[1], in[2]};
+  const shape_t shape = {2,
+                         {builder_dim(builder, shape_span(&moved.shape, 0, split)),
+                          builder_dim(builder, shape_span(&moved.shape, split, rank))}};
+  tensor_t operands[] = {
+      builder_rows(builder, builder_reshape(builder, moved, &shape), PACKING_ROWS), in[1], in[2]};
   tensor_t out = builder_new(builder, DTYPE_F32, &shape, PACKING_DENSE);
   builder_emit(builder, kernel, out, operands, COUNT_OF(operands));
   out = builder_reshape(builder, out, &moved.shape);
@@ -79,7 +81,8 @@ tensor_t best_of(builder_t *builder, tensor_t in, bool softmax_first) {
   if (!builder_expect_float(builder, in, 1, MAX_RANK)) return in;
   tensor_t rows = builder_rows(builder, in, PACKING_ROWS);
   if (rows.shape.dims[1] < 1 || rows.shape.dims[1] > EXACT_POSITIONS) {
-    builder_fail(builder, PIPELINE_BAD_INPUT, "cannot pick the best of %d classes", rows.shape.dims[1]);
+    builder_fail(builder, PIPELINE_BAD_INPUT, "cannot pick the best of %d classes",
+                 rows.shape.dims[1]);
   }
   tensor_t out = builder_new_fp32(builder, &(shape_t){2, {rows.shape.dims[0], 2}});
   builder_emit(builder, (kernel_t){KERNEL_BEST, .softmax_first = softmax_first}, out, &rows, 1);

@@ -38,7 +38,8 @@ shape_t window_fit(builder_t *builder, const node_t *node, const shape_t *image,
 /* Gives the node a filter with these weights and an optional bias, and leaves it one input. */
 pipeline_status_t filter_attach(graph_t *graph, node_t *node, const filter_t *filter,
                                 pipeline_error_t *error);
-/* Multiplies a filter's outputs, or adds to them. `values` has one for each channel, or just one. */
+/* Multiplies a filter's outputs, or adds to them. `values` has one for each channel, or just one.
+ */
 void filter_scale(filter_t *filter, const value_t *values, float factor, bool divide);
 void filter_shift(filter_t *filter, const value_t *values, float factor);
 /* True if the constant broadcasts over the filter's output with one value for each channel. */

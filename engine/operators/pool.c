@@ -12,7 +12,8 @@ static pipeline_status_t read_pool(const node_t *node, window_t *window, pipelin
 
 pipeline_status_t prepare_pool(graph_t *graph, node_t *node, pipeline_error_t *error) {
   size_t axes = node_ints(node, "kernel_shape").count;
-  if (axes != 1 && axes != 2) return graph_refuse(graph, error, "%s in %zu dimensions", node->type, axes);
+  if (axes != 1 && axes != 2)
+    return graph_refuse(graph, error, "%s in %zu dimensions", node->type, axes);
   window_t window;
   return read_pool(node, &window, error);
 }

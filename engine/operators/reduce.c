@@ -12,7 +12,8 @@ static tensor_t channel_sums(builder_t *builder, tensor_t tensor) {
   return sums;
 }
 
-static tensor_t reduce(builder_t *builder, tensor_t in, unsigned axes, int variant, bool keep_axes) {
+static tensor_t reduce(builder_t *builder, tensor_t in, unsigned axes, int variant,
+                       bool keep_axes) {
   const int rank = in.shape.rank;
   tensor_t source = in;
   shape_t kept = {0};
@@ -25,7 +26,8 @@ static tensor_t reduce(builder_t *builder, tensor_t in, unsigned axes, int varia
       kept.dims[kept.rank++] = in.shape.dims[axis];
     }
   }
-  kernel_t kernel = {KERNEL_REDUCE, .reduction = variant == REDUCTION_MEAN ? REDUCTION_SUM : variant};
+  kernel_t kernel = {KERNEL_REDUCE,
+                     .reduction = variant == REDUCTION_MEAN ? REDUCTION_SUM : variant};
   if (variant == REDUCTION_MEAN) {
     float count = (float)shape_span(&source.shape, kept.rank, rank);
     kernel.epilogue = (epilogue_t){.affine = true, .scale = 1 / count};
@@ -34,7 +36,8 @@ static tensor_t reduce(builder_t *builder, tensor_t in, unsigned axes, int varia
   if (over_pixels && kernel.reduction == REDUCTION_SUM) {
     source = tensor_move_axis(channel_sums(builder, in), 1, 2);
   }
-  tensor_t out = builder_new(builder, DTYPE_F32, &kept, over_pixels ? PACKING_ALIGNED : PACKING_DENSE);
+  tensor_t out =
+      builder_new(builder, DTYPE_F32, &kept, over_pixels ? PACKING_ALIGNED : PACKING_DENSE);
   builder_emit(builder, kernel, out, &source, 1);
   return keep_axes ? builder_reshape(builder, out, &with_ones) : out;
 }
@@ -64,7 +67,8 @@ void lower_gate(builder_t *builder, const node_t *node, const tensor_t *in, tens
   }
   tensor_t operands[] = {
       channel_sums(builder, in[0]),
-      builder_weights(builder, filter->weights_offset, builder->float_type, &(shape_t){3, {2, hidden, channels}}),
+      builder_weights(builder, filter->weights_offset, builder->float_type,
+                      &(shape_t){3, {2, hidden, channels}}),
       builder_weights(builder, filter->bias_offset, DTYPE_F32, &(shape_t){1, {hidden + channels}}),
   };
   kernel_t kernel = {KERNEL_GATE, .epilogue = node->epilogue,

@@ -1,7 +1,13 @@
 /* Resize and Upsample, of an image's height and width. */
 #include "engine/operators/operators.h"
 
-typedef enum mapping { HALF_PIXEL, PYTORCH_HALF_PIXEL, ALIGN_CORNERS, ASYMMETRIC, MAPPING_COUNT } mapping_t;
+typedef enum mapping {
+  HALF_PIXEL,
+  PYTORCH_HALF_PIXEL,
+  ALIGN_CORNERS,
+  ASYMMETRIC,
+  MAPPING_COUNT
+} mapping_t;
 
 /* Before opset 11 there is one way to map coordinates, and one to round them. */
 static bool is_legacy(const graph_t *graph, const node_t *node) {
@@ -9,7 +15,8 @@ static bool is_legacy(const graph_t *graph, const node_t *node) {
 }
 
 static mapping_t read_mapping(const graph_t *graph, const node_t *node) {
-  static const char *const names[] = {"half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"};
+  static const char *const names[] = {"half_pixel", "pytorch_half_pixel", "align_corners",
+                                      "asymmetric"};
   const char *fallback = names[is_legacy(graph, node) ? ASYMMETRIC : HALF_PIXEL];
   mapping_t mapping = HALF_PIXEL;
   while (mapping < MAPPING_COUNT &&
@@ -21,20 +28,23 @@ static mapping_t read_mapping(const graph_t *graph, const node_t *node) {
 
 static resize_mode_t read_mode(const graph_t *graph, const node_t *node) {
   if (node_text_is(node, "mode", "", "linear")) return RESIZE_LINEAR;
-  if (is_legacy(graph, node) || node_text_is(node, "nearest_mode", "", "floor")) return RESIZE_FLOOR;
+  if (is_legacy(graph, node) || node_text_is(node, "nearest_mode", "", "floor"))
+    return RESIZE_FLOOR;
   if (node_text_is(node, "nearest_mode", "", "ceil")) return RESIZE_CEIL;
   bool up = node_text_is(node, "nearest_mode", "", "round_prefer_ceil");
   return up ? RESIZE_ROUND_UP : RESIZE_ROUND_DOWN;
 }
 
 pipeline_status_t prepare_resize(graph_t *graph, node_t *node, pipeline_error_t *error) {
-  if (!node_text_is(node, "mode", "nearest", "nearest") && !node_text_is(node, "mode", "", "linear")) {
+  if (!node_text_is(node, "mode", "nearest", "nearest") &&
+      !node_text_is(node, "mode", "", "linear")) {
     return graph_refuse(graph, error, "%s in a mode other than nearest or linear", node->type);
   }
   if (read_mapping(graph, node) == MAPPING_COUNT || node_int(node, "antialias", 0) ||
       node_ints(node, "axes").count ||
       !node_text_is(node, "keep_aspect_ratio_policy", "stretch", "stretch")) {
-    return graph_refuse(graph, error, "Resize with cropping, antialiasing, axes or an aspect policy");
+    return graph_refuse(graph, error,
+                        "Resize with cropping, antialiasing, axes or an aspect policy");
   }
   return PIPELINE_OK;
 }
@@ -51,7 +61,8 @@ static const float *given_scales(builder_t *builder, const node_t *node, const t
   return has_four(scales) ? builder_floats(builder, *scales) : NULL;
 }
 
-static shape_t output_shape(builder_t *builder, const node_t *node, const tensor_t *in, float scales[4]) {
+static shape_t output_shape(builder_t *builder, const node_t *node, const tensor_t *in,
+                            float scales[4]) {
   const float *given = given_scales(builder, node, in);
   shape_t shape = in[0].shape;
   if (!given && has_four(&in[3])) {
@@ -63,7 +74,8 @@ static shape_t output_shape(builder_t *builder, const node_t *node, const tensor
     float extent = (float)in[0].shape.dims[axis];
     scales[axis] = given ? given[axis] : (float)shape.dims[axis] / extent;
     float scaled = floorf(extent * scales[axis]);
-    if (given) shape.dims[axis] = builder_dim(builder, fabsf(scaled) < 0x1p40f ? (int64_t)scaled : -1);
+    if (given)
+      shape.dims[axis] = builder_dim(builder, fabsf(scaled) < 0x1p40f ? (int64_t)scaled : -1);
   }
   if (memcmp(shape.dims, in[0].shape.dims, 2 * sizeof shape.dims[0]) != 0 ||
       !shape_span(&in[0].shape, 2, 4)) {

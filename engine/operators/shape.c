@@ -31,7 +31,8 @@ void lower_reshape(builder_t *builder, const node_t *node, const tensor_t *in, t
   shape_t shape = builder_shape(builder, (ints_t){asked.count, dims});
   if (builder->status) return;
   if (free_axis >= 0) {
-    shape.dims[free_axis] = (int32_t)(shape_elements(&in[0].shape) / max_int(shape_elements(&shape), 1));
+    shape.dims[free_axis] =
+        (int32_t)(shape_elements(&in[0].shape) / max_int(shape_elements(&shape), 1));
   }
   *out = builder_reshape(builder, in[0], &shape);
 }
@@ -46,7 +47,8 @@ void lower_flatten(builder_t *builder, const node_t *node, const tensor_t *in, t
 }
 
 void lower_squeeze(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
-  unsigned axes = builder_axes(builder, builder_list(builder, node, "axes", in[1]), in[0].shape.rank);
+  unsigned axes =
+      builder_axes(builder, builder_list(builder, node, "axes", in[1]), in[0].shape.rank);
   *out = in[0];
   for (int axis = in[0].shape.rank - 1; axis >= 0; axis--) {
     bool single = in[0].shape.dims[axis] == 1;
@@ -63,7 +65,8 @@ void lower_unsqueeze(builder_t *builder, const node_t *node, const tensor_t *in,
   ints_t listed = builder_list(builder, node, "axes", in[1]);
   size_t rank = in[0].shape.rank + listed.count;
   if (rank > MAX_RANK) {
-    builder_fail(builder, PIPELINE_UNSUPPORTED, "it would give %zu axes, and the limit is %d", rank, MAX_RANK);
+    builder_fail(builder, PIPELINE_UNSUPPORTED, "it would give %zu axes, and the limit is %d", rank,
+                 MAX_RANK);
     return;
   }
   unsigned axes = builder_axes(builder, listed, (int)rank);
@@ -77,7 +80,8 @@ void lower_transpose(builder_t *builder, const node_t *node, const tensor_t *in,
   const int rank = in[0].shape.rank;
   ints_t given = node_ints(node, "perm");
   if (given.count && builder_axes(builder, given, rank) != (1U << rank) - 1) {
-    builder_fail(builder, PIPELINE_BAD_INPUT, "its order does not fit %s", shape_text(&in[0].shape).text);
+    builder_fail(builder, PIPELINE_BAD_INPUT, "its order does not fit %s",
+                 shape_text(&in[0].shape).text);
     return;
   }
   if (builder->status) return;
@@ -100,7 +104,8 @@ void lower_expand(builder_t *builder, const node_t *node, const tensor_t *in, te
   *out = expand(builder, in[0], in[1]);
 }
 
-void lower_constant_of_shape(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+void lower_constant_of_shape(builder_t *builder, const node_t *node, const tensor_t *in,
+                             tensor_t *out) {
   const attribute_t *attribute = node_attribute(node, "value");
   const value_t *value = attribute ? attribute->tensor : NULL;
   if (value && (!value->constant || shape_elements(&value->shape) != 1)) {

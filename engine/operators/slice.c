@@ -27,7 +27,7 @@ void lower_slice(builder_t *builder, const node_t *node, const tensor_t *in, ten
     int axis = builder_axis(builder, axes.count ? axes.at[i] : (int64_t)i, in[0].shape.rank);
     int64_t step = steps.count ? steps.at[i] : 1;
     if (!step) builder_fail(builder, PIPELINE_BAD_MODEL, "it has a step of 0");
-    if (!builder->status) *out = slice_axis(*out, axis, starts.at[i], ends.at[i], step);
+    if (step && !builder->status) *out = slice_axis(*out, axis, starts.at[i], ends.at[i], step);
   }
 }
 
@@ -112,7 +112,8 @@ void lower_gather(builder_t *builder, const node_t *node, const tensor_t *in, te
   picked.dims[axis] = (int32_t)indices.count;
   *out = builder_new(builder, in[0].buffer->dtype, &picked, PACKING_DENSE);
   for (size_t i = 0; i < indices.count && !builder->status; i++) {
-    builder_copy(builder, tensor_slice(*out, axis, (int64_t)i, 1, 1), pick(builder, in[0], axis, indices.at[i]));
+    builder_copy(builder, tensor_slice(*out, axis, (int64_t)i, 1, 1),
+                 pick(builder, in[0], axis, indices.at[i]));
   }
   *out = builder_reshape(builder, *out, &shape);
 }
@@ -126,7 +127,8 @@ void lower_pad(builder_t *builder, const node_t *node, const tensor_t *in, tenso
   const int rank = in[0].shape.rank;
   ints_t pads = builder_list(builder, node, "pads", in[1]);
   if (pads.count != 2 * (size_t)rank) {
-    builder_fail(builder, PIPELINE_BAD_INPUT, "its pads do not fit %s", shape_text(&in[0].shape).text);
+    builder_fail(builder, PIPELINE_BAD_INPUT, "its pads do not fit %s",
+                 shape_text(&in[0].shape).text);
   }
   tensor_t kept = in[0];
   shape_t shape = in[0].shape;
@@ -143,6 +145,7 @@ void lower_pad(builder_t *builder, const node_t *node, const tensor_t *in, tenso
   for (int axis = 0; axis < rank; axis++) {
     inside = tensor_slice(inside, axis, max_int(pads.at[axis], 0), kept.shape.dims[axis], 1);
   }
-  builder_copy(builder, *out, in[2].buffer ? in[2] : builder_scalar(builder, node_float(node, "value", 0)));
+  builder_copy(builder, *out,
+               in[2].buffer ? in[2] : builder_scalar(builder, node_float(node, "value", 0)));
   builder_copy(builder, inside, kept);
 }

@@ -1,9 +1,13 @@
 #include "engine/operators/operators.h"
 
-#define ACTIVATION(type, inputs, kind) {type, 1, inputs, NULL, prepare_activation, kind}
-#define UNARY(type, op) {type, 1, 1, lower_map, NULL, op, .takes_epilogue = true}
-#define BINARY(type, op) {type, 2, 2, lower_map, NULL, op, .takes_epilogue = true}
-#define REDUCE(type, reduction) {type, 1, 2, lower_reduce, NULL, reduction, .device_only = true}
+#define ACTIVATION(type, inputs, kind) \
+  { type, 1, inputs, NULL, prepare_activation, kind }
+#define UNARY(type, op) \
+  { type, 1, 1, lower_map, NULL, op, .takes_epilogue = true }
+#define BINARY(type, op) \
+  { type, 2, 2, lower_map, NULL, op, .takes_epilogue = true }
+#define REDUCE(type, reduction) \
+  { type, 1, 2, lower_reduce, NULL, reduction, .device_only = true }
 
 static const op_t standard_ops[] = {
     UNARY("Abs", MAP_ABS),

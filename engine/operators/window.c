@@ -40,7 +40,8 @@ pipeline_status_t window_read(const node_t *node, int rank, const int32_t size[2
     return PIPELINE_OK;
   }
   return error_set(error, PIPELINE_BAD_MODEL,
-                   "its window, strides, dilations or pads are malformed, or over %d", WINDOW_LIMIT);
+                   "its window, strides, dilations or pads are malformed, or over %d",
+                   WINDOW_LIMIT);
 }
 
 shape_t window_fit(builder_t *builder, const node_t *node, const shape_t *image, window_t *window) {

@@ -20,7 +20,8 @@ pass_t pass_absorb;
 /* Squeeze-and-excite blocks. */
 pass_t pass_gate;
 
-/* ---- For patterns. Each accepts NULL, and gives NULL or false where there is no match. -------- */
+/* ---- For patterns. Each accepts NULL, and gives NULL or false where there is no match. --------
+ */
 
 /* The node that produces `value`, if it is of this type. */
 node_t *produced_by(const value_t *value, const char *type);

@@ -5,9 +5,11 @@ enum { FOLD_LIMIT = 1 << 26 };
 
 static pipeline_status_t check_inputs(const node_t *node, pipeline_error_t *error) {
   const op_t *op = node->op;
-  size_t required = op->most_inputs == OP_ANY_COUNT ? max_int(node->input_count, 1) : op->least_inputs;
+  size_t required =
+      op->most_inputs == OP_ANY_COUNT ? max_int(node->input_count, 1) : op->least_inputs;
   for (size_t i = 0; i < required; i++) {
-    if (!node_input(node, i)) return error_set(error, PIPELINE_BAD_MODEL, "it lacks input %zu", i + 1);
+    if (!node_input(node, i))
+      return error_set(error, PIPELINE_BAD_MODEL, "it lacks input %zu", i + 1);
   }
   return PIPELINE_OK;
 }
@@ -50,7 +52,8 @@ static pipeline_status_t fold(graph_t *graph, const node_t *node, pipeline_error
 
 pipeline_status_t pass_prepare(graph_t *graph, node_t *node, pipeline_error_t *error) {
   for (size_t i = 0; i < node->input_count; i++) {
-    if (node->inputs[i] && node->inputs[i]->replacement) node->inputs[i] = node->inputs[i]->replacement;
+    if (node->inputs[i] && node->inputs[i]->replacement)
+      node->inputs[i] = node->inputs[i]->replacement;
   }
   if (!node->op) return graph_refuse(graph, error, "%s", node->type);
   if (has_extra_ports(node)) {

@@ -8,7 +8,8 @@ typedef struct match {
 } match_t;
 
 /* scalar_operand of the node that produces `value`, noting the rank that the scalar brings. */
-static value_t *through_scalar(match_t *match, const value_t *value, const char *type, float *scalar) {
+static value_t *through_scalar(match_t *match, const value_t *value, const char *type,
+                               float *scalar) {
   const node_t *node = produced_by(value, type);
   value_t *operand = scalar_operand(node, scalar);
   if (!operand) return NULL;
@@ -159,12 +160,14 @@ static bool match_attention(match_t *match, const node_t *node) {
   return match->node.least_rank <= 1;
 }
 
-static pipeline_status_t replace(graph_t *graph, node_t *node, match_t *match, pipeline_error_t *error) {
+static pipeline_status_t replace(graph_t *graph, node_t *node, match_t *match,
+                                 pipeline_error_t *error) {
   node_t *fused = &match->node;
   fused->name = node->name;
   fused->outputs = node->outputs;
   fused->output_count = 1;
-  if (!node_set_inputs(graph, fused, match->inputs, fused->input_count)) return error_no_memory(error);
+  if (!node_set_inputs(graph, fused, match->inputs, fused->input_count))
+    return error_no_memory(error);
   *node = *fused;
   return PIPELINE_OK;
 }

@@ -21,12 +21,12 @@ enum {
 };
 
 /* name, pixels, outputs, depth, warps down, warps across, stages */
-#define CONV_TILES(X)                      \
-  X(conv_128x128, 128, 128, 32, 4, 2, 3)   \
-  X(conv_128x64, 128, 64, 32, 4, 1, 3)     \
-  X(conv_128x32, 128, 32, 32, 4, 1, 3)     \
-  X(conv_64x64, 64, 64, 64, 2, 2, 3)       \
-  X(conv_64x32, 64, 32, 64, 4, 1, 4)       \
+#define CONV_TILES(X)                    \
+  X(conv_128x128, 128, 128, 32, 4, 2, 3) \
+  X(conv_128x64, 128, 64, 32, 4, 1, 3)   \
+  X(conv_128x32, 128, 32, 32, 4, 1, 3)   \
+  X(conv_64x64, 64, 64, 64, 2, 2, 3)     \
+  X(conv_64x32, 64, 32, 64, 4, 1, 4)     \
   X(conv_32x64, 32, 64, 64, 2, 2, 5)
 
 /* Divides numbers under 2^31 with a multiplication. */

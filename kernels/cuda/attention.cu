@@ -1,6 +1,7 @@
 // Attention for heads too narrow for tensor cores, with a running softmax so that the scores are
 // never stored. A block owns ATTENTION_QUERIES queries of one head, and passes the keys and values
-// through shared memory. ATTENTION_SPLITS neighbouring threads share a query, and take keys in turn.
+// through shared memory. ATTENTION_SPLITS neighbouring threads share a query, and take keys in
+// turn.
 #include "kernels/cuda/common.cuh"
 
 namespace {
@@ -78,7 +79,8 @@ SHARED_INLINE void attend(const attention_arguments_t &a) {
       softmax.add(score, values[key]);
     }
   }
-  for (int distance = 1; distance < ATTENTION_SPLITS; distance *= 2) softmax.merge_with_lane(distance);
+  for (int distance = 1; distance < ATTENTION_SPLITS; distance *= 2)
+    softmax.merge_with_lane(distance);
   if (row >= query_count) return;
   T *out = static_cast<T *>(a.out.data) + view_offset(&a.out, 0, 2, head) + row * a.out.strides[2];
   const float scale = 1 / softmax.total;

@@ -49,7 +49,8 @@ SHARED_INLINE GridPosition grid_position(const image_grid_t &grid, uint32_t numb
 
 template <typename T>
 SHARED_INLINE T *pixel_at(const image_t &image, int32_t n, int32_t row, int32_t column) {
-  return static_cast<T *>(image.data) + ((n * image.height + row) * image.width + column) * image.pitch;
+  return static_cast<T *>(image.data) +
+         ((n * image.height + row) * image.width + column) * image.pitch;
 }
 
 // One channel group, as floats.
@@ -101,7 +102,8 @@ template <typename T>
 SHARED_INLINE void store_conv_group(const conv_arguments_t &a, int32_t pixel, int32_t channel,
                                     Group sums) {
   if (a.residual.data) {
-    add_group(sums, load_group(static_cast<T *>(a.residual.data) + pixel * a.residual.pitch + channel));
+    add_group(sums,
+              load_group(static_cast<T *>(a.residual.data) + pixel * a.residual.pitch + channel));
   }
   epilogue_apply(&a.epilogue, sums.at, CHANNEL_GROUP);
   store_group(static_cast<T *>(a.out.data) + pixel * a.out.pitch + channel, sums);

@@ -30,7 +30,8 @@ SHARED_INLINE void load_fragments(uint32_t (&to)[4], const half *row) {
                : "memory");
 }
 
-SHARED_INLINE void multiply_add(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+SHARED_INLINE void multiply_add(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0,
+                                uint32_t b1) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
@@ -64,7 +65,8 @@ struct ConvTile {
   int top[PIXEL_PASSES], left[PIXEL_PASSES], image_row[PIXEL_PASSES];
   float sums[DOWN][ACROSS][4] = {};
 
-  __device__ ConvTile(const conv_arguments_t &arguments, half *shared) : a(arguments), stages(shared) {
+  __device__ ConvTile(const conv_arguments_t &arguments, half *shared)
+      : a(arguments), stages(shared) {
     uint32_t tile = blockIdx.x;
     first_channel = split_off(tile, a.output_tiles) * OUTPUTS;
     first_pixel = tile * PIXELS;
@@ -94,13 +96,15 @@ struct ConvTile {
       const unsigned row = top[pass] + down;
       const unsigned column = left[pass] + across;
       const bool inside = in_depth && row < a.in.height && column < a.in.width;
-      const unsigned offset = ((image_row[pass] + row) * a.in.width + column) * a.in.pitch + channel;
-      fetch_chunk(to + pass * PASS_ROWS * ROW, static_cast<half *>(a.in.data) + (inside ? offset : 0),
-                  inside ? bytes : 0);
+      const unsigned offset =
+          ((image_row[pass] + row) * a.in.width + column) * a.in.pitch + channel;
+      fetch_chunk(to + pass * PASS_ROWS * ROW,
+                  static_cast<half *>(a.in.data) + (inside ? offset : 0), inside ? bytes : 0);
     }
 #pragma unroll
     for (int pass = 0; pass < FILTER_PASSES; pass++) {
-      const int output = first_channel + channel_of_tile_row(pass * PASS_ROWS + threadIdx.x / CHUNKS);
+      const int output =
+          first_channel + channel_of_tile_row(pass * PASS_ROWS + threadIdx.x / CHUNKS);
       const bool inside = in_depth && output < a.out.channels;
       const unsigned offset = (output * depth_chunks + chunk) * CHANNEL_GROUP;
       fetch_chunk(to + (PIXELS + pass * PASS_ROWS) * ROW,
@@ -180,9 +184,9 @@ struct ConvTile {
 
 }  // namespace
 
-#define DEFINE_CONV(name, pixels, outputs, depth, down, across, stages)             \
-  KERNEL(name, (down) * (across)*WARP, conv_arguments_t) {                          \
-    extern __shared__ uint4 shared[];                                               \
+#define DEFINE_CONV(name, pixels, outputs, depth, down, across, stages)              \
+  KERNEL(name, (down) * (across)*WARP, conv_arguments_t) {                           \
+    extern __shared__ uint4 shared[];                                                \
     ConvTile<pixels, outputs, depth, down, across, stages>(a, (half *)shared).run(); \
   }
 

@@ -4,24 +4,22 @@
 
 #include "kernels/cuda/cuda_backend.h"
 
-#define CUBLAS_FUNCTIONS(X)               \
-  X(cublasLtCreate)                       \
-  X(cublasLtDestroy)                      \
-  X(cublasLtGetStatusString)              \
-  X(cublasLtMatmul)                       \
-  X(cublasLtMatmulAlgoGetHeuristic)       \
-  X(cublasLtMatmulDescInit_internal)      \
-  X(cublasLtMatmulDescSetAttribute)       \
+#define CUBLAS_FUNCTIONS(X)                \
+  X(cublasLtCreate)                        \
+  X(cublasLtDestroy)                       \
+  X(cublasLtGetStatusString)               \
+  X(cublasLtMatmul)                        \
+  X(cublasLtMatmulAlgoGetHeuristic)        \
+  X(cublasLtMatmulDescInit_internal)       \
+  X(cublasLtMatmulDescSetAttribute)        \
   X(cublasLtMatmulPreferenceInit_internal) \
-  X(cublasLtMatmulPreferenceSetAttribute) \
-  X(cublasLtMatrixLayoutInit_internal)    \
+  X(cublasLtMatmulPreferenceSetAttribute)  \
+  X(cublasLtMatrixLayoutInit_internal)     \
   X(cublasLtMatrixLayoutSetAttribute)
 
 enum { WORKSPACE_LIMIT = 4 << 20, BATCH_LIMIT = 65535 };
 
-static struct {
-  CUBLAS_FUNCTIONS(SYMBOL_POINTER)
-} blas;
+static struct { CUBLAS_FUNCTIONS(SYMBOL_POINTER) } blas;
 
 typedef struct problem {
   cublasLtMatmulDescOpaque_t product;
@@ -39,7 +37,8 @@ static pipeline_status_t blas_status(cublasStatus_t result, pipeline_error_t *er
 
 static pipeline_status_t open_cublas(launcher_t *launcher, pipeline_error_t *error) {
   static const char *const names[] = {CUBLAS_FUNCTIONS(SYMBOL_NAME) NULL};
-  static shared_library_t library = {"libcublasLt.so." SYMBOL_TEXT(CUBLAS_VER_MAJOR), names, &blas, NULL};
+  static shared_library_t library = {"libcublasLt.so." SYMBOL_TEXT(CUBLAS_VER_MAJOR), names, &blas,
+                                     NULL};
   if (launcher->cublas) return PIPELINE_OK;
   pipeline_status_t status = shared_library_open(&library, error);
   if (status != PIPELINE_OK) return error_prefix(error, status, "this model needs cuBLASLt");
@@ -64,8 +63,8 @@ static cublasStatus_t describe_matrix(const view_t *view, cublasLtMatrixLayout_t
       layout, sizeof *layout, view->dtype == DTYPE_F16 ? CUDA_R_16F : CUDA_R_32F,
       dims[transposed ? 1 : 2], dims[transposed ? 2 : 1], leading);
   if (result) return result;
-  result = blas.cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &dims[0],
-                                                 sizeof dims[0]);
+  result = blas.cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+                                                 &dims[0], sizeof dims[0]);
   if (result) return result;
   return blas.cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
                                                &batch_stride, sizeof batch_stride);
@@ -98,12 +97,14 @@ static cublasStatus_t choose_algorithm(cublasLtHandle_t handle, const view_t *op
                                             &schemes, sizeof schemes);
   for (size_t i = 0; i < COUNT_OF(alignments); i++) {
     uint32_t bytes = alignment_of(&operands[alignments[i].operand]);
-    blas.cublasLtMatmulPreferenceSetAttribute(&wishes, alignments[i].attribute, &bytes, sizeof bytes);
+    blas.cublasLtMatmulPreferenceSetAttribute(&wishes, alignments[i].attribute, &bytes,
+                                              sizeof bytes);
   }
   int found = 0;
   cublasLtMatrixLayout_t layouts = problem->layouts;
   result = blas.cublasLtMatmulAlgoGetHeuristic(handle, &problem->product, &layouts[0], &layouts[1],
-                                               &layouts[2], &layouts[2], &wishes, 1, &problem->choice, &found);
+                                               &layouts[2], &layouts[2], &wishes, 1,
+                                               &problem->choice, &found);
   return result || found ? result : CUBLAS_STATUS_NOT_SUPPORTED;
 }
 
@@ -149,8 +150,10 @@ static pipeline_status_t multiply(launcher_t *launcher, const kernel_t *kernel, 
   view_t operands[3];
   problem_t problem;
   CUstream stream;
-  pipeline_status_t status = blas_status(
-      describe_problem(launcher->cublas, kernel, first, kernel->workspace_bytes, operands, &problem), error);
+  pipeline_status_t status =
+      blas_status(describe_problem(launcher->cublas, kernel, first, kernel->workspace_bytes,
+                                   operands, &problem),
+                  error);
   if (status == PIPELINE_OK) status = cuda_library_begin(launcher->stream, &stream, error);
   if (status != PIPELINE_OK) return status;
   cublasLtMatrixLayout_t layouts = problem.layouts;

@@ -1,4 +1,5 @@
-/* The kernels on an NVIDIA GPU. Everything but cuda_backend_open needs the context to be current. */
+/* The kernels on an NVIDIA GPU. Everything but cuda_backend_open needs the context to be current.
+ */
 #ifndef TARN_KERNELS_CUDA_CUDA_BACKEND_H
 #define TARN_KERNELS_CUDA_CUDA_BACKEND_H
 

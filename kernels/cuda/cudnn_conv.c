@@ -23,9 +23,7 @@
   X(cudnnSetStream)                          \
   X(cudnnSetTensor4dDescriptor)
 
-static struct {
-  CUDNN_FUNCTIONS(SYMBOL_POINTER)
-} dnn;
+static struct { CUDNN_FUNCTIONS(SYMBOL_POINTER) } dnn;
 
 typedef struct problem {
   cudnnTensorDescriptor_t in;
@@ -79,9 +77,9 @@ static cudnnStatus_t describe_filter(const kernel_t *kernel, cudnnFilterDescript
   const int32_t *size = kernel->conv.window.size;
   cudnnStatus_t result = dnn.cudnnCreateFilterDescriptor(out);
   if (result) return result;
-  return dnn.cudnnSetFilter4dDescriptor(*out, data_type(&kernel->out), CUDNN_TENSOR_NHWC,
-                                        kernel->out.shape.dims[3],
-                                        kernel->in[0].shape.dims[3] / kernel->conv.groups, size[0], size[1]);
+  return dnn.cudnnSetFilter4dDescriptor(
+      *out, data_type(&kernel->out), CUDNN_TENSOR_NHWC, kernel->out.shape.dims[3],
+      kernel->in[0].shape.dims[3] / kernel->conv.groups, size[0], size[1]);
 }
 
 static cudnnStatus_t describe_conv(const kernel_t *kernel, cudnnConvolutionDescriptor_t *out) {
@@ -111,9 +109,9 @@ static cudnnStatus_t describe_problem(cudnnHandle_t handle, const kernel_t *kern
   if (result) return result;
   for (size_t i = 0; i < COUNT_OF(by_preference); i++) {
     problem->algorithm = by_preference[i];
-    result = dnn.cudnnGetConvolutionForwardWorkspaceSize(handle, problem->in, problem->filter,
-                                                         problem->conv, problem->out,
-                                                         problem->algorithm, &problem->workspace_bytes);
+    result = dnn.cudnnGetConvolutionForwardWorkspaceSize(
+        handle, problem->in, problem->filter, problem->conv, problem->out, problem->algorithm,
+        &problem->workspace_bytes);
     if (!result) break;
   }
   return result;
@@ -146,10 +144,10 @@ static pipeline_status_t convolve(launcher_t *launcher, const kernel_t *kernel,
   if (status != PIPELINE_OK) return status;
   cudnnStatus_t result = dnn.cudnnSetStream(launcher->cudnn, stream);
   if (!result) {
-    result = dnn.cudnnConvolutionForward(launcher->cudnn, &one, problem->in, kernel->in[0].data,
-                                         problem->filter, kernel->in[1].data, problem->conv,
-                                         problem->algorithm, kernel->workspace,
-                                         kernel->workspace_bytes, &zero, problem->out, kernel->out.data);
+    result = dnn.cudnnConvolutionForward(
+        launcher->cudnn, &one, problem->in, kernel->in[0].data, problem->filter, kernel->in[1].data,
+        problem->conv, problem->algorithm, kernel->workspace, kernel->workspace_bytes, &zero,
+        problem->out, kernel->out.data);
   }
   cuda_library_end(launcher->stream);
   return dnn_status(result, error);

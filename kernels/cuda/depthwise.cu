@@ -60,7 +60,8 @@ SHARED_INLINE void depthwise_pixel(const conv_arguments_t &a) {
   const window_t &window = a.window;
   Group sum = load_group(a.bias + at.channel);
   for (int down = 0; down < window.size[0]; down++) {
-    const unsigned row = at.row * window.stride[0] - window.pad_before[0] + down * window.dilation[0];
+    const unsigned row =
+        at.row * window.stride[0] - window.pad_before[0] + down * window.dilation[0];
     for (int across = 0; row < a.in.height && across < window.size[1]; across++) {
       const unsigned column =
           at.column * window.stride[1] - window.pad_before[1] + across * window.dilation[1];

@@ -4,11 +4,16 @@
 
 #define DECLARE_IMAGE(name) extern const unsigned long long cuda_module_##name[];
 #define IMAGE(name) cuda_module_##name,
-#define TILE(name, pixels, outputs, depth, down, across, stages)  \
-  {#name, pixels, outputs, depth, (down) * (across)*WARP, stages, \
+#define TILE(name, pixels, outputs, depth, down, across, stages) \
+  {#name,                                                        \
+   pixels,                                                       \
+   outputs,                                                      \
+   depth,                                                        \
+   (down) * (across)*WARP,                                       \
+   stages,                                                       \
    ((pixels) + (outputs)) * ((depth) + CONV_ROW_PADDING) * 2},
-#define TYPED_ENTRIES(module, name)                                \
-  {MODULE_##module, #name "_f32", &functions->name[DTYPE_F32]},    \
+#define TYPED_ENTRIES(module, name)                             \
+  {MODULE_##module, #name "_f32", &functions->name[DTYPE_F32]}, \
       {MODULE_##module, #name "_f16", &functions->name[DTYPE_F16]},
 #define PLAIN_ENTRY(module, name) {MODULE_##module, #name, &functions->name},
 
@@ -20,10 +25,12 @@ static CUresult find_conv_tiles(cuda_functions_t *functions) {
   CUresult result = CUDA_SUCCESS;
   for (int i = 0; i < TILE_COUNT && !result; i++) {
     const conv_tile_t *tile = &conv_tiles[i];
-    result = cuda.cuModuleGetFunction(&functions->conv[i], functions->modules[MODULE_conv], tile->name);
+    result =
+        cuda.cuModuleGetFunction(&functions->conv[i], functions->modules[MODULE_conv], tile->name);
     if (result) break;
-    result = cuda.cuFuncSetAttribute(functions->conv[i], CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                     tile->stages * tile->stage_bytes);
+    result =
+        cuda.cuFuncSetAttribute(functions->conv[i], CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                tile->stages * tile->stage_bytes);
   }
   return result;
 }

@@ -63,8 +63,8 @@ pipeline_status_t launch_conv(launcher_t *launcher, const kernel_t *kernel,
   return cuda_launch(launcher->stream, &launch, error);
 }
 
-/* The kernel that shares loads between adjacent pixels, if there is one for this window. */
-static const CUfunction *depthwise_run_kernel(const cuda_functions_t *functions,
+/* The common windows have kernels that share loads between adjacent pixels. */
+static const CUfunction *choose_depthwise(const cuda_functions_t *functions,
                                               const window_t *window) {
   bool plain = window->size[0] == window->size[1] && window->dilation[0] == 1 &&
                window->dilation[1] == 1 && window->stride[1] <= 2;
@@ -75,15 +75,15 @@ static const CUfunction *depthwise_run_kernel(const cuda_functions_t *functions,
   if (plain && window->size[0] == 5) {
     return strided ? functions->depthwise_5_by_2 : functions->depthwise_5_by_1;
   }
-  return NULL;
+  return functions->depthwise;
 }
 
 pipeline_status_t launch_depthwise(launcher_t *launcher, const kernel_t *kernel,
                                    pipeline_error_t *error) {
   const cuda_functions_t *functions = functions_of(launcher);
-  const CUfunction *in_runs = depthwise_run_kernel(functions, &kernel->conv.window);
-  conv_arguments_t arguments = conv_arguments(kernel, in_runs ? DEPTHWISE_RUN : 1);
-  CUfunction function = (in_runs ? in_runs : functions->depthwise)[kernel->out.dtype];
+  const CUfunction *typed = choose_depthwise(functions, &kernel->conv.window);
+  conv_arguments_t arguments = conv_arguments(kernel, typed == functions->depthwise ? 1 : DEPTHWISE_RUN);
+  CUfunction function = typed[kernel->out.dtype];
   return launch_threads(launcher, function, arguments.grid.count, DEPTHWISE_THREADS, &arguments,
                         error);
 }
@@ -118,7 +118,8 @@ pipeline_status_t launch_sample(launcher_t *launcher, const kernel_t *kernel,
     int32_t count = (int32_t)min_int(SAMPLE_JOBS, out->shape.dims[0] - first);
     arguments.out = view_rows(out, first, count);
     memcpy(arguments.jobs, kernel->sample.jobs + first, count * sizeof arguments.jobs[0]);
-    cuda_launch_t launch = {functions_of(launcher)->sample, {blocks, count}, {BLOCK_THREADS}, 0, &arguments};
+    cuda_launch_t launch = {
+        functions_of(launcher)->sample, {blocks, count}, {BLOCK_THREADS}, 0, &arguments};
     status = cuda_launch(launcher->stream, &launch, error);
   }
   return status;

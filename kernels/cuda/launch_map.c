@@ -19,7 +19,8 @@ pipeline_status_t launch_map(launcher_t *launcher, const kernel_t *kernel,
   const shape_t *shape = &operands[0].shape;
   const int inner = shape->rank - 1;
   const dtype_t dtype = operands[0].dtype;
-  map_arguments_t arguments = {.rank = shape->rank, .map = kernel->map, .epilogue = kernel->epilogue};
+  map_arguments_t arguments = {
+      .rank = shape->rank, .map = kernel->map, .epilogue = kernel->epilogue};
   bool grouped = dtype_is_float(dtype) && shape->dims[inner] % CHANNEL_GROUP == 0;
   for (int k = 0; k < count; k++) {
     grouped = grouped && moves_in_groups(&operands[k], dtype);

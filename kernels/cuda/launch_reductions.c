@@ -83,8 +83,11 @@ pipeline_status_t launch_rows(launcher_t *launcher, const kernel_t *kernel,
   }
   unsigned threads = arguments.columns > LONG_ROW ? BLOCK_THREADS : WARP;
   unsigned rows = BLOCK_THREADS / threads;
-  cuda_launch_t launch = {
-      function[in->dtype], {(unsigned)divide_up(arguments.rows, rows)}, {threads, rows}, 0, &arguments};
+  cuda_launch_t launch = {function[in->dtype],
+                          {(unsigned)divide_up(arguments.rows, rows)},
+                          {threads, rows},
+                          0,
+                          &arguments};
   return cuda_launch(launcher->stream, &launch, error);
 }
 

@@ -70,7 +70,8 @@ SHARED_INLINE void gate_image(const gate_arguments_t &a) {
   const T *first_layer = static_cast<const T *>(a.layers);
   const T *second_layer = first_layer + a.hidden_count * a.channels;
   sum_columns(
-      a.runs, a.channels, [&](int run, int c) { return sums[run * a.channels + c]; }, partial, channels);
+      a.runs, a.channels, [&](int run, int c) { return sums[run * a.channels + c]; }, partial,
+      channels);
   for (int unit = threadIdx.x / WARP; unit < a.hidden_count; unit += GATE_THREADS / WARP) {
     float sum = 0;
 #pragma unroll 8

@@ -11,7 +11,8 @@ SHARED_INLINE void pool_group(const resample_arguments_t &a) {
   const reduction_t reduction = a.pool.pooling == POOLING_MAX ? REDUCTION_MAX : REDUCTION_SUM;
   Group out = group_of(reduction_start(reduction));
   for (int down = 0; down < window.size[0]; down++) {
-    const unsigned row = at.row * window.stride[0] - window.pad_before[0] + down * window.dilation[0];
+    const unsigned row =
+        at.row * window.stride[0] - window.pad_before[0] + down * window.dilation[0];
     for (int across = 0; row < a.in.height && across < window.size[1]; across++) {
       const unsigned column =
           at.column * window.stride[1] - window.pad_before[1] + across * window.dilation[1];

@@ -41,7 +41,8 @@ SHARED_INLINE const float *tap_source(const view_t *in, const origin_t *origin, 
                                       int32_t across, int32_t channel) {
   int32_t row = origin->row + down;
   int32_t column = origin->column + across;
-  if (row < 0 || row >= in->shape.dims[1] || column < 0 || column >= in->shape.dims[2]) return zeros;
+  if (row < 0 || row >= in->shape.dims[1] || column < 0 || column >= in->shape.dims[2])
+    return zeros;
   return origin->image + (int64_t)row * in->strides[1] + (int64_t)column * in->strides[2] + channel;
 }
 

@@ -44,7 +44,8 @@ SHARED_INLINE void finish_pixel(const output_row_t *row, int64_t line, int64_t x
   const view_t *residual = &kernel->in[3];
   float *out = row->out + x * kernel->out.strides[2];
   if (residual->data) {
-    const float *add = (float *)residual->data + line * residual->strides[1] + x * residual->strides[2];
+    const float *add =
+        (float *)residual->data + line * residual->strides[1] + x * residual->strides[2];
     for (int64_t c = 0; c < row->pitch; c++) out[c] += add[c];
   }
   epilogue_apply(&kernel->epilogue, out, (int)row->pitch);
@@ -60,8 +61,8 @@ SHARED_INLINE void depthwise_row(const kernel_t *kernel, int64_t line) {
       .pitch = round_up(dims[3], CHANNEL_GROUP),
       .out = (float *)kernel->out.data + line * kernel->out.strides[1],
   };
-  const int64_t reach =
-      (int64_t)(WIDE_RUN - 1) * window->stride[1] + (int64_t)(window->size[1] - 1) * window->dilation[1];
+  const int64_t reach = (int64_t)(WIDE_RUN - 1) * window->stride[1] +
+                        (int64_t)(window->size[1] - 1) * window->dilation[1];
   for (int32_t x = 0; x < dims[2];) {
     int64_t left = (int64_t)x * window->stride[1] - window->pad_before[1];
     bool wide = left >= 0 && left + reach < kernel->in[0].shape.dims[2] && x + WIDE_RUN <= dims[2];

@@ -67,7 +67,8 @@ static void map_integer_run(const map_job_t *job, const int32_t *offsets, int co
 SHARED_INLINE void map_runs(const map_job_t *job, int64_t task) {
   const shape_t *shape = &job->operands[0].shape;
   const int inner = shape->rank - 1;
-  bool integers = !dtype_is_float(job->operands[0].dtype) && !dtype_is_float(job->operands[1].dtype);
+  bool integers =
+      !dtype_is_float(job->operands[0].dtype) && !dtype_is_float(job->operands[1].dtype);
   int64_t end = min_int((task + 1) * job->runs_per_task, job->run_count);
   for (int64_t run = task * job->runs_per_task; run < end; run++) {
     int32_t line = (int32_t)(run / job->runs_per_line);

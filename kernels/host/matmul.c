@@ -8,9 +8,7 @@
 /* Attention scores this many queries at a time, in one of this many workspaces. */
 enum { QUERY_BLOCK = 64, ATTENTION_TASKS = 16 };
 
-static struct {
-  SYMBOL_POINTER(cblas_sgemm)
-} blas;
+static struct { SYMBOL_POINTER(cblas_sgemm) } blas;
 
 pipeline_status_t host_blas_open(pipeline_error_t *error) {
   static const char *const names[] = {SYMBOL_NAME(cblas_sgemm) NULL};
@@ -46,7 +44,8 @@ static void multiply(const view_t *a, const view_t *b, float scale, const view_t
   int32_t lead_out = matrix_leading_dimension(out, &flip_out);
   blas.cblas_sgemm(CblasRowMajor, flip_a ? CblasTrans : CblasNoTrans,
                    flip_b ? CblasTrans : CblasNoTrans, out->shape.dims[0], out->shape.dims[1],
-                   a->shape.dims[1], scale, a->data, lead_a, b->data, lead_b, 0, out->data, lead_out);
+                   a->shape.dims[1], scale, a->data, lead_a, b->data, lead_b, 0, out->data,
+                   lead_out);
 }
 
 static void matmul_task(const void *context, int64_t index) {

@@ -3,7 +3,8 @@
 #include "kernels/shared/element.h"
 
 SHARED_INLINE float *pixel_at(const view_t *image, int64_t n, int64_t y, int64_t x) {
-  return (float *)image->data + n * image->strides[0] + y * image->strides[1] + x * image->strides[2];
+  return (float *)image->data + n * image->strides[0] + y * image->strides[1] +
+         x * image->strides[2];
 }
 
 SHARED_INLINE void pool_pixel(const kernel_t *kernel, int32_t n, int32_t y, int32_t x) {

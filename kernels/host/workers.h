@@ -18,17 +18,17 @@ void workers_run(workers_t *workers, task_t *task, const void *context, int64_t 
 /* Defines the task `name` from the inline function `body`, compiled both for any processor and for
  * one with AVX2. */
 #ifdef __x86_64__
-#define VECTORISED_TASK(name, body)                                                     \
-  __attribute__((target("avx2,fma"))) static void name##_avx2(const void *context,      \
-                                                              int64_t index) {          \
-    body(context, index);                                                               \
-  }                                                                                     \
-  static void name(const void *context, int64_t index) {                                \
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {              \
-      name##_avx2(context, index);                                                      \
-    } else {                                                                            \
-      body(context, index);                                                             \
-    }                                                                                   \
+#define VECTORISED_TASK(name, body)                                                \
+  __attribute__((target("avx2,fma"))) static void name##_avx2(const void *context, \
+                                                              int64_t index) {     \
+    body(context, index);                                                          \
+  }                                                                                \
+  static void name(const void *context, int64_t index) {                           \
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {         \
+      name##_avx2(context, index);                                                 \
+    } else {                                                                       \
+      body(context, index);                                                        \
+    }                                                                              \
   }
 #else
 #define VECTORISED_TASK(name, body)                      \

@@ -24,7 +24,8 @@ SHARED_INLINE uint16_t half_from_float(float value) {
 SHARED_INLINE float float_from_half(uint16_t bits) {
   int exponent = bits >> 10 & 31;
   int mantissa = bits & 1023;
-  float magnitude = exponent ? ldexpf((float)(mantissa | 1024), exponent - 25) : mantissa * 0x1p-24f;
+  float magnitude =
+      exponent ? ldexpf((float)(mantissa | 1024), exponent - 25) : mantissa * 0x1p-24f;
   if (exponent == 31) magnitude = mantissa ? NAN : INFINITY;
   return bits >> 15 ? -magnitude : magnitude;
 }

@@ -4,7 +4,8 @@
 
 #include "base/numbers.h"
 
-pipeline_status_t read_sized(void *to, size_t size, const void *from, const char *type, pipeline_error_t *error) {
+pipeline_status_t read_sized(void *to, size_t size, const void *from, const char *type,
+                             pipeline_error_t *error) {
   enum { IMPLAUSIBLE = 1 << 16 };
   memset(to, 0, size);
   if (!from) return PIPELINE_OK;
@@ -16,28 +17,35 @@ pipeline_status_t read_sized(void *to, size_t size, const void *from, const char
   return PIPELINE_OK;
 }
 
-static pipeline_status_t file_input(const pipeline_input_t *input, const char *const *names, size_t count,
-                                    pipeline_input_t *inputs, pipeline_error_t *error) {
+static pipeline_status_t file_input(const pipeline_input_t *input, const char *const *names,
+                                    size_t count, pipeline_input_t *inputs,
+                                    pipeline_error_t *error) {
   size_t slot = 0;
   while (slot < count && (input->name ? strcmp(input->name, names[slot]) != 0 : count != 1)) slot++;
   if (slot == count) {
-    error_format(error, PIPELINE_BAD_INPUT, "there is no input named '%s'", input->name ? input->name : "");
-    for (size_t i = 0; i < count; i++) error_append(error, "%s'%s'", i ? ", " : "; the inputs are ", names[i]);
+    error_format(error, PIPELINE_BAD_INPUT, "there is no input named '%s'",
+                 input->name ? input->name : "");
+    for (size_t i = 0; i < count; i++)
+      error_append(error, "%s'%s'", i ? ", " : "; the inputs are ", names[i]);
     return PIPELINE_BAD_INPUT;
   }
-  if (inputs[slot].name) return error_set(error, PIPELINE_BAD_INPUT, "input '%s' is given twice", names[slot]);
+  if (inputs[slot].name)
+    return error_set(error, PIPELINE_BAD_INPUT, "input '%s' is given twice", names[slot]);
   if ((input->bytes && !input->data) || (unsigned)input->memory > PIPELINE_MEMORY_DEVICE) {
-    return error_set(error, PIPELINE_BAD_INPUT, "input '%s' has no data, or an unknown 'memory'", names[slot]);
+    return error_set(error, PIPELINE_BAD_INPUT, "input '%s' has no data, or an unknown 'memory'",
+                     names[slot]);
   }
   inputs[slot] = *input;
   inputs[slot].name = names[slot];
   return PIPELINE_OK;
 }
 
-pipeline_status_t read_request(const pipeline_request_t *given, const char *const *names, size_t count,
-                               pipeline_request_t *request, pipeline_input_t *inputs, pipeline_error_t *error) {
+pipeline_status_t read_request(const pipeline_request_t *given, const char *const *names,
+                               size_t count, pipeline_request_t *request, pipeline_input_t *inputs,
+                               pipeline_error_t *error) {
   memset(inputs, 0, count * sizeof *inputs);
-  pipeline_status_t status = read_sized(request, sizeof *request, given, "pipeline_request_t", error);
+  pipeline_status_t status =
+      read_sized(request, sizeof *request, given, "pipeline_request_t", error);
   const char *next = (const char *)request->inputs;
   for (size_t i = 0; next && i < request->input_count && !status; i++) {
     pipeline_input_t input;
@@ -46,7 +54,8 @@ pipeline_status_t read_request(const pipeline_request_t *given, const char *cons
     next += input.size;
   }
   for (size_t i = 0; i < count && !status; i++) {
-    if (!inputs[i].name) status = error_set(error, PIPELINE_BAD_INPUT, "the request lacks input '%s'", names[i]);
+    if (!inputs[i].name)
+      status = error_set(error, PIPELINE_BAD_INPUT, "the request lacks input '%s'", names[i]);
   }
   return status;
 }
@@ -61,13 +70,16 @@ static bool read_shape(const pipeline_input_t *input, shape_t *shape) {
   return shape_elements(shape) <= INT32_MAX;
 }
 
-pipeline_status_t read_tensor_input(const pipeline_input_t *input, dtype_t dtype, const shape_t *declared,
-                                    shape_t *shape, pipeline_error_t *error) {
+pipeline_status_t read_tensor_input(const pipeline_input_t *input, dtype_t dtype,
+                                    const shape_t *declared, shape_t *shape,
+                                    pipeline_error_t *error) {
   if (input->kind != PIPELINE_INPUT_TENSOR || (dtype_t)input->dtype != dtype) {
-    return error_set(error, PIPELINE_BAD_INPUT, "input '%s' must be a tensor of %s", input->name, dtype_name(dtype));
+    return error_set(error, PIPELINE_BAD_INPUT, "input '%s' must be a tensor of %s", input->name,
+                     dtype_name(dtype));
   }
   if (!read_shape(input, shape)) {
-    return error_set(error, PIPELINE_BAD_INPUT, "input '%s' needs a shape of at most %d axes and under 2^31 elements",
+    return error_set(error, PIPELINE_BAD_INPUT,
+                     "input '%s' needs a shape of at most %d axes and under 2^31 elements",
                      input->name, MAX_RANK);
   }
   if (!shape_matches(declared, shape)) {
@@ -76,7 +88,8 @@ pipeline_status_t read_tensor_input(const pipeline_input_t *input, dtype_t dtype
   }
   const size_t bytes = shape_elements(shape) * dtype_bytes(dtype);
   if (input->bytes != bytes || (uintptr_t)input->data % dtype_bytes(dtype)) {
-    return error_set(error, PIPELINE_BAD_INPUT, "input '%s' is %s %s, so it must be %zu aligned bytes; it has %zu",
+    return error_set(error, PIPELINE_BAD_INPUT,
+                     "input '%s' is %s %s, so it must be %zu aligned bytes; it has %zu",
                      input->name, dtype_name(dtype), shape_text(shape).text, bytes, input->bytes);
   }
   return PIPELINE_OK;

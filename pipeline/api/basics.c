@@ -9,8 +9,9 @@ const char *pipeline_version(void) {
 }
 
 const char *pipeline_status_name(pipeline_status_t status) {
-  static const char *const names[] = {"ok", "bad input", "bad config", "bad model", "unsupported", "over quota",
-                                      "over budget", "out of memory", "busy", "timed out", "device lost"};
+  static const char *const names[] = {"ok",          "bad input",  "bad config",  "bad model",
+                                      "unsupported", "over quota", "over budget", "out of memory",
+                                      "busy",        "timed out",  "device lost"};
   return (size_t)status < COUNT_OF(names) ? names[status] : "unknown";
 }
 
@@ -33,9 +34,14 @@ pipeline_status_t pipeline_image_decode(const void *data, size_t bytes, pipeline
     return error_no_memory(error);
   }
   const size_t stride = (size_t)bitmap.width * 3;
-  **out = (pipeline_input_t){.size = sizeof **out, .kind = PIPELINE_INPUT_PIXELS, .data = bitmap.rgb,
-                             .bytes = stride * bitmap.height, .width = bitmap.width, .height = bitmap.height,
-                             .stride = stride, .format = PIPELINE_PIXELS_RGB};
+  **out = (pipeline_input_t){.size = sizeof **out,
+                             .kind = PIPELINE_INPUT_PIXELS,
+                             .data = bitmap.rgb,
+                             .bytes = stride * bitmap.height,
+                             .width = bitmap.width,
+                             .height = bitmap.height,
+                             .stride = stride,
+                             .format = PIPELINE_PIXELS_RGB};
   return PIPELINE_OK;
 }
 

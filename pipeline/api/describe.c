@@ -22,13 +22,15 @@ static json_t *step_json(const step_t *step) {
   push_once(&reads, step->otherwise);
   push_tested(&reads, &step->when);
   const step_t *set = step->scope->maker;
-  json_t *record = json_pack("{sssoss?}", "op", step->type->name, "reads", reads, "for_each", set ? set->name : NULL);
+  json_t *record = json_pack("{sssoss?}", "op", step->type->name, "reads", reads, "for_each",
+                             set ? set->name : NULL);
   if (!step->model) return record;
   const model_step_settings_t *settings = step->settings;
   json_put(&record, "model", json_string(step->model->name));
   if (!settings->example_scratch_bytes || !step->input_count) return record;
   json_put(&record, "example_shape", json_shape(&step->inputs[0]->example));
-  json_put(&record, "example_scratch_bytes", json_integer((json_int_t)settings->example_scratch_bytes));
+  json_put(&record, "example_scratch_bytes",
+           json_integer((json_int_t)settings->example_scratch_bytes));
   return record;
 }
 
@@ -41,16 +43,19 @@ static void push_read_by(json_t **names, const output_t *output) {
 
 static json_t *input_json(const input_t *input) {
   if (input->slot.kind == KIND_IMAGE) return json_pack("{ss}", "type", "image");
-  return json_pack("{ssso}", "type", dtype_name(input->slot.dtype), "shape", json_shape(&input->shape));
+  return json_pack("{ssso}", "type", dtype_name(input->slot.dtype), "shape",
+                   json_shape(&input->shape));
 }
 
 static json_t *model_json(const model_t *model) {
   const session_t *session = model->session;
-  return json_pack("{sssssI}", "sha256", session->sha256, "precision", precision_names[session->options.precision],
-                   "weight_bytes", (json_int_t)session->weight_bytes);
+  return json_pack("{sssssI}", "sha256", session->sha256, "precision",
+                   precision_names[session->options.precision], "weight_bytes",
+                   (json_int_t)session->weight_bytes);
 }
 
-pipeline_status_t pipeline_describe(pipeline_t *pipeline, pipeline_result_t **out, pipeline_error_t *error) {
+pipeline_status_t pipeline_describe(pipeline_t *pipeline, pipeline_result_t **out,
+                                    pipeline_error_t *error) {
   if (out) *out = NULL;
   if (!pipeline || !out) return error_null_argument(error);
   const definition_t *definition = pipeline->definition;
@@ -73,6 +78,8 @@ pipeline_status_t pipeline_describe(pipeline_t *pipeline, pipeline_result_t **ou
     json_put(&outputs, definition->outputs.fields[i].name, json_pack("{so}", "reads", reads));
   }
   const device_t *device = definition->runtime->device;
-  return result_create(json_pack("{sssososososo}", "device", device->name, "product", json_text(device->product),
-                                 "inputs", inputs, "models", models, "steps", steps, "outputs", outputs), out, error);
+  return result_create(
+      json_pack("{sssososososo}", "device", device->name, "product", json_text(device->product),
+                "inputs", inputs, "models", models, "steps", steps, "outputs", outputs),
+      out, error);
 }

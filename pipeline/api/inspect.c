@@ -8,28 +8,33 @@
 static json_t *ports_json(const port_t *ports, size_t count) {
   json_t *list = json_array();
   for (size_t i = 0; i < count; i++) {
-    json_push(&list, json_pack("{sossso}", "name", json_text(ports[i].name), "type", dtype_name(ports[i].dtype),
-                               "shape", json_shape(&ports[i].shape)));
+    json_push(&list, json_pack("{sossso}", "name", json_text(ports[i].name), "type",
+                               dtype_name(ports[i].dtype), "shape", json_shape(&ports[i].shape)));
   }
   return list;
 }
 
 static json_t *fusions_json(const node_t *node) {
-  static const char *const activations[] = {NULL, "clip", "leaky relu", "hard sigmoid", "hard swish", "sigmoid", "swish", "gelu"};
+  static const char *const activations[] = {NULL,         "clip",    "leaky relu", "hard sigmoid",
+                                            "hard swish", "sigmoid", "swish",      "gelu"};
   const epilogue_t *epilogue = &node->epilogue;
   json_t *list = json_array();
   if (node->filter && node->input_count > 1) json_push(&list, json_string("residual"));
-  bool relu = epilogue->activation == ACTIVATION_CLIP && epilogue->alpha == 0 && isinf(epilogue->beta);
-  if (epilogue->activation) json_push(&list, json_string(relu ? "relu" : activations[epilogue->activation]));
+  bool relu =
+      epilogue->activation == ACTIVATION_CLIP && epilogue->alpha == 0 && isinf(epilogue->beta);
+  if (epilogue->activation)
+    json_push(&list, json_string(relu ? "relu" : activations[epilogue->activation]));
   if (epilogue->affine) json_push(&list, json_string("affine"));
   return list;
 }
 
 static json_t *node_json(const node_t *node) {
-  json_t *record = json_pack("{sososo}", "op", json_text(node->type), "name", json_text(node->name), "then", fusions_json(node));
+  json_t *record = json_pack("{sososo}", "op", json_text(node->type), "name", json_text(node->name),
+                             "then", fusions_json(node));
   if (!node->filter) return record;
   const filter_shape_t *filter = &node->filter->shape;
-  const shape_t shape = {4, {filter->groups * filter->outputs, filter->inputs, filter->size[0], filter->size[1]}};
+  const shape_t shape = {
+      4, {filter->groups * filter->outputs, filter->inputs, filter->size[0], filter->size[1]}};
   json_put(&record, "weights", json_shape(&shape));
   return record;
 }
@@ -37,12 +42,14 @@ static json_t *node_json(const node_t *node) {
 static int64_t count_parameters(const graph_t *graph) {
   int64_t count = 0;
   for (size_t i = 0; i < graph->value_count; i++) {
-    if (value_is_float_constant(graph->values[i])) count += shape_elements(&graph->values[i]->shape);
+    if (value_is_float_constant(graph->values[i]))
+      count += shape_elements(&graph->values[i]->shape);
   }
   return count;
 }
 
-static pipeline_status_t report_on(graph_t *graph, pipeline_result_t **out, pipeline_error_t *error) {
+static pipeline_status_t report_on(graph_t *graph, pipeline_result_t **out,
+                                   pipeline_error_t *error) {
   const json_int_t nodes = (json_int_t)graph->node_count;
   const json_int_t parameters = count_parameters(graph);
   pipeline_status_t status = graph_optimize(graph, error);
@@ -50,17 +57,22 @@ static pipeline_status_t report_on(graph_t *graph, pipeline_result_t **out, pipe
   json_t *unsupported = json_array();
   json_t *metadata = json_array();
   json_t *plan = json_array();
-  for (size_t i = 0; i < graph->refusal_count; i++) json_push(&unsupported, json_text(graph->refusals[i]));
-  for (size_t i = 0; i < graph->metadata_count; i++) json_push(&metadata, json_text(graph->metadata[i].name));
-  for (size_t i = 0; i < graph->node_count && !graph->refusal_count; i++) json_push(&plan, node_json(&graph->nodes[i]));
+  for (size_t i = 0; i < graph->refusal_count; i++)
+    json_push(&unsupported, json_text(graph->refusals[i]));
+  for (size_t i = 0; i < graph->metadata_count; i++)
+    json_push(&metadata, json_text(graph->metadata[i].name));
+  for (size_t i = 0; i < graph->node_count && !graph->refusal_count; i++)
+    json_push(&plan, node_json(&graph->nodes[i]));
   return result_create(
-      json_pack("{sIsIsIsososososo}", "opset", (json_int_t)graph->opset, "nodes", nodes, "parameters", parameters,
-                "inputs", ports_json(graph->inputs, graph->input_count), "outputs",
-                ports_json(graph->outputs, graph->output_count), "metadata", metadata, "unsupported", unsupported,
-                "plan", plan), out, error);
+      json_pack("{sIsIsIsososososo}", "opset", (json_int_t)graph->opset, "nodes", nodes,
+                "parameters", parameters, "inputs", ports_json(graph->inputs, graph->input_count),
+                "outputs", ports_json(graph->outputs, graph->output_count), "metadata", metadata,
+                "unsupported", unsupported, "plan", plan),
+      out, error);
 }
 
-pipeline_status_t pipeline_session_inspect(const char *onnx_path, pipeline_result_t **out, pipeline_error_t *error) {
+pipeline_status_t pipeline_session_inspect(const char *onnx_path, pipeline_result_t **out,
+                                           pipeline_error_t *error) {
   if (out) *out = NULL;
   if (!onnx_path || !out) return error_null_argument(error);
   file_content_t file;

@@ -4,14 +4,17 @@
 #include "pipeline/api/handle.h"
 #include "pipeline/api/result.h"
 
-pipeline_status_t pipeline_pool_configure(const char *device, const pipeline_pool_options_t *options,
+pipeline_status_t pipeline_pool_configure(const char *device,
+                                          const pipeline_pool_options_t *options,
                                           pipeline_error_t *error) {
   pipeline_pool_options_t own;
   runtime_t *runtime = NULL;
-  pipeline_status_t status = read_sized(&own, sizeof own, options, "pipeline_pool_options_t", error);
+  pipeline_status_t status =
+      read_sized(&own, sizeof own, options, "pipeline_pool_options_t", error);
   if (status == PIPELINE_OK) status = runtime_get(device, &runtime, error);
   if (status != PIPELINE_OK || !own.budget_bytes) return status;
-  return pool_set_budget(runtime->pool, own.budget_bytes < INT64_MAX ? own.budget_bytes : INT64_MAX, error);
+  return pool_set_budget(runtime->pool, own.budget_bytes < INT64_MAX ? own.budget_bytes : INT64_MAX,
+                         error);
 }
 
 pipeline_status_t pipeline_pool_trim(const char *device, pipeline_error_t *error) {
@@ -21,7 +24,8 @@ pipeline_status_t pipeline_pool_trim(const char *device, pipeline_error_t *error
   return status;
 }
 
-static pipeline_status_t read_stats(runtime_t *runtime, pipeline_pool_stats_t *stats, pipeline_error_t *error) {
+static pipeline_status_t read_stats(runtime_t *runtime, pipeline_pool_stats_t *stats,
+                                    pipeline_error_t *error) {
   device_memory_t memory = {0};
   pipeline_status_t status = runtime->device->ops->memory(runtime->device, &memory, error);
   const pool_totals_t totals = pool_totals(runtime->pool);
@@ -40,7 +44,8 @@ static pipeline_status_t read_stats(runtime_t *runtime, pipeline_pool_stats_t *s
   return status;
 }
 
-pipeline_status_t pipeline_pool_stats(const char *device, pipeline_pool_stats_t *stats, pipeline_error_t *error) {
+pipeline_status_t pipeline_pool_stats(const char *device, pipeline_pool_stats_t *stats,
+                                      pipeline_error_t *error) {
   if (!stats) return error_null_argument(error);
   pipeline_pool_stats_t own;
   runtime_t *runtime = NULL;
@@ -85,7 +90,8 @@ static json_t *model_json(model_t *model) {
   return account;
 }
 
-pipeline_status_t pipeline_accounts(pipeline_t *pipeline, pipeline_result_t **out, pipeline_error_t *error) {
+pipeline_status_t pipeline_accounts(pipeline_t *pipeline, pipeline_result_t **out,
+                                    pipeline_error_t *error) {
   if (out) *out = NULL;
   if (!pipeline || !out) return error_null_argument(error);
   const definition_t *definition = pipeline->definition;
@@ -101,5 +107,6 @@ pipeline_status_t pipeline_accounts(pipeline_t *pipeline, pipeline_result_t **ou
   put_count(&edges, "edge_bytes", balance.bytes[POOL_EDGES]);
   put_count(&edges, "peak_bytes", balance.peak_bytes);
   return result_create(json_pack("{sssososo}", "device", definition->runtime->device->name, "pool",
-                                 pool_json(&stats), "models", models, "pipeline", edges), out, error);
+                                 pool_json(&stats), "models", models, "pipeline", edges),
+                       out, error);
 }

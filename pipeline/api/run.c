@@ -18,7 +18,8 @@ typedef struct run {
 } run_t;
 
 /* Also narrows the input's bytes to those that the pixels span. */
-static pipeline_status_t read_pixels(pipeline_input_t *input, pixels_t *pixels, pipeline_error_t *error) {
+static pipeline_status_t read_pixels(pipeline_input_t *input, pixels_t *pixels,
+                                     pipeline_error_t *error) {
   static const pixels_t formats[] = {
       [PIPELINE_PIXELS_RGB] = {.pixel_bytes = 3, .channel_offsets = {0, 1, 2}},
       [PIPELINE_PIXELS_BGR] = {.pixel_bytes = 3, .channel_offsets = {2, 1, 0}},
@@ -27,7 +28,9 @@ static pipeline_status_t read_pixels(pipeline_input_t *input, pixels_t *pixels, 
       [PIPELINE_PIXELS_GRAY] = {.pixel_bytes = 1},
   };
   if (input->kind != PIPELINE_INPUT_PIXELS || (unsigned)input->format > PIPELINE_PIXELS_GRAY) {
-    return error_set(error, PIPELINE_BAD_INPUT, "input '%s' must be an encoded image on the host, or pixels of a known format", input->name);
+    return error_set(error, PIPELINE_BAD_INPUT,
+                     "input '%s' must be an encoded image on the host, or pixels of a known format",
+                     input->name);
   }
   pipeline_status_t status = image_check_size(input->width, input->height, error);
   if (status != PIPELINE_OK) return status;
@@ -36,7 +39,8 @@ static pipeline_status_t read_pixels(pipeline_input_t *input, pixels_t *pixels, 
   const size_t stride = input->stride ? input->stride : packed;
   const size_t span = stride * (input->height - 1) + packed;
   if (stride < packed || stride > INT32_MAX || input->bytes < span) {
-    return error_set(error, PIPELINE_BAD_INPUT, "input '%s' has %zu bytes and a stride of %zu, which cannot hold %dx%d pixels",
+    return error_set(error, PIPELINE_BAD_INPUT,
+                     "input '%s' has %zu bytes and a stride of %zu, which cannot hold %dx%d pixels",
                      input->name, input->bytes, stride, input->width, input->height);
   }
   pixels->width = input->width;
@@ -50,13 +54,16 @@ static pipeline_status_t read_input(run_t *run, size_t index, pipeline_error_t *
   const input_t *declared = &run->definition->inputs[index];
   pipeline_input_t *input = &run->inputs[index];
   if (declared->slot.kind == KIND_TENSOR) {
-    return read_tensor_input(input, declared->slot.dtype, &declared->shape, &run->shapes[index], error);
+    return read_tensor_input(input, declared->slot.dtype, &declared->shape, &run->shapes[index],
+                             error);
   }
   if (input->kind == PIPELINE_INPUT_ENCODED && input->memory == PIPELINE_MEMORY_HOST) {
     trace_begin(TRACE_STEP, "decode");
-    pipeline_status_t status = pipeline_image_decode(input->data, input->bytes, &run->decoded[index], error);
+    pipeline_status_t status =
+        pipeline_image_decode(input->data, input->bytes, &run->decoded[index], error);
     trace_end();
-    if (status && run->definition->input_count > 1) error_prepend(error, status, "input '%s'", input->name);
+    if (status && run->definition->input_count > 1)
+      error_prepend(error, status, "input '%s'", input->name);
     if (status != PIPELINE_OK) return status;
     run->decoded[index]->name = input->name;
     *input = *run->decoded[index];
@@ -64,30 +71,35 @@ static pipeline_status_t read_input(run_t *run, size_t index, pipeline_error_t *
   return read_pixels(input, &run->pixels[index], error);
 }
 
-static pipeline_status_t enter_input(run_t *run, request_t *request, size_t index, pipeline_error_t *error) {
+static pipeline_status_t enter_input(run_t *run, request_t *request, size_t index,
+                                     pipeline_error_t *error) {
   const slot_t *slot = &run->definition->inputs[index].slot;
   const pipeline_input_t *input = &run->inputs[index];
   const bool on_host = input->memory == PIPELINE_MEMORY_HOST;
   const void *device = input->data;
-  pipeline_status_t status =
-      on_host ? bytes_to_device(request->lane, &request->edges, input->data, input->bytes, &device, error) : PIPELINE_OK;
+  pipeline_status_t status = on_host ? bytes_to_device(request->lane, &request->edges, input->data,
+                                                       input->bytes, &device, error)
+                                     : PIPELINE_OK;
   if (status != PIPELINE_OK) return error_prefix(error, status, "input '%s'", input->name);
   cell_t *cell = request_cell(request, slot, slot->scope, 0);
   if (slot->kind == KIND_IMAGE) {
     pixels_t *pixels = &run->pixels[index];
     const point_t size = {pixels->width, pixels->height};
     pixels->data = device;
-    *cell = (cell_t){KIND_IMAGE, .image = {pixels, transform_scaling(size, (point_t){0, 0}), size.x, size.y}};
+    *cell = (cell_t){KIND_IMAGE,
+                     .image = {pixels, transform_scaling(size, (point_t){0, 0}), size.x, size.y}};
     return PIPELINE_OK;
   }
-  const tensor_cell_t given = {slot->dtype, run->shapes[index], device, on_host ? input->data : NULL};
+  const tensor_cell_t given = {slot->dtype, run->shapes[index], device,
+                               on_host ? input->data : NULL};
   tensor_cell_t *tensor = arena_copy(&request->arena, &given, sizeof given);
   if (!tensor) return error_no_memory(error);
   *cell = (cell_t){KIND_TENSOR, .tensor = tensor};
   return tensors_fetch(request, &tensor, slot->read_on_host, error);
 }
 
-static pipeline_status_t make_result(request_t *request, pipeline_result_t **out, pipeline_error_t *error) {
+static pipeline_status_t make_result(request_t *request, pipeline_result_t **out,
+                                     pipeline_error_t *error) {
   json_t *details = gather_details(request);
   pipeline_status_t status = result_create(details ? gather_outputs(request) : NULL, out, error);
   if (status == PIPELINE_OK) (*out)->details = json_incref(details);
@@ -99,7 +111,8 @@ static pipeline_status_t run_on_lane(void *context, lane_t *lane, pipeline_error
   run_t *run = context;
   request_t request;
   pipeline_status_t status = request_init(&request, run->definition, lane, error);
-  for (size_t i = 0; i < run->definition->input_count && !status; i++) status = enter_input(run, &request, i, error);
+  for (size_t i = 0; i < run->definition->input_count && !status; i++)
+    status = enter_input(run, &request, i, error);
   if (status == PIPELINE_OK) status = request_run_steps(&request, error);
   status = lane_finish(lane, status, error);
   if (status == PIPELINE_OK) status = make_result(&request, run->out, error);
@@ -117,12 +130,16 @@ pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *r
   for (size_t i = 0; i < definition->input_count; i++) names[i] = definition->inputs[i].slot.owner;
   trace_begin(TRACE_REQUEST, definition->name);
   pipeline_request_t own;
-  pipeline_status_t status = read_request(request, names, definition->input_count, &own, run.inputs, error);
+  pipeline_status_t status =
+      read_request(request, names, definition->input_count, &own, run.inputs, error);
   if (!status && own.output_memory != PIPELINE_MEMORY_HOST) {
-    status = error_set(error, PIPELINE_UNSUPPORTED, "only a session can leave its outputs on the device");
+    status = error_set(error, PIPELINE_UNSUPPORTED,
+                       "only a session can leave its outputs on the device");
   }
-  for (size_t i = 0; i < definition->input_count && !status; i++) status = read_input(&run, i, error);
-  if (status == PIPELINE_OK) status = lanes_run(&definition->runtime->lanes, run_on_lane, &run, error);
+  for (size_t i = 0; i < definition->input_count && !status; i++)
+    status = read_input(&run, i, error);
+  if (status == PIPELINE_OK)
+    status = lanes_run(&definition->runtime->lanes, run_on_lane, &run, error);
   for (size_t i = 0; i < definition->input_count; i++) pipeline_image_free(run.decoded[i]);
   trace_end();
   return status;

@@ -24,7 +24,8 @@ static pipeline_status_t load_range(loader_t *loader, const tree_t *tree, test_t
     return PIPELINE_OK;
   }
   if (tree->kind != TREE_MAP) {
-    return tree_error(tree, loader->error, "a number is tested with a number, or with bounds such as {above: 0.5}");
+    return tree_error(tree, loader->error,
+                      "a number is tested with a number, or with bounds such as {above: 0.5}");
   }
   bounds_t bounds = {-INFINITY, INFINITY, -INFINITY, INFINITY};
   pipeline_status_t status = params_read(tree, "a test", table, NULL, &bounds, loader->error);
@@ -42,8 +43,10 @@ static pipeline_status_t check_possible(loader_t *loader, const tree_t *text, co
     if (strcmp(*choice, text->text) == 0) return PIPELINE_OK;
   }
   suggestion_t suggestion = {text->text};
-  for (const char *const *choice = slot->choices; *choice; choice++) suggestion_offer(&suggestion, *choice);
-  (void)tree_error(text, loader->error, "'%s.%s' is never '%s'", slot->owner, slot->port, text->text);
+  for (const char *const *choice = slot->choices; *choice; choice++)
+    suggestion_offer(&suggestion, *choice);
+  (void)tree_error(text, loader->error, "'%s.%s' is never '%s'", slot->owner, slot->port,
+                   text->text);
   return suggestion_append(&suggestion, loader->error);
 }
 

@@ -15,15 +15,18 @@ static pipeline_status_t read_shape(const tree_t *list, shape_t *shape, pipeline
     double size = -1;
     bool fixed = parse_number(list->items[axis]->text, &size) && size != -1;
     if (fixed && (size < 1 || size > INT32_MAX || size != floor(size))) {
-      return tree_error(list->items[axis], error, "a size must be a whole number above 0, or a name");
+      return tree_error(list->items[axis], error,
+                        "a size must be a whole number above 0, or a name");
     }
     shape->dims[shape->rank++] = fixed ? (int32_t)size : -1;
   }
   return PIPELINE_OK;
 }
 
-static pipeline_status_t load_tensor_input(const tree_t *tree, input_t *input, pipeline_error_t *error) {
-  static const char *const types[] = {"float32", "float16", "int64", "int32", "uint8", "bool", NULL};
+static pipeline_status_t load_tensor_input(const tree_t *tree, input_t *input,
+                                           pipeline_error_t *error) {
+  static const char *const types[] = {"float32", "float16", "int64", "int32",
+                                      "uint8",   "bool",    NULL};
   static const param_t table[] = {
       {PARAM(tensor_settings_t, type, PARAM_CHOICE), .choices = types, .required = true},
       {PARAM(tensor_settings_t, shape, PARAM_TREE), .required = true},
@@ -56,13 +59,16 @@ pipeline_status_t load_inputs(loader_t *loader, const tree_t *inputs) {
   for (size_t i = 0; i < inputs->count && !status; i++) {
     const tree_t *tree = inputs->items[i];
     input_t *input = &definition->inputs[definition->input_count++];
-    input->slot = (slot_t){.owner = inputs->keys[i]->text, .kind = KIND_IMAGE, .scope = root,
+    input->slot = (slot_t){.owner = inputs->keys[i]->text,
+                           .kind = KIND_IMAGE,
+                           .scope = root,
                            .column = root->column_count++};
     if (tree->kind == TREE_MAP) {
       status = load_tensor_input(tree, input, loader->error);
     } else if (strcmp(tree->text, "image") != 0) {
-      status = tree_error(tree, loader->error, "input '%s' must be 'image' or {type: ..., shape: [...]}",
-                          input->slot.owner);
+      status =
+          tree_error(tree, loader->error, "input '%s' must be 'image' or {type: ..., shape: [...]}",
+                     input->slot.owner);
     }
   }
   loader->root = root;

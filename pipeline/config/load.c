@@ -22,7 +22,8 @@ pipeline_status_t loader_check_names(loader_t *loader, const tree_t *map, const 
   for (size_t i = 0; i < map->count && !status; i++) {
     const char *name = map->keys[i]->text;
     if (*name && !strchr(name, '.')) continue;
-    status = tree_error(map->keys[i], loader->error, "the name '%s' may not be empty or hold a dot", name);
+    status = tree_error(map->keys[i], loader->error, "the name '%s' may not be empty or hold a dot",
+                        name);
   }
   return status;
 }
@@ -37,10 +38,11 @@ pipeline_status_t loader_find_file(loader_t *loader, const tree_t *path, pipelin
     if (!*out) return error_no_memory(loader->error);
     if (access(*out, F_OK) == 0) return PIPELINE_OK;
   }
-  error_format(loader->error, fault,
-               "there is no '%s' beside the config or in the model folder, %s; fetch it, or name its "
-               "folder with --models or TARN_MODELS",
-               path->text, loader->model_folder);
+  error_format(
+      loader->error, fault,
+      "there is no '%s' beside the config or in the model folder, %s; fetch it, or name its "
+      "folder with --models or TARN_MODELS",
+      path->text, loader->model_folder);
   tree_locate_error(path, fault, loader->error);
   return fault;
 }
@@ -62,8 +64,10 @@ static const char *model_folder(arena_t *arena, const char *given) {
 static pipeline_status_t check_version(const tree_t *root, pipeline_error_t *error) {
   const tree_t *version = tree_get(root, "version");
   double number = 0;
-  if (!version || (parse_number(version->text, &number) && number == FORMAT_VERSION)) return PIPELINE_OK;
-  return tree_error(version, error, "this Tarn reads configs of version %d, not '%s'", FORMAT_VERSION, version->text);
+  if (!version || (parse_number(version->text, &number) && number == FORMAT_VERSION))
+    return PIPELINE_OK;
+  return tree_error(version, error, "this Tarn reads configs of version %d, not '%s'",
+                    FORMAT_VERSION, version->text);
 }
 
 typedef struct sections {
@@ -74,7 +78,8 @@ typedef struct sections {
   const tree_t *outputs;
 } sections_t;
 
-static pipeline_status_t read_sections(const tree_t *root, sections_t *sections, pipeline_error_t *error) {
+static pipeline_status_t read_sections(const tree_t *root, sections_t *sections,
+                                       pipeline_error_t *error) {
   static const tree_t none = {.kind = TREE_MAP};
   static const param_t table[] = {
       {PARAM(sections_t, version, PARAM_TREE), .required = true},
@@ -89,13 +94,15 @@ static pipeline_status_t read_sections(const tree_t *root, sections_t *sections,
   return status ? status : params_read(root, "the config", table, NULL, sections, error);
 }
 
-static pipeline_status_t load(loader_t *loader, const char *path, const pipeline_options_t *options) {
+static pipeline_status_t load(loader_t *loader, const char *path,
+                              const pipeline_options_t *options) {
   definition_t *definition = loader->definition;
   const char *slash = strrchr(path, '/');
   const char *own_path = arena_text(loader->arena, path, strlen(path));
   loader->config_folder = slash ? arena_text(loader->arena, path, slash - path) : ".";
   loader->model_folder = model_folder(loader->arena, options->model_folder);
-  if (!own_path || !loader->config_folder || !loader->model_folder) return error_no_memory(loader->error);
+  if (!own_path || !loader->config_folder || !loader->model_folder)
+    return error_no_memory(loader->error);
   definition->name = own_path + (slash ? slash + 1 - path : 0);
   const tree_t *root = NULL;
   sections_t sections;

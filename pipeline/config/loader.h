@@ -12,7 +12,7 @@ typedef struct loader {
   const char *model_folder;
   scope_t *root;
   const tree_t *step_trees;
-  step_t *steps;      /* As the file lists them. */
+  step_t *steps;        /* As the file lists them. */
   const step_t **trail; /* The steps being loaded, each of which reads the next. */
   size_t trail_length;
   pipeline_error_t *error;
@@ -47,6 +47,7 @@ typedef struct words {
 } words_t;
 
 /* From a list, a path, {file: PATH}, or {metadata: KEY} of the model that produces `source`. */
-pipeline_status_t load_words(loader_t *loader, const tree_t *tree, const slot_t *source, words_t *out);
+pipeline_status_t load_words(loader_t *loader, const tree_t *tree, const slot_t *source,
+                             words_t *out);
 
 #endif

@@ -8,7 +8,8 @@ typedef struct model_settings {
   uint64_t quota;
 } model_settings_t;
 
-static pipeline_status_t load_model(loader_t *loader, const char *name, const tree_t *tree, model_t **out) {
+static pipeline_status_t load_model(loader_t *loader, const char *name, const tree_t *tree,
+                                    model_t **out) {
   static const param_t table[] = {
       {PARAM(model_settings_t, path, PARAM_TREE), .required = true},
       {PARAM(model_settings_t, precision, PARAM_CHOICE), .choices = precision_names},
@@ -21,13 +22,16 @@ static pipeline_status_t load_model(loader_t *loader, const char *name, const tr
   if (!subject) return error_no_memory(loader->error);
   model_settings_t settings = {.path = tree, .graphs = true};
   pipeline_status_t status = PIPELINE_OK;
-  if (tree->kind != TREE_SCALAR) status = params_read(tree, subject, table, NULL, &settings, loader->error);
+  if (tree->kind != TREE_SCALAR)
+    status = params_read(tree, subject, table, NULL, &settings, loader->error);
   if (status != PIPELINE_OK) return status;
-  if (!*settings.path->text) return tree_error(settings.path, loader->error, "%s needs the path of a file", subject);
+  if (!*settings.path->text)
+    return tree_error(settings.path, loader->error, "%s needs the path of a file", subject);
   const char *path = NULL;
   status = loader_find_file(loader, settings.path, PIPELINE_BAD_MODEL, &path);
   if (status != PIPELINE_OK) return status;
-  const model_options_t options = {{settings.precision, settings.graphs}, settings.quota, settings.pinned};
+  const model_options_t options = {
+      {settings.precision, settings.graphs}, settings.quota, settings.pinned};
   status = model_open(loader->definition->runtime, path, name, &options, out, loader->error);
   if (status != PIPELINE_OK) tree_locate_error(settings.path, status, loader->error);
   return status;

@@ -32,16 +32,19 @@ static pipeline_status_t load_fields(loader_t *loader, const tree_t *map, const 
     fields[i].name = map->keys[i]->text;
     status = load_output(loader, map->items[i], &fields[i]);
     if (status || !narrows || !fields[i].slot) continue;
-    status = loader_read_slot(loader, map->items[i], subject, (slot_t *)fields[i].slot, &record->scope);
+    status =
+        loader_read_slot(loader, map->items[i], subject, (slot_t *)fields[i].slot, &record->scope);
   }
   return status;
 }
 
-static pipeline_status_t check_nesting(loader_t *loader, const tree_t *map, const output_t *record) {
+static pipeline_status_t check_nesting(loader_t *loader, const tree_t *map,
+                                       const output_t *record) {
   for (size_t i = 0; i < record->field_count; i++) {
     const scope_t *scope = record->fields[i].scope;
     if (scope_within(scope, record->scope) || scope_within(record->scope, scope)) continue;
-    return tree_error(map->keys[i], loader->error, "'%s' lists the items of '%s', which do not lie within those of '%s'",
+    return tree_error(map->keys[i], loader->error,
+                      "'%s' lists the items of '%s', which do not lie within those of '%s'",
                       record->fields[i].name, scope->maker->name, record->scope->maker->name);
   }
   return PIPELINE_OK;
@@ -57,13 +60,16 @@ static pipeline_status_t load_output(loader_t *loader, const tree_t *tree, outpu
   const char *subject = arena_format(loader->arena, "output '%s'", output->name);
   if (!subject) return error_no_memory(loader->error);
   output->scope = loader->root;
-  if (tree->kind != TREE_MAP) return read_value(loader, tree, subject, &output->scope, &output->slot);
+  if (tree->kind != TREE_MAP)
+    return read_value(loader, tree, subject, &output->scope, &output->slot);
   record_settings_t settings = {0};
   pipeline_status_t status = params_read(tree, subject, table, NULL, &settings, loader->error);
   if (!status) status = load_fields(loader, settings.fields, subject, true, output);
-  if (!status && settings.where) status = load_condition(loader, settings.where, subject, &output->scope, &output->where);
+  if (!status && settings.where)
+    status = load_condition(loader, settings.where, subject, &output->scope, &output->where);
   if (!status && settings.reading_order) {
-    status = read_value(loader, settings.reading_order, subject, &output->scope, &output->reading_order);
+    status =
+        read_value(loader, settings.reading_order, subject, &output->scope, &output->reading_order);
     if (!status && output->reading_order->kind != KIND_IMAGE) {
       status = tree_error(settings.reading_order, loader->error,
                           "'reading_order' takes each item's upright image, not %s",
@@ -78,7 +84,8 @@ pipeline_status_t load_outputs(loader_t *loader, const tree_t *outputs) {
   for (size_t i = 0; outputs->kind == TREE_MAP && i < outputs->count; i++) {
     const char *name = outputs->keys[i]->text;
     if (strcmp(name, "input") != 0 && strcmp(name, "error") != 0) continue;
-    return tree_error(outputs->keys[i], loader->error, "the name '%s' is reserved; call this output something else", name);
+    return tree_error(outputs->keys[i], loader->error,
+                      "the name '%s' is reserved; call this output something else", name);
   }
   return load_fields(loader, outputs, "'outputs'", false, &loader->definition->outputs);
 }

@@ -55,16 +55,18 @@ static pipeline_status_t read_number(const tree_t *tree, const param_t *param, d
       (!whole || *out == floor(*out))) {
     return PIPELINE_OK;
   }
-  return tree_error(tree, error, "'%s' must be a %snumber from %.10g to %.10g, not '%s'", param->name,
-                    whole ? "whole " : "", param->low, param->high, tree->text);
+  return tree_error(tree, error, "'%s' must be a %snumber from %.10g to %.10g, not '%s'",
+                    param->name, whole ? "whole " : "", param->low, param->high, tree->text);
 }
 
 static pipeline_status_t read_triple(const tree_t *tree, const param_t *param, double *out,
                                      pipeline_error_t *error) {
   bool listed = tree->kind == TREE_LIST;
-  if (listed && tree->count != 3) return tree_error(tree, error, "'%s' takes one number or three", param->name);
+  if (listed && tree->count != 3)
+    return tree_error(tree, error, "'%s' takes one number or three", param->name);
   pipeline_status_t status = PIPELINE_OK;
-  for (int i = 0; i < 3 && !status; i++) status = read_number(listed ? tree->items[i] : tree, param, &out[i], error);
+  for (int i = 0; i < 3 && !status; i++)
+    status = read_number(listed ? tree->items[i] : tree, param, &out[i], error);
   return status;
 }
 
@@ -97,7 +99,8 @@ static pipeline_status_t read_param(const tree_t *tree, const param_t *param, vo
     return PIPELINE_OK;
   }
   if (param->kind == PARAM_TRIPLE) return read_triple(tree, param, out, error);
-  if (tree->kind != TREE_SCALAR) return tree_error(tree, error, "'%s' takes a single value", param->name);
+  if (tree->kind != TREE_SCALAR)
+    return tree_error(tree, error, "'%s' takes a single value", param->name);
   double number = 0;
   pipeline_status_t status = PIPELINE_OK;
   switch (param->kind) {
@@ -113,7 +116,8 @@ static pipeline_status_t read_param(const tree_t *tree, const param_t *param, vo
       return read_choice(tree, param, out, error);
     case PARAM_SIZE:
       if (parse_size(tree->text, out)) return PIPELINE_OK;
-      return tree_error(tree, error, "'%s' must be a size such as 512MiB, not '%s'", param->name, tree->text);
+      return tree_error(tree, error, "'%s' must be a size such as 512MiB, not '%s'", param->name,
+                        tree->text);
     default:
       *(const char **)out = tree->text;
       return PIPELINE_OK;
@@ -144,7 +148,8 @@ pipeline_status_t params_read(const tree_t *map, const char *subject, const para
   for (const param_t *param = table; param->name && !status; param++) {
     const tree_t *given = tree_get(map, param->name);
     if (given) status = read_param(given, param, (char *)out + param->offset, error);
-    if (!given && param->required) status = tree_error(map, error, "%s needs '%s'", subject, param->name);
+    if (!given && param->required)
+      status = tree_error(map, error, "%s needs '%s'", subject, param->name);
   }
   return status;
 }

@@ -9,7 +9,13 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 
-enum { FILE_LIMIT = 1 << 20, DEPTH_LIMIT = 32, KEY_LIMIT = 1024, ANCHOR_LIMIT = 1024, SIZE_LIMIT = 500000 };
+enum {
+  FILE_LIMIT = 1 << 20,
+  DEPTH_LIMIT = 32,
+  KEY_LIMIT = 1024,
+  ANCHOR_LIMIT = 1024,
+  SIZE_LIMIT = 500000
+};
 
 typedef struct anchor {
   const char *name;
@@ -43,7 +49,11 @@ const tree_t *tree_get(const tree_t *map, const char *key) {
 }
 
 static tree_t tree_at(const reader_t *reader, yaml_mark_t mark) {
-  return (tree_t){.file = reader->path, .line = mark.line + 1, .column = mark.column + 1, .text = "", .expanded_size = 1};
+  return (tree_t){.file = reader->path,
+                  .line = mark.line + 1,
+                  .column = mark.column + 1,
+                  .text = "",
+                  .expanded_size = 1};
 }
 
 static pipeline_status_t advance(reader_t *reader) {
@@ -61,7 +71,8 @@ static pipeline_status_t advance(reader_t *reader) {
                     tab ? "it is indented with a tab; use spaces" : parser->problem);
 }
 
-static pipeline_status_t append(reader_t *reader, tree_t *parent, const tree_t *key, const tree_t *item) {
+static pipeline_status_t append(reader_t *reader, tree_t *parent, const tree_t *key,
+                                const tree_t *item) {
   size_t count = parent->count;
   if (key && count == KEY_LIMIT) {
     return tree_error(key, reader->error, "a map may have at most %d keys", KEY_LIMIT);
@@ -92,7 +103,8 @@ static pipeline_status_t merge(reader_t *reader, tree_t *map, const tree_t *sour
   const bool several = source->kind == TREE_LIST;
   for (size_t i = 0; i < (several ? source->count : 1); i++) {
     const tree_t *other = several ? source->items[i] : source;
-    if (other->kind != TREE_MAP) return tree_error(other, reader->error, "'<<' can only merge maps");
+    if (other->kind != TREE_MAP)
+      return tree_error(other, reader->error, "'<<' can only merge maps");
     map->expanded_size += other->count;
     for (size_t k = 0; k < other->count && map->expanded_size <= SIZE_LIMIT; k++) {
       if (key_position(map, other->keys[k]->text) < map->count) continue;
@@ -160,7 +172,8 @@ static pipeline_status_t follow_alias(reader_t *reader, const tree_t *place, con
 
 static const char *anchor_of(const yaml_event_t *event) {
   if (event->type == YAML_SCALAR_EVENT) return (const char *)event->data.scalar.anchor;
-  if (event->type == YAML_MAPPING_START_EVENT) return (const char *)event->data.mapping_start.anchor;
+  if (event->type == YAML_MAPPING_START_EVENT)
+    return (const char *)event->data.mapping_start.anchor;
   return (const char *)event->data.sequence_start.anchor;
 }
 
@@ -169,7 +182,8 @@ static pipeline_status_t read_tree(reader_t *reader, int depth, const tree_t **o
   const tree_t place = tree_at(reader, reader->event.start_mark);
   const yaml_event_type_t type = reader->event.type;
   if (type == YAML_ALIAS_EVENT) return follow_alias(reader, &place, out);
-  if (depth > DEPTH_LIMIT) return tree_error(&place, reader->error, "values may nest %d deep at most", DEPTH_LIMIT);
+  if (depth > DEPTH_LIMIT)
+    return tree_error(&place, reader->error, "values may nest %d deep at most", DEPTH_LIMIT);
   const char *given = anchor_of(&reader->event);
   const char *anchor = given ? arena_text(reader->arena, given, strlen(given)) : NULL;
   tree_t *tree = arena_copy(reader->arena, &place, sizeof place);
@@ -200,7 +214,8 @@ static pipeline_status_t read_document(reader_t *reader, const tree_t **out) {
     if (!status) status = read_tree(reader, 0, &document);
     if (status) return status;
     if (document->kind != TREE_EMPTY && *out) {
-      return tree_error(document, reader->error, "a second document starts here, but a file holds one pipeline");
+      return tree_error(document, reader->error,
+                        "a second document starts here, but a file holds one pipeline");
     }
     if (document->kind != TREE_EMPTY) *out = document;
     status = advance(reader);
@@ -209,7 +224,8 @@ static pipeline_status_t read_document(reader_t *reader, const tree_t **out) {
   return error_set(reader->error, PIPELINE_BAD_CONFIG, "%s: the file is empty", reader->path);
 }
 
-pipeline_status_t tree_read(const char *path, arena_t *arena, const tree_t **out, pipeline_error_t *error) {
+pipeline_status_t tree_read(const char *path, arena_t *arena, const tree_t **out,
+                            pipeline_error_t *error) {
   *out = NULL;
   file_content_t file;
   pipeline_status_t status = file_read(path, FILE_LIMIT, PIPELINE_BAD_CONFIG, &file, error);

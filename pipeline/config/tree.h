@@ -20,7 +20,8 @@ typedef struct tree {
 } tree_t;
 
 /* The tree lies in `arena`, and borrows `path`. */
-pipeline_status_t tree_read(const char *path, arena_t *arena, const tree_t **out, pipeline_error_t *error);
+pipeline_status_t tree_read(const char *path, arena_t *arena, const tree_t **out,
+                            pipeline_error_t *error);
 
 /* NULL if `map` is not a map, or lacks the key, or leaves it empty. */
 const tree_t *tree_get(const tree_t *map, const char *key);
@@ -28,7 +29,7 @@ const tree_t *tree_get(const tree_t *map, const char *key);
 void tree_locate_error(const tree_t *tree, pipeline_status_t status, pipeline_error_t *error);
 
 /* Reports a fault at a place in the file, and evaluates to PIPELINE_BAD_CONFIG. */
-#define tree_error(tree, error, ...)                       \
+#define tree_error(tree, error, ...)                      \
   (error_format(error, PIPELINE_BAD_CONFIG, __VA_ARGS__), \
    tree_locate_error(tree, PIPELINE_BAD_CONFIG, error), PIPELINE_BAD_CONFIG)
 

@@ -26,9 +26,11 @@ static bool is_utf8(const char *text, size_t bytes) {
 }
 
 /* One word to a line. Its position is its class, so an empty line in between is ambiguous. */
-static pipeline_status_t split_lines(loader_t *loader, const char *text, size_t bytes, words_t *out) {
+static pipeline_status_t split_lines(loader_t *loader, const char *text, size_t bytes,
+                                     words_t *out) {
   static const char byte_order_mark[] = "\xef\xbb\xbf";
-  if (!is_utf8(text, bytes)) return error_set(loader->error, PIPELINE_BAD_CONFIG, "it is not UTF-8; save it as UTF-8");
+  if (!is_utf8(text, bytes))
+    return error_set(loader->error, PIPELINE_BAD_CONFIG, "it is not UTF-8; save it as UTF-8");
   if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0) text += strlen(byte_order_mark);
   size_t most = 2;
   for (const char *at = text; *at; at++) most += *at == '\n' || *at == '\r';
@@ -37,8 +39,8 @@ static pipeline_status_t split_lines(loader_t *loader, const char *text, size_t 
   while (text[strspn(text, "\r\n")]) {
     size_t length = strcspn(text, "\r\n");
     if (!length) {
-      return error_set(loader->error, PIPELINE_BAD_CONFIG, "line %zu is empty, but each line must name a class",
-                       out->count + 1);
+      return error_set(loader->error, PIPELINE_BAD_CONFIG,
+                       "line %zu is empty, but each line must name a class", out->count + 1);
     }
     out->at[out->count] = trimmed(loader->arena, text, length);
     if (!out->at[out->count++]) return error_no_memory(loader->error);
@@ -49,7 +51,8 @@ static pipeline_status_t split_lines(loader_t *loader, const char *text, size_t 
   return PIPELINE_OK;
 }
 
-static pipeline_status_t locate(loader_t *loader, pipeline_status_t status, const tree_t *place, const char *name) {
+static pipeline_status_t locate(loader_t *loader, pipeline_status_t status, const tree_t *place,
+                                const char *name) {
   if (status == PIPELINE_OK) return status;
   error_prepend(loader->error, status, "%s", name);
   tree_locate_error(place, status, loader->error);
@@ -67,13 +70,17 @@ static pipeline_status_t words_from_file(loader_t *loader, const tree_t *tree, w
   return locate(loader, status, tree, path);
 }
 
-static pipeline_status_t words_from_metadata(loader_t *loader, const tree_t *key, const slot_t *source, words_t *out) {
+static pipeline_status_t words_from_metadata(loader_t *loader, const tree_t *key,
+                                             const slot_t *source, words_t *out) {
   const model_t *model = source->producer ? source->producer->model : NULL;
-  if (!model) return tree_error(key, loader->error, "'%s' is not a model's output, so it has no metadata", source->owner);
+  if (!model)
+    return tree_error(key, loader->error, "'%s' is not a model's output, so it has no metadata",
+                      source->owner);
   const char *text = graph_metadata(model->graph, key->text);
   if (!text) {
-    return tree_error(key, loader->error, "model '%s' has no metadata '%s'; give the list as {file: PATH}",
-                      model->name, key->text);
+    return tree_error(key, loader->error,
+                      "model '%s' has no metadata '%s'; give the list as {file: PATH}", model->name,
+                      key->text);
   }
   return locate(loader, split_lines(loader, text, strlen(text), out), key, "the model's metadata");
 }
@@ -83,14 +90,16 @@ static pipeline_status_t words_from_list(loader_t *loader, const tree_t *list, w
   if (!out->at) return error_no_memory(loader->error);
   for (size_t i = 0; i < list->count; i++) {
     if (list->items[i]->kind != TREE_SCALAR) {
-      return tree_error(list->items[i], loader->error, "each entry must be text; put this one in quotes");
+      return tree_error(list->items[i], loader->error,
+                        "each entry must be text; put this one in quotes");
     }
     out->at[i] = list->items[i]->text;
   }
   return PIPELINE_OK;
 }
 
-pipeline_status_t load_words(loader_t *loader, const tree_t *tree, const slot_t *source, words_t *out) {
+pipeline_status_t load_words(loader_t *loader, const tree_t *tree, const slot_t *source,
+                             words_t *out) {
   static const param_t table[] = {
       {PARAM(word_source_t, file, PARAM_TREE)},
       {PARAM(word_source_t, metadata, PARAM_TREE)},
@@ -99,8 +108,11 @@ pipeline_status_t load_words(loader_t *loader, const tree_t *tree, const slot_t 
   if (tree->kind == TREE_LIST) return words_from_list(loader, tree, out);
   if (tree->kind == TREE_SCALAR) return words_from_file(loader, tree, out);
   word_source_t given = {0};
-  pipeline_status_t status = params_read(tree, "a list of classes", table, NULL, &given, loader->error);
+  pipeline_status_t status =
+      params_read(tree, "a list of classes", table, NULL, &given, loader->error);
   if (status != PIPELINE_OK) return status;
-  if (!given.file == !given.metadata) return tree_error(tree, loader->error, "give either 'file' or 'metadata'");
-  return given.file ? words_from_file(loader, given.file, out) : words_from_metadata(loader, given.metadata, source, out);
+  if (!given.file == !given.metadata)
+    return tree_error(tree, loader->error, "give either 'file' or 'metadata'");
+  return given.file ? words_from_file(loader, given.file, out)
+                    : words_from_metadata(loader, given.metadata, source, out);
 }

@@ -9,11 +9,14 @@
 enum { SIDE_LIMIT = 1 << 20, PIXEL_LIMIT = 1 << 28 };
 
 pipeline_status_t image_check_size(int64_t width, int64_t height, pipeline_error_t *error) {
-  if (min_int(width, height) >= 1 && max_int(width, height) <= SIDE_LIMIT && width * height <= PIXEL_LIMIT) {
+  if (min_int(width, height) >= 1 && max_int(width, height) <= SIDE_LIMIT &&
+      width * height <= PIXEL_LIMIT) {
     return PIPELINE_OK;
   }
-  return error_set(error, PIPELINE_BAD_INPUT, "the image is %lldx%lld, but it must have from 1 to %d pixels, and at most %d to a side",
-                   (long long)width, (long long)height, PIXEL_LIMIT, SIDE_LIMIT);
+  return error_set(
+      error, PIPELINE_BAD_INPUT,
+      "the image is %lldx%lld, but it must have from 1 to %d pixels, and at most %d to a side",
+      (long long)width, (long long)height, PIXEL_LIMIT, SIDE_LIMIT);
 }
 
 int exif_orientation(const uint8_t *data, size_t bytes) {
@@ -30,14 +33,17 @@ static pipeline_status_t set_upright(bitmap_t *bitmap, int orientation, pipeline
   enum { STRIP = 32 }; /* Columns at a time, so that a turned image is still read from the cache. */
   if (orientation < 2) return PIPELINE_OK;
   const bool transposed = orientation >= 5;
-  const bool from_right = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
-  const bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const bool from_right =
+      orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
+  const bool from_bottom =
+      orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
   const int64_t across = from_right ? -3 : 3;
   const int64_t down = (int64_t)bitmap->width * (from_bottom ? -3 : 3);
   const uint8_t *origin = bitmap->rgb + (from_right ? -across * (bitmap->width - 1) : 0) +
                           (from_bottom ? -down * (bitmap->height - 1) : 0);
   const bitmap_t upright = {memory_take((size_t)bitmap->width * bitmap->height * 3),
-                            transposed ? bitmap->height : bitmap->width, transposed ? bitmap->width : bitmap->height};
+                            transposed ? bitmap->height : bitmap->width,
+                            transposed ? bitmap->width : bitmap->height};
   if (!upright.rgb) return error_no_memory(error);
   for (int64_t left = 0; left < upright.width; left += STRIP) {
     for (int64_t y = 0; y < upright.height; y++) {
@@ -52,14 +58,18 @@ static pipeline_status_t set_upright(bitmap_t *bitmap, int orientation, pipeline
   return PIPELINE_OK;
 }
 
-pipeline_status_t image_decode(const void *data, size_t bytes, bitmap_t *out, pipeline_error_t *error) {
+pipeline_status_t image_decode(const void *data, size_t bytes, bitmap_t *out,
+                               pipeline_error_t *error) {
   *out = (bitmap_t){0};
   if (!bytes) return error_set(error, PIPELINE_BAD_INPUT, "the image file is empty");
   const bool jpeg = bytes >= 2 && memcmp(data, "\xff\xd8", 2) == 0;
   const bool png = bytes >= 4 && memcmp(data, "\x89PNG", 4) == 0;
-  if (!jpeg && !png) return error_set(error, PIPELINE_BAD_INPUT, "the file is not a JPEG or PNG image; convert it to one");
+  if (!jpeg && !png)
+    return error_set(error, PIPELINE_BAD_INPUT,
+                     "the file is not a JPEG or PNG image; convert it to one");
   int orientation = 0;
-  pipeline_status_t status = (jpeg ? decode_jpeg : decode_png)(data, bytes, out, &orientation, error);
+  pipeline_status_t status =
+      (jpeg ? decode_jpeg : decode_png)(data, bytes, out, &orientation, error);
   if (status == PIPELINE_OK) status = set_upright(out, orientation, error);
   if (status != PIPELINE_OK) {
     memory_free(out->rgb);

@@ -10,12 +10,14 @@ typedef struct bitmap {
   int32_t height;
 } bitmap_t;
 
-pipeline_status_t image_decode(const void *data, size_t bytes, bitmap_t *out, pipeline_error_t *error);
+pipeline_status_t image_decode(const void *data, size_t bytes, bitmap_t *out,
+                               pipeline_error_t *error);
 
 /* Refuses an image that is empty or past the limits. */
 pipeline_status_t image_check_size(int64_t width, int64_t height, pipeline_error_t *error);
 
-/* ---- For the formats. Each leaves what it allocated in `out`, even on failure. ---------------- */
+/* ---- For the formats. Each leaves what it allocated in `out`, even on failure. ----------------
+ */
 
 pipeline_status_t decode_jpeg(const void *data, size_t bytes, bitmap_t *out, int *orientation,
                               pipeline_error_t *error);

@@ -32,7 +32,8 @@ static void on_error(j_common_ptr jpeg) {
   } else if (decoder->reached_end) {
     decoder->status = error_set(decoder->error, PIPELINE_BAD_INPUT, "the JPEG is cut short");
   } else {
-    decoder->status = error_set(decoder->error, PIPELINE_BAD_INPUT, "the JPEG cannot be read: %s", reason);
+    decoder->status =
+        error_set(decoder->error, PIPELINE_BAD_INPUT, "the JPEG cannot be read: %s", reason);
   }
   longjmp(decoder->escape, 1);
 }
@@ -53,7 +54,8 @@ static void on_message(j_common_ptr jpeg, int level) {
 static void on_progress(j_common_ptr jpeg) {
   decoder_t *decoder = (decoder_t *)jpeg;
   if (decoder->jpeg.input_scan_number <= SCAN_LIMIT) return;
-  decoder->status = error_set(decoder->error, PIPELINE_BAD_INPUT, "the JPEG has more than the limit of %d scans", SCAN_LIMIT);
+  decoder->status = error_set(decoder->error, PIPELINE_BAD_INPUT,
+                              "the JPEG has more than the limit of %d scans", SCAN_LIMIT);
   longjmp(decoder->escape, 1);
 }
 
@@ -61,7 +63,8 @@ static void on_progress(j_common_ptr jpeg) {
 static void rgb_from_inks(const uint8_t *inks, bool inverted, int32_t count, uint8_t *rgb) {
   const int flip = inverted ? 0 : 255;
   for (int64_t x = 0; x < count; x++) {
-    for (int c = 0; c < 3; c++) rgb[3 * x + c] = ((inks[4 * x + c] ^ flip) * (inks[4 * x + 3] ^ flip) + 127) / 255;
+    for (int c = 0; c < 3; c++)
+      rgb[3 * x + c] = ((inks[4 * x + c] ^ flip) * (inks[4 * x + 3] ^ flip) + 127) / 255;
   }
 }
 
@@ -69,17 +72,21 @@ static pipeline_status_t read_image(decoder_t *decoder, bitmap_t *out, int *orie
   struct jpeg_decompress_struct *jpeg = &decoder->jpeg;
   jpeg_save_markers(jpeg, JPEG_APP0 + 1, UINT16_MAX);
   jpeg_read_header(jpeg, TRUE);
-  for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker && !*orientation; marker = marker->next) {
+  for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker && !*orientation;
+       marker = marker->next) {
     *orientation = exif_orientation(marker->data, marker->data_length);
   }
-  pipeline_status_t status = image_check_size(jpeg->image_width, jpeg->image_height, decoder->error);
+  pipeline_status_t status =
+      image_check_size(jpeg->image_width, jpeg->image_height, decoder->error);
   if (status != PIPELINE_OK) return status;
   const size_t row_bytes = (size_t)jpeg->image_width * 3;
-  *out = (bitmap_t){memory_take(row_bytes * jpeg->image_height), (int32_t)jpeg->image_width, (int32_t)jpeg->image_height};
+  *out = (bitmap_t){memory_take(row_bytes * jpeg->image_height), (int32_t)jpeg->image_width,
+                    (int32_t)jpeg->image_height};
   if (!out->rgb) return error_no_memory(decoder->error);
   const bool inked = jpeg->num_components == 4;
   jpeg->out_color_space = inked ? JCS_CMYK : JCS_RGB;
-  JSAMPARRAY inks = jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, jpeg->image_width * 4, 1);
+  JSAMPARRAY inks =
+      jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, jpeg->image_width * 4, 1);
   jpeg_start_decompress(jpeg);
   while (jpeg->output_scanline < jpeg->output_height) {
     JSAMPROW row = out->rgb + jpeg->output_scanline * row_bytes;
@@ -89,8 +96,10 @@ static pipeline_status_t read_image(decoder_t *decoder, bitmap_t *out, int *orie
   return PIPELINE_OK;
 }
 
-/* The decoder belongs to the caller, because this function's own variables do not survive a jump. */
-static void read_guarded(decoder_t *decoder, const void *data, size_t bytes, bitmap_t *out, int *orientation) {
+/* The decoder belongs to the caller, because this function's own variables do not survive a jump.
+ */
+static void read_guarded(decoder_t *decoder, const void *data, size_t bytes, bitmap_t *out,
+                         int *orientation) {
   if (setjmp(decoder->escape)) return;
   jpeg_create_decompress(&decoder->jpeg);
   decoder->jpeg.progress = &decoder->progress;

@@ -24,11 +24,13 @@ static void flatten(uint8_t *pixels, size_t count) {
   const int background = luminance >= coverage * 128 * 1000 ? 0 : 255;
   for (size_t i = 0; i < count; i++) {
     const int alpha = pixels[4 * i + 3];
-    for (int c = 0; c < 3; c++) pixels[3 * i + c] = (pixels[4 * i + c] * alpha + background * (255 - alpha) + 127) / 255;
+    for (int c = 0; c < 3; c++)
+      pixels[3 * i + c] = (pixels[4 * i + c] * alpha + background * (255 - alpha) + 127) / 255;
   }
 }
 
-static pipeline_status_t read_orientation(spng_ctx *png, int *orientation, pipeline_error_t *error) {
+static pipeline_status_t read_orientation(spng_ctx *png, int *orientation,
+                                          pipeline_error_t *error) {
   struct spng_exif exif;
   spng_decode_chunks(png); /* It may come after the pixels, and a fault there loses none of them. */
   if (spng_get_exif(png, &exif) != 0) return PIPELINE_OK;
@@ -40,7 +42,8 @@ static pipeline_status_t read_orientation(spng_ctx *png, int *orientation, pipel
   return PIPELINE_OK;
 }
 
-static pipeline_status_t read_image(spng_ctx *png, bitmap_t *out, int *orientation, pipeline_error_t *error) {
+static pipeline_status_t read_image(spng_ctx *png, bitmap_t *out, int *orientation,
+                                    pipeline_error_t *error) {
   struct spng_ihdr header;
   pipeline_status_t status = png_status(spng_get_ihdr(png, &header), error);
   if (status == PIPELINE_OK) status = image_check_size(header.width, header.height, error);
@@ -48,7 +51,8 @@ static pipeline_status_t read_image(spng_ctx *png, bitmap_t *out, int *orientati
   const size_t count = (size_t)header.width * header.height;
   *out = (bitmap_t){memory_take(4 * count), (int32_t)header.width, (int32_t)header.height};
   if (!out->rgb) return error_no_memory(error);
-  status = png_status(spng_decode_image(png, out->rgb, 4 * count, SPNG_FMT_RGBA8, SPNG_DECODE_TRNS), error);
+  status = png_status(spng_decode_image(png, out->rgb, 4 * count, SPNG_FMT_RGBA8, SPNG_DECODE_TRNS),
+                      error);
   if (status != PIPELINE_OK) return status;
   flatten(out->rgb, count);
   return read_orientation(png, orientation, error);

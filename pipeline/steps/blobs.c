@@ -100,11 +100,12 @@ static rectangle_t rectangle_around(const run_t *runs, int32_t root, point_t *po
   return smallest_rectangle(points, count, points + count);
 }
 
-pipeline_status_t find_blobs(const heatmap_t *map, float threshold, blob_visitor_t *visit, void *context,
-                             pipeline_error_t *error) {
+pipeline_status_t find_blobs(const heatmap_t *map, float threshold, blob_visitor_t *visit,
+                             void *context, pipeline_error_t *error) {
   runs_t runs = {0};
   point_t *points = memory_take(sizeof *points * 6 * map->height);
-  pipeline_status_t status = points && find_runs(map, threshold, &runs) ? PIPELINE_OK : error_no_memory(error);
+  pipeline_status_t status =
+      points && find_runs(map, threshold, &runs) ? PIPELINE_OK : error_no_memory(error);
   for (int32_t index = (int32_t)runs.count - 1; index > 0; index--) {
     run_t *root = &runs.at[root_of(runs.at, index)];
     if (root == &runs.at[index]) continue;

@@ -13,11 +13,12 @@ typedef struct heatmap {
 } heatmap_t;
 
 /* `rectangle` is the smallest around the blob's pixels, where pixel (x, y) is the point (x, y). */
-typedef pipeline_status_t blob_visitor_t(void *context, const rectangle_t *rectangle, pipeline_error_t *error);
+typedef pipeline_status_t blob_visitor_t(void *context, const rectangle_t *rectangle,
+                                         pipeline_error_t *error);
 
 /* Visits the blobs in the order of their first pixels. */
-pipeline_status_t find_blobs(const heatmap_t *map, float threshold, blob_visitor_t *visit, void *context,
-                             pipeline_error_t *error);
+pipeline_status_t find_blobs(const heatmap_t *map, float threshold, blob_visitor_t *visit,
+                             void *context, pipeline_error_t *error);
 
 /* The mean of the pixels in a rectangle. */
 double heatmap_mean(const heatmap_t *map, const rectangle_t *rectangle);

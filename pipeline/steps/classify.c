@@ -8,8 +8,8 @@ typedef struct settings {
   words_t words;
 } settings_t;
 
-static pipeline_status_t check_scores(const settings_t *settings, dtype_t dtype, const shape_t *shape,
-                                      pipeline_error_t *error) {
+static pipeline_status_t check_scores(const settings_t *settings, dtype_t dtype,
+                                      const shape_t *shape, pipeline_error_t *error) {
   int first_class_axis = shape->rank > 1;
   if (dtype == DTYPE_F32 && shape_elements(shape) &&
       shape_span(shape, first_class_axis, shape->rank) == (int64_t)settings->words.count) {

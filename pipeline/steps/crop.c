@@ -19,7 +19,8 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
       .width = fmax(1, fmax(point_distance(p[0], p[1]), point_distance(p[3], p[2]))),
       .height = fmax(1, fmax(point_distance(p[0], p[3]), point_distance(p[1], p[2]))),
   };
-  if (settings->lay_flat && view.height >= COLUMN_RATIO * view.width) view = image_view_turned(&view, -1);
+  if (settings->lay_flat && view.height >= COLUMN_RATIO * view.width)
+    view = image_view_turned(&view, -1);
   *call->out = (cell_t){KIND_IMAGE, .image = view};
   return PIPELINE_OK;
 }

@@ -1,4 +1,5 @@
-/* Greedy CTC decoding. Class 0 is the blank, the alphabet follows, and one more class is a space. */
+/* Greedy CTC decoding. Class 0 is the blank, the alphabet follows, and one more class is a space.
+ */
 #include "pipeline/steps/step.h"
 
 enum { TEXT, SCORE };
@@ -14,7 +15,8 @@ typedef struct best {
   float score;
 } best_t;
 
-static pipeline_status_t check_classes(const settings_t *settings, int32_t classes, pipeline_error_t *error) {
+static pipeline_status_t check_classes(const settings_t *settings, int32_t classes,
+                                       pipeline_error_t *error) {
   size_t count = settings->words.count;
   if ((size_t)classes == count + 1 || (size_t)classes == count + 2) return PIPELINE_OK;
   return error_set(error, PIPELINE_BAD_CONFIG,
@@ -27,7 +29,8 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
   (void)tree;
   settings_t *settings = step->settings;
   const shape_t *example = &(step->inputs[0] - OUTPUT_BEST)->example;
-  pipeline_status_t status = load_words(loader, settings->alphabet, step->inputs[0], &settings->words);
+  pipeline_status_t status =
+      load_words(loader, settings->alphabet, step->inputs[0], &settings->words);
   if (status != PIPELINE_OK || example->rank < 1) return status;
   status = check_classes(settings, example->dims[example->rank - 1], loader->error);
   if (status != PIPELINE_OK) tree_locate_error(settings->alphabet, status, loader->error);

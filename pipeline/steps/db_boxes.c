@@ -27,14 +27,16 @@ typedef struct search {
 } search_t;
 
 static pipeline_status_t check_map(dtype_t dtype, const shape_t *shape, pipeline_error_t *error) {
-  if (dtype == DTYPE_F32 && shape->rank >= 2 && shape_span(shape, 0, shape->rank - 2) == 1) return PIPELINE_OK;
+  if (dtype == DTYPE_F32 && shape->rank >= 2 && shape_span(shape, 0, shape->rank - 2) == 1)
+    return PIPELINE_OK;
   return error_set(error, PIPELINE_BAD_CONFIG, "db_boxes takes one map of probabilities, not %s %s",
                    dtype_name(dtype), shape_text(shape).text);
 }
 
 static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *tree) {
   const slot_t *map = step->inputs[0];
-  pipeline_status_t status = map->example.rank < 0 ? PIPELINE_OK : check_map(map->dtype, &map->example, loader->error);
+  pipeline_status_t status =
+      map->example.rank < 0 ? PIPELINE_OK : check_map(map->dtype, &map->example, loader->error);
   if (status != PIPELINE_OK) tree_locate_error(tree_get(tree, "from"), status, loader->error);
   return status;
 }
@@ -44,7 +46,8 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
 static quadrangle_t unclipped(const search_t *search, rectangle_t core) {
   core.length += 1;
   core.breadth += 1;
-  double growth = core.length * core.breadth * search->settings->unclip / (core.length + core.breadth);
+  double growth =
+      core.length * core.breadth * search->settings->unclip / (core.length + core.breadth);
   core.length += growth;
   core.breadth += growth;
   quadrangle_t quad = rectangle_corners(&core);
@@ -52,7 +55,8 @@ static quadrangle_t unclipped(const search_t *search, rectangle_t core) {
   for (int i = 0; i < 4; i++) {
     point_t unit = {quad.corners[i].x / search->map.width, quad.corners[i].y / search->map.height};
     point_t corner = transform_point(&search->frame->to_pixels, unit);
-    quad.corners[i] = (point_t){fmin(fmax(corner.x, 0), pixels->width), fmin(fmax(corner.y, 0), pixels->height)};
+    quad.corners[i] =
+        (point_t){fmin(fmax(corner.x, 0), pixels->width), fmin(fmax(corner.y, 0), pixels->height)};
   }
   return quad;
 }
@@ -60,12 +64,14 @@ static quadrangle_t unclipped(const search_t *search, rectangle_t core) {
 static pipeline_status_t consider(void *context, const rectangle_t *core, pipeline_error_t *error) {
   search_t *search = context;
   const settings_t *settings = search->settings;
-  if (search->cut_short || fmin(core->length, core->breadth) < settings->min_size) return PIPELINE_OK;
+  if (search->cut_short || fmin(core->length, core->breadth) < settings->min_size)
+    return PIPELINE_OK;
   const double score = heatmap_mean(&search->map, core);
   if (!(score >= settings->box_threshold)) return PIPELINE_OK;
   search->cut_short = search->count == (size_t)settings->max_boxes;
   if (search->cut_short) return PIPELINE_OK;
-  if (!memory_reserve(&search->lines, &search->line_capacity, search->count + 1, sizeof(text_line_t)) ||
+  if (!memory_reserve(&search->lines, &search->line_capacity, search->count + 1,
+                      sizeof(text_line_t)) ||
       !memory_reserve(&search->scores, &search->score_capacity, search->count + 1, sizeof score)) {
     return error_no_memory(error);
   }
@@ -74,7 +80,8 @@ static pipeline_status_t consider(void *context, const rectangle_t *core, pipeli
   return PIPELINE_OK;
 }
 
-static pipeline_status_t add_items(const step_call_t *call, search_t *search, pipeline_error_t *error) {
+static pipeline_status_t add_items(const step_call_t *call, search_t *search,
+                                   pipeline_error_t *error) {
   sort_in_reading_order(search->lines, search->count);
   call->request->records[call->step->position].cut_short |= search->cut_short;
   for (size_t i = 0; i < search->count; i++) {
@@ -92,7 +99,8 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   pipeline_status_t status = check_map(tensor->dtype, &tensor->shape, error);
   if (status != PIPELINE_OK) return status;
   if (!tensor->frame.pixels) {
-    return error_set(error, PIPELINE_BAD_CONFIG, "its map does not come from an image, so its boxes would lie nowhere");
+    return error_set(error, PIPELINE_BAD_CONFIG,
+                     "its map does not come from an image, so its boxes would lie nowhere");
   }
   const int32_t *size = tensor->shape.dims + tensor->shape.rank - 2;
   search_t search = {call->settings, {tensor->host, size[1], size[0]}, &tensor->frame};
@@ -118,7 +126,11 @@ const step_type_t db_boxes_step = {
     .outputs = {{"quad", KIND_QUAD}, {"score", KIND_NUMBER}},
     .makes_set = true,
     .params = params,
-    .defaults = &(const settings_t){.threshold = 0.3, .box_threshold = 0.5, .unclip = 1.6, .min_size = 3, .max_boxes = 5000},
+    .defaults = &(const settings_t){.threshold = 0.3,
+                                    .box_threshold = 0.5,
+                                    .unclip = 1.6,
+                                    .min_size = 3,
+                                    .max_boxes = 5000},
     .settings_size = sizeof(settings_t),
     .prepare = prepare,
     .run = run,

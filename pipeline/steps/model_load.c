@@ -8,26 +8,32 @@ uint64_t model_step_wanted(const step_t *step) {
   return wanted;
 }
 
-static pipeline_status_t rename_output(loader_t *loader, step_t *step, const tree_t *alias, const tree_t *name) {
+static pipeline_status_t rename_output(loader_t *loader, step_t *step, const tree_t *alias,
+                                       const tree_t *name) {
   const graph_t *graph = step->model->graph;
   suggestion_t suggestion = {name->text};
   for (size_t i = 0; i < graph->output_count; i++) {
     suggestion_offer(&suggestion, graph->outputs[i].name);
     if (strcmp(graph->outputs[i].name, name->text) != 0) continue;
-    for (int form = 0; form < OUTPUT_FORMS; form++) step->outputs[result_index(i, form)].port = alias->text;
+    for (int form = 0; form < OUTPUT_FORMS; form++)
+      step->outputs[result_index(i, form)].port = alias->text;
     return PIPELINE_OK;
   }
-  (void)tree_error(name, loader->error, "model '%s' has no output '%s'", step->model->name, name->text);
+  (void)tree_error(name, loader->error, "model '%s' has no output '%s'", step->model->name,
+                   name->text);
   return suggestion_append(&suggestion, loader->error);
 }
 
-static pipeline_status_t check_input_types(loader_t *loader, const step_t *step, const tree_t *from) {
+static pipeline_status_t check_input_types(loader_t *loader, const step_t *step,
+                                           const tree_t *from) {
   for (size_t i = 0; i < step->input_count; i++) {
     const port_t *port = &step->model->graph->inputs[i];
     const slot_t *slot = step->inputs[i];
-    if (slot->dtype == port->dtype || (dtype_is_float(slot->dtype) && dtype_is_float(port->dtype))) continue;
-    return tree_error(from, loader->error, "model '%s' takes %s as '%s', but '%s' is %s", step->model->name,
-                      dtype_name(port->dtype), port->name, slot->owner, dtype_name(slot->dtype));
+    if (slot->dtype == port->dtype || (dtype_is_float(slot->dtype) && dtype_is_float(port->dtype)))
+      continue;
+    return tree_error(from, loader->error, "model '%s' takes %s as '%s', but '%s' is %s",
+                      step->model->name, dtype_name(port->dtype), port->name, slot->owner,
+                      dtype_name(slot->dtype));
   }
   return PIPELINE_OK;
 }
@@ -47,7 +53,8 @@ static pipeline_status_t plan_example(void *context, lane_t *lane, pipeline_erro
   if (!example_shapes(step, shapes)) return PIPELINE_OK;
   const plan_key_t key = {whole_outputs(step->model->graph), shapes};
   plan_t plan;
-  pipeline_status_t status = plan_build(&step->model->session->program, &lane->launcher, &key, &plan, error);
+  pipeline_status_t status =
+      plan_build(&step->model->session->program, &lane->launcher, &key, &plan, error);
   for (size_t i = 0; i < step->output_count && !status; i += OUTPUT_FORMS) {
     step->outputs[i].example = plan.results[i].view.shape;
   }
@@ -63,7 +70,8 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
     step->outputs[i].dtype = dtype_is_float(dtype) ? DTYPE_F32 : dtype;
   }
   pipeline_status_t status = check_input_types(loader, step, from);
-  if (!status && settings->outputs) status = expect_map(settings->outputs, "'outputs'", loader->error);
+  if (!status && settings->outputs)
+    status = expect_map(settings->outputs, "'outputs'", loader->error);
   for (size_t i = 0; settings->outputs && i < settings->outputs->count && !status; i++) {
     status = rename_output(loader, step, settings->outputs->keys[i], settings->outputs->items[i]);
   }
@@ -100,7 +108,8 @@ static pipeline_status_t run_example(void *context, lane_t *lane, pipeline_error
 }
 
 pipeline_status_t model_step_warm(step_t *step, pipeline_error_t *error) {
-  pipeline_status_t status = lanes_run(&step->model->session->runtime->lanes, run_example, step, error);
+  pipeline_status_t status =
+      lanes_run(&step->model->session->runtime->lanes, run_example, step, error);
   return status == PIPELINE_OK ? status : error_prefix(error, status, "step '%s'", step->name);
 }
 

@@ -70,27 +70,35 @@ static pipeline_status_t feed(const group_t *group, size_t input, const view_t *
     return tensor->jobs ? view_sample(lane, to, tensor->jobs, tensor->normalization, error)
                         : view_copy(lane, to, &from, error);
   }
-  sampler_t sampler = {lane, to, arena_take(group->request->downloads, count * sizeof(sample_job_t))};
+  sampler_t sampler = {lane, to,
+                       arena_take(group->request->downloads, count * sizeof(sample_job_t))};
   pipeline_status_t status = sampler.jobs ? PIPELINE_OK : error_no_memory(error);
   int32_t start = 0;
   for (size_t i = 0; i < group->count && !status; start += rows_of(group, group->items[i++])) {
     int32_t low = (int32_t)max_int(start, first);
     int32_t high = (int32_t)min_int(start + rows_of(group, group->items[i]), first + count);
     if (low >= high) continue;
-    status = feed_rows(&sampler, input_of(group, group->items[i], input), low - start, high - low, low - first, error);
+    status = feed_rows(&sampler, input_of(group, group->items[i], input), low - start, high - low,
+                       low - first, error);
   }
   return status ? status : flush_samples(&sampler, error);
 }
 
 static pipeline_status_t describe_result(const group_t *group, const model_run_t *run, size_t index,
-                                         int32_t count, tensor_cell_t *result, pipeline_error_t *error) {
+                                         int32_t count, tensor_cell_t *result,
+                                         pipeline_error_t *error) {
   const plan_port_t *port = &run->plan->results[index];
   shape_t shape = port->view.shape;
-  bool has_batch_axis = shape.rank > (index % OUTPUT_FORMS == OUTPUT_BEST) && shape.dims[0] == count;
+  bool has_batch_axis =
+      shape.rank > (index % OUTPUT_FORMS == OUTPUT_BEST) && shape.dims[0] == count;
   if (group->batched) shape.dims[0] = 1;
-  if (group->batched && (!has_batch_axis || (group->has_results && !shape_equal(&shape, &result->shape)))) {
-    return error_set(error, PIPELINE_BAD_MODEL, "model '%s' gives '%s' as %s for a batch of %d, so its first axis is not the batch",
-                     run->model->name, group->step->outputs[index].port, shape_text(&port->view.shape).text, count);
+  if (group->batched &&
+      (!has_batch_axis || (group->has_results && !shape_equal(&shape, &result->shape)))) {
+    return error_set(
+        error, PIPELINE_BAD_MODEL,
+        "model '%s' gives '%s' as %s for a batch of %d, so its first axis is not the batch",
+        run->model->name, group->step->outputs[index].port, shape_text(&port->view.shape).text,
+        count);
   }
   result->dtype = dtype_is_float(port->view.dtype) ? DTYPE_F32 : port->view.dtype;
   result->shape = shape;
@@ -99,7 +107,8 @@ static pipeline_status_t describe_result(const group_t *group, const model_run_t
 }
 
 /* The whole group's results are taken with its first batch, so that an item's rows lie together. */
-static pipeline_status_t take_results(group_t *group, const model_run_t *run, int32_t count, pipeline_error_t *error) {
+static pipeline_status_t take_results(group_t *group, const model_run_t *run, int32_t count,
+                                      pipeline_error_t *error) {
   edges_t *edges = &group->request->edges;
   const size_t top = edges->top;
   pipeline_status_t status = PIPELINE_OK;
@@ -109,7 +118,8 @@ static pipeline_status_t take_results(group_t *group, const model_run_t *run, in
     status = describe_result(group, run, i, count, result, error);
     if (status || group->has_results) continue;
     void *memory = NULL;
-    status = edges_take(edges, group->rows * tensor_bytes(result->dtype, &result->shape), &memory, error);
+    status = edges_take(edges, group->rows * tensor_bytes(result->dtype, &result->shape), &memory,
+                        error);
     result->device = memory;
   }
   if (status) edges->top = top;
@@ -124,7 +134,8 @@ static tensor_cell_t result_rows(const group_t *group, size_t index, int32_t fir
   return rows;
 }
 
-static pipeline_status_t run_batch(group_t *group, int32_t first, int32_t count, pipeline_error_t *error) {
+static pipeline_status_t run_batch(group_t *group, int32_t first, int32_t count,
+                                   pipeline_error_t *error) {
   const step_t *step = group->step;
   shape_t shapes[MAX_PORTS];
   for (size_t i = 0; i < step->input_count; i++) {
@@ -132,7 +143,8 @@ static pipeline_status_t run_batch(group_t *group, int32_t first, int32_t count,
     if (group->batched) shapes[i].dims[0] = count;
   }
   model_run_t run;
-  pipeline_status_t status = model_begin(step->model, group->request->lane, &(plan_key_t){group->wanted, shapes}, &run, error);
+  pipeline_status_t status = model_begin(step->model, group->request->lane,
+                                         &(plan_key_t){group->wanted, shapes}, &run, error);
   if (status != PIPELINE_OK) return status;
   status = take_results(group, &run, count, error);
   for (size_t i = 0; i < step->input_count && !status; i++) {
@@ -196,7 +208,8 @@ static pipeline_status_t deal_out(const group_t *group, pipeline_error_t *error)
       }
       tensor_cell_t *tensor = arena_copy(&group->request->arena, &rows, sizeof rows);
       if (!tensor) return error_no_memory(error);
-      *request_cell(group->request, &step->outputs[i], step->scope, item) = (cell_t){KIND_TENSOR, .tensor = tensor};
+      *request_cell(group->request, &step->outputs[i], step->scope, item) =
+          (cell_t){KIND_TENSOR, .tensor = tensor};
     }
   }
   return PIPELINE_OK;
@@ -219,7 +232,8 @@ static pipeline_status_t count_rows(group_t *group, pipeline_error_t *error) {
     for (size_t i = 0; group->batched && i < group->step->input_count; i++) {
       const shape_t *shape = &input_of(group, group->items[k], i)->shape;
       if (shape->rank && shape->dims[0] == own && own && rows + own <= INT32_MAX) continue;
-      return error_set(error, PIPELINE_BAD_INPUT, "an input of %s cannot be batched on its first axis with the others",
+      return error_set(error, PIPELINE_BAD_INPUT,
+                       "an input of %s cannot be batched on its first axis with the others",
                        shape_text(shape).text);
     }
     rows += own;
@@ -230,7 +244,8 @@ static pipeline_status_t count_rows(group_t *group, pipeline_error_t *error) {
 
 pipeline_status_t model_step_run(request_t *request, const step_t *step, const size_t *items,
                                  size_t count, pipeline_error_t *error) {
-  group_t group = {request, step, .batched = step->scope->parent && step->input_count, .wanted = model_step_wanted(step)};
+  group_t group = {request, step, .batched = step->scope->parent && step->input_count,
+                   .wanted = model_step_wanted(step)};
   size_t *order = arena_copy(&request->arena, items, count * sizeof *items);
   pipeline_status_t status = order ? PIPELINE_OK : error_no_memory(error);
   for (size_t done = 0; done < count && group.wanted && !status; done += group.count) {

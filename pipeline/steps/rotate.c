@@ -14,7 +14,8 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
 static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   (void)error;
   const settings_t *settings = call->settings;
-  *call->out = (cell_t){KIND_IMAGE, .image = image_view_turned(&call->in[0]->image, settings->degrees / 90)};
+  *call->out =
+      (cell_t){KIND_IMAGE, .image = image_view_turned(&call->in[0]->image, settings->degrees / 90)};
   return PIPELINE_OK;
 }
 
@@ -22,7 +23,9 @@ const step_type_t rotate_step = {
     .name = "rotate",
     .inputs = {{"image", KIND_IMAGE}},
     .outputs = {{"image", KIND_IMAGE}},
-    .params = (const param_t[]){{PARAM(settings_t, degrees, PARAM_INTEGER), -360, 360, .required = true}, {0}},
+    .params =
+        (const param_t[]){{PARAM(settings_t, degrees, PARAM_INTEGER), -360, 360, .required = true},
+                          {0}},
     .defaults = &(const settings_t){0},
     .settings_size = sizeof(settings_t),
     .prepare = prepare,

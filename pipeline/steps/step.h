@@ -42,11 +42,13 @@ struct step_type {
 /* Ends with NULL. */
 extern const step_type_t *const step_types[];
 
-static inline pipeline_status_t step_add_item(const step_call_t *call, cell_t **out, pipeline_error_t *error) {
+static inline pipeline_status_t step_add_item(const step_call_t *call, cell_t **out,
+                                              pipeline_error_t *error) {
   return request_add_item(call->request, call->step->outputs[0].scope, call->item, out, error);
 }
 
-/* ---- The step that runs a model. Its ports are the model's, and it takes items in batches. ---- */
+/* ---- The step that runs a model. Its ports are the model's, and it takes items in batches. ----
+ */
 
 extern const step_type_t model_step;
 

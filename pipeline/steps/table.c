@@ -4,5 +4,6 @@ extern const step_type_t classify_step, crop_step, ctc_decode_step, db_boxes_ste
     to_tensor_step;
 
 const step_type_t *const step_types[] = {
-    &classify_step, &crop_step, &ctc_decode_step, &db_boxes_step, &rotate_step, &to_tensor_step, NULL,
+    &classify_step,  &crop_step, &ctc_decode_step, &db_boxes_step, &rotate_step,
+    &to_tensor_step, NULL,
 };

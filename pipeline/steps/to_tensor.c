@@ -42,7 +42,8 @@ static layout_t layout_by_sides(const settings_t *settings, double width, double
   const double short_side = fmin(width, height);
   const double to_min = settings->min_side / short_side;
   const double to_max = settings->max_side / fmax(width, height);
-  const double most_pixels = settings->max_pixels ? settings->max_pixels : pow(settings->max_side, 2);
+  const double most_pixels =
+      settings->max_pixels ? settings->max_pixels : pow(settings->max_side, 2);
   double scale = to_max >= 1 ? fmin(fmax(1, to_min), to_max) : fmax(to_max, fmin(1, to_min));
   scale = fmin(scale, sqrt(most_pixels / (width * height)));
   int32_t across = nearest_multiple(width * scale, settings->multiple_of);
@@ -75,7 +76,8 @@ static pipeline_status_t forbid(loader_t *loader, const tree_t *tree, bool forbi
   return PIPELINE_OK;
 }
 
-static pipeline_status_t check_combination(loader_t *loader, const settings_t *settings, const tree_t *tree) {
+static pipeline_status_t check_combination(loader_t *loader, const settings_t *settings,
+                                           const tree_t *tree) {
   static const char *const by_sides[] = {"min_side", "max_side", "max_pixels", "multiple_of", NULL};
   static const char *const by_height[] = {"min_width", "max_width", "width_step", NULL};
   const struct {
@@ -87,7 +89,8 @@ static pipeline_status_t check_combination(loader_t *loader, const settings_t *s
       {!settings->height, (const char *[]){"width", NULL}, "with 'height'"},
       {!settings->height || settings->width, by_height, "with 'height' and without 'width'"},
       {!settings->width, (const char *[]){"fit", NULL}, "with 'height' and 'width'"},
-      {settings->fit != FIT_CROP_OR_PAD, (const char *[]){"windows", NULL}, "with 'fit: crop_or_pad'"},
+      {settings->fit != FIT_CROP_OR_PAD, (const char *[]){"windows", NULL},
+       "with 'fit: crop_or_pad'"},
       {settings->min_side > settings->max_side, by_sides, "up to 'max_side'"},
       {settings->min_width > settings->max_width, by_height, "up to 'max_width'"},
   };
@@ -107,7 +110,8 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
     settings->normalization.scale[c] = (float)(1 / (255 * settings->std[c]));
     settings->normalization.shift[c] = (float)(-settings->mean[c] / settings->std[c]);
   }
-  layout_t layout = layout_for(settings, EXAMPLE_SIDE * (settings->height ? EXAMPLE_ASPECT : 1), EXAMPLE_SIDE);
+  layout_t layout =
+      layout_for(settings, EXAMPLE_SIDE * (settings->height ? EXAMPLE_ASPECT : 1), EXAMPLE_SIDE);
   layout.windows = 1;
   step->outputs[0].example = shape_for(&layout);
   return PIPELINE_OK;
@@ -121,13 +125,17 @@ static uint8_t taps_for(double source_pixels, int32_t samples) {
 /* The part of the image that one window shows. Windows are spread evenly, and lie within it. */
 static image_view_t window_view(const image_view_t *image, const layout_t *layout, int32_t window) {
   const double centre = layout->content * (window + 0.5) / layout->windows;
-  const double left = fmax(0, fmin(round(centre - layout->width / 2.0), layout->content - layout->width));
+  const double left =
+      fmax(0, fmin(round(centre - layout->width / 2.0), layout->content - layout->width));
   const double share = (double)layout->width / layout->content;
-  const transform_t part = transform_scaling((point_t){share, 1}, (point_t){left / layout->content, 0});
-  return (image_view_t){image->pixels, transform_compose(&image->to_pixels, &part), image->width * share, image->height};
+  const transform_t part =
+      transform_scaling((point_t){share, 1}, (point_t){left / layout->content, 0});
+  return (image_view_t){image->pixels, transform_compose(&image->to_pixels, &part),
+                        image->width * share, image->height};
 }
 
-static sample_job_t job_for(const settings_t *settings, const image_view_t *view, const layout_t *layout) {
+static sample_job_t job_for(const settings_t *settings, const image_view_t *view,
+                            const layout_t *layout) {
   sample_job_t job = {
       .pixels = *view->pixels,
       .content_width = layout->content,
@@ -136,7 +144,8 @@ static sample_job_t job_for(const settings_t *settings, const image_view_t *view
   for (int c = 0; settings->channels == CHANNELS_BGR && c < SAMPLE_CHANNELS; c++) {
     job.pixels.channel_offsets[c] = view->pixels->channel_offsets[SAMPLE_CHANNELS - 1 - c];
   }
-  const transform_t to_unit = transform_scaling((point_t){1.0 / layout->width, 1.0 / layout->height}, (point_t){0, 0});
+  const transform_t to_unit =
+      transform_scaling((point_t){1.0 / layout->width, 1.0 / layout->height}, (point_t){0, 0});
   const transform_t to_pixels = transform_compose(&view->to_pixels, &to_unit);
   for (int i = 0; i < 9; i++) job.to_pixels[i] = (float)to_pixels.m[i];
   return job;
@@ -148,12 +157,14 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   const layout_t layout = layout_for(settings, image->width, image->height);
   const shape_t shape = shape_for(&layout);
   if (shape_elements(&shape) > INT32_MAX) {
-    return error_set(error, PIPELINE_BAD_INPUT, "a tensor of %s is past the limit of 2^31 elements", shape_text(&shape).text);
+    return error_set(error, PIPELINE_BAD_INPUT, "a tensor of %s is past the limit of 2^31 elements",
+                     shape_text(&shape).text);
   }
   sample_job_t *jobs = arena_zeroed(&call->request->arena, layout.windows, sizeof *jobs);
   tensor_cell_t *tensor = arena_take(&call->request->arena, sizeof *tensor);
   if (!jobs || !tensor) return error_no_memory(error);
-  *tensor = (tensor_cell_t){DTYPE_F32, shape, .jobs = jobs, .normalization = &settings->normalization};
+  *tensor =
+      (tensor_cell_t){DTYPE_F32, shape, .jobs = jobs, .normalization = &settings->normalization};
   for (int32_t window = 0; window < layout.windows; window++) {
     const image_view_t view = window_view(image, &layout, window);
     jobs[window] = job_for(settings, &view, &layout);
@@ -189,8 +200,12 @@ const step_type_t to_tensor_step = {
     .inputs = {{"image", KIND_IMAGE}},
     .outputs = {{"tensor", KIND_TENSOR}},
     .params = params,
-    .defaults = &(const settings_t){.windows = 1, .max_width = 8192, .width_step = 1, .max_side = 4096,
-                                    .multiple_of = 1, .std = {1, 1, 1}},
+    .defaults = &(const settings_t){.windows = 1,
+                                    .max_width = 8192,
+                                    .width_step = 1,
+                                    .max_side = 4096,
+                                    .multiple_of = 1,
+                                    .std = {1, 1, 1}},
     .settings_size = sizeof(settings_t),
     .prepare = prepare,
     .run = run,

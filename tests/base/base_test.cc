@@ -8,8 +8,11 @@ extern "C" {
 namespace {
 
 TEST(Sizes, ReadAsPeopleWriteThem) {
-  const std::pair<const char *, uint64_t> cases[] = {
-      {"512MiB", 512 << 20}, {"0.5 GB", 500000000}, {"96M", 96 << 20}, {"1gib", 1 << 30}, {" 4096 ", 4096}};
+  const std::pair<const char *, uint64_t> cases[] = {{"512MiB", 512 << 20},
+                                                     {"0.5 GB", 500000000},
+                                                     {"96M", 96 << 20},
+                                                     {"1gib", 1 << 30},
+                                                     {" 4096 ", 4096}};
   for (const auto &[text, expected] : cases) {
     uint64_t bytes = 0;
     EXPECT_EQ(pipeline_parse_size(text, &bytes, nullptr), PIPELINE_OK) << text;
@@ -53,8 +56,10 @@ TEST(Arena, KeepsAllocationsAlignedAndApart) {
 TEST(Files, SayWhyTheyCannotBeRead) {
   Folder folder;
   const std::string path = folder.Write("ten", "0123456789");
-  const std::pair<std::string, const char *> cases[] = {
-      {path, "the limit is 9 bytes"}, {path + "x", "No such file"}, {"/", "folder"}, {"/dev/null", "not a regular"}};
+  const std::pair<std::string, const char *> cases[] = {{path, "the limit is 9 bytes"},
+                                                        {path + "x", "No such file"},
+                                                        {"/", "folder"},
+                                                        {"/dev/null", "not a regular"}};
   for (const auto &[name, reason] : cases) {
     file_content_t file;
     pipeline_error_t error;

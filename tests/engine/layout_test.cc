@@ -13,7 +13,8 @@ TEST(Planner, NeverOverlapsLiveBlocks) {
     std::vector<block_t> blocks(Between(random, 0, 60));
     for (block_t &block : blocks) {
       const int first = Between(random, -1, 40);
-      block = {static_cast<size_t>(Between(random, 1, 5000)), first, first + Between(random, 0, 10)};
+      block = {static_cast<size_t>(Between(random, 1, 5000)), first,
+               first + Between(random, 0, 10)};
     }
     size_t total = 0;
     ASSERT_EQ(plan_blocks(blocks.data(), blocks.size(), &total, nullptr), PIPELINE_OK);
@@ -40,14 +41,16 @@ std::vector<int32_t> Offsets(const tensor_t &tensor) {
   view_t view = {nullptr, DTYPE_F32, tensor.shape};
   memcpy(view.strides, tensor.strides, sizeof view.strides);
   std::vector<int32_t> offsets(shape_elements(&tensor.shape));
-  for (size_t i = 0; i < offsets.size(); i++) offsets[i] = tensor.offset + view_offset(&view, 0, view.shape.rank, i);
+  for (size_t i = 0; i < offsets.size(); i++)
+    offsets[i] = tensor.offset + view_offset(&view, 0, view.shape.rank, i);
   return offsets;
 }
 
 shape_t RandomFactors(std::mt19937 &random, int elements) {
   shape_t shape = {Between(random, 1, 5), {1, 1, 1, 1, 1}};
   for (int prime : {2, 3}) {
-    for (; elements % prime == 0; elements /= prime) shape.dims[Between(random, 0, shape.rank - 1)] *= prime;
+    for (; elements % prime == 0; elements /= prime)
+      shape.dims[Between(random, 0, shape.rank - 1)] *= prime;
   }
   return shape;
 }
@@ -61,7 +64,8 @@ TEST(Tensor, AReshapeThatIsAViewKeepsEveryElementInOrder) {
     const int padding = Between(random, 0, 1);
     const int from = Between(random, 0, before.rank - 1);
     const int to = Between(random, 0, before.rank - 1);
-    const tensor_t tensor = tensor_move_axis(tensor_with_pitch(nullptr, 5, &before, before.dims[before.rank - 1] + padding), from, to);
+    const tensor_t tensor = tensor_move_axis(
+        tensor_with_pitch(nullptr, 5, &before, before.dims[before.rank - 1] + padding), from, to);
     tensor_t reshaped;
     const bool is_view = tensor_reshape(tensor, &after, &reshaped);
     ASSERT_TRUE(is_view || padding || from != to);

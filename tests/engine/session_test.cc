@@ -10,7 +10,13 @@ using Sessions = ApiTest;
 std::string Scaler(float weight) {
   std::vector<float> matrix(size_t{256} * 256);
   for (size_t i = 0; i < 256; i++) matrix[i * 257] = weight;
-  return OnnxWriter().Input("x", {-1, 256}).Weights("w", {256, 256}, matrix).Node("MatMul", {"x", "w"}, "p").Node("Relu", {"p"}, "y").Output("y").Bytes();
+  return OnnxWriter()
+      .Input("x", {-1, 256})
+      .Weights("w", {256, 256}, matrix)
+      .Node("MatMul", {"x", "w"}, "p")
+      .Node("Relu", {"p"}, "y")
+      .Output("y")
+      .Bytes();
 }
 
 std::vector<float> Values(const Result &result) {
@@ -50,7 +56,9 @@ TEST_F(Sessions, RecurringShapesReadNewInputsAcrossATrim) {
     for (const char *graphs : {"on", "off"}) {
       const Session session = Open(Scaler(2), precision, graphs);
       for (int turn = 1; turn <= 5; turn++) {
-        EXPECT_EQ(Values(Run(session, {TensorInput(Filled(3, turn), {3, 256})})), Filled(3, 2 * turn)) << error.message;
+        EXPECT_EQ(Values(Run(session, {TensorInput(Filled(3, turn), {3, 256})})),
+                  Filled(3, 2 * turn))
+            << error.message;
         if (turn == 3) pipeline_pool_trim(TestDevice(), nullptr);
       }
     }
@@ -64,7 +72,9 @@ TEST_F(Sessions, MoreShapesThanTheCacheHoldsOnManyThreads) {
     threads[i] = std::thread([&, i] {
       for (int turn = 0; turn < 150; turn++) {
         const int rows = 1 + static_cast<int>(i) * 50 + turn / 2;
-        ASSERT_EQ(Values(Run(session, {TensorInput(Filled(rows, turn), {rows, 256})})), Filled(rows, 2 * turn)) << error.message;
+        ASSERT_EQ(Values(Run(session, {TensorInput(Filled(rows, turn), {rows, 256})})),
+                  Filled(rows, 2 * turn))
+            << error.message;
       }
     });
   }
@@ -121,7 +131,13 @@ TEST_F(Sessions, BadInputsAreNamed) {
 }
 
 TEST_F(Sessions, EverythingUnsupportedIsListedAtOnce) {
-  EXPECT_FALSE(Open(OnnxWriter().Input("x").Node("Det", {"x"}, "a").Node("Det", {"a"}, "b").Node("Conv", {"b", "x"}, "y").Output("y").Bytes()));
+  EXPECT_FALSE(Open(OnnxWriter()
+                        .Input("x")
+                        .Node("Det", {"x"}, "a")
+                        .Node("Det", {"a"}, "b")
+                        .Node("Conv", {"b", "x"}, "y")
+                        .Output("y")
+                        .Bytes()));
   EXPECT_EQ(error.status, PIPELINE_UNSUPPORTED);
   EXPECT_CONTAINS(error.message, "Tarn does not support Det; Conv with computed weights");
 }
@@ -132,7 +148,8 @@ TEST_F(Sessions, FilesThatAreNotModelsAreNamedForWhatTheyAre) {
       {"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "Git LFS pointer"},
       {"\n<!DOCTYPE html><html>", "web page"},
       {Scaler(1).substr(0, 5000), "cut short"},
-      {OnnxWriter().Input("x").Node("Relu", {"z"}, "y").Output("y").Bytes(), "reads 'z', which nothing before it produces"},
+      {OnnxWriter().Input("x").Node("Relu", {"z"}, "y").Output("y").Bytes(),
+       "reads 'z', which nothing before it produces"},
       {OnnxWriter().Weights("w", {3}, {1, 2}).Output("w").Bytes(), "is float32 3, but has 8 bytes"},
   };
   for (const auto &[content, message] : cases) {
@@ -144,26 +161,32 @@ TEST_F(Sessions, FilesThatAreNotModelsAreNamedForWhatTheyAre) {
 
 TEST_F(Sessions, DeeplyNestedSubgraphsDoNotRecurse) {
   std::string graph;
-  for (int depth = 0; depth < 10000; depth++) graph = OnnxWriter::Field(1, OnnxWriter::Field(5, OnnxWriter::Field(6, graph)));
+  for (int depth = 0; depth < 10000; depth++)
+    graph = OnnxWriter::Field(1, OnnxWriter::Field(5, OnnxWriter::Field(6, graph)));
   EXPECT_FALSE(Open(OnnxWriter::Field(7, graph)));
   EXPECT_EQ(error.status, PIPELINE_BAD_MODEL);
 }
 
 TEST_F(Sessions, DamagedModelsFailCleanlyOrRun) {
-  const std::string model = OnnxWriter().Input("x")
+  const std::string model = OnnxWriter()
+                                .Input("x")
                                 .Weights("w", {2, 2, 1, 1}, {1, 2, 3, 4})
-                                .Node("Conv", {"x", "w"}, "a", {{"strides", {1, 2}}, {"pads", {1, 0, 1, 0}}, {"group", {1}}})
+                                .Node("Conv", {"x", "w"}, "a",
+                                      {{"strides", {1, 2}}, {"pads", {1, 0, 1, 0}}, {"group", {1}}})
                                 .Node("MaxPool", {"a"}, "b", {{"kernel_shape", {2, 2}}})
                                 .Node("Transpose", {"b"}, "c", {{"perm", {0, 2, 3, 1}}})
                                 .Node("Concat", {"c", "c"}, "d", {{"axis", {2}}})
                                 .Node("Softmax", {"d"}, "y", {{"axis", {1}}})
-                                .Output("y").Bytes();
+                                .Output("y")
+                                .Bytes();
   std::mt19937 random = TestRandom();
   int ran = 0;
   for (int turn = 0; turn < 1500; turn++) {
     std::string damaged = model;
-    damaged[Between(random, 0, static_cast<int>(model.size()) - 1)] = static_cast<char>(Between(random, 0, turn % 2 ? 5 : 255));
-    const bool succeeded = Run(Open(damaged), {TensorInput(std::vector<float>(32, 1), {1, 2, 4, 4})}) != nullptr;
+    damaged[Between(random, 0, static_cast<int>(model.size()) - 1)] =
+        static_cast<char>(Between(random, 0, turn % 2 ? 5 : 255));
+    const bool succeeded =
+        Run(Open(damaged), {TensorInput(std::vector<float>(32, 1), {1, 2, 4, 4})}) != nullptr;
     ran += succeeded;
     ASSERT_TRUE(succeeded || error.status <= PIPELINE_UNSUPPORTED) << error.message;
   }

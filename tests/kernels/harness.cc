@@ -25,7 +25,8 @@ Dims PositionOf(const shape_t &shape, size_t index) {
 }
 
 double Load(const char *data, dtype_t dtype, int32_t offset) {
-  return dtype_is_float(dtype) ? load_float(data, dtype, offset) : static_cast<double>(load_integer(data, dtype, offset));
+  return dtype_is_float(dtype) ? load_float(data, dtype, offset)
+                               : static_cast<double>(load_integer(data, dtype, offset));
 }
 
 }  // namespace
@@ -37,7 +38,8 @@ std::vector<dtype_t> FloatTypes() {
 
 double Operand::At(const Dims &position) const {
   size_t index = 0;
-  for (int axis = 0; axis < view.shape.rank; axis++) index = index * view.shape.dims[axis] + position[axis];
+  for (int axis = 0; axis < view.shape.rank; axis++)
+    index = index * view.shape.dims[axis] + position[axis];
   return values.at(index);
 }
 
@@ -60,7 +62,8 @@ void KernelTest::TearDown() {
 char *KernelTest::Reserve(size_t bytes) {
   EXPECT_OK(pool_region_growing(pool_, &regions_.emplace_back(), &error));
   EXPECT_OK(pool_claim(regions_.back(), account_, POOL_EDGES, bytes, &error));
-  return pool_region_address(regions_.back()) + round_up(bytes, DEVICE_GRANULE) - round_up(bytes, 32);
+  return pool_region_address(regions_.back()) + round_up(bytes, DEVICE_GRANULE) -
+         round_up(bytes, 32);
 }
 
 void *KernelTest::Upload(const void *data, size_t bytes) {
@@ -70,7 +73,8 @@ void *KernelTest::Upload(const void *data, size_t bytes) {
   return address;
 }
 
-Operand KernelTest::Make(dtype_t dtype, const Dims &dims, int multiple, const std::vector<double> &values) {
+Operand KernelTest::Make(dtype_t dtype, const Dims &dims, int multiple,
+                         const std::vector<double> &values) {
   shape_t shape = {static_cast<int32_t>(dims.size())};
   std::copy(dims.begin(), dims.end(), shape.dims);
   shape_t padded = shape;
@@ -97,8 +101,10 @@ Operand KernelTest::Make(dtype_t dtype, const Dims &dims, int multiple, const st
 }
 
 std::vector<double> KernelTest::RandomValues(const Dims &dims, double spread) {
-  std::vector<double> values(std::accumulate(dims.begin(), dims.end(), size_t{1}, std::multiplies<>()));
-  for (double &value : values) value = std::uniform_real_distribution<double>(-spread, spread)(random);
+  std::vector<double> values(
+      std::accumulate(dims.begin(), dims.end(), size_t{1}, std::multiplies<>()));
+  for (double &value : values)
+    value = std::uniform_real_distribution<double>(-spread, spread)(random);
   return values;
 }
 
@@ -128,18 +134,23 @@ void KernelTest::Launch(kernel_t kernel) {
 
 std::vector<double> KernelTest::Read(const Operand &operand) {
   std::string image(operand.region_bytes, '\0');
-  EXPECT_OK(device->ops->download(launcher.stream, image.data(), operand.region, image.size(), &error));
-  const std::string guards = image.substr(0, kGuardBytes) + image.substr(kGuardBytes + operand.span_bytes);
+  EXPECT_OK(
+      device->ops->download(launcher.stream, image.data(), operand.region, image.size(), &error));
+  const std::string guards =
+      image.substr(0, kGuardBytes) + image.substr(kGuardBytes + operand.span_bytes);
   EXPECT_EQ(guards, std::string(guards.size(), kPoison)) << "the kernel wrote outside its output";
   std::vector<double> values;
   values.reserve(operand.offsets.size());
-  for (int32_t offset : operand.offsets) values.push_back(Load(&image[kGuardBytes], operand.view.dtype, offset));
+  for (int32_t offset : operand.offsets)
+    values.push_back(Load(&image[kGuardBytes], operand.view.dtype, offset));
   return values;
 }
 
 void KernelTest::Expect(const Operand &out, const std::function<double(const Dims &)> &reference) {
   // fp16 results are rounded once, to 11 bits; fp32 ones carry the error of a long sum.
-  const double tolerance = out.view.dtype == DTYPE_F16 ? 1e-3 : out.view.dtype == DTYPE_F32 ? 2e-5 : 0;
+  const double tolerance = out.view.dtype == DTYPE_F16   ? 1e-3
+                           : out.view.dtype == DTYPE_F32 ? 2e-5
+                                                         : 0;
   const std::vector<double> values = Read(out);
   for (size_t i = 0; i < values.size(); i++) {
     const Dims position = PositionOf(out.view.shape, i);
@@ -152,14 +163,15 @@ void KernelTest::Expect(const Operand &out, const std::function<double(const Dim
 double KernelTest::Activate(const epilogue_t &epilogue, double x) {
   const double hard = std::clamp(epilogue.alpha * x + epilogue.beta, 0.0, 1.0);
   const double sigmoid = 1 / (1 + std::exp(-x));
-  const double by_activation[] = {x,
-                                  std::min<double>(std::max<double>(x, epilogue.alpha), epilogue.beta),
-                                  x < 0 ? epilogue.alpha * x : x,
-                                  hard,
-                                  x * hard,
-                                  sigmoid,
-                                  x * sigmoid,
-                                  x * (1 + std::erf(x / std::sqrt(2))) / 2};
+  const double by_activation[] = {
+      x,
+      std::min<double>(std::max<double>(x, epilogue.alpha), epilogue.beta),
+      x < 0 ? epilogue.alpha * x : x,
+      hard,
+      x * hard,
+      sigmoid,
+      x * sigmoid,
+      x * (1 + std::erf(x / std::sqrt(2))) / 2};
   const double y = by_activation[epilogue.activation];
   return epilogue.affine ? y * epilogue.scale + epilogue.shift : y;
 }

@@ -4,16 +4,32 @@ namespace {
 
 KERNEL_SUITE(Map);
 
-kernel_t MapKernel(map_op_t op, const Operand &out, const view_t &a, const view_t &b = {}, const view_t &c = {}) {
+kernel_t MapKernel(map_op_t op, const Operand &out, const view_t &a, const view_t &b = {},
+                   const view_t &c = {}) {
   kernel_t kernel = {KERNEL_MAP, false, {}, out.view, {a, b, c}};
   kernel.map = {op};
   return kernel;
 }
 
 double Formula(map_op_t op, double a, double b, double c) {
-  const double by_op[] = {a, std::abs(a), std::erf(a), std::exp(a), std::floor(a), -a, std::sqrt(a), std::tanh(a),
-                          a + b, a - b, a * b, a / b, std::pow(a, b), std::max(a, b), std::min(a, b),
-                          a < 0 ? a * b : a, a + b + c, a * b + c};
+  const double by_op[] = {a,
+                          std::abs(a),
+                          std::erf(a),
+                          std::exp(a),
+                          std::floor(a),
+                          -a,
+                          std::sqrt(a),
+                          std::tanh(a),
+                          a + b,
+                          a - b,
+                          a * b,
+                          a / b,
+                          std::pow(a, b),
+                          std::max(a, b),
+                          std::min(a, b),
+                          a < 0 ? a * b : a,
+                          a + b + c,
+                          a * b + c};
   return by_op[op];
 }
 
@@ -23,7 +39,8 @@ TEST_P(Map, EveryOperationInGroupsAndOneByOne) {
       const Dims dims = {5, columns};
       std::vector<double> first = RandomValues(dims, 3);
       std::vector<double> second = RandomValues(dims, 2);
-      for (double &value : first) value = op == MAP_SQRT || op == MAP_POWER ? std::abs(value) + 0.1 : value;
+      for (double &value : first)
+        value = op == MAP_SQRT || op == MAP_POWER ? std::abs(value) + 0.1 : value;
       for (double &value : second) value += std::copysign(0.1, value);
       const Operand a = Make(GetParam(), dims, 1, first);
       const Operand b = Make(GetParam(), dims, 8, second);
@@ -31,7 +48,9 @@ TEST_P(Map, EveryOperationInGroupsAndOneByOne) {
       const Operand out = Output(dims);
       Launch(MapKernel(static_cast<map_op_t>(op), out, a.view, b.view, c.view));
       SCOPED_TRACE(op);
-      Expect(out, [&](const Dims &at) { return Formula(static_cast<map_op_t>(op), a.At(at), b.At(at), c.At(at)); });
+      Expect(out, [&](const Dims &at) {
+        return Formula(static_cast<map_op_t>(op), a.At(at), b.At(at), c.At(at));
+      });
     }
   }
 }
@@ -57,7 +76,8 @@ TEST_P(Map, BroadcastsAndImmediates) {
     view_t repeated = gate.view;
     repeated.shape = image.view.shape;
     repeated.strides[1] = 0;
-    kernel_t kernel = MapKernel(MAP_MULTIPLY_ADD, out, image.view, repeated, {nullptr, DTYPE_F32, image.view.shape});
+    kernel_t kernel = MapKernel(MAP_MULTIPLY_ADD, out, image.view, repeated,
+                                {nullptr, DTYPE_F32, image.view.shape});
     kernel.map.immediate[2] = 0.375;
     Launch(kernel);
     Expect(out, [&](const Dims &at) { return image.At(at) * gate.At({at[0], 0, at[2]}) + 0.375; });

@@ -19,26 +19,35 @@ class Conv : public KernelTest {
   };
 
   view_t Pack(const Weights &weights, const filter_format_t &format) {
-    const auto read = [](const void *source, int32_t output, int32_t row, int32_t column, float *line) {
+    const auto read = [](const void *source, int32_t output, int32_t row, int32_t column,
+                         float *line) {
       const Weights &from = *static_cast<const Weights *>(source);
-      for (int i = 0; i < from.shape.inputs; i++) line[i] = static_cast<float>(from.values.At({output, row, column, i}));
+      for (int i = 0; i < from.shape.inputs; i++)
+        line[i] = static_cast<float>(from.values.At({output, row, column, i}));
     };
-    std::vector<char> packed(filter_packed_elements(&weights.shape, &format) * dtype_bytes(GetParam()));
+    std::vector<char> packed(filter_packed_elements(&weights.shape, &format) *
+                             dtype_bytes(GetParam()));
     std::vector<float> line(weights.shape.inputs);
     filter_pack(&weights.shape, &format, read, &weights, line.data(), GetParam(), packed.data());
     return {Upload(packed.data(), packed.size()), GetParam()};
   }
 
-  static double Product(const Operand &in, const Weights &weights, const window_t &window, const Dims &at) {
+  static double Product(const Operand &in, const Weights &weights, const window_t &window,
+                        const Dims &at) {
     const filter_shape_t &filter = weights.shape;
     const int32_t *dims = in.view.shape.dims;
     double sum = 0;
     for (int tap = 0; tap < filter.size[0] * filter.size[1]; tap++) {
-      const int y = at[1] * window.stride[0] - window.pad_before[0] + tap / filter.size[1] * window.dilation[0];
-      const int x = at[2] * window.stride[1] - window.pad_before[1] + tap % filter.size[1] * window.dilation[1];
+      const int y = at[1] * window.stride[0] - window.pad_before[0] +
+                    tap / filter.size[1] * window.dilation[0];
+      const int x = at[2] * window.stride[1] - window.pad_before[1] +
+                    tap % filter.size[1] * window.dilation[1];
       if (y < 0 || y >= dims[1] || x < 0 || x >= dims[2]) continue;
-      const double *pixel = &in.values[((at[0] * dims[1] + y) * dims[2] + x) * dims[3] + at[3] / filter.outputs * filter.inputs];
-      const double *weight = &weights.values.values[size_t{1} * (at[3] * filter.size[0] * filter.size[1] + tap) * filter.inputs];
+      const double *pixel = &in.values[((at[0] * dims[1] + y) * dims[2] + x) * dims[3] +
+                                       at[3] / filter.outputs * filter.inputs];
+      const double *weight =
+          &weights.values
+               .values[size_t{1} * (at[3] * filter.size[0] * filter.size[1] + tap) * filter.inputs];
       for (int i = 0; i < filter.inputs; i++) sum += pixel[i] * weight[i];
     }
     return sum;
@@ -50,8 +59,11 @@ class Conv : public KernelTest {
     const bool library = format.kernel == KERNEL_LIBRARY_CONV;
     const int multiple = library ? 1 : CHANNEL_GROUP;
     const int outputs = filter.groups * filter.outputs;
-    const window_t window = {{filter.size[0], filter.size[1]}, {given.stride[0], given.stride[1]},
-                             {given.dilation, given.dilation}, {given.pad[0], given.pad[1]}, {given.pad[0], given.pad[1]}};
+    const window_t window = {{filter.size[0], filter.size[1]},
+                             {given.stride[0], given.stride[1]},
+                             {given.dilation, given.dilation},
+                             {given.pad[0], given.pad[1]},
+                             {given.pad[0], given.pad[1]}};
     Dims dims = given.image;
     dims.push_back(filter.groups * filter.inputs);
     const Operand in = Input(dims, multiple);
@@ -61,12 +73,19 @@ class Conv : public KernelTest {
     }
     dims[3] = outputs;
     const double spread = 4 / std::sqrt(filter.inputs * filter.size[0] * filter.size[1]);
-    const Weights weights = {filter, Input({outputs, filter.size[0], filter.size[1], filter.inputs}, 1, spread)};
-    const Operand bias = Make(DTYPE_F32, {outputs + BIAS_PADDING}, 8, RandomValues({outputs + BIAS_PADDING}));
+    const Weights weights = {
+        filter, Input({outputs, filter.size[0], filter.size[1], filter.inputs}, 1, spread)};
+    const Operand bias =
+        Make(DTYPE_F32, {outputs + BIAS_PADDING}, 8, RandomValues({outputs + BIAS_PADDING}));
     const Operand residual = Input(dims, multiple);
     const Operand out = Output(dims, multiple);
     kernel_t kernel = {format.kernel};
-    kernel.epilogue = {static_cast<activation_t>(Between(random, 0, ACTIVATION_GELU)), 0.2F, 0.6F, true, 1.5F, -0.25F};
+    kernel.epilogue = {static_cast<activation_t>(Between(random, 0, ACTIVATION_GELU)),
+                       0.2F,
+                       0.6F,
+                       true,
+                       1.5F,
+                       -0.25F};
     kernel.conv = {window, filter.groups};
     kernel.out = out.view;
     kernel.in[0] = in.view;
@@ -77,7 +96,8 @@ class Conv : public KernelTest {
     Expect(out, [&](const Dims &at) {
       const double product = Product(in, weights, window, at);
       if (library) return product;
-      return Activate(kernel.epilogue, product + bias.values[at[3]] + (given.residual ? residual.At(at) : 0));
+      return Activate(kernel.epilogue,
+                      product + bias.values[at[3]] + (given.residual ? residual.At(at) : 0));
     });
   }
 };
@@ -85,7 +105,8 @@ KERNEL_TYPES(Conv);
 
 TEST_P(Conv, PointwiseAtOddSizes) {
   for (int inputs : {1, 3, 18, 72}) {
-    for (int outputs : {1, 24, 42, 130}) Check({{2, 5, 7}, {1, outputs, inputs, {1, 1}}, {1, 1}, {0, 0}, 1, outputs > 30});
+    for (int outputs : {1, 24, 42, 130})
+      Check({{2, 5, 7}, {1, outputs, inputs, {1, 1}}, {1, 1}, {0, 0}, 1, outputs > 30});
   }
 }
 
@@ -99,7 +120,8 @@ TEST_P(Conv, WindowsWithStridesPaddingAndDilation) {
 
 // Enough pixels that a GPU picks each of its large tiles.
 TEST_P(Conv, ManyPixels) {
-  for (int outputs : {20, 64, 121}) Check({{3, 111, 107}, {1, outputs, 10, {1, 1}}, {1, 1}, {0, 0}, 1, true});
+  for (int outputs : {20, 64, 121})
+    Check({{3, 111, 107}, {1, outputs, 10, {1, 1}}, {1, 1}, {0, 0}, 1, true});
   Check({{1, 95, 97}, {1, 64, 16, {3, 3}}, {1, 1}, {1, 1}});
   Check({{1, 187, 189}, {1, 128, 12, {3, 3}}, {1, 1}, {1, 1}});
 }
@@ -117,7 +139,12 @@ TEST_P(Conv, Grouped) {
 TEST_P(Conv, Depthwise) {
   for (int size : {3, 5, 7}) {
     for (int stride : {1, 2, 3}) {
-      Check({{2, 7, 41}, {20, 1, 1, {size, size}}, {2, stride}, {size / 2, size / 2}, 1, stride == 2});
+      Check({{2, 7, 41},
+             {20, 1, 1, {size, size}},
+             {2, stride},
+             {size / 2, size / 2},
+             1,
+             stride == 2});
     }
   }
   Check({{1, 9, 30}, {8, 1, 1, {3, 3}}, {1, 1}, {2, 2}, 2});
@@ -137,10 +164,16 @@ TEST_P(Matrices, MultiplyEitherWayRound) {
   for (const auto &size : sizes) {
     for (int flips = 0; flips < 4; flips++) {
       const int depth = size[2];
-      const Operand a = Input(flips & 1 ? Dims{size[0], depth, size[1]} : Dims{size[0], size[1], depth}, 4);
-      const Operand b = Input(flips & 2 ? Dims{size[0], size[3], depth} : Dims{size[0], depth, size[3]});
+      const Operand a =
+          Input(flips & 1 ? Dims{size[0], depth, size[1]} : Dims{size[0], size[1], depth}, 4);
+      const Operand b =
+          Input(flips & 2 ? Dims{size[0], size[3], depth} : Dims{size[0], depth, size[3]});
       const Operand out = Output({size[0], size[1], size[3]});
-      Launch({KERNEL_MATMUL, false, {}, out.view, {flips & 1 ? Transposed(a.view) : a.view, flips & 2 ? Transposed(b.view) : b.view}});
+      Launch({KERNEL_MATMUL,
+              false,
+              {},
+              out.view,
+              {flips & 1 ? Transposed(a.view) : a.view, flips & 2 ? Transposed(b.view) : b.view}});
       Expect(out, [&](const Dims &at) {
         double sum = 0;
         for (int k = 0; k < depth; k++) {
@@ -160,7 +193,8 @@ TEST_P(Matrices, Attention) {
     const Operand keys = Input({2, 3, size[1], size[2]}, 8, 2);
     const Operand values = Input({2, 3, size[1], size[3]});
     const Operand out = Output({2, 3, size[0], size[3]});
-    kernel_t kernel = {KERNEL_ATTENTION, false, {}, out.view, {queries.view, keys.view, values.view}};
+    kernel_t kernel = {
+        KERNEL_ATTENTION, false, {}, out.view, {queries.view, keys.view, values.view}};
     kernel.attention_scale = 0.5;
     Launch(kernel);
     Expect(out, [&](const Dims &at) {
@@ -170,7 +204,8 @@ TEST_P(Matrices, Attention) {
       for (int key = 0; key < size[1]; key++) {
         double score = 0;
         for (int i = 0; i < size[2]; i++) {
-          score += queries.values[(head * size[0] + at[2]) * size[2] + i] * keys.values[(head * size[1] + key) * size[2] + i];
+          score += queries.values[(head * size[0] + at[2]) * size[2] + i] *
+                   keys.values[(head * size[1] + key) * size[2] + i];
         }
         total += std::exp(score / 2);
         sum += std::exp(score / 2) * values.At({at[0], at[1], key, at[3]});

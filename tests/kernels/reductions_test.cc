@@ -28,7 +28,8 @@ TEST_P(Reduce, SumsAndExtremes) {
     const Operand in = Input({5, count}, 8);
     for (reduction_t reduction : {REDUCTION_SUM, REDUCTION_MAX, REDUCTION_MIN}) {
       const Operand out = Output({5});
-      kernel_t kernel = {KERNEL_REDUCE, false, {ACTIVATION_NONE, 0, 0, true, 0.25, 0}, out.view, {in.view}};
+      kernel_t kernel = {
+          KERNEL_REDUCE, false, {ACTIVATION_NONE, 0, 0, true, 0.25, 0}, out.view, {in.view}};
       kernel.reduction = reduction;
       Launch(kernel);
       Expect(out, [&](const Dims &at) {
@@ -51,7 +52,8 @@ TEST_P(Reduce, ChannelSumsInRuns) {
     Launch({KERNEL_CHANNEL_SUMS, false, {}, out.view, {in.view}});
     Expect(out, [&](const Dims &at) {
       double sum = 0;
-      for (int x = at[1] * length; x < std::min(pixels, (at[1] + 1) * length); x++) sum += in.At({at[0], 0, x, at[2]});
+      for (int x = at[1] * length; x < std::min(pixels, (at[1] + 1) * length); x++)
+        sum += in.At({at[0], 0, x, at[2]});
       return sum;
     });
   }
@@ -62,23 +64,27 @@ TEST_P(Reduce, Gate) {
   for (const auto &size : sizes) {
     const int channels = size[0];
     const int hidden = size[1];
-    const Operand sums = Make(DTYPE_F32, {2, size[2], channels}, 1, RandomValues({2, size[2], channels}, 10));
+    const Operand sums =
+        Make(DTYPE_F32, {2, size[2], channels}, 1, RandomValues({2, size[2], channels}, 10));
     const Operand layers = Input({2, hidden, channels}, 1, 0.3);
     const Operand bias = Make(DTYPE_F32, {hidden + channels}, 1, RandomValues({hidden + channels}));
     const Operand out = Output({2, channels}, 8);
-    kernel_t kernel = {KERNEL_GATE, false, {ACTIVATION_SIGMOID}, out.view, {sums.view, layers.view, bias.view}};
+    kernel_t kernel = {
+        KERNEL_GATE, false, {ACTIVATION_SIGMOID}, out.view, {sums.view, layers.view, bias.view}};
     kernel.gate = {10, {ACTIVATION_CLIP, 0, INFINITY}};
     Launch(kernel);
     std::vector<double> units(size_t{2} * hidden);
     for (int i = 0; i < 2 * hidden; i++) {
       for (int k = 0; k < size[2] * channels; k++) {
-        units[i] += sums.values[i / hidden * size[2] * channels + k] / 10 * layers.values[i % hidden * channels + k % channels];
+        units[i] += sums.values[i / hidden * size[2] * channels + k] / 10 *
+                    layers.values[i % hidden * channels + k % channels];
       }
       units[i] = std::max(0.0, units[i] + bias.values[i % hidden]);
     }
     Expect(out, [&](const Dims &at) {
       double sum = bias.values[hidden + at[1]];
-      for (int unit = 0; unit < hidden; unit++) sum += units[at[0] * hidden + unit] * layers.At({1, unit, at[1]});
+      for (int unit = 0; unit < hidden; unit++)
+        sum += units[at[0] * hidden + unit] * layers.At({1, unit, at[1]});
       return Activate(kernel.epilogue, sum);
     });
   }
@@ -102,7 +108,11 @@ TEST_P(Reduce, LayerNorm) {
     const Operand offset = Input({columns});
     const Operand out = Output({3, columns});
     const bool bare = columns == 3;
-    kernel_t kernel = {KERNEL_LAYER_NORM, false, {}, out.view, {in.view, bare ? view_t{} : gain.view, bare ? view_t{} : offset.view}};
+    kernel_t kernel = {KERNEL_LAYER_NORM,
+                       false,
+                       {},
+                       out.view,
+                       {in.view, bare ? view_t{} : gain.view, bare ? view_t{} : offset.view}};
     kernel.epsilon = 0.125;
     Launch(kernel);
     Expect(out, [&](const Dims &at) {

@@ -5,7 +5,8 @@ namespace {
 KERNEL_SUITE(Resample);
 
 // With the border repeated; (0, 0) is the first sample.
-double Bilinear(const std::function<double(int, int)> &sample, int height, int width, double y, double x) {
+double Bilinear(const std::function<double(int, int)> &sample, int height, int width, double y,
+                double x) {
   y = std::clamp(y, 0.0, height - 1.0);
   x = std::clamp(x, 0.0, width - 1.0);
   double sum = 0;
@@ -27,10 +28,12 @@ TEST_P(Resample, PoolsOverPaddedWindows) {
     Expect(out, [&](const Dims &at) {
       std::vector<double> seen;
       for (int y = std::max(0, at[1] * 2 - 1); y < std::min(7, at[1] * 2 + 2); y++) {
-        for (int x = at[2]; x < std::min(9, at[2] + 2); x++) seen.push_back(in.At({at[0], y, x, at[3]}));
+        for (int x = at[2]; x < std::min(9, at[2] + 2); x++)
+          seen.push_back(in.At({at[0], y, x, at[3]}));
       }
       if (pooling == POOLING_MAX) return *std::max_element(seen.begin(), seen.end());
-      return std::accumulate(seen.begin(), seen.end(), 0.0) / (pooling == POOLING_AVERAGE ? seen.size() : 6);
+      return std::accumulate(seen.begin(), seen.end(), 0.0) /
+             (pooling == POOLING_AVERAGE ? seen.size() : 6);
     });
   }
 }
@@ -46,7 +49,8 @@ TEST_P(Resample, ResizesByNearestAndLinear) {
       const double y = (at[1] + 0.5) / 4 - 0.5;
       const double x = (at[2] + 0.5) * 2 - 0.5;
       const auto sample = [&](int row, int column) { return in.At({at[0], row, column, at[3]}); };
-      return mode == RESIZE_LINEAR ? Bilinear(sample, 3, 10, y, x) : Bilinear(sample, 3, 10, std::floor(y), std::floor(x));
+      return mode == RESIZE_LINEAR ? Bilinear(sample, 3, 10, y, x)
+                                   : Bilinear(sample, 3, 10, std::floor(y), std::floor(x));
     });
   }
 }
@@ -55,16 +59,23 @@ TEST_P(Resample, SamplesPixelsThroughAHomography) {
   constexpr int kJobs = 50;
   std::vector<uint8_t> bytes(size_t{12} * 70);
   for (uint8_t &byte : bytes) byte = Between(random, 0, 255);
-  const pixels_t pixels = {static_cast<uint8_t *>(Upload(bytes.data(), bytes.size())), 17, 12, 70, 4, {2, 1, 0}};
+  const pixels_t pixels = {
+      static_cast<uint8_t *>(Upload(bytes.data(), bytes.size())), 17, 12, 70, 4, {2, 1, 0}};
   std::vector<sample_job_t> jobs;
   jobs.reserve(kJobs);
   for (int i = 0; i < kJobs; i++) {
-    jobs.push_back({pixels, {1.5F, 0.25F, i / 4.0F - 5, -0.125F, 2, 1, 0.01F, 0, 1}, 3 + i % 9,
+    jobs.push_back({pixels,
+                    {1.5F, 0.25F, i / 4.0F - 5, -0.125F, 2, 1, 0.01F, 0, 1},
+                    3 + i % 9,
                     {static_cast<uint8_t>(1 + i % 2), static_cast<uint8_t>(1 + i % 3)}});
   }
   const Operand out = Output({kJobs, 6, 10, 3}, 8);
   const int32_t *strides = out.view.strides;
-  kernel_t kernel = {KERNEL_SAMPLE, false, {}, {out.view.data, GetParam(), {4, {kJobs, 3, 6, 10}}, {strides[0], 1, strides[1], strides[2]}}};
+  kernel_t kernel = {
+      KERNEL_SAMPLE,
+      false,
+      {},
+      {out.view.data, GetParam(), {4, {kJobs, 3, 6, 10}}, {strides[0], 1, strides[1], strides[2]}}};
   kernel.sample = {jobs.data(), {{1 / 255.0F, 2 / 255.0F, 1 / 255.0F}, {0, -1, 0.5}}};
   Launch(kernel);
   Expect(out, [&](const Dims &at) {
@@ -77,12 +88,14 @@ TEST_P(Resample, SamplesPixelsThroughAHomography) {
         const double y = at[1] + (down + 0.5) / job.taps[0];
         const double x = at[2] + (across + 0.5) / job.taps[1];
         const double depth = m[6] * x + 1;
-        sum += Bilinear([&](int row, int column) { return bytes[row * 70 + column * 4 + 2 - at[3]]; }, 12, 17,
-                        (m[3] * x + m[4] * y + m[5]) / depth - 0.5, (m[0] * x + m[1] * y + m[2]) / depth - 0.5);
+        sum += Bilinear(
+            [&](int row, int column) { return bytes[row * 70 + column * 4 + 2 - at[3]]; }, 12, 17,
+            (m[3] * x + m[4] * y + m[5]) / depth - 0.5, (m[0] * x + m[1] * y + m[2]) / depth - 0.5);
       }
     }
     const normalization_t &normalization = kernel.sample.normalization;
-    return sum / (job.taps[0] * job.taps[1]) * normalization.scale[at[3]] + normalization.shift[at[3]];
+    return sum / (job.taps[0] * job.taps[1]) * normalization.scale[at[3]] +
+           normalization.shift[at[3]];
   });
 }
 

@@ -8,8 +8,11 @@ using Config = ToyTest;
 
 TEST_F(Config, FaultsSayWhereWhatAndTheWayOut) {
   const char *const cases[][3] = {
-      {"from: patch_in", "from: pacth_in", "test.yaml:12:33: step 'means' reads 'pacth_in', which no step produces; did you mean 'patch_in'?"},
-      {"unclip: 0", "unclp: 0", "test.yaml:9:36: step 'boxes' has no setting 'unclp'; did you mean 'unclip'?"},
+      {"from: patch_in", "from: pacth_in",
+       "test.yaml:12:33: step 'means' reads 'pacth_in', which no step produces; did you mean "
+       "'patch_in'?"},
+      {"unclip: 0", "unclp: 0",
+       "test.yaml:9:36: step 'boxes' has no setting 'unclp'; did you mean 'unclip'?"},
       {"unclip: 0", "unclip: 11", "9:44: 'unclip' must be a number from 0 to 10, not '11'"},
       {"unclip: 0", "unclip: 0, unclip: 1", "9:47: the key 'unclip' is given twice"},
       {"height: 8,", "height: 8.5,", "must be a whole number"},
@@ -17,13 +20,18 @@ TEST_F(Config, FaultsSayWhereWhatAndTheWayOut) {
       {"height: 8,", "height: 8, mean: [1, 1],", "'mean' takes one number or three"},
       {"op: crop", "op: chop", "unknown op 'chop'; did you mean 'crop'?"},
       {"model: finder", "model: seeker", "not under 'models'; the choices are finder, painter"},
-      {"from: page}", "from: patch}", "cycle: 'page_in' reads 'patch' reads 'boxes' reads 'map' reads 'page_in'"},
-      {"from: patch_in", "from: patch", "step 'means' takes a tensor as 'x', but 'patch' is an image"},
-      {"region: boxes.quad", "region: boxes", "several outputs to choose from; the choices are quad, score"},
+      {"from: page}", "from: patch}",
+       "cycle: 'page_in' reads 'patch' reads 'boxes' reads 'map' reads 'page_in'"},
+      {"from: patch_in", "from: patch",
+       "step 'means' takes a tensor as 'x', but 'patch' is an image"},
+      {"region: boxes.quad", "region: boxes",
+       "several outputs to choose from; the choices are quad, score"},
       {"image: page, ", "", "the 'from' of step 'patch' needs 'image'"},
       {"red, green, blue", "red, green", "there are 2 labels, but the scores are float32 1x3x1x1"},
-      {"from: map", "from: page_in", "db_boxes takes one map of probabilities, not float32 1x3x256x256"},
-      {"{fields:", "{where: {color.label: gren}, fields:", "'color.label' is never 'gren'; did you mean 'green'?"},
+      {"from: map", "from: page_in",
+       "db_boxes takes one map of probabilities, not float32 1x3x256x256"},
+      {"{fields:", "{where: {color.label: gren}, fields:",
+       "'color.label' is never 'gren'; did you mean 'green'?"},
       {"{fields:", "{where: {patch: 1}, fields:", "only numbers and text can be tested"},
       {"from: patch,", "from: patch, else: page_in,", "an 'else' but no 'when'"},
       {"mean.onnx}", "mean.onnx, precision: fp8}", "'precision' cannot be 'fp8'"},
@@ -46,13 +54,20 @@ TEST_F(Config, FaultsSayWhereWhatAndTheWayOut) {
 TEST_F(Config, AMissingModelSaysWhereItWasSought) {
   EXPECT_FALSE(Load(Replaced(kToyConfig, "mean.onnx", "absent.onnx")));
   EXPECT_EQ(error.status, PIPELINE_BAD_MODEL);
-  EXPECT_CONTAINS(error.message, "5:19: there is no 'absent.onnx' beside the config or in the model folder");
+  EXPECT_CONTAINS(error.message,
+                  "5:19: there is no 'absent.onnx' beside the config or in the model folder");
 }
 
 TEST_F(Config, AShapeThatAModelCannotTakeIsFoundAtLoad) {
-  folder.Write("mean.onnx", OnnxWriter().Input("x", {-1, 3, 32, -1}).Node("GlobalAveragePool", {"x"}, "y").Output("y").Bytes());
+  folder.Write("mean.onnx", OnnxWriter()
+                                .Input("x", {-1, 3, 32, -1})
+                                .Node("GlobalAveragePool", {"x"}, "y")
+                                .Output("y")
+                                .Bytes());
   EXPECT_FALSE(Load(kToyConfig));
-  EXPECT_CONTAINS(error.message, "step 'means' cannot run model 'painter' on 'patch_in': its input 'x' is ?x3x32x?, but it is given 1x3x8x32");
+  EXPECT_CONTAINS(error.message,
+                  "step 'means' cannot run model 'painter' on 'patch_in': its input 'x' is "
+                  "?x3x32x?, but it is given 1x3x8x32");
 }
 
 TEST_F(Config, YamlWorksAsPeopleSaveIt) {
@@ -65,11 +80,15 @@ TEST_F(Config, YamlWorksAsPeopleSaveIt) {
       utf16,
       "---\n" + kToyConfig + "---\n",
       Replaced(kToyConfig, "height: 8", "height: \"8\""),
-      Replaced(kToyConfig, "mean.onnx", "mä an.onnx, quota: 0.5 GB, pinned: Yes, graphs: off, precision: FP32"),
-      Replaced(Replaced(kToyConfig, "page_in: {", "page_in: &base {"), "{op: to_tensor, from: patch", "{<<: *base, from: patch"),
-      Replaced(Replaced(kToyConfig, "  page_in: {op: to_tensor, from: page}\n", ""), "outputs:", "  page_in: {op: to_tensor, from: page}\noutputs:"),
+      Replaced(kToyConfig, "mean.onnx",
+               "mä an.onnx, quota: 0.5 GB, pinned: Yes, graphs: off, precision: FP32"),
+      Replaced(Replaced(kToyConfig, "page_in: {", "page_in: &base {"),
+               "{op: to_tensor, from: patch", "{<<: *base, from: patch"),
+      Replaced(Replaced(kToyConfig, "  page_in: {op: to_tensor, from: page}\n", ""),
+               "outputs:", "  page_in: {op: to_tensor, from: page}\noutputs:"),
   };
-  for (const std::string &form : forms) EXPECT_EQ(Colors(Run(Load(form), {ThreePatches().Input()})), "rgb") << form;
+  for (const std::string &form : forms)
+    EXPECT_EQ(Colors(Run(Load(form), {ThreePatches().Input()})), "rgb") << form;
 }
 
 TEST_F(Config, HostileYamlIsRefused) {
@@ -80,8 +99,12 @@ TEST_F(Config, HostileYamlIsRefused) {
     bomb += "]\n";
   }
   const std::pair<std::string, const char *> cases[] = {
-      {std::string(80000, '['), "may nest 32 deep"}, {bomb, "with its aliases"}, {"a: &a [*a]", "no value before this"},
-      {std::string(2 * MIB, '#'), "the limit is 1 MiB"}, {"# nothing\n", "the file is empty"}, {"a: caf\xe9\n", "save it as UTF-8"}};
+      {std::string(80000, '['), "may nest 32 deep"},
+      {bomb, "with its aliases"},
+      {"a: &a [*a]", "no value before this"},
+      {std::string(2 * MIB, '#'), "the limit is 1 MiB"},
+      {"# nothing\n", "the file is empty"},
+      {"a: caf\xe9\n", "save it as UTF-8"}};
   for (const auto &[yaml, message] : cases) {
     EXPECT_FALSE(Load(yaml));
     EXPECT_CONTAINS(error.message, message);
@@ -90,13 +113,18 @@ TEST_F(Config, HostileYamlIsRefused) {
 
 TEST_F(Config, LabelFilesWorkAsPeopleSaveThem) {
   const std::string yaml = Replaced(kToyConfig, "[red, green, blue]", "{file: labels.txt}");
-  for (const char *labels : {"red\ngreen\nblue", "red\r\ngreen\r\nblue\r\n\r\n", "\xef\xbb\xbfred \n\tgreen\nblue\n", "red\rgreen\rblue\r"}) {
+  for (const char *labels : {"red\ngreen\nblue", "red\r\ngreen\r\nblue\r\n\r\n",
+                             "\xef\xbb\xbfred \n\tgreen\nblue\n", "red\rgreen\rblue\r"}) {
     folder.Write("labels.txt", labels);
     const Result result = Run(Load(yaml), {ThreePatches().Input()});
-    EXPECT_EQ(TextAt(result, "found/0/color") + TextAt(result, "found/1/color") + TextAt(result, "found/2/color"), "redgreenblue");
+    EXPECT_EQ(TextAt(result, "found/0/color") + TextAt(result, "found/1/color") +
+                  TextAt(result, "found/2/color"),
+              "redgreenblue");
   }
   const std::pair<std::string, const char *> unclear[] = {
-      {"red\n\ngreen\nblue", "line 2 is empty"}, {"r\xe9\ng\nb", "not UTF-8"}, {std::string("r\0\n\0g\0\n\0b\0", 10), "not UTF-8"}};
+      {"red\n\ngreen\nblue", "line 2 is empty"},
+      {"r\xe9\ng\nb", "not UTF-8"},
+      {std::string("r\0\n\0g\0\n\0b\0", 10), "not UTF-8"}};
   for (const auto &[labels, message] : unclear) {
     folder.Write("labels.txt", labels);
     EXPECT_FALSE(Load(yaml));

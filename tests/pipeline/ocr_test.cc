@@ -31,19 +31,22 @@ TEST_F(Ocr, ReadsAPageAndGoesOnAfterABadOne) {
   double weights = 0;
   for (const std::string name : {"detector", "classifier", "recognizer"}) {
     weights += NumberAt(accounts, "models/" + name + "/weight_bytes");
-    EXPECT_GT(NumberAt(accounts, "models/" + name + "/peak_bytes"), NumberAt(accounts, "models/" + name + "/weight_bytes"));
+    EXPECT_GT(NumberAt(accounts, "models/" + name + "/peak_bytes"),
+              NumberAt(accounts, "models/" + name + "/weight_bytes"));
   }
   EXPECT_EQ(NumberAt(accounts, "pool/weight_bytes"), weights);
 }
 
 TEST(Images, EveryOrientationAndColourModelGivesTheSamePicture) {
   const std::string plain = Decoded(Awkward("plain.png"));
-  for (const char *name : {"exif-2.jpg", "exif-3.jpg", "exif-4.jpg", "exif-5.jpg", "exif-6.jpg", "exif-7.jpg", "exif-8.jpg",
-                           "cmyk.jpg", "grey.jpg", "progressive.jpg", "palette.png", "sixteen-bit.png", "black-on-clear.png"}) {
+  for (const char *name : {"exif-2.jpg", "exif-3.jpg", "exif-4.jpg", "exif-5.jpg", "exif-6.jpg",
+                           "exif-7.jpg", "exif-8.jpg", "cmyk.jpg", "grey.jpg", "progressive.jpg",
+                           "palette.png", "sixteen-bit.png", "black-on-clear.png"}) {
     const std::string pixels = Decoded(Awkward(name));
     ASSERT_EQ(pixels.size(), plain.size()) << name;
     size_t far = 0;
-    for (size_t i = 0; i < plain.size(); i++) far += std::abs(static_cast<uint8_t>(pixels[i]) - static_cast<uint8_t>(plain[i])) > 100;
+    for (size_t i = 0; i < plain.size(); i++)
+      far += std::abs(static_cast<uint8_t>(pixels[i]) - static_cast<uint8_t>(plain[i])) > 100;
     EXPECT_EQ(far, 0U) << name;
   }
 }
@@ -54,7 +57,8 @@ TEST(Images, LostPixelsAreRefusedButHarmlessFaultsAreNot) {
   EXPECT_EQ(Decoded(jpeg + "trailing bytes"), Decoded(jpeg));
   for (const char *name : {"grey.jpg", "progressive.jpg", "plain.png"}) {
     const std::string file = Awkward(name);
-    for (size_t length = 10; length + 30 < file.size(); length += 97) EXPECT_CONTAINS(Decoded(file.substr(0, length)).substr(0, 99), "is cut short");
+    for (size_t length = 10; length + 30 < file.size(); length += 97)
+      EXPECT_CONTAINS(Decoded(file.substr(0, length)).substr(0, 99), "is cut short");
   }
   EXPECT_EQ(Decoded(""), "the image file is empty");
   EXPECT_CONTAINS(Decoded("GIF89a"), "not a JPEG or PNG");

@@ -11,7 +11,8 @@ std::string FillGrid(Picture &picture, int count) {
   std::string colors;
   for (int i = 0; i < count; i++) {
     const int which = i * 7 / 5 % 3;
-    picture.Fill(4 + i % 20 * 30, 4 + i / 20 * 12, 6 + i % 4 * 6, 6, std::array{kRed, kGreen, kBlue}[which]);
+    picture.Fill(4 + i % 20 * 30, 4 + i / 20 * 12, 6 + i % 4 * 6, 6,
+                 std::array{kRed, kGreen, kBlue}[which]);
     colors += "rgb"[which];
   }
   return colors;
@@ -26,16 +27,20 @@ TEST_F(Scheduler, ItemsKeepTheirOrderAcrossChunksAndBatches) {
   Picture picture(610, 310);
   const std::string colors = FillGrid(picture, 500);
   for (const char *batch : {"", ", batch: 1", ", batch: 7"}) {
-    const Pipeline pipeline = Load(Replaced(kToyConfig, "from: patch_in", std::string("from: patch_in") + batch));
+    const Pipeline pipeline =
+        Load(Replaced(kToyConfig, "from: patch_in", std::string("from: patch_in") + batch));
     EXPECT_EQ(Colors(Run(pipeline, {picture.Input()})), colors);
   }
 }
 
 TEST_F(Scheduler, MemoryDoesNotGrowWithTheItems) {
-  const std::string yaml = Replaced(Replaced(Replaced(kToyConfig, "  means: {model: painter, from: patch_in}",
-                                                      "  copy: {model: copier, from: patch_in}\n  means: {model: painter, from: copy}"),
-                                             "models:", "models:\n  copier: same.onnx"),
-                                    "height: 8, width_step: 8", "height: 64, width: 64");
+  const std::string yaml = Replaced(
+      Replaced(
+          Replaced(
+              kToyConfig, "  means: {model: painter, from: patch_in}",
+              "  copy: {model: copier, from: patch_in}\n  means: {model: painter, from: copy}"),
+          "models:", "models:\n  copier: same.onnx"),
+      "height: 8, width_step: 8", "height: 64, width: 64");
   std::vector<double> peaks;
   for (int count : {64, 500}) {
     Picture picture(610, 310);
@@ -49,14 +54,21 @@ TEST_F(Scheduler, MemoryDoesNotGrowWithTheItems) {
 }
 
 TEST_F(Scheduler, AModelWithAFixedBatchTakesOneRowAtATime) {
-  folder.Write("mean.onnx", OnnxWriter().Input("x", {1, 3, 8, 8}).Node("GlobalAveragePool", {"x"}, "y").Output("y").Bytes());
-  const Pipeline pipeline = Load(Replaced(kToyConfig, "width_step: 8", "width: 8, fit: crop_or_pad, windows: 2"));
+  folder.Write("mean.onnx", OnnxWriter()
+                                .Input("x", {1, 3, 8, 8})
+                                .Node("GlobalAveragePool", {"x"}, "y")
+                                .Output("y")
+                                .Bytes());
+  const Pipeline pipeline =
+      Load(Replaced(kToyConfig, "width_step: 8", "width: 8, fit: crop_or_pad, windows: 2"));
   EXPECT_EQ(Colors(Run(pipeline, {ThreePatches().Input()})), "rgb");
   EXPECT_EQ(NumberAt(Accounts(pipeline), "models/painter/runs"), 6);
 }
 
 TEST_F(Scheduler, ABatchPastTheQuotaIsSplit) {
-  const std::string yaml = Replaced(Replaced(kToyConfig, "height: 8, width_step: 8", "height: 64, width: 64"), "mean.onnx}", "mean.onnx, quota: 100KiB}");
+  const std::string yaml =
+      Replaced(Replaced(kToyConfig, "height: 8, width_step: 8", "height: 64, width: 64"),
+               "mean.onnx}", "mean.onnx, quota: 100KiB}");
   const Pipeline pipeline = Load(yaml);
   Picture picture(610, 40);
   const std::string colors = FillGrid(picture, 30);
@@ -87,10 +99,13 @@ TEST_F(Scheduler, SetsNestAndKeepTheInputsCoordinates) {
   inner_in: {op: to_tensor, from: patch}
   inner_map: {model: finder, from: inner_in}
   spots: {op: db_boxes, from: inner_map, threshold: 0.8, unclip: 0})",
-                                          "{cards: {fields: {color: color.label, spots: {fields: {quad: spots.quad}}}}, all: spots.score}"));
+                                          "{cards: {fields: {color: color.label, spots: {fields: "
+                                          "{quad: spots.quad}}}}, all: spots.score}"));
   Picture picture(200, 60);
   picture.Fill(10, 10, 80, 40, {150, 0, 0}).Fill(20, 20, 10, 10, kRed).Fill(50, 20, 10, 10, kRed);
-  picture.Fill(100, 10, 30, 40, {0, 150, 0}).Fill(140, 10, 50, 40, {0, 0, 150}).Fill(160, 30, 12, 8, kBlue);
+  picture.Fill(100, 10, 30, 40, {0, 150, 0})
+      .Fill(140, 10, 50, 40, {0, 0, 150})
+      .Fill(160, 30, 12, 8, kBlue);
   const Result result = Run(pipeline, {picture.Input()});
   ASSERT_TRUE(result) << error.message;
   EXPECT_EQ(pipeline_result_count(At(result, "cards/0/spots")), 2U);
@@ -101,11 +116,16 @@ TEST_F(Scheduler, SetsNestAndKeepTheInputsCoordinates) {
 }
 
 TEST_F(Scheduler, ALimitThatDropsItemsIsReported) {
-  const Result result = Run(Load(Replaced(kToyConfig, "unclip: 0", "unclip: 0, max_boxes: 2")), {ThreePatches().Input()});
+  const Result result = Run(Load(Replaced(kToyConfig, "unclip: 0", "unclip: 0, max_boxes: 2")),
+                            {ThreePatches().Input()});
   const pipeline_value_t *details = pipeline_result_details(result.get());
   EXPECT_EQ(Colors(result), "rg");
-  EXPECT_STREQ(pipeline_result_text(pipeline_result_item(pipeline_result_field(details, "cut_short"), 0)), "boxes");
-  EXPECT_EQ(strlen(pipeline_result_text(pipeline_result_field(pipeline_result_field(details, "models"), "finder"))), 64U);
+  EXPECT_STREQ(
+      pipeline_result_text(pipeline_result_item(pipeline_result_field(details, "cut_short"), 0)),
+      "boxes");
+  EXPECT_EQ(strlen(pipeline_result_text(
+                pipeline_result_field(pipeline_result_field(details, "models"), "finder"))),
+            64U);
 }
 
 TEST_F(Scheduler, ThreadsUnderABudgetForOneGiveTheSerialAnswer) {
@@ -116,7 +136,8 @@ TEST_F(Scheduler, ThreadsUnderABudgetForOneGiveTheSerialAnswer) {
   std::vector<std::thread> threads(16);
   for (std::thread &thread : threads) {
     thread = std::thread([&] {
-      for (int turn = 0; turn < 2; turn++) EXPECT_EQ(Colors(Run(pipeline, {picture.Input()})), colors);
+      for (int turn = 0; turn < 2; turn++)
+        EXPECT_EQ(Colors(Run(pipeline, {picture.Input()})), colors);
     });
   }
   for (std::thread &thread : threads) thread.join();
@@ -124,7 +145,13 @@ TEST_F(Scheduler, ThreadsUnderABudgetForOneGiveTheSerialAnswer) {
 }
 
 TEST_F(Scheduler, PipelinesShareWeightsAndResultsOutliveThem) {
-  folder.Write("mean.onnx", OnnxWriter().Input("x").Weights("w", {3, 1, 1}, {1, 1, 1}).Node("Mul", {"x", "w"}, "a").Node("GlobalAveragePool", {"a"}, "y").Output("y").Bytes());
+  folder.Write("mean.onnx", OnnxWriter()
+                                .Input("x")
+                                .Weights("w", {3, 1, 1}, {1, 1, 1})
+                                .Node("Mul", {"x", "w"}, "a")
+                                .Node("GlobalAveragePool", {"a"}, "y")
+                                .Output("y")
+                                .Bytes());
   Pipeline first = Load(kToyConfig);
   const uint64_t weights = PoolStats().weight_bytes;
   Pipeline second = Load(kToyConfig);

@@ -9,17 +9,23 @@ namespace {
 class Steps : public ToyTest {
  protected:
   Result Apply(const std::string &steps, const pipeline_input_t &page) {
-    return Run(Load("{version: 1, inputs: {page: image}, steps: {" + steps + "}, outputs: {out: out}}"), {page});
+    return Run(
+        Load("{version: 1, inputs: {page: image}, steps: {" + steps + "}, outputs: {out: out}}"),
+        {page});
   }
 
   std::string SizeOf(const std::string &settings, int width, int height) {
-    const Result result = Apply("out: {op: to_tensor, from: page, " + settings + "}", Picture(width, height).Input());
+    const Result result =
+        Apply("out: {op: to_tensor, from: page, " + settings + "}", Picture(width, height).Input());
     if (!result) return error.message;
-    const auto count = [&](const char *path) { return std::to_string(pipeline_result_count(At(result, path))); };
+    const auto count = [&](const char *path) {
+      return std::to_string(pipeline_result_count(At(result, path)));
+    };
     return count("out") + " of " + count("out/0/0/0") + "x" + count("out/0/0");
   }
 
-  static void ExpectNear(const std::vector<double> &got, const std::vector<double> &expected, double tolerance = 1e-5) {
+  static void ExpectNear(const std::vector<double> &got, const std::vector<double> &expected,
+                         double tolerance = 1e-5) {
     ASSERT_EQ(got.size(), expected.size()) << error.message;
     for (size_t i = 0; i < got.size(); i++) EXPECT_NEAR(got[i], expected[i], tolerance) << i;
   }
@@ -45,14 +51,24 @@ TEST_F(Steps, ToTensorSizesByHeight) {
 
 TEST_F(Steps, ToTensorNormalisesThenPadsWithZero) {
   const Picture picture = Picture(1, 1).Fill(0, 0, 1, 1, {255, 0, 51});
-  ExpectNear(NumbersAt(Apply("out: {op: to_tensor, from: page, height: 1, min_width: 2, channels: bgr, mean: 0.5, std: [0.5, 0.25, 1]}", picture.Input()), "out"),
+  ExpectNear(NumbersAt(Apply("out: {op: to_tensor, from: page, height: 1, min_width: 2, channels: "
+                             "bgr, mean: 0.5, std: [0.5, 0.25, 1]}",
+                             picture.Input()),
+                       "out"),
              {-0.6, 0, -2, 0, 0.5, 0});
 }
 
 TEST_F(Steps, ToTensorTakesTheMiddleUnsqueezedAndAveragesWhenShrinking) {
   const Picture picture = Picture(8, 1).Fill(3, 0, 1, 1, kRed);
-  ExpectNear(NumbersAt(Apply("out: {op: to_tensor, from: page, height: 1, width: 2, fit: crop_or_pad}", picture.Input()), "out/0/0"), {1, 0});
-  ExpectNear(NumbersAt(Apply("out: {op: to_tensor, from: page, height: 1, width: 2}", picture.Input()), "out/0/0"), {0.25, 0});
+  ExpectNear(
+      NumbersAt(Apply("out: {op: to_tensor, from: page, height: 1, width: 2, fit: crop_or_pad}",
+                      picture.Input()),
+                "out/0/0"),
+      {1, 0});
+  ExpectNear(
+      NumbersAt(Apply("out: {op: to_tensor, from: page, height: 1, width: 2}", picture.Input()),
+                "out/0/0"),
+      {0.25, 0});
 }
 
 TEST_F(Steps, RotateTurnsClockwise) {
@@ -60,20 +76,34 @@ TEST_F(Steps, RotateTurnsClockwise) {
   const std::pair<const char *, std::vector<double>> cases[] = {
       {"90", {0, 1, 0, 0, 0, 0}}, {"180", {0, 0, 0, 0, 0, 1}}, {"-90", {0, 0, 0, 0, 1, 0}}};
   for (const auto &[degrees, expected] : cases) {
-    const std::string steps = std::string("turned: {op: rotate, from: page, degrees: ") + degrees + "}, out: {op: to_tensor, from: turned}";
+    const std::string steps = std::string("turned: {op: rotate, from: page, degrees: ") + degrees +
+                              "}, out: {op: to_tensor, from: turned}";
     ExpectNear(NumbersAt(Apply(steps, picture.Input()), "out/0/0"), expected);
   }
 }
 
 TEST_F(Steps, EveryPixelFormatAndStrideGivesTheSameColour) {
   const std::pair<pipeline_pixel_format_t, std::vector<double>> cases[] = {
-      {PIPELINE_PIXELS_RGB, {0.2, 0.4, 0.6}},  {PIPELINE_PIXELS_BGR, {0.6, 0.4, 0.2}}, {PIPELINE_PIXELS_RGBX, {0.2, 0.4, 0.6}},
-      {PIPELINE_PIXELS_BGRX, {0.6, 0.4, 0.2}}, {PIPELINE_PIXELS_GRAY, {0.2, 0.2, 0.2}}};
+      {PIPELINE_PIXELS_RGB, {0.2, 0.4, 0.6}},
+      {PIPELINE_PIXELS_BGR, {0.6, 0.4, 0.2}},
+      {PIPELINE_PIXELS_RGBX, {0.2, 0.4, 0.6}},
+      {PIPELINE_PIXELS_BGRX, {0.6, 0.4, 0.2}},
+      {PIPELINE_PIXELS_GRAY, {0.2, 0.2, 0.2}}};
   const uint8_t rows[] = {51, 102, 153, 9, 9, 51, 102, 153, 9};
-  pipeline_input_t input = {sizeof input, nullptr, PIPELINE_INPUT_PIXELS, PIPELINE_MEMORY_HOST, rows, sizeof rows, 1, 2, 5};
+  pipeline_input_t input = {sizeof input,
+                            nullptr,
+                            PIPELINE_INPUT_PIXELS,
+                            PIPELINE_MEMORY_HOST,
+                            rows,
+                            sizeof rows,
+                            1,
+                            2,
+                            5};
   for (const auto &[format, expected] : cases) {
     input.format = format;
-    ExpectNear(NumbersAt(Apply("out: {op: to_tensor, from: page, height: 1, width: 1}", input), "out"), expected);
+    ExpectNear(
+        NumbersAt(Apply("out: {op: to_tensor, from: page, height: 1, width: 1}", input), "out"),
+        expected);
   }
   input.bytes = 5;
   EXPECT_FALSE(Apply("out: {op: to_tensor, from: page}", input));
@@ -81,8 +111,12 @@ TEST_F(Steps, EveryPixelFormatAndStrideGivesTheSameColour) {
 }
 
 TEST_F(Steps, BoxesGrowByAreaOverPerimeterAndDropSpecks) {
-  const Picture picture = Picture(100, 60).Fill(30, 20, 39, 9, kRed).Fill(5, 5, 20, 2, kRed).Fill(5, 45, 20, 9, {100, 0, 0});
-  const Result result = Run(Load(Replaced(kToyConfig, "unclip: 0", "unclip: 1.5")), {picture.Input()});
+  const Picture picture = Picture(100, 60)
+                              .Fill(30, 20, 39, 9, kRed)
+                              .Fill(5, 5, 20, 2, kRed)
+                              .Fill(5, 45, 20, 9, {100, 0, 0});
+  const Result result =
+      Run(Load(Replaced(kToyConfig, "unclip: 0", "unclip: 1.5")), {picture.Input()});
   ExpectNear(NumbersAt(result, "found"), {23.5, 13.5, 75.5, 13.5, 75.5, 35.5, 23.5, 35.5});
 }
 
@@ -95,29 +129,40 @@ TEST_F(Steps, BoxesFollowASlantAndJoinDiagonally) {
   EXPECT_NEAR((quad[3] - quad[1]) / (quad[2] - quad[0]), 0.5, 0.01);
   EXPECT_NEAR(std::hypot(quad[6] - quad[0], quad[7] - quad[1]), 10.8, 1);
   const Pipeline lenient = Load(Replaced(kToyConfig, "unclip: 0", "unclip: 0, box_threshold: 0.1"));
-  EXPECT_EQ(Colors(Run(lenient, {Picture(40, 40).Fill(5, 5, 9, 9, kRed).Fill(15, 15, 9, 9, kRed).Input()})), "r");
-  EXPECT_EQ(Colors(Run(lenient, {Picture(40, 40).Fill(5, 5, 9, 9, kRed).Fill(16, 15, 9, 9, kRed).Input()})), "rr");
+  EXPECT_EQ(Colors(Run(lenient,
+                       {Picture(40, 40).Fill(5, 5, 9, 9, kRed).Fill(15, 15, 9, 9, kRed).Input()})),
+            "r");
+  EXPECT_EQ(Colors(Run(lenient,
+                       {Picture(40, 40).Fill(5, 5, 9, 9, kRed).Fill(16, 15, 9, 9, kRed).Input()})),
+            "rr");
 }
 
 TEST_F(Steps, AColumnIsLaidFlatWithItsTopAtTheLeft) {
-  const Pipeline pipeline = Load(Extended("  flat: {op: crop, from: {image: page, region: boxes.quad}, lay_flat: true}", "{flat: flat}"));
+  const Pipeline pipeline =
+      Load(Extended("  flat: {op: crop, from: {image: page, region: boxes.quad}, lay_flat: true}",
+                    "{flat: flat}"));
   ExpectNear(NumbersAt(Run(pipeline, {Picture(40, 60).Fill(10, 10, 9, 39, kRed).Input()}), "flat"),
              {19.5, 9.5, 19.5, 49.5, 9.5, 49.5, 9.5, 9.5});
 }
 
 TEST_F(Steps, CtcDropsBlanksAndRepeatsAndKnowsTheSpace) {
-  const std::string yaml = R"({version: 1, inputs: {scores: {type: float32, shape: [1, time, 5]}}, models: {same: same.onnx},
+  const std::string yaml =
+      R"({version: 1, inputs: {scores: {type: float32, shape: [1, time, 5]}}, models: {same: same.onnx},
     steps: {letters: {model: same, from: scores}, read: {op: ctc_decode, from: letters, alphabet: {metadata: letters}}},
     outputs: {text: read.text, score: read.score}})";
   std::vector<float> scores;
   for (int index : {1, 1, 0, 1, 4, 3, 3, 2}) {
-    for (int each = 0; each < 5; each++) scores.push_back(each != index ? 0 : index == 2 ? 0.5F : 1);
+    for (int each = 0; each < 5; each++)
+      scores.push_back(each != index ? 0 : index == 2 ? 0.5F : 1);
   }
   const Result result = Run(Load(yaml), {TensorInput(scores, {1, 8, 5})});
   EXPECT_EQ(TextAt(result, "text"), "aa éb") << error.message;
   EXPECT_NEAR(NumberAt(result, "score"), 0.9, 1e-6);
   folder.Write("alphabet.txt", "x\r\ny\r\nz\r\n \r\n");
-  EXPECT_EQ(TextAt(Run(Load(Replaced(yaml, "{metadata: letters}", "alphabet.txt")), {TensorInput(scores, {1, 8, 5})}), "text"), "xx zy");
+  EXPECT_EQ(TextAt(Run(Load(Replaced(yaml, "{metadata: letters}", "alphabet.txt")),
+                       {TensorInput(scores, {1, 8, 5})}),
+                   "text"),
+            "xx zy");
   EXPECT_FALSE(Load(Replaced(Replaced(yaml, "{metadata: letters}", "[a, b]"), "time", "8")));
   EXPECT_CONTAINS(error.message, "the alphabet has 2 entries, but the model has 5 classes");
 }
@@ -130,7 +175,11 @@ TEST(ReadingOrder, FollowsTheTextAtAnyAngle) {
     for (size_t item : {3, 0, 5, 1, 4, 2}) {
       const size_t row = item / 2;
       const point_t centre = {item % 2 ? 700.0 : 100.0, 30.0 * row - (item % 2 ? 4 : 0)};
-      const rectangle_t box = {{centre.x * cosine - centre.y * sine, centre.x * sine + centre.y * cosine}, {cosine, sine}, 150, 20};
+      const rectangle_t box = {
+          {centre.x * cosine - centre.y * sine, centre.x * sine + centre.y * cosine},
+          {cosine, sine},
+          150,
+          20};
       lines.push_back({rectangle_corners(&box), item});
     }
     sort_in_reading_order(lines.data(), lines.size());

@@ -39,7 +39,8 @@ class ToyTest : public ApiTest {
 
   // The toy config with more steps, and other outputs.
   static std::string Extended(const std::string &steps, const std::string &outputs) {
-    return kToyConfig.substr(0, kToyConfig.find("outputs:")) + steps + "\noutputs: " + outputs + "\n";
+    return kToyConfig.substr(0, kToyConfig.find("outputs:")) + steps + "\noutputs: " + outputs +
+           "\n";
   }
 
   // The first letter of each colour found.
@@ -53,7 +54,10 @@ class ToyTest : public ApiTest {
 
   // Red and green on the first row, blue on the second.
   static Picture ThreePatches() {
-    return Picture(100, 60).Fill(60, 8, 30, 10, kGreen).Fill(10, 10, 20, 10, kRed).Fill(20, 40, 50, 10, kBlue);
+    return Picture(100, 60)
+        .Fill(60, 8, 30, 10, kGreen)
+        .Fill(10, 10, 20, 10, kRed)
+        .Fill(20, 40, 50, 10, kBlue);
   }
 };
 

@@ -85,9 +85,10 @@ TEST_F(Pool, TakesBackTheIdleTailOfARegionInUse) {
 TEST_F(Pool, RefusesWithTheNumbersAndChargesNothing) {
   ASSERT_OK(Claim(Growing(), 21 * MIB));
   EXPECT_EQ(Claim(Growing(), 11 * MIB), PIPELINE_OVER_BUDGET);
-  EXPECT_STREQ(error.message,
-               "model 'first' needs 12 MiB of scratch, but the budget of 32 MiB leaves 10 MiB; held "
-               "by model 'first' (21 MiB)");
+  EXPECT_STREQ(
+      error.message,
+      "model 'first' needs 12 MiB of scratch, but the budget of 32 MiB leaves 10 MiB; held "
+      "by model 'first' (21 MiB)");
   EXPECT_EQ(pool_totals(pool).held_bytes, 22 * MIB);
   EXPECT_EQ(pool_set_budget(pool, 20 * MIB, &error), PIPELINE_OVER_BUDGET);
 }
@@ -130,7 +131,8 @@ TEST_F(Pool, TrimReturnsMemoryByTheSystemsOwnCount) {
   ASSERT_OK(pool_set_budget(pool, kBytes, &error));
   ASSERT_OK(Claim(Growing(), kBytes));
   for (size_t at = 0; at < kBytes; at += content.size()) {
-    ASSERT_OK(device->ops->upload(stream, pool_region_address(regions[0]) + at, content.data(), content.size(), &error));
+    ASSERT_OK(device->ops->upload(stream, pool_region_address(regions[0]) + at, content.data(),
+                                  content.size(), &error));
   }
   pool_park(regions[0], stream);
   device_memory_t before;
@@ -147,11 +149,15 @@ TEST_F(Pool, WhateverFitsIsGrantedAndTheAccountsAddUp) {
   for (size_t i = 0; i < live.size(); i++) Growing();
   for (int turn = 0; turn < 5000; turn++) {
     const int which = Between(random, 0, 7);
-    const size_t bytes = Between(random, 0, 2) ? live[which] + (size_t{256} << Between(random, 0, 16)) : 0;
+    const size_t bytes =
+        Between(random, 0, 2) ? live[which] + (size_t{256} << Between(random, 0, 16)) : 0;
     size_t rounded = round_up(bytes, 2 * MIB);
-    for (int other = 0; other < 8; other++) rounded += other == which ? 0 : round_up(live[other], 2 * MIB);
+    for (int other = 0; other < 8; other++)
+      rounded += other == which ? 0 : round_up(live[other], 2 * MIB);
     if (bytes) {
-      ASSERT_EQ(Claim(regions[which], bytes), rounded <= 32 * MIB ? PIPELINE_OK : PIPELINE_OVER_BUDGET) << turn;
+      ASSERT_EQ(Claim(regions[which], bytes),
+                rounded <= 32 * MIB ? PIPELINE_OK : PIPELINE_OVER_BUDGET)
+          << turn;
     } else {
       pool_park(regions[which], stream);
     }

@@ -52,14 +52,18 @@ class Graph:
     def __getattr__(self, op):
         def add(*inputs, outputs=1, **attributes):
             names = [f"{op}{len(self.nodes)}_{i}" for i in range(outputs)]
-            self.nodes.append(helper.make_node(op, [self.name_of(x) for x in inputs], names, **attributes))
+            self.nodes.append(
+                helper.make_node(op, [self.name_of(x) for x in inputs], names, **attributes)
+            )
             return names if outputs > 1 else names[0]
 
         return add
 
     def conv(self, x, inputs, outputs, size=1, group=1, **attributes):
         weights = self.weights(outputs, inputs // group, size, size) / size
-        return self.Conv(x, weights, self.weights(outputs), group=group, pads=[size // 2] * 4, **attributes)
+        return self.Conv(
+            x, weights, self.weights(outputs), group=group, pads=[size // 2] * 4, **attributes
+        )
 
     def batch_norm(self, x, channels):
         gain, offset, mean, variance = self.weights(4, channels)
@@ -67,12 +71,25 @@ class Graph:
 
     def save(self, outputs):
         inputs = [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), [None] * x.ndim)
+            helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(x.dtype), [None] * x.ndim
+            )
             for name, x in self.feeds.items()
         ]
         outputs = [outputs] if isinstance(outputs, str) else outputs
-        graph = helper.make_graph(self.nodes, "test", inputs, [onnx.ValueInfoProto(name=name) for name in outputs], self.constants)
-        onnx.save(helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", self.opset)]), self.path)
+        graph = helper.make_graph(
+            self.nodes,
+            "test",
+            inputs,
+            [onnx.ValueInfoProto(name=name) for name in outputs],
+            self.constants,
+        )
+        onnx.save(
+            helper.make_model(
+                graph, ir_version=9, opset_imports=[helper.make_opsetid("", self.opset)]
+            ),
+            self.path,
+        )
 
     def check(self, outputs):
         self.save(outputs)
@@ -93,4 +110,6 @@ class Graph:
     def inspect(self):
         # Sanitizers that are preloaded for this process are not meant for the command.
         environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-        return json.loads(subprocess.check_output([COMMAND, "inspect", "--json", self.path], env=environment))
+        return json.loads(
+            subprocess.check_output([COMMAND, "inspect", "--json", self.path], env=environment)
+        )

@@ -16,7 +16,13 @@ STRIP = OCR_DATA / "awkward/thin-strip.png"
 
 
 def tarn(*arguments, status=0, **environment):
-    finished = subprocess.run([COMMAND, *arguments], capture_output=True, text=True, errors="replace", env=os.environ | environment)
+    finished = subprocess.run(
+        [COMMAND, *arguments],
+        capture_output=True,
+        text=True,
+        errors="replace",
+        env=os.environ | environment,
+    )
     assert finished.returncode == status, finished.stderr
     return finished
 
@@ -25,10 +31,18 @@ def test_bad_files_get_an_error_line_and_the_rest_are_read(tmp_path):
     odd = os.fsencode(tmp_path) + b'/caf\xe9 "\n.png'
     shutil.copy(STRIP, odd)
     (tmp_path / "notes.png").write_text("hello")
-    inputs = [tmp_path / "absent.png", tmp_path, tmp_path / "notes.png", OCR_DATA / "awkward/cut-short.jpg", odd]
+    inputs = [
+        tmp_path / "absent.png",
+        tmp_path,
+        tmp_path / "notes.png",
+        OCR_DATA / "awkward/cut-short.jpg",
+        odd,
+    ]
     output = tarn("run", CONFIG, *inputs, "--device", DEVICE, "--jobs", "3", status=1).stdout
     rows = [json.loads(line) for line in output.splitlines()]
-    for row, cause in zip(rows[:4], ["No such file", "Is a directory", "not a JPEG or PNG", "cut short"], strict=True):
+    for row, cause in zip(
+        rows[:4], ["No such file", "Is a directory", "not a JPEG or PNG", "cut short"], strict=True
+    ):
         assert cause in row["error"]
     assert rows[4]["input"].endswith('caf\\xe9 "\n.png')
     assert rows[4]["lines"][0]["text"].replace(" ", "") == "Receipt48213"
@@ -60,23 +74,53 @@ def test_auto_takes_the_cpu_where_there_is_no_gpu_and_says_so():
 
 def test_the_model_folder_and_budget_can_be_given_either_way(tmp_path):
     config = shutil.copy(CONFIG, tmp_path)
-    assert "no 'ppocr-v4/det.onnx'" in tarn("check", config, status=2, TARN_MODELS=str(tmp_path)).stderr
+    assert (
+        "no 'ppocr-v4/det.onnx'"
+        in tarn("check", config, status=2, TARN_MODELS=str(tmp_path)).stderr
+    )
     stats = tmp_path / "stats.json"
-    tarn("run", config, STRIP, "--device", DEVICE, "--models", MODELS, "--stats", stats, TARN_MODELS="/", TARN_BUDGET="80MiB")
+    tarn(
+        "run",
+        config,
+        STRIP,
+        "--device",
+        DEVICE,
+        "--models",
+        MODELS,
+        "--stats",
+        stats,
+        TARN_MODELS="/",
+        TARN_BUDGET="80MiB",
+    )
     written = json.loads(stats.read_text())
     assert written["device"].startswith(DEVICE)
-    assert 0 < written["pool"]["held_bytes"] <= written["pool"]["peak_held_bytes"] <= written["pool"]["budget_bytes"] == 80 << 20
-    assert {name: model["runs"] for name, model in written["models"].items()} == {"detector": 1, "classifier": 1, "recognizer": 1}
+    assert (
+        0
+        < written["pool"]["held_bytes"]
+        <= written["pool"]["peak_held_bytes"]
+        <= written["pool"]["budget_bytes"]
+        == 80 << 20
+    )
+    assert {name: model["runs"] for name, model in written["models"].items()} == {
+        "detector": 1,
+        "classifier": 1,
+        "recognizer": 1,
+    }
 
 
 def test_pictures_keep_text_as_text(tmp_path):
     config = tmp_path / "odd.yaml"
     config.write_text(
-        CONFIG.read_text().replace("[upright, ", '["<b>&", ').replace("text: reading.text", "text: angle.label").replace("heatmap", 'a"b\\c')
+        CONFIG.read_text()
+        .replace("[upright, ", '["<b>&", ')
+        .replace("text: reading.text", "text: angle.label")
+        .replace("heatmap", 'a"b\\c')
     )
     tarn("run", config, STRIP, STRIP, "--device", DEVICE, "--draw", tmp_path)
     for name in ("thin-strip.png.svg", "thin-strip.png.2.svg"):
-        assert [node.text for node in ElementTree.parse(tmp_path / name).findall("{*}text")] == ["<b>&"]
+        assert [node.text for node in ElementTree.parse(tmp_path / name).findall("{*}text")] == [
+            "<b>&"
+        ]
     assert '"a\\"b\\\\c" -> "lines";' in tarn("check", config, "--dot", "--device", DEVICE).stdout
 
 
@@ -93,7 +137,9 @@ def test_inspect_shows_ports_and_what_is_unsupported(tmp_path):
 
 
 def test_bench_counts_its_requests_and_steps():
-    figures = json.loads(tarn("bench", CONFIG, STRIP, "--device", DEVICE, "--rounds", "3", "--json").stdout)
+    figures = json.loads(
+        tarn("bench", CONFIG, STRIP, "--device", DEVICE, "--rounds", "3", "--json").stdout
+    )
     assert figures["requests"] == 3
     assert list(figures["step_ms"])[:3] == ["page_in", "heatmap", "lines"]
 

@@ -31,24 +31,63 @@ def attention(g, width, axis=-1):
 
 
 CASES = {
-    "batch norm and affine chain": (lambda g: g.Relu(g.Sub(g.Div(g.batch_norm(conv(g), 10), g.weights(10, 1, 1) + 2), 0.5)), "Conv+relu"),
-    "hard swish between affines": (lambda g: g.Add(g.Mul([0.5], hard_swish(g, g.Mul([1.5], conv(g)))), [0.25]), "Conv+hard swish+affine"),
-    "hard swish by its sigmoid": (lambda g: g.Mul(g.HardSigmoid(x := conv(g)), x), "Conv+hard swish"),
+    "batch norm and affine chain": (
+        lambda g: g.Relu(g.Sub(g.Div(g.batch_norm(conv(g), 10), g.weights(10, 1, 1) + 2), 0.5)),
+        "Conv+relu",
+    ),
+    "hard swish between affines": (
+        lambda g: g.Add(g.Mul([0.5], hard_swish(g, g.Mul([1.5], conv(g)))), [0.25]),
+        "Conv+hard swish+affine",
+    ),
+    "hard swish by its sigmoid": (
+        lambda g: g.Mul(g.HardSigmoid(x := conv(g)), x),
+        "Conv+hard swish",
+    ),
     "swish": (lambda g: g.Mul(x := conv(g), g.Sigmoid(g.Mul(x, [1.0]))), "Conv+swish"),
     "gelu, halved last": (lambda g: g.Mul(g.Mul(x := conv(g), erf_gate(g, x)), 0.5), "Conv+gelu"),
-    "gelu, halved first": (lambda g: g.Mul(g.Mul(x := g.input(5), 0.5), erf_gate(g, x)), "Fused activation+gelu"),
+    "gelu, halved first": (
+        lambda g: g.Mul(g.Mul(x := g.input(5), 0.5), erf_gate(g, x)),
+        "Fused activation+gelu",
+    ),
     "residual": (lambda g: g.Relu(g.Add(g.input(2, 10, 7, 9), conv(g))), "Conv+residual+relu"),
-    "residual that broadcasts": (lambda g: g.Relu(g.Add(conv(g), g.input(3, 1, 1, 7, 1))), "Conv+residual+relu"),
-    "depthwise residual": (lambda g: g.Add(x := conv(g), g.conv(x, 10, 10, 5, group=10)), "Conv, Conv+residual"),
-    "dense": (lambda g: g.Add(g.Add(g.MatMul(g.input(2, 5, 7), g.weights(7, 9)), g.weights(9)), g.input(2, 5, 9)), "Fused dense+residual"),
-    "a bias that adds axes": (lambda g: g.Add(g.MatMul(g.input(5, 7), g.weights(7, 9)), g.weights(1, 1, 1, 9)), "Fused dense"),
+    "residual that broadcasts": (
+        lambda g: g.Relu(g.Add(conv(g), g.input(3, 1, 1, 7, 1))),
+        "Conv+residual+relu",
+    ),
+    "depthwise residual": (
+        lambda g: g.Add(x := conv(g), g.conv(x, 10, 10, 5, group=10)),
+        "Conv, Conv+residual",
+    ),
+    "dense": (
+        lambda g: g.Add(
+            g.Add(g.MatMul(g.input(2, 5, 7), g.weights(7, 9)), g.weights(9)), g.input(2, 5, 9)
+        ),
+        "Fused dense+residual",
+    ),
+    "a bias that adds axes": (
+        lambda g: g.Add(g.MatMul(g.input(5, 7), g.weights(7, 9)), g.weights(1, 1, 1, 9)),
+        "Fused dense",
+    ),
     "upsampling with batch norm": (
-        lambda g: g.Sigmoid(g.batch_norm(g.ConvTranspose(g.input(1, 3, 4, 5), g.weights(3, 2, 2, 2), strides=[2, 2]), 2)),
+        lambda g: g.Sigmoid(
+            g.batch_norm(
+                g.ConvTranspose(g.input(1, 3, 4, 5), g.weights(3, 2, 2, 2), strides=[2, 2]), 2
+            )
+        ),
         "ConvTranspose+sigmoid",
     ),
-    "layer norm": (lambda g: g.Add(g.Mul(layer_norm(g, g.input(2, 5, 9), -1), g.weights(9)), g.weights(9)), "Fused layer norm"),
-    "layer norm over channels": (lambda g: g.Mul(layer_norm(g, conv(g), 1), g.weights(10, 1, 1)), "Conv, Fused layer norm"),
-    "gate": (lambda g: g.Mul(x := conv(g), gate(g, g.ReduceMean(x, [2, 3]))), "Conv, Fused gate+hard sigmoid, Mul"),
+    "layer norm": (
+        lambda g: g.Add(g.Mul(layer_norm(g, g.input(2, 5, 9), -1), g.weights(9)), g.weights(9)),
+        "Fused layer norm",
+    ),
+    "layer norm over channels": (
+        lambda g: g.Mul(layer_norm(g, conv(g), 1), g.weights(10, 1, 1)),
+        "Conv, Fused layer norm",
+    ),
+    "gate": (
+        lambda g: g.Mul(x := conv(g), gate(g, g.ReduceMean(x, [2, 3]))),
+        "Conv, Fused gate+hard sigmoid, Mul",
+    ),
     "gate with a skip": (
         lambda g: g.Add(x := conv(g), g.Mul(x, gate(g, g.GlobalAveragePool(x)))),
         "Conv, Fused gate+hard sigmoid+affine, Mul",
@@ -59,9 +98,15 @@ CASES = {
     "constants": (lambda g: g.Add(conv(g), g.Reshape(g.Exp(g.weights(10)), [1, 10, 1, 1])), "Conv"),
     "not what is read twice": (lambda g: [x := conv(g), g.Relu(x)], "Conv, Fused activation+relu"),
     "not a scale along the width": (lambda g: g.Mul(conv(g, 9), g.weights(9)), "Conv, Mul"),
-    "not a channel scale after an activation": (lambda g: g.Mul(g.Relu(conv(g)), g.weights(10, 1, 1)), "Conv+relu, Mul"),
+    "not a channel scale after an activation": (
+        lambda g: g.Mul(g.Relu(conv(g)), g.weights(10, 1, 1)),
+        "Conv+relu, Mul",
+    ),
     "not a constant minus the product": (lambda g: g.Sub(1.0, conv(g)), "Conv, Sub"),
-    "not a near miss": (lambda g: g.Mul(x := g.input(9), g.Sigmoid(g.Mul(x, 1.01))), "Mul+sigmoid, Mul"),
+    "not a near miss": (
+        lambda g: g.Mul(x := g.input(9), g.Sigmoid(g.Mul(x, 1.01))),
+        "Mul+sigmoid, Mul",
+    ),
 }
 
 

@@ -13,18 +13,28 @@ LINE_LEFT, LINE_TOP, LINE_HEIGHT = 36, 60, 36
 
 
 def tensor_of(images):
-    return np.stack([np.asarray(image, np.float32)[..., ::-1].transpose(2, 0, 1) / 127.5 - 1 for image in images])
+    return np.stack(
+        [
+            np.asarray(image, np.float32)[..., ::-1].transpose(2, 0, 1) / 127.5 - 1
+            for image in images
+        ]
+    )
 
 
 def pages(count, height, width):
-    return tensor_of(Image.open(OCR_DATA / f"pages/page-0{i}.jpg").resize((width, height)) for i in range(count))
+    return tensor_of(
+        Image.open(OCR_DATA / f"pages/page-0{i}.jpg").resize((width, height)) for i in range(count)
+    )
 
 
 def crops(count, height, width):
     page = Image.open(OCR_DATA / "pages/page-00.jpg")
     right = min(LINE_LEFT + width * LINE_HEIGHT // height, page.width)
     tops = [LINE_TOP + 45 * i for i in range(count)]
-    return tensor_of(page.crop((LINE_LEFT, top, right, top + LINE_HEIGHT)).resize((width, height)) for top in tops)
+    return tensor_of(
+        page.crop((LINE_LEFT, top, right, top + LINE_HEIGHT)).resize((width, height))
+        for top in tops
+    )
 
 
 @pytest.mark.parametrize(

@@ -52,5 +52,10 @@ def test_quads_lie_in_the_upright_image():
 def test_a_png_is_turned_by_its_exif_too(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 5
-    Image.open(OCR_DATA / "awkward/plain.png").transpose(Image.Transpose.TRANSPOSE).save(tmp_path / "a.png", exif=exif)
-    assert read_images([tmp_path / "a.png"], DEVICE)[0]["lines"] == outcomes("awkward")["plain.png"][0]["lines"]
+    Image.open(OCR_DATA / "awkward/plain.png").transpose(Image.Transpose.TRANSPOSE).save(
+        tmp_path / "a.png", exif=exif
+    )
+    assert (
+        read_images([tmp_path / "a.png"], DEVICE)[0]["lines"]
+        == outcomes("awkward")["plain.png"][0]["lines"]
+    )

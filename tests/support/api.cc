@@ -7,7 +7,8 @@ Picture::Picture(int picture_width, int picture_height)
 
 Picture &Picture::Fill(int left, int top, int across, int down, std::array<uint8_t, 3> color) {
   for (int y = top; y < top + down; y++) {
-    for (int x = left; x < left + across; x++) memcpy(&rgb.at(size_t{3} * (y * width + x)), color.data(), 3);
+    for (int x = left; x < left + across; x++)
+      memcpy(&rgb.at(size_t{3} * (y * width + x)), color.data(), 3);
   }
   return *this;
 }
@@ -31,8 +32,10 @@ pipeline_input_t EncodedInput(const std::string &bytes) {
   return InputOf(PIPELINE_INPUT_ENCODED, bytes.data(), bytes.size());
 }
 
-pipeline_input_t TensorInput(const std::vector<float> &values, const std::vector<int64_t> &shape, const char *name) {
-  pipeline_input_t input = InputOf(PIPELINE_INPUT_TENSOR, values.data(), values.size() * sizeof(float));
+pipeline_input_t TensorInput(const std::vector<float> &values, const std::vector<int64_t> &shape,
+                             const char *name) {
+  pipeline_input_t input =
+      InputOf(PIPELINE_INPUT_TENSOR, values.data(), values.size() * sizeof(float));
   input.name = name;
   input.rank = shape.size();
   input.shape = shape.data();
@@ -43,7 +46,8 @@ const pipeline_value_t *At(const Result &result, const std::string &path) {
   const pipeline_value_t *value = pipeline_result_outputs(result.get());
   std::istringstream parts(path);
   for (std::string part; std::getline(parts, part, '/');) {
-    value = isdigit(part[0]) ? pipeline_result_item(value, std::stoul(part)) : pipeline_result_field(value, part.c_str());
+    value = isdigit(part[0]) ? pipeline_result_item(value, std::stoul(part))
+                             : pipeline_result_field(value, part.c_str());
   }
   return value;
 }
@@ -58,7 +62,8 @@ std::string TextAt(const Result &result, const std::string &path) {
 }
 
 static void Collect(const pipeline_value_t *value, std::vector<double> &numbers) {
-  if (pipeline_result_kind(value) == PIPELINE_VALUE_NUMBER) numbers.push_back(pipeline_result_number(value));
+  if (pipeline_result_kind(value) == PIPELINE_VALUE_NUMBER)
+    numbers.push_back(pipeline_result_number(value));
   for (size_t i = 0; i < pipeline_result_count(value); i++) {
     const char *name = pipeline_result_field_name(value, i);
     Collect(name ? pipeline_result_field(value, name) : pipeline_result_item(value, i), numbers);
@@ -107,7 +112,8 @@ Pipeline ApiTest::Load(const std::string &yaml) {
 }
 
 Session ApiTest::Open(const std::string &model, const char *precision, const char *graphs) {
-  const pipeline_session_options_t options = {sizeof options, TestDevice(), nullptr, precision, graphs};
+  const pipeline_session_options_t options = {sizeof options, TestDevice(), nullptr, precision,
+                                              graphs};
   pipeline_session_t *session = nullptr;
   pipeline_session_open(folder.Write("test.onnx", model).c_str(), &options, &session, &error);
   return Session(session);

@@ -8,9 +8,15 @@
 #include "tests/support/support.h"
 
 struct Release {
-  void operator()(pipeline_t *pipeline) const { pipeline_release(pipeline); }
-  void operator()(pipeline_session_t *session) const { pipeline_session_release(session); }
-  void operator()(pipeline_result_t *result) const { pipeline_result_release(result); }
+  void operator()(pipeline_t *pipeline) const {
+    pipeline_release(pipeline);
+  }
+  void operator()(pipeline_session_t *session) const {
+    pipeline_session_release(session);
+  }
+  void operator()(pipeline_result_t *result) const {
+    pipeline_result_release(result);
+  }
 };
 
 using Pipeline = std::unique_ptr<pipeline_t, Release>;
@@ -30,7 +36,8 @@ struct Picture {
 
 // These borrow their arguments.
 pipeline_input_t EncodedInput(const std::string &bytes);
-pipeline_input_t TensorInput(const std::vector<float> &values, const std::vector<int64_t> &shape, const char *name = nullptr);
+pipeline_input_t TensorInput(const std::vector<float> &values, const std::vector<int64_t> &shape,
+                             const char *name = nullptr);
 
 // Follows a path of field names and list positions, such as "lines/0/text".
 const pipeline_value_t *At(const Result &result, const std::string &path);
@@ -50,7 +57,8 @@ class ApiTest : public testing::Test {
 
   Pipeline LoadFile(const std::string &path);
   Pipeline Load(const std::string &yaml);
-  Session Open(const std::string &model, const char *precision = nullptr, const char *graphs = nullptr);
+  Session Open(const std::string &model, const char *precision = nullptr,
+               const char *graphs = nullptr);
   Result Run(const Pipeline &pipeline, const std::vector<pipeline_input_t> &inputs);
   Result Run(const Session &session, const std::vector<pipeline_input_t> &inputs);
   Result Accounts(const Pipeline &pipeline);

@@ -38,16 +38,19 @@ OnnxWriter &OnnxWriter::Output(const std::string &name) {
   return *this;
 }
 
-OnnxWriter &OnnxWriter::Weights(const std::string &name, const Dims &dims, const std::vector<float> &values) {
+OnnxWriter &OnnxWriter::Weights(const std::string &name, const Dims &dims,
+                                const std::vector<float> &values) {
   std::string tensor = Integer(2, kFloatType) + Field(8, name);
   for (int64_t dim : dims) tensor += Integer(1, dim);
-  const std::string raw(reinterpret_cast<const char *>(values.data()), values.size() * sizeof(float));
+  const std::string raw(reinterpret_cast<const char *>(values.data()),
+                        values.size() * sizeof(float));
   graph_ += Field(5, tensor + Field(9, raw));
   return *this;
 }
 
 OnnxWriter &OnnxWriter::Node(const std::string &op, const std::vector<std::string> &inputs,
-                             const std::string &output, const std::map<std::string, Dims> &attributes) {
+                             const std::string &output,
+                             const std::map<std::string, Dims> &attributes) {
   std::string node = Field(2, output) + Field(4, op);
   for (const std::string &input : inputs) node += Field(1, input);
   for (const auto &[name, values] : attributes) {
@@ -68,6 +71,7 @@ std::string OnnxWriter::Bytes() const {
   return Integer(1, 8) + Field(8, Integer(2, kOpset)) + metadata_ + Field(7, graph_);
 }
 
-OnnxWriter OneNodeModel(const std::string &op, const std::map<std::string, OnnxWriter::Dims> &attributes) {
+OnnxWriter OneNodeModel(const std::string &op,
+                        const std::map<std::string, OnnxWriter::Dims> &attributes) {
   return OnnxWriter().Input("x").Node(op, {"x"}, "y", attributes).Output("y");
 }

@@ -30,6 +30,7 @@ class OnnxWriter {
 };
 
 // From input "x" to output "y".
-OnnxWriter OneNodeModel(const std::string &op, const std::map<std::string, OnnxWriter::Dims> &attributes = {});
+OnnxWriter OneNodeModel(const std::string &op,
+                        const std::map<std::string, OnnxWriter::Dims> &attributes = {});
 
 #endif
