@@ -13,4 +13,10 @@ typedef struct file_content {
 pipeline_status_t file_read(const char *path, size_t limit, pipeline_status_t fault,
                             file_content_t *out, pipeline_error_t *error);
 
+/* The two halves of file_read, for a file that is kept open. */
+pipeline_status_t file_open(const char *path, pipeline_status_t fault, int *descriptor, size_t *bytes,
+                            pipeline_error_t *error);
+pipeline_status_t file_read_open(int descriptor, size_t limit, pipeline_status_t fault,
+                                 file_content_t *out, pipeline_error_t *error);
+
 #endif

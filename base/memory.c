@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +26,10 @@ void *memory_take(size_t bytes) {
 
 void memory_free(void *memory) {
   free(memory);
+}
+
+void memory_trim(void) {
+  malloc_trim(0);
 }
 
 bool memory_reserve(void *items_address, size_t *capacity, size_t count, size_t item_size) {

@@ -10,6 +10,8 @@ void *memory_zeroed(size_t count, size_t size);
 /* Not initialised. */
 void *memory_take(size_t bytes);
 void memory_free(void *memory);
+/* Has the allocator give freed memory back to the system. */
+void memory_trim(void);
 
 /* Makes room for `count` items in the array that `items_address` points to. On failure the array
  * is as it was. */

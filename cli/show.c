@@ -50,25 +50,8 @@ int print_json(const pipeline_result_t *result) {
 }
 
 void print_accounts(pipeline_t *pipeline) {
-  pipeline_result_t *report = NULL;
-  if (pipeline_accounts(pipeline, &report, NULL) != PIPELINE_OK) return;
-  const pipeline_value_t *accounts = pipeline_result_outputs(report);
-  const pipeline_value_t *models = pipeline_result_field(accounts, "models");
-  const pipeline_value_t *pool = pipeline_result_field(accounts, "pool");
-  printf("%-20s %12s %12s %8s\n", "account", "weights", "peak", "runs");
-  for (size_t i = 0; i < pipeline_result_count(models); i++) {
-    const pipeline_value_t *model = child_of(models, i);
-    print_plain(stdout, pipeline_result_field_name(models, i), 20);
-    printf(" %12s %12s %8.0f\n", show_bytes(number_at(model, "weight_bytes")).text,
-           show_bytes(number_at(model, "peak_bytes")).text, number_at(model, "runs"));
-  }
-  printf("%-20s %12s %12s\n", "(between steps)", "",
-         show_bytes(number_at(pipeline_result_field(accounts, "pipeline"), "peak_bytes")).text);
-  printf("The pool on %s holds %s, of which %s is idle. Its peak was %s, and its budget is %s.\n",
-         text_at(accounts, "device"), show_bytes(number_at(pool, "held_bytes")).text,
-         show_bytes(number_at(pool, "idle_bytes")).text,
-         show_bytes(number_at(pool, "peak_held_bytes")).text,
-         show_bytes(number_at(pool, "budget_bytes")).text);
-  printf("In use outside the pool: %s.\n", show_bytes(number_at(pool, "outside_bytes")).text);
-  pipeline_result_release(report);
+  pipeline_result_t *table = NULL;
+  if (pipeline_accounts_table(pipeline, &table, NULL) != PIPELINE_OK) return;
+  fputs(pipeline_result_text(pipeline_result_outputs(table)), stdout);
+  pipeline_result_release(table);
 }

@@ -1,5 +1,6 @@
 /* What the rest of the library needs of a device: pages, streams, events, copies and graphs.
- * Every function may be called from any thread; a stream belongs to one thread at a time. */
+ * Every function may be called from any thread; a stream belongs to one thread at a time,
+ * unless it is used only for copies, events and waits. */
 #ifndef TARN_DEVICE_DEVICE_H
 #define TARN_DEVICE_DEVICE_H
 
@@ -27,7 +28,8 @@ typedef struct device_memory {
 } device_memory_t;
 
 typedef struct device_ops {
-  void (*close)(device_t *device);
+  /* `reset` also destroys the GPU's context, for every user of it in the process. */
+  void (*close)(device_t *device, bool reset);
   pipeline_status_t (*memory)(device_t *device, device_memory_t *out, pipeline_error_t *error);
 
   pipeline_status_t (*reserve)(device_t *device, size_t bytes, char **out, pipeline_error_t *error);
@@ -45,9 +47,17 @@ typedef struct device_ops {
   pipeline_status_t (*event_create)(device_t *device, device_event_t **out,
                                     pipeline_error_t *error);
   void (*event_destroy)(device_t *device, device_event_t *event);
-  /* A failure of these two is the stream's, and its next wait reports it. */
+  /* A failure of these three is the stream's, and its next wait reports it. */
   void (*event_record)(device_stream_t *stream, device_event_t *event);
   void (*event_wait)(device_t *device, device_event_t *event);
+  /* Later work on the stream waits for the event; the host does not. */
+  void (*stream_follow)(device_stream_t *stream, device_event_t *event);
+  /* Likewise, for all that is now on a stream of the caller's. */
+  pipeline_status_t (*stream_follow_foreign)(device_stream_t *stream, void *foreign, pipeline_error_t *error);
+
+  /* Locks host memory, so that copies of it are fast and do not block. It is slow. */
+  bool (*pin)(device_t *device, void *memory, size_t bytes);
+  void (*unpin)(device_t *device, void *memory);
 
   /* In stream order. `from` must stay as it is until the stream has been waited for. */
   pipeline_status_t (*upload)(device_stream_t *stream, void *to, const void *from, size_t bytes,
@@ -71,7 +81,15 @@ struct device {
   char name[24];       /* "cpu" or "cuda:0" */
   char product[128];   /* "NVIDIA H100 80GB HBM3" */
   size_t region_limit; /* The addresses that a region of unknown size should reserve. */
+  int64_t objects;     /* Streams, events, graphs and library handles that exist. Use device_count. */
 };
+
+/* Returns the new count. */
+static inline int64_t device_count(device_t *device, int change) {
+  return __atomic_add_fetch(&device->objects, change, __ATOMIC_RELAXED);
+}
+
+size_t host_physical_bytes(void);
 
 /* Resolves "auto" (or NULL), "cpu", "cuda" or "cuda:N" without creating a context. "auto" gives
  * the host only where there is no GPU: one that is present but unusable is an error. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/memory.h"
+#include "kernels/shared/element.h"
 
 enum { REFUSAL_LIMIT = 256 };
 
@@ -38,6 +39,17 @@ value_t *graph_add_constant(graph_t *graph, const char *name, dtype_t dtype, con
   value->shape = *shape;
   value->data = *data;
   return value;
+}
+
+bool graph_widen(graph_t *graph, value_t *value) {
+  if (!value || !value->constant || value->dtype != DTYPE_F16) return true;
+  const int32_t count = (int32_t)shape_elements(&value->shape);
+  float *wide = arena_take(&graph->bulk, count * sizeof *wide);
+  if (!wide) return false;
+  for (int32_t i = 0; i < count; i++) wide[i] = load_float(value->data, DTYPE_F16, i);
+  value->data = wide;
+  value->dtype = DTYPE_F32;
+  return true;
 }
 
 pipeline_status_t graph_refuse(graph_t *graph, pipeline_error_t *error, const char *format, ...) {

@@ -22,7 +22,8 @@ typedef struct value {
   int readers; /* Counts being an output of the graph. */
   struct value *replacement;
 
-  /* For constants. Floats are always fp32. */
+  /* For constants. Floats are fp32, except that what may be a filter stays as the file has it
+   * until something else reads it. */
   bool constant;
   dtype_t dtype;
   shape_t shape;
@@ -58,8 +59,9 @@ typedef struct filter {
   filter_origin_t origin;
   int32_t image_rank; /* Of the convolution's input; 0 for a matrix product. */
   int32_t channels;   /* Of the node's output. */
-  const float *source;
-  float *scale; /* One for each channel, as is the bias. These three are part of the bulk. */
+  const void *source;
+  dtype_t source_type;
+  float *scale; /* One for each channel, as is the bias. They and the source are bulk. */
   float *bias;
 
   filter_format_t format;
@@ -122,6 +124,9 @@ value_t *graph_add_value(graph_t *graph, const char *name);
 value_t *graph_add_constant(graph_t *graph, const char *name, dtype_t dtype, const shape_t *shape,
                             void **data);
 
+/* Makes an fp16 constant fp32. Returns false when out of memory. */
+bool graph_widen(graph_t *graph, value_t *value);
+
 /* Notes something unsupported, so that one message can list it all. */
 PRINTF_LIKE(3)
 pipeline_status_t graph_refuse(graph_t *graph, pipeline_error_t *error, const char *format, ...);
@@ -148,6 +153,10 @@ ints_t node_ints(const node_t *node, const char *name);
 
 /* True for a float constant of one element. Accepts NULL. */
 bool value_as_scalar(const value_t *value, float *out);
+
+static inline bool value_can_be_filter(const value_t *value) {
+  return value->constant && dtype_is_float(value->dtype);
+}
 
 static inline bool value_is_float_constant(const value_t *value) {
   return value && value->constant && value->dtype == DTYPE_F32;

@@ -1,5 +1,6 @@
 #include "engine/import.h"
 
+#include <nettle/base16.h>
 #include <search.h>
 
 #include "base/memory.h"
@@ -11,14 +12,11 @@ enum { OLDEST_OPSET = 7, NODE_LIMIT = 1000000 };
 
 typedef struct importer {
   graph_t *graph;
+  model_files_t *files;
   struct hsearch_data names;
   bool out_of_memory;
   pipeline_error_t *error;
 } importer_t;
-
-pipeline_status_t import_read_file(const char *path, file_content_t *out, pipeline_error_t *error) {
-  return file_read(path, 2 * GIB, PIPELINE_BAD_MODEL, out, error);
-}
 
 static const char *text_of(const char *field) {
   return field ? field : "";
@@ -65,7 +63,7 @@ static pipeline_status_t import_attribute(importer_t *importer, const Onnx__Attr
   value_t *tensor = NULL;
   pipeline_status_t status = PIPELINE_OK;
   if (source->t) {
-    status = import_tensor(graph, source->t, attribute->name, &tensor, importer->error);
+    status = import_tensor(graph, importer->files, source->t, attribute->name, &tensor, importer->error);
   } else if (source->n_floats) {
     tensor = list_constant(graph, DTYPE_F32, source->floats, source->n_floats, 1);
     importer->out_of_memory |= !tensor;
@@ -201,7 +199,7 @@ static pipeline_status_t import_output(importer_t *importer, const Onnx__Port *s
 static pipeline_status_t import_initializer(importer_t *importer, const Onnx__Tensor *source) {
   const char *name = keep_text(importer, source->name);
   value_t *value = NULL;
-  pipeline_status_t status = import_tensor(importer->graph, source, name, &value, importer->error);
+  pipeline_status_t status = import_tensor(importer->graph, importer->files, source, name, &value, importer->error);
   return status == PIPELINE_OK ? define(importer, name, value) : status;
 }
 
@@ -278,19 +276,35 @@ static const char *why_not_onnx(const file_content_t *file) {
   return "it is not an ONNX model, or it is cut short";
 }
 
-pipeline_status_t import_graph(const file_content_t *file, graph_t **out, pipeline_error_t *error) {
+static pipeline_status_t import_main_file(importer_t *importer, struct sha256_ctx *hash) {
+  file_content_t file;
+  pipeline_status_t status = file_read_open(importer->files->descriptor, 2 * GIB, PIPELINE_BAD_MODEL, &file, importer->error);
+  if (status != PIPELINE_OK) return status;
+  if (hash) sha256_update(hash, file.bytes, (const uint8_t *)file.data);
+  ProtobufCAllocator allocator = {take_from_bulk, leave_in_bulk, importer};
+  const Onnx__Model *model = onnx__model__unpack(&allocator, file.bytes, (uint8_t *)file.data);
+  const char *fault = model && model->graph && model->graph->n_output ? NULL : why_not_onnx(&file);
+  memory_free(file.data);
+  status = fault ? error_set(importer->error, PIPELINE_BAD_MODEL, "%s", fault) : import_model(importer, model);
+  return importer->out_of_memory ? error_no_memory(importer->error) : status;
+}
+
+pipeline_status_t import_graph(model_files_t *files, graph_t **out, char *sha256, pipeline_error_t *error) {
   *out = NULL;
-  importer_t importer = {.graph = memory_zeroed(1, sizeof(graph_t)), .error = error};
+  importer_t importer = {memory_zeroed(1, sizeof(graph_t)), files, .error = error};
   if (!importer.graph) return error_no_memory(error);
-  ProtobufCAllocator allocator = {take_from_bulk, leave_in_bulk, &importer};
-  const Onnx__Model *model = onnx__model__unpack(&allocator, file->bytes, (uint8_t *)file->data);
-  pipeline_status_t status = model && model->graph && model->graph->n_output
-                                 ? import_model(&importer, model)
-                                 : error_set(error, PIPELINE_BAD_MODEL, "%s", why_not_onnx(file));
-  if (importer.out_of_memory) status = error_no_memory(error);
+  struct sha256_ctx hash;
+  sha256_init(&hash);
+  pipeline_status_t status = import_main_file(&importer, sha256 ? &hash : NULL);
+  if (status == PIPELINE_OK && sha256) status = model_files_hash_external(files, &hash, error);
   if (status != PIPELINE_OK) {
     graph_destroy(importer.graph);
     return status;
+  }
+  if (sha256) {
+    uint8_t digest[SHA256_DIGEST_SIZE];
+    sha256_digest(&hash, sizeof digest, digest);
+    base16_encode_update(memset(sha256, 0, SHA256_TEXT), sizeof digest, digest);
   }
   *out = importer.graph;
   return PIPELINE_OK;

@@ -1,14 +1,15 @@
-/* From the bytes of an ONNX file to a graph. */
+/* From an ONNX file to a graph. */
 #ifndef TARN_ENGINE_IMPORT_H
 #define TARN_ENGINE_IMPORT_H
 
-#include "base/file.h"
 #include "engine/graph.h"
+#include "engine/model_files.h"
 
-pipeline_status_t import_read_file(const char *path, file_content_t *out, pipeline_error_t *error);
+enum { SHA256_TEXT = 65 };
 
-/* Succeeds on a model that has unsupported parts, and lists them in the graph's refusals. */
-pipeline_status_t import_graph(const file_content_t *file, graph_t **out, pipeline_error_t *error);
+/* Succeeds on a model that has unsupported parts, and lists them in the graph's refusals. The
+ * graph's bulk points into the files' mappings. `sha256` may be NULL; it covers external data too. */
+pipeline_status_t import_graph(model_files_t *files, graph_t **out, char *sha256, pipeline_error_t *error);
 
 /* The type with this ONNX code, if Tarn has it. */
 bool dtype_from_onnx(int64_t code, dtype_t *out);

@@ -1,5 +1,6 @@
 #include "engine/import_tensor.h"
 
+#include "base/numbers.h"
 #include "engine/import.h"
 #include "kernels/shared/element.h"
 
@@ -40,6 +41,31 @@ static stored_t stored_elements(const Onnx__Tensor *tensor, dtype_t dtype) {
   return (stored_t){tensor->int32_data, tensor->n_int32_data * 4, DTYPE_I32};
 }
 
+static const char *external_entry(const Onnx__Tensor *tensor, const char *key, const char *fallback) {
+  for (size_t i = 0; i < tensor->n_external_data; i++) {
+    const Onnx__Entry *entry = tensor->external_data[i];
+    if (entry->key && entry->value && strcmp(entry->key, key) == 0) return entry->value;
+  }
+  return fallback;
+}
+
+/* `stored` comes with the size that the tensor's shape calls for. */
+static pipeline_status_t find_external(graph_t *graph, model_files_t *files, const Onnx__Tensor *tensor,
+                                       stored_t *stored, pipeline_error_t *error) {
+  const char *length = external_entry(tensor, "length", NULL);
+  double offset = 0;
+  double bytes = (double)stored->bytes;
+  if (!parse_number(external_entry(tensor, "offset", "0"), &offset) || offset < 0 || offset > 0x1p53 ||
+      (length && !parse_number(length, &bytes)) || bytes != (double)stored->bytes) {
+    return error_set(error, PIPELINE_BAD_MODEL, "its offset or length is wrong");
+  }
+  pipeline_status_t status = model_files_map(files, external_entry(tensor, "location", ""), (size_t)offset,
+                                             stored->bytes, &stored->data, error);
+  if (status != PIPELINE_OK || (uintptr_t)stored->data % dtype_bytes(stored->dtype) == 0) return status;
+  stored->data = arena_copy(&graph->bulk, stored->data, stored->bytes);
+  return stored->data ? PIPELINE_OK : error_no_memory(error);
+}
+
 static void convert(const stored_t *stored, dtype_t dtype, int32_t count, void *out) {
   for (int32_t i = 0; i < count; i++) {
     if (dtype_is_float(stored->dtype)) {
@@ -54,8 +80,9 @@ static void convert(const stored_t *stored, dtype_t dtype, int32_t count, void *
 
 static value_t *add_constant(graph_t *graph, const char *name, dtype_t dtype, const shape_t *shape,
                              const stored_t *stored) {
-  dtype_t kept = dtype == DTYPE_F16 ? DTYPE_F32 : dtype;
   int32_t count = (int32_t)shape_elements(shape);
+  bool may_be_filter = stored->dtype == dtype && shape->rank >= 2 && count > SMALL_TENSOR;
+  dtype_t kept = dtype == DTYPE_F16 && !may_be_filter ? DTYPE_F32 : dtype;
   bool in_place = stored->dtype == kept && count > SMALL_TENSOR;
   const shape_t empty = {1, {0}};
   void *data = NULL;
@@ -69,14 +96,12 @@ static value_t *add_constant(graph_t *graph, const char *name, dtype_t dtype, co
   return value;
 }
 
-pipeline_status_t import_tensor(graph_t *graph, const Onnx__Tensor *tensor, const char *name,
-                                value_t **out, pipeline_error_t *error) {
+pipeline_status_t import_tensor(graph_t *graph, model_files_t *files, const Onnx__Tensor *tensor,
+                                const char *name, value_t **out, pipeline_error_t *error) {
   dtype_t dtype;
-  bool external = tensor->data_location == EXTERNAL_LOCATION;
-  if (external || !dtype_from_onnx(tensor->data_type, &dtype)) {
+  if (!dtype_from_onnx(tensor->data_type, &dtype)) {
     *out = graph_add_value(graph, name);
     if (!*out) return error_no_memory(error);
-    if (external) return graph_refuse(graph, error, "weights in external data files");
     return graph_refuse(graph, error, "constants of ONNX type %d", tensor->data_type);
   }
   shape_t shape;
@@ -85,6 +110,11 @@ pipeline_status_t import_tensor(graph_t *graph, const Onnx__Tensor *tensor, cons
                      "tensor '%s' is past the limits of %d axes and 2^31 elements", name, MAX_RANK);
   }
   stored_t stored = stored_elements(tensor, dtype);
+  if (tensor->data_location == EXTERNAL_LOCATION) {
+    stored = (stored_t){NULL, shape_elements(&shape) * dtype_bytes(dtype), dtype};
+    pipeline_status_t status = find_external(graph, files, tensor, &stored, error);
+    if (status != PIPELINE_OK) return error_prefix(error, status, "the external data of tensor '%s'", name);
+  }
   if (stored.bytes != shape_elements(&shape) * dtype_bytes(stored.dtype)) {
     return error_set(error, PIPELINE_BAD_MODEL, "tensor '%s' is %s %s, but has %zu bytes of data",
                      name, dtype_name(dtype), shape_text(&shape).text, stored.bytes);

@@ -2,13 +2,14 @@
 
 #include <stdio.h>
 
+#include "base/numbers.h"
+
 void lanes_init(lanes_t *lanes, device_t *device, backend_t *backend, pool_t *pool) {
   *lanes = (lanes_t){.device = device, .backend = backend, .pool = pool};
   pthread_mutex_init(&lanes->lock, NULL);
+  pthread_cond_init(&lanes->lane_free, NULL);
   pthread_cond_init(&lanes->changed, NULL);
-  for (int i = 0; i < LANE_COUNT; i++) {
-    lanes->at[i] = (lane_t){.index = i, .device = device, .launcher = {.backend = backend}};
-  }
+  for (int i = 0; i < LANE_COUNT; i++) lanes->at[i] = (lane_t){lanes, i, device, {.backend = backend}};
 }
 
 void lanes_clear(lanes_t *lanes) {
@@ -20,8 +21,11 @@ void lanes_clear(lanes_t *lanes) {
     lanes->device->ops->stream_destroy(lane->launcher.stream);
   }
   pthread_cond_destroy(&lanes->changed);
+  pthread_cond_destroy(&lanes->lane_free);
   pthread_mutex_destroy(&lanes->lock);
 }
+
+/* ---- Running --------------------------------------------------------------------------------- */
 
 static pipeline_status_t equip(lanes_t *lanes, lane_t *lane, pipeline_error_t *error) {
   if (lane->scratch) return PIPELINE_OK;
@@ -29,57 +33,138 @@ static pipeline_status_t equip(lanes_t *lanes, lane_t *lane, pipeline_error_t *e
   snprintf(name, sizeof name, "tarn lane %d", lane->index);
   device_t *device = lanes->device;
   pipeline_status_t status = PIPELINE_OK;
-  if (!lane->launcher.stream)
-    status = device->ops->stream_create(device, name, &lane->launcher.stream, error);
+  if (!lane->launcher.stream) status = device->ops->stream_create(device, name, &lane->launcher.stream, error);
   return status == PIPELINE_OK ? pool_region_growing(lanes->pool, &lane->scratch, error) : status;
 }
 
-/* The lowest free lane, so that a light load keeps one lane's scratch and graphs warm. */
-static lane_t *take(lanes_t *lanes, bool alone) {
-  pthread_mutex_lock(&lanes->lock);
-  uint64_t ticket = lanes->next_ticket++;
-  while (ticket != lanes->serving || lanes->held_alone ||
-         lanes->taken_count >= (alone ? 1 : LANE_COUNT)) {
-    pthread_cond_wait(&lanes->changed, &lanes->lock);
+/* The lowest, so that a light load keeps one lane's scratch and graphs warm. */
+static lane_t *free_lane(lanes_t *lanes) {
+  for (int i = 0; i < LANE_COUNT; i++) {
+    if (!lanes->at[i].taken) return &lanes->at[i];
   }
-  lane_t *lane = lanes->at;
-  while (lane->taken) lane++;
+  return NULL;
+}
+
+static lane_t *take_lane(lanes_t *lanes) {
+  pthread_mutex_lock(&lanes->lock);
+  const uint64_t ticket = lanes->next_ticket++;
+  lane_t *lane;
+  while (ticket != lanes->serving || !(lane = free_lane(lanes))) pthread_cond_wait(&lanes->lane_free, &lanes->lock);
   lane->taken = true;
-  lanes->taken_count++;
-  lanes->held_alone = alone;
+  lane->ticket = ticket;
   lanes->serving++;
-  pthread_cond_broadcast(&lanes->changed);
+  if (free_lane(lanes)) pthread_cond_broadcast(&lanes->lane_free);
   pthread_mutex_unlock(&lanes->lock);
   return lane;
 }
 
-static void give_back(lanes_t *lanes, lane_t *lane) {
-  pthread_mutex_lock(&lanes->lock);
-  lane->taken = false;
-  lanes->taken_count--;
-  lanes->held_alone = false;
+static void note_release(lanes_t *lanes) {
+  lanes->releases++;
   pthread_cond_broadcast(&lanes->changed);
-  pthread_mutex_unlock(&lanes->lock);
 }
 
-static pipeline_status_t attempt(lanes_t *lanes, bool alone, lane_work_t *work, void *context,
-                                 pipeline_error_t *error) {
-  lane_t *lane = take(lanes, alone);
-  pipeline_status_t status = equip(lanes, lane, error);
-  if (status == PIPELINE_OK) status = work(context, lane, error);
-  give_back(lanes, lane);
+void lane_released(lane_t *lane) {
+  pthread_mutex_lock(&lane->lanes->lock);
+  note_release(lane->lanes);
+  pthread_mutex_unlock(&lane->lanes->lock);
+}
+
+/* Gives the lane back, unless its work must start again. */
+static bool end_attempt(lanes_t *lanes, lane_t *lane) {
+  edges_release(&lane->edges);
+  edges_release(&lane->results);
+  pthread_mutex_lock(&lanes->lock);
+  const bool again = lane->must_restart;
+  lane->must_restart = false;
+  lane->taken = again;
+  note_release(lanes);
+  if (!again) pthread_cond_broadcast(&lanes->lane_free);
+  pthread_mutex_unlock(&lanes->lock);
+  return again;
+}
+
+pipeline_status_t lanes_run(lanes_t *lanes, pool_account_t *account, lane_work_t *work, void *context,
+                            pipeline_error_t *error) {
+  lane_t *lane = take_lane(lanes);
+  pipeline_status_t status;
+  do {
+    lane->edges = lane->results = (edges_t){lanes->pool, account};
+    status = equip(lanes, lane, error);
+    if (status != PIPELINE_OK) continue;
+    status = work(context, lane, error);
+    pipeline_status_t waited = lanes->device->ops->stream_wait(lane->launcher.stream, status ? NULL : error);
+    if (status == PIPELINE_OK) status = waited;
+  } while (end_attempt(lanes, lane));
   return status;
 }
 
-pipeline_status_t lanes_run(lanes_t *lanes, lane_work_t *work, void *context,
-                            pipeline_error_t *error) {
-  pipeline_status_t status = attempt(lanes, false, work, context, error);
-  bool crowded_out = status == PIPELINE_OVER_BUDGET || status == PIPELINE_OVER_QUOTA;
-  return crowded_out ? attempt(lanes, true, work, context, error) : status;
+/* ---- Waiting for memory. The helpers' callers hold the lock. --------------------------------- */
+
+static bool an_older_one_waits(const lane_t *lane) {
+  for (const lane_t *other = lane->lanes->at; other < lane->lanes->at + LANE_COUNT; other++) {
+    if (other->taken && other->short_of_memory && other->ticket < lane->ticket) return true;
+  }
+  return false;
 }
 
-pipeline_status_t lane_finish(lane_t *lane, pipeline_status_t status, pipeline_error_t *error) {
-  pipeline_status_t waited =
-      lane->device->ops->stream_wait(lane->launcher.stream, status ? NULL : error);
-  return status ? status : waited;
+/* For the oldest waiting request. Returns false if no other lane can ever free anything. */
+static bool ask_for_memory(const lane_t *lane) {
+  lane_t *youngest = NULL;
+  for (lane_t *other = lane->lanes->at; other < lane->lanes->at + LANE_COUNT; other++) {
+    if (other == lane || !other->taken) continue;
+    if (!other->blocked || other->must_restart) return true;
+    bool holds = other->edges.claimed || other->results.claimed;
+    if (holds && (!youngest || other->ticket > youngest->ticket)) youngest = other;
+  }
+  if (!youngest) return false;
+  youngest->must_restart = true;
+  pthread_cond_broadcast(&lane->lanes->changed);
+  return true;
+}
+
+/* Waits for this lane's turn and, with `after`, for a release later than that one. */
+static bool await_turn(lane_t *lane, const uint64_t *after) {
+  lanes_t *lanes = lane->lanes;
+  bool hopeful = true;
+  double start = 0;
+  while (!lane->must_restart) {
+    const bool behind = an_older_one_waits(lane);
+    if (!behind && (!after || *after != lanes->releases)) break;
+    if (!behind && !(hopeful = ask_for_memory(lane))) break;
+    if (!lane->blocked) {
+      start = monotonic_seconds();
+      lane->blocked = lane->short_of_memory = true;
+      pthread_cond_broadcast(&lanes->changed);
+    }
+    pthread_cond_wait(&lanes->changed, &lanes->lock);
+  }
+  if (lane->blocked) lane->waited_seconds += monotonic_seconds() - start;
+  lane->blocked = false;
+  return hopeful && !lane->must_restart;
+}
+
+pipeline_status_t lane_claim(lane_t *lane, lane_work_t *check, lane_work_t *take, void *context, pipeline_error_t *error) {
+  lanes_t *lanes = lane->lanes;
+  pipeline_status_t status = check(context, lane, error);
+  if (status != PIPELINE_OK) return status;
+  pthread_mutex_lock(&lanes->lock);
+  uint64_t seen = 0;
+  for (const uint64_t *after = NULL; await_turn(lane, after);) {
+    seen = lanes->releases;
+    pthread_mutex_unlock(&lanes->lock);
+    const bool possible = !after || (status = check(context, lane, error)) == PIPELINE_OK;
+    if (possible) status = take(context, lane, error);
+    pthread_mutex_lock(&lanes->lock);
+    if (!possible || (status != PIPELINE_OVER_BUDGET && status != PIPELINE_OVER_QUOTA)) break;
+    /* What this attempt held for a moment may be why another failed, but is no news to this one. */
+    lane->short_of_memory = true;
+    note_release(lanes);
+    seen++;
+    after = &seen;
+  }
+  if (lane->must_restart) status = error_set(error, PIPELINE_BUSY, "an older request needs the memory");
+  if (lane->short_of_memory) pthread_cond_broadcast(&lanes->changed);
+  lane->short_of_memory = false;
+  pthread_mutex_unlock(&lanes->lock);
+  return status;
 }

@@ -1,21 +1,38 @@
 /* A lane is a stream with its own library handles and scratch. Any session runs on any lane, and a
- * request holds one from start to end. */
+ * request holds one from start to end.
+ *
+ * Lanes also decide who waits for memory. A claim takes all that it needs or nothing, and waits
+ * holding only its request's edges. While a request waits, no younger one takes more. If waiting
+ * requests hold the memory between them, the youngest frees its edges and starts again, keeping its
+ * age. So the oldest request always finishes. */
 #ifndef TARN_ENGINE_LANES_H
 #define TARN_ENGINE_LANES_H
 
 #include <pthread.h>
 
 #include "kernels/backend.h"
-#include "pool/pool.h"
+#include "pool/edges.h"
 
 enum { LANE_COUNT = 4 };
 
 typedef struct lane {
+  struct lanes *lanes;
   int index;
-  bool taken;
   device_t *device;
   launcher_t launcher;
   pool_region_t *scratch; /* NULL until the lane is first taken. */
+
+  /* The request's. Work that wants `results` to outlast it moves them out. */
+  edges_t edges;
+  edges_t results;
+  double waited_seconds;
+
+  /* Under the lock. */
+  bool taken;
+  uint64_t ticket;
+  bool short_of_memory;
+  bool blocked;
+  bool must_restart;
 } lane_t;
 
 typedef struct lanes {
@@ -23,28 +40,29 @@ typedef struct lanes {
   backend_t *backend;
   pool_t *pool;
   pthread_mutex_t lock;
+  pthread_cond_t lane_free;
   pthread_cond_t changed;
   uint64_t next_ticket;
   uint64_t serving;
-  int taken_count;
-  bool held_alone;
+  uint64_t releases; /* Counts the times that memory may have become free. */
   lane_t at[LANE_COUNT];
 } lanes_t;
 
 void lanes_init(lanes_t *lanes, device_t *device, backend_t *backend, pool_t *pool);
 void lanes_clear(lanes_t *lanes);
 
-/* It must be repeatable, and must have waited for its stream and freed its edges when it returns.
- */
 typedef pipeline_status_t lane_work_t(void *context, lane_t *lane, pipeline_error_t *error);
 
-/* Waits for a lane, in order of arrival, and does `work` on it. Work that runs out of budget while
- * others hold memory starts again with the device to itself, so it fails only if it can never fit.
- */
-pipeline_status_t lanes_run(lanes_t *lanes, lane_work_t *work, void *context,
+/* Waits for a lane, in order of arrival, and does `work` on it, which must be repeatable. Edges are
+ * charged to `account`. It returns when the device has finished. */
+pipeline_status_t lanes_run(lanes_t *lanes, pool_account_t *account, lane_work_t *work, void *context,
                             pipeline_error_t *error);
 
-/* Waits for the lane's stream. Returns `status` if that is a failure already. */
-pipeline_status_t lane_finish(lane_t *lane, pipeline_status_t status, pipeline_error_t *error);
+/* Calls `take` until it is not over budget or quota, or until waiting cannot help. `check` comes
+ * first each time, and fails a claim that could never be met. Work must pass on any failure, since
+ * that is also how it is made to start again. */
+pipeline_status_t lane_claim(lane_t *lane, lane_work_t *check, lane_work_t *take, void *context, pipeline_error_t *error);
+/* Tells waiting requests that this lane has let go of memory. */
+void lane_released(lane_t *lane);
 
 #endif

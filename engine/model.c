@@ -16,48 +16,85 @@ static pipeline_status_t open_account(model_t *model, pipeline_error_t *error) {
 }
 
 pipeline_status_t model_open(runtime_t *runtime, const char *path, const char *name,
-                             const model_options_t *options, model_t **out,
-                             pipeline_error_t *error) {
+                             const model_options_t *options, model_t **out, pipeline_error_t *error) {
   *out = NULL;
   model_t *model = memory_zeroed(1, sizeof *model + strlen(name) + 1);
   if (!model) return error_no_memory(error);
   memcpy(model->name, name, strlen(name) + 1);
+  model->references = 1;
   model->options = *options;
-  pipeline_status_t status =
-      session_open(runtime, path, name, options->session, &model->session, error);
+  pipeline_status_t status = session_open(runtime, path, name, options->session, options->lazy, &model->session, error);
   if (status == PIPELINE_OK) status = open_account(model, error);
   if (status != PIPELINE_OK) {
-    model_close(model);
+    model_release(model);
     return error_prefix(error, status, "model '%s'", name);
   }
   model->graph = model->session->program.graph;
+  pthread_mutex_lock(&runtime->session_lock);
+  LIST_INSERT_HEAD(&model->session->users, model, link);
+  pthread_mutex_unlock(&runtime->session_lock);
   *out = model;
   return PIPELINE_OK;
 }
 
-void model_close(model_t *model) {
-  if (!model) return;
+model_t *model_retain(model_t *model) {
+  model->references++;
+  return model;
+}
+
+void model_release(model_t *model) {
+  if (!model || --model->references) return;
+  if (model->graph) {
+    model_set_pinning(model, false);
+    pthread_mutex_lock(&model->session->runtime->session_lock);
+    LIST_REMOVE(model, link);
+    pthread_mutex_unlock(&model->session->runtime->session_lock);
+  }
   pool_account_close(model->account);
   session_release(model->session);
   memory_free(model);
 }
 
-pipeline_status_t model_begin(model_t *model, lane_t *lane, const plan_key_t *key, model_run_t *run,
-                              pipeline_error_t *error) {
-  plan_cache_t *plans = &model->session->plans;
+void model_set_pinning(model_t *model, bool pinning) {
+  session_t *session = model->session;
+  pinning = pinning && model->options.pinned && session->weight_bytes;
+  pthread_mutex_lock(&session->runtime->session_lock);
+  pool_pin(session->weights, pinning - model->pinning);
+  model->pinning = pinning;
+  pthread_mutex_unlock(&session->runtime->session_lock);
+}
+
+bool model_is_pinned(const model_t *model) {
+  const session_t *session = model->session;
+  pthread_mutex_lock(&session->runtime->session_lock);
+  const model_t *user = LIST_FIRST(&session->users);
+  while (user && !user->pinning) user = LIST_NEXT(user, link);
+  pthread_mutex_unlock(&session->runtime->session_lock);
+  return user != NULL;
+}
+
+pipeline_status_t model_check_fits(const model_t *model, pipeline_error_t *error) {
+  const session_t *session = model->session;
+  return pool_check_demand(&(pool_demand_t){model->account, .weights = session->weight_bytes ? session->weights : NULL}, error);
+}
+
+pipeline_status_t model_plan(model_t *model, lane_t *lane, const plan_key_t *key, model_run_t *run, pipeline_error_t *error) {
   *run = (model_run_t){.model = model, .lane = lane};
-  pipeline_status_t status = plan_cache_take(plans, lane, key, &run->cached, error);
+  pipeline_status_t status = plan_cache_take(&model->session->plans, lane, key, &run->cached, error);
   if (status != PIPELINE_OK) return error_prefix(error, status, "model '%s'", model->name);
   run->plan = &run->cached->plan;
-  run->scratch_bytes = run->plan->scratch_bytes;
-  status = pool_claim(lane->scratch, model->account, POOL_SCRATCH, run->scratch_bytes, error);
-  if (status != PIPELINE_OK) {
-    plan_cache_give_back(plans, run->cached);
-    if (!model->graph->input_count) return status;
-    return error_prefix(error, status, "for an input of %s", shape_text(&key->shapes[0]).text);
-  }
+  run->claim = (claim_t){model->account, model->session, run->plan->scratch_bytes};
   trace_begin(TRACE_MODEL, model->name);
   return PIPELINE_OK;
+}
+
+pipeline_status_t model_claim(model_run_t *run, pipeline_error_t *error) {
+  const double before = run->lane->waited_seconds;
+  pipeline_status_t status = claim_begin(&run->claim, run->lane, error);
+  run->model->waited_microseconds += (uint64_t)((run->lane->waited_seconds - before) * 1e6);
+  run->claimed = status == PIPELINE_OK;
+  if (run->claimed || !run->model->graph->input_count) return status;
+  return error_prefix(error, status, "for an input of %s", shape_text(&run->plan->key.shapes[0]).text);
 }
 
 view_t model_input(const model_run_t *run, size_t input) {
@@ -65,7 +102,6 @@ view_t model_input(const model_run_t *run, size_t input) {
 }
 
 pipeline_status_t model_launch(const model_run_t *run, pipeline_error_t *error) {
-  run->model->runs++;
   return plan_cache_launch(&run->model->session->plans, run->cached, run->lane, error);
 }
 
@@ -74,7 +110,7 @@ view_t model_result(const model_run_t *run, size_t result) {
 }
 
 void model_end(model_run_t *run) {
+  if (run->claimed) claim_end(&run->claim, run->lane);
   trace_end();
-  pool_park(run->lane->scratch, run->lane->launcher.stream);
   plan_cache_give_back(&run->model->session->plans, run->cached);
 }

@@ -106,6 +106,7 @@ pipeline_status_t plan_cache_launch(plan_cache_t *cache, cached_plan_t *plan, la
     if (cache->graph_count++ < GRAPH_LIMIT) {
       here->graph = record_graph(cache, &plan->plan, lane);
       here->cannot_record = !here->graph;
+      cache->graphs_built += here->graph != NULL;
     }
     if (!here->graph) cache->graph_count--;
   }

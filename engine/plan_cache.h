@@ -32,6 +32,7 @@ typedef struct plan_cache {
   TAILQ_HEAD(plan_list, cached_plan) plans; /* Most recently used first. */
   size_t plan_count;
   atomic_size_t graph_count;
+  atomic_size_t graphs_built;
 } plan_cache_t;
 
 void plan_cache_init(plan_cache_t *cache, const program_t *program, device_t *device,

@@ -8,11 +8,14 @@
 static pthread_mutex_t runtimes_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, runtime) runtimes;
 
-static void runtime_destroy(runtime_t *runtime) {
+static void runtime_destroy(runtime_t *runtime, bool reset_device) {
+  keeper_clear(&runtime->keeper);
+  host_cache_clear(&runtime->host_cache);
+  if (runtime->transfers) runtime->device->ops->stream_destroy(runtime->transfers);
   lanes_clear(&runtime->lanes);
   pool_destroy(runtime->pool);
   if (runtime->backend) runtime->backend->ops->close(runtime->backend);
-  if (runtime->device) runtime->device->ops->close(runtime->device);
+  if (runtime->device) runtime->device->ops->close(runtime->device, reset_device);
   pthread_mutex_destroy(&runtime->load_lock);
   pthread_mutex_destroy(&runtime->session_lock);
   memory_free(runtime);
@@ -41,11 +44,16 @@ static pipeline_status_t runtime_create(device_id_t id, runtime_t **out, pipelin
   if (status == PIPELINE_OK) status = backend_open(runtime->device, &runtime->backend, error);
   if (status == PIPELINE_OK) status = first_budget(runtime->device, &budget, error);
   if (status == PIPELINE_OK) status = pool_create(runtime->device, budget, &runtime->pool, error);
+  if (status == PIPELINE_OK) {
+    status = runtime->device->ops->stream_create(runtime->device, "tarn weights", &runtime->transfers, error);
+  }
   if (status != PIPELINE_OK) {
-    runtime_destroy(runtime);
+    runtime_destroy(runtime, false);
     return status;
   }
   lanes_init(&runtime->lanes, runtime->device, runtime->backend, runtime->pool);
+  host_cache_init(&runtime->host_cache, runtime->device, runtime->transfers);
+  keeper_init(&runtime->keeper, runtime->pool, &runtime->host_cache);
   LIST_INSERT_HEAD(&runtimes, runtime, link);
   *out = runtime;
   return PIPELINE_OK;
@@ -60,6 +68,33 @@ pipeline_status_t runtime_get(const char *device, runtime_t **out, pipeline_erro
     if ((*out)->device->id.kind == id.kind && (*out)->device->id.ordinal == id.ordinal) break;
   }
   if (!*out) status = runtime_create(id, out, error);
+  if (*out) (*out)->users++;
   pthread_mutex_unlock(&runtimes_lock);
+  return status;
+}
+
+runtime_t *runtime_retain(runtime_t *runtime) {
+  runtime->users++;
+  return runtime;
+}
+
+void runtime_release(runtime_t *runtime) {
+  if (runtime) runtime->users--;
+}
+
+pipeline_status_t runtime_shutdown(bool reset_devices, pipeline_error_t *error) {
+  pipeline_status_t status = PIPELINE_OK;
+  pthread_mutex_lock(&runtimes_lock);
+  runtime_t *runtime;
+  LIST_FOREACH(runtime, &runtimes, link) {
+    if (!runtime->users) continue;
+    status = error_set(error, PIPELINE_BUSY, "%s is in use: release its pipelines, sessions and device results first", runtime->device->name);
+  }
+  while (!status && (runtime = LIST_FIRST(&runtimes))) {
+    LIST_REMOVE(runtime, link);
+    runtime_destroy(runtime, reset_devices);
+  }
+  pthread_mutex_unlock(&runtimes_lock);
+  memory_trim();
   return status;
 }

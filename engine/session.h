@@ -1,8 +1,10 @@
-/* A compiled model with its weights on a device. It is shared by everything that opens the same
- * content with the same options, and its last release frees it at once. */
+/* A compiled model. It is shared by everything that opens the same content with the same options,
+ * and its last release frees it at once. Its weights may leave the device and come back, always to
+ * the same addresses, so its plans and graphs stay valid. */
 #ifndef TARN_ENGINE_SESSION_H
 #define TARN_ENGINE_SESSION_H
 
+#include "engine/import.h"
 #include "engine/plan_cache.h"
 #include "engine/runtime.h"
 
@@ -20,19 +22,43 @@ typedef struct session {
   LIST_ENTRY(session) link;
   runtime_t *runtime;
   size_t references;
-  char sha256[65];
+  LIST_HEAD(, model) users;
+  char sha256[SHA256_TEXT];
   session_options_t options; /* As they take effect on this device. */
 
+  model_files_t files;
   program_t program;
   size_t weight_bytes;
   pool_account_t *account;
   pool_region_t *weights;
   plan_cache_t plans;
+
+  pthread_mutex_t filling; /* Held while the weights are brought in. */
+  bool has_bulk;
+  atomic_bool resident;
+  device_event_t *filled;
+  device_event_t *last_run[LANE_COUNT];
+  atomic_uint_least64_t loads;
+  atomic_uint_least64_t file_loads;
+  atomic_uint_least64_t prefetches;
+  atomic_uint_least64_t evictions;
 } session_t;
 
-/* `name` labels the account of a session that is not open yet. */
-pipeline_status_t session_open(runtime_t *runtime, const char *path, const char *name,
-                               session_options_t options, session_t **out, pipeline_error_t *error);
+/* `name` labels the account of a session that is not open yet. Unless `lazy`, the weights are put
+ * on the device, if they can fit there now. */
+pipeline_status_t session_open(runtime_t *runtime, const char *path, const char *name, session_options_t options,
+                               bool lazy, session_t **out, pipeline_error_t *error);
 void session_release(session_t *session);
+
+/* ---- residency.c ----------------------------------------------------------------------------- */
+
+/* The caller holds the weights' region. Work that reads them must follow `filled`. */
+pipeline_status_t session_make_resident(session_t *session, pipeline_error_t *error);
+/* Starts bringing the weights in, if that is quick and there is room. */
+void session_prefetch(session_t *session);
+/* The pool_saver_t of the weights. */
+void session_evict(void *context);
+/* Frees what only an upload from the files needs. */
+void session_shed_bulk(session_t *session);
 
 #endif

@@ -6,6 +6,8 @@
 #include "engine/planner.h"
 #include "kernels/shared/element.h"
 
+enum { STAGING_BYTES = 8 << 20 };
+
 static int64_t reserve(int64_t *total, int64_t elements, dtype_t dtype) {
   int64_t offset = *total;
   *total += round_up(elements * (int64_t)dtype_bytes(dtype), BLOCK_ALIGNMENT);
@@ -26,7 +28,7 @@ static bool belongs_on_device(const value_t *value) {
 static int64_t weight_count(const node_t *node) {
   const filter_t *filter = node->filter;
   if (node_is(node, OP_GATE)) return (int64_t)2 * filter->shape.inputs * filter->channels;
-  return filter_packed_elements(&filter->shape, &filter->format);
+  return filter_panel_count(&filter->shape, &filter->format) * filter_panel_elements(&filter->shape, &filter->format);
 }
 
 static int64_t bias_count(const node_t *node) {
@@ -86,93 +88,106 @@ static void read_filter(const void *source, int32_t output, int32_t row, int32_t
     first = channel * (shape->outputs / filter->channels) + output / filter->channels;
   }
   for (int64_t input = 0; input < shape->inputs; input++) {
-    weights[input] = filter->source[first + input * step] * filter->scale[channel];
+    weights[input] = load_float(filter->source, filter->source_type, (int32_t)(first + input * step)) * filter->scale[channel];
   }
 }
 
-/* Fills zeroed host memory with one tensor. Returns false when out of memory. */
-typedef bool writer_t(const void *source, dtype_t dtype, void *out);
+/* A tensor, as units that can be written apart. */
+typedef struct piece {
+  /* Fills zeroed memory with some of the units. Returns false when out of memory. */
+  bool (*write)(const struct piece *piece, int64_t first, int64_t count, void *out);
+  const void *source;
+  dtype_t dtype;
+  int64_t offset;
+  int64_t units;
+  int64_t unit_elements;
+  filter_format_t format;
+} piece_t;
 
-static bool write_constant(const void *source, dtype_t dtype, void *out) {
-  const value_t *value = source;
-  view_t to = view_dense(out, dtype, &value->shape);
-  view_t from = view_dense((void *)value->data, value->dtype, &value->shape);
-  kernel_t copy = kernel_copy(&to, &from);
+static bool write_constant(const piece_t *piece, int64_t first, int64_t count, void *out) {
+  const value_t *value = piece->source;
+  const view_t whole = view_dense((void *)value->data, value->dtype, &(shape_t){1, {(int32_t)piece->units}});
+  const view_t from = view_rows(&whole, (int32_t)first, (int32_t)count);
+  const view_t to = view_dense(out, piece->dtype, &from.shape);
+  const kernel_t copy = kernel_copy(&to, &from);
   kernel_evaluate(&copy);
   return true;
 }
 
-static bool pack(const filter_t *filter, const filter_format_t *format, dtype_t dtype, void *out) {
+static bool write_panels(const piece_t *piece, int64_t first, int64_t count, void *out) {
+  const filter_t *filter = piece->source;
   float *line = memory_zeroed(filter->shape.inputs, sizeof *line);
-  if (line) filter_pack(&filter->shape, format, read_filter, filter, line, dtype, out);
+  const filter_packer_t packer = {filter->shape, piece->format, read_filter, filter, line, piece->dtype};
+  if (line) filter_pack(&packer, first, count, out);
   memory_free(line);
   return line != NULL;
 }
 
-static bool write_weights(const void *source, dtype_t dtype, void *out) {
-  const node_t *node = source;
-  const filter_t *filter = node->filter;
-  if (!node_is(node, OP_GATE)) return pack(filter, &filter->format, dtype, out);
-  const filter_format_t transposed = {KERNEL_GATE, filter->channels, 1};
-  char *second = (char *)out + weight_count(node) / 2 * dtype_bytes(dtype);
-  return pack(node->inner->filter, &filter->format, dtype, out) &&
-         pack(filter, &transposed, dtype, second);
+static int64_t outputs_of(const filter_t *filter) {
+  return (int64_t)filter->shape.groups * filter->shape.outputs;
 }
 
-static int32_t write_one_bias(const filter_t *filter, dtype_t dtype, void *out, int32_t first) {
-  int32_t count = filter->shape.groups * filter->shape.outputs;
-  for (int32_t i = 0; i < count; i++)
-    store_float(out, dtype, first + i, filter->bias[i % filter->channels]);
-  return count;
-}
-
-static bool write_bias(const void *source, dtype_t dtype, void *out) {
-  const node_t *node = source;
-  int32_t first = node_is(node, OP_GATE) ? write_one_bias(node->inner->filter, dtype, out, 0) : 0;
-  write_one_bias(node->filter, dtype, out, first);
+static bool write_bias(const piece_t *piece, int64_t first, int64_t count, void *out) {
+  const filter_t *filter = piece->source;
+  for (int32_t i = 0; i < min_int(count, outputs_of(filter) - first); i++) {
+    store_float(out, piece->dtype, i, filter->bias[(first + i) % filter->channels]);
+  }
   return true;
 }
 
-typedef struct uploader {
-  device_t *device;
-  device_stream_t *stream;
-  char *region;
-  pipeline_error_t *error;
-} uploader_t;
-
-static pipeline_status_t upload(const uploader_t *uploader, writer_t *write, const void *source,
-                                int64_t offset, int64_t elements, dtype_t dtype) {
-  const device_ops_t *ops = uploader->device->ops;
-  size_t bytes = round_up(elements * (int64_t)dtype_bytes(dtype), BLOCK_ALIGNMENT);
-  void *staging = memory_zeroed(bytes, 1);
-  pipeline_status_t status = staging && write(source, dtype, staging)
-                                 ? ops->upload(uploader->stream, uploader->region + offset, staging,
-                                               bytes, uploader->error)
-                                 : error_no_memory(uploader->error);
-  if (status == PIPELINE_OK) status = ops->stream_wait(uploader->stream, uploader->error);
+static pipeline_status_t upload(const weights_target_t *target, piece_t piece, pipeline_error_t *error) {
+  const device_ops_t *ops = target->device->ops;
+  const int64_t unit_bytes = piece.unit_elements * (int64_t)dtype_bytes(piece.dtype);
+  const int64_t at_a_time = clamp_int(STAGING_BYTES / unit_bytes, 1, piece.units);
+  void *staging = memory_take(at_a_time * unit_bytes);
+  pipeline_status_t status = staging ? PIPELINE_OK : error_no_memory(error);
+  for (int64_t first = 0; first < piece.units && !status; first += at_a_time) {
+    const int64_t count = min_int(at_a_time, piece.units - first);
+    char *to = target->region + piece.offset + first * unit_bytes;
+    status = piece.write(&piece, first, count, memset(staging, 0, count * unit_bytes))
+                 ? ops->upload(target->stream, to, staging, count * unit_bytes, error)
+                 : error_no_memory(error);
+    if (status == PIPELINE_OK) status = ops->stream_wait(target->stream, error);
+  }
   memory_free(staging);
   return status;
 }
 
-pipeline_status_t weights_upload(const graph_t *graph, dtype_t float_type, device_t *device,
-                                 device_stream_t *stream, char *region, pipeline_error_t *error) {
-  const uploader_t uploader = {device, stream, region, error};
+/* `weights_at` and `bias_at` count elements from the start of the node's weights and bias. */
+static pipeline_status_t upload_filter(const weights_target_t *target, const node_t *node, const filter_t *filter,
+                                       filter_format_t format, int64_t weights_at, int64_t bias_at, pipeline_error_t *error) {
+  const dtype_t dtype = target->float_type;
+  const dtype_t bias_dtype = bias_type(node->filter, dtype);
+  const piece_t panels = {write_panels, filter, dtype, node->filter->weights_offset + weights_at * (int64_t)dtype_bytes(dtype),
+                          filter_panel_count(&filter->shape, &format), filter_panel_elements(&filter->shape, &format), format};
+  const piece_t bias = {write_bias, filter, bias_dtype, node->filter->bias_offset + bias_at * (int64_t)dtype_bytes(bias_dtype),
+                        bias_count(node) - bias_at, 1};
+  pipeline_status_t status = upload(target, panels, error);
+  return status ? status : upload(target, bias, error);
+}
+
+static pipeline_status_t upload_node(const weights_target_t *target, const node_t *node, pipeline_error_t *error) {
+  const filter_t *filter = node->filter;
+  if (!node_is(node, OP_GATE)) return upload_filter(target, node, filter, filter->format, 0, 0, error);
+  const filter_format_t transposed = {KERNEL_GATE, filter->channels, 1};
+  pipeline_status_t status = upload_filter(target, node, node->inner->filter, filter->format, 0, 0, error);
+  return status ? status : upload_filter(target, node, filter, transposed, weight_count(node) / 2, filter->shape.inputs, error);
+}
+
+pipeline_status_t weights_upload(const graph_t *graph, model_files_t *files, const weights_target_t *target,
+                                 pipeline_error_t *error) {
   pipeline_status_t status = PIPELINE_OK;
   for (size_t i = 0; i < graph->value_count && !status; i++) {
     const value_t *value = graph->values[i];
     if (value->weights_offset < 0) continue;
-    status = upload(&uploader, write_constant, value, value->weights_offset,
-                    shape_elements(&value->shape), stored_type(value, float_type));
+    const dtype_t dtype = stored_type(value, target->float_type);
+    status = upload(target, (piece_t){write_constant, value, dtype, value->weights_offset, shape_elements(&value->shape), 1}, error);
+    model_files_drop_pages(files, value->data);
   }
   for (size_t i = 0; i < graph->node_count && !status; i++) {
-    const node_t *node = &graph->nodes[i];
-    const filter_t *filter = node->filter;
-    if (!filter) continue;
-    status = upload(&uploader, write_weights, node, filter->weights_offset, weight_count(node),
-                    float_type);
-    if (status != PIPELINE_OK) break;
-    status = upload(&uploader, write_bias, node, filter->bias_offset, bias_count(node),
-                    bias_type(filter, float_type));
+    if (!graph->nodes[i].filter) continue;
+    status = upload_node(target, &graph->nodes[i], error);
+    model_files_drop_pages(files, graph->nodes[i].filter->source);
   }
   return status;
 }

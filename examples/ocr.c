@@ -7,15 +7,7 @@
 #include <stdlib.h>
 #include <tarn/pipeline.h>
 
-static void *read_file(const char *path, size_t *bytes) {
-  FILE *file = fopen(path, "rb");
-  if (!file) return NULL;
-  long size = fseek(file, 0, SEEK_END) == 0 ? ftell(file) : -1;
-  void *data = size >= 0 && fseek(file, 0, SEEK_SET) == 0 ? malloc((size_t)size + 1) : NULL;
-  if (data) *bytes = fread(data, 1, (size_t)size, file);
-  fclose(file);
-  return data;
-}
+#include "read_file.h"
 
 int main(int argc, char **argv) {
   if (argc != 3) {
@@ -24,10 +16,7 @@ int main(int argc, char **argv) {
   }
   pipeline_input_t page = {.size = sizeof page, .kind = PIPELINE_INPUT_ENCODED};
   void *file = read_file(argv[2], &page.bytes);
-  if (!file) {
-    perror(argv[2]);
-    return 1;
-  }
+  if (!file) return 1;
   page.data = file;
   const pipeline_request_t request = {.size = sizeof request, .inputs = &page, .input_count = 1};
 

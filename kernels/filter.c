@@ -20,27 +20,37 @@ static filter_shape_t as_packed(const filter_shape_t *shape, const filter_format
   return packed;
 }
 
-int64_t filter_packed_elements(const filter_shape_t *shape, const filter_format_t *format) {
-  filter_shape_t packed = as_packed(shape, format);
-  return packed.groups * round_up(packed.outputs, format->panel) * packed.size[0] * packed.size[1] *
-         round_up(packed.inputs, format->input_multiple);
+int64_t filter_panel_count(const filter_shape_t *shape, const filter_format_t *format) {
+  const filter_shape_t packed = as_packed(shape, format);
+  return packed.groups * divide_up(packed.outputs, format->panel);
 }
 
-void filter_pack(const filter_shape_t *shape, const filter_format_t *format, filter_reader_t *read,
-                 const void *source, float *line, dtype_t dtype, void *packed) {
-  const filter_shape_t filter = as_packed(shape, format);
-  const int64_t taps = (int64_t)filter.size[0] * filter.size[1];
-  const int64_t tap_elements = round_up(filter.inputs, format->input_multiple) * format->panel;
-  const int64_t panels = divide_up(filter.outputs, format->panel);
-  for (int32_t output = 0; output < filter.groups * filter.outputs; output++) {
-    int32_t in_group = output % filter.outputs;
-    int64_t panel = output / filter.outputs * panels + in_group / format->panel;
-    for (int32_t tap = 0; tap < taps; tap++) {
-      read(source, output, tap / filter.size[1], tap % filter.size[1], line);
-      int64_t first = (panel * taps + tap) * tap_elements + in_group % format->panel;
-      for (int32_t input = 0; input < filter.inputs; input++) {
-        store_float(packed, dtype, (int32_t)first + input * format->panel, line[input]);
-      }
+int64_t filter_panel_elements(const filter_shape_t *shape, const filter_format_t *format) {
+  return round_up(shape->inputs, format->input_multiple) * shape->size[0] * shape->size[1] * format->panel;
+}
+
+static void pack_output(const filter_packer_t *packer, int32_t output, int32_t first, void *packed) {
+  const filter_shape_t *shape = &packer->shape;
+  const int32_t step = packer->format.panel;
+  const int32_t tap_elements = (int32_t)round_up(shape->inputs, packer->format.input_multiple) * step;
+  const dtype_t dtype = packer->dtype;
+  for (int32_t tap = 0; tap < shape->size[0] * shape->size[1]; tap++) {
+    packer->read(packer->source, output, tap / shape->size[1], tap % shape->size[1], packer->line);
+    for (int32_t input = 0; input < shape->inputs; input++) {
+      store_float(packed, dtype, first + tap * tap_elements + input * step, packer->line[input]);
+    }
+  }
+}
+
+void filter_pack(const filter_packer_t *packer, int64_t first, int64_t count, void *packed) {
+  const filter_shape_t filter = as_packed(&packer->shape, &packer->format);
+  const int32_t width = packer->format.panel;
+  const int64_t in_group = divide_up(filter.outputs, width);
+  const int64_t elements = filter_panel_elements(&packer->shape, &packer->format);
+  for (int64_t panel = first; panel < first + count; panel++) {
+    const int64_t start = panel % in_group * width;
+    for (int64_t i = 0; i < min_int(width, filter.outputs - start); i++) {
+      pack_output(packer, (int32_t)(panel / in_group * filter.outputs + start + i), (int32_t)((panel - first) * elements + i), packed);
     }
   }
 }

@@ -29,9 +29,20 @@ typedef void filter_reader_t(const void *source, int32_t output, int32_t row, in
 bool filter_is_depthwise(const filter_shape_t *shape);
 filter_format_t filter_format_depthwise(const filter_shape_t *shape);
 
-int64_t filter_packed_elements(const filter_shape_t *shape, const filter_format_t *format);
-/* `packed` must be zeroed. `line` has room for one group's inputs. */
-void filter_pack(const filter_shape_t *shape, const filter_format_t *format, filter_reader_t *read,
-                 const void *source, float *line, dtype_t dtype, void *packed);
+/* Packed weights are this many panels, counted over all groups, of this many elements each. */
+int64_t filter_panel_count(const filter_shape_t *shape, const filter_format_t *format);
+int64_t filter_panel_elements(const filter_shape_t *shape, const filter_format_t *format);
+
+typedef struct filter_packer {
+  filter_shape_t shape;
+  filter_format_t format;
+  filter_reader_t *read;
+  const void *source;
+  float *line; /* Room for one group's inputs. */
+  dtype_t dtype;
+} filter_packer_t;
+
+/* Writes `count` panels, from `first` on, to zeroed memory. */
+void filter_pack(const filter_packer_t *packer, int64_t first, int64_t count, void *packed);
 
 #endif

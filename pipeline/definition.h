@@ -26,7 +26,7 @@ typedef struct slot {
   step_t *producer;
 
   bool read;
-  bool read_on_host;
+  bool read_on_host; /* By a step. */
   size_t last_reader; /* The position of a step; SIZE_MAX if an output reads it. */
 
   dtype_t dtype;
@@ -48,6 +48,12 @@ typedef struct condition {
   size_t count;
 } condition_t;
 
+/* Labels or an alphabet, ending with NULL. */
+typedef struct words {
+  const char **at;
+  size_t count;
+} words_t;
+
 struct step {
   const char *name;
   const step_type_t *type;
@@ -61,6 +67,7 @@ struct step {
   size_t output_count;
   condition_t when;
   slot_t *otherwise;
+  words_t words;
 };
 
 /* A value, or a record of fields. In a scope below its parent's, it is a list of those. */
@@ -82,6 +89,10 @@ typedef struct input {
 typedef struct definition {
   arena_t arena;
   const char *name;
+  const char *config_folder; /* These two are absolute. */
+  const char *model_folder;
+  const char *text; /* Of the config, so that a swap does not depend on the file. */
+  size_t text_bytes;
   runtime_t *runtime;
   pool_account_t *account; /* For edges. */
   input_t *inputs;
@@ -95,9 +106,29 @@ typedef struct definition {
   output_t outputs;
 } definition_t;
 
-pipeline_status_t definition_load(const char *path, const pipeline_options_t *options,
-                                  definition_t **out, pipeline_error_t *error);
+/* What to load: a config, or with `swap` the config of `previous` with one model changed. */
+typedef struct definition_source {
+  const char *path;
+  const char *device;
+  const char *model_folder;
+  const definition_t *previous; /* Whose device, model folder and account carry over. */
+  struct {
+    const char *model;
+    const char *path;
+    const char *classes_path;
+  } swap;
+} definition_source_t;
+
+/* Its models are not yet pinned or warm. */
+pipeline_status_t definition_load(const definition_source_t *source, definition_t **out, pipeline_error_t *error);
 void definition_destroy(definition_t *definition);
+
+/* Fails if a model can never fit, or no longer fits where it did in `previous`, which may be NULL. */
+pipeline_status_t definition_warm(definition_t *definition, const definition_t *previous, pipeline_error_t *error);
+
+model_t *definition_model(const definition_t *definition, const char *name);
+/* Accepts NULL. */
+bool definition_has_model(const definition_t *definition, const model_t *model);
 
 /* True if `inner` is `outer`, or lies within it. */
 static inline bool scope_within(const scope_t *inner, const scope_t *outer) {

@@ -6,7 +6,7 @@ enum { ITEM_LIMIT = 100000 };
 
 pipeline_status_t request_init(request_t *request, const definition_t *definition, lane_t *lane,
                                pipeline_error_t *error) {
-  *request = (request_t){definition, lane, {definition->runtime->pool, definition->account}};
+  *request = (request_t){definition, lane};
   request->downloads = &request->arena;
   request->sets = arena_zeroed(&request->arena, definition->scope_count, sizeof(set_t));
   request->records = arena_zeroed(&request->arena, definition->step_count, sizeof(step_record_t));
@@ -20,7 +20,8 @@ void request_clear(request_t *request) {
     memory_free(request->sets[i].parents);
     memory_free(request->sets[i].cells);
   }
-  edges_release(&request->edges);
+  
+  memory_free(request->kept);
   arena_clear(&request->arena);
 }
 

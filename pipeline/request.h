@@ -3,7 +3,7 @@
 #define TARN_PIPELINE_REQUEST_H
 
 #include "pipeline/definition.h"
-#include "pool/edges.h"
+
 
 /* The items of a scope, in the order of their parents. Each has a row of cells. */
 typedef struct set {
@@ -19,17 +19,27 @@ typedef struct step_record {
   bool cut_short;
 } step_record_t;
 
+typedef struct kept_tensor {
+  const char *name;
+  const tensor_cell_t *tensor;
+} kept_tensor_t;
+
 typedef struct request {
   const definition_t *definition;
   lane_t *lane;
-  edges_t edges;
+  bool outputs_on_device;
   arena_t arena;
   arena_t *downloads;     /* For tensors on the host: `arena`, or one that lasts for a chunk. */
   set_t *sets;            /* By scope. */
   step_record_t *records; /* By step. */
+
+  /* The outputs that stay on the device, as gathering finds them. */
+  kept_tensor_t *kept;
+  size_t kept_count;
+  size_t kept_capacity;
 } request_t;
 
-/* Follow with request_clear, whatever the status, once the lane's stream has been waited for. */
+/* Follow with request_clear, whatever the status. */
 pipeline_status_t request_init(request_t *request, const definition_t *definition, lane_t *lane,
                                pipeline_error_t *error);
 void request_clear(request_t *request);
@@ -46,6 +56,10 @@ cell_t *request_cell(const request_t *request, const slot_t *slot, const scope_t
                      size_t item);
 bool request_holds(const request_t *request, const condition_t *condition, const scope_t *scope,
                    size_t item);
+
+static inline bool request_needs_on_host(const request_t *request, const slot_t *slot) {
+  return slot->read_on_host || (slot->last_reader == SIZE_MAX && !request->outputs_on_device);
+}
 
 /* Runs every step. The inputs' cells must be filled. */
 pipeline_status_t request_run_steps(request_t *request, pipeline_error_t *error);

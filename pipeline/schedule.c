@@ -47,7 +47,7 @@ static pipeline_status_t fetch_outputs(request_t *request, const step_t *step, s
   pipeline_status_t status = PIPELINE_OK;
   for (size_t i = 0; i < step->output_count && !status; i++) {
     const slot_t *slot = &step->outputs[i];
-    if (slot->kind != KIND_TENSOR || !slot->read_on_host) continue;
+    if (slot->kind != KIND_TENSOR || !request_needs_on_host(request, slot)) continue;
     tensor_cell_t *tensors[CHUNK_ITEMS];
     size_t count = 0;
     for (size_t item = first; item < end; item++) {
@@ -91,7 +91,7 @@ static pipeline_status_t run_stage(request_t *request, size_t first, size_t end,
   step_t *const *steps = request->definition->steps;
   const size_t items = request->sets[steps[first]->scope->index].count;
   const bool frees = tensors_stay_within(request->definition, first, end);
-  const size_t edges_top = request->edges.top;
+  const size_t edges_top = request->lane->edges.top;
   arena_t chunk = {0};
   request->downloads = frees ? &chunk : &request->arena;
   pipeline_status_t status = PIPELINE_OK;
@@ -100,7 +100,7 @@ static pipeline_status_t run_stage(request_t *request, size_t first, size_t end,
       status = run_step(request, steps[position], item, min_int(item + CHUNK_ITEMS, items), error);
     }
     arena_clear(&chunk);
-    if (frees) request->edges.top = edges_top;
+    if (frees) request->lane->edges.top = edges_top;
   }
   request->downloads = &request->arena;
   return status;

@@ -4,21 +4,31 @@
 
 enum { EDGE_ALIGNMENT = 256 };
 
+size_t edge_size(size_t bytes) {
+  return round_up(max_int(bytes, 1), EDGE_ALIGNMENT);
+}
+
+size_t edges_claim_for(const edges_t *edges, size_t more) {
+  return max_int(edges->claimed, edges->top + more);
+}
+
+pipeline_status_t edges_set_claim(edges_t *edges, size_t bytes, pipeline_error_t *error) {
+  if (bytes == edges->claimed) return PIPELINE_OK;
+  pipeline_status_t status = edges->region ? PIPELINE_OK : pool_region_growing(edges->pool, &edges->region, error);
+  if (status == PIPELINE_OK) status = pool_claim(edges->region, edges->account, POOL_EDGES, bytes, error);
+  if (status == PIPELINE_OK) edges->claimed = bytes;
+  return status;
+}
+
 pipeline_status_t edges_take(edges_t *edges, size_t bytes, void **out, pipeline_error_t *error) {
-  pipeline_status_t status =
-      edges->region ? PIPELINE_OK : pool_region_growing(edges->pool, &edges->region, error);
-  size_t top = edges->top + round_up(bytes, EDGE_ALIGNMENT);
-  if (status == PIPELINE_OK) {
-    status = pool_claim(edges->region, edges->account, POOL_EDGES, top, error);
-  }
+  pipeline_status_t status = edges_set_claim(edges, edges_claim_for(edges, edge_size(bytes)), error);
   if (status != PIPELINE_OK) return status;
   *out = pool_region_address(edges->region) + edges->top;
-  edges->top = top;
+  edges->top += edge_size(bytes);
   return PIPELINE_OK;
 }
 
 void edges_release(edges_t *edges) {
   pool_region_recycle(edges->region);
-  edges->region = NULL;
-  edges->top = 0;
+  *edges = (edges_t){edges->pool, edges->account};
 }

@@ -12,7 +12,15 @@ typedef struct edges {
   /* Setting this back to an earlier value frees what was taken since, for later work on the same
    * stream. */
   size_t top;
+  size_t claimed;
 } edges_t;
+
+/* What taking `bytes` adds to `top`. */
+size_t edge_size(size_t bytes);
+/* The claim that there must be for `more`, a sum of edge sizes, to be taken. */
+size_t edges_claim_for(const edges_t *edges, size_t more);
+/* Taking what has been claimed cannot fail. */
+pipeline_status_t edges_set_claim(edges_t *edges, size_t bytes, pipeline_error_t *error);
 
 /* `*out` is aligned to 256 bytes, and follows what was taken before it. */
 pipeline_status_t edges_take(edges_t *edges, size_t bytes, void **out, pipeline_error_t *error);

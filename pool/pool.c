@@ -1,59 +1,16 @@
 #include "pool/pool.h"
 
-#include <pthread.h>
 #include <stdio.h>
-#include <sys/queue.h>
 
 #include "base/memory.h"
-#include "base/numbers.h"
+#include "pool/internal.h"
 
 enum { RECYCLED_REGION_LIMIT = 8 };
-
-struct pool_account {
-  TAILQ_ENTRY(pool_account) link;
-  pool_t *pool;
-  size_t references; /* Its owner, and each region that is charged to it. */
-  size_t quota_bytes;
-  pool_balance_t balance;
-  char label[160];
-};
-
-struct pool_region {
-  TAILQ_ENTRY(pool_region) link;
-  pool_t *pool;
-  char *address;
-  size_t capacity;
-  size_t piece_bytes;
-  size_t mapped_bytes;
-  device_event_t *fence; /* Passed once the work from before the last parking is done. */
-  bool recycled;
-
-  pool_account_t *account; /* NULL while the region is parked. */
-  pool_use_t use;
-  size_t claimed_bytes;
-};
-
-struct pool {
-  device_t *device;
-  pthread_mutex_t lock;
-  TAILQ_HEAD(, pool_account) accounts;
-  TAILQ_HEAD(region_list, pool_region) regions; /* Least recently parked first. */
-  size_t recycled_count;
-  size_t budget_bytes;
-  size_t held_bytes;
-  size_t peak_held_bytes;
-  size_t committed_bytes; /* The claims, each rounded up to its region's pieces. */
-  size_t bytes[POOL_USE_COUNT];
-};
 
 /* ---- Bookkeeping. The caller holds the lock. ------------------------------------------------- */
 
 static size_t sum_of_uses(const size_t bytes[POOL_USE_COUNT]) {
   return bytes[POOL_WEIGHTS] + bytes[POOL_SCRATCH] + bytes[POOL_EDGES];
-}
-
-static size_t whole_pieces(const pool_region_t *region, size_t bytes) {
-  return round_up(bytes, region->piece_bytes);
 }
 
 static void drop_account_reference(pool_account_t *account) {
@@ -62,8 +19,7 @@ static void drop_account_reference(pool_account_t *account) {
   memory_free(account);
 }
 
-/* The one place where charges change. A NULL account ends the claim. */
-static void set_claim(pool_region_t *region, pool_account_t *account, pool_use_t use,
+void set_claim(pool_region_t *region, pool_account_t *account, pool_use_t use,
                       size_t bytes) {
   pool_t *pool = region->pool;
   if (account) account->references++;
@@ -84,8 +40,7 @@ static void set_claim(pool_region_t *region, pool_account_t *account, pool_use_t
   pool->committed_bytes += whole_pieces(region, bytes);
 }
 
-/* Unmaps the region's idle pieces, last first, until the pool holds no more than `target`. */
-static void shed_idle_pieces(pool_region_t *region, size_t target) {
+void shed_idle_pieces(pool_region_t *region, size_t target) {
   pool_t *pool = region->pool;
   device_t *device = pool->device;
   size_t needed = whole_pieces(region, region->claimed_bytes);
@@ -119,7 +74,7 @@ static pipeline_status_t map_pieces(pool_region_t *region, size_t bytes, pipelin
   return PIPELINE_OK;
 }
 
-static void append_holders(pool_t *pool, pipeline_error_t *error) {
+void append_holders(pool_t *pool, pipeline_error_t *error) {
   const char *separator = "; held by ";
   pool_account_t *account;
   TAILQ_FOREACH(account, &pool->accounts, link) {
@@ -130,25 +85,25 @@ static void append_holders(pool_t *pool, pipeline_error_t *error) {
   }
 }
 
-static pipeline_status_t check_limits(const pool_region_t *region, const pool_account_t *account,
-                                      pool_use_t use, size_t bytes, pipeline_error_t *error) {
+static pipeline_status_t make_room(const pool_region_t *region, const pool_account_t *account,
+                                   pool_use_t use, size_t bytes, pipeline_error_t *error) {
   static const char *const use_names[] = {"weights", "scratch", "edges"};
   pool_t *pool = region->pool;
+  const size_t rounded = whole_pieces(region, bytes);
+  const size_t budget = pool->budget_bytes;
+  if (rounded > budget || rounded > region->capacity || !evict_down_to(pool, budget - rounded, region) ||
+      budget > pool->budget_bytes) {
+    size_t left = clamp_int(pool->budget_bytes - immovable_bytes(pool, region), 0, region->capacity);
+    error_format(error, PIPELINE_OVER_BUDGET, "%s needs %s of %s, but the budget of %s leaves %s", account->label,
+                 size_text(rounded).text, use_names[use], size_text(pool->budget_bytes).text, size_text(left).text);
+    append_holders(pool, error);
+    return PIPELINE_OVER_BUDGET;
+  }
   size_t charged = sum_of_uses(account->balance.bytes);
   if (region->account == account) charged -= region->claimed_bytes;
-  if (account->quota_bytes && bytes > account->quota_bytes - charged) {
-    return error_set(error, PIPELINE_OVER_QUOTA, "%s needs %s of %s, but its quota leaves %s",
-                     account->label, size_text(bytes).text, use_names[use],
-                     size_text(account->quota_bytes - charged).text);
-  }
-  size_t others = pool->committed_bytes - whole_pieces(region, region->claimed_bytes);
-  size_t left = min_int(pool->budget_bytes - others, region->capacity);
-  if (bytes <= left && whole_pieces(region, bytes) <= left) return PIPELINE_OK;
-  error_format(error, PIPELINE_OVER_BUDGET, "%s needs %s of %s, but the budget of %s leaves %s",
-               account->label, size_text(whole_pieces(region, bytes)).text, use_names[use],
-               size_text(pool->budget_bytes).text, size_text(left).text);
-  append_holders(pool, error);
-  return PIPELINE_OVER_BUDGET;
+  if (!account->quota_bytes || bytes <= account->quota_bytes - charged) return PIPELINE_OK;
+  return error_set(error, PIPELINE_OVER_QUOTA, "%s needs %s of %s, but its quota leaves %s", account->label,
+                   size_text(bytes).text, use_names[use], size_text(account->quota_bytes - charged).text);
 }
 
 static pipeline_status_t make_usable(pool_region_t *region, size_t bytes, pipeline_error_t *error) {
@@ -166,6 +121,7 @@ static pipeline_status_t make_usable(pool_region_t *region, size_t bytes, pipeli
 static void destroy_region(pool_region_t *region) {
   pool_t *pool = region->pool;
   device_t *device = pool->device;
+  while (region->evicting) pthread_cond_wait(&pool->evicted, &pool->lock);
   set_claim(region, NULL, POOL_EDGES, 0);
   shed_idle_pieces(region, 0);
   if (region->address) device->ops->unreserve(device, region->address, region->capacity);
@@ -175,8 +131,8 @@ static void destroy_region(pool_region_t *region) {
   memory_free(region);
 }
 
-static void mark_recently_parked(pool_region_t *region) {
-  set_claim(region, NULL, region->use, 0);
+void mark_used(pool_region_t *region) {
+  region->last_used = monotonic_seconds();
   TAILQ_REMOVE(&region->pool->regions, region, link);
   TAILQ_INSERT_TAIL(&region->pool->regions, region, link);
 }
@@ -190,6 +146,7 @@ pipeline_status_t pool_create(device_t *device, size_t budget_bytes, pool_t **ou
   pool->device = device;
   pool->budget_bytes = budget_bytes;
   pthread_mutex_init(&pool->lock, NULL);
+  pthread_cond_init(&pool->evicted, NULL);
   TAILQ_INIT(&pool->accounts);
   TAILQ_INIT(&pool->regions);
   return PIPELINE_OK;
@@ -198,6 +155,7 @@ pipeline_status_t pool_create(device_t *device, size_t budget_bytes, pool_t **ou
 void pool_destroy(pool_t *pool) {
   if (!pool) return;
   pool_trim(pool);
+  pthread_cond_destroy(&pool->evicted);
   pthread_mutex_destroy(&pool->lock);
   memory_free(pool);
 }
@@ -205,9 +163,10 @@ void pool_destroy(pool_t *pool) {
 pipeline_status_t pool_set_budget(pool_t *pool, size_t budget_bytes, pipeline_error_t *error) {
   pipeline_status_t status = PIPELINE_OK;
   pthread_mutex_lock(&pool->lock);
-  if (pool->committed_bytes > budget_bytes) {
+  if (pinned_bytes(pool) > budget_bytes || !evict_down_to(pool, budget_bytes, NULL)) {
+    size_t in_use = max_int(pinned_bytes(pool), immovable_bytes(pool, NULL));
     status = error_set(error, PIPELINE_OVER_BUDGET, "a budget of %s is under the %s in use",
-                       size_text(budget_bytes).text, size_text(pool->committed_bytes).text);
+                       size_text(budget_bytes).text, size_text(in_use).text);
     append_holders(pool, error);
   } else {
     pool->budget_bytes = budget_bytes;
@@ -235,6 +194,7 @@ pool_totals_t pool_totals(pool_t *pool) {
       .peak_held_bytes = pool->peak_held_bytes,
       .slack_bytes = pool->committed_bytes - sum_of_uses(pool->bytes),
       .idle_bytes = pool->held_bytes - pool->committed_bytes,
+      .pinned_bytes = pinned_bytes(pool),
   };
   for (int use = 0; use < POOL_USE_COUNT; use++) totals.bytes[use] = pool->bytes[use];
   pthread_mutex_unlock(&pool->lock);
@@ -256,6 +216,13 @@ pipeline_status_t pool_account_open(pool_t *pool, const char *kind, const char *
   TAILQ_INSERT_TAIL(&pool->accounts, account, link);
   pthread_mutex_unlock(&pool->lock);
   return PIPELINE_OK;
+}
+
+pool_account_t *pool_account_retain(pool_account_t *account) {
+  pthread_mutex_lock(&account->pool->lock);
+  account->references++;
+  pthread_mutex_unlock(&account->pool->lock);
+  return account;
 }
 
 void pool_account_close(pool_account_t *account) {
@@ -325,8 +292,10 @@ void pool_region_recycle(pool_region_t *region) {
   if (!region) return;
   pool_t *pool = region->pool;
   pthread_mutex_lock(&pool->lock);
-  mark_recently_parked(region);
+  set_claim(region, NULL, region->use, 0);
+  mark_used(region);
   region->recycled = true;
+  region->pins = 0;
   if (++pool->recycled_count > RECYCLED_REGION_LIMIT) destroy_region(region);
   pthread_mutex_unlock(&pool->lock);
 }
@@ -338,8 +307,7 @@ char *pool_region_address(const pool_region_t *region) {
 pipeline_status_t pool_claim(pool_region_t *region, pool_account_t *account, pool_use_t use,
                              size_t bytes, pipeline_error_t *error) {
   pthread_mutex_lock(&region->pool->lock);
-  bytes = max_int(bytes, region->claimed_bytes);
-  pipeline_status_t status = check_limits(region, account, use, bytes, error);
+  pipeline_status_t status = make_room(region, account, use, bytes, error);
   if (status == PIPELINE_OK) status = make_usable(region, bytes, error);
   if (status == PIPELINE_OK) set_claim(region, account, use, bytes);
   pthread_mutex_unlock(&region->pool->lock);
@@ -349,6 +317,7 @@ pipeline_status_t pool_claim(pool_region_t *region, pool_account_t *account, poo
 void pool_park(pool_region_t *region, device_stream_t *stream) {
   pthread_mutex_lock(&region->pool->lock);
   region->pool->device->ops->event_record(stream, region->fence);
-  mark_recently_parked(region);
+  set_claim(region, NULL, region->use, 0);
+  mark_used(region);
   pthread_mutex_unlock(&region->pool->lock);
 }

@@ -3,7 +3,8 @@
  * A region is a reserved address range with physical memory mapped at its start. Addresses never
  * move, and physical memory need not be adjacent, so the pool cannot fragment: a claim succeeds
  * whenever all claims, each rounded up to DEVICE_GRANULE, fit in the budget. Memory that is mapped
- * but not claimed is idle, and goes back to the driver on a trim or when another claim needs it. */
+ * but not claimed is idle, and goes back to the driver on a trim or when another claim needs it.
+ * After that, a claim takes the memory of evictable regions, least recently used first. */
 #ifndef TARN_POOL_POOL_H
 #define TARN_POOL_POOL_H
 
@@ -27,6 +28,7 @@ typedef struct {
   size_t bytes[POOL_USE_COUNT];
   size_t slack_bytes;
   size_t idle_bytes;
+  size_t pinned_bytes; /* Of the budget, whether mapped or not. */
 } pool_totals_t;
 
 /* Borrows `device`. */
@@ -43,6 +45,7 @@ pool_totals_t pool_totals(pool_t *pool);
 pipeline_status_t pool_account_open(pool_t *pool, const char *kind, const char *name,
                                     size_t quota_bytes, pool_account_t **out,
                                     pipeline_error_t *error);
+pool_account_t *pool_account_retain(pool_account_t *account);
 /* The account lasts until nothing is charged to it. */
 void pool_account_close(pool_account_t *account);
 pool_balance_t pool_account_balance(pool_account_t *account);
@@ -60,11 +63,41 @@ void pool_region_recycle(pool_region_t *region);
 char *pool_region_address(const pool_region_t *region);
 
 /* Makes the region's first `bytes` usable and charges them to `account`, in place of any claim
- * that it has. A claim only grows until it is parked, and keeps its content. On failure nothing is
- * charged and the earlier claim stands. */
+ * that it has, whose content is kept. No work may still use what a smaller claim gives up. On
+ * failure nothing is charged, and the earlier claim stands. */
 pipeline_status_t pool_claim(pool_region_t *region, pool_account_t *account, pool_use_t use,
                              size_t bytes, pipeline_error_t *error);
 /* Ends the claim. The memory is idle, but stays mapped until `stream` has passed this point. */
 void pool_park(pool_region_t *region, device_stream_t *stream);
+
+/* ---- Eviction -------------------------------------------------------------------------------- */
+
+/* Called, with no lock held, before a region loses its claim and content. When it returns, no work
+ * on the device may still use the region. */
+typedef void pool_saver_t(void *context);
+
+/* From now on the region may be evicted whenever it is neither held nor pinned. */
+void pool_make_evictable(pool_region_t *region, pool_saver_t *save, void *context);
+/* Waits for any eviction that is under way. Holds are counted. */
+void pool_hold(pool_region_t *region);
+void pool_let_go(pool_region_t *region);
+/* A pinned region's share of the budget is never counted on for other work: all of a fixed region,
+ * or the claim of a growing one. Pins are counted, and end when a region is recycled. */
+void pool_pin(pool_region_t *region, int change);
+
+/* Evicts, or unmaps the idle memory of, each region that was last used before this
+ * monotonic_seconds(). */
+void pool_expire(pool_t *pool, double used_before);
+
+/* What one piece of work needs at once. */
+typedef struct pool_demand {
+  pool_account_t *account; /* Of the scratch; it also names the work in a message. */
+  size_t scratch_bytes;
+  size_t edge_bytes; /* Rounded up already, since they may lie in several regions. */
+  const pool_region_t *weights; /* May be NULL. */
+} pool_demand_t;
+
+/* Fails if the demand could not be met even if all other work ended. */
+pipeline_status_t pool_check_demand(const pool_demand_t *demand, pipeline_error_t *error);
 
 #endif

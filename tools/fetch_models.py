@@ -1,7 +1,8 @@
-"""Fetches the models of a manifest into a folder: fetch_models.py MANIFEST FOLDER.
+"""Fetches the models of a manifest into a folder: fetch_models.py MANIFEST FOLDER [PREFIX].
 
 Each file comes from the hub, or from its publisher's wheel where the hub cannot be reached. It is
 kept only if its SHA-256 is the manifest's. A file that is already there is never overwritten.
+With PREFIX, only the families whose paths start with it are fetched.
 """
 
 import hashlib
@@ -25,7 +26,7 @@ class File(TypedDict):
 class Family(TypedDict):
     name: str
     licence: str
-    hub: str
+    hub: str | None
     wheel: str
     files: list[File]
 
@@ -82,8 +83,8 @@ def fetch(family: Family, folder: Path) -> None:
         say(f"\n==> Fetching {family['name']} ({family['licence']}) into {folder}")
     with tempfile.TemporaryDirectory() as downloads:
         for file in missing:
-            hub_failed = any(Path(downloads).iterdir())
-            content = None if hub_failed else from_hub(family, file)
+            ask_hub = family["hub"] and not any(Path(downloads).iterdir())
+            content = from_hub(family, file) if ask_hub else None
             content = content or from_wheel(family, file, Path(downloads))
             path = folder / file["path"]
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -94,7 +95,8 @@ def fetch(family: Family, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) not in (3, 4):
         sys.exit(__doc__)
     for listed in json.loads(Path(sys.argv[1]).read_text(encoding="utf-8")):
-        fetch(listed, Path(sys.argv[2]))
+        if listed["files"][0]["path"].startswith("".join(sys.argv[3:])):
+            fetch(listed, Path(sys.argv[2]))

@@ -144,7 +144,7 @@ need_python() {
 
 need_models() {
   need_pip
-  python3 tools/fetch_models.py configs/models.json "$TARN_MODELS"
+  python3 tools/fetch_models.py configs/models.json "$TARN_MODELS" "$1"
 }
 
 use_private_packages

@@ -64,9 +64,23 @@ static void cuda_unmap(device_t *device, char *address, size_t bytes) {
   cuda_leave();
 }
 
-static void cuda_close(device_t *base) {
+static bool cuda_pin(device_t *device, void *memory, size_t bytes) {
+  cuda_enter(device);
+  CUresult result = cuda.cuMemHostRegister(memory, bytes, 0);
+  cuda_leave();
+  return result == CUDA_SUCCESS;
+}
+
+static void cuda_unpin(device_t *device, void *memory) {
+  cuda_enter(device);
+  cuda.cuMemHostUnregister(memory);
+  cuda_leave();
+}
+
+static void cuda_close(device_t *base, bool reset) {
   cuda_device_t *device = (cuda_device_t *)base;
   if (device->context) cuda.cuDevicePrimaryCtxRelease(device->handle);
+  if (reset) cuda.cuDevicePrimaryCtxReset(device->handle);
   memory_free(device);
 }
 
@@ -84,7 +98,11 @@ static const device_ops_t cuda_ops = {
     .event_destroy = cuda_event_destroy,
     .event_record = cuda_event_record,
     .event_wait = cuda_event_wait,
-    .upload = cuda_upload,
+    .stream_follow = cuda_stream_follow,
+.stream_follow_foreign = cuda_stream_follow_foreign,
+.pin = cuda_pin,
+.unpin = cuda_unpin,
+.upload = cuda_upload,
     .download = cuda_download,
     .graph_begin = cuda_graph_begin,
     .graph_end = cuda_graph_end,
@@ -140,7 +158,7 @@ pipeline_status_t cuda_device_open(int ordinal, device_t **out, pipeline_error_t
   snprintf(device->base.name, sizeof device->base.name, "cuda:%d", ordinal);
   pipeline_status_t status = attach(device, ordinal, error);
   if (status != PIPELINE_OK) {
-    cuda_close(&device->base);
+    cuda_close(&device->base, false);
     return status;
   }
   *out = &device->base;

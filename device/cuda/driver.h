@@ -15,6 +15,7 @@
   X(cuDeviceGetCount)            \
   X(cuDeviceGetName)             \
   X(cuDevicePrimaryCtxRelease)   \
+  X(cuDevicePrimaryCtxReset) \
   X(cuDevicePrimaryCtxRetain)    \
   X(cuDeviceTotalMem)            \
   X(cuDriverGetVersion)          \
@@ -37,6 +38,8 @@
   X(cuMemAddressReserve)         \
   X(cuMemCreate)                 \
   X(cuMemGetInfo)                \
+  X(cuMemHostRegister) \
+  X(cuMemHostUnregister) \
   X(cuMemMap)                    \
   X(cuMemRelease)                \
   X(cuMemSetAccess)              \
@@ -50,7 +53,8 @@
   X(cuStreamCreate)              \
   X(cuStreamDestroy)             \
   X(cuStreamEndCapture)          \
-  X(cuStreamSynchronize)
+  X(cuStreamSynchronize) \
+  X(cuStreamWaitEvent)
 
 typedef struct cuda_driver {
   CUDA_DRIVER_FUNCTIONS(SYMBOL_POINTER)

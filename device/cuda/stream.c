@@ -8,6 +8,7 @@ struct device_stream {
   device_t *device;
   CUstream handle;
   CUstream capture;
+  CUevent joint; /* For following a stream of the caller's. */
   CUgraph recording; /* NULL unless a graph is being built. */
   CUgraphNode last_node;
   bool recording_failed;
@@ -18,9 +19,11 @@ pipeline_status_t cuda_stream_create(device_t *device, const char *name, device_
   device_stream_t *stream = memory_zeroed(1, sizeof *stream);
   if (!stream) return error_no_memory(error);
   stream->device = device;
+  device_count(device, 1);
   cuda_enter(device);
   CUresult result = cuda.cuStreamCreate(&stream->handle, CU_STREAM_NON_BLOCKING);
   if (!result) result = cuda.cuStreamCreate(&stream->capture, CU_STREAM_NON_BLOCKING);
+  if (!result) result = cuda.cuEventCreate(&stream->joint, CU_EVENT_DISABLE_TIMING);
   if (!result) nvtxNameCuStreamA(stream->handle, name);
   cuda_leave();
   if (result) cuda_stream_destroy(stream);
@@ -33,6 +36,8 @@ void cuda_stream_destroy(device_stream_t *stream) {
   cuda_enter(stream->device);
   if (stream->handle) cuda.cuStreamDestroy(stream->handle);
   if (stream->capture) cuda.cuStreamDestroy(stream->capture);
+  if (stream->joint) cuda.cuEventDestroy(stream->joint);
+  device_count(stream->device, -1);
   cuda_leave();
   memory_free(stream);
 }
@@ -51,6 +56,7 @@ pipeline_status_t cuda_event_create(device_t *device, device_event_t **out,
   CUresult result = cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
   cuda_leave();
   *out = (device_event_t *)event;
+  device_count(device, result == CUDA_SUCCESS);
   return cuda_status(result, "create an event", error);
 }
 
@@ -58,6 +64,7 @@ void cuda_event_destroy(device_t *device, device_event_t *event) {
   if (!event) return;
   cuda_enter(device);
   cuda.cuEventDestroy((CUevent)event);
+  device_count(device, -1);
   cuda_leave();
 }
 
@@ -71,6 +78,23 @@ void cuda_event_wait(device_t *device, device_event_t *event) {
   cuda_enter(device);
   cuda.cuEventSynchronize((CUevent)event);
   cuda_leave();
+}
+
+void cuda_stream_follow(device_stream_t *stream, device_event_t *event) {
+  cuda_enter(stream->device);
+  cuda.cuStreamWaitEvent(stream->handle, (CUevent)event, 0);
+  cuda_leave();
+}
+
+pipeline_status_t cuda_stream_follow_foreign(device_stream_t *stream, void *foreign, pipeline_error_t *error) {
+  cuda_enter(stream->device);
+  CUresult result = cuda.cuEventRecord(stream->joint, foreign);
+  if (!result) result = cuda.cuStreamWaitEvent(stream->handle, stream->joint, 0);
+  cuda_leave();
+  if (result != CUDA_ERROR_INVALID_HANDLE && result != CUDA_ERROR_INVALID_CONTEXT) {
+    return cuda_status(result, "follow the request's stream", error);
+  }
+  return error_set(error, PIPELINE_BAD_INPUT, "the request's stream is not one of %s's primary context", stream->device->name);
 }
 
 pipeline_status_t cuda_upload(device_stream_t *stream, void *to, const void *from, size_t bytes,
@@ -160,6 +184,7 @@ device_graph_t *cuda_graph_end(device_stream_t *stream) {
   cuda.cuGraphDestroy(stream->recording);
   cuda_leave();
   stream->recording = NULL;
+  device_count(stream->device, graph != NULL);
   return (device_graph_t *)graph;
 }
 
@@ -174,5 +199,6 @@ pipeline_status_t cuda_graph_launch(device_stream_t *stream, device_graph_t *gra
 void cuda_graph_destroy(device_t *device, device_graph_t *graph) {
   cuda_enter(device);
   cuda.cuGraphExecDestroy((CUgraphExec)graph);
+  device_count(device, -1);
   cuda_leave();
 }

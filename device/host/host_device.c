@@ -25,7 +25,7 @@ static int64_t kernel_figure(const char *path, const char *key) {
   return figure;
 }
 
-static int64_t physical_bytes(void) {
+size_t host_physical_bytes(void) {
   return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 }
 
@@ -35,7 +35,7 @@ static pipeline_status_t host_memory(device_t *device, device_memory_t *out,
   (void)error;
   int64_t available = kernel_figure("/proc/meminfo", "MemAvailable:") * 1024;
   int64_t container_limit = kernel_figure("/sys/fs/cgroup/memory.max", "");
-  if (!available) available = physical_bytes();
+  if (!available) available = host_physical_bytes();
   out->free_bytes = container_limit ? min_int(available, container_limit) : available;
   out->used_bytes = kernel_figure("/proc/self/status", "VmRSS:") * 1024;
   return PIPELINE_OK;
@@ -110,7 +110,7 @@ static void host_event_ignore(device_t *device, device_event_t *event) {
   (void)event;
 }
 
-static void host_event_record(device_stream_t *stream, device_event_t *event) {
+static void host_stream_ignore(device_stream_t *stream, device_event_t *event) {
   (void)stream;
   (void)event;
 }
@@ -123,7 +123,27 @@ static pipeline_status_t host_copy(device_stream_t *stream, void *to, const void
   return PIPELINE_OK;
 }
 
-static void host_close(device_t *device) {
+static pipeline_status_t host_follow_foreign(device_stream_t *stream, void *foreign, pipeline_error_t *error) {
+  (void)stream;
+  (void)foreign;
+  return error_set(error, PIPELINE_BAD_INPUT, "the request has a CUDA stream, but it runs on the CPU");
+}
+
+/* The host reads any of its memory at full speed. */
+static bool host_pin(device_t *device, void *memory, size_t bytes) {
+  (void)device;
+  (void)memory;
+  (void)bytes;
+  return true;
+}
+
+static void host_unpin(device_t *device, void *memory) {
+  (void)device;
+  (void)memory;
+}
+
+static void host_close(device_t *device, bool reset) {
+  (void)reset;
   memory_free(device);
 }
 
@@ -139,15 +159,19 @@ static const device_ops_t host_ops = {
     .stream_wait = host_stream_wait,
     .event_create = host_event_create,
     .event_destroy = host_event_ignore,
-    .event_record = host_event_record,
+    .event_record = host_stream_ignore,
     .event_wait = host_event_ignore,
-    .upload = host_copy,
+    .stream_follow = host_stream_ignore,
+.stream_follow_foreign = host_follow_foreign,
+.pin = host_pin,
+.unpin = host_unpin,
+.upload = host_copy,
     .download = host_copy,
 };
 
 /* Reservations count against `ulimit -v`, and a busy process has about ten of them. */
 static size_t region_limit(void) {
-  int64_t limit = min_int(physical_bytes(), 64 * GIB);
+  int64_t limit = min_int(host_physical_bytes(), 64 * GIB);
   struct rlimit addresses;
   if (getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur != RLIM_INFINITY) {
     limit = min_int(limit, (int64_t)(addresses.rlim_cur / 16));

@@ -7,7 +7,7 @@ static const window_t pointwise = {.size = {1, 1}, .stride = {1, 1}, .dilation =
 static bool has_constant_weights(const node_t *node) {
   const value_t *weights = node->inputs[1];
   const value_t *bias = node_input(node, 2);
-  return value_is_float_constant(weights) && (!bias || value_is_float_constant(bias)) &&
+  return value_can_be_filter(weights) && (!bias || value_is_float_constant(bias)) &&
          (weights->shape.rank == 3 || weights->shape.rank == 4);
 }
 
@@ -30,6 +30,7 @@ static pipeline_status_t read_filter(const node_t *node, bool transposed, filter
       .origin = transposed ? FILTER_FLIPPED : FILTER_CONV,
       .image_rank = weights->rank,
       .source = node->inputs[1]->data,
+.source_type = node->inputs[1]->dtype,
   };
   filter->channels = filter->shape.groups * filter->shape.outputs;
   const value_t *bias = node_input(node, 2);

@@ -5,7 +5,7 @@
 pipeline_status_t prepare_matmul(graph_t *graph, node_t *node, pipeline_error_t *error) {
   const value_t *weights = node->inputs[1];
   const value_t *bias = node_input(node, 2);
-  if (!value_is_float_constant(weights) || weights->shape.rank != 2 ||
+  if (!value_can_be_filter(weights) || weights->shape.rank != 2 ||
       !shape_elements(&weights->shape) || node_int(node, "transA", 0)) {
     return PIPELINE_OK;
   }
@@ -16,6 +16,7 @@ pipeline_status_t prepare_matmul(graph_t *graph, node_t *node, pipeline_error_t 
       .origin = by_output ? FILTER_CONV : FILTER_MATRIX,
       .channels = outputs,
       .source = weights->data,
+.source_type = weights->dtype,
   };
   if (bias && !filter_broadcasts(&filter, bias)) return PIPELINE_OK;
   pipeline_status_t status = filter_attach(graph, node, &filter, error);

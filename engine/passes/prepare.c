@@ -63,6 +63,9 @@ pipeline_status_t pass_prepare(graph_t *graph, node_t *node, pipeline_error_t *e
   if (!node->op->many_outputs) node->output_count = 1;
   pipeline_status_t status = check_inputs(node, error);
   if (status == PIPELINE_OK && node->op->prepare) status = node->op->prepare(graph, node, error);
+  for (size_t i = 0; i < node->input_count && !status; i++) {
+    if (!graph_widen(graph, node->inputs[i])) status = error_no_memory(error);
+  }
   if (status != PIPELINE_OK || !is_foldable(node)) return status;
   /* After a refusal, folding goes on only to spare the list those that follow from it. */
   status = fold(graph, node, error);

@@ -79,7 +79,7 @@ typedef struct pipeline_input {
   size_t size;
   const char *name; /* May be NULL where there is only one input. */
   pipeline_input_kind_t kind;
-  pipeline_memory_t memory; /* Work that writes device data must have finished. */
+  pipeline_memory_t memory; /* Work that writes device data must be done, or on `stream`. */
   const void *data;
   size_t bytes;
 
@@ -99,10 +99,13 @@ typedef struct pipeline_request {
   size_t size;
   const pipeline_input_t *inputs;
   size_t input_count;
-  /* Where pipeline_session_run leaves its tensors. Device tensors hold pool memory until their
-   * result is released. */
+  /* Where tensor outputs are left. Those on the device hold pool memory until their result is
+   * released, and are complete when the call returns. */
   pipeline_memory_t output_memory;
   uint32_t reserved; /* Leave at 0. */
+  /* A CUDA stream of the device's primary context, whose work so far comes before the request's.
+   * For the default stream pass cudaStreamLegacy. */
+  void *stream;
 } pipeline_request_t;
 
 /* Decodes a JPEG or PNG into upright RGB pixels, exactly as a request would. The caller may set
@@ -155,7 +158,8 @@ const char *pipeline_result_text(const pipeline_value_t *value); /* UTF-8 */
 /* The outputs as one line of JSON, or NULL when out of memory. */
 const char *pipeline_result_json(const pipeline_result_t *result);
 
-/* A session's outputs, in the model's order; NULL past the last. */
+/* A session's outputs, in the model's order; NULL past the last. A pipeline has these only for
+ * tensors left on the device, each of which its outputs give as {"tensor": index}. */
 const pipeline_tensor_t *pipeline_result_tensor(const pipeline_result_t *result, size_t index);
 
 void pipeline_result_release(pipeline_result_t *result);
@@ -179,6 +183,24 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
 pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *request,
                                pipeline_result_t **out, pipeline_error_t *error);
 
+typedef struct pipeline_swap_options {
+  size_t size;
+  /* A file of labels or an alphabet, for the steps that decode this model's output. Without it
+   * they read theirs again as the config says, from the new model's metadata or from their file. */
+  const char *classes_path;
+} pipeline_swap_options_t;
+
+/* Replaces one model while requests go on. The new one is checked against the graph and warmed
+ * before any request sees it, and each request is answered wholly by one version. It returns once
+ * the old version's last request has ended and its memory is free. On failure the old version
+ * keeps serving. A path that is not found as it stands is looked for as the config's are. */
+pipeline_status_t pipeline_swap_model(pipeline_t *pipeline, const char *model, const char *onnx_path,
+                                      const pipeline_swap_options_t *options, pipeline_error_t *error);
+
+/* Likewise for the whole config and all its files. With NULL it reads the same path again. Models
+ * whose content has not changed stay loaded. */
+pipeline_status_t pipeline_reload(pipeline_t *pipeline, const char *yaml_path, pipeline_error_t *error);
+
 /* Reports the device, and the inputs, models, steps and outputs as they were checked. */
 pipeline_status_t pipeline_describe(pipeline_t *pipeline, pipeline_result_t **out,
                                     pipeline_error_t *error);
@@ -186,6 +208,32 @@ pipeline_status_t pipeline_describe(pipeline_t *pipeline, pipeline_result_t **ou
 /* Reports the pool's figures and the account of each of this pipeline's models. */
 pipeline_status_t pipeline_accounts(pipeline_t *pipeline, pipeline_result_t **out,
                                     pipeline_error_t *error);
+
+/* The same, as a table for people: the result's outputs are one text. */
+pipeline_status_t pipeline_accounts_table(pipeline_t *pipeline, pipeline_result_t **out, pipeline_error_t *error);
+
+/* The figures on weights are those of the loaded model, which other pipelines may share. */
+typedef struct pipeline_model_stats {
+  size_t size;
+  uint64_t weight_bytes;
+  uint64_t scratch_bytes; /* Now, on all lanes. */
+  uint64_t peak_bytes;    /* Of weights and scratch. */
+  uint64_t quota_bytes;
+  uint64_t host_bytes; /* Of its copy in the host cache. */
+  uint64_t runs;
+  uint64_t loads;      /* Times that the weights were put on the device... */
+  uint64_t file_loads; /* ...from the model's files... */
+  uint64_t prefetches; /* ...or while the step before was computing. */
+  uint64_t evictions;
+  uint64_t graphs_built;
+  double wait_seconds; /* For other requests to free memory. */
+  uint32_t resident;
+  uint32_t pinned;
+} pipeline_model_stats_t;
+
+/* Set `stats->size` first. */
+pipeline_status_t pipeline_model_account(pipeline_t *pipeline, const char *model, pipeline_model_stats_t *stats,
+                                         pipeline_error_t *error);
 
 pipeline_t *pipeline_retain(pipeline_t *pipeline);
 /* The last release frees the weights that nothing else uses, before it returns. */
@@ -227,6 +275,11 @@ typedef struct pipeline_pool_options {
   size_t size;
   /* 0 leaves it as it is. At first it is $TARN_BUDGET, else 90% of the device's free memory. */
   uint64_t budget_bytes;
+  /* For host copies of evicted weights. 0 leaves it as it is, which at first is an eighth of RAM. */
+  uint64_t host_budget_bytes;
+  /* Memory and unpinned weights that go unused this long are given back. 0 leaves it as it is, and
+   * a negative time means never, as at first. */
+  double idle_seconds;
 } pipeline_pool_options_t;
 
 typedef struct {
@@ -240,17 +293,35 @@ typedef struct {
   uint64_t slack_bytes;   /* Lost to rounding regions up to 2 MiB. */
   uint64_t idle_bytes;    /* Kept for the next request; a trim returns it. */
   uint64_t outside_bytes; /* GPU: all else that is in use on it. CPU: the rest of the process. */
+uint64_t pinned_bytes;  /* Of the budget: pinned weights, and results on the device. */
+  uint64_t host_budget_bytes;
+  uint64_t host_bytes;
+  uint64_t host_pinned_bytes;
+  uint64_t driver_objects; /* Streams, events, graphs and library handles. */
 } pipeline_pool_stats_t;
 
-/* Fails with PIPELINE_OVER_BUDGET if more than the new budget is in use. */
+/* A lower budget evicts what it must. It fails with PIPELINE_OVER_BUDGET, and changes nothing, if
+ * more than that is pinned or running. */
 pipeline_status_t pipeline_pool_configure(const char *device,
                                           const pipeline_pool_options_t *options,
                                           pipeline_error_t *error);
 /* Set `stats->size` first. */
 pipeline_status_t pipeline_pool_stats(const char *device, pipeline_pool_stats_t *stats,
                                       pipeline_error_t *error);
-/* Gives idle memory back to the driver. */
+/* Gives idle memory back to the driver, and empties the host cache. */
 pipeline_status_t pipeline_pool_trim(const char *device, pipeline_error_t *error);
+
+typedef struct pipeline_shutdown_options {
+  size_t size;
+  /* If not 0, also destroys the primary context of each GPU that Tarn used, and with it whatever
+   * else in the process lives there. Otherwise other CUDA users are left as they were. */
+  uint64_t release_context;
+} pipeline_shutdown_options_t;
+
+/* Frees every pool, stream and thread, and forgets the pools' settings; the next call starts
+ * afresh. It fails with PIPELINE_BUSY while a pipeline, a session or a device result exists. A
+ * program need not call it before it exits. */
+pipeline_status_t pipeline_shutdown(const pipeline_shutdown_options_t *options, pipeline_error_t *error);
 
 /* Reads a size such as "512MiB", "0.5 GB" or "1048576". */
 pipeline_status_t pipeline_parse_size(const char *text, uint64_t *bytes, pipeline_error_t *error);

@@ -2,10 +2,6 @@
 
 #include "base/memory.h"
 
-static const device_t *device_of(const backend_t *backend) {
-  return &((const cuda_backend_t *)backend)->device->base;
-}
-
 static void cuda_close(backend_t *backend) {
   cuda_enter(device_of(backend));
   cuda_functions_unload(&((cuda_backend_t *)backend)->functions);

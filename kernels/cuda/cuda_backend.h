@@ -29,6 +29,10 @@ pipeline_status_t prepare_cublas_matmul(launcher_t *launcher, kernel_t *kernel,
 void close_cudnn(launcher_t *launcher);
 void close_cublas(launcher_t *launcher);
 
+static inline device_t *device_of(const backend_t *backend) {
+  return &((const cuda_backend_t *)backend)->device->base;
+}
+
 static inline const cuda_functions_t *functions_of(const launcher_t *launcher) {
   return &((const cuda_backend_t *)launcher->backend)->functions;
 }

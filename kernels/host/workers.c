@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
+
 #include <stdatomic.h>
 #include <sys/queue.h>
 
@@ -12,6 +12,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/thread.h"
 #include "base/trace.h"
 
 /* Kernels follow each other within microseconds, which is less than waking a thread takes. */
@@ -105,16 +106,10 @@ pipeline_status_t workers_create(int threads, workers_t **out, pipeline_error_t 
   if (!workers) return error_no_memory(error);
   pthread_mutex_init(&workers->lock, NULL);
   pthread_cond_init(&workers->wake, NULL);
-  /* The program's signals are not for these threads. Fewer of them than asked for still work. */
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+  /* Fewer threads than were asked for still work. */
   for (int i = 1; i < threads; i++) {
-    pthread_t *thread = &workers->threads[workers->thread_count];
-    workers->thread_count += pthread_create(thread, NULL, worker_main, workers) == 0;
+    workers->thread_count += thread_start(&workers->threads[workers->thread_count], worker_main, workers);
   }
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
   return PIPELINE_OK;
 }
 

@@ -46,6 +46,9 @@ pipeline_status_t read_request(const pipeline_request_t *given, const char *cons
   memset(inputs, 0, count * sizeof *inputs);
   pipeline_status_t status =
       read_sized(request, sizeof *request, given, "pipeline_request_t", error);
+  if (!status && (unsigned)request->output_memory > PIPELINE_MEMORY_DEVICE) {
+    status = error_set(error, PIPELINE_BAD_INPUT, "the request has an unknown 'output_memory'");
+  }
   const char *next = (const char *)request->inputs;
   for (size_t i = 0; next && i < request->input_count && !status; i++) {
     pipeline_input_t input;

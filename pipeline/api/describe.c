@@ -54,11 +54,7 @@ static json_t *model_json(const model_t *model) {
                    (json_int_t)session->weight_bytes);
 }
 
-pipeline_status_t pipeline_describe(pipeline_t *pipeline, pipeline_result_t **out,
-                                    pipeline_error_t *error) {
-  if (out) *out = NULL;
-  if (!pipeline || !out) return error_null_argument(error);
-  const definition_t *definition = pipeline->definition;
+static json_t *definition_json(const definition_t *definition) {
   json_t *inputs = json_object();
   json_t *models = json_object();
   json_t *steps = json_object();
@@ -78,8 +74,15 @@ pipeline_status_t pipeline_describe(pipeline_t *pipeline, pipeline_result_t **ou
     json_put(&outputs, definition->outputs.fields[i].name, json_pack("{so}", "reads", reads));
   }
   const device_t *device = definition->runtime->device;
-  return result_create(
-      json_pack("{sssososososo}", "device", device->name, "product", json_text(device->product),
-                "inputs", inputs, "models", models, "steps", steps, "outputs", outputs),
-      out, error);
+  return json_pack("{sssososososo}", "device", device->name, "product", json_text(device->product),
+                   "inputs", inputs, "models", models, "steps", steps, "outputs", outputs);
+}
+
+pipeline_status_t pipeline_describe(pipeline_t *pipeline, pipeline_result_t **out, pipeline_error_t *error) {
+  if (out) *out = NULL;
+  if (!pipeline || !out) return error_null_argument(error);
+  const definition_t *definition = version_take(pipeline);
+  json_t *description = definition_json(definition);
+  version_give_back(pipeline, definition);
+  return result_create(description, out, error);
 }

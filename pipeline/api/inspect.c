@@ -1,5 +1,5 @@
 /* The report of a model file. */
-#include "base/memory.h"
+
 #include "engine/import.h"
 #include "engine/passes/passes.h"
 #include "pipeline/api/arguments.h"
@@ -42,7 +42,7 @@ static json_t *node_json(const node_t *node) {
 static int64_t count_parameters(const graph_t *graph) {
   int64_t count = 0;
   for (size_t i = 0; i < graph->value_count; i++) {
-    if (value_is_float_constant(graph->values[i]))
+    if (value_can_be_filter(graph->values[i]))
       count += shape_elements(&graph->values[i]->shape);
   }
   return count;
@@ -75,12 +75,12 @@ pipeline_status_t pipeline_session_inspect(const char *onnx_path, pipeline_resul
                                            pipeline_error_t *error) {
   if (out) *out = NULL;
   if (!onnx_path || !out) return error_null_argument(error);
-  file_content_t file;
+  model_files_t files;
   graph_t *graph = NULL;
-  pipeline_status_t status = import_read_file(onnx_path, &file, error);
-  if (status == PIPELINE_OK) status = import_graph(&file, &graph, error);
-  memory_free(file.data);
+  pipeline_status_t status = model_files_open(&files, onnx_path, error);
+  if (status == PIPELINE_OK) status = import_graph(&files, &graph, NULL, error);
   if (status == PIPELINE_OK) status = report_on(graph, out, error);
   graph_destroy(graph);
+  model_files_close(&files);
   return status == PIPELINE_OK ? status : error_prefix(error, status, "%s", onnx_path);
 }

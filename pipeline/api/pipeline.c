@@ -1,11 +1,68 @@
-/* A pipeline's life. */
+/* A pipeline's life: loading, replacing and releasing it. */
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "base/trace.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/handle.h"
 
-pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t *options,
-                                pipeline_t **out, pipeline_error_t *error) {
+const definition_t *version_take(pipeline_t *pipeline) {
+  pthread_mutex_lock(&pipeline->lock);
+  const definition_t *definition = pipeline->current;
+  pipeline->current_users++;
+  pthread_mutex_unlock(&pipeline->lock);
+  return definition;
+}
+
+void version_give_back(pipeline_t *pipeline, const definition_t *definition) {
+  pthread_mutex_lock(&pipeline->lock);
+  if (definition == pipeline->current) {
+    pipeline->current_users--;
+  } else if (--pipeline->previous_users == 0) {
+    pthread_cond_signal(&pipeline->drained);
+  }
+  pthread_mutex_unlock(&pipeline->lock);
+}
+
+/* Returns when nothing uses the version that it replaces. */
+static void publish(pipeline_t *pipeline, definition_t *definition) {
+  pthread_mutex_lock(&pipeline->lock);
+  pipeline->current = definition;
+  pipeline->previous_users = pipeline->current_users;
+  pipeline->current_users = 0;
+  while (pipeline->previous_users) pthread_cond_wait(&pipeline->drained, &pipeline->lock);
+  pthread_mutex_unlock(&pipeline->lock);
+}
+
+/* Of the models that `other`, which may be NULL, does not have too. */
+static void set_pins(const definition_t *definition, const definition_t *other, bool pinning) {
+  for (size_t i = 0; i < definition->model_count; i++) {
+    if (!definition_has_model(other, definition->models[i])) model_set_pinning(definition->models[i], pinning);
+  }
+}
+
+/* Before the pins are applied, since that could fail other requests: with them all in place, each
+ * model must still have room for its weights. */
+static pipeline_status_t check_pins_fit(const definition_t *definition, pipeline_error_t *error) {
+  size_t added = 0;
+  size_t largest_other = 0;
+  for (size_t i = 0; i < definition->model_count; i++) {
+    const model_t *model = definition->models[i];
+    const size_t bytes = model_is_pinned(model) ? 0 : round_up(model->session->weight_bytes, DEVICE_GRANULE);
+    size_t twin = 0;
+    while (definition->models[twin]->session != model->session) twin++;
+    if (model->options.pinned && (twin == i || !definition->models[twin]->options.pinned)) added += bytes;
+    if (!model->options.pinned) largest_other = max_int(largest_other, bytes);
+  }
+  const pool_totals_t totals = pool_totals(definition->runtime->pool);
+  const size_t needed = totals.pinned_bytes + added + largest_other;
+  if (!added || needed <= totals.budget_bytes) return PIPELINE_OK;
+  return error_set(error, PIPELINE_OVER_BUDGET,
+                   "%s needs %s for weights alone (%s that it pins, %s that is pinned already, and %s for its largest other model), but the budget is %s",
+                   definition->name, size_text(needed).text, size_text(added).text, size_text(totals.pinned_bytes).text,
+                   size_text(largest_other).text, size_text(totals.budget_bytes).text);
+}
+
+pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t *options, pipeline_t **out, pipeline_error_t *error) {
   if (out) *out = NULL;
   if (!yaml_path || !out) return error_null_argument(error);
   pipeline_options_t own;
@@ -14,8 +71,16 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
   pipeline_t *pipeline = memory_zeroed(1, sizeof *pipeline);
   if (!pipeline) return error_no_memory(error);
   pipeline->references = 1;
+  pthread_mutex_init(&pipeline->replacing, NULL);
+  pthread_mutex_init(&pipeline->lock, NULL);
+  pthread_cond_init(&pipeline->drained, NULL);
   trace_begin(TRACE_LOAD, yaml_path);
-  status = definition_load(yaml_path, &own, &pipeline->definition, error);
+  status = definition_load(&(definition_source_t){yaml_path, own.device, own.model_folder}, &pipeline->current, error);
+  if (status == PIPELINE_OK) status = check_pins_fit(pipeline->current, error);
+  if (status == PIPELINE_OK) {
+    set_pins(pipeline->current, NULL, true);
+    status = definition_warm(pipeline->current, NULL, error);
+  }
   trace_end();
   if (status != PIPELINE_OK) {
     pipeline_release(pipeline);
@@ -25,6 +90,68 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
   return PIPELINE_OK;
 }
 
+/* While both versions serve, the weights that differ between them are pinned by neither. So where
+ * the budget cannot hold both, they evict each other through the host cache, and no request fails. */
+static pipeline_status_t replace(pipeline_t *pipeline, definition_source_t source, pipeline_error_t *error) {
+  definition_t *previous = pipeline->current;
+  definition_t *fresh = NULL;
+  source.previous = previous;
+  pipeline_status_t status = definition_load(&source, &fresh, error);
+  if (status != PIPELINE_OK) return status;
+  for (size_t i = 0; i < fresh->model_count; i++) {
+    if (model_is_pinned(fresh->models[i])) model_set_pinning(fresh->models[i], true);
+  }
+  set_pins(previous, fresh, false);
+  status = check_pins_fit(fresh, error);
+  if (status == PIPELINE_OK) status = definition_warm(fresh, previous, error);
+  if (status != PIPELINE_OK) {
+    set_pins(previous, fresh, true);
+    definition_destroy(fresh);
+    return status;
+  }
+  publish(pipeline, fresh);
+  definition_destroy(previous);
+  set_pins(fresh, NULL, true);
+  return PIPELINE_OK;
+}
+
+static pipeline_status_t check_swap(const definition_t *definition, const char *name, const char *classes_path, pipeline_error_t *error) {
+  const model_t *model = definition_model(definition, name);
+  if (!model) return error_set(error, PIPELINE_BAD_INPUT, "%s has no model '%s'", definition->name, name);
+  for (size_t i = 0; classes_path && i < definition->step_count; i++) {
+    const step_t *step = definition->steps[i];
+    const step_t *producer = step->words.at ? step->inputs[0]->producer : NULL;
+    if (producer && producer->model == model) return PIPELINE_OK;
+  }
+  if (!classes_path) return PIPELINE_OK;
+  return error_set(error, PIPELINE_BAD_INPUT, "no step decodes model '%s' with labels or an alphabet", name);
+}
+
+pipeline_status_t pipeline_swap_model(pipeline_t *pipeline, const char *model, const char *onnx_path,
+                                      const pipeline_swap_options_t *options, pipeline_error_t *error) {
+  if (!pipeline || !model || !onnx_path) return error_null_argument(error);
+  pipeline_swap_options_t own;
+  pipeline_status_t status = read_sized(&own, sizeof own, options, "pipeline_swap_options_t", error);
+  if (status != PIPELINE_OK) return status;
+  pthread_mutex_lock(&pipeline->replacing);
+  trace_begin(TRACE_LOAD, "swap");
+  status = check_swap(pipeline->current, model, own.classes_path, error);
+  if (!status) status = replace(pipeline, (definition_source_t){.swap = {model, onnx_path, own.classes_path}}, error);
+  trace_end();
+  pthread_mutex_unlock(&pipeline->replacing);
+  return status;
+}
+
+pipeline_status_t pipeline_reload(pipeline_t *pipeline, const char *yaml_path, pipeline_error_t *error) {
+  if (!pipeline) return error_null_argument(error);
+  pthread_mutex_lock(&pipeline->replacing);
+  trace_begin(TRACE_LOAD, "reload");
+  pipeline_status_t status = replace(pipeline, (definition_source_t){yaml_path}, error);
+  trace_end();
+  pthread_mutex_unlock(&pipeline->replacing);
+  return status;
+}
+
 pipeline_t *pipeline_retain(pipeline_t *pipeline) {
   if (pipeline) pipeline->references++;
   return pipeline;
@@ -32,6 +159,9 @@ pipeline_t *pipeline_retain(pipeline_t *pipeline) {
 
 void pipeline_release(pipeline_t *pipeline) {
   if (!pipeline || --pipeline->references) return;
-  definition_destroy(pipeline->definition);
+  definition_destroy(pipeline->current);
+  pthread_cond_destroy(&pipeline->drained);
+  pthread_mutex_destroy(&pipeline->lock);
+  pthread_mutex_destroy(&pipeline->replacing);
   memory_free(pipeline);
 }

@@ -15,12 +15,38 @@ pipeline_status_t result_create(json_t *outputs, pipeline_result_t **out, pipeli
   return PIPELINE_OK;
 }
 
+bool result_expect_tensors(pipeline_result_t *result, size_t count) {
+  result->tensors = arena_zeroed(&result->arena, count, sizeof *result->tensors);
+  return result->tensors != NULL;
+}
+
+bool result_add_tensor(pipeline_result_t *result, const char *name, const view_t *packed, pipeline_memory_t memory) {
+  const shape_t *shape = &packed->shape;
+  int64_t *dims = arena_zeroed(&result->arena, shape->rank, sizeof *dims);
+  name = arena_text(&result->arena, name, strlen(name));
+  if (!dims || !name) return false;
+  for (int axis = 0; axis < shape->rank; axis++) dims[axis] = shape->dims[axis];
+  result->tensors[result->tensor_count++] =
+      (pipeline_tensor_t){sizeof(pipeline_tensor_t), name, (pipeline_dtype_t)packed->dtype, memory, shape->rank, dims,
+                          packed->data, shape_elements(shape) * dtype_bytes(packed->dtype)};
+  return true;
+}
+
+void result_keep_edges(pipeline_result_t *result, runtime_t *runtime, lane_t *lane) {
+  if (!lane->results.region) return;
+  result->runtime = runtime_retain(runtime);
+  result->edges = lane->results;
+  lane->results = (edges_t){0};
+  pool_pin(result->edges.region, 1);
+}
+
 void pipeline_result_release(pipeline_result_t *result) {
   if (!result) return;
   json_decref(result->outputs);
   json_decref(result->details);
   memory_free(result->json);
   edges_release(&result->edges);
+  runtime_release(result->runtime);
   arena_clear(&result->arena);
   memory_free(result);
 }
@@ -74,7 +100,8 @@ const char *pipeline_result_text(const pipeline_value_t *value) {
 }
 
 const char *pipeline_result_json(const pipeline_result_t *result) {
-  const size_t flags = JSON_REAL_PRECISION(9); /* Enough to restore any float32. */
+  /* Nine digits restore any float32. */
+  const size_t flags = JSON_REAL_PRECISION(9) | JSON_ENCODE_ANY;
   char *known = result ? result->json : NULL;
   if (!result || known) return known;
   const size_t bytes = json_dumpb(result->outputs, NULL, 0, flags);

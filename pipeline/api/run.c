@@ -14,7 +14,8 @@ typedef struct run {
   pipeline_input_t *decoded[MAX_PORTS];
   pixels_t pixels[MAX_PORTS];
   shape_t shapes[MAX_PORTS];
-  pipeline_result_t **out;
+  pipeline_request_t request;
+  pipeline_result_t *result;
 } run_t;
 
 /* Also narrows the input's bytes to those that the pixels span. */
@@ -77,7 +78,7 @@ static pipeline_status_t enter_input(run_t *run, request_t *request, size_t inde
   const pipeline_input_t *input = &run->inputs[index];
   const bool on_host = input->memory == PIPELINE_MEMORY_HOST;
   const void *device = input->data;
-  pipeline_status_t status = on_host ? bytes_to_device(request->lane, &request->edges, input->data,
+  pipeline_status_t status = on_host ? bytes_to_device(request->lane, input->data,
                                                        input->bytes, &device, error)
                                      : PIPELINE_OK;
   if (status != PIPELINE_OK) return error_prefix(error, status, "input '%s'", input->name);
@@ -95,52 +96,67 @@ static pipeline_status_t enter_input(run_t *run, request_t *request, size_t inde
   tensor_cell_t *tensor = arena_copy(&request->arena, &given, sizeof given);
   if (!tensor) return error_no_memory(error);
   *cell = (cell_t){KIND_TENSOR, .tensor = tensor};
-  return tensors_fetch(request, &tensor, slot->read_on_host, error);
+  return tensors_fetch(request, &tensor, request_needs_on_host(request, slot), error);
 }
 
-static pipeline_status_t make_result(request_t *request, pipeline_result_t **out,
-                                     pipeline_error_t *error) {
-  json_t *details = gather_details(request);
-  pipeline_status_t status = result_create(details ? gather_outputs(request) : NULL, out, error);
-  if (status == PIPELINE_OK) (*out)->details = json_incref(details);
-  json_decref(details);
+/* They are copied apart from the request's edges, so that the result holds nothing else. */
+static pipeline_status_t keep_device_outputs(request_t *request, pipeline_result_t *result, pipeline_error_t *error) {
+  lane_t *lane = request->lane;
+  claim_t claim = {0};
+  for (size_t i = 0; i < request->kept_count; i++) {
+    claim.result_bytes += edge_size(tensor_bytes(request->kept[i].tensor->dtype, &request->kept[i].tensor->shape));
+  }
+  if (!result_expect_tensors(result, request->kept_count)) return error_no_memory(error);
+  pipeline_status_t status = claim_begin(&claim, lane, error);
+  for (size_t i = 0; i < request->kept_count && !status; i++) {
+    const tensor_cell_t *tensor = request->kept[i].tensor;
+    view_t to = view_dense(NULL, tensor->dtype, &tensor->shape);
+    status = edges_take(&lane->results, tensor_bytes(to.dtype, &to.shape), &to.data, error);
+    if (!status) status = tensor_write(lane, tensor, &to, error);
+    if (!status && !result_add_tensor(result, request->kept[i].name, &to, PIPELINE_MEMORY_DEVICE)) status = error_no_memory(error);
+  }
+  if (status == PIPELINE_OK) result_keep_edges(result, request->definition->runtime, lane);
   return status;
+}
+
+static pipeline_status_t make_result(request_t *request, pipeline_result_t **out, pipeline_error_t *error) {
+  pipeline_status_t status = result_create(gather_outputs(request), out, error);
+  if (status != PIPELINE_OK) return status;
+  (*out)->details = gather_details(request);
+  if (!(*out)->details) return error_no_memory(error);
+  return request->kept_count ? keep_device_outputs(request, *out, error) : PIPELINE_OK;
 }
 
 static pipeline_status_t run_on_lane(void *context, lane_t *lane, pipeline_error_t *error) {
   run_t *run = context;
+  pipeline_result_release(run->result);
+  run->result = NULL;
   request_t request;
   pipeline_status_t status = request_init(&request, run->definition, lane, error);
-  for (size_t i = 0; i < run->definition->input_count && !status; i++)
-    status = enter_input(run, &request, i, error);
+  request.outputs_on_device = run->request.output_memory == PIPELINE_MEMORY_DEVICE;
+  if (status == PIPELINE_OK) status = follow_caller(lane, &run->request, error);
+  for (size_t i = 0; i < run->definition->input_count && !status; i++) status = enter_input(run, &request, i, error);
   if (status == PIPELINE_OK) status = request_run_steps(&request, error);
-  status = lane_finish(lane, status, error);
-  if (status == PIPELINE_OK) status = make_result(&request, run->out, error);
+  if (status == PIPELINE_OK) status = make_result(&request, &run->result, error);
   request_clear(&request);
   return status;
 }
 
-pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *request,
-                               pipeline_result_t **out, pipeline_error_t *error) {
+pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *request, pipeline_result_t **out, pipeline_error_t *error) {
   if (out) *out = NULL;
   if (!pipeline || !request || !out) return error_null_argument(error);
-  const definition_t *definition = pipeline->definition;
-  run_t run = {.definition = definition, .out = out};
+  const definition_t *definition = version_take(pipeline);
+  run_t run = {.definition = definition};
   const char *names[MAX_PORTS];
   for (size_t i = 0; i < definition->input_count; i++) names[i] = definition->inputs[i].slot.owner;
   trace_begin(TRACE_REQUEST, definition->name);
-  pipeline_request_t own;
-  pipeline_status_t status =
-      read_request(request, names, definition->input_count, &own, run.inputs, error);
-  if (!status && own.output_memory != PIPELINE_MEMORY_HOST) {
-    status = error_set(error, PIPELINE_UNSUPPORTED,
-                       "only a session can leave its outputs on the device");
-  }
-  for (size_t i = 0; i < definition->input_count && !status; i++)
-    status = read_input(&run, i, error);
-  if (status == PIPELINE_OK)
-    status = lanes_run(&definition->runtime->lanes, run_on_lane, &run, error);
+  pipeline_status_t status = read_request(request, names, definition->input_count, &run.request, run.inputs, error);
+  for (size_t i = 0; i < definition->input_count && !status; i++) status = read_input(&run, i, error);
+  if (!status) status = lanes_run(&definition->runtime->lanes, definition->account, run_on_lane, &run, error);
   for (size_t i = 0; i < definition->input_count; i++) pipeline_image_free(run.decoded[i]);
   trace_end();
+  version_give_back(pipeline, definition);
+  if (status != PIPELINE_OK) pipeline_result_release(run.result);
+  if (status == PIPELINE_OK) *out = run.result;
   return status;
 }

@@ -1,21 +1,14 @@
 /* The top level of a config, and what its parts share. */
+#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "pipeline/config/loader.h"
-#include "pipeline/steps/step.h"
+
 
 enum { FORMAT_VERSION = 1 };
-
-void definition_destroy(definition_t *definition) {
-  if (!definition) return;
-  for (size_t i = 0; i < definition->model_count; i++) model_close(definition->models[i]);
-  pool_account_close(definition->account);
-  arena_clear(&definition->arena);
-  memory_free(definition);
-}
 
 pipeline_status_t loader_check_names(loader_t *loader, const tree_t *map, const char *subject) {
   pipeline_status_t status = expect_map(map, subject, loader->error);
@@ -32,7 +25,7 @@ pipeline_status_t loader_find_file(loader_t *loader, const tree_t *path, pipelin
                                    const char **out) {
   *out = path->text;
   if (path->text[0] == '/') return PIPELINE_OK;
-  const char *folders[] = {loader->config_folder, loader->model_folder};
+  const char *folders[] = {loader->definition->config_folder, loader->definition->model_folder};
   for (int i = 0; i < 2; i++) {
     *out = arena_format(loader->arena, "%s/%s", folders[i], path->text);
     if (!*out) return error_no_memory(loader->error);
@@ -42,9 +35,22 @@ pipeline_status_t loader_find_file(loader_t *loader, const tree_t *path, pipelin
       loader->error, fault,
       "there is no '%s' beside the config or in the model folder, %s; fetch it, or name its "
       "folder with --models or TARN_MODELS",
-      path->text, loader->model_folder);
+      path->text, folders[1]);
   tree_locate_error(path, fault, loader->error);
   return fault;
+}
+
+pipeline_status_t loader_find_given_file(loader_t *loader, const char *path, const tree_t *place, pipeline_status_t fault, const char **out) {
+  tree_t given = *place;
+  given.text = *out = path;
+  return access(path, F_OK) == 0 ? PIPELINE_OK : loader_find_file(loader, &given, fault, out);
+}
+
+/* So that a later swap or reload does not depend on the working directory. */
+static const char *absolute(arena_t *arena, const char *path, size_t length) {
+  char here[PATH_MAX];
+  if (*path == '/' || !getcwd(here, sizeof here)) return arena_text(arena, path, length);
+  return arena_format(arena, "%s%s%.*s", here, length ? "/" : "", (int)length, path);
 }
 
 static const char *variable(const char *name) {
@@ -94,41 +100,67 @@ static pipeline_status_t read_sections(const tree_t *root, sections_t *sections,
   return status ? status : params_read(root, "the config", table, NULL, sections, error);
 }
 
-static pipeline_status_t load(loader_t *loader, const char *path,
-                              const pipeline_options_t *options) {
+static pipeline_status_t keep_text(loader_t *loader, const char *path) {
+  const definition_t *same = loader->source->swap.model ? loader->source->previous : NULL;
+  file_content_t file = {0};
+  pipeline_status_t status = same ? PIPELINE_OK : file_read(path, MIB, PIPELINE_BAD_CONFIG, &file, loader->error);
+  if (status != PIPELINE_OK) return error_prefix(loader->error, status, "%s", path);
   definition_t *definition = loader->definition;
-  const char *slash = strrchr(path, '/');
-  const char *own_path = arena_text(loader->arena, path, strlen(path));
-  loader->config_folder = slash ? arena_text(loader->arena, path, slash - path) : ".";
-  loader->model_folder = model_folder(loader->arena, options->model_folder);
-  if (!own_path || !loader->config_folder || !loader->model_folder)
-    return error_no_memory(loader->error);
-  definition->name = own_path + (slash ? slash + 1 - path : 0);
-  const tree_t *root = NULL;
-  sections_t sections;
-  pipeline_status_t status = tree_read(own_path, loader->arena, &root, loader->error);
-  if (!status) status = read_sections(root, &sections, loader->error);
-  if (!status) status = load_inputs(loader, sections.inputs);
-  if (!status) status = runtime_get(options->device, &definition->runtime, loader->error);
-  if (status) return status;
-  status = pool_account_open(definition->runtime->pool, "pipeline", definition->name, 0,
-                             &definition->account, loader->error);
-  if (!status) status = load_models(loader, sections.models);
-  if (!status) status = load_steps(loader, sections.steps);
-  if (!status) status = load_outputs(loader, sections.outputs);
-  for (size_t i = 0; i < definition->step_count && !status; i++) {
-    if (definition->steps[i]->model) status = model_step_warm(definition->steps[i], loader->error);
-  }
-  return status;
+  definition->text_bytes = same ? same->text_bytes : file.bytes;
+  definition->text = arena_text(loader->arena, same ? same->text : file.data, definition->text_bytes);
+  memory_free(file.data);
+  return definition->text ? PIPELINE_OK : error_no_memory(loader->error);
 }
 
-pipeline_status_t definition_load(const char *path, const pipeline_options_t *options,
-                                  definition_t **out, pipeline_error_t *error) {
+static pipeline_status_t read_config(loader_t *loader, const tree_t **root) {
+  const definition_source_t *source = loader->source;
+  const definition_t *previous = source->previous;
+  definition_t *definition = loader->definition;
+  arena_t *arena = loader->arena;
+  const char *path = NULL;
+  if (source->path) {
+    path = arena_text(arena, source->path, strlen(source->path));
+  } else if (previous) {
+    path = arena_format(arena, "%s/%s", previous->config_folder, previous->name);
+  }
+  const char *models = previous ? previous->model_folder : model_folder(arena, source->model_folder);
+  if (!path || !models) return error_no_memory(loader->error);
+  const char *slash = strrchr(path, '/');
+  definition->name = slash ? slash + 1 : path;
+  definition->config_folder = absolute(arena, path, slash ? (size_t)(slash - path) : 0);
+  definition->model_folder = absolute(arena, models, strlen(models));
+  if (!definition->config_folder || !definition->model_folder) return error_no_memory(loader->error);
+  pipeline_status_t status = keep_text(loader, path);
+  return status ? status : tree_read(path, definition->text, definition->text_bytes, arena, root, loader->error);
+}
+
+static pipeline_status_t attach_to_device(loader_t *loader) {
+  definition_t *definition = loader->definition;
+  const definition_t *previous = loader->source->previous;
+  if (previous) {
+    definition->runtime = runtime_retain(previous->runtime);
+    definition->account = pool_account_retain(previous->account);
+    return PIPELINE_OK;
+  }
+  pipeline_status_t status = runtime_get(loader->source->device, &definition->runtime, loader->error);
+  if (status != PIPELINE_OK) return status;
+  return pool_account_open(definition->runtime->pool, "pipeline", definition->name, 0, &definition->account, loader->error);
+}
+
+pipeline_status_t definition_load(const definition_source_t *source, definition_t **out, pipeline_error_t *error) {
   *out = NULL;
   definition_t *definition = memory_zeroed(1, sizeof *definition);
   if (!definition) return error_no_memory(error);
-  loader_t loader = {.definition = definition, .arena = &definition->arena, .error = error};
-  pipeline_status_t status = load(&loader, path, options);
+  loader_t loader = {definition, &definition->arena, source, .error = error};
+  const tree_t *root = NULL;
+  sections_t sections;
+  pipeline_status_t status = read_config(&loader, &root);
+  if (!status) status = read_sections(root, &sections, error);
+  if (!status) status = load_inputs(&loader, sections.inputs);
+  if (!status) status = attach_to_device(&loader);
+  if (!status) status = load_models(&loader, sections.models);
+  if (!status) status = load_steps(&loader, sections.steps);
+  if (!status) status = load_outputs(&loader, sections.outputs);
   if (status != PIPELINE_OK) {
     definition_destroy(definition);
     return status;

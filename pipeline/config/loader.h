@@ -8,8 +8,7 @@
 typedef struct loader {
   definition_t *definition;
   arena_t *arena;
-  const char *config_folder;
-  const char *model_folder;
+  const definition_source_t *source;
   scope_t *root;
   const tree_t *step_trees;
   step_t *steps;        /* As the file lists them. */
@@ -30,6 +29,9 @@ pipeline_status_t loader_check_names(loader_t *loader, const tree_t *map, const 
 pipeline_status_t loader_find_file(loader_t *loader, const tree_t *path, pipeline_status_t fault,
                                    const char **out);
 
+/* For a path that a swap was given: as it stands, else as loader_find_file would. */
+pipeline_status_t loader_find_given_file(loader_t *loader, const char *path, const tree_t *place, pipeline_status_t fault, const char **out);
+
 /* Resolves "input", "step" or "step.port", first loading the step if need be. */
 pipeline_status_t loader_find_slot(loader_t *loader, const tree_t *reference, const char *subject,
                                    slot_t **out);
@@ -40,14 +42,8 @@ pipeline_status_t loader_read_slot(loader_t *loader, const tree_t *reference, co
 pipeline_status_t load_condition(loader_t *loader, const tree_t *tree, const char *subject,
                                  const scope_t **scope, condition_t *out);
 
-/* Labels or an alphabet, ending with NULL. */
-typedef struct words {
-  const char **at;
-  size_t count;
-} words_t;
-
-/* From a list, a path, {file: PATH}, or {metadata: KEY} of the model that produces `source`. */
-pipeline_status_t load_words(loader_t *loader, const tree_t *tree, const slot_t *source,
-                             words_t *out);
+/* Sets the step's words from a list, a path, {file: PATH}, or {metadata: KEY} of the model that it
+ * reads. In a swap, only the words that go with the new model change. */
+pipeline_status_t load_words(loader_t *loader, step_t *step, const tree_t *tree);
 
 #endif

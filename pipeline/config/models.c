@@ -5,6 +5,7 @@ typedef struct model_settings {
   int precision;
   bool graphs;
   bool pinned;
+  bool lazy;
   uint64_t quota;
 } model_settings_t;
 
@@ -15,7 +16,8 @@ static pipeline_status_t load_model(loader_t *loader, const char *name, const tr
       {PARAM(model_settings_t, precision, PARAM_CHOICE), .choices = precision_names},
       {PARAM(model_settings_t, graphs, PARAM_FLAG)},
       {PARAM(model_settings_t, pinned, PARAM_FLAG)},
-      {PARAM(model_settings_t, quota, PARAM_SIZE)},
+      {PARAM(model_settings_t, lazy, PARAM_FLAG)},
+{PARAM(model_settings_t, quota, PARAM_SIZE)},
       {0},
   };
   const char *subject = arena_format(loader->arena, "model '%s'", name);
@@ -28,10 +30,12 @@ static pipeline_status_t load_model(loader_t *loader, const char *name, const tr
   if (!*settings.path->text)
     return tree_error(settings.path, loader->error, "%s needs the path of a file", subject);
   const char *path = NULL;
-  status = loader_find_file(loader, settings.path, PIPELINE_BAD_MODEL, &path);
+  const char *swapped = loader->source->swap.path;
+  status = swapped ? loader_find_given_file(loader, swapped, settings.path, PIPELINE_BAD_MODEL, &path)
+                   : loader_find_file(loader, settings.path, PIPELINE_BAD_MODEL, &path);
   if (status != PIPELINE_OK) return status;
   const model_options_t options = {
-      {settings.precision, settings.graphs}, settings.quota, settings.pinned};
+      {settings.precision, settings.graphs}, settings.quota, settings.pinned, settings.lazy};
   status = model_open(loader->definition->runtime, path, name, &options, out, loader->error);
   if (status != PIPELINE_OK) tree_locate_error(settings.path, status, loader->error);
   return status;
@@ -45,7 +49,12 @@ pipeline_status_t load_models(loader_t *loader, const tree_t *models) {
   if (!definition->models) return error_no_memory(loader->error);
   for (size_t i = 0; i < models->count && !status; i++) {
     model_t **model = &definition->models[definition->model_count++];
-    status = load_model(loader, models->keys[i]->text, models->items[i], model);
+    const char *swapped = loader->source->swap.model;
+    if (swapped && strcmp(swapped, models->keys[i]->text) != 0) {
+      *model = model_retain(loader->source->previous->models[i]);
+    } else {
+      status = load_model(loader, models->keys[i]->text, models->items[i], model);
+    }
   }
   return status;
 }

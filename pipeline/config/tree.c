@@ -5,12 +5,11 @@
 #include <string.h>
 #include <yaml.h>
 
-#include "base/file.h"
-#include "base/memory.h"
+
 #include "base/numbers.h"
 
 enum {
-  FILE_LIMIT = 1 << 20,
+  
   DEPTH_LIMIT = 32,
   KEY_LIMIT = 1024,
   ANCHOR_LIMIT = 1024,
@@ -224,21 +223,14 @@ static pipeline_status_t read_document(reader_t *reader, const tree_t **out) {
   return error_set(reader->error, PIPELINE_BAD_CONFIG, "%s: the file is empty", reader->path);
 }
 
-pipeline_status_t tree_read(const char *path, arena_t *arena, const tree_t **out,
+pipeline_status_t tree_read(const char *path, const char *text, size_t bytes, arena_t *arena, const tree_t **out,
                             pipeline_error_t *error) {
   *out = NULL;
-  file_content_t file;
-  pipeline_status_t status = file_read(path, FILE_LIMIT, PIPELINE_BAD_CONFIG, &file, error);
-  if (status != PIPELINE_OK) return error_prefix(error, status, "%s", path);
   reader_t reader = {.path = path, .arena = arena, .error = error};
-  if (yaml_parser_initialize(&reader.parser)) {
-    yaml_parser_set_input_string(&reader.parser, (const unsigned char *)file.data, file.bytes);
-    status = read_document(&reader, out);
-    yaml_event_delete(&reader.event);
-    yaml_parser_delete(&reader.parser);
-  } else {
-    status = error_no_memory(error);
-  }
-  memory_free(file.data);
+  if (!yaml_parser_initialize(&reader.parser)) return error_no_memory(error);
+  yaml_parser_set_input_string(&reader.parser, (const unsigned char *)text, bytes);
+  pipeline_status_t status = read_document(&reader, out);
+  yaml_event_delete(&reader.event);
+  yaml_parser_delete(&reader.parser);
   return status;
 }

@@ -59,9 +59,11 @@ static pipeline_status_t locate(loader_t *loader, pipeline_status_t status, cons
   return status;
 }
 
-static pipeline_status_t words_from_file(loader_t *loader, const tree_t *tree, words_t *out) {
+/* `given` may be NULL; otherwise it stands in for the path in `tree`. */
+static pipeline_status_t words_from_file(loader_t *loader, const tree_t *tree, const char *given, words_t *out) {
   const char *path = NULL;
-  pipeline_status_t status = loader_find_file(loader, tree, PIPELINE_BAD_CONFIG, &path);
+  pipeline_status_t status = given ? loader_find_given_file(loader, given, tree, PIPELINE_BAD_CONFIG, &path)
+                                   : loader_find_file(loader, tree, PIPELINE_BAD_CONFIG, &path);
   if (status != PIPELINE_OK) return status;
   file_content_t file;
   status = file_read(path, 16 * MIB, PIPELINE_BAD_CONFIG, &file, loader->error);
@@ -98,21 +100,40 @@ static pipeline_status_t words_from_list(loader_t *loader, const tree_t *list, w
   return PIPELINE_OK;
 }
 
-pipeline_status_t load_words(loader_t *loader, const tree_t *tree, const slot_t *source,
-                             words_t *out) {
+static pipeline_status_t copy_words(loader_t *loader, const words_t *from, words_t *out) {
+  *out = (words_t){arena_zeroed(loader->arena, from->count + 1, sizeof(char *)), from->count};
+  for (size_t i = 0; out->at && i < from->count; i++) {
+    out->at[i] = arena_text(loader->arena, from->at[i], strlen(from->at[i]));
+    if (!out->at[i]) out->at = NULL;
+  }
+  return out->at ? PIPELINE_OK : error_no_memory(loader->error);
+}
+
+static pipeline_status_t words_from_config(loader_t *loader, const tree_t *tree, const slot_t *source, words_t *out) {
   static const param_t table[] = {
       {PARAM(word_source_t, file, PARAM_TREE)},
       {PARAM(word_source_t, metadata, PARAM_TREE)},
       {0},
   };
   if (tree->kind == TREE_LIST) return words_from_list(loader, tree, out);
-  if (tree->kind == TREE_SCALAR) return words_from_file(loader, tree, out);
+  if (tree->kind == TREE_SCALAR) return words_from_file(loader, tree, NULL, out);
   word_source_t given = {0};
   pipeline_status_t status =
       params_read(tree, "a list of classes", table, NULL, &given, loader->error);
   if (status != PIPELINE_OK) return status;
   if (!given.file == !given.metadata)
     return tree_error(tree, loader->error, "give either 'file' or 'metadata'");
-  return given.file ? words_from_file(loader, given.file, out)
+  return given.file ? words_from_file(loader, given.file, NULL, out)
                     : words_from_metadata(loader, given.metadata, source, out);
+}
+
+pipeline_status_t load_words(loader_t *loader, step_t *step, const tree_t *tree) {
+  const definition_source_t *source = loader->source;
+  const step_t *producer = step->inputs[0]->producer;
+  if (source->swap.model && !(producer && producer->model && strcmp(producer->model->name, source->swap.model) == 0)) {
+    /* The config is the same, so this step will take the position that it had. */
+    return copy_words(loader, &source->previous->steps[loader->definition->step_count]->words, &step->words);
+  }
+  if (source->swap.classes_path) return words_from_file(loader, tree, source->swap.classes_path, &step->words);
+  return words_from_config(loader, tree, step->inputs[0], &step->words);
 }

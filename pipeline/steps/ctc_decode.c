@@ -6,7 +6,6 @@ enum { TEXT, SCORE };
 
 typedef struct settings {
   const tree_t *alphabet;
-  words_t words;
 } settings_t;
 
 /* What OUTPUT_BEST holds for each position. */
@@ -15,9 +14,9 @@ typedef struct best {
   float score;
 } best_t;
 
-static pipeline_status_t check_classes(const settings_t *settings, int32_t classes,
+static pipeline_status_t check_classes(const words_t *words, int32_t classes,
                                        pipeline_error_t *error) {
-  size_t count = settings->words.count;
+  size_t count = words->count;
   if ((size_t)classes == count + 1 || (size_t)classes == count + 2) return PIPELINE_OK;
   return error_set(error, PIPELINE_BAD_CONFIG,
                    "the alphabet has %zu entries, but the model has %d classes, which calls for %d "
@@ -27,12 +26,12 @@ static pipeline_status_t check_classes(const settings_t *settings, int32_t class
 
 static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *tree) {
   (void)tree;
-  settings_t *settings = step->settings;
+  const settings_t *settings = step->settings;
   const shape_t *example = &(step->inputs[0] - OUTPUT_BEST)->example;
   pipeline_status_t status =
-      load_words(loader, settings->alphabet, step->inputs[0], &settings->words);
+      load_words(loader, step, settings->alphabet);
   if (status != PIPELINE_OK || example->rank < 1) return status;
-  status = check_classes(settings, example->dims[example->rank - 1], loader->error);
+  status = check_classes(&step->words, example->dims[example->rank - 1], loader->error);
   if (status != PIPELINE_OK) tree_locate_error(settings->alphabet, status, loader->error);
   return status;
 }
@@ -45,15 +44,15 @@ static const char *emitted(const words_t *words, const best_t *positions, int64_
 }
 
 static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
-  const settings_t *settings = call->settings;
+  const words_t *words = &call->step->words;
   const tensor_cell_t *tensor = call->in[0]->tensor;
-  pipeline_status_t status = check_classes(settings, tensor->classes, error);
+  pipeline_status_t status = check_classes(words, tensor->classes, error);
   if (status != PIPELINE_OK) return status;
   const best_t *positions = tensor->host;
   const int64_t count = shape_elements(&tensor->shape) / 2;
   size_t bytes = 1;
   for (int64_t at = 0; at < count; at++) {
-    const char *entry = emitted(&settings->words, positions, at);
+    const char *entry = emitted(words, positions, at);
     if (entry) bytes += strlen(entry);
   }
   char *text = arena_zeroed(&call->request->arena, bytes, 1);
@@ -62,7 +61,7 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   double total = 0;
   int64_t entries = 0;
   for (int64_t at = 0; at < count; at++) {
-    const char *entry = emitted(&settings->words, positions, at);
+    const char *entry = emitted(words, positions, at);
     if (!entry) continue;
     end = stpcpy(end, entry);
     total += positions[at].score;

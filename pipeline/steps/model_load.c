@@ -76,7 +76,7 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
     status = rename_output(loader, step, settings->outputs->keys[i], settings->outputs->items[i]);
   }
   if (status) return status;
-  status = lanes_run(&loader->definition->runtime->lanes, plan_example, step, loader->error);
+  status = lanes_run(&loader->definition->runtime->lanes, loader->definition->account, plan_example, step, loader->error);
   if (status == PIPELINE_OK) return status;
   if (status == PIPELINE_BAD_INPUT) status = PIPELINE_BAD_CONFIG;
   error_prepend(loader->error, status, "step '%s' cannot run model '%s' on '%s'", step->name,
@@ -85,31 +85,42 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
   return status;
 }
 
-static pipeline_status_t run_example(void *context, lane_t *lane, pipeline_error_t *error) {
-  step_t *step = context;
-  shape_t shapes[MAX_PORTS];
-  const plan_key_t key = {model_step_wanted(step), shapes};
-  if (!example_shapes(step, shapes)) return PIPELINE_OK;
-  model_run_t run;
-  pipeline_status_t status = model_begin(step->model, lane, &key, &run, error);
-  ((model_step_settings_t *)step->settings)->example_scratch_bytes = run.scratch_bytes;
-  /* Real inputs may be smaller than the example. */
-  if (status == PIPELINE_OVER_BUDGET || status == PIPELINE_OVER_QUOTA) return PIPELINE_OK;
-  if (status != PIPELINE_OK) return status;
-  for (size_t i = 0; i < step->input_count && !status; i++) {
-    const view_t input = model_input(&run, i);
+typedef struct warming {
+  step_t *step;
+  bool runs;
+} warming_t;
+
+static pipeline_status_t run_on_zeros(model_run_t *run, pipeline_error_t *error) {
+  pipeline_status_t status = model_claim(run, error);
+  for (size_t i = 0; i < run->model->graph->input_count && !status; i++) {
+    const view_t input = model_input(run, i);
     const view_t zero = {.dtype = DTYPE_F32, .shape = input.shape};
-    status = view_copy(lane, &input, &zero, error);
+    status = view_copy(run->lane, &input, &zero, error);
   }
-  if (status == PIPELINE_OK) status = model_launch(&run, error);
-  step->model->runs = 0;
-  model_end(&run);
-  return lane_finish(lane, status, error);
+  return status ? status : model_launch(run, error);
 }
 
-pipeline_status_t model_step_warm(step_t *step, pipeline_error_t *error) {
-  pipeline_status_t status =
-      lanes_run(&step->model->session->runtime->lanes, run_example, step, error);
+static pipeline_status_t warm_example(void *context, lane_t *lane, pipeline_error_t *error) {
+  const warming_t *warming = context;
+  model_step_settings_t *settings = warming->step->settings;
+  shape_t shapes[MAX_PORTS];
+  const plan_key_t key = {model_step_wanted(warming->step), shapes};
+  if (!example_shapes(warming->step, shapes)) return PIPELINE_OK;
+  model_run_t run;
+  pipeline_status_t status = model_plan(warming->step->model, lane, &key, &run, error);
+  if (status != PIPELINE_OK) return status;
+  settings->example_scratch_bytes = run.plan->scratch_bytes;
+  if (warming->runs) {
+    status = run_on_zeros(&run, error);
+    settings->example_fits = status == PIPELINE_OK;
+  }
+  model_end(&run);
+  return status;
+}
+
+pipeline_status_t model_step_warm(step_t *step, bool runs, pool_account_t *account, pipeline_error_t *error) {
+  warming_t warming = {step, runs};
+  pipeline_status_t status = lanes_run(&step->model->session->runtime->lanes, account, warm_example, &warming, error);
   return status == PIPELINE_OK ? status : error_prefix(error, status, "step '%s'", step->name);
 }
 

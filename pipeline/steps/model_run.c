@@ -64,12 +64,7 @@ static pipeline_status_t feed_rows(sampler_t *sampler, const tensor_cell_t *tens
 static pipeline_status_t feed(const group_t *group, size_t input, const view_t *to, int32_t first,
                               int32_t count, pipeline_error_t *error) {
   lane_t *lane = group->request->lane;
-  if (!group->batched) {
-    const tensor_cell_t *tensor = input_of(group, group->items[0], input);
-    const view_t from = view_dense((void *)tensor->device, tensor->dtype, &tensor->shape);
-    return tensor->jobs ? view_sample(lane, to, tensor->jobs, tensor->normalization, error)
-                        : view_copy(lane, to, &from, error);
-  }
+  if (!group->batched) return tensor_write(lane, input_of(group, group->items[0], input), to, error);
   sampler_t sampler = {lane, to,
                        arena_take(group->request->downloads, count * sizeof(sample_job_t))};
   pipeline_status_t status = sampler.jobs ? PIPELINE_OK : error_no_memory(error);
@@ -107,24 +102,32 @@ static pipeline_status_t describe_result(const group_t *group, const model_run_t
 }
 
 /* The whole group's results are taken with its first batch, so that an item's rows lie together. */
-static pipeline_status_t take_results(group_t *group, const model_run_t *run, int32_t count,
-                                      pipeline_error_t *error) {
-  edges_t *edges = &group->request->edges;
-  const size_t top = edges->top;
+static pipeline_status_t claim_memory(group_t *group, model_run_t *run, int32_t count, pipeline_error_t *error) {
+  size_t bytes[MAX_RESULTS] = {0};
   pipeline_status_t status = PIPELINE_OK;
   for (size_t i = 0; i < group->step->output_count && !status; i++) {
     tensor_cell_t *result = &group->results[i];
     if (!(group->wanted >> i & 1)) continue;
     status = describe_result(group, run, i, count, result, error);
-    if (status || group->has_results) continue;
-    void *memory = NULL;
-    status = edges_take(edges, group->rows * tensor_bytes(result->dtype, &result->shape), &memory,
-                        error);
-    result->device = memory;
+    if (!group->has_results) bytes[i] = edge_size(group->rows * tensor_bytes(result->dtype, &result->shape));
+    run->claim.edge_bytes += bytes[i];
   }
-  if (status) edges->top = top;
+  if (status == PIPELINE_OK) status = model_claim(run, error);
+  for (size_t i = 0; i < group->step->output_count && !status; i++) {
+    if (bytes[i]) status = edges_take(&run->lane->edges, bytes[i], (void **)&group->results[i].device, error);
+  }
   group->has_results |= !status;
   return status;
+}
+
+static void prefetch_next_model(const group_t *group) {
+  const definition_t *definition = group->request->definition;
+  for (size_t position = group->step->position + 1; position < definition->step_count; position++) {
+    const model_t *next = definition->steps[position]->model;
+    if (!next) continue;
+    session_prefetch(next->session);
+    return;
+  }
 }
 
 static tensor_cell_t result_rows(const group_t *group, size_t index, int32_t first, int32_t count) {
@@ -143,10 +146,10 @@ static pipeline_status_t run_batch(group_t *group, int32_t first, int32_t count,
     if (group->batched) shapes[i].dims[0] = count;
   }
   model_run_t run;
-  pipeline_status_t status = model_begin(step->model, group->request->lane,
+  pipeline_status_t status = model_plan(step->model, group->request->lane,
                                          &(plan_key_t){group->wanted, shapes}, &run, error);
   if (status != PIPELINE_OK) return status;
-  status = take_results(group, &run, count, error);
+  status = claim_memory(group, &run, count, error);
   for (size_t i = 0; i < step->input_count && !status; i++) {
     const view_t to = model_input(&run, i);
     status = feed(group, i, &to, first, count, error);
@@ -159,6 +162,8 @@ static pipeline_status_t run_batch(group_t *group, int32_t first, int32_t count,
     const view_t from = model_result(&run, i);
     status = view_copy(run.lane, &to, &from, error);
   }
+  if (status == PIPELINE_OK) step->model->runs++;
+  if (status == PIPELINE_OK && first + count == group->rows) prefetch_next_model(group);
   model_end(&run);
   return status;
 }

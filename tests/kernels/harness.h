@@ -69,7 +69,7 @@ std::vector<dtype_t> FloatTypes();
                            [](const auto &each) { return dtype_name(each.param); })
 
 #define KERNEL_SUITE(name) \
-  using name = KernelTest; \
+  using name = KernelTest; /* NOLINT(bugprone-macro-parentheses) */ \
   KERNEL_TYPES(name)
 
 #endif

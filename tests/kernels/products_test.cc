@@ -25,10 +25,11 @@ class Conv : public KernelTest {
       for (int i = 0; i < from.shape.inputs; i++)
         line[i] = static_cast<float>(from.values.At({output, row, column, i}));
     };
-    std::vector<char> packed(filter_packed_elements(&weights.shape, &format) *
-                             dtype_bytes(GetParam()));
+    const int64_t panels = filter_panel_count(&weights.shape, &format);
+    std::vector<char> packed(panels * filter_panel_elements(&weights.shape, &format) * dtype_bytes(GetParam()));
     std::vector<float> line(weights.shape.inputs);
-    filter_pack(&weights.shape, &format, read, &weights, line.data(), GetParam(), packed.data());
+    const filter_packer_t packer = {weights.shape, format, read, &weights, line.data(), GetParam()};
+    filter_pack(&packer, 0, panels, packed.data());
     return {Upload(packed.data(), packed.size()), GetParam()};
   }
 

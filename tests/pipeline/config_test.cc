@@ -1,4 +1,4 @@
-#include <regex>
+
 
 #include "tests/pipeline/toy.h"
 
@@ -73,9 +73,11 @@ TEST_F(Config, AShapeThatAModelCannotTakeIsFoundAtLoad) {
 TEST_F(Config, YamlWorksAsPeopleSaveIt) {
   std::string utf16 = "\xff\xfe";
   for (char letter : kToyConfig) utf16 += {letter, '\0'};
+  std::string crlf;
+  for (char letter : kToyConfig) crlf += letter == '\n' ? "\r\n" : std::string(1, letter);
   folder.Write("mä an.onnx", OneNodeModel("GlobalAveragePool").Bytes());
   const std::string forms[] = {
-      std::regex_replace(kToyConfig, std::regex("\n"), "\r\n"),
+      crlf,
       "\xef\xbb\xbf" + kToyConfig,
       utf16,
       "---\n" + kToyConfig + "---\n",

@@ -10,7 +10,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 from bench.paths import COMMAND
-from bench.session import open_session, relative_error
+from bench.binding import open_session, relative_error
 
 DEVICE = os.environ.get("TARN_TEST_DEVICE", "cpu")
 TOLERANCES = {"fp32": 1e-5} if DEVICE == "cpu" else {"fp32": 1e-5, "tf32": 5e-3, "fp16": 5e-3}

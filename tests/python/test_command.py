@@ -59,7 +59,7 @@ def test_bad_files_get_an_error_line_and_the_rest_are_read(tmp_path):
         (["run", CONFIG, STRIP, "--device", "tpu"], "unknown device 'tpu'"),
         (["run", CONFIG, STRIP, "--device", "cuda:99"], "cannot use device 'cuda:99'"),
         (["run", CONFIG, STRIP, "--budget", "much"], "not a size"),
-        (["run", CONFIG, STRIP, "--budget", "5MiB"], "but the budget of 5 MiB leaves"),
+        (["run", CONFIG, STRIP, "--budget", "5MiB"], "but the budget is 5 MiB"),
         (["check", "absent.yaml"], "absent.yaml: No such file"),
         (["inspect", CONFIG], "not an ONNX model"),
     ],

@@ -7,7 +7,7 @@ import pytest
 from graphs import DEVICE, Graph
 from onnx import TensorProto, numpy_helper
 
-from bench.session import TarnError, open_session
+from bench.binding import TarnError, open_session
 
 LAST = np.iinfo(np.int64).max
 

@@ -85,19 +85,25 @@ pipeline_pool_stats_t PoolStats() {
 
 thread_local pipeline_error_t ApiTest::error;
 
-void ApiTest::SetUp() {
-  first_budget_ = PoolStats().budget_bytes;
-}
-
 void ApiTest::TearDown() {
   ASSERT_OK(pipeline_pool_trim(TestDevice(), &error));
-  EXPECT_EQ(PoolStats().held_bytes, 0U);
-  SetBudget(first_budget_);
+  EXPECT_EQ(PoolStats().held_bytes + PoolStats().host_bytes, 0U);
+  EXPECT_OK(pipeline_shutdown(nullptr, &error));
+}
+
+void ApiTest::Configure(pipeline_pool_options_t options) {
+  options.size = sizeof options;
+  ASSERT_OK(pipeline_pool_configure(TestDevice(), &options, &error));
 }
 
 void ApiTest::SetBudget(uint64_t bytes) {
-  const pipeline_pool_options_t options = {sizeof options, bytes};
-  ASSERT_OK(pipeline_pool_configure(TestDevice(), &options, &error));
+  Configure({0, bytes});
+}
+
+pipeline_model_stats_t ApiTest::Account(const Pipeline &pipeline, const char *model) {
+  pipeline_model_stats_t stats = {sizeof stats};
+  EXPECT_OK(pipeline_model_account(pipeline.get(), model, &stats, &error));
+  return stats;
 }
 
 Pipeline ApiTest::LoadFile(const std::string &path) {

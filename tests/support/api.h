@@ -48,11 +48,12 @@ std::vector<double> NumbersAt(const Result &result, const std::string &path);
 
 pipeline_pool_stats_t PoolStats();
 
-// Each test ends by showing that, after a trim, the pool holds nothing. Its helpers give null on
+// Each test ends by showing that, after a trim, the pool holds nothing, and that nothing
+// keeps the library from shutting down. Its helpers give null on
 // failure, and leave the reason in `error`.
 class ApiTest : public testing::Test {
  protected:
-  void SetUp() override;
+  
   void TearDown() override;
 
   Pipeline LoadFile(const std::string &path);
@@ -62,13 +63,15 @@ class ApiTest : public testing::Test {
   Result Run(const Pipeline &pipeline, const std::vector<pipeline_input_t> &inputs);
   Result Run(const Session &session, const std::vector<pipeline_input_t> &inputs);
   Result Accounts(const Pipeline &pipeline);
+  pipeline_model_stats_t Account(const Pipeline &pipeline, const char *model);
+  void Configure(pipeline_pool_options_t options);
   void SetBudget(uint64_t bytes);
 
   Folder folder;
   static thread_local pipeline_error_t error;
 
- private:
-  uint64_t first_budget_ = 0;
+ 
+  
 };
 
 #endif

@@ -1,0 +1,99 @@
+"""The kernel's and the driver's own figures, and the little of the driver that tests need."""
+
+import ctypes
+import os
+import subprocess
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import byref, c_int, c_size_t, c_uint, c_void_p
+from pathlib import Path
+
+
+def process_figure(name: str) -> int:
+    line = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith(name))
+    return int(line.split()[1]) * (1024 if line.endswith("kB") else 1)
+
+
+def resident_bytes() -> int:
+    return process_figure("VmRSS")
+
+
+def mapped_files() -> str:
+    return Path("/proc/self/maps").read_text()
+
+
+def open_files() -> list[str]:
+    return [os.readlink(link) for link in list(Path("/proc/self/fd").iterdir()) if link.exists()]
+
+
+def gpu_bytes_without_a_context() -> int:
+    query = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    return int(subprocess.check_output(query)) << 20
+
+
+class Driver:
+    """A second user of the primary context of GPU 0."""
+
+    def __init__(self) -> None:
+        self.cuda = ctypes.CDLL("libcuda.so.1")
+        self.call("cuInit", 0)
+        self.context = c_void_p()
+
+    def call(self, name: str, *arguments: object) -> None:
+        result = getattr(self.cuda, name)(*arguments)
+        if result:
+            raise RuntimeError(f"{name} failed with CUDA error {result}")
+
+    def has_context(self) -> bool:
+        active = c_int()
+        self.call("cuDevicePrimaryCtxGetState", 0, byref(c_uint()), byref(active))
+        return bool(active.value)
+
+    def enter(self) -> None:
+        if not self.context:
+            self.call("cuDevicePrimaryCtxRetain", byref(self.context), 0)
+        self.call("cuCtxSetCurrent", self.context)
+
+    def used_bytes(self) -> int:
+        self.enter()
+        free, total = c_size_t(), c_size_t()
+        self.call("cuMemGetInfo_v2", byref(free), byref(total))
+        return total.value - free.value
+
+    @contextmanager
+    def stream(self) -> Iterator[c_void_p]:
+        self.enter()
+        stream = c_void_p()
+        self.call("cuStreamCreate", byref(stream), 1)
+        yield stream
+        self.call("cuStreamDestroy_v2", stream)
+
+    @contextmanager
+    def all_memory_taken(self) -> Iterator[None]:
+        self.enter()
+        blocks = []
+        for power in range(34, 20, -1):
+            while not self.cuda.cuMemAlloc_v2(byref(block := c_void_p()), c_size_t(1 << power)):
+                blocks.append(block)
+        yield
+        for block in blocks:
+            self.call("cuMemFree_v2", block)
+
+    @contextmanager
+    def watching_peak(self) -> Iterator[list[int]]:
+        """The list's one entry is the most that was in use, sampled every half millisecond."""
+        peak = [self.used_bytes()]
+        done = threading.Event()
+
+        def watch() -> None:
+            while not done.wait(0.0005):
+                peak[0] = max(peak[0], self.used_bytes())
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        try:
+            yield peak
+        finally:
+            done.set()
+            watcher.join()

@@ -1,0 +1,171 @@
+"""Scenarios of loading, releasing and running out of memory."""
+
+import json
+import multiprocessing
+import resource
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from ctypes import byref, c_size_t, c_void_p
+from pathlib import Path
+
+import numpy as np
+
+from bench import binding, gauges, synthetic
+from bench.binding import TarnError, load_pipeline, open_session, pool_stats, trim_pool
+from bench.paths import CONFIG, MODELS
+from bench.soak_setting import PLAIN_TEXT, Setting, load_rgb, read
+
+
+def read_once(setting: Setting) -> dict[str, tuple[int, int]]:
+    with load_pipeline(CONFIG, setting.device) as pipeline:
+        setting.require(read(pipeline, load_rgb("awkward/plain.png")) == PLAIN_TEXT, "the page is read")
+        return {name: (model["weight_bytes"], model["peak_bytes"]) for name, model in pipeline.accounts()["models"].items()}
+
+
+def release(setting: Setting) -> None:
+    resident = gauges.resident_bytes()
+    bare = gauges.gpu_bytes_without_a_context() if setting.on_gpu else 0
+    for _ in range(2):
+        read_once(setting)
+        trim_pool(setting.device)
+        setting.require(pool_stats(setting.device)["held"] == 0, "the pool holds 0 after a trim")
+        binding.shut_down(release_context=True)
+        if setting.on_gpu:
+            setting.require(not setting.driver.has_context(), "the context is gone")
+            setting.require_within(gauges.gpu_bytes_without_a_context() - bare, 8, "on the GPU after shutdown")
+        else:
+            setting.require_within(gauges.resident_bytes() - resident, 24, "resident after shutdown")
+    names = [task.joinpath("comm").read_text() for task in Path("/proc/self/task").iterdir()]
+    setting.require(not any(name.startswith("tarn ") for name in names), "none of Tarn's threads is left")
+
+
+def caller_streams(setting: Setting) -> None:
+    """In fp32, so that cuDNN's and cuBLASLt's handles are in use."""
+    x = np.random.default_rng(0).uniform(-1, 1, (2, 3, 48, 192)).astype(np.float32)
+    given = binding.tensor_input("x", x.ctypes.data, x.dtype, x.shape, binding.HOST)
+    cycles = setting.count(1000, 30)
+    figures = []
+    for _ in range(10 + cycles):
+        stream_context = setting.driver.stream() if setting.on_gpu else nullcontext(c_void_p())
+        with stream_context as stream, open_session(MODELS / "ppocr-v4/cls.onnx", setting.device) as session:
+            for _ in range(2):
+                session.run_request(binding.request_for([given], binding.HOST, stream.value))
+        figures.append((pool_stats(setting.device)["driver_objects"], setting.device_bytes(), gauges.resident_bytes()))
+    objects, device, resident = (last - warm for warm, last in zip(figures[9], figures[-1], strict=True))
+    setting.require(objects == 0, f"creates minus destroys over {cycles} cycles: {objects}")
+    setting.require_within(device, 2, "on the GPU")
+    setting.require_within(resident, 4, "resident")
+    if setting.on_gpu:
+        follows_the_stream(setting)
+
+
+def follows_the_stream(setting: Setting) -> None:
+    """The input is written on the caller's stream, behind work that takes milliseconds."""
+    driver, x, block = setting.driver, synthetic.rows(1), c_void_p()
+    synthetic.write_model(setting.folder / "small.onnx", 1, 0)
+    with driver.stream() as stream, open_session(setting.folder / "small.onnx", "cuda") as session:
+        expected = session.run({"0": np.ones_like(x)})[0]
+        driver.call("cuMemAlloc_v2", byref(block), c_size_t(1 << 30))
+        for _ in range(50):
+            driver.call("cuMemsetD32Async", block, 0, c_size_t(1 << 28), stream)
+        driver.call("cuMemsetD32Async", block, 0x3F800000, c_size_t(x.size), stream)
+        given = binding.tensor_input("0", block.value or 0, x.dtype, x.shape, binding.DEVICE)
+        got = session.run_request(binding.request_for([given], binding.HOST, stream.value))[0]
+        driver.call("cuMemFree_v2", block)
+    setting.require(np.array_equal(got, expected), "a device input is read after its stream's work")
+
+
+def write_in_another_process(path: Path, mebibytes: int, external: bool) -> None:
+    writer = multiprocessing.get_context("spawn").Process(target=synthetic.write_model, args=(path, mebibytes, 7, external))
+    writer.start()
+    writer.join()
+
+
+def large_model(setting: Setting, mebibytes: int, external: bool) -> None:
+    path, x = setting.folder / "large.onnx", synthetic.rows(2)
+    write_in_another_process(path, mebibytes, external)
+    expected = synthetic.expected_output(x, mebibytes, 7)
+    kind = f"{mebibytes} MiB {'external' if external else 'in one file'}"
+
+    def beyond_the_pool() -> int:
+        return gauges.resident_bytes() - (0 if setting.on_gpu else pool_stats("cpu")["held"])
+
+    before = beyond_the_pool()
+    with open_session(path, setting.device) as session:
+        setting.require_within(beyond_the_pool() - before, 64, f"{kind}, resident after loading")
+        setting.require(str(setting.folder) not in gauges.mapped_files(), "no mapping after loading")
+        error = binding.relative_error(session.run({"0": x})[0], expected)
+        setting.require(error < 1e-3, f"its output is within {error:.0e} of NumPy's")
+    trim_pool(setting.device)
+    setting.require_within(beyond_the_pool() - before, 64, "resident after release")
+    with (path.with_suffix(".data") if external else path).open("r+b") as file:
+        file.truncate(mebibytes << 19)
+    with suppress(TarnError), open_session(path, setting.device):
+        setting.require(False, "a file that is cut short is refused")
+    left = [name for name in [*gauges.open_files(), gauges.mapped_files()] if str(setting.folder) in name]
+    setting.require(not left, "no descriptor or mapping after release and a failed load")
+
+
+def large_models(setting: Setting) -> None:
+    """A small one comes first, so that loading the device's libraries is not counted."""
+    synthetic.write_model(setting.folder / "small.onnx", 40, 7)
+    with open_session(setting.folder / "small.onnx", setting.device) as session:
+        session.run({"0": synthetic.rows(2)})
+    large_model(setting, setting.count(2200, 200), external=True)
+    large_model(setting, setting.count(1530, 150), external=False)
+
+
+def neighbours(setting: Setting) -> None:
+    setting.require("libcuda" not in gauges.mapped_files(), "linking Tarn loads no CUDA, so makes no context")
+    alone = read_once(setting)
+    binding.shut_down(release_context=False)
+    if not setting.on_gpu:
+        return
+    import torch
+
+    theirs = torch.arange(1 << 24, device="cuda")
+    setting.require(read_once(setting) == alone, f"the same bytes beside PyTorch: {json.dumps(alone)}")
+    binding.shut_down(release_context=False)
+    setting.require(int(theirs[-1]) == (1 << 24) - 1, "PyTorch's tensor outlives Tarn's shutdown")
+
+
+@contextmanager
+def no_more_host_memory() -> Iterator[None]:
+    limits = resource.getrlimit(resource.RLIMIT_DATA)
+    resource.setrlimit(resource.RLIMIT_DATA, (gauges.process_figure("VmData") + (16 << 20), limits[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_DATA, limits)
+
+
+@contextmanager
+def small_budget(device: str) -> Iterator[None]:
+    budget = pool_stats(device)["budget"]
+    binding.configure_pool(device, budget=24 << 20)
+    yield
+    binding.configure_pool(device, budget=budget)
+
+
+def out_of_memory(setting: Setting) -> None:
+    page = load_rgb("awkward/plain.png")
+    exhausted = setting.driver.all_memory_taken() if setting.on_gpu else no_more_host_memory()
+    with load_pipeline(CONFIG, setting.device) as pipeline:
+        for shortage, status in [(exhausted, binding.OUT_OF_MEMORY), (small_budget(setting.device), binding.OVER_BUDGET)]:
+            trim_pool(setting.device)
+            with shortage:
+                try:
+                    outcome: object = read(pipeline, page)
+                except TarnError as error:
+                    outcome = error
+            setting.require(getattr(outcome, "status", None) == status, f"it fails: {outcome}")
+            stats = pool_stats(setting.device)
+            setting.require(stats["scratch"] == stats["edge"] == 0, "nothing stays charged")
+            setting.require(read(pipeline, page) == PLAIN_TEXT, "the next run is right")
+
+
+SCENARIOS: dict[str, Callable[[Setting], None]] = {
+    "release": release,
+    "caller_streams": caller_streams,
+    "large_models": large_models,
+    "neighbours": neighbours,
+    "out_of_memory": out_of_memory,
+}

@@ -1,0 +1,70 @@
+"""What the soak's scenarios share."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from bench.binding import Array, Pipeline, pixels_input
+from bench.gauges import Driver
+from bench.ocr import squeezed, texts_of
+from bench.paths import CONFIG, OCR_DATA
+
+PLAIN_TEXT = ["Receipt48213", "Amount97.50", "Guarantee"]
+
+
+def load_rgb(name: str) -> Array:
+    return np.asarray(Image.open(OCR_DATA / name).convert("RGB"))
+
+
+def read(pipeline: Pipeline, rgb: Array) -> list[str]:
+    return squeezed(texts_of(pipeline.run(pixels_input(rgb))))
+
+
+def on_threads(threads: ThreadPoolExecutor, width: int, count: int, work: Callable[[int], Any]) -> None:
+    def share(first: int) -> None:
+        for index in range(first, count, width):
+            work(index)
+
+    list(threads.map(share, range(width)))
+
+
+@dataclass
+class Setting:
+    device: str
+    short: bool
+    folder: Path
+    failed: bool = False
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device == "cuda"
+
+    @cached_property
+    def driver(self) -> Driver:
+        return Driver()
+
+    def count(self, long: int, short: int) -> int:
+        return short if self.short else long
+
+    def device_bytes(self) -> int:
+        """By the driver's count. The CPU's memory shows in the resident figure instead."""
+        return self.driver.used_bytes() if self.on_gpu else 0
+
+    def light_config(self) -> Path:
+        """The OCR pipeline, without enlarging small images."""
+        path = self.folder / "light.yaml"
+        path.write_text(CONFIG.read_text().replace("min_side: 736", "min_side: 32"))
+        return path
+
+    def require(self, holds: object, what: str) -> None:
+        self.failed |= not holds
+        print(f"  {'ok  ' if holds else 'FAIL'} {what}", flush=True)
+
+    def require_within(self, growth: int, mebibytes: int, what: str) -> None:
+        self.require(growth <= mebibytes << 20, f"{what}: {growth / 2**20:+.2f} MiB (limit {mebibytes})")

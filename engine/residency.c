@@ -1,0 +1,97 @@
+/* Moving a session's weights off the device and back. */
+#include "base/memory.h"
+#include "base/trace.h"
+#include "engine/passes/passes.h"
+#include "engine/session.h"
+#include "engine/weights.h"
+
+void session_evict(void *context) {
+  session_t *session = context;
+  runtime_t *runtime = session->runtime;
+  device_t *device = runtime->device;
+  trace_begin(TRACE_LOAD, "evict");
+  session->resident = false;
+  session->evictions++;
+  if (host_cache_save(&runtime->host_cache, session, session->program.weights, session->weight_bytes)) keeper_call(&runtime->keeper);
+  device->ops->event_wait(device, session->filled);
+  for (int lane = 0; lane < LANE_COUNT; lane++) device->ops->event_wait(device, session->last_run[lane]);
+  trace_end();
+}
+
+void session_shed_bulk(session_t *session) {
+  graph_shed_bulk(session->program.graph);
+  model_files_unmap(&session->files);
+  session->has_bulk = false;
+  memory_trim();
+}
+
+static pipeline_status_t upload_from(session_t *session, const graph_t *graph, pipeline_error_t *error) {
+  const runtime_t *runtime = session->runtime;
+  const weights_target_t target = {runtime->device, runtime->transfers, session->program.weights, session->program.float_type};
+  return weights_upload(graph, &session->files, &target, error);
+}
+
+/* Compiling is deterministic, so the same files give the same weights at the same offsets. */
+static pipeline_status_t rebuild(session_t *session, pipeline_error_t *error) {
+  graph_t *graph = NULL;
+  char sha256[SHA256_TEXT];
+  size_t bytes = 0;
+  pipeline_status_t status = import_graph(&session->files, &graph, sha256, error);
+  if (status ? status != PIPELINE_OUT_OF_MEMORY : strcmp(sha256, session->sha256) != 0) {
+    status = error_set(error, PIPELINE_BAD_MODEL,
+                       "it was overwritten after it was loaded, so its weights cannot be read again; reload "
+                       "it, and replace models by renaming");
+  }
+  if (!status) status = graph_optimize(graph, error);
+  if (!status) status = weights_place(graph, session->runtime->backend, session->program.float_type, &bytes, error);
+  if (!status) status = upload_from(session, graph, error);
+  graph_destroy(graph);
+  model_files_unmap(&session->files);
+  memory_trim();
+  return status == PIPELINE_OK ? status : error_prefix(error, status, "%s", session->files.path);
+}
+
+static pipeline_status_t fill(session_t *session, pipeline_error_t *error) {
+  bool cached = false;
+  pipeline_status_t status = host_cache_restore(&session->runtime->host_cache, session, session->program.weights, &cached, error);
+  if (cached) return status;
+  session->file_loads++;
+  return session->has_bulk ? upload_from(session, session->program.graph, error) : rebuild(session, error);
+}
+
+/* The caller holds `filling`. */
+static pipeline_status_t bring_in(session_t *session, pipeline_error_t *error) {
+  const runtime_t *runtime = session->runtime;
+  if (session->resident) return PIPELINE_OK;
+  pipeline_status_t status = pool_claim(session->weights, session->account, POOL_WEIGHTS, session->weight_bytes, error);
+  if (status != PIPELINE_OK) return status;
+  trace_begin(TRACE_LOAD, "swap in");
+  status = fill(session, error);
+  trace_end();
+  if (status != PIPELINE_OK) {
+    pool_park(session->weights, runtime->transfers);
+    return status;
+  }
+  runtime->device->ops->event_record(runtime->transfers, session->filled);
+  session->loads++;
+  session->resident = true;
+  return PIPELINE_OK;
+}
+
+pipeline_status_t session_make_resident(session_t *session, pipeline_error_t *error) {
+  if (session->resident || !session->weight_bytes) return PIPELINE_OK;
+  pthread_mutex_lock(&session->filling);
+  pipeline_status_t status = bring_in(session, error);
+  pthread_mutex_unlock(&session->filling);
+  return status;
+}
+
+void session_prefetch(session_t *session) {
+  if (session->resident || !host_cache_share(&session->runtime->host_cache, session).pinned_bytes) return;
+  pool_hold(session->weights);
+  if (pthread_mutex_trylock(&session->filling) == 0) {
+    if (!session->resident && bring_in(session, NULL) == PIPELINE_OK) session->prefetches++;
+    pthread_mutex_unlock(&session->filling);
+  }
+  pool_let_go(session->weights);
+}

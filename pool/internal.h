@@ -1,0 +1,74 @@
+/* What the pool's files share. The caller of each function here holds the lock. */
+#ifndef TARN_POOL_INTERNAL_H
+#define TARN_POOL_INTERNAL_H
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "base/numbers.h"
+#include "pool/pool.h"
+
+struct pool_account {
+  TAILQ_ENTRY(pool_account) link;
+  pool_t *pool;
+  size_t references; /* Its owner, and each region that is charged to it. */
+  size_t quota_bytes;
+  pool_balance_t balance;
+  char label[160];
+};
+
+struct pool_region {
+  TAILQ_ENTRY(pool_region) link;
+  pool_t *pool;
+  char *address;
+  size_t capacity;
+  size_t piece_bytes;
+  size_t mapped_bytes;
+  device_event_t *fence; /* Passed once the work from before the last parking is done. */
+  bool recycled;
+
+  pool_account_t *account; /* NULL while the region is parked. */
+  pool_use_t use;
+  size_t claimed_bytes;
+
+  double last_used;
+  pool_saver_t *save; /* NULL unless it is evictable. */
+  void *save_context;
+  int holds;
+  int pins;
+  bool evicting;
+};
+
+struct pool {
+  device_t *device;
+  pthread_mutex_t lock;
+  pthread_cond_t evicted;
+  TAILQ_HEAD(, pool_account) accounts;
+  TAILQ_HEAD(region_list, pool_region) regions; /* Least recently used first. */
+  size_t recycled_count;
+  size_t budget_bytes;
+  size_t held_bytes;
+  size_t peak_held_bytes;
+  size_t committed_bytes; /* The claims, each rounded up to its region's pieces. */
+  size_t bytes[POOL_USE_COUNT];
+};
+
+static inline size_t whole_pieces(const pool_region_t *region, size_t bytes) {
+  return round_up(bytes, region->piece_bytes);
+}
+
+/* The one place where charges change. A NULL account ends the claim. */
+void set_claim(pool_region_t *region, pool_account_t *account, pool_use_t use, size_t bytes);
+/* Unmaps the region's idle pieces, last first, until the pool holds no more than `target`. */
+void shed_idle_pieces(pool_region_t *region, size_t target);
+void mark_used(pool_region_t *region);
+void append_holders(pool_t *pool, pipeline_error_t *error);
+size_t pinned_bytes(pool_t *pool);
+
+/* Evicts until the claims of all regions but `spared`, which may be NULL, come to `target` or less.
+ * If that cannot be done, it evicts no more and returns false. It lets go of the lock meanwhile. */
+bool evict_down_to(pool_t *pool, size_t target, const pool_region_t *spared);
+/* What is claimed and cannot be evicted, again without `spared`. */
+size_t immovable_bytes(pool_t *pool, const pool_region_t *spared);
+
+#endif
