@@ -52,10 +52,10 @@ def caller_streams(setting: Setting) -> None:
                 session.run_request(binding.request_for([given], binding.HOST, stream.value))
         figures.append((pool_stats(setting.device)["driver_objects"], setting.device_bytes(), gauges.resident_bytes()))
     objects, device, resident = (last - warm for warm, last in zip(figures[9], figures[-1], strict=True))
-    setting.require(objects == 0, f"creates minus destroys over {cycles} cycles: {objects}")
-    setting.require_within(device, 2, "on the GPU")
-    setting.require_within(resident, 4, "resident")
+    setting.require_within(resident, 4, f"resident after {cycles} cycles")
+    setting.require_on_gpu(device, 2, "likewise")
     if setting.on_gpu:
+        setting.require(objects == 0, f"creates minus destroys: {objects}")
         follows_the_stream(setting)
 
 

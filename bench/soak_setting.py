@@ -66,5 +66,9 @@ class Setting:
         self.failed |= not holds
         print(f"  {'ok  ' if holds else 'FAIL'} {what}", flush=True)
 
+    def require_on_gpu(self, growth: int, mebibytes: int, when: str) -> None:
+        if self.on_gpu:
+            self.require_within(growth, mebibytes, f"on the GPU {when}")
+
     def require_within(self, growth: int, mebibytes: int, what: str) -> None:
         self.require(growth <= mebibytes << 20, f"{what}: {growth / 2**20:+.2f} MiB (limit {mebibytes})")

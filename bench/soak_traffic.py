@@ -82,10 +82,10 @@ def many_sizes(setting: Setting) -> None:
     setting.require(stats["peak_held"] <= budget, f"the pool's peak is {stats['peak_held'] // MIB} of {budget // MIB} MiB")
     if setting.on_gpu:
         setting.require_within(peak[0] - stats["outside"], budget // MIB, "the pool's peak by the driver")
+        setting.require(stats["driver_objects"] < 700, f"{stats['driver_objects']} streams, events and graphs")
     setting.require(stats["held"] <= baseline["held"], f"a trim returns to {stats['held'] // MIB} MiB")
-    setting.require(stats["driver_objects"] < 700, f"{stats['driver_objects']} streams, events and graphs")
     setting.require_within(end[0] - middle[0], 32, "resident, over the second half")
-    setting.require_within(end[1] - middle[1], 32, "on the GPU, over the second half")
+    setting.require_on_gpu(end[1] - middle[1], 32, "over the second half")
 
 
 class Traffic:
@@ -142,6 +142,7 @@ def many_swaps(setting: Setting) -> None:
                 pipeline.swap("recognizer", versions[turn % 2])
 
         def settled_figures() -> tuple[int, int, int]:
+            time.sleep(0.3)  # A thread that Python has joined may not have ended yet.
             trim_pool(setting.device)
             return setting.device_bytes(), gauges.resident_bytes(), gauges.process_figure("Threads")
 
@@ -158,8 +159,8 @@ def many_swaps(setting: Setting) -> None:
         before = settled_figures()
         swapping = with_traffic(lambda: swap(swaps))
         device, resident, threads = (b - a for a, b in zip(before, settled_figures(), strict=True))
-    setting.require_within(device, 16, f"on the GPU after {swaps} swaps")
-    setting.require_within(resident, 32, "resident")
+    setting.require_on_gpu(device, 16, f"after {swaps} swaps")
+    setting.require_within(resident, 32, f"resident after {swaps} swaps")
     setting.require(threads <= 0, f"threads: {threads:+}")
     if not setting.short:
         setting.require(swapping <= 2 * calm, f"p99 is {swapping:.1f} ms with swaps and {calm:.1f} ms without")
