@@ -148,10 +148,11 @@ def many_swaps(setting: Setting) -> None:
 
         def with_traffic(work: Callable[[], None]) -> float:
             traffic = Traffic(pipeline, [load_rgb(name) for name in names], 16)
+            start = time.perf_counter()
             time.sleep(setting.count(2, 0))
             p99 = traffic.p99_during(work)
             traffic.stop()
-            setting.require(not traffic.faults, f"{len(traffic.seconds)} requests, faults: {traffic.faults[:1]}")
+            setting.require(not traffic.faults, f"{len(traffic.seconds)} requests in {time.perf_counter() - start:.0f} s, faults: {traffic.faults[:1]}")
             return p99
 
         calm = with_traffic(lambda: time.sleep(setting.count(8, 1)))

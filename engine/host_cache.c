@@ -88,14 +88,14 @@ bool host_cache_save(host_cache_t *cache, const void *owner, const char *weights
   return saved;
 }
 
-pipeline_status_t host_cache_restore(host_cache_t *cache, const void *owner, char *weights, bool *found, pipeline_error_t *error) {
+pipeline_status_t host_cache_restore(host_cache_t *cache, const void *owner, char *weights, size_t first, size_t bytes, bool *found, pipeline_error_t *error) {
   pipeline_status_t status = PIPELINE_OK;
   pthread_mutex_lock(&cache->lock);
   host_copy_t *copy = find(cache, owner);
   *found = copy != NULL;
   if (copy) {
     begin_use(cache, copy);
-    status = cache->device->ops->upload(cache->transfers, weights, copy->data, copy->bytes, error);
+    status = cache->device->ops->upload(cache->transfers, weights + first, copy->data + first, bytes, error);
     end_use(cache, copy);
   }
   pthread_mutex_unlock(&cache->lock);

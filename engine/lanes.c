@@ -45,14 +45,18 @@ static lane_t *free_lane(lanes_t *lanes) {
   return NULL;
 }
 
-static lane_t *take_lane(lanes_t *lanes) {
+static lane_t *take_lane(lanes_t *lanes, bool for_load) {
   pthread_mutex_lock(&lanes->lock);
-  const uint64_t ticket = lanes->next_ticket++;
+  const uint64_t ticket = for_load ? 0 : lanes->next_ticket++;
+  lanes->loads_waiting += for_load;
   lane_t *lane;
-  while (ticket != lanes->serving || !(lane = free_lane(lanes))) pthread_cond_wait(&lanes->lane_free, &lanes->lock);
+  while (!(lane = free_lane(lanes)) || (!for_load && (ticket != lanes->serving || lanes->loads_waiting))) {
+    pthread_cond_wait(&lanes->lane_free, &lanes->lock);
+  }
+  lanes->loads_waiting -= for_load;
+  lanes->serving += !for_load;
   lane->taken = true;
-  lane->ticket = ticket;
-  lanes->serving++;
+  lane->age = lanes->next_age++;
   if (free_lane(lanes)) pthread_cond_broadcast(&lanes->lane_free);
   pthread_mutex_unlock(&lanes->lock);
   return lane;
@@ -83,9 +87,8 @@ static bool end_attempt(lanes_t *lanes, lane_t *lane) {
   return again;
 }
 
-pipeline_status_t lanes_run(lanes_t *lanes, pool_account_t *account, lane_work_t *work, void *context,
-                            pipeline_error_t *error) {
-  lane_t *lane = take_lane(lanes);
+static pipeline_status_t run_on(lane_t *lane, pool_account_t *account, lane_work_t *work, void *context, pipeline_error_t *error) {
+  lanes_t *lanes = lane->lanes;
   pipeline_status_t status;
   do {
     lane->edges = lane->results = (edges_t){lanes->pool, account};
@@ -98,11 +101,19 @@ pipeline_status_t lanes_run(lanes_t *lanes, pool_account_t *account, lane_work_t
   return status;
 }
 
+pipeline_status_t lanes_run(lanes_t *lanes, pool_account_t *account, lane_work_t *work, void *context, pipeline_error_t *error) {
+  return run_on(take_lane(lanes, false), account, work, context, error);
+}
+
+pipeline_status_t lanes_run_load(lanes_t *lanes, pool_account_t *account, lane_work_t *work, void *context, pipeline_error_t *error) {
+  return run_on(take_lane(lanes, true), account, work, context, error);
+}
+
 /* ---- Waiting for memory. The helpers' callers hold the lock. --------------------------------- */
 
 static bool an_older_one_waits(const lane_t *lane) {
   for (const lane_t *other = lane->lanes->at; other < lane->lanes->at + LANE_COUNT; other++) {
-    if (other->taken && other->short_of_memory && other->ticket < lane->ticket) return true;
+    if (other->taken && other->short_of_memory && other->age < lane->age) return true;
   }
   return false;
 }
@@ -114,7 +125,7 @@ static bool ask_for_memory(const lane_t *lane) {
     if (other == lane || !other->taken) continue;
     if (!other->blocked || other->must_restart) return true;
     bool holds = other->edges.claimed || other->results.claimed;
-    if (holds && (!youngest || other->ticket > youngest->ticket)) youngest = other;
+    if (holds && (!youngest || other->age > youngest->age)) youngest = other;
   }
   if (!youngest) return false;
   youngest->must_restart = true;

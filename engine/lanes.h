@@ -29,7 +29,7 @@ typedef struct lane {
 
   /* Under the lock. */
   bool taken;
-  uint64_t ticket;
+  uint64_t age; /* Lower is older. */
   bool short_of_memory;
   bool blocked;
   bool must_restart;
@@ -44,6 +44,8 @@ typedef struct lanes {
   pthread_cond_t changed;
   uint64_t next_ticket;
   uint64_t serving;
+  uint64_t next_age;
+  int loads_waiting;
   uint64_t releases; /* Counts the times that memory may have become free. */
   lane_t at[LANE_COUNT];
 } lanes_t;
@@ -57,6 +59,9 @@ typedef pipeline_status_t lane_work_t(void *context, lane_t *lane, pipeline_erro
  * charged to `account`. It returns when the device has finished. */
 pipeline_status_t lanes_run(lanes_t *lanes, pool_account_t *account, lane_work_t *work, void *context,
                             pipeline_error_t *error);
+
+/* The same, ahead of waiting requests: a load takes a lane several times, and briefly. */
+pipeline_status_t lanes_run_load(lanes_t *lanes, pool_account_t *account, lane_work_t *work, void *context, pipeline_error_t *error);
 
 /* Calls `take` until it is not over budget or quota, or until waiting cannot help. `check` comes
  * first each time, and fails a claim that could never be met. Work must pass on any failure, since

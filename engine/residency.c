@@ -1,5 +1,6 @@
 /* Moving a session's weights off the device and back. */
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "base/trace.h"
 #include "engine/passes/passes.h"
 #include "engine/session.h"
@@ -51,10 +52,17 @@ static pipeline_status_t rebuild(session_t *session, pipeline_error_t *error) {
   return status == PIPELINE_OK ? status : error_prefix(error, status, "%s", session->files.path);
 }
 
+/* Each piece is mapped, and what it displaces unmapped, while the one before is being copied. */
 static pipeline_status_t fill(session_t *session, pipeline_error_t *error) {
-  bool cached = false;
-  pipeline_status_t status = host_cache_restore(&session->runtime->host_cache, session, session->program.weights, &cached, error);
-  if (cached) return status;
+  bool cached = true;
+  pipeline_status_t status = PIPELINE_OK;
+  for (size_t first = 0; first < session->weight_bytes && !status; first += POOL_FIXED_PIECE) {
+    const size_t bytes = min_int(POOL_FIXED_PIECE, session->weight_bytes - first);
+    status = pool_claim(session->weights, session->account, POOL_WEIGHTS, first + bytes, error);
+    if (status || !cached) continue;
+    status = host_cache_restore(&session->runtime->host_cache, session, session->program.weights, first, bytes, &cached, error);
+  }
+  if (status || cached) return status;
   session->file_loads++;
   return session->has_bulk ? upload_from(session, session->program.graph, error) : rebuild(session, error);
 }
@@ -63,7 +71,7 @@ static pipeline_status_t fill(session_t *session, pipeline_error_t *error) {
 static pipeline_status_t bring_in(session_t *session, pipeline_error_t *error) {
   const runtime_t *runtime = session->runtime;
   if (session->resident) return PIPELINE_OK;
-  pipeline_status_t status = pool_claim(session->weights, session->account, POOL_WEIGHTS, session->weight_bytes, error);
+  pipeline_status_t status = pool_make_room(session->weights, session->account, POOL_WEIGHTS, session->weight_bytes, error);
   if (status != PIPELINE_OK) return status;
   trace_begin(TRACE_LOAD, "swap in");
   status = fill(session, error);

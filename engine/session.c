@@ -63,7 +63,7 @@ static pipeline_status_t compile(session_t *session, const char *name, bool lazy
   if (!status) status = report_refusals(program->graph, error);
   if (!status) status = weights_place(program->graph, runtime->backend, program->float_type, &session->weight_bytes, error);
   if (!status) status = reserve_weights(session, name, error);
-  if (!status && !lazy) status = lanes_run(&runtime->lanes, session->account, upload_if_it_fits, session, error);
+  if (!status && !lazy) status = lanes_run_load(&runtime->lanes, session->account, upload_if_it_fits, session, error);
   session_shed_bulk(session);
   return status;
 }

@@ -135,59 +135,104 @@ static bool write_bias(const piece_t *piece, int64_t first, int64_t count, void 
   return true;
 }
 
-static pipeline_status_t upload(const weights_target_t *target, piece_t piece, pipeline_error_t *error) {
+/* A window onto the region. Pieces come in the order of their offsets, so small ones share a copy. */
+typedef struct staging {
+  const weights_target_t *target;
+  char *memory;
+  int64_t capacity;
+  int64_t start;
+  int64_t used;
+  pipeline_error_t *error;
+} staging_t;
+
+static pipeline_status_t flush(staging_t *staging) {
+  const weights_target_t *target = staging->target;
   const device_ops_t *ops = target->device->ops;
+  pipeline_status_t status = ops->upload(target->stream, target->region + staging->start, staging->memory, staging->used, staging->error);
+  staging->used = 0;
+  return status ? status : ops->stream_wait(target->stream, staging->error);
+}
+
+/* Gives zeroed memory that stands for `bytes` at `offset`. */
+static pipeline_status_t stage(staging_t *staging, int64_t offset, int64_t bytes, char **out) {
+  if (offset + bytes > staging->start + staging->capacity) {
+    pipeline_status_t status = flush(staging);
+    if (status != PIPELINE_OK) return status;
+    staging->start = offset;
+  }
+  if (bytes > staging->capacity) {
+    memory_free(staging->memory);
+    staging->capacity = max_int(bytes, STAGING_BYTES);
+    staging->memory = memory_take(staging->capacity);
+  }
+  if (!staging->memory) return error_no_memory(staging->error);
+  const int64_t end = offset + bytes - staging->start;
+  memset(staging->memory + staging->used, 0, end - staging->used);
+  staging->used = end;
+  *out = staging->memory + end - bytes;
+  return PIPELINE_OK;
+}
+
+static pipeline_status_t upload(staging_t *staging, piece_t piece) {
   const int64_t unit_bytes = piece.unit_elements * (int64_t)dtype_bytes(piece.dtype);
-  const int64_t at_a_time = clamp_int(STAGING_BYTES / unit_bytes, 1, piece.units);
-  void *staging = memory_take(at_a_time * unit_bytes);
-  pipeline_status_t status = staging ? PIPELINE_OK : error_no_memory(error);
+  const int64_t at_a_time = max_int(STAGING_BYTES / unit_bytes, 1);
+  pipeline_status_t status = PIPELINE_OK;
   for (int64_t first = 0; first < piece.units && !status; first += at_a_time) {
     const int64_t count = min_int(at_a_time, piece.units - first);
-    char *to = target->region + piece.offset + first * unit_bytes;
-    status = piece.write(&piece, first, count, memset(staging, 0, count * unit_bytes))
-                 ? ops->upload(target->stream, to, staging, count * unit_bytes, error)
-                 : error_no_memory(error);
-    if (status == PIPELINE_OK) status = ops->stream_wait(target->stream, error);
+    char *memory = NULL;
+    status = stage(staging, piece.offset + first * unit_bytes, count * unit_bytes, &memory);
+    if (!status && !piece.write(&piece, first, count, memory)) status = error_no_memory(staging->error);
   }
-  memory_free(staging);
   return status;
 }
 
-/* `weights_at` and `bias_at` count elements from the start of the node's weights and bias. */
-static pipeline_status_t upload_filter(const weights_target_t *target, const node_t *node, const filter_t *filter,
-                                       filter_format_t format, int64_t weights_at, int64_t bias_at, pipeline_error_t *error) {
-  const dtype_t dtype = target->float_type;
-  const dtype_t bias_dtype = bias_type(node->filter, dtype);
-  const piece_t panels = {write_panels, filter, dtype, node->filter->weights_offset + weights_at * (int64_t)dtype_bytes(dtype),
-                          filter_panel_count(&filter->shape, &format), filter_panel_elements(&filter->shape, &format), format};
-  const piece_t bias = {write_bias, filter, bias_dtype, node->filter->bias_offset + bias_at * (int64_t)dtype_bytes(bias_dtype),
-                        bias_count(node) - bias_at, 1};
-  pipeline_status_t status = upload(target, panels, error);
-  return status ? status : upload(target, bias, error);
+static piece_t panels_of(const filter_t *filter, filter_format_t format, dtype_t dtype, int64_t offset) {
+  return (piece_t){write_panels, filter, dtype, offset, filter_panel_count(&filter->shape, &format),
+                   filter_panel_elements(&filter->shape, &format), format};
 }
 
-static pipeline_status_t upload_node(const weights_target_t *target, const node_t *node, pipeline_error_t *error) {
+static pipeline_status_t upload_gate(staging_t *staging, const node_t *node) {
+  const filter_t *first = node->inner->filter;
+  const filter_t *second = node->filter;
+  const dtype_t dtype = staging->target->float_type;
+  const filter_format_t transposed = {KERNEL_GATE, second->channels, 1};
+  const int64_t layer_bytes = weight_count(node) / 2 * (int64_t)dtype_bytes(dtype);
+  const piece_t pieces[] = {
+      panels_of(first, second->format, dtype, second->weights_offset),
+      panels_of(second, transposed, dtype, second->weights_offset + layer_bytes),
+      {write_bias, first, DTYPE_F32, second->bias_offset, first->channels, 1},
+      {write_bias, second, DTYPE_F32, second->bias_offset + first->channels * (int64_t)sizeof(float), second->channels, 1},
+  };
+  pipeline_status_t status = PIPELINE_OK;
+  for (size_t i = 0; i < COUNT_OF(pieces) && !status; i++) status = upload(staging, pieces[i]);
+  return status;
+}
+
+static pipeline_status_t upload_filter(staging_t *staging, const node_t *node) {
   const filter_t *filter = node->filter;
-  if (!node_is(node, OP_GATE)) return upload_filter(target, node, filter, filter->format, 0, 0, error);
-  const filter_format_t transposed = {KERNEL_GATE, filter->channels, 1};
-  pipeline_status_t status = upload_filter(target, node, node->inner->filter, filter->format, 0, 0, error);
-  return status ? status : upload_filter(target, node, filter, transposed, weight_count(node) / 2, filter->shape.inputs, error);
+  const dtype_t dtype = staging->target->float_type;
+  pipeline_status_t status = upload(staging, panels_of(filter, filter->format, dtype, filter->weights_offset));
+  if (status != PIPELINE_OK) return status;
+  return upload(staging, (piece_t){write_bias, filter, bias_type(filter, dtype), filter->bias_offset, bias_count(node), 1});
 }
 
-pipeline_status_t weights_upload(const graph_t *graph, model_files_t *files, const weights_target_t *target,
-                                 pipeline_error_t *error) {
+pipeline_status_t weights_upload(const graph_t *graph, model_files_t *files, const weights_target_t *target, pipeline_error_t *error) {
+  staging_t staging = {target, .error = error};
   pipeline_status_t status = PIPELINE_OK;
   for (size_t i = 0; i < graph->value_count && !status; i++) {
     const value_t *value = graph->values[i];
     if (value->weights_offset < 0) continue;
     const dtype_t dtype = stored_type(value, target->float_type);
-    status = upload(target, (piece_t){write_constant, value, dtype, value->weights_offset, shape_elements(&value->shape), 1}, error);
+    status = upload(&staging, (piece_t){write_constant, value, dtype, value->weights_offset, shape_elements(&value->shape), 1});
     model_files_drop_pages(files, value->data);
   }
   for (size_t i = 0; i < graph->node_count && !status; i++) {
-    if (!graph->nodes[i].filter) continue;
-    status = upload_node(target, &graph->nodes[i], error);
-    model_files_drop_pages(files, graph->nodes[i].filter->source);
+    const node_t *node = &graph->nodes[i];
+    if (!node->filter) continue;
+    status = (node_is(node, OP_GATE) ? upload_gate : upload_filter)(&staging, node);
+    model_files_drop_pages(files, node->filter->source);
   }
+  if (status == PIPELINE_OK) status = flush(&staging);
+  memory_free(staging.memory);
   return status;
 }

@@ -10,7 +10,7 @@ static size_t claim_of(const pool_region_t *region) {
 
 static size_t pinned_share(const pool_region_t *region) {
   if (!region->pins) return 0;
-  return region->piece_bytes == region->capacity ? region->capacity : claim_of(region);
+  return region->piece_bytes == POOL_FIXED_PIECE ? region->capacity : claim_of(region);
 }
 
 size_t pinned_bytes(pool_t *pool) {
@@ -31,7 +31,7 @@ size_t immovable_bytes(pool_t *pool, const pool_region_t *spared) {
   return bytes;
 }
 
-/* Saving copies the whole region, so other work goes on meanwhile. */
+/* Saving copies the whole region, so other work goes on meanwhile. Its memory is left idle. */
 static void evict(pool_region_t *region) {
   pool_t *pool = region->pool;
   region->evicting = true;
@@ -39,7 +39,6 @@ static void evict(pool_region_t *region) {
   region->save(region->save_context);
   pthread_mutex_lock(&pool->lock);
   set_claim(region, NULL, region->use, 0);
-  shed_idle_pieces(region, 0);
   region->evicting = false;
   pthread_cond_broadcast(&pool->evicted);
 }

@@ -22,7 +22,7 @@ struct pool_region {
   pool_t *pool;
   char *address;
   size_t capacity;
-  size_t piece_bytes;
+  size_t piece_bytes; /* The last piece ends at the capacity. */
   size_t mapped_bytes;
   device_event_t *fence; /* Passed once the work from before the last parking is done. */
   bool recycled;
@@ -54,7 +54,8 @@ struct pool {
 };
 
 static inline size_t whole_pieces(const pool_region_t *region, size_t bytes) {
-  return round_up(bytes, region->piece_bytes);
+  size_t rounded = round_up(bytes, region->piece_bytes);
+  return bytes <= region->capacity && rounded > region->capacity ? region->capacity : rounded;
 }
 
 /* The one place where charges change. A NULL account ends the claim. */

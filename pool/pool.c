@@ -47,9 +47,10 @@ void shed_idle_pieces(pool_region_t *region, size_t target) {
   if (region->mapped_bytes <= needed || pool->held_bytes <= target) return;
   device->ops->event_wait(device, region->fence);
   while (region->mapped_bytes > needed && pool->held_bytes > target) {
-    region->mapped_bytes -= region->piece_bytes;
-    pool->held_bytes -= region->piece_bytes;
-    device->ops->unmap(device, region->address + region->mapped_bytes, region->piece_bytes);
+    size_t piece = (region->mapped_bytes - 1) % region->piece_bytes + 1;
+    region->mapped_bytes -= piece;
+    pool->held_bytes -= piece;
+    device->ops->unmap(device, region->address + region->mapped_bytes, piece);
   }
 }
 
@@ -64,11 +65,11 @@ static pipeline_status_t map_pieces(pool_region_t *region, size_t bytes, pipelin
   pool_t *pool = region->pool;
   device_t *device = pool->device;
   while (region->mapped_bytes < bytes) {
-    pipeline_status_t status = device->ops->map(device, region->address + region->mapped_bytes,
-                                                region->piece_bytes, error);
+    size_t piece = min_int(region->piece_bytes, region->capacity - region->mapped_bytes);
+    pipeline_status_t status = device->ops->map(device, region->address + region->mapped_bytes, piece, error);
     if (status != PIPELINE_OK) return status;
-    region->mapped_bytes += region->piece_bytes;
-    pool->held_bytes += region->piece_bytes;
+    region->mapped_bytes += piece;
+    pool->held_bytes += piece;
     pool->peak_held_bytes = max_int(pool->peak_held_bytes, pool->held_bytes);
   }
   return PIPELINE_OK;
@@ -262,7 +263,7 @@ static pipeline_status_t create_region(pool_t *pool, size_t capacity, size_t pie
 pipeline_status_t pool_region_fixed(pool_t *pool, size_t bytes, pool_region_t **out,
                                     pipeline_error_t *error) {
   size_t capacity = round_up(max_int(bytes, 1), DEVICE_GRANULE);
-  return create_region(pool, capacity, capacity, out, error);
+  return create_region(pool, capacity, POOL_FIXED_PIECE, out, error);
 }
 
 pipeline_status_t pool_region_growing(pool_t *pool, pool_region_t **out, pipeline_error_t *error) {
@@ -310,6 +311,13 @@ pipeline_status_t pool_claim(pool_region_t *region, pool_account_t *account, poo
   pipeline_status_t status = make_room(region, account, use, bytes, error);
   if (status == PIPELINE_OK) status = make_usable(region, bytes, error);
   if (status == PIPELINE_OK) set_claim(region, account, use, bytes);
+  pthread_mutex_unlock(&region->pool->lock);
+  return status;
+}
+
+pipeline_status_t pool_make_room(pool_region_t *region, pool_account_t *account, pool_use_t use, size_t bytes, pipeline_error_t *error) {
+  pthread_mutex_lock(&region->pool->lock);
+  pipeline_status_t status = make_room(region, account, use, bytes, error);
   pthread_mutex_unlock(&region->pool->lock);
   return status;
 }

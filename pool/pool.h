@@ -50,7 +50,10 @@ pool_account_t *pool_account_retain(pool_account_t *account);
 void pool_account_close(pool_account_t *account);
 pool_balance_t pool_account_balance(pool_account_t *account);
 
-/* A region of exactly `bytes`, which is mapped as one piece. */
+/* Mapping costs the same for a piece of any size, and far less than copying this much. */
+#define POOL_FIXED_PIECE ((size_t)32 << 20)
+
+/* A region of `bytes`, which is mapped in pieces of POOL_FIXED_PIECE. */
 pipeline_status_t pool_region_fixed(pool_t *pool, size_t bytes, pool_region_t **out,
                                     pipeline_error_t *error);
 /* A region that grows and shrinks by the granule. It may be one that was recycled. */
@@ -67,6 +70,8 @@ char *pool_region_address(const pool_region_t *region);
  * failure nothing is charged, and the earlier claim stands. */
 pipeline_status_t pool_claim(pool_region_t *region, pool_account_t *account, pool_use_t use,
                              size_t bytes, pipeline_error_t *error);
+/* Evicts what such a claim would, or fails as it would, but takes nothing. */
+pipeline_status_t pool_make_room(pool_region_t *region, pool_account_t *account, pool_use_t use, size_t bytes, pipeline_error_t *error);
 /* Ends the claim. The memory is idle, but stays mapped until `stream` has passed this point. */
 void pool_park(pool_region_t *region, device_stream_t *stream);
 

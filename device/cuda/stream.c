@@ -110,7 +110,10 @@ pipeline_status_t cuda_download(device_stream_t *stream, void *to, const void *f
                                 pipeline_error_t *error) {
   if (!bytes) return PIPELINE_OK;
   cuda_enter(stream->device);
-  CUresult result = cuda.cuMemcpyDtoHAsync(to, (CUdeviceptr)from, bytes, stream->handle);
+  /* A copy to pageable memory would wait for the stream inside the driver, where it holds up other
+   * threads' calls. */
+  CUresult result = cuda.cuStreamSynchronize(stream->handle);
+  if (!result) result = cuda.cuMemcpyDtoHAsync(to, (CUdeviceptr)from, bytes, stream->handle);
   if (!result) result = cuda.cuStreamSynchronize(stream->handle);
   cuda_leave();
   return cuda_status(result, "copy from the GPU", error);

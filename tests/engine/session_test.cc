@@ -103,7 +103,7 @@ TEST_F(Sessions, WorkPastTheBudgetFailsAndTheNextRunIsRight) {
   SetBudget(8 * MIB);
   EXPECT_FALSE(Run(session, {TensorInput(Filled(9000, 1), {9000, 256})}));
   EXPECT_EQ(error.status, PIPELINE_OVER_BUDGET);
-  EXPECT_CONTAINS(error.message, "for an input of 9000x256");
+  EXPECT_CONTAINS(error.message, "but the budget is 8 MiB");
   EXPECT_EQ(PoolStats().scratch_bytes + PoolStats().edge_bytes, 0U);
   EXPECT_EQ(Values(Run(session, {TensorInput(Filled(1, 1), {1, 256})})), Filled(1, 2));
 }
