@@ -38,6 +38,9 @@ typedef struct device_ops {
   pipeline_status_t (*map)(device_t *device, char *address, size_t bytes, pipeline_error_t *error);
   /* Frees exactly one piece. It does not wait for work that uses it. */
   void (*unmap)(device_t *device, char *address, size_t bytes);
+  /* Like unmapping `from` and mapping `to`, but spares the driver clearing a new piece. `from` is
+   * unmapped even on failure. */
+  pipeline_status_t (*move)(device_t *device, char *from, char *to, size_t bytes, pipeline_error_t *error);
 
   pipeline_status_t (*stream_create)(device_t *device, const char *name, device_stream_t **out,
                                      pipeline_error_t *error);

@@ -40,17 +40,29 @@ void set_claim(pool_region_t *region, pool_account_t *account, pool_use_t use,
   pool->committed_bytes += whole_pieces(region, bytes);
 }
 
-void shed_idle_pieces(pool_region_t *region, size_t target) {
+static bool has_idle_piece(const pool_region_t *region) {
+  return region->mapped_bytes > whole_pieces(region, region->claimed_bytes);
+}
+
+static size_t last_piece_bytes(const pool_region_t *region) {
+  return (region->mapped_bytes - 1) % region->piece_bytes + 1;
+}
+
+/* Takes an idle last piece off the books, once no work uses it, and returns its address. */
+static char *detach_last_piece(pool_region_t *region) {
   pool_t *pool = region->pool;
-  device_t *device = pool->device;
-  size_t needed = whole_pieces(region, region->claimed_bytes);
-  if (region->mapped_bytes <= needed || pool->held_bytes <= target) return;
-  device->ops->event_wait(device, region->fence);
-  while (region->mapped_bytes > needed && pool->held_bytes > target) {
-    size_t piece = (region->mapped_bytes - 1) % region->piece_bytes + 1;
-    region->mapped_bytes -= piece;
-    pool->held_bytes -= piece;
-    device->ops->unmap(device, region->address + region->mapped_bytes, piece);
+  const size_t piece = last_piece_bytes(region);
+  pool->device->ops->event_wait(pool->device, region->fence);
+  region->mapped_bytes -= piece;
+  pool->held_bytes -= piece;
+  return region->address + region->mapped_bytes;
+}
+
+void shed_idle_pieces(pool_region_t *region, size_t target) {
+  device_t *device = region->pool->device;
+  while (has_idle_piece(region) && region->pool->held_bytes > target) {
+    const size_t piece = last_piece_bytes(region);
+    device->ops->unmap(device, detach_last_piece(region), piece);
   }
 }
 
@@ -61,12 +73,30 @@ static void shed_idle_memory(pool_t *pool, size_t target, const pool_region_t *s
   }
 }
 
-static pipeline_status_t map_pieces(pool_region_t *region, size_t bytes, pipeline_error_t *error) {
+/* Backs the next `piece` of the region. Where the budget is used up, idle pieces make way, from
+ * regions of the same kind first; one of the right size is moved, not freed and made anew. */
+static pipeline_status_t map_piece(pool_region_t *region, size_t piece, pipeline_error_t *error) {
   pool_t *pool = region->pool;
   device_t *device = pool->device;
+  char *to = region->address + region->mapped_bytes;
+  const size_t target = pool->budget_bytes - piece;
+  pool_region_t *donor;
+  TAILQ_FOREACH(donor, &pool->regions, link) {
+    if (donor == region || donor->piece_bytes != region->piece_bytes) continue;
+    while (pool->held_bytes > target && has_idle_piece(donor)) {
+      if (last_piece_bytes(donor) == piece) return device->ops->move(device, detach_last_piece(donor), to, piece, error);
+      shed_idle_pieces(donor, pool->held_bytes - 1);
+    }
+  }
+  shed_idle_memory(pool, target, region);
+  return device->ops->map(device, to, piece, error);
+}
+
+static pipeline_status_t map_pieces(pool_region_t *region, size_t bytes, pipeline_error_t *error) {
+  pool_t *pool = region->pool;
   while (region->mapped_bytes < bytes) {
-    size_t piece = min_int(region->piece_bytes, region->capacity - region->mapped_bytes);
-    pipeline_status_t status = device->ops->map(device, region->address + region->mapped_bytes, piece, error);
+    const size_t piece = min_int(region->piece_bytes, region->capacity - region->mapped_bytes);
+    pipeline_status_t status = map_piece(region, piece, error);
     if (status != PIPELINE_OK) return status;
     region->mapped_bytes += piece;
     pool->held_bytes += piece;
@@ -109,9 +139,6 @@ static pipeline_status_t make_room(const pool_region_t *region, const pool_accou
 
 static pipeline_status_t make_usable(pool_region_t *region, size_t bytes, pipeline_error_t *error) {
   pool_t *pool = region->pool;
-  if (region->mapped_bytes >= bytes) return PIPELINE_OK;
-  size_t missing = whole_pieces(region, bytes) - region->mapped_bytes;
-  shed_idle_memory(pool, pool->budget_bytes - missing, region);
   pipeline_status_t status = map_pieces(region, bytes, error);
   if (status != PIPELINE_OUT_OF_MEMORY) return status;
   /* The budget allows it, so something else has the device's memory: give up what is idle. */

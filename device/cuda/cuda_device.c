@@ -34,28 +34,39 @@ static void cuda_unreserve(device_t *device, char *address, size_t bytes) {
   cuda_leave();
 }
 
-static CUresult map_piece(int ordinal, CUdeviceptr address, size_t bytes) {
-  CUmemLocation location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = ordinal};
-  CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location};
-  CUmemGenericAllocationHandle piece;
-  CUresult result = cuda.cuMemCreate(&piece, bytes, &properties, 0);
-  if (result != CUDA_SUCCESS) return result;
-  result = cuda.cuMemMap(address, bytes, 0, piece, 0);
-  /* The mapping now holds the only reference, so unmapping frees the piece. */
+static CUmemLocation location_of(const device_t *device) {
+  return (CUmemLocation){.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device->id.ordinal};
+}
+
+/* The mapping takes over the caller's reference, so unmapping frees the piece. */
+static CUresult map_piece(const device_t *device, CUmemGenericAllocationHandle piece, CUdeviceptr address, size_t bytes) {
+  CUresult result = cuda.cuMemMap(address, bytes, 0, piece, 0);
   cuda.cuMemRelease(piece);
   if (result != CUDA_SUCCESS) return result;
-  CUmemAccessDesc access = {.location = location, .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  CUmemAccessDesc access = {location_of(device), CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   result = cuda.cuMemSetAccess(address, bytes, &access, 1);
   if (result != CUDA_SUCCESS) cuda.cuMemUnmap(address, bytes);
   return result;
 }
 
-static pipeline_status_t cuda_map(device_t *device, char *address, size_t bytes,
-                                  pipeline_error_t *error) {
+static pipeline_status_t cuda_map(device_t *device, char *address, size_t bytes, pipeline_error_t *error) {
+  CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location_of(device)};
+  CUmemGenericAllocationHandle piece;
   cuda_enter(device);
-  CUresult result = map_piece(device->id.ordinal, (CUdeviceptr)address, bytes);
+  CUresult result = cuda.cuMemCreate(&piece, bytes, &properties, 0);
+  if (!result) result = map_piece(device, piece, (CUdeviceptr)address, bytes);
   cuda_leave();
   return cuda_status(result, "take GPU memory", error);
+}
+
+static pipeline_status_t cuda_move(device_t *device, char *from, char *to, size_t bytes, pipeline_error_t *error) {
+  CUmemGenericAllocationHandle piece;
+  cuda_enter(device);
+  CUresult result = cuda.cuMemRetainAllocationHandle(&piece, from);
+  cuda.cuMemUnmap((CUdeviceptr)from, bytes);
+  if (!result) result = map_piece(device, piece, (CUdeviceptr)to, bytes);
+  cuda_leave();
+  return cuda_status(result, "move GPU memory", error);
 }
 
 static void cuda_unmap(device_t *device, char *address, size_t bytes) {
@@ -91,6 +102,7 @@ static const device_ops_t cuda_ops = {
     .unreserve = cuda_unreserve,
     .map = cuda_map,
     .unmap = cuda_unmap,
+.move = cuda_move,
     .stream_create = cuda_stream_create,
     .stream_destroy = cuda_stream_destroy,
     .stream_wait = cuda_stream_wait,

@@ -42,6 +42,7 @@
   X(cuMemHostUnregister) \
   X(cuMemMap)                    \
   X(cuMemRelease)                \
+  X(cuMemRetainAllocationHandle) \
   X(cuMemSetAccess)              \
   X(cuMemUnmap)                  \
   X(cuMemcpyDtoHAsync)           \

@@ -78,6 +78,11 @@ static void host_unmap(device_t *device, char *address, size_t bytes) {
   mprotect(address, bytes, PROT_NONE);
 }
 
+static pipeline_status_t host_move(device_t *device, char *from, char *to, size_t bytes, pipeline_error_t *error) {
+  host_unmap(device, from, bytes);
+  return host_map(device, to, bytes, error);
+}
+
 static pipeline_status_t host_stream_create(device_t *device, const char *name,
                                             device_stream_t **out, pipeline_error_t *error) {
   (void)device;
@@ -154,6 +159,7 @@ static const device_ops_t host_ops = {
     .unreserve = host_unreserve,
     .map = host_map,
     .unmap = host_unmap,
+.move = host_move,
     .stream_create = host_stream_create,
     .stream_destroy = host_stream_destroy,
     .stream_wait = host_stream_wait,
