@@ -111,7 +111,8 @@ run_bazel() {
   local java environment=()
   java=$(dirname "$(readlink -f "$(command -v "$bazel")")")/../lib/jvm
   [[ ! -x $java/bin/java ]] || environment=("JAVA_HOME=$java")
-  env "${environment[@]}" "$bazel" "$1" "${bazel_options[@]}" --show_result=0 "${@:2}" >&2
+  env "${environment[@]}" "$bazel" --output_user_root="$cache/bazel" \
+    "$1" "${bazel_options[@]}" --show_result=0 "${@:2}" >&2
 }
 
 need_build_tools() {
