@@ -94,11 +94,11 @@ install_tool() {
   rm "$folder/download"
 }
 
-# Bazel 8 and later no longer build C from a WORKSPACE without fetching rules.
+# Other major versions need more of the rule sets than bazel/shims stands in for.
 need_bazel() {
   local machine
   for bazel in bazel bazelisk; do
-    [[ ! $("$bazel" --version 2>/dev/null) =~ ^bazel\ [67]\. ]] || return 0
+    [[ ! $("$bazel" --version 2>/dev/null) =~ ^bazel\ 7\. ]] || return 0
   done
   machine=$(uname -m | sed s/aarch64/arm64/)
   install_tool bazel "$bazel_version" \
