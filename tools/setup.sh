@@ -107,12 +107,14 @@ need_bazel() {
 }
 
 run_bazel() {
-  # conda-forge's Bazel has its Java beside it, rather than inside it.
-  local java environment=()
-  java=$(dirname "$(readlink -f "$(command -v "$bazel")")")/../lib/jvm
-  [[ ! -x $java/bin/java ]] || environment=("JAVA_HOME=$java")
-  env "${environment[@]}" "$bazel" --output_user_root="$cache/bazel" \
-    "$1" "${bazel_options[@]}" --show_result=0 "${@:2}" >&2
+  # conda-forge's Bazel works only with the Java and the helpers that are installed beside it.
+  local beside environment=() startup=("--output_user_root=$cache/bazel")
+  beside=$(realpath -m "$(command -v "$bazel")/../..")
+  if [[ -x $beside/lib/jvm/bin/java && -d $beside/share/bazel/install ]]; then
+    environment=("JAVA_HOME=$beside/lib/jvm")
+    startup+=("--install_base=$(echo "$beside"/share/bazel/install/*/)")
+  fi
+  env "${environment[@]}" "$bazel" "${startup[@]}" "$1" "${bazel_options[@]}" --show_result=0 "${@:2}" >&2
 }
 
 need_build_tools() {
