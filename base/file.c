@@ -7,7 +7,8 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 
-static pipeline_status_t size_of(int descriptor, pipeline_status_t fault, size_t *bytes, pipeline_error_t *error) {
+static pipeline_status_t size_of(int descriptor, pipeline_status_t fault, size_t *bytes,
+                                 pipeline_error_t *error) {
   struct stat facts;
   if (fstat(descriptor, &facts) != 0) return error_set(error, fault, "%m");
   if (S_ISDIR(facts.st_mode)) return error_set(error, fault, "it is a folder, not a file");
@@ -16,8 +17,8 @@ static pipeline_status_t size_of(int descriptor, pipeline_status_t fault, size_t
   return PIPELINE_OK;
 }
 
-pipeline_status_t file_open(const char *path, pipeline_status_t fault, int *descriptor, size_t *bytes,
-                            pipeline_error_t *error) {
+pipeline_status_t file_open(const char *path, pipeline_status_t fault, int *descriptor,
+                            size_t *bytes, pipeline_error_t *error) {
   /* Without O_NONBLOCK, opening a FIFO would wait for a writer. */
   *descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (*descriptor < 0) return error_set(error, fault, "%m");
@@ -33,7 +34,8 @@ pipeline_status_t file_read_open(int descriptor, size_t limit, pipeline_status_t
   pipeline_status_t status = size_of(descriptor, fault, &bytes, error);
   if (status != PIPELINE_OK) return status;
   if (bytes > limit) {
-    return error_set(error, fault, "it has %s, and the limit is %s", size_text(bytes).text, size_text(limit).text);
+    return error_set(error, fault, "it has %s, and the limit is %s", size_text(bytes).text,
+                     size_text(limit).text);
   }
   file_content_t file = {memory_take(bytes + 1), 0};
   if (!file.data) return error_no_memory(error);

@@ -14,8 +14,8 @@ pipeline_status_t file_read(const char *path, size_t limit, pipeline_status_t fa
                             file_content_t *out, pipeline_error_t *error);
 
 /* The two halves of file_read, for a file that is kept open. */
-pipeline_status_t file_open(const char *path, pipeline_status_t fault, int *descriptor, size_t *bytes,
-                            pipeline_error_t *error);
+pipeline_status_t file_open(const char *path, pipeline_status_t fault, int *descriptor,
+                            size_t *bytes, pipeline_error_t *error);
 pipeline_status_t file_read_open(int descriptor, size_t limit, pipeline_status_t fault,
                                  file_content_t *out, pipeline_error_t *error);
 

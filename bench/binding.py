@@ -2,7 +2,6 @@
 
 import ctypes
 import json
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from ctypes import POINTER, byref, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint64, c_void_p
@@ -19,7 +18,22 @@ DTYPES = [np.dtype(name) for name in ("float32", "float16", "int64", "int32", "u
 HOST, DEVICE = 0, 1
 PIXELS_INPUT, TENSOR_INPUT = 1, 2
 OVER_BUDGET, OUT_OF_MEMORY = 6, 7
-POOL_FIGURES = ("budget", "held", "peak_held", "weight", "scratch", "edge", "slack", "idle", "outside", "pinned", "host_budget", "host", "host_pinned", "driver_objects")
+POOL_FIGURES = (
+    "budget",
+    "held",
+    "peak_held",
+    "weight",
+    "scratch",
+    "edge",
+    "slack",
+    "idle",
+    "outside",
+    "pinned",
+    "host_budget",
+    "host",
+    "host_pinned",
+    "driver_objects",
+)
 
 
 class Error(ctypes.Structure):
@@ -40,7 +54,12 @@ class PipelineOptions(ctypes.Structure):
 
 
 class PoolOptions(ctypes.Structure):
-    _fields_ = (("size", c_size_t), ("budget", c_uint64), ("host_budget", c_uint64), ("idle_seconds", c_double))
+    _fields_ = (
+        ("size", c_size_t),
+        ("budget", c_uint64),
+        ("host_budget", c_uint64),
+        ("idle_seconds", c_double),
+    )
 
 
 class Input(ctypes.Structure):
@@ -142,7 +161,17 @@ def pixels_input(rgb: Array) -> Input:
     """Borrows the array, which may be a crop of a larger one."""
     height, width, _ = rgb.shape
     span = (height - 1) * rgb.strides[0] + width * 3
-    return Input(ctypes.sizeof(Input), None, PIXELS_INPUT, HOST, rgb.ctypes.data, span, width, height, rgb.strides[0])
+    return Input(
+        ctypes.sizeof(Input),
+        None,
+        PIXELS_INPUT,
+        HOST,
+        rgb.ctypes.data,
+        span,
+        width,
+        height,
+        rgb.strides[0],
+    )
 
 
 def tensor_input(
@@ -158,7 +187,12 @@ def tensor_input(
 
 def request_for(inputs: Sequence[Input], output_memory: int, stream: int | None = None) -> Request:
     return Request(
-        ctypes.sizeof(Request), (Input * len(inputs))(*inputs), len(inputs), output_memory, 0, stream
+        ctypes.sizeof(Request),
+        (Input * len(inputs))(*inputs),
+        len(inputs),
+        output_memory,
+        0,
+        stream,
     )
 
 

@@ -11,7 +11,9 @@ from pathlib import Path
 
 
 def process_figure(name: str) -> int:
-    line = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith(name))
+    line = next(
+        line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith(name)
+    )
     return int(line.split()[1]) * (1024 if line.endswith("kB") else 1)
 
 

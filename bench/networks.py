@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from bench.paths import MODELS, OCR_DATA
 from bench.binding import DEVICE, Array, open_session, relative_error, request_for, tensor_input
+from bench.paths import MODELS, OCR_DATA
 from bench.torch_peer import TorchNetwork
 
 NETWORKS = {"det": (1, 960, 960), "cls": (32, 48, 192), "rec": (32, 48, 320)}

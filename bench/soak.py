@@ -23,7 +23,14 @@ def main() -> int:
     if unknown := set(names) - set(SCENARIOS):
         parser.error(f"there is no scenario {', '.join(unknown)}")
     if len(names) > 1:
-        command = [sys.executable, "-m", "bench.soak", "--device", options.device, *["--short"] * options.short]
+        command = [
+            sys.executable,
+            "-m",
+            "bench.soak",
+            "--device",
+            options.device,
+            *["--short"] * options.short,
+        ]
         failed = [name for name in names if subprocess.run([*command, name]).returncode]
         print(f"soak: FAILED in {', '.join(failed)}" if failed else "soak: passed")
         return bool(failed)

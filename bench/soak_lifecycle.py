@@ -18,8 +18,13 @@ from bench.soak_setting import PLAIN_TEXT, Setting, load_rgb, read
 
 def read_once(setting: Setting) -> dict[str, tuple[int, int]]:
     with load_pipeline(CONFIG, setting.device) as pipeline:
-        setting.require(read(pipeline, load_rgb("awkward/plain.png")) == PLAIN_TEXT, "the page is read")
-        return {name: (model["weight_bytes"], model["peak_bytes"]) for name, model in pipeline.accounts()["models"].items()}
+        setting.require(
+            read(pipeline, load_rgb("awkward/plain.png")) == PLAIN_TEXT, "the page is read"
+        )
+        return {
+            name: (model["weight_bytes"], model["peak_bytes"])
+            for name, model in pipeline.accounts()["models"].items()
+        }
 
 
 def release(setting: Setting) -> None:
@@ -32,11 +37,17 @@ def release(setting: Setting) -> None:
         binding.shut_down(release_context=True)
         if setting.on_gpu:
             setting.require(not setting.driver.has_context(), "the context is gone")
-            setting.require_within(gauges.gpu_bytes_without_a_context() - bare, 8, "on the GPU after shutdown")
+            setting.require_within(
+                gauges.gpu_bytes_without_a_context() - bare, 8, "on the GPU after shutdown"
+            )
         else:
-            setting.require_within(gauges.resident_bytes() - resident, 24, "resident after shutdown")
+            setting.require_within(
+                gauges.resident_bytes() - resident, 24, "resident after shutdown"
+            )
     names = [task.joinpath("comm").read_text() for task in Path("/proc/self/task").iterdir()]
-    setting.require(not any(name.startswith("tarn ") for name in names), "none of Tarn's threads is left")
+    setting.require(
+        not any(name.startswith("tarn ") for name in names), "none of Tarn's threads is left"
+    )
 
 
 def caller_streams(setting: Setting) -> None:
@@ -47,11 +58,22 @@ def caller_streams(setting: Setting) -> None:
     figures = []
     for _ in range(10 + cycles):
         stream_context = setting.driver.stream() if setting.on_gpu else nullcontext(c_void_p())
-        with stream_context as stream, open_session(MODELS / "ppocr-v4/cls.onnx", setting.device) as session:
+        with (
+            stream_context as stream,
+            open_session(MODELS / "ppocr-v4/cls.onnx", setting.device) as session,
+        ):
             for _ in range(2):
                 session.run_request(binding.request_for([given], binding.HOST, stream.value))
-        figures.append((pool_stats(setting.device)["driver_objects"], setting.device_bytes(), gauges.resident_bytes()))
-    objects, device, resident = (last - warm for warm, last in zip(figures[9], figures[-1], strict=True))
+        figures.append(
+            (
+                pool_stats(setting.device)["driver_objects"],
+                setting.device_bytes(),
+                gauges.resident_bytes(),
+            )
+        )
+    objects, device, resident = (
+        last - warm for warm, last in zip(figures[9], figures[-1], strict=True)
+    )
     setting.require_within(resident, 4, f"resident after {cycles} cycles")
     setting.require_on_gpu(device, 2, "likewise")
     if setting.on_gpu:
@@ -76,7 +98,9 @@ def follows_the_stream(setting: Setting) -> None:
 
 
 def write_in_another_process(path: Path, mebibytes: int, external: bool) -> None:
-    writer = multiprocessing.get_context("spawn").Process(target=synthetic.write_model, args=(path, mebibytes, 7, external))
+    writer = multiprocessing.get_context("spawn").Process(
+        target=synthetic.write_model, args=(path, mebibytes, 7, external)
+    )
     writer.start()
     writer.join()
 
@@ -93,7 +117,9 @@ def large_model(setting: Setting, mebibytes: int, external: bool) -> None:
     before = beyond_the_pool()
     with open_session(path, setting.device) as session:
         setting.require_within(beyond_the_pool() - before, 64, f"{kind}, resident after loading")
-        setting.require(str(setting.folder) not in gauges.mapped_files(), "no mapping after loading")
+        setting.require(
+            str(setting.folder) not in gauges.mapped_files(), "no mapping after loading"
+        )
         error = binding.relative_error(session.run({"0": x})[0], expected)
         setting.require(error < 1e-3, f"its output is within {error:.0e} of NumPy's")
     trim_pool(setting.device)
@@ -102,7 +128,11 @@ def large_model(setting: Setting, mebibytes: int, external: bool) -> None:
         file.truncate(mebibytes << 19)
     with suppress(TarnError), open_session(path, setting.device):
         setting.require(False, "a file that is cut short is refused")
-    left = [name for name in [*gauges.open_files(), gauges.mapped_files()] if str(setting.folder) in name]
+    left = [
+        name
+        for name in [*gauges.open_files(), gauges.mapped_files()]
+        if str(setting.folder) in name
+    ]
     setting.require(not left, "no descriptor or mapping after release and a failed load")
 
 
@@ -116,7 +146,9 @@ def large_models(setting: Setting) -> None:
 
 
 def neighbours(setting: Setting) -> None:
-    setting.require("libcuda" not in gauges.mapped_files(), "linking Tarn loads no CUDA, so makes no context")
+    setting.require(
+        "libcuda" not in gauges.mapped_files(), "linking Tarn loads no CUDA, so makes no context"
+    )
     alone = read_once(setting)
     binding.shut_down(release_context=False)
     if not setting.on_gpu:
@@ -124,7 +156,9 @@ def neighbours(setting: Setting) -> None:
     import torch
 
     theirs = torch.arange(1 << 24, device="cuda")
-    setting.require(read_once(setting) == alone, f"the same bytes beside PyTorch: {json.dumps(alone)}")
+    setting.require(
+        read_once(setting) == alone, f"the same bytes beside PyTorch: {json.dumps(alone)}"
+    )
     binding.shut_down(release_context=False)
     setting.require(int(theirs[-1]) == (1 << 24) - 1, "PyTorch's tensor outlives Tarn's shutdown")
 
@@ -132,7 +166,9 @@ def neighbours(setting: Setting) -> None:
 @contextmanager
 def no_more_host_memory() -> Iterator[None]:
     limits = resource.getrlimit(resource.RLIMIT_DATA)
-    resource.setrlimit(resource.RLIMIT_DATA, (gauges.process_figure("VmData") + (16 << 20), limits[1]))
+    resource.setrlimit(
+        resource.RLIMIT_DATA, (gauges.process_figure("VmData") + (16 << 20), limits[1])
+    )
     yield
     resource.setrlimit(resource.RLIMIT_DATA, limits)
 
@@ -149,7 +185,10 @@ def out_of_memory(setting: Setting) -> None:
     page = load_rgb("awkward/plain.png")
     exhausted = setting.driver.all_memory_taken() if setting.on_gpu else no_more_host_memory()
     with load_pipeline(CONFIG, setting.device) as pipeline:
-        for shortage, status in [(exhausted, binding.OUT_OF_MEMORY), (small_budget(setting.device), binding.OVER_BUDGET)]:
+        for shortage, status in [
+            (exhausted, binding.OUT_OF_MEMORY),
+            (small_budget(setting.device), binding.OVER_BUDGET),
+        ]:
             trim_pool(setting.device)
             with shortage:
                 try:

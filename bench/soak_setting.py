@@ -26,7 +26,9 @@ def read(pipeline: Pipeline, rgb: Array) -> list[str]:
     return squeezed(texts_of(pipeline.run(pixels_input(rgb))))
 
 
-def on_threads(threads: ThreadPoolExecutor, width: int, count: int, work: Callable[[int], Any]) -> None:
+def on_threads(
+    threads: ThreadPoolExecutor, width: int, count: int, work: Callable[[int], Any]
+) -> None:
     def share(first: int) -> None:
         for index in range(first, count, width):
             work(index)
@@ -71,4 +73,6 @@ class Setting:
             self.require_within(growth, mebibytes, f"on the GPU {when}")
 
     def require_within(self, growth: int, mebibytes: int, what: str) -> None:
-        self.require(growth <= mebibytes << 20, f"{what}: {growth / 2**20:+.2f} MiB (limit {mebibytes})")
+        self.require(
+            growth <= mebibytes << 20, f"{what}: {growth / 2**20:+.2f} MiB (limit {mebibytes})"
+        )

@@ -28,7 +28,10 @@ def many_runs(setting: Setting) -> None:
     page = load_rgb("awkward/plain.png")[:70]
     runs = setting.count(100000, 200)
     answers: Counter[tuple[str, ...]] = Counter()
-    with load_pipeline(setting.light_config(), setting.device) as pipeline, ThreadPoolExecutor(LANES) as threads:
+    with (
+        load_pipeline(setting.light_config(), setting.device) as pipeline,
+        ThreadPoolExecutor(LANES) as threads,
+    ):
 
         def work(_: int) -> None:
             answers[tuple(read(pipeline, page))] += 1
@@ -45,13 +48,17 @@ def sheet_of_words() -> Array:
     sheet = Image.new("RGB", (6000, 2000), "white")
     font = ImageFont.load_default(24)
     for index in range(37 * 40):
-        ImageDraw.Draw(sheet).text((20 + index % 37 * 160, 12 + index // 37 * 50), f"Item{index}", "black", font)
+        ImageDraw.Draw(sheet).text(
+            (20 + index % 37 * 160, 12 + index // 37 * 50), f"Item{index}", "black", font
+        )
     return np.asarray(sheet)
 
 
 def random_size(index: int, longest: int) -> tuple[int, int]:
     chance = random.Random(index)
-    height, width = (round(math.exp(chance.uniform(math.log(8), math.log(longest)))) for _ in range(2))
+    height, width = (
+        round(math.exp(chance.uniform(math.log(8), math.log(longest)))) for _ in range(2)
+    )
     if index % 200 == 0:
         return longest, longest
     return (min(height, longest // 8), 3 * longest) if index % 20 == 0 else (height, width)
@@ -62,7 +69,10 @@ def many_sizes(setting: Setting) -> None:
     budget = (256 if setting.on_gpu else 512) * MIB
     binding.configure_pool(setting.device, budget=budget)
     found = set()
-    with load_pipeline(setting.light_config(), setting.device) as pipeline, ThreadPoolExecutor(LANES) as threads:
+    with (
+        load_pipeline(setting.light_config(), setting.device) as pipeline,
+        ThreadPoolExecutor(LANES) as threads,
+    ):
         trim_pool(setting.device)
         baseline = pool_stats(setting.device)
 
@@ -78,12 +88,24 @@ def many_sizes(setting: Setting) -> None:
         with setting.driver.watching_peak() if setting.on_gpu else nullcontext([0]) as peak:
             middle, end = half(0), half(count // 2)
         stats = pool_stats(setting.device)
-    setting.require(min(found) == 0 and max(found) >= setting.count(500, 25), f"{count} sizes, with {min(found)} to {max(found)} lines")
-    setting.require(stats["peak_held"] <= budget, f"the pool's peak is {stats['peak_held'] // MIB} of {budget // MIB} MiB")
+    setting.require(
+        min(found) == 0 and max(found) >= setting.count(500, 25),
+        f"{count} sizes, with {min(found)} to {max(found)} lines",
+    )
+    setting.require(
+        stats["peak_held"] <= budget,
+        f"the pool's peak is {stats['peak_held'] // MIB} of {budget // MIB} MiB",
+    )
     if setting.on_gpu:
-        setting.require_within(peak[0] - stats["outside"], budget // MIB, "the pool's peak by the driver")
-        setting.require(stats["driver_objects"] < 700, f"{stats['driver_objects']} streams, events and graphs")
-    setting.require(stats["held"] <= baseline["held"], f"a trim returns to {stats['held'] // MIB} MiB")
+        setting.require_within(
+            peak[0] - stats["outside"], budget // MIB, "the pool's peak by the driver"
+        )
+        setting.require(
+            stats["driver_objects"] < 700, f"{stats['driver_objects']} streams, events and graphs"
+        )
+    setting.require(
+        stats["held"] <= baseline["held"], f"a trim returns to {stats['held'] // MIB} MiB"
+    )
     setting.require_within(end[0] - middle[0], 32, "resident, over the second half")
     setting.require_on_gpu(end[1] - middle[1], 32, "over the second half")
 
@@ -97,7 +119,9 @@ class Traffic:
         self.seconds = array("f")
         self.faults: list[object] = []
         self.stopping = False
-        self.threads = [threading.Thread(target=self.keep_reading, args=(i,)) for i in range(threads)]
+        self.threads = [
+            threading.Thread(target=self.keep_reading, args=(i,)) for i in range(threads)
+        ]
         for thread in self.threads:
             thread.start()
 
@@ -133,9 +157,13 @@ def second_version(folder: Path) -> Path:
 
 def many_swaps(setting: Setting) -> None:
     versions = [second_version(setting.folder), MODELS / "ppocr-v4/rec.onnx"]
-    names = ["awkward/plain.png"] if setting.short else [f"pages/page-{i:02}.jpg" for i in range(24)]
+    names = (
+        ["awkward/plain.png"] if setting.short else [f"pages/page-{i:02}.jpg" for i in range(24)]
+    )
     swaps = setting.count(1000, 6)
-    with load_pipeline(setting.light_config() if setting.short else CONFIG, setting.device) as pipeline:
+    with load_pipeline(
+        setting.light_config() if setting.short else CONFIG, setting.device
+    ) as pipeline:
 
         def swap(count: int) -> None:
             for turn in range(count):
@@ -152,7 +180,11 @@ def many_swaps(setting: Setting) -> None:
             time.sleep(setting.count(2, 0))
             p99 = traffic.p99_during(work)
             traffic.stop()
-            setting.require(not traffic.faults, f"{len(traffic.seconds)} requests in {time.perf_counter() - start:.0f} s, faults: {traffic.faults[:1]}")
+            setting.require(
+                not traffic.faults,
+                f"{len(traffic.seconds)} requests in {time.perf_counter() - start:.0f} s, "
+                f"faults: {traffic.faults[:1]}",
+            )
             return p99
 
         calm = with_traffic(lambda: time.sleep(setting.count(8, 1)))
@@ -164,13 +196,19 @@ def many_swaps(setting: Setting) -> None:
     setting.require_within(resident, 32, f"resident after {swaps} swaps")
     setting.require(threads <= 0, f"threads: {threads:+}")
     if not setting.short:
-        setting.require(swapping <= 2 * calm, f"p99 is {swapping:.1f} ms with swaps and {calm:.1f} ms without")
+        setting.require(
+            swapping <= 2 * calm, f"p99 is {swapping:.1f} ms with swaps and {calm:.1f} ms without"
+        )
 
 
 def tight_budgets(setting: Setting) -> None:
     """Every budget, by the pool's granule, down to the first that is refused."""
     names = sorted(path.name for path in (OCR_DATA / "pages").glob("*.jpg"))
-    pages = [load_rgb("awkward/plain.png")] * 3 if setting.short else [load_rgb(f"pages/{name}") for name in names]
+    pages = (
+        [load_rgb("awkward/plain.png")] * 3
+        if setting.short
+        else [load_rgb(f"pages/{name}") for name in names]
+    )
     config = setting.light_config() if setting.short else CONFIG
     with load_pipeline(config, setting.device) as pipeline:
         expected = [read(pipeline, page) for page in pages]
@@ -180,20 +218,33 @@ def tight_budgets(setting: Setting) -> None:
         binding.shut_down(release_context=False)
         binding.configure_pool(setting.device, budget=budget * MIB)
         try:
-            with load_pipeline(config, setting.device) as pipeline, ThreadPoolExecutor(8) as threads:
+            with (
+                load_pipeline(config, setting.device) as pipeline,
+                ThreadPoolExecutor(8) as threads,
+            ):
                 got = list(threads.map(lambda page: read(pipeline, page), pages))
-                evictions = sum(model["evictions"] for model in pipeline.accounts()["models"].values())
+                evictions = sum(
+                    model["evictions"] for model in pipeline.accounts()["models"].values()
+                )
         except TarnError as error:
             refusal = error
             break
-        different = sum((Counter(a) - Counter(b)).total() + abs(len(a) - len(b)) for a, b in zip(got, expected, strict=True))
+        different = sum(
+            (Counter(a) - Counter(b)).total() + abs(len(a) - len(b))
+            for a, b in zip(got, expected, strict=True)
+        )
         most_different = max(most_different, different)
         if pool_stats(setting.device)["peak_held"] > budget * MIB:
             setting.require(False, f"the pool stays within {budget} MiB")
         budget -= 2
-    setting.require(most_different <= 2 * setting.on_gpu, f"down to {budget + 2} MiB on 8 threads, {most_different} lines differ at most")
+    setting.require(
+        most_different <= 2 * setting.on_gpu,
+        f"down to {budget + 2} MiB on 8 threads, {most_different} lines differ at most",
+    )
     setting.require(evictions > 0, f"{evictions} evictions at the last")
-    has_numbers = all(part in str(refusal) for part in ("needs", f"budget is {budget} MiB", "held by"))
+    has_numbers = all(
+        part in str(refusal) for part in ("needs", f"budget is {budget} MiB", "held by")
+    )
     setting.require(refusal.status == binding.OVER_BUDGET and has_numbers, f"below that: {refusal}")
 
 

@@ -17,14 +17,26 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench.binding import HOST, configure_pool, load_pipeline, open_session, pool_stats, tensor_input, trim_pool
+from bench.binding import (
+    HOST,
+    configure_pool,
+    load_pipeline,
+    open_session,
+    pool_stats,
+    tensor_input,
+    trim_pool,
+)
 from bench.gauges import Driver
 from bench.synthetic import MIB, WIDTH, layer_widths, rows, write_model
 
 BUDGET = 1024 * MIB
 SIZES = [10, 16, 25, 45, 60, 90, 100, 130, 170, 230, 300, 350]
 WARM_UP = 300
-ALLOCATORS = {"caching": "", "expandable segments": "expandable_segments:True", "cudaMallocAsync": "backend:cudaMallocAsync"}
+ALLOCATORS = {
+    "caching": "",
+    "expandable segments": "expandable_segments:True",
+    "cudaMallocAsync": "backend:cudaMallocAsync",
+}
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -50,8 +62,9 @@ def swap_in(folder: Path, mebibytes: int) -> bool:
         for seed in (1, 2):
             write_model(folder / f"{seed}.onnx", mebibytes, seed)
             (folder / "one.yaml").write_text(
-                f"{{version: 1, inputs: {{x: {{type: float32, shape: [1, {WIDTH}]}}}}, models: {{m: {seed}.onnx}},"
-                "steps: {y: {model: m, from: x}}, outputs: {y: y}}"
+                f"{{version: 1, inputs: {{x: {{type: float32, shape: [1, {WIDTH}]}}}},"
+                f"models: {{m: {seed}.onnx}}, steps: {{y: {{model: m, from: x}}}},"
+                "outputs: {y: y}}"
             )
             pair.append(stack.enter_context(load_pipeline(folder / "one.yaml", "cuda")))
             before = [pair[-1].run(given) for _ in range(3)][-1]
@@ -66,10 +79,16 @@ def swap_in(folder: Path, mebibytes: int) -> bool:
             warm.append(seconds(lambda: pair[1].run(given)))
         last = pair[1].accounts()["models"]["m"]
         identical = pair[1].run(given) == before
-    kept = last["graphs_built"] == first["graphs_built"] > 0 and last["loads"] == first["loads"] + 21
+    kept = (
+        last["graphs_built"] == first["graphs_built"] > 0 and last["loads"] == first["loads"] + 21
+    )
     cost = statistics.median(cold) - statistics.median(warm)
     bare = bare_copy_seconds(last["weight_bytes"])
-    print(f"{last['weight_bytes'] / MIB:7.0f} MiB{cost * 1e3:12.2f}{bare * 1e3:14.2f}{cost / bare:7.2f}{kept!s:>13}{identical!s:>11}", flush=True)
+    print(
+        f"{last['weight_bytes'] / MIB:7.0f} MiB{cost * 1e3:12.2f}{bare * 1e3:14.2f}"
+        f"{cost / bare:7.2f}{kept!s:>13}{identical!s:>11}",
+        flush=True,
+    )
     return bool(cost <= 1.15 * bare and kept and identical)
 
 
@@ -80,7 +99,10 @@ def trace() -> list[tuple[int, int]]:
 
 
 def report(name: str, *sizes: int, elapsed: float) -> None:
-    print(f"{name:30}" + "".join(f"{size / MIB:12.0f}" for size in sizes) + f"{elapsed:9.1f}", flush=True)
+    print(
+        f"{name:30}" + "".join(f"{size / MIB:12.0f}" for size in sizes) + f"{elapsed:9.1f}",
+        flush=True,
+    )
 
 
 def trace_in_tarn(folder: Path) -> bool:
@@ -90,7 +112,10 @@ def trace_in_tarn(folder: Path) -> bool:
         write_model(folder / f"{index}.onnx", size, index)
     live = warm_outside = 0
     with driver.watching_peak() as peak, ExitStack() as stack:
-        sessions = [stack.enter_context(open_session(folder / f"{i}.onnx", "cuda")) for i in range(len(SIZES))]
+        sessions = [
+            stack.enter_context(open_session(folder / f"{i}.onnx", "cuda"))
+            for i in range(len(SIZES))
+        ]
         start = time.perf_counter()
         for turn, (model, batch) in enumerate(trace()):
             sessions[model].run({"0": rows(batch)})
@@ -101,13 +126,19 @@ def trace_in_tarn(folder: Path) -> bool:
     trim_pool("cuda")
     held, outside = pool_stats("cuda")["held"], driver.used_bytes()
     report("Tarn", live, peak[0] - outside, held, elapsed=elapsed)
-    print(f"  (outside the pool: {(outside - warm_outside) / MIB:+.0f} MiB after {WARM_UP} requests)", flush=True)
+    print(
+        f"  (outside the pool: {(outside - warm_outside) / MIB:+.0f} MiB after {WARM_UP} requests)",
+        flush=True,
+    )
     return peak[0] - outside <= BUDGET and outside - warm_outside <= 64 * MIB and held == 0
 
 
 def trace_in_pytorch(name: str) -> None:
     """The least recently used models make way, so that live weights stay within the budget."""
-    on_host = [[torch.full((b, a), 1 / a).pin_memory() for a, b in pairwise(layer_widths(size, i))] for i, size in enumerate(SIZES)]
+    on_host = [
+        [torch.full((b, a), 1 / a).pin_memory() for a, b in pairwise(layer_widths(size, i))]
+        for i, size in enumerate(SIZES)
+    ]
     sizes = [sum(layer.nbytes for layer in model) for model in on_host]
     resident: OrderedDict[int, list[Any]] = OrderedDict()
     driver = Driver()
@@ -136,12 +167,23 @@ def trace_in_pytorch(name: str) -> None:
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
-        print(f"{len(trace())} requests to {len(SIZES)} models in 1024 MiB. The peak is the driver's figure.")
-        print(f"{'MiB':30}{'most live':>12}{'peak held':>12}{'unloaded':>12}{'seconds':>9}", flush=True)
+        print(f"{len(trace())} requests to {len(SIZES)} models in 1024 MiB, by the driver's count")
+        print(
+            f"{'MiB':30}{'most live':>12}{'peak held':>12}{'unloaded':>12}{'seconds':>9}",
+            flush=True,
+        )
         for name, setting in ALLOCATORS.items():
-            subprocess.run([sys.executable, "-m", "bench.swapping", name], env=os.environ | {"PYTORCH_ALLOC_CONF": setting, "PYTORCH_CUDA_ALLOC_CONF": setting}, check=True)
+            subprocess.run(
+                [sys.executable, "-m", "bench.swapping", name],
+                env=os.environ
+                | {"PYTORCH_ALLOC_CONF": setting, "PYTORCH_CUDA_ALLOC_CONF": setting},
+                check=True,
+            )
         met = [trace_in_tarn(Path(folder))]
-        print(f"\n{'weights':>11}{'swap-in ms':>12}{'bare copy ms':>14}{'ratio':>7}{'graphs kept':>13}{'identical':>11}")
+        print(
+            f"\n{'weights':>11}{'swap-in ms':>12}{'bare copy ms':>14}"
+            f"{'ratio':>7}{'graphs kept':>13}{'identical':>11}"
+        )
         met += [swap_in(Path(folder), mebibytes) for mebibytes in (100, 1024)]
     return 0 if all(met) else 1
 

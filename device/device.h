@@ -40,7 +40,8 @@ typedef struct device_ops {
   void (*unmap)(device_t *device, char *address, size_t bytes);
   /* Like unmapping `from` and mapping `to`, but spares the driver clearing a new piece. `from` is
    * unmapped even on failure. */
-  pipeline_status_t (*move)(device_t *device, char *from, char *to, size_t bytes, pipeline_error_t *error);
+  pipeline_status_t (*move)(device_t *device, char *from, char *to, size_t bytes,
+                            pipeline_error_t *error);
 
   pipeline_status_t (*stream_create)(device_t *device, const char *name, device_stream_t **out,
                                      pipeline_error_t *error);
@@ -56,7 +57,8 @@ typedef struct device_ops {
   /* Later work on the stream waits for the event; the host does not. */
   void (*stream_follow)(device_stream_t *stream, device_event_t *event);
   /* Likewise, for all that is now on a stream of the caller's. */
-  pipeline_status_t (*stream_follow_foreign)(device_stream_t *stream, void *foreign, pipeline_error_t *error);
+  pipeline_status_t (*stream_follow_foreign)(device_stream_t *stream, void *foreign,
+                                             pipeline_error_t *error);
 
   /* Locks host memory, so that copies of it are fast and do not block. It is slow. */
   bool (*pin)(device_t *device, void *memory, size_t bytes);
@@ -84,7 +86,7 @@ struct device {
   char name[24];       /* "cpu" or "cuda:0" */
   char product[128];   /* "NVIDIA H100 80GB HBM3" */
   size_t region_limit; /* The addresses that a region of unknown size should reserve. */
-  int64_t objects;     /* Streams, events, graphs and library handles that exist. Use device_count. */
+  int64_t objects; /* Streams, events, graphs and library handles that exist. Use device_count. */
 };
 
 /* Returns the new count. */

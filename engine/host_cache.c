@@ -66,7 +66,8 @@ static bool fill(host_cache_t *cache, host_copy_t *copy, const char *weights) {
   copy->data = mmap(NULL, copy->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (copy->data == MAP_FAILED) return false;
   madvise(copy->data, copy->bytes, MADV_HUGEPAGE);
-  return cache->device->ops->download(cache->transfers, copy->data, weights, copy->bytes, NULL) == PIPELINE_OK;
+  return cache->device->ops->download(cache->transfers, copy->data, weights, copy->bytes, NULL) ==
+         PIPELINE_OK;
 }
 
 bool host_cache_save(host_cache_t *cache, const void *owner, const char *weights, size_t bytes) {
@@ -88,14 +89,17 @@ bool host_cache_save(host_cache_t *cache, const void *owner, const char *weights
   return saved;
 }
 
-pipeline_status_t host_cache_restore(host_cache_t *cache, const void *owner, char *weights, size_t first, size_t bytes, bool *found, pipeline_error_t *error) {
+pipeline_status_t host_cache_restore(host_cache_t *cache, const void *owner, char *weights,
+                                     size_t first, size_t bytes, bool *found,
+                                     pipeline_error_t *error) {
   pipeline_status_t status = PIPELINE_OK;
   pthread_mutex_lock(&cache->lock);
   host_copy_t *copy = find(cache, owner);
   *found = copy != NULL;
   if (copy) {
     begin_use(cache, copy);
-    status = cache->device->ops->upload(cache->transfers, weights + first, copy->data + first, bytes, error);
+    status = cache->device->ops->upload(cache->transfers, weights + first, copy->data + first,
+                                        bytes, error);
     end_use(cache, copy);
   }
   pthread_mutex_unlock(&cache->lock);
@@ -124,7 +128,8 @@ host_share_t host_cache_share(host_cache_t *cache, const void *owner) {
 void host_cache_set_budget(host_cache_t *cache, size_t bytes) {
   pthread_mutex_lock(&cache->lock);
   cache->budget_bytes = bytes;
-  for (host_copy_t *copy; cache->bytes > bytes && (copy = find(cache, NULL));) destroy_copy(cache, copy);
+  for (host_copy_t *copy; cache->bytes > bytes && (copy = find(cache, NULL));)
+    destroy_copy(cache, copy);
   pthread_mutex_unlock(&cache->lock);
 }
 

@@ -34,8 +34,9 @@ void host_cache_clear(host_cache_t *cache);
 /* Copies the weights, unless there is a copy already or no room for one. Returns whether it did. */
 bool host_cache_save(host_cache_t *cache, const void *owner, const char *weights, size_t bytes);
 /* Starts copying some of them back, on the transfer stream. Without a copy, `*found` is false. */
-pipeline_status_t host_cache_restore(host_cache_t *cache, const void *owner, char *weights, size_t first, size_t bytes,
-                                     bool *found, pipeline_error_t *error);
+pipeline_status_t host_cache_restore(host_cache_t *cache, const void *owner, char *weights,
+                                     size_t first, size_t bytes, bool *found,
+                                     pipeline_error_t *error);
 /* Drops one copy, or with NULL all of them. */
 void host_cache_drop(host_cache_t *cache, const void *owner);
 /* Of one copy, or with NULL of all of them. */

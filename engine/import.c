@@ -63,7 +63,8 @@ static pipeline_status_t import_attribute(importer_t *importer, const Onnx__Attr
   value_t *tensor = NULL;
   pipeline_status_t status = PIPELINE_OK;
   if (source->t) {
-    status = import_tensor(graph, importer->files, source->t, attribute->name, &tensor, importer->error);
+    status =
+        import_tensor(graph, importer->files, source->t, attribute->name, &tensor, importer->error);
   } else if (source->n_floats) {
     tensor = list_constant(graph, DTYPE_F32, source->floats, source->n_floats, 1);
     importer->out_of_memory |= !tensor;
@@ -199,7 +200,8 @@ static pipeline_status_t import_output(importer_t *importer, const Onnx__Port *s
 static pipeline_status_t import_initializer(importer_t *importer, const Onnx__Tensor *source) {
   const char *name = keep_text(importer, source->name);
   value_t *value = NULL;
-  pipeline_status_t status = import_tensor(importer->graph, importer->files, source, name, &value, importer->error);
+  pipeline_status_t status =
+      import_tensor(importer->graph, importer->files, source, name, &value, importer->error);
   return status == PIPELINE_OK ? define(importer, name, value) : status;
 }
 
@@ -278,18 +280,21 @@ static const char *why_not_onnx(const file_content_t *file) {
 
 static pipeline_status_t import_main_file(importer_t *importer, struct sha256_ctx *hash) {
   file_content_t file;
-  pipeline_status_t status = file_read_open(importer->files->descriptor, 2 * GIB, PIPELINE_BAD_MODEL, &file, importer->error);
+  pipeline_status_t status = file_read_open(importer->files->descriptor, 2 * GIB,
+                                            PIPELINE_BAD_MODEL, &file, importer->error);
   if (status != PIPELINE_OK) return status;
   if (hash) sha256_update(hash, file.bytes, (const uint8_t *)file.data);
   ProtobufCAllocator allocator = {take_from_bulk, leave_in_bulk, importer};
   const Onnx__Model *model = onnx__model__unpack(&allocator, file.bytes, (uint8_t *)file.data);
   const char *fault = model && model->graph && model->graph->n_output ? NULL : why_not_onnx(&file);
   memory_free(file.data);
-  status = fault ? error_set(importer->error, PIPELINE_BAD_MODEL, "%s", fault) : import_model(importer, model);
+  status = fault ? error_set(importer->error, PIPELINE_BAD_MODEL, "%s", fault)
+                 : import_model(importer, model);
   return importer->out_of_memory ? error_no_memory(importer->error) : status;
 }
 
-pipeline_status_t import_graph(model_files_t *files, graph_t **out, char *sha256, pipeline_error_t *error) {
+pipeline_status_t import_graph(model_files_t *files, graph_t **out, char *sha256,
+                               pipeline_error_t *error) {
   *out = NULL;
   importer_t importer = {memory_zeroed(1, sizeof(graph_t)), files, .error = error};
   if (!importer.graph) return error_no_memory(error);

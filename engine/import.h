@@ -8,8 +8,10 @@
 enum { SHA256_TEXT = 65 };
 
 /* Succeeds on a model that has unsupported parts, and lists them in the graph's refusals. The
- * graph's bulk points into the files' mappings. `sha256` may be NULL; it covers external data too. */
-pipeline_status_t import_graph(model_files_t *files, graph_t **out, char *sha256, pipeline_error_t *error);
+ * graph's bulk points into the files' mappings. `sha256` may be NULL; it covers external data too.
+ */
+pipeline_status_t import_graph(model_files_t *files, graph_t **out, char *sha256,
+                               pipeline_error_t *error);
 
 /* The type with this ONNX code, if Tarn has it. */
 bool dtype_from_onnx(int64_t code, dtype_t *out);

@@ -41,7 +41,8 @@ static stored_t stored_elements(const Onnx__Tensor *tensor, dtype_t dtype) {
   return (stored_t){tensor->int32_data, tensor->n_int32_data * 4, DTYPE_I32};
 }
 
-static const char *external_entry(const Onnx__Tensor *tensor, const char *key, const char *fallback) {
+static const char *external_entry(const Onnx__Tensor *tensor, const char *key,
+                                  const char *fallback) {
   for (size_t i = 0; i < tensor->n_external_data; i++) {
     const Onnx__Entry *entry = tensor->external_data[i];
     if (entry->key && entry->value && strcmp(entry->key, key) == 0) return entry->value;
@@ -50,18 +51,21 @@ static const char *external_entry(const Onnx__Tensor *tensor, const char *key, c
 }
 
 /* `stored` comes with the size that the tensor's shape calls for. */
-static pipeline_status_t find_external(graph_t *graph, model_files_t *files, const Onnx__Tensor *tensor,
-                                       stored_t *stored, pipeline_error_t *error) {
+static pipeline_status_t find_external(graph_t *graph, model_files_t *files,
+                                       const Onnx__Tensor *tensor, stored_t *stored,
+                                       pipeline_error_t *error) {
   const char *length = external_entry(tensor, "length", NULL);
   double offset = 0;
   double bytes = (double)stored->bytes;
-  if (!parse_number(external_entry(tensor, "offset", "0"), &offset) || offset < 0 || offset > 0x1p53 ||
-      (length && !parse_number(length, &bytes)) || bytes != (double)stored->bytes) {
+  if (!parse_number(external_entry(tensor, "offset", "0"), &offset) || offset < 0 ||
+      offset > 0x1p53 || (length && !parse_number(length, &bytes)) ||
+      bytes != (double)stored->bytes) {
     return error_set(error, PIPELINE_BAD_MODEL, "its offset or length is wrong");
   }
-  pipeline_status_t status = model_files_map(files, external_entry(tensor, "location", ""), (size_t)offset,
-                                             stored->bytes, &stored->data, error);
-  if (status != PIPELINE_OK || (uintptr_t)stored->data % dtype_bytes(stored->dtype) == 0) return status;
+  pipeline_status_t status = model_files_map(files, external_entry(tensor, "location", ""),
+                                             (size_t)offset, stored->bytes, &stored->data, error);
+  if (status != PIPELINE_OK || (uintptr_t)stored->data % dtype_bytes(stored->dtype) == 0)
+    return status;
   stored->data = arena_copy(&graph->bulk, stored->data, stored->bytes);
   return stored->data ? PIPELINE_OK : error_no_memory(error);
 }
@@ -113,7 +117,8 @@ pipeline_status_t import_tensor(graph_t *graph, model_files_t *files, const Onnx
   if (tensor->data_location == EXTERNAL_LOCATION) {
     stored = (stored_t){NULL, shape_elements(&shape) * dtype_bytes(dtype), dtype};
     pipeline_status_t status = find_external(graph, files, tensor, &stored, error);
-    if (status != PIPELINE_OK) return error_prefix(error, status, "the external data of tensor '%s'", name);
+    if (status != PIPELINE_OK)
+      return error_prefix(error, status, "the external data of tensor '%s'", name);
   }
   if (stored.bytes != shape_elements(&shape) * dtype_bytes(stored.dtype)) {
     return error_set(error, PIPELINE_BAD_MODEL, "tensor '%s' is %s %s, but has %zu bytes of data",

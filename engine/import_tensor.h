@@ -7,7 +7,7 @@
 
 /* `tensor` must lie in the graph's bulk. An unsupported one is refused in the graph, and gives a
  * value that is not constant. */
-pipeline_status_t import_tensor(graph_t *graph, model_files_t *files, const Onnx__Tensor *tensor, const char *name,
-                                value_t **out, pipeline_error_t *error);
+pipeline_status_t import_tensor(graph_t *graph, model_files_t *files, const Onnx__Tensor *tensor,
+                                const char *name, value_t **out, pipeline_error_t *error);
 
 #endif

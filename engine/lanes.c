@@ -9,7 +9,8 @@ void lanes_init(lanes_t *lanes, device_t *device, backend_t *backend, pool_t *po
   pthread_mutex_init(&lanes->lock, NULL);
   pthread_cond_init(&lanes->lane_free, NULL);
   pthread_cond_init(&lanes->changed, NULL);
-  for (int i = 0; i < LANE_COUNT; i++) lanes->at[i] = (lane_t){lanes, i, device, {.backend = backend}};
+  for (int i = 0; i < LANE_COUNT; i++)
+    lanes->at[i] = (lane_t){lanes, i, device, {.backend = backend}};
 }
 
 void lanes_clear(lanes_t *lanes) {
@@ -33,7 +34,8 @@ static pipeline_status_t equip(lanes_t *lanes, lane_t *lane, pipeline_error_t *e
   snprintf(name, sizeof name, "tarn lane %d", lane->index);
   device_t *device = lanes->device;
   pipeline_status_t status = PIPELINE_OK;
-  if (!lane->launcher.stream) status = device->ops->stream_create(device, name, &lane->launcher.stream, error);
+  if (!lane->launcher.stream)
+    status = device->ops->stream_create(device, name, &lane->launcher.stream, error);
   return status == PIPELINE_OK ? pool_region_growing(lanes->pool, &lane->scratch, error) : status;
 }
 
@@ -50,7 +52,8 @@ static lane_t *take_lane(lanes_t *lanes, bool for_load) {
   const uint64_t ticket = for_load ? 0 : lanes->next_ticket++;
   lanes->loads_waiting += for_load;
   lane_t *lane;
-  while (!(lane = free_lane(lanes)) || (!for_load && (ticket != lanes->serving || lanes->loads_waiting))) {
+  while (!(lane = free_lane(lanes)) ||
+         (!for_load && (ticket != lanes->serving || lanes->loads_waiting))) {
     pthread_cond_wait(&lanes->lane_free, &lanes->lock);
   }
   lanes->loads_waiting -= for_load;
@@ -87,7 +90,8 @@ static bool end_attempt(lanes_t *lanes, lane_t *lane) {
   return again;
 }
 
-static pipeline_status_t run_on(lane_t *lane, pool_account_t *account, lane_work_t *work, void *context, pipeline_error_t *error) {
+static pipeline_status_t run_on(lane_t *lane, pool_account_t *account, lane_work_t *work,
+                                void *context, pipeline_error_t *error) {
   lanes_t *lanes = lane->lanes;
   pipeline_status_t status;
   do {
@@ -95,17 +99,20 @@ static pipeline_status_t run_on(lane_t *lane, pool_account_t *account, lane_work
     status = equip(lanes, lane, error);
     if (status != PIPELINE_OK) continue;
     status = work(context, lane, error);
-    pipeline_status_t waited = lanes->device->ops->stream_wait(lane->launcher.stream, status ? NULL : error);
+    pipeline_status_t waited =
+        lanes->device->ops->stream_wait(lane->launcher.stream, status ? NULL : error);
     if (status == PIPELINE_OK) status = waited;
   } while (end_attempt(lanes, lane));
   return status;
 }
 
-pipeline_status_t lanes_run(lanes_t *lanes, pool_account_t *account, lane_work_t *work, void *context, pipeline_error_t *error) {
+pipeline_status_t lanes_run(lanes_t *lanes, pool_account_t *account, lane_work_t *work,
+                            void *context, pipeline_error_t *error) {
   return run_on(take_lane(lanes, false), account, work, context, error);
 }
 
-pipeline_status_t lanes_run_load(lanes_t *lanes, pool_account_t *account, lane_work_t *work, void *context, pipeline_error_t *error) {
+pipeline_status_t lanes_run_load(lanes_t *lanes, pool_account_t *account, lane_work_t *work,
+                                 void *context, pipeline_error_t *error) {
   return run_on(take_lane(lanes, true), account, work, context, error);
 }
 
@@ -154,7 +161,8 @@ static bool await_turn(lane_t *lane, const uint64_t *after) {
   return hopeful && !lane->must_restart;
 }
 
-pipeline_status_t lane_claim(lane_t *lane, lane_work_t *check, lane_work_t *take, void *context, pipeline_error_t *error) {
+pipeline_status_t lane_claim(lane_t *lane, lane_work_t *check, lane_work_t *take, void *context,
+                             pipeline_error_t *error) {
   lanes_t *lanes = lane->lanes;
   pipeline_status_t status = check(context, lane, error);
   if (status != PIPELINE_OK) return status;
@@ -173,7 +181,8 @@ pipeline_status_t lane_claim(lane_t *lane, lane_work_t *check, lane_work_t *take
     seen++;
     after = &seen;
   }
-  if (lane->must_restart) status = error_set(error, PIPELINE_BUSY, "an older request needs the memory");
+  if (lane->must_restart)
+    status = error_set(error, PIPELINE_BUSY, "an older request needs the memory");
   if (lane->short_of_memory) pthread_cond_broadcast(&lanes->changed);
   lane->short_of_memory = false;
   pthread_mutex_unlock(&lanes->lock);

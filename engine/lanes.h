@@ -57,16 +57,18 @@ typedef pipeline_status_t lane_work_t(void *context, lane_t *lane, pipeline_erro
 
 /* Waits for a lane, in order of arrival, and does `work` on it, which must be repeatable. Edges are
  * charged to `account`. It returns when the device has finished. */
-pipeline_status_t lanes_run(lanes_t *lanes, pool_account_t *account, lane_work_t *work, void *context,
-                            pipeline_error_t *error);
+pipeline_status_t lanes_run(lanes_t *lanes, pool_account_t *account, lane_work_t *work,
+                            void *context, pipeline_error_t *error);
 
 /* The same, ahead of waiting requests: a load takes a lane several times, and briefly. */
-pipeline_status_t lanes_run_load(lanes_t *lanes, pool_account_t *account, lane_work_t *work, void *context, pipeline_error_t *error);
+pipeline_status_t lanes_run_load(lanes_t *lanes, pool_account_t *account, lane_work_t *work,
+                                 void *context, pipeline_error_t *error);
 
 /* Calls `take` until it is not over budget or quota, or until waiting cannot help. `check` comes
  * first each time, and fails a claim that could never be met. Work must pass on any failure, since
  * that is also how it is made to start again. */
-pipeline_status_t lane_claim(lane_t *lane, lane_work_t *check, lane_work_t *take, void *context, pipeline_error_t *error);
+pipeline_status_t lane_claim(lane_t *lane, lane_work_t *check, lane_work_t *take, void *context,
+                             pipeline_error_t *error);
 /* Tells waiting requests that this lane has let go of memory. */
 void lane_released(lane_t *lane);
 

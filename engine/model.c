@@ -16,14 +16,16 @@ static pipeline_status_t open_account(model_t *model, pipeline_error_t *error) {
 }
 
 pipeline_status_t model_open(runtime_t *runtime, const char *path, const char *name,
-                             const model_options_t *options, model_t **out, pipeline_error_t *error) {
+                             const model_options_t *options, model_t **out,
+                             pipeline_error_t *error) {
   *out = NULL;
   model_t *model = memory_zeroed(1, sizeof *model + strlen(name) + 1);
   if (!model) return error_no_memory(error);
   memcpy(model->name, name, strlen(name) + 1);
   model->references = 1;
   model->options = *options;
-  pipeline_status_t status = session_open(runtime, path, name, options->session, options->lazy, &model->session, error);
+  pipeline_status_t status =
+      session_open(runtime, path, name, options->session, options->lazy, &model->session, error);
   if (status == PIPELINE_OK) status = open_account(model, error);
   if (status != PIPELINE_OK) {
     model_release(model);
@@ -75,12 +77,16 @@ bool model_is_pinned(const model_t *model) {
 
 pipeline_status_t model_check_fits(const model_t *model, pipeline_error_t *error) {
   const session_t *session = model->session;
-  return pool_check_demand(&(pool_demand_t){model->account, .weights = session->weight_bytes ? session->weights : NULL}, error);
+  return pool_check_demand(
+      &(pool_demand_t){model->account, .weights = session->weight_bytes ? session->weights : NULL},
+      error);
 }
 
-pipeline_status_t model_plan(model_t *model, lane_t *lane, const plan_key_t *key, model_run_t *run, pipeline_error_t *error) {
+pipeline_status_t model_plan(model_t *model, lane_t *lane, const plan_key_t *key, model_run_t *run,
+                             pipeline_error_t *error) {
   *run = (model_run_t){.model = model, .lane = lane};
-  pipeline_status_t status = plan_cache_take(&model->session->plans, lane, key, &run->cached, error);
+  pipeline_status_t status =
+      plan_cache_take(&model->session->plans, lane, key, &run->cached, error);
   if (status != PIPELINE_OK) return error_prefix(error, status, "model '%s'", model->name);
   run->plan = &run->cached->plan;
   run->claim = (claim_t){model->account, model->session, run->plan->scratch_bytes};
@@ -94,7 +100,8 @@ pipeline_status_t model_claim(model_run_t *run, pipeline_error_t *error) {
   run->model->waited_microseconds += (uint64_t)((run->lane->waited_seconds - before) * 1e6);
   run->claimed = status == PIPELINE_OK;
   if (run->claimed || !run->model->graph->input_count) return status;
-  return error_prefix(error, status, "for an input of %s", shape_text(&run->plan->key.shapes[0]).text);
+  return error_prefix(error, status, "for an input of %s",
+                      shape_text(&run->plan->key.shapes[0]).text);
 }
 
 view_t model_input(const model_run_t *run, size_t input) {

@@ -1,4 +1,5 @@
-/* One user's reference to a session: its name, its quota, its pin, and the account of its scratch. */
+/* One user's reference to a session: its name, its quota, its pin, and the account of its scratch.
+ */
 #ifndef TARN_ENGINE_MODEL_H
 #define TARN_ENGINE_MODEL_H
 
@@ -26,7 +27,8 @@ typedef struct model {
 
 /* It does not pin yet; see model_set_pinning. */
 pipeline_status_t model_open(runtime_t *runtime, const char *path, const char *name,
-                             const model_options_t *options, model_t **out, pipeline_error_t *error);
+                             const model_options_t *options, model_t **out,
+                             pipeline_error_t *error);
 model_t *model_retain(model_t *model);
 void model_release(model_t *model);
 
@@ -49,7 +51,8 @@ typedef struct model_run {
   bool claimed;
 } model_run_t;
 
-pipeline_status_t model_plan(model_t *model, lane_t *lane, const plan_key_t *key, model_run_t *run, pipeline_error_t *error);
+pipeline_status_t model_plan(model_t *model, lane_t *lane, const plan_key_t *key, model_run_t *run,
+                             pipeline_error_t *error);
 pipeline_status_t model_claim(model_run_t *run, pipeline_error_t *error);
 view_t model_input(const model_run_t *run, size_t input);
 pipeline_status_t model_launch(const model_run_t *run, pipeline_error_t *error);

@@ -30,12 +30,13 @@ void model_files_close(model_files_t *files);
 
 /* Finds bytes in an external file. `location` must stay within the model's folder; it may be a
  * link to anywhere, as in Hugging Face's cache. */
-pipeline_status_t model_files_map(model_files_t *files, const char *location, size_t offset, size_t bytes,
-                                  const void **out, pipeline_error_t *error);
+pipeline_status_t model_files_map(model_files_t *files, const char *location, size_t offset,
+                                  size_t bytes, const void **out, pipeline_error_t *error);
 /* If `data` is in a mapping, stops the pages read so far from counting as the process's memory. */
 void model_files_drop_pages(model_files_t *files, const void *data);
 void model_files_unmap(model_files_t *files);
 
-pipeline_status_t model_files_hash_external(const model_files_t *files, struct sha256_ctx *hash, pipeline_error_t *error);
+pipeline_status_t model_files_hash_external(const model_files_t *files, struct sha256_ctx *hash,
+                                            pipeline_error_t *error);
 
 #endif

@@ -13,9 +13,12 @@ void session_evict(void *context) {
   trace_begin(TRACE_LOAD, "evict");
   session->resident = false;
   session->evictions++;
-  if (host_cache_save(&runtime->host_cache, session, session->program.weights, session->weight_bytes)) keeper_call(&runtime->keeper);
+  if (host_cache_save(&runtime->host_cache, session, session->program.weights,
+                      session->weight_bytes))
+    keeper_call(&runtime->keeper);
   device->ops->event_wait(device, session->filled);
-  for (int lane = 0; lane < LANE_COUNT; lane++) device->ops->event_wait(device, session->last_run[lane]);
+  for (int lane = 0; lane < LANE_COUNT; lane++)
+    device->ops->event_wait(device, session->last_run[lane]);
   trace_end();
 }
 
@@ -26,9 +29,11 @@ void session_shed_bulk(session_t *session) {
   memory_trim();
 }
 
-static pipeline_status_t upload_from(session_t *session, const graph_t *graph, pipeline_error_t *error) {
+static pipeline_status_t upload_from(session_t *session, const graph_t *graph,
+                                     pipeline_error_t *error) {
   const runtime_t *runtime = session->runtime;
-  const weights_target_t target = {runtime->device, runtime->transfers, session->program.weights, session->program.float_type};
+  const weights_target_t target = {runtime->device, runtime->transfers, session->program.weights,
+                                   session->program.float_type};
   return weights_upload(graph, &session->files, &target, error);
 }
 
@@ -39,12 +44,15 @@ static pipeline_status_t rebuild(session_t *session, pipeline_error_t *error) {
   size_t bytes = 0;
   pipeline_status_t status = import_graph(&session->files, &graph, sha256, error);
   if (status ? status != PIPELINE_OUT_OF_MEMORY : strcmp(sha256, session->sha256) != 0) {
-    status = error_set(error, PIPELINE_BAD_MODEL,
-                       "it was overwritten after it was loaded, so its weights cannot be read again; reload "
-                       "it, and replace models by renaming");
+    status = error_set(
+        error, PIPELINE_BAD_MODEL,
+        "it was overwritten after it was loaded, so its weights cannot be read again; reload "
+        "it, and replace models by renaming");
   }
   if (!status) status = graph_optimize(graph, error);
-  if (!status) status = weights_place(graph, session->runtime->backend, session->program.float_type, &bytes, error);
+  if (!status)
+    status =
+        weights_place(graph, session->runtime->backend, session->program.float_type, &bytes, error);
   if (!status) status = upload_from(session, graph, error);
   graph_destroy(graph);
   model_files_unmap(&session->files);
@@ -60,18 +68,21 @@ static pipeline_status_t fill(session_t *session, pipeline_error_t *error) {
     const size_t bytes = min_int(POOL_FIXED_PIECE, session->weight_bytes - first);
     status = pool_claim(session->weights, session->account, POOL_WEIGHTS, first + bytes, error);
     if (status || !cached) continue;
-    status = host_cache_restore(&session->runtime->host_cache, session, session->program.weights, first, bytes, &cached, error);
+    status = host_cache_restore(&session->runtime->host_cache, session, session->program.weights,
+                                first, bytes, &cached, error);
   }
   if (status || cached) return status;
   session->file_loads++;
-  return session->has_bulk ? upload_from(session, session->program.graph, error) : rebuild(session, error);
+  return session->has_bulk ? upload_from(session, session->program.graph, error)
+                           : rebuild(session, error);
 }
 
 /* The caller holds `filling`. */
 static pipeline_status_t bring_in(session_t *session, pipeline_error_t *error) {
   const runtime_t *runtime = session->runtime;
   if (session->resident) return PIPELINE_OK;
-  pipeline_status_t status = pool_make_room(session->weights, session->account, POOL_WEIGHTS, session->weight_bytes, error);
+  pipeline_status_t status = pool_make_room(session->weights, session->account, POOL_WEIGHTS,
+                                            session->weight_bytes, error);
   if (status != PIPELINE_OK) return status;
   trace_begin(TRACE_LOAD, "swap in");
   status = fill(session, error);
@@ -95,7 +106,8 @@ pipeline_status_t session_make_resident(session_t *session, pipeline_error_t *er
 }
 
 void session_prefetch(session_t *session) {
-  if (session->resident || !host_cache_share(&session->runtime->host_cache, session).pinned_bytes) return;
+  if (session->resident || !host_cache_share(&session->runtime->host_cache, session).pinned_bytes)
+    return;
   pool_hold(session->weights);
   if (pthread_mutex_trylock(&session->filling) == 0) {
     if (!session->resident && bring_in(session, NULL) == PIPELINE_OK) session->prefetches++;

@@ -45,7 +45,8 @@ static pipeline_status_t runtime_create(device_id_t id, runtime_t **out, pipelin
   if (status == PIPELINE_OK) status = first_budget(runtime->device, &budget, error);
   if (status == PIPELINE_OK) status = pool_create(runtime->device, budget, &runtime->pool, error);
   if (status == PIPELINE_OK) {
-    status = runtime->device->ops->stream_create(runtime->device, "tarn weights", &runtime->transfers, error);
+    status = runtime->device->ops->stream_create(runtime->device, "tarn weights",
+                                                 &runtime->transfers, error);
   }
   if (status != PIPELINE_OK) {
     runtime_destroy(runtime, false);
@@ -88,7 +89,9 @@ pipeline_status_t runtime_shutdown(bool reset_devices, pipeline_error_t *error) 
   runtime_t *runtime;
   LIST_FOREACH(runtime, &runtimes, link) {
     if (!runtime->users) continue;
-    status = error_set(error, PIPELINE_BUSY, "%s is in use: release its pipelines, sessions and device results first", runtime->device->name);
+    status = error_set(error, PIPELINE_BUSY,
+                       "%s is in use: release its pipelines, sessions and device results first",
+                       runtime->device->name);
   }
   while (!status && (runtime = LIST_FIRST(&runtimes))) {
     LIST_REMOVE(runtime, link);

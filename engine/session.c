@@ -16,7 +16,8 @@ static void session_destroy(session_t *session) {
   host_cache_drop(&runtime->host_cache, session);
   plan_cache_clear(&session->plans);
   device->ops->event_destroy(device, session->filled);
-  for (int lane = 0; lane < LANE_COUNT; lane++) device->ops->event_destroy(device, session->last_run[lane]);
+  for (int lane = 0; lane < LANE_COUNT; lane++)
+    device->ops->event_destroy(device, session->last_run[lane]);
   pool_account_close(session->account);
   graph_destroy(session->program.graph);
   model_files_close(&session->files);
@@ -29,17 +30,22 @@ static void session_destroy(session_t *session) {
 static pipeline_status_t report_refusals(const graph_t *graph, pipeline_error_t *error) {
   if (!graph->refusal_count) return PIPELINE_OK;
   error_format(error, PIPELINE_UNSUPPORTED, "Tarn does not support ");
-  for (size_t i = 0; i < graph->refusal_count; i++) error_append(error, "%s%s", i ? "; " : "", graph->refusals[i]);
+  for (size_t i = 0; i < graph->refusal_count; i++)
+    error_append(error, "%s%s", i ? "; " : "", graph->refusals[i]);
   return PIPELINE_UNSUPPORTED;
 }
 
-static pipeline_status_t reserve_weights(session_t *session, const char *name, pipeline_error_t *error) {
+static pipeline_status_t reserve_weights(session_t *session, const char *name,
+                                         pipeline_error_t *error) {
   runtime_t *runtime = session->runtime;
   device_t *device = runtime->device;
   pipeline_status_t status = device->ops->event_create(device, &session->filled, error);
-  for (int lane = 0; lane < LANE_COUNT && !status; lane++) status = device->ops->event_create(device, &session->last_run[lane], error);
-  if (!status) status = pool_account_open(runtime->pool, "model", name, 0, &session->account, error);
-  if (!status) status = pool_region_fixed(runtime->pool, session->weight_bytes, &session->weights, error);
+  for (int lane = 0; lane < LANE_COUNT && !status; lane++)
+    status = device->ops->event_create(device, &session->last_run[lane], error);
+  if (!status)
+    status = pool_account_open(runtime->pool, "model", name, 0, &session->account, error);
+  if (!status)
+    status = pool_region_fixed(runtime->pool, session->weight_bytes, &session->weights, error);
   if (status) return status;
   session->program.weights = pool_region_address(session->weights);
   pool_make_evictable(session->weights, session_evict, session);
@@ -53,7 +59,8 @@ static pipeline_status_t upload_if_it_fits(void *context, lane_t *lane, pipeline
   return status == PIPELINE_OVER_BUDGET ? PIPELINE_OK : status;
 }
 
-static pipeline_status_t compile(session_t *session, const char *name, bool lazy, pipeline_error_t *error) {
+static pipeline_status_t compile(session_t *session, const char *name, bool lazy,
+                                 pipeline_error_t *error) {
   runtime_t *runtime = session->runtime;
   program_t *program = &session->program;
   program->float_type = session->options.precision == PRECISION_FP16 ? DTYPE_F16 : DTYPE_F32;
@@ -61,9 +68,12 @@ static pipeline_status_t compile(session_t *session, const char *name, bool lazy
   session->has_bulk = true;
   pipeline_status_t status = graph_optimize(program->graph, error);
   if (!status) status = report_refusals(program->graph, error);
-  if (!status) status = weights_place(program->graph, runtime->backend, program->float_type, &session->weight_bytes, error);
+  if (!status)
+    status = weights_place(program->graph, runtime->backend, program->float_type,
+                           &session->weight_bytes, error);
   if (!status) status = reserve_weights(session, name, error);
-  if (!status && !lazy) status = lanes_run_load(&runtime->lanes, session->account, upload_if_it_fits, session, error);
+  if (!status && !lazy)
+    status = lanes_run_load(&runtime->lanes, session->account, upload_if_it_fits, session, error);
   session_shed_bulk(session);
   return status;
 }
@@ -73,7 +83,8 @@ static session_t *share_twin(const session_t *wanted) {
   pthread_mutex_lock(&runtime->session_lock);
   session_t *session;
   LIST_FOREACH(session, &runtime->sessions, link) {
-    if (strcmp(session->sha256, wanted->sha256) != 0 || session->options.precision != wanted->options.precision ||
+    if (strcmp(session->sha256, wanted->sha256) != 0 ||
+        session->options.precision != wanted->options.precision ||
         session->options.graphs != wanted->options.graphs) {
       continue;
     }
@@ -94,7 +105,8 @@ static void adopt_files(session_t *session, session_t *twin) {
   pthread_mutex_unlock(&session->filling);
 }
 
-static pipeline_status_t share_or_compile(session_t *fresh, const char *name, bool lazy, session_t **out, pipeline_error_t *error) {
+static pipeline_status_t share_or_compile(session_t *fresh, const char *name, bool lazy,
+                                          session_t **out, pipeline_error_t *error) {
   runtime_t *runtime = fresh->runtime;
   pthread_mutex_lock(&runtime->load_lock);
   *out = share_twin(fresh);
@@ -110,8 +122,9 @@ static pipeline_status_t share_or_compile(session_t *fresh, const char *name, bo
   return status;
 }
 
-pipeline_status_t session_open(runtime_t *runtime, const char *path, const char *name, session_options_t options,
-                               bool lazy, session_t **out, pipeline_error_t *error) {
+pipeline_status_t session_open(runtime_t *runtime, const char *path, const char *name,
+                               session_options_t options, bool lazy, session_t **out,
+                               pipeline_error_t *error) {
   *out = NULL;
   session_t *fresh = memory_zeroed(1, sizeof *fresh);
   if (!fresh) return error_no_memory(error);

@@ -46,8 +46,9 @@ typedef struct session {
 
 /* `name` labels the account of a session that is not open yet. Unless `lazy`, the weights are put
  * on the device, if they can fit there now. */
-pipeline_status_t session_open(runtime_t *runtime, const char *path, const char *name, session_options_t options,
-                               bool lazy, session_t **out, pipeline_error_t *error);
+pipeline_status_t session_open(runtime_t *runtime, const char *path, const char *name,
+                               session_options_t options, bool lazy, session_t **out,
+                               pipeline_error_t *error);
 void session_release(session_t *session);
 
 /* ---- residency.c ----------------------------------------------------------------------------- */

@@ -28,7 +28,8 @@ static bool belongs_on_device(const value_t *value) {
 static int64_t weight_count(const node_t *node) {
   const filter_t *filter = node->filter;
   if (node_is(node, OP_GATE)) return (int64_t)2 * filter->shape.inputs * filter->channels;
-  return filter_panel_count(&filter->shape, &filter->format) * filter_panel_elements(&filter->shape, &filter->format);
+  return filter_panel_count(&filter->shape, &filter->format) *
+         filter_panel_elements(&filter->shape, &filter->format);
 }
 
 static int64_t bias_count(const node_t *node) {
@@ -88,7 +89,9 @@ static void read_filter(const void *source, int32_t output, int32_t row, int32_t
     first = channel * (shape->outputs / filter->channels) + output / filter->channels;
   }
   for (int64_t input = 0; input < shape->inputs; input++) {
-    weights[input] = load_float(filter->source, filter->source_type, (int32_t)(first + input * step)) * filter->scale[channel];
+    weights[input] =
+        load_float(filter->source, filter->source_type, (int32_t)(first + input * step)) *
+        filter->scale[channel];
   }
 }
 
@@ -106,7 +109,8 @@ typedef struct piece {
 
 static bool write_constant(const piece_t *piece, int64_t first, int64_t count, void *out) {
   const value_t *value = piece->source;
-  const view_t whole = view_dense((void *)value->data, value->dtype, &(shape_t){1, {(int32_t)piece->units}});
+  const view_t whole =
+      view_dense((void *)value->data, value->dtype, &(shape_t){1, {(int32_t)piece->units}});
   const view_t from = view_rows(&whole, (int32_t)first, (int32_t)count);
   const view_t to = view_dense(out, piece->dtype, &from.shape);
   const kernel_t copy = kernel_copy(&to, &from);
@@ -117,7 +121,8 @@ static bool write_constant(const piece_t *piece, int64_t first, int64_t count, v
 static bool write_panels(const piece_t *piece, int64_t first, int64_t count, void *out) {
   const filter_t *filter = piece->source;
   float *line = memory_zeroed(filter->shape.inputs, sizeof *line);
-  const filter_packer_t packer = {filter->shape, piece->format, read_filter, filter, line, piece->dtype};
+  const filter_packer_t packer = {filter->shape, piece->format, read_filter,
+                                  filter,        line,          piece->dtype};
   if (line) filter_pack(&packer, first, count, out);
   memory_free(line);
   return line != NULL;
@@ -135,7 +140,8 @@ static bool write_bias(const piece_t *piece, int64_t first, int64_t count, void 
   return true;
 }
 
-/* A window onto the region. Pieces come in the order of their offsets, so small ones share a copy. */
+/* A window onto the region. Pieces come in the order of their offsets, so small ones share a copy.
+ */
 typedef struct staging {
   const weights_target_t *target;
   char *memory;
@@ -148,7 +154,8 @@ typedef struct staging {
 static pipeline_status_t flush(staging_t *staging) {
   const weights_target_t *target = staging->target;
   const device_ops_t *ops = target->device->ops;
-  pipeline_status_t status = ops->upload(target->stream, target->region + staging->start, staging->memory, staging->used, staging->error);
+  pipeline_status_t status = ops->upload(target->stream, target->region + staging->start,
+                                         staging->memory, staging->used, staging->error);
   staging->used = 0;
   return status ? status : ops->stream_wait(target->stream, staging->error);
 }
@@ -181,14 +188,21 @@ static pipeline_status_t upload(staging_t *staging, piece_t piece) {
     const int64_t count = min_int(at_a_time, piece.units - first);
     char *memory = NULL;
     status = stage(staging, piece.offset + first * unit_bytes, count * unit_bytes, &memory);
-    if (!status && !piece.write(&piece, first, count, memory)) status = error_no_memory(staging->error);
+    if (!status && !piece.write(&piece, first, count, memory))
+      status = error_no_memory(staging->error);
   }
   return status;
 }
 
-static piece_t panels_of(const filter_t *filter, filter_format_t format, dtype_t dtype, int64_t offset) {
-  return (piece_t){write_panels, filter, dtype, offset, filter_panel_count(&filter->shape, &format),
-                   filter_panel_elements(&filter->shape, &format), format};
+static piece_t panels_of(const filter_t *filter, filter_format_t format, dtype_t dtype,
+                         int64_t offset) {
+  return (piece_t){write_panels,
+                   filter,
+                   dtype,
+                   offset,
+                   filter_panel_count(&filter->shape, &format),
+                   filter_panel_elements(&filter->shape, &format),
+                   format};
 }
 
 static pipeline_status_t upload_gate(staging_t *staging, const node_t *node) {
@@ -201,7 +215,8 @@ static pipeline_status_t upload_gate(staging_t *staging, const node_t *node) {
       panels_of(first, second->format, dtype, second->weights_offset),
       panels_of(second, transposed, dtype, second->weights_offset + layer_bytes),
       {write_bias, first, DTYPE_F32, second->bias_offset, first->channels, 1},
-      {write_bias, second, DTYPE_F32, second->bias_offset + first->channels * (int64_t)sizeof(float), second->channels, 1},
+      {write_bias, second, DTYPE_F32,
+       second->bias_offset + first->channels * (int64_t)sizeof(float), second->channels, 1},
   };
   pipeline_status_t status = PIPELINE_OK;
   for (size_t i = 0; i < COUNT_OF(pieces) && !status; i++) status = upload(staging, pieces[i]);
@@ -211,19 +226,23 @@ static pipeline_status_t upload_gate(staging_t *staging, const node_t *node) {
 static pipeline_status_t upload_filter(staging_t *staging, const node_t *node) {
   const filter_t *filter = node->filter;
   const dtype_t dtype = staging->target->float_type;
-  pipeline_status_t status = upload(staging, panels_of(filter, filter->format, dtype, filter->weights_offset));
+  pipeline_status_t status =
+      upload(staging, panels_of(filter, filter->format, dtype, filter->weights_offset));
   if (status != PIPELINE_OK) return status;
-  return upload(staging, (piece_t){write_bias, filter, bias_type(filter, dtype), filter->bias_offset, bias_count(node), 1});
+  return upload(staging, (piece_t){write_bias, filter, bias_type(filter, dtype),
+                                   filter->bias_offset, bias_count(node), 1});
 }
 
-pipeline_status_t weights_upload(const graph_t *graph, model_files_t *files, const weights_target_t *target, pipeline_error_t *error) {
+pipeline_status_t weights_upload(const graph_t *graph, model_files_t *files,
+                                 const weights_target_t *target, pipeline_error_t *error) {
   staging_t staging = {target, .error = error};
   pipeline_status_t status = PIPELINE_OK;
   for (size_t i = 0; i < graph->value_count && !status; i++) {
     const value_t *value = graph->values[i];
     if (value->weights_offset < 0) continue;
     const dtype_t dtype = stored_type(value, target->float_type);
-    status = upload(&staging, (piece_t){write_constant, value, dtype, value->weights_offset, shape_elements(&value->shape), 1});
+    status = upload(&staging, (piece_t){write_constant, value, dtype, value->weights_offset,
+                                        shape_elements(&value->shape), 1});
     model_files_drop_pages(files, value->data);
   }
   for (size_t i = 0; i < graph->node_count && !status; i++) {

@@ -18,7 +18,7 @@ typedef struct weights_target {
 } weights_target_t;
 
 /* Writes the region through a bounded staging buffer. The graph must still have its bulk. */
-pipeline_status_t weights_upload(const graph_t *graph, model_files_t *files, const weights_target_t *target,
-                                 pipeline_error_t *error);
+pipeline_status_t weights_upload(const graph_t *graph, model_files_t *files,
+                                 const weights_target_t *target, pipeline_error_t *error);
 
 #endif

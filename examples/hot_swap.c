@@ -42,7 +42,8 @@ static void show_who_answers(service_t *service) {
   const pipeline_value_t *models = pipeline_result_field(pipeline_result_details(result), "models");
   const pipeline_value_t *lines = pipeline_result_field(pipeline_result_outputs(result), "lines");
   const char *version = pipeline_result_text(pipeline_result_field(models, "recognizer"));
-  const char *text = pipeline_result_text(pipeline_result_field(pipeline_result_item(lines, 0), "text"));
+  const char *text =
+      pipeline_result_text(pipeline_result_field(pipeline_result_item(lines, 0), "text"));
   if (version) printf("recognizer %.12s reads: %s\n", version, text ? text : "(nothing)");
   pipeline_result_release(result);
 }
@@ -50,11 +51,13 @@ static void show_who_answers(service_t *service) {
 static void swap_under_traffic(service_t *service, char **paths, int count) {
   pthread_t readers[READERS];
   int started = 0;
-  while (started < READERS && pthread_create(&readers[started], NULL, keep_reading, service) == 0) started++;
+  while (started < READERS && pthread_create(&readers[started], NULL, keep_reading, service) == 0)
+    started++;
   show_who_answers(service);
   for (int i = 0; i < count; i++) {
     pipeline_error_t error;
-    if (pipeline_swap_model(service->pipeline, "recognizer", paths[i], NULL, &error) != PIPELINE_OK) {
+    if (pipeline_swap_model(service->pipeline, "recognizer", paths[i], NULL, &error) !=
+        PIPELINE_OK) {
       fprintf(stderr, "the old recognizer stays: %s\n", error.message);
       service->failures++;
     }
@@ -73,7 +76,8 @@ int main(int argc, char **argv) {
   void *file = read_file(argv[2], &page.bytes);
   if (!file) return 1;
   page.data = file;
-  service_t service = {.request = {.size = sizeof service.request, .inputs = &page, .input_count = 1}};
+  service_t service = {
+      .request = {.size = sizeof service.request, .inputs = &page, .input_count = 1}};
 
   pipeline_result_t *table = NULL;
   pipeline_error_t error;

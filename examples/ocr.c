@@ -1,6 +1,6 @@
 /* Prints the lines of text in an image.
  *
- *   cc ocr.c -Iout/include -Lout/lib -ltarn -Wl,-rpath,out/lib -o ocr
+ *   cc examples/ocr.c -Iout/include -Lout/lib -ltarn -Wl,-rpath,out/lib -o ocr
  *   ./ocr configs/ocr.yaml page.jpg
  */
 #include <stdio.h>

@@ -26,13 +26,16 @@ int64_t filter_panel_count(const filter_shape_t *shape, const filter_format_t *f
 }
 
 int64_t filter_panel_elements(const filter_shape_t *shape, const filter_format_t *format) {
-  return round_up(shape->inputs, format->input_multiple) * shape->size[0] * shape->size[1] * format->panel;
+  return round_up(shape->inputs, format->input_multiple) * shape->size[0] * shape->size[1] *
+         format->panel;
 }
 
-static void pack_output(const filter_packer_t *packer, int32_t output, int32_t first, void *packed) {
+static void pack_output(const filter_packer_t *packer, int32_t output, int32_t first,
+                        void *packed) {
   const filter_shape_t *shape = &packer->shape;
   const int32_t step = packer->format.panel;
-  const int32_t tap_elements = (int32_t)round_up(shape->inputs, packer->format.input_multiple) * step;
+  const int32_t tap_elements =
+      (int32_t)round_up(shape->inputs, packer->format.input_multiple) * step;
   const dtype_t dtype = packer->dtype;
   for (int32_t tap = 0; tap < shape->size[0] * shape->size[1]; tap++) {
     packer->read(packer->source, output, tap / shape->size[1], tap % shape->size[1], packer->line);
@@ -50,7 +53,8 @@ void filter_pack(const filter_packer_t *packer, int64_t first, int64_t count, vo
   for (int64_t panel = first; panel < first + count; panel++) {
     const int64_t start = panel % in_group * width;
     for (int64_t i = 0; i < min_int(width, filter.outputs - start); i++) {
-      pack_output(packer, (int32_t)(panel / in_group * filter.outputs + start + i), (int32_t)((panel - first) * elements + i), packed);
+      pack_output(packer, (int32_t)(panel / in_group * filter.outputs + start + i),
+                  (int32_t)((panel - first) * elements + i), packed);
     }
   }
 }

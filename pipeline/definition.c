@@ -26,14 +26,17 @@ bool definition_has_model(const definition_t *definition, const model_t *model) 
 static bool example_fitted(const definition_t *definition, const char *name) {
   for (size_t i = 0; definition && i < definition->step_count; i++) {
     const step_t *step = definition->steps[i];
-    if (step->model && strcmp(step->name, name) == 0) return ((model_step_settings_t *)step->settings)->example_fits;
+    if (step->model && strcmp(step->name, name) == 0)
+      return ((model_step_settings_t *)step->settings)->example_fits;
   }
   return false;
 }
 
-pipeline_status_t definition_warm(definition_t *definition, const definition_t *previous, pipeline_error_t *error) {
+pipeline_status_t definition_warm(definition_t *definition, const definition_t *previous,
+                                  pipeline_error_t *error) {
   pipeline_status_t status = PIPELINE_OK;
-  for (size_t i = 0; i < definition->model_count && !status; i++) status = model_check_fits(definition->models[i], error);
+  for (size_t i = 0; i < definition->model_count && !status; i++)
+    status = model_check_fits(definition->models[i], error);
   for (size_t i = 0; i < definition->step_count && !status; i++) {
     step_t *step = definition->steps[i];
     if (!step->model) continue;
@@ -42,7 +45,8 @@ pipeline_status_t definition_warm(definition_t *definition, const definition_t *
     ((model_step_settings_t *)step->settings)->example_fits = fitted;
     status = model_step_warm(step, runs, definition->account, error);
     /* Real inputs may be smaller than the example. */
-    if ((status == PIPELINE_OVER_BUDGET || status == PIPELINE_OVER_QUOTA) && !fitted) status = PIPELINE_OK;
+    if ((status == PIPELINE_OVER_BUDGET || status == PIPELINE_OVER_QUOTA) && !fitted)
+      status = PIPELINE_OK;
   }
   return status;
 }

@@ -26,7 +26,7 @@ typedef struct slot {
   step_t *producer;
 
   bool read;
-  bool read_on_host; /* By a step. */
+  bool read_on_host;  /* By a step. */
   size_t last_reader; /* The position of a step; SIZE_MAX if an output reads it. */
 
   dtype_t dtype;
@@ -120,11 +120,14 @@ typedef struct definition_source {
 } definition_source_t;
 
 /* Its models are not yet pinned or warm. */
-pipeline_status_t definition_load(const definition_source_t *source, definition_t **out, pipeline_error_t *error);
+pipeline_status_t definition_load(const definition_source_t *source, definition_t **out,
+                                  pipeline_error_t *error);
 void definition_destroy(definition_t *definition);
 
-/* Fails if a model can never fit, or no longer fits where it did in `previous`, which may be NULL. */
-pipeline_status_t definition_warm(definition_t *definition, const definition_t *previous, pipeline_error_t *error);
+/* Fails if a model can never fit, or no longer fits where it did in `previous`, which may be NULL.
+ */
+pipeline_status_t definition_warm(definition_t *definition, const definition_t *previous,
+                                  pipeline_error_t *error);
 
 model_t *definition_model(const definition_t *definition, const char *name);
 /* Accepts NULL. */

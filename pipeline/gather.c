@@ -49,7 +49,9 @@ static json_t *cell_json(const cell_t *cell) {
 
 static json_t *value_json(request_t *request, const char *name, const cell_t *cell) {
   if (cell->kind != KIND_TENSOR || !request->outputs_on_device) return cell_json(cell);
-  if (!memory_reserve(&request->kept, &request->kept_capacity, request->kept_count + 1, sizeof(kept_tensor_t))) return NULL;
+  if (!memory_reserve(&request->kept, &request->kept_capacity, request->kept_count + 1,
+                      sizeof(kept_tensor_t)))
+    return NULL;
   request->kept[request->kept_count] = (kept_tensor_t){name, cell->tensor};
   return json_pack("{sI}", "tensor", (json_int_t)request->kept_count++);
 }
@@ -59,7 +61,8 @@ static json_t *gather(request_t *request, const output_t *output, const scope_t 
 
 static json_t *gather_one(request_t *request, const output_t *output, const scope_t *scope,
                           size_t item) {
-  if (output->slot) return value_json(request, output->name, request_cell(request, output->slot, scope, item));
+  if (output->slot)
+    return value_json(request, output->name, request_cell(request, output->slot, scope, item));
   json_t *record = json_object();
   for (size_t i = 0; i < output->field_count; i++) {
     json_put(&record, output->fields[i].name, gather(request, &output->fields[i], scope, item));

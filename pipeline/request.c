@@ -20,7 +20,7 @@ void request_clear(request_t *request) {
     memory_free(request->sets[i].parents);
     memory_free(request->sets[i].cells);
   }
-  
+
   memory_free(request->kept);
   arena_clear(&request->arena);
 }

@@ -4,7 +4,6 @@
 
 #include "pipeline/definition.h"
 
-
 /* The items of a scope, in the order of their parents. Each has a row of cells. */
 typedef struct set {
   size_t count;

@@ -8,8 +8,8 @@ size_t tensor_bytes(dtype_t dtype, const shape_t *shape) {
   return shape_elements(shape) * dtype_bytes(dtype);
 }
 
-pipeline_status_t bytes_to_device(lane_t *lane, const void *host, size_t bytes,
-                                  const void **out, pipeline_error_t *error) {
+pipeline_status_t bytes_to_device(lane_t *lane, const void *host, size_t bytes, const void **out,
+                                  pipeline_error_t *error) {
   *out = host;
   if (lane->device->id.kind == DEVICE_HOST) return PIPELINE_OK;
   void *copy = NULL;
@@ -19,7 +19,8 @@ pipeline_status_t bytes_to_device(lane_t *lane, const void *host, size_t bytes,
                 : lane->device->ops->upload(lane->launcher.stream, copy, host, bytes, error);
 }
 
-pipeline_status_t follow_caller(lane_t *lane, const pipeline_request_t *request, pipeline_error_t *error) {
+pipeline_status_t follow_caller(lane_t *lane, const pipeline_request_t *request,
+                                pipeline_error_t *error) {
   if (!request->stream) return PIPELINE_OK;
   return lane->device->ops->stream_follow_foreign(lane->launcher.stream, request->stream, error);
 }
@@ -36,9 +37,11 @@ pipeline_status_t view_sample(lane_t *lane, const view_t *to, const sample_job_t
   return kernel_launch(&lane->launcher, &sample, error);
 }
 
-pipeline_status_t tensor_write(lane_t *lane, const tensor_cell_t *tensor, const view_t *to, pipeline_error_t *error) {
+pipeline_status_t tensor_write(lane_t *lane, const tensor_cell_t *tensor, const view_t *to,
+                               pipeline_error_t *error) {
   const view_t from = view_dense((void *)tensor->device, tensor->dtype, &tensor->shape);
-  return tensor->jobs ? view_sample(lane, to, tensor->jobs, tensor->normalization, error) : view_copy(lane, to, &from, error);
+  return tensor->jobs ? view_sample(lane, to, tensor->jobs, tensor->normalization, error)
+                      : view_copy(lane, to, &from, error);
 }
 
 static pipeline_status_t materialize(request_t *request, tensor_cell_t *tensor,
@@ -47,8 +50,7 @@ static pipeline_status_t materialize(request_t *request, tensor_cell_t *tensor,
   view_t view = view_dense(NULL, tensor->dtype, &tensor->shape);
   pipeline_status_t status =
       claim_edge(request->lane, tensor_bytes(tensor->dtype, &tensor->shape), &view.data, error);
-  if (status == PIPELINE_OK)
-    status = tensor_write(request->lane, tensor, &view, error);
+  if (status == PIPELINE_OK) status = tensor_write(request->lane, tensor, &view, error);
   tensor->device = view.data;
   tensor->jobs = NULL;
   return status;

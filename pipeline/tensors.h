@@ -6,13 +6,14 @@
 
 size_t tensor_bytes(dtype_t dtype, const shape_t *shape);
 
-/* Gives the device's address of host data, which is a copy in the lane's edges unless the device is the
- * host. */
-pipeline_status_t bytes_to_device(lane_t *lane, const void *host, size_t bytes,
-                                  const void **out, pipeline_error_t *error);
+/* Gives the device's address of host data, which is a copy in the lane's edges unless the device is
+ * the host. */
+pipeline_status_t bytes_to_device(lane_t *lane, const void *host, size_t bytes, const void **out,
+                                  pipeline_error_t *error);
 
 /* Puts the lane's work after that of the request's stream, if it has one. */
-pipeline_status_t follow_caller(lane_t *lane, const pipeline_request_t *request, pipeline_error_t *error);
+pipeline_status_t follow_caller(lane_t *lane, const pipeline_request_t *request,
+                                pipeline_error_t *error);
 
 /* Both are in the order of the lane's stream. */
 pipeline_status_t view_copy(lane_t *lane, const view_t *to, const view_t *from,
@@ -21,7 +22,8 @@ pipeline_status_t view_sample(lane_t *lane, const view_t *to, const sample_job_t
                               const normalization_t *normalization, pipeline_error_t *error);
 
 /* Writes a whole tensor, sampling it if need be. */
-pipeline_status_t tensor_write(lane_t *lane, const tensor_cell_t *tensor, const view_t *to, pipeline_error_t *error);
+pipeline_status_t tensor_write(lane_t *lane, const tensor_cell_t *tensor, const view_t *to,
+                               pipeline_error_t *error);
 
 /* Makes the tensors readable on the host. Those that lie together come in one copy. The list is
  * left in any order. */

@@ -14,14 +14,17 @@ size_t edges_claim_for(const edges_t *edges, size_t more) {
 
 pipeline_status_t edges_set_claim(edges_t *edges, size_t bytes, pipeline_error_t *error) {
   if (bytes == edges->claimed) return PIPELINE_OK;
-  pipeline_status_t status = edges->region ? PIPELINE_OK : pool_region_growing(edges->pool, &edges->region, error);
-  if (status == PIPELINE_OK) status = pool_claim(edges->region, edges->account, POOL_EDGES, bytes, error);
+  pipeline_status_t status =
+      edges->region ? PIPELINE_OK : pool_region_growing(edges->pool, &edges->region, error);
+  if (status == PIPELINE_OK)
+    status = pool_claim(edges->region, edges->account, POOL_EDGES, bytes, error);
   if (status == PIPELINE_OK) edges->claimed = bytes;
   return status;
 }
 
 pipeline_status_t edges_take(edges_t *edges, size_t bytes, void **out, pipeline_error_t *error) {
-  pipeline_status_t status = edges_set_claim(edges, edges_claim_for(edges, edge_size(bytes)), error);
+  pipeline_status_t status =
+      edges_set_claim(edges, edges_claim_for(edges, edge_size(bytes)), error);
   if (status != PIPELINE_OK) return status;
   *out = pool_region_address(edges->region) + edges->top;
   edges->top += edge_size(bytes);

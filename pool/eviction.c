@@ -95,7 +95,8 @@ void pool_pin(pool_region_t *region, int change) {
 void pool_expire(pool_t *pool, double used_before) {
   pthread_mutex_lock(&pool->lock);
   pool_region_t *region;
-  while ((region = least_recently_used(pool, NULL)) && region->last_used < used_before) evict(region);
+  while ((region = least_recently_used(pool, NULL)) && region->last_used < used_before)
+    evict(region);
   TAILQ_FOREACH(region, &pool->regions, link) {
     if (region->last_used < used_before) shed_idle_pieces(region, 0);
   }
@@ -106,8 +107,9 @@ pipeline_status_t pool_check_demand(const pool_demand_t *demand, pipeline_error_
   const pool_account_t *account = demand->account;
   pool_t *pool = account->pool;
   if (account->quota_bytes && demand->scratch_bytes > account->quota_bytes) {
-    return error_set(error, PIPELINE_OVER_QUOTA, "%s needs %s of scratch, but its quota leaves %s", account->label,
-                     size_text(demand->scratch_bytes).text, size_text(account->quota_bytes).text);
+    return error_set(error, PIPELINE_OVER_QUOTA, "%s needs %s of scratch, but its quota leaves %s",
+                     account->label, size_text(demand->scratch_bytes).text,
+                     size_text(account->quota_bytes).text);
   }
   pthread_mutex_lock(&pool->lock);
   const size_t pinned = pinned_bytes(pool);
@@ -117,9 +119,11 @@ pipeline_status_t pool_check_demand(const pool_demand_t *demand, pipeline_error_
   const bool fits = total <= pool->budget_bytes;
   if (!fits) {
     error_format(error, PIPELINE_OVER_BUDGET,
-                 "%s needs %s in all (%s of weights, %s of scratch, %s of edges, and %s that is pinned), but the budget is %s",
-                 account->label, size_text(total).text, size_text(weights).text, size_text(scratch).text,
-                 size_text(demand->edge_bytes).text, size_text(pinned).text, size_text(pool->budget_bytes).text);
+                 "%s needs %s in all (%s of weights, %s of scratch, %s of edges, and %s that is "
+                 "pinned), but the budget is %s",
+                 account->label, size_text(total).text, size_text(weights).text,
+                 size_text(scratch).text, size_text(demand->edge_bytes).text,
+                 size_text(pinned).text, size_text(pool->budget_bytes).text);
     append_holders(pool, error);
   }
   pthread_mutex_unlock(&pool->lock);

@@ -19,8 +19,7 @@ static void drop_account_reference(pool_account_t *account) {
   memory_free(account);
 }
 
-void set_claim(pool_region_t *region, pool_account_t *account, pool_use_t use,
-                      size_t bytes) {
+void set_claim(pool_region_t *region, pool_account_t *account, pool_use_t use, size_t bytes) {
   pool_t *pool = region->pool;
   if (account) account->references++;
   if (region->account) {
@@ -84,7 +83,8 @@ static pipeline_status_t map_piece(pool_region_t *region, size_t piece, pipeline
   TAILQ_FOREACH(donor, &pool->regions, link) {
     if (donor == region || donor->piece_bytes != region->piece_bytes) continue;
     while (pool->held_bytes > target && has_idle_piece(donor)) {
-      if (last_piece_bytes(donor) == piece) return device->ops->move(device, detach_last_piece(donor), to, piece, error);
+      if (last_piece_bytes(donor) == piece)
+        return device->ops->move(device, detach_last_piece(donor), to, piece, error);
       shed_idle_pieces(donor, pool->held_bytes - 1);
     }
   }
@@ -122,19 +122,22 @@ static pipeline_status_t make_room(const pool_region_t *region, const pool_accou
   pool_t *pool = region->pool;
   const size_t rounded = whole_pieces(region, bytes);
   const size_t budget = pool->budget_bytes;
-  if (rounded > budget || rounded > region->capacity || !evict_down_to(pool, budget - rounded, region) ||
-      budget > pool->budget_bytes) {
-    size_t left = clamp_int(pool->budget_bytes - immovable_bytes(pool, region), 0, region->capacity);
-    error_format(error, PIPELINE_OVER_BUDGET, "%s needs %s of %s, but the budget of %s leaves %s", account->label,
-                 size_text(rounded).text, use_names[use], size_text(pool->budget_bytes).text, size_text(left).text);
+  if (rounded > budget || rounded > region->capacity ||
+      !evict_down_to(pool, budget - rounded, region) || budget > pool->budget_bytes) {
+    size_t left =
+        clamp_int(pool->budget_bytes - immovable_bytes(pool, region), 0, region->capacity);
+    error_format(error, PIPELINE_OVER_BUDGET, "%s needs %s of %s, but the budget of %s leaves %s",
+                 account->label, size_text(rounded).text, use_names[use],
+                 size_text(pool->budget_bytes).text, size_text(left).text);
     append_holders(pool, error);
     return PIPELINE_OVER_BUDGET;
   }
   size_t charged = sum_of_uses(account->balance.bytes);
   if (region->account == account) charged -= region->claimed_bytes;
   if (!account->quota_bytes || bytes <= account->quota_bytes - charged) return PIPELINE_OK;
-  return error_set(error, PIPELINE_OVER_QUOTA, "%s needs %s of %s, but its quota leaves %s", account->label,
-                   size_text(bytes).text, use_names[use], size_text(account->quota_bytes - charged).text);
+  return error_set(error, PIPELINE_OVER_QUOTA, "%s needs %s of %s, but its quota leaves %s",
+                   account->label, size_text(bytes).text, use_names[use],
+                   size_text(account->quota_bytes - charged).text);
 }
 
 static pipeline_status_t make_usable(pool_region_t *region, size_t bytes, pipeline_error_t *error) {
@@ -342,7 +345,8 @@ pipeline_status_t pool_claim(pool_region_t *region, pool_account_t *account, poo
   return status;
 }
 
-pipeline_status_t pool_make_room(pool_region_t *region, pool_account_t *account, pool_use_t use, size_t bytes, pipeline_error_t *error) {
+pipeline_status_t pool_make_room(pool_region_t *region, pool_account_t *account, pool_use_t use,
+                                 size_t bytes, pipeline_error_t *error) {
   pthread_mutex_lock(&region->pool->lock);
   pipeline_status_t status = make_room(region, account, use, bytes, error);
   pthread_mutex_unlock(&region->pool->lock);

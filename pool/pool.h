@@ -71,7 +71,8 @@ char *pool_region_address(const pool_region_t *region);
 pipeline_status_t pool_claim(pool_region_t *region, pool_account_t *account, pool_use_t use,
                              size_t bytes, pipeline_error_t *error);
 /* Evicts what such a claim would, or fails as it would, but takes nothing. */
-pipeline_status_t pool_make_room(pool_region_t *region, pool_account_t *account, pool_use_t use, size_t bytes, pipeline_error_t *error);
+pipeline_status_t pool_make_room(pool_region_t *region, pool_account_t *account, pool_use_t use,
+                                 size_t bytes, pipeline_error_t *error);
 /* Ends the claim. The memory is idle, but stays mapped until `stream` has passed this point. */
 void pool_park(pool_region_t *region, device_stream_t *stream);
 
@@ -98,7 +99,7 @@ void pool_expire(pool_t *pool, double used_before);
 typedef struct pool_demand {
   pool_account_t *account; /* Of the scratch; it also names the work in a message. */
   size_t scratch_bytes;
-  size_t edge_bytes; /* Rounded up already, since they may lie in several regions. */
+  size_t edge_bytes;            /* Rounded up already, since they may lie in several regions. */
   const pool_region_t *weights; /* May be NULL. */
 } pool_demand_t;
 

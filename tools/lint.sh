@@ -40,6 +40,7 @@ command_lint() {
   if [[ ${1:-} == --fix ]]; then
     files_named "${c_files[@]}" | xargs clang-format -i
     files_named "${bazel_files[@]}" | xargs buildifier
+    python3 -m ruff check --quiet --fix-only
     python3 -m ruff format --quiet
   fi
   say "Checking formats, shell and Python"

@@ -39,7 +39,8 @@ static CUmemLocation location_of(const device_t *device) {
 }
 
 /* The mapping takes over the caller's reference, so unmapping frees the piece. */
-static CUresult map_piece(const device_t *device, CUmemGenericAllocationHandle piece, CUdeviceptr address, size_t bytes) {
+static CUresult map_piece(const device_t *device, CUmemGenericAllocationHandle piece,
+                          CUdeviceptr address, size_t bytes) {
   CUresult result = cuda.cuMemMap(address, bytes, 0, piece, 0);
   cuda.cuMemRelease(piece);
   if (result != CUDA_SUCCESS) return result;
@@ -49,8 +50,10 @@ static CUresult map_piece(const device_t *device, CUmemGenericAllocationHandle p
   return result;
 }
 
-static pipeline_status_t cuda_map(device_t *device, char *address, size_t bytes, pipeline_error_t *error) {
-  CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location_of(device)};
+static pipeline_status_t cuda_map(device_t *device, char *address, size_t bytes,
+                                  pipeline_error_t *error) {
+  CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                    .location = location_of(device)};
   CUmemGenericAllocationHandle piece;
   cuda_enter(device);
   CUresult result = cuda.cuMemCreate(&piece, bytes, &properties, 0);
@@ -59,7 +62,8 @@ static pipeline_status_t cuda_map(device_t *device, char *address, size_t bytes,
   return cuda_status(result, "take GPU memory", error);
 }
 
-static pipeline_status_t cuda_move(device_t *device, char *from, char *to, size_t bytes, pipeline_error_t *error) {
+static pipeline_status_t cuda_move(device_t *device, char *from, char *to, size_t bytes,
+                                   pipeline_error_t *error) {
   CUmemGenericAllocationHandle piece;
   cuda_enter(device);
   CUresult result = cuda.cuMemRetainAllocationHandle(&piece, from);
@@ -102,7 +106,7 @@ static const device_ops_t cuda_ops = {
     .unreserve = cuda_unreserve,
     .map = cuda_map,
     .unmap = cuda_unmap,
-.move = cuda_move,
+    .move = cuda_move,
     .stream_create = cuda_stream_create,
     .stream_destroy = cuda_stream_destroy,
     .stream_wait = cuda_stream_wait,
@@ -111,10 +115,10 @@ static const device_ops_t cuda_ops = {
     .event_record = cuda_event_record,
     .event_wait = cuda_event_wait,
     .stream_follow = cuda_stream_follow,
-.stream_follow_foreign = cuda_stream_follow_foreign,
-.pin = cuda_pin,
-.unpin = cuda_unpin,
-.upload = cuda_upload,
+    .stream_follow_foreign = cuda_stream_follow_foreign,
+    .pin = cuda_pin,
+    .unpin = cuda_unpin,
+    .upload = cuda_upload,
     .download = cuda_download,
     .graph_begin = cuda_graph_begin,
     .graph_end = cuda_graph_end,

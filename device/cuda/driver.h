@@ -15,7 +15,7 @@
   X(cuDeviceGetCount)            \
   X(cuDeviceGetName)             \
   X(cuDevicePrimaryCtxRelease)   \
-  X(cuDevicePrimaryCtxReset) \
+  X(cuDevicePrimaryCtxReset)     \
   X(cuDevicePrimaryCtxRetain)    \
   X(cuDeviceTotalMem)            \
   X(cuDriverGetVersion)          \
@@ -38,8 +38,8 @@
   X(cuMemAddressReserve)         \
   X(cuMemCreate)                 \
   X(cuMemGetInfo)                \
-  X(cuMemHostRegister) \
-  X(cuMemHostUnregister) \
+  X(cuMemHostRegister)           \
+  X(cuMemHostUnregister)         \
   X(cuMemMap)                    \
   X(cuMemRelease)                \
   X(cuMemRetainAllocationHandle) \
@@ -54,7 +54,7 @@
   X(cuStreamCreate)              \
   X(cuStreamDestroy)             \
   X(cuStreamEndCapture)          \
-  X(cuStreamSynchronize) \
+  X(cuStreamSynchronize)         \
   X(cuStreamWaitEvent)
 
 typedef struct cuda_driver {

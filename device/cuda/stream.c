@@ -8,7 +8,7 @@ struct device_stream {
   device_t *device;
   CUstream handle;
   CUstream capture;
-  CUevent joint; /* For following a stream of the caller's. */
+  CUevent joint;     /* For following a stream of the caller's. */
   CUgraph recording; /* NULL unless a graph is being built. */
   CUgraphNode last_node;
   bool recording_failed;
@@ -86,7 +86,8 @@ void cuda_stream_follow(device_stream_t *stream, device_event_t *event) {
   cuda_leave();
 }
 
-pipeline_status_t cuda_stream_follow_foreign(device_stream_t *stream, void *foreign, pipeline_error_t *error) {
+pipeline_status_t cuda_stream_follow_foreign(device_stream_t *stream, void *foreign,
+                                             pipeline_error_t *error) {
   cuda_enter(stream->device);
   CUresult result = cuda.cuEventRecord(stream->joint, foreign);
   if (!result) result = cuda.cuStreamWaitEvent(stream->handle, stream->joint, 0);
@@ -94,7 +95,8 @@ pipeline_status_t cuda_stream_follow_foreign(device_stream_t *stream, void *fore
   if (result != CUDA_ERROR_INVALID_HANDLE && result != CUDA_ERROR_INVALID_CONTEXT) {
     return cuda_status(result, "follow the request's stream", error);
   }
-  return error_set(error, PIPELINE_BAD_INPUT, "the request's stream is not one of %s's primary context", stream->device->name);
+  return error_set(error, PIPELINE_BAD_INPUT,
+                   "the request's stream is not one of %s's primary context", stream->device->name);
 }
 
 pipeline_status_t cuda_upload(device_stream_t *stream, void *to, const void *from, size_t bytes,

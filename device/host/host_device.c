@@ -78,7 +78,8 @@ static void host_unmap(device_t *device, char *address, size_t bytes) {
   mprotect(address, bytes, PROT_NONE);
 }
 
-static pipeline_status_t host_move(device_t *device, char *from, char *to, size_t bytes, pipeline_error_t *error) {
+static pipeline_status_t host_move(device_t *device, char *from, char *to, size_t bytes,
+                                   pipeline_error_t *error) {
   host_unmap(device, from, bytes);
   return host_map(device, to, bytes, error);
 }
@@ -128,10 +129,12 @@ static pipeline_status_t host_copy(device_stream_t *stream, void *to, const void
   return PIPELINE_OK;
 }
 
-static pipeline_status_t host_follow_foreign(device_stream_t *stream, void *foreign, pipeline_error_t *error) {
+static pipeline_status_t host_follow_foreign(device_stream_t *stream, void *foreign,
+                                             pipeline_error_t *error) {
   (void)stream;
   (void)foreign;
-  return error_set(error, PIPELINE_BAD_INPUT, "the request has a CUDA stream, but it runs on the CPU");
+  return error_set(error, PIPELINE_BAD_INPUT,
+                   "the request has a CUDA stream, but it runs on the CPU");
 }
 
 /* The host reads any of its memory at full speed. */
@@ -159,7 +162,7 @@ static const device_ops_t host_ops = {
     .unreserve = host_unreserve,
     .map = host_map,
     .unmap = host_unmap,
-.move = host_move,
+    .move = host_move,
     .stream_create = host_stream_create,
     .stream_destroy = host_stream_destroy,
     .stream_wait = host_stream_wait,
@@ -168,10 +171,10 @@ static const device_ops_t host_ops = {
     .event_record = host_stream_ignore,
     .event_wait = host_event_ignore,
     .stream_follow = host_stream_ignore,
-.stream_follow_foreign = host_follow_foreign,
-.pin = host_pin,
-.unpin = host_unpin,
-.upload = host_copy,
+    .stream_follow_foreign = host_follow_foreign,
+    .pin = host_pin,
+    .unpin = host_unpin,
+    .upload = host_copy,
     .download = host_copy,
 };
 

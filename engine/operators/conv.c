@@ -30,7 +30,7 @@ static pipeline_status_t read_filter(const node_t *node, bool transposed, filter
       .origin = transposed ? FILTER_FLIPPED : FILTER_CONV,
       .image_rank = weights->rank,
       .source = node->inputs[1]->data,
-.source_type = node->inputs[1]->dtype,
+      .source_type = node->inputs[1]->dtype,
   };
   filter->channels = filter->shape.groups * filter->shape.outputs;
   const value_t *bias = node_input(node, 2);

@@ -16,7 +16,7 @@ pipeline_status_t prepare_matmul(graph_t *graph, node_t *node, pipeline_error_t 
       .origin = by_output ? FILTER_CONV : FILTER_MATRIX,
       .channels = outputs,
       .source = weights->data,
-.source_type = weights->dtype,
+      .source_type = weights->dtype,
   };
   if (bias && !filter_broadcasts(&filter, bias)) return PIPELINE_OK;
   pipeline_status_t status = filter_attach(graph, node, &filter, error);

@@ -194,12 +194,14 @@ typedef struct pipeline_swap_options {
  * before any request sees it, and each request is answered wholly by one version. It returns once
  * the old version's last request has ended and its memory is free. On failure the old version
  * keeps serving. A path that is not found as it stands is looked for as the config's are. */
-pipeline_status_t pipeline_swap_model(pipeline_t *pipeline, const char *model, const char *onnx_path,
-                                      const pipeline_swap_options_t *options, pipeline_error_t *error);
+pipeline_status_t pipeline_swap_model(pipeline_t *pipeline, const char *model,
+                                      const char *onnx_path, const pipeline_swap_options_t *options,
+                                      pipeline_error_t *error);
 
 /* Likewise for the whole config and all its files. With NULL it reads the same path again. Models
  * whose content has not changed stay loaded. */
-pipeline_status_t pipeline_reload(pipeline_t *pipeline, const char *yaml_path, pipeline_error_t *error);
+pipeline_status_t pipeline_reload(pipeline_t *pipeline, const char *yaml_path,
+                                  pipeline_error_t *error);
 
 /* Reports the device, and the inputs, models, steps and outputs as they were checked. */
 pipeline_status_t pipeline_describe(pipeline_t *pipeline, pipeline_result_t **out,
@@ -210,7 +212,8 @@ pipeline_status_t pipeline_accounts(pipeline_t *pipeline, pipeline_result_t **ou
                                     pipeline_error_t *error);
 
 /* The same, as a table for people: the result's outputs are one text. */
-pipeline_status_t pipeline_accounts_table(pipeline_t *pipeline, pipeline_result_t **out, pipeline_error_t *error);
+pipeline_status_t pipeline_accounts_table(pipeline_t *pipeline, pipeline_result_t **out,
+                                          pipeline_error_t *error);
 
 /* The figures on weights are those of the loaded model, which other pipelines may share. */
 typedef struct pipeline_model_stats {
@@ -232,8 +235,8 @@ typedef struct pipeline_model_stats {
 } pipeline_model_stats_t;
 
 /* Set `stats->size` first. */
-pipeline_status_t pipeline_model_account(pipeline_t *pipeline, const char *model, pipeline_model_stats_t *stats,
-                                         pipeline_error_t *error);
+pipeline_status_t pipeline_model_account(pipeline_t *pipeline, const char *model,
+                                         pipeline_model_stats_t *stats, pipeline_error_t *error);
 
 pipeline_t *pipeline_retain(pipeline_t *pipeline);
 /* The last release frees the weights that nothing else uses, before it returns. */
@@ -275,7 +278,8 @@ typedef struct pipeline_pool_options {
   size_t size;
   /* 0 leaves it as it is. At first it is $TARN_BUDGET, else 90% of the device's free memory. */
   uint64_t budget_bytes;
-  /* For host copies of evicted weights. 0 leaves it as it is, which at first is an eighth of RAM. */
+  /* For host copies of evicted weights. 0 leaves it as it is, which at first is an eighth of RAM.
+   */
   uint64_t host_budget_bytes;
   /* Memory and unpinned weights that go unused this long are given back. 0 leaves it as it is, and
    * a negative time means never, as at first. */
@@ -293,7 +297,7 @@ typedef struct {
   uint64_t slack_bytes;   /* Lost to rounding regions up to 2 MiB. */
   uint64_t idle_bytes;    /* Kept for the next request; a trim returns it. */
   uint64_t outside_bytes; /* GPU: all else that is in use on it. CPU: the rest of the process. */
-uint64_t pinned_bytes;  /* Of the budget: pinned weights, and results on the device. */
+  uint64_t pinned_bytes;  /* Of the budget: pinned weights, and results on the device. */
   uint64_t host_budget_bytes;
   uint64_t host_bytes;
   uint64_t host_pinned_bytes;
@@ -321,7 +325,8 @@ typedef struct pipeline_shutdown_options {
 /* Frees every pool, stream and thread, and forgets the pools' settings; the next call starts
  * afresh. It fails with PIPELINE_BUSY while a pipeline, a session or a device result exists. A
  * program need not call it before it exits. */
-pipeline_status_t pipeline_shutdown(const pipeline_shutdown_options_t *options, pipeline_error_t *error);
+pipeline_status_t pipeline_shutdown(const pipeline_shutdown_options_t *options,
+                                    pipeline_error_t *error);
 
 /* Reads a size such as "512MiB", "0.5 GB" or "1048576". */
 pipeline_status_t pipeline_parse_size(const char *text, uint64_t *bytes, pipeline_error_t *error);

@@ -65,7 +65,7 @@ pipeline_status_t launch_conv(launcher_t *launcher, const kernel_t *kernel,
 
 /* The common windows have kernels that share loads between adjacent pixels. */
 static const CUfunction *choose_depthwise(const cuda_functions_t *functions,
-                                              const window_t *window) {
+                                          const window_t *window) {
   bool plain = window->size[0] == window->size[1] && window->dilation[0] == 1 &&
                window->dilation[1] == 1 && window->stride[1] <= 2;
   bool strided = window->stride[1] == 2;
@@ -82,7 +82,8 @@ pipeline_status_t launch_depthwise(launcher_t *launcher, const kernel_t *kernel,
                                    pipeline_error_t *error) {
   const cuda_functions_t *functions = functions_of(launcher);
   const CUfunction *typed = choose_depthwise(functions, &kernel->conv.window);
-  conv_arguments_t arguments = conv_arguments(kernel, typed == functions->depthwise ? 1 : DEPTHWISE_RUN);
+  conv_arguments_t arguments =
+      conv_arguments(kernel, typed == functions->depthwise ? 1 : DEPTHWISE_RUN);
   CUfunction function = typed[kernel->out.dtype];
   return launch_threads(launcher, function, arguments.grid.count, DEPTHWISE_THREADS, &arguments,
                         error);

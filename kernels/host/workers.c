@@ -108,7 +108,8 @@ pipeline_status_t workers_create(int threads, workers_t **out, pipeline_error_t 
   pthread_cond_init(&workers->wake, NULL);
   /* Fewer threads than were asked for still work. */
   for (int i = 1; i < threads; i++) {
-    workers->thread_count += thread_start(&workers->threads[workers->thread_count], worker_main, workers);
+    workers->thread_count +=
+        thread_start(&workers->threads[workers->thread_count], worker_main, workers);
   }
   return PIPELINE_OK;
 }

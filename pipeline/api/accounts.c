@@ -7,7 +7,8 @@
 #include "pipeline/api/handle.h"
 #include "pipeline/api/result.h"
 
-static pipeline_status_t read_pool_stats(runtime_t *runtime, pipeline_pool_stats_t *stats, pipeline_error_t *error) {
+static pipeline_status_t read_pool_stats(runtime_t *runtime, pipeline_pool_stats_t *stats,
+                                         pipeline_error_t *error) {
   device_memory_t memory = {0};
   pipeline_status_t status = runtime->device->ops->memory(runtime->device, &memory, error);
   const pool_totals_t totals = pool_totals(runtime->pool);
@@ -53,7 +54,8 @@ static pipeline_model_stats_t read_model_stats(const model_t *model) {
   };
 }
 
-pipeline_status_t pipeline_pool_stats(const char *device, pipeline_pool_stats_t *stats, pipeline_error_t *error) {
+pipeline_status_t pipeline_pool_stats(const char *device, pipeline_pool_stats_t *stats,
+                                      pipeline_error_t *error) {
   if (!stats) return error_null_argument(error);
   pipeline_pool_stats_t own;
   runtime_t *runtime = NULL;
@@ -65,7 +67,8 @@ pipeline_status_t pipeline_pool_stats(const char *device, pipeline_pool_stats_t 
   return status;
 }
 
-pipeline_status_t pipeline_model_account(pipeline_t *pipeline, const char *model, pipeline_model_stats_t *stats, pipeline_error_t *error) {
+pipeline_status_t pipeline_model_account(pipeline_t *pipeline, const char *model,
+                                         pipeline_model_stats_t *stats, pipeline_error_t *error) {
   if (!pipeline || !model || !stats) return error_null_argument(error);
   pipeline_model_stats_t own;
   pipeline_status_t status = read_sized(&own, sizeof own, stats, "pipeline_model_stats_t", error);
@@ -85,7 +88,8 @@ pipeline_status_t pipeline_model_account(pipeline_t *pipeline, const char *model
 
 /* ---- JSON ------------------------------------------------------------------------------------ */
 
-#define PUT_COUNT(record, stats, member) json_put(record, #member, json_integer((json_int_t)(stats)->member))
+#define PUT_COUNT(record, stats, member) \
+  json_put(record, #member, json_integer((json_int_t)(stats)->member))
 
 static json_t *pool_json(const pipeline_pool_stats_t *stats) {
   json_t *pool = json_object();
@@ -137,8 +141,9 @@ static json_t *sessions_json(runtime_t *runtime) {
     LIST_FOREACH(user, &session->users, link) {
       json_push(&users, json_text(user->name));
     }
-    json_push(&sessions, json_pack("{sssIsbso}", "sha256", session->sha256, "weight_bytes", (json_int_t)session->weight_bytes,
-                                   "resident", (int)session->resident, "users", users));
+    json_push(&sessions, json_pack("{sssIsbso}", "sha256", session->sha256, "weight_bytes",
+                                   (json_int_t)session->weight_bytes, "resident",
+                                   (int)session->resident, "users", users));
   }
   pthread_mutex_unlock(&runtime->session_lock);
   return sessions;
@@ -146,10 +151,12 @@ static json_t *sessions_json(runtime_t *runtime) {
 
 static json_t *accounts_json(const definition_t *definition, const pipeline_pool_stats_t *stats) {
   json_t *models = json_object();
-  for (size_t i = 0; i < definition->model_count; i++) json_put(&models, definition->models[i]->name, model_json(definition->models[i]));
+  for (size_t i = 0; i < definition->model_count; i++)
+    json_put(&models, definition->models[i]->name, model_json(definition->models[i]));
   const pool_balance_t edges = pool_account_balance(definition->account);
-  return json_pack("{sssosos{sIsI}so}", "device", definition->runtime->device->name, "pool", pool_json(stats), "models", models,
-                   "pipeline", "edge_bytes", (json_int_t)edges.bytes[POOL_EDGES], "peak_bytes", (json_int_t)edges.peak_bytes,
+  return json_pack("{sssosos{sIsI}so}", "device", definition->runtime->device->name, "pool",
+                   pool_json(stats), "models", models, "pipeline", "edge_bytes",
+                   (json_int_t)edges.bytes[POOL_EDGES], "peak_bytes", (json_int_t)edges.peak_bytes,
                    "sessions", sessions_json(definition->runtime));
 }
 
@@ -164,8 +171,9 @@ static void write_model_row(FILE *table, const model_t *model) {
   }
   const char *place = stats.resident ? "device" : stats.host_bytes ? "host" : "file";
   fprintf(table, "%*s %-7s %10s %10s %10s %8llu %6llu %9llu %8.2f\n", (int)max_int(width, 0), "",
-          stats.pinned && stats.resident ? "pinned" : place, size_text(stats.weight_bytes).text, size_text(stats.peak_bytes).text,
-          size_text(stats.host_bytes).text, (unsigned long long)stats.runs, (unsigned long long)stats.loads,
+          stats.pinned && stats.resident ? "pinned" : place, size_text(stats.weight_bytes).text,
+          size_text(stats.peak_bytes).text, size_text(stats.host_bytes).text,
+          (unsigned long long)stats.runs, (unsigned long long)stats.loads,
           (unsigned long long)stats.evictions, stats.wait_seconds);
 }
 
@@ -174,19 +182,26 @@ static json_t *accounts_table(const definition_t *definition, const pipeline_poo
   size_t length = 0;
   FILE *table = open_memstream(&text, &length);
   if (!table) return NULL;
-  fprintf(table, "%-20s %-7s %10s %10s %10s %8s %6s %9s %8s\n", "account", "where", "weights", "peak", "on host", "runs", "loads", "evictions", "waited s");
-  for (size_t i = 0; i < definition->model_count; i++) write_model_row(table, definition->models[i]);
-  fprintf(table, "%-39s %10s\n", "(between steps)", size_text(pool_account_balance(definition->account).peak_bytes).text);
-  fprintf(table, "The pool on %s holds %s, of which %s is idle. Its peak was %s, and its budget is %s.\n",
-          definition->runtime->device->name, size_text(stats->held_bytes).text, size_text(stats->idle_bytes).text,
-          size_text(stats->peak_held_bytes).text, size_text(stats->budget_bytes).text);
+  fprintf(table, "%-20s %-7s %10s %10s %10s %8s %6s %9s %8s\n", "account", "where", "weights",
+          "peak", "on host", "runs", "loads", "evictions", "waited s");
+  for (size_t i = 0; i < definition->model_count; i++)
+    write_model_row(table, definition->models[i]);
+  fprintf(table, "%-39s %10s\n", "(between steps)",
+          size_text(pool_account_balance(definition->account).peak_bytes).text);
+  fprintf(table,
+          "The pool on %s holds %s, of which %s is idle. Its peak was %s, and its budget is %s.\n",
+          definition->runtime->device->name, size_text(stats->held_bytes).text,
+          size_text(stats->idle_bytes).text, size_text(stats->peak_held_bytes).text,
+          size_text(stats->budget_bytes).text);
   fprintf(table, "In use outside the pool: %s.\n", size_text(stats->outside_bytes).text);
   json_t *whole = fclose(table) == 0 ? json_text(text) : NULL;
   free(text);
   return whole;
 }
 
-static pipeline_status_t report(pipeline_t *pipeline, json_t *(*write)(const definition_t *, const pipeline_pool_stats_t *),
+static pipeline_status_t report(pipeline_t *pipeline,
+                                json_t *(*write)(const definition_t *,
+                                                 const pipeline_pool_stats_t *),
                                 pipeline_result_t **out, pipeline_error_t *error) {
   const definition_t *definition = version_take(pipeline);
   pipeline_pool_stats_t stats = {0};
@@ -196,12 +211,15 @@ static pipeline_status_t report(pipeline_t *pipeline, json_t *(*write)(const def
   return status;
 }
 
-pipeline_status_t pipeline_accounts(pipeline_t *pipeline, pipeline_result_t **out, pipeline_error_t *error) {
+pipeline_status_t pipeline_accounts(pipeline_t *pipeline, pipeline_result_t **out,
+                                    pipeline_error_t *error) {
   if (out) *out = NULL;
   return pipeline && out ? report(pipeline, accounts_json, out, error) : error_null_argument(error);
 }
 
-pipeline_status_t pipeline_accounts_table(pipeline_t *pipeline, pipeline_result_t **out, pipeline_error_t *error) {
+pipeline_status_t pipeline_accounts_table(pipeline_t *pipeline, pipeline_result_t **out,
+                                          pipeline_error_t *error) {
   if (out) *out = NULL;
-  return pipeline && out ? report(pipeline, accounts_table, out, error) : error_null_argument(error);
+  return pipeline && out ? report(pipeline, accounts_table, out, error)
+                         : error_null_argument(error);
 }

@@ -78,7 +78,8 @@ static json_t *definition_json(const definition_t *definition) {
                    "inputs", inputs, "models", models, "steps", steps, "outputs", outputs);
 }
 
-pipeline_status_t pipeline_describe(pipeline_t *pipeline, pipeline_result_t **out, pipeline_error_t *error) {
+pipeline_status_t pipeline_describe(pipeline_t *pipeline, pipeline_result_t **out,
+                                    pipeline_error_t *error) {
   if (out) *out = NULL;
   if (!pipeline || !out) return error_null_argument(error);
   const definition_t *definition = version_take(pipeline);

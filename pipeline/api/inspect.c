@@ -42,8 +42,7 @@ static json_t *node_json(const node_t *node) {
 static int64_t count_parameters(const graph_t *graph) {
   int64_t count = 0;
   for (size_t i = 0; i < graph->value_count; i++) {
-    if (value_can_be_filter(graph->values[i]))
-      count += shape_elements(&graph->values[i]->shape);
+    if (value_can_be_filter(graph->values[i])) count += shape_elements(&graph->values[i]->shape);
   }
   return count;
 }

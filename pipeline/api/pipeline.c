@@ -36,7 +36,8 @@ static void publish(pipeline_t *pipeline, definition_t *definition) {
 /* Of the models that `other`, which may be NULL, does not have too. */
 static void set_pins(const definition_t *definition, const definition_t *other, bool pinning) {
   for (size_t i = 0; i < definition->model_count; i++) {
-    if (!definition_has_model(other, definition->models[i])) model_set_pinning(definition->models[i], pinning);
+    if (!definition_has_model(other, definition->models[i]))
+      model_set_pinning(definition->models[i], pinning);
   }
 }
 
@@ -47,22 +48,27 @@ static pipeline_status_t check_pins_fit(const definition_t *definition, pipeline
   size_t largest_other = 0;
   for (size_t i = 0; i < definition->model_count; i++) {
     const model_t *model = definition->models[i];
-    const size_t bytes = model_is_pinned(model) ? 0 : round_up(model->session->weight_bytes, DEVICE_GRANULE);
+    const size_t bytes =
+        model_is_pinned(model) ? 0 : round_up(model->session->weight_bytes, DEVICE_GRANULE);
     size_t twin = 0;
     while (definition->models[twin]->session != model->session) twin++;
-    if (model->options.pinned && (twin == i || !definition->models[twin]->options.pinned)) added += bytes;
+    if (model->options.pinned && (twin == i || !definition->models[twin]->options.pinned))
+      added += bytes;
     if (!model->options.pinned) largest_other = max_int(largest_other, bytes);
   }
   const pool_totals_t totals = pool_totals(definition->runtime->pool);
   const size_t needed = totals.pinned_bytes + added + largest_other;
   if (!added || needed <= totals.budget_bytes) return PIPELINE_OK;
   return error_set(error, PIPELINE_OVER_BUDGET,
-                   "%s needs %s for weights alone (%s that it pins, %s that is pinned already, and %s for its largest other model), but the budget is %s",
-                   definition->name, size_text(needed).text, size_text(added).text, size_text(totals.pinned_bytes).text,
-                   size_text(largest_other).text, size_text(totals.budget_bytes).text);
+                   "%s needs %s for weights alone (%s that it pins, %s that is pinned already, and "
+                   "%s for its largest other model), but the budget is %s",
+                   definition->name, size_text(needed).text, size_text(added).text,
+                   size_text(totals.pinned_bytes).text, size_text(largest_other).text,
+                   size_text(totals.budget_bytes).text);
 }
 
-pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t *options, pipeline_t **out, pipeline_error_t *error) {
+pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t *options,
+                                pipeline_t **out, pipeline_error_t *error) {
   if (out) *out = NULL;
   if (!yaml_path || !out) return error_null_argument(error);
   pipeline_options_t own;
@@ -75,7 +81,8 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
   pthread_mutex_init(&pipeline->lock, NULL);
   pthread_cond_init(&pipeline->drained, NULL);
   trace_begin(TRACE_LOAD, yaml_path);
-  status = definition_load(&(definition_source_t){yaml_path, own.device, own.model_folder}, &pipeline->current, error);
+  status = definition_load(&(definition_source_t){yaml_path, own.device, own.model_folder},
+                           &pipeline->current, error);
   if (status == PIPELINE_OK) status = check_pins_fit(pipeline->current, error);
   if (status == PIPELINE_OK) {
     set_pins(pipeline->current, NULL, true);
@@ -91,8 +98,10 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
 }
 
 /* While both versions serve, the weights that differ between them are pinned by neither. So where
- * the budget cannot hold both, they evict each other through the host cache, and no request fails. */
-static pipeline_status_t replace(pipeline_t *pipeline, definition_source_t source, pipeline_error_t *error) {
+ * the budget cannot hold both, they evict each other through the host cache, and no request fails.
+ */
+static pipeline_status_t replace(pipeline_t *pipeline, definition_source_t source,
+                                 pipeline_error_t *error) {
   definition_t *previous = pipeline->current;
   definition_t *fresh = NULL;
   source.previous = previous;
@@ -115,34 +124,42 @@ static pipeline_status_t replace(pipeline_t *pipeline, definition_source_t sourc
   return PIPELINE_OK;
 }
 
-static pipeline_status_t check_swap(const definition_t *definition, const char *name, const char *classes_path, pipeline_error_t *error) {
+static pipeline_status_t check_swap(const definition_t *definition, const char *name,
+                                    const char *classes_path, pipeline_error_t *error) {
   const model_t *model = definition_model(definition, name);
-  if (!model) return error_set(error, PIPELINE_BAD_INPUT, "%s has no model '%s'", definition->name, name);
+  if (!model)
+    return error_set(error, PIPELINE_BAD_INPUT, "%s has no model '%s'", definition->name, name);
   for (size_t i = 0; classes_path && i < definition->step_count; i++) {
     const step_t *step = definition->steps[i];
     const step_t *producer = step->words.at ? step->inputs[0]->producer : NULL;
     if (producer && producer->model == model) return PIPELINE_OK;
   }
   if (!classes_path) return PIPELINE_OK;
-  return error_set(error, PIPELINE_BAD_INPUT, "no step decodes model '%s' with labels or an alphabet", name);
+  return error_set(error, PIPELINE_BAD_INPUT,
+                   "no step decodes model '%s' with labels or an alphabet", name);
 }
 
-pipeline_status_t pipeline_swap_model(pipeline_t *pipeline, const char *model, const char *onnx_path,
-                                      const pipeline_swap_options_t *options, pipeline_error_t *error) {
+pipeline_status_t pipeline_swap_model(pipeline_t *pipeline, const char *model,
+                                      const char *onnx_path, const pipeline_swap_options_t *options,
+                                      pipeline_error_t *error) {
   if (!pipeline || !model || !onnx_path) return error_null_argument(error);
   pipeline_swap_options_t own;
-  pipeline_status_t status = read_sized(&own, sizeof own, options, "pipeline_swap_options_t", error);
+  pipeline_status_t status =
+      read_sized(&own, sizeof own, options, "pipeline_swap_options_t", error);
   if (status != PIPELINE_OK) return status;
   pthread_mutex_lock(&pipeline->replacing);
   trace_begin(TRACE_LOAD, "swap");
   status = check_swap(pipeline->current, model, own.classes_path, error);
-  if (!status) status = replace(pipeline, (definition_source_t){.swap = {model, onnx_path, own.classes_path}}, error);
+  if (!status)
+    status = replace(pipeline, (definition_source_t){.swap = {model, onnx_path, own.classes_path}},
+                     error);
   trace_end();
   pthread_mutex_unlock(&pipeline->replacing);
   return status;
 }
 
-pipeline_status_t pipeline_reload(pipeline_t *pipeline, const char *yaml_path, pipeline_error_t *error) {
+pipeline_status_t pipeline_reload(pipeline_t *pipeline, const char *yaml_path,
+                                  pipeline_error_t *error) {
   if (!pipeline) return error_null_argument(error);
   pthread_mutex_lock(&pipeline->replacing);
   trace_begin(TRACE_LOAD, "reload");

@@ -7,23 +7,32 @@ static size_t limited(uint64_t bytes) {
   return bytes < INT64_MAX ? bytes : INT64_MAX;
 }
 
-static pipeline_status_t configure(runtime_t *runtime, const pipeline_pool_options_t *options, pipeline_error_t *error) {
+static pipeline_status_t configure(runtime_t *runtime, const pipeline_pool_options_t *options,
+                                   pipeline_error_t *error) {
   enum { LONGEST_IDLE_SECONDS = 1000000000 };
   const double idle = options->idle_seconds;
   if (isnan(idle) || idle > LONGEST_IDLE_SECONDS || (idle > 0 && idle < 0.001)) {
-    return error_set(error, PIPELINE_BAD_CONFIG, "'idle_seconds' must be from 0.001 to %d, 0 or negative", LONGEST_IDLE_SECONDS);
+    return error_set(error, PIPELINE_BAD_CONFIG,
+                     "'idle_seconds' must be from 0.001 to %d, 0 or negative",
+                     LONGEST_IDLE_SECONDS);
   }
-  pipeline_status_t status = options->budget_bytes ? pool_set_budget(runtime->pool, limited(options->budget_bytes), error) : PIPELINE_OK;
+  pipeline_status_t status =
+      options->budget_bytes ? pool_set_budget(runtime->pool, limited(options->budget_bytes), error)
+                            : PIPELINE_OK;
   if (status != PIPELINE_OK) return status;
-  if (options->host_budget_bytes) host_cache_set_budget(&runtime->host_cache, limited(options->host_budget_bytes));
+  if (options->host_budget_bytes)
+    host_cache_set_budget(&runtime->host_cache, limited(options->host_budget_bytes));
   if (idle == 0 || keeper_set_idle_timeout(&runtime->keeper, fmax(idle, 0))) return PIPELINE_OK;
   return error_set(error, PIPELINE_OUT_OF_MEMORY, "cannot start the thread for the idle timeout");
 }
 
-pipeline_status_t pipeline_pool_configure(const char *device, const pipeline_pool_options_t *options, pipeline_error_t *error) {
+pipeline_status_t pipeline_pool_configure(const char *device,
+                                          const pipeline_pool_options_t *options,
+                                          pipeline_error_t *error) {
   pipeline_pool_options_t own;
   runtime_t *runtime = NULL;
-  pipeline_status_t status = read_sized(&own, sizeof own, options, "pipeline_pool_options_t", error);
+  pipeline_status_t status =
+      read_sized(&own, sizeof own, options, "pipeline_pool_options_t", error);
   if (status == PIPELINE_OK) status = runtime_get(device, &runtime, error);
   if (status == PIPELINE_OK) status = configure(runtime, &own, error);
   runtime_release(runtime);
@@ -41,8 +50,10 @@ pipeline_status_t pipeline_pool_trim(const char *device, pipeline_error_t *error
   return PIPELINE_OK;
 }
 
-pipeline_status_t pipeline_shutdown(const pipeline_shutdown_options_t *options, pipeline_error_t *error) {
+pipeline_status_t pipeline_shutdown(const pipeline_shutdown_options_t *options,
+                                    pipeline_error_t *error) {
   pipeline_shutdown_options_t own;
-  pipeline_status_t status = read_sized(&own, sizeof own, options, "pipeline_shutdown_options_t", error);
+  pipeline_status_t status =
+      read_sized(&own, sizeof own, options, "pipeline_shutdown_options_t", error);
   return status ? status : runtime_shutdown(own.release_context, error);
 }

@@ -20,15 +20,22 @@ bool result_expect_tensors(pipeline_result_t *result, size_t count) {
   return result->tensors != NULL;
 }
 
-bool result_add_tensor(pipeline_result_t *result, const char *name, const view_t *packed, pipeline_memory_t memory) {
+bool result_add_tensor(pipeline_result_t *result, const char *name, const view_t *packed,
+                       pipeline_memory_t memory) {
   const shape_t *shape = &packed->shape;
   int64_t *dims = arena_zeroed(&result->arena, shape->rank, sizeof *dims);
   name = arena_text(&result->arena, name, strlen(name));
   if (!dims || !name) return false;
   for (int axis = 0; axis < shape->rank; axis++) dims[axis] = shape->dims[axis];
   result->tensors[result->tensor_count++] =
-      (pipeline_tensor_t){sizeof(pipeline_tensor_t), name, (pipeline_dtype_t)packed->dtype, memory, shape->rank, dims,
-                          packed->data, shape_elements(shape) * dtype_bytes(packed->dtype)};
+      (pipeline_tensor_t){sizeof(pipeline_tensor_t),
+                          name,
+                          (pipeline_dtype_t)packed->dtype,
+                          memory,
+                          shape->rank,
+                          dims,
+                          packed->data,
+                          shape_elements(shape) * dtype_bytes(packed->dtype)};
   return true;
 }
 

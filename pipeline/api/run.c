@@ -78,9 +78,9 @@ static pipeline_status_t enter_input(run_t *run, request_t *request, size_t inde
   const pipeline_input_t *input = &run->inputs[index];
   const bool on_host = input->memory == PIPELINE_MEMORY_HOST;
   const void *device = input->data;
-  pipeline_status_t status = on_host ? bytes_to_device(request->lane, input->data,
-                                                       input->bytes, &device, error)
-                                     : PIPELINE_OK;
+  pipeline_status_t status =
+      on_host ? bytes_to_device(request->lane, input->data, input->bytes, &device, error)
+              : PIPELINE_OK;
   if (status != PIPELINE_OK) return error_prefix(error, status, "input '%s'", input->name);
   cell_t *cell = request_cell(request, slot, slot->scope, 0);
   if (slot->kind == KIND_IMAGE) {
@@ -100,11 +100,13 @@ static pipeline_status_t enter_input(run_t *run, request_t *request, size_t inde
 }
 
 /* They are copied apart from the request's edges, so that the result holds nothing else. */
-static pipeline_status_t keep_device_outputs(request_t *request, pipeline_result_t *result, pipeline_error_t *error) {
+static pipeline_status_t keep_device_outputs(request_t *request, pipeline_result_t *result,
+                                             pipeline_error_t *error) {
   lane_t *lane = request->lane;
   claim_t claim = {0};
   for (size_t i = 0; i < request->kept_count; i++) {
-    claim.result_bytes += edge_size(tensor_bytes(request->kept[i].tensor->dtype, &request->kept[i].tensor->shape));
+    claim.result_bytes +=
+        edge_size(tensor_bytes(request->kept[i].tensor->dtype, &request->kept[i].tensor->shape));
   }
   if (!result_expect_tensors(result, request->kept_count)) return error_no_memory(error);
   pipeline_status_t status = claim_begin(&claim, lane, error);
@@ -113,13 +115,15 @@ static pipeline_status_t keep_device_outputs(request_t *request, pipeline_result
     view_t to = view_dense(NULL, tensor->dtype, &tensor->shape);
     status = edges_take(&lane->results, tensor_bytes(to.dtype, &to.shape), &to.data, error);
     if (!status) status = tensor_write(lane, tensor, &to, error);
-    if (!status && !result_add_tensor(result, request->kept[i].name, &to, PIPELINE_MEMORY_DEVICE)) status = error_no_memory(error);
+    if (!status && !result_add_tensor(result, request->kept[i].name, &to, PIPELINE_MEMORY_DEVICE))
+      status = error_no_memory(error);
   }
   if (status == PIPELINE_OK) result_keep_edges(result, request->definition->runtime, lane);
   return status;
 }
 
-static pipeline_status_t make_result(request_t *request, pipeline_result_t **out, pipeline_error_t *error) {
+static pipeline_status_t make_result(request_t *request, pipeline_result_t **out,
+                                     pipeline_error_t *error) {
   pipeline_status_t status = result_create(gather_outputs(request), out, error);
   if (status != PIPELINE_OK) return status;
   (*out)->details = gather_details(request);
@@ -135,14 +139,16 @@ static pipeline_status_t run_on_lane(void *context, lane_t *lane, pipeline_error
   pipeline_status_t status = request_init(&request, run->definition, lane, error);
   request.outputs_on_device = run->request.output_memory == PIPELINE_MEMORY_DEVICE;
   if (status == PIPELINE_OK) status = follow_caller(lane, &run->request, error);
-  for (size_t i = 0; i < run->definition->input_count && !status; i++) status = enter_input(run, &request, i, error);
+  for (size_t i = 0; i < run->definition->input_count && !status; i++)
+    status = enter_input(run, &request, i, error);
   if (status == PIPELINE_OK) status = request_run_steps(&request, error);
   if (status == PIPELINE_OK) status = make_result(&request, &run->result, error);
   request_clear(&request);
   return status;
 }
 
-pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *request, pipeline_result_t **out, pipeline_error_t *error) {
+pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *request,
+                               pipeline_result_t **out, pipeline_error_t *error) {
   if (out) *out = NULL;
   if (!pipeline || !request || !out) return error_null_argument(error);
   const definition_t *definition = version_take(pipeline);
@@ -150,9 +156,12 @@ pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *r
   const char *names[MAX_PORTS];
   for (size_t i = 0; i < definition->input_count; i++) names[i] = definition->inputs[i].slot.owner;
   trace_begin(TRACE_REQUEST, definition->name);
-  pipeline_status_t status = read_request(request, names, definition->input_count, &run.request, run.inputs, error);
-  for (size_t i = 0; i < definition->input_count && !status; i++) status = read_input(&run, i, error);
-  if (!status) status = lanes_run(&definition->runtime->lanes, definition->account, run_on_lane, &run, error);
+  pipeline_status_t status =
+      read_request(request, names, definition->input_count, &run.request, run.inputs, error);
+  for (size_t i = 0; i < definition->input_count && !status; i++)
+    status = read_input(&run, i, error);
+  if (!status)
+    status = lanes_run(&definition->runtime->lanes, definition->account, run_on_lane, &run, error);
   for (size_t i = 0; i < definition->input_count; i++) pipeline_image_free(run.decoded[i]);
   trace_end();
   version_give_back(pipeline, definition);

@@ -30,15 +30,17 @@ static pipeline_status_t open_session(pipeline_session_t *session, const char *p
   const char *name = options->name ? options->name : basename(path);
   int precision = 0;
   int graphs_off = 0;
-  
+
   pipeline_status_t status =
       choose(options->precision, "precision", precision_names, &precision, error);
   if (!status) status = choose(options->graphs, "graphs", switches, &graphs_off, error);
   if (!status) status = runtime_get(options->device, &session->runtime, error);
   if (!status)
-    status = pool_account_open(session->runtime->pool, "session", name, 0, &session->account, error);
+    status =
+        pool_account_open(session->runtime->pool, "session", name, 0, &session->account, error);
   const model_options_t model_options = {.session = {precision, !graphs_off}};
-  if (!status) status = model_open(session->runtime, path, name, &model_options, &session->model, error);
+  if (!status)
+    status = model_open(session->runtime, path, name, &model_options, &session->model, error);
   return status ? status : model_check_fits(session->model, error);
 }
 
@@ -87,11 +89,13 @@ typedef struct session_call {
 
 static view_t packed_output(const model_run_t *run, size_t index) {
   const view_t *view = &run->plan->results[result_index(index, OUTPUT_WHOLE)].view;
-  const dtype_t float_type = run->model->graph->outputs[index].dtype == DTYPE_F16 ? DTYPE_F16 : DTYPE_F32;
+  const dtype_t float_type =
+      run->model->graph->outputs[index].dtype == DTYPE_F16 ? DTYPE_F16 : DTYPE_F32;
   return view_dense(NULL, dtype_is_float(view->dtype) ? float_type : view->dtype, &view->shape);
 }
 
-static pipeline_status_t read_output(session_call_t *call, const model_run_t *run, size_t index, pipeline_error_t *error) {
+static pipeline_status_t read_output(session_call_t *call, const model_run_t *run, size_t index,
+                                     pipeline_error_t *error) {
   lane_t *lane = run->lane;
   const pipeline_memory_t memory = call->request.output_memory;
   const view_t from = model_result(run, result_index(index, OUTPUT_WHOLE));
@@ -101,14 +105,18 @@ static pipeline_status_t read_output(session_call_t *call, const model_run_t *ru
   if (status == PIPELINE_OK) status = view_copy(lane, &to, &from, error);
   if (status == PIPELINE_OK && memory == PIPELINE_MEMORY_HOST) {
     void *host = arena_take(&call->result->arena, bytes);
-    status = host ? lane->device->ops->download(lane->launcher.stream, host, to.data, bytes, error) : error_no_memory(error);
+    status = host ? lane->device->ops->download(lane->launcher.stream, host, to.data, bytes, error)
+                  : error_no_memory(error);
     to.data = host;
   }
-  if (status || result_add_tensor(call->result, run->model->graph->outputs[index].name, &to, memory)) return status;
+  if (status ||
+      result_add_tensor(call->result, run->model->graph->outputs[index].name, &to, memory))
+    return status;
   return error_no_memory(error);
 }
 
-static pipeline_status_t run_planned(session_call_t *call, model_run_t *run, pipeline_error_t *error) {
+static pipeline_status_t run_planned(session_call_t *call, model_run_t *run,
+                                     pipeline_error_t *error) {
   const graph_t *graph = run->model->graph;
   size_t output_bytes = 0;
   for (size_t i = 0; i < graph->output_count; i++) {
@@ -118,12 +126,14 @@ static pipeline_status_t run_planned(session_call_t *call, model_run_t *run, pip
   run->claim.result_bytes = output_bytes;
   pipeline_status_t status = model_claim(run, error);
   for (size_t i = 0; i < graph->input_count && !status; i++) {
-    const view_t from = view_dense((void *)call->on_device[i], graph->inputs[i].dtype, &call->shapes[i]);
+    const view_t from =
+        view_dense((void *)call->on_device[i], graph->inputs[i].dtype, &call->shapes[i]);
     const view_t to = model_input(run, i);
     status = view_copy(run->lane, &to, &from, error);
   }
   if (status == PIPELINE_OK) status = model_launch(run, error);
-  for (size_t i = 0; i < graph->output_count && !status; i++) status = read_output(call, run, i, error);
+  for (size_t i = 0; i < graph->output_count && !status; i++)
+    status = read_output(call, run, i, error);
   return status;
 }
 
@@ -134,14 +144,18 @@ static pipeline_status_t run_on_lane(void *context, lane_t *lane, pipeline_error
   for (size_t i = 0; i < model->graph->input_count && !status; i++) {
     const pipeline_input_t *input = &call->inputs[i];
     call->on_device[i] = input->data;
-    if (input->memory == PIPELINE_MEMORY_HOST) status = bytes_to_device(lane, input->data, input->bytes, &call->on_device[i], error);
+    if (input->memory == PIPELINE_MEMORY_HOST)
+      status = bytes_to_device(lane, input->data, input->bytes, &call->on_device[i], error);
   }
   model_run_t run;
-  if (!status) status = model_plan(model, lane, &(plan_key_t){whole_outputs(model->graph), call->shapes}, &run, error);
+  if (!status)
+    status = model_plan(model, lane, &(plan_key_t){whole_outputs(model->graph), call->shapes}, &run,
+                        error);
   if (status != PIPELINE_OK) return status;
   status = run_planned(call, &run, error);
   model_end(&run);
-  if (!status && call->request.output_memory == PIPELINE_MEMORY_DEVICE) result_keep_edges(call->result, call->session->runtime, lane);
+  if (!status && call->request.output_memory == PIPELINE_MEMORY_DEVICE)
+    result_keep_edges(call->result, call->session->runtime, lane);
   return status;
 }
 
@@ -154,7 +168,7 @@ pipeline_status_t pipeline_session_run(pipeline_session_t *session,
   session_call_t call = {.session = session};
   const char *names[MAX_PORTS];
   for (size_t i = 0; i < graph->input_count; i++) names[i] = graph->inputs[i].name;
-  
+
   pipeline_status_t status =
       read_request(request, names, graph->input_count, &call.request, call.inputs, error);
   for (size_t i = 0; i < graph->input_count && !status; i++) {

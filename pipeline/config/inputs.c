@@ -1,3 +1,5 @@
+#include <strings.h>
+
 #include "base/numbers.h"
 #include "pipeline/config/loader.h"
 
@@ -65,7 +67,7 @@ pipeline_status_t load_inputs(loader_t *loader, const tree_t *inputs) {
                            .column = root->column_count++};
     if (tree->kind == TREE_MAP) {
       status = load_tensor_input(tree, input, loader->error);
-    } else if (strcmp(tree->text, "image") != 0) {
+    } else if (strcasecmp(tree->text, "image") != 0) {
       status =
           tree_error(tree, loader->error, "input '%s' must be 'image' or {type: ..., shape: [...]}",
                      input->slot.owner);

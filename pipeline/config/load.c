@@ -7,7 +7,6 @@
 #include "base/numbers.h"
 #include "pipeline/config/loader.h"
 
-
 enum { FORMAT_VERSION = 1 };
 
 pipeline_status_t loader_check_names(loader_t *loader, const tree_t *map, const char *subject) {
@@ -40,7 +39,8 @@ pipeline_status_t loader_find_file(loader_t *loader, const tree_t *path, pipelin
   return fault;
 }
 
-pipeline_status_t loader_find_given_file(loader_t *loader, const char *path, const tree_t *place, pipeline_status_t fault, const char **out) {
+pipeline_status_t loader_find_given_file(loader_t *loader, const char *path, const tree_t *place,
+                                         pipeline_status_t fault, const char **out) {
   tree_t given = *place;
   given.text = *out = path;
   return access(path, F_OK) == 0 ? PIPELINE_OK : loader_find_file(loader, &given, fault, out);
@@ -103,11 +103,13 @@ static pipeline_status_t read_sections(const tree_t *root, sections_t *sections,
 static pipeline_status_t keep_text(loader_t *loader, const char *path) {
   const definition_t *same = loader->source->swap.model ? loader->source->previous : NULL;
   file_content_t file = {0};
-  pipeline_status_t status = same ? PIPELINE_OK : file_read(path, MIB, PIPELINE_BAD_CONFIG, &file, loader->error);
+  pipeline_status_t status =
+      same ? PIPELINE_OK : file_read(path, MIB, PIPELINE_BAD_CONFIG, &file, loader->error);
   if (status != PIPELINE_OK) return error_prefix(loader->error, status, "%s", path);
   definition_t *definition = loader->definition;
   definition->text_bytes = same ? same->text_bytes : file.bytes;
-  definition->text = arena_text(loader->arena, same ? same->text : file.data, definition->text_bytes);
+  definition->text =
+      arena_text(loader->arena, same ? same->text : file.data, definition->text_bytes);
   memory_free(file.data);
   return definition->text ? PIPELINE_OK : error_no_memory(loader->error);
 }
@@ -123,15 +125,19 @@ static pipeline_status_t read_config(loader_t *loader, const tree_t **root) {
   } else if (previous) {
     path = arena_format(arena, "%s/%s", previous->config_folder, previous->name);
   }
-  const char *models = previous ? previous->model_folder : model_folder(arena, source->model_folder);
+  const char *models =
+      previous ? previous->model_folder : model_folder(arena, source->model_folder);
   if (!path || !models) return error_no_memory(loader->error);
   const char *slash = strrchr(path, '/');
   definition->name = slash ? slash + 1 : path;
   definition->config_folder = absolute(arena, path, slash ? (size_t)(slash - path) : 0);
   definition->model_folder = absolute(arena, models, strlen(models));
-  if (!definition->config_folder || !definition->model_folder) return error_no_memory(loader->error);
+  if (!definition->config_folder || !definition->model_folder)
+    return error_no_memory(loader->error);
   pipeline_status_t status = keep_text(loader, path);
-  return status ? status : tree_read(path, definition->text, definition->text_bytes, arena, root, loader->error);
+  return status ? status
+                : tree_read(path, definition->text, definition->text_bytes, arena, root,
+                            loader->error);
 }
 
 static pipeline_status_t attach_to_device(loader_t *loader) {
@@ -142,12 +148,25 @@ static pipeline_status_t attach_to_device(loader_t *loader) {
     definition->account = pool_account_retain(previous->account);
     return PIPELINE_OK;
   }
-  pipeline_status_t status = runtime_get(loader->source->device, &definition->runtime, loader->error);
+  pipeline_status_t status =
+      runtime_get(loader->source->device, &definition->runtime, loader->error);
   if (status != PIPELINE_OK) return status;
-  return pool_account_open(definition->runtime->pool, "pipeline", definition->name, 0, &definition->account, loader->error);
+  return pool_account_open(definition->runtime->pool, "pipeline", definition->name, 0,
+                           &definition->account, loader->error);
 }
 
-pipeline_status_t definition_load(const definition_source_t *source, definition_t **out, pipeline_error_t *error) {
+/* Text copied from a web page often has these, and nothing else in a message would show it. */
+static void mention_no_break_space(const char *text, pipeline_error_t *error) {
+  const char *space = text ? strstr(text, "\xc2\xa0") : NULL;
+  if (!space) return;
+  size_t line = 1;
+  for (; text < space; text++) line += *text == '\n';
+  error_append(error, " (line %zu has a no-break space, which YAML does not take for a space)",
+               line);
+}
+
+pipeline_status_t definition_load(const definition_source_t *source, definition_t **out,
+                                  pipeline_error_t *error) {
   *out = NULL;
   definition_t *definition = memory_zeroed(1, sizeof *definition);
   if (!definition) return error_no_memory(error);
@@ -161,6 +180,7 @@ pipeline_status_t definition_load(const definition_source_t *source, definition_
   if (!status) status = load_models(&loader, sections.models);
   if (!status) status = load_steps(&loader, sections.steps);
   if (!status) status = load_outputs(&loader, sections.outputs);
+  if (status == PIPELINE_BAD_CONFIG) mention_no_break_space(definition->text, error);
   if (status != PIPELINE_OK) {
     definition_destroy(definition);
     return status;

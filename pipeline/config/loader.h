@@ -30,7 +30,8 @@ pipeline_status_t loader_find_file(loader_t *loader, const tree_t *path, pipelin
                                    const char **out);
 
 /* For a path that a swap was given: as it stands, else as loader_find_file would. */
-pipeline_status_t loader_find_given_file(loader_t *loader, const char *path, const tree_t *place, pipeline_status_t fault, const char **out);
+pipeline_status_t loader_find_given_file(loader_t *loader, const char *path, const tree_t *place,
+                                         pipeline_status_t fault, const char **out);
 
 /* Resolves "input", "step" or "step.port", first loading the step if need be. */
 pipeline_status_t loader_find_slot(loader_t *loader, const tree_t *reference, const char *subject,

@@ -17,7 +17,7 @@ static pipeline_status_t load_model(loader_t *loader, const char *name, const tr
       {PARAM(model_settings_t, graphs, PARAM_FLAG)},
       {PARAM(model_settings_t, pinned, PARAM_FLAG)},
       {PARAM(model_settings_t, lazy, PARAM_FLAG)},
-{PARAM(model_settings_t, quota, PARAM_SIZE)},
+      {PARAM(model_settings_t, quota, PARAM_SIZE)},
       {0},
   };
   const char *subject = arena_format(loader->arena, "model '%s'", name);
@@ -31,8 +31,9 @@ static pipeline_status_t load_model(loader_t *loader, const char *name, const tr
     return tree_error(settings.path, loader->error, "%s needs the path of a file", subject);
   const char *path = NULL;
   const char *swapped = loader->source->swap.path;
-  status = swapped ? loader_find_given_file(loader, swapped, settings.path, PIPELINE_BAD_MODEL, &path)
-                   : loader_find_file(loader, settings.path, PIPELINE_BAD_MODEL, &path);
+  status = swapped
+               ? loader_find_given_file(loader, swapped, settings.path, PIPELINE_BAD_MODEL, &path)
+               : loader_find_file(loader, settings.path, PIPELINE_BAD_MODEL, &path);
   if (status != PIPELINE_OK) return status;
   const model_options_t options = {
       {settings.precision, settings.graphs}, settings.quota, settings.pinned, settings.lazy};

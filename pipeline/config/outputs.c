@@ -13,7 +13,7 @@ static pipeline_status_t read_value(loader_t *loader, const tree_t *reference, c
   slot_t *slot = NULL;
   pipeline_status_t status = loader_find_slot(loader, reference, subject, &slot);
   if (status != PIPELINE_OK) return status;
-  
+
   slot->last_reader = SIZE_MAX;
   *out = slot;
   return loader_read_slot(loader, reference, subject, slot, scope);

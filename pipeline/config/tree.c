@@ -5,11 +5,10 @@
 #include <string.h>
 #include <yaml.h>
 
-
 #include "base/numbers.h"
 
 enum {
-  
+
   DEPTH_LIMIT = 32,
   KEY_LIMIT = 1024,
   ANCHOR_LIMIT = 1024,
@@ -223,8 +222,8 @@ static pipeline_status_t read_document(reader_t *reader, const tree_t **out) {
   return error_set(reader->error, PIPELINE_BAD_CONFIG, "%s: the file is empty", reader->path);
 }
 
-pipeline_status_t tree_read(const char *path, const char *text, size_t bytes, arena_t *arena, const tree_t **out,
-                            pipeline_error_t *error) {
+pipeline_status_t tree_read(const char *path, const char *text, size_t bytes, arena_t *arena,
+                            const tree_t **out, pipeline_error_t *error) {
   *out = NULL;
   reader_t reader = {.path = path, .arena = arena, .error = error};
   if (!yaml_parser_initialize(&reader.parser)) return error_no_memory(error);

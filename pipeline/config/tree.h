@@ -20,8 +20,8 @@ typedef struct tree {
 } tree_t;
 
 /* The tree lies in `arena`, and borrows `path`, which only names the file in messages. */
-pipeline_status_t tree_read(const char *path, const char *text, size_t bytes, arena_t *arena, const tree_t **out,
-                            pipeline_error_t *error);
+pipeline_status_t tree_read(const char *path, const char *text, size_t bytes, arena_t *arena,
+                            const tree_t **out, pipeline_error_t *error);
 
 /* NULL if `map` is not a map, or lacks the key, or leaves it empty. */
 const tree_t *tree_get(const tree_t *map, const char *key);

@@ -60,10 +60,12 @@ static pipeline_status_t locate(loader_t *loader, pipeline_status_t status, cons
 }
 
 /* `given` may be NULL; otherwise it stands in for the path in `tree`. */
-static pipeline_status_t words_from_file(loader_t *loader, const tree_t *tree, const char *given, words_t *out) {
+static pipeline_status_t words_from_file(loader_t *loader, const tree_t *tree, const char *given,
+                                         words_t *out) {
   const char *path = NULL;
-  pipeline_status_t status = given ? loader_find_given_file(loader, given, tree, PIPELINE_BAD_CONFIG, &path)
-                                   : loader_find_file(loader, tree, PIPELINE_BAD_CONFIG, &path);
+  pipeline_status_t status =
+      given ? loader_find_given_file(loader, given, tree, PIPELINE_BAD_CONFIG, &path)
+            : loader_find_file(loader, tree, PIPELINE_BAD_CONFIG, &path);
   if (status != PIPELINE_OK) return status;
   file_content_t file;
   status = file_read(path, 16 * MIB, PIPELINE_BAD_CONFIG, &file, loader->error);
@@ -109,7 +111,8 @@ static pipeline_status_t copy_words(loader_t *loader, const words_t *from, words
   return out->at ? PIPELINE_OK : error_no_memory(loader->error);
 }
 
-static pipeline_status_t words_from_config(loader_t *loader, const tree_t *tree, const slot_t *source, words_t *out) {
+static pipeline_status_t words_from_config(loader_t *loader, const tree_t *tree,
+                                           const slot_t *source, words_t *out) {
   static const param_t table[] = {
       {PARAM(word_source_t, file, PARAM_TREE)},
       {PARAM(word_source_t, metadata, PARAM_TREE)},
@@ -130,10 +133,13 @@ static pipeline_status_t words_from_config(loader_t *loader, const tree_t *tree,
 pipeline_status_t load_words(loader_t *loader, step_t *step, const tree_t *tree) {
   const definition_source_t *source = loader->source;
   const step_t *producer = step->inputs[0]->producer;
-  if (source->swap.model && !(producer && producer->model && strcmp(producer->model->name, source->swap.model) == 0)) {
+  if (source->swap.model &&
+      !(producer && producer->model && strcmp(producer->model->name, source->swap.model) == 0)) {
     /* The config is the same, so this step will take the position that it had. */
-    return copy_words(loader, &source->previous->steps[loader->definition->step_count]->words, &step->words);
+    return copy_words(loader, &source->previous->steps[loader->definition->step_count]->words,
+                      &step->words);
   }
-  if (source->swap.classes_path) return words_from_file(loader, tree, source->swap.classes_path, &step->words);
+  if (source->swap.classes_path)
+    return words_from_file(loader, tree, source->swap.classes_path, &step->words);
   return words_from_config(loader, tree, step->inputs[0], &step->words);
 }

@@ -7,8 +7,8 @@ typedef struct settings {
   const tree_t *labels;
 } settings_t;
 
-static pipeline_status_t check_scores(const words_t *words, dtype_t dtype,
-                                      const shape_t *shape, pipeline_error_t *error) {
+static pipeline_status_t check_scores(const words_t *words, dtype_t dtype, const shape_t *shape,
+                                      pipeline_error_t *error) {
   int first_class_axis = shape->rank > 1;
   if (dtype == DTYPE_F32 && shape_elements(shape) &&
       shape_span(shape, first_class_axis, shape->rank) == (int64_t)words->count) {
@@ -23,6 +23,11 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
   const settings_t *settings = step->settings;
   const slot_t *scores = step->inputs[0];
   pipeline_status_t status = load_words(loader, step, settings->labels);
+  /* A line of blanks is an entry only in an alphabet. */
+  for (words_t *words = &step->words; !status && words->count; words->at[--words->count] = NULL) {
+    const char *last = words->at[words->count - 1];
+    if (!*last || last[strspn(last, " \t")]) break;
+  }
   step->outputs[LABEL].choices = step->words.at;
   if (status != PIPELINE_OK || scores->example.rank < 0) return status;
   status = check_scores(&step->words, scores->dtype, &scores->example, loader->error);

@@ -28,8 +28,7 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
   (void)tree;
   const settings_t *settings = step->settings;
   const shape_t *example = &(step->inputs[0] - OUTPUT_BEST)->example;
-  pipeline_status_t status =
-      load_words(loader, step, settings->alphabet);
+  pipeline_status_t status = load_words(loader, step, settings->alphabet);
   if (status != PIPELINE_OK || example->rank < 1) return status;
   status = check_classes(&step->words, example->dims[example->rank - 1], loader->error);
   if (status != PIPELINE_OK) tree_locate_error(settings->alphabet, status, loader->error);

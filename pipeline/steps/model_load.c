@@ -76,7 +76,8 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
     status = rename_output(loader, step, settings->outputs->keys[i], settings->outputs->items[i]);
   }
   if (status) return status;
-  status = lanes_run_load(&loader->definition->runtime->lanes, loader->definition->account, plan_example, step, loader->error);
+  status = lanes_run_load(&loader->definition->runtime->lanes, loader->definition->account,
+                          plan_example, step, loader->error);
   if (status == PIPELINE_OK) return status;
   if (status == PIPELINE_BAD_INPUT) status = PIPELINE_BAD_CONFIG;
   error_prepend(loader->error, status, "step '%s' cannot run model '%s' on '%s'", step->name,
@@ -118,9 +119,11 @@ static pipeline_status_t warm_example(void *context, lane_t *lane, pipeline_erro
   return status;
 }
 
-pipeline_status_t model_step_warm(step_t *step, bool runs, pool_account_t *account, pipeline_error_t *error) {
+pipeline_status_t model_step_warm(step_t *step, bool runs, pool_account_t *account,
+                                  pipeline_error_t *error) {
   warming_t warming = {step, runs};
-  pipeline_status_t status = lanes_run_load(&step->model->session->runtime->lanes, account, warm_example, &warming, error);
+  pipeline_status_t status =
+      lanes_run_load(&step->model->session->runtime->lanes, account, warm_example, &warming, error);
   return status == PIPELINE_OK ? status : error_prefix(error, status, "step '%s'", step->name);
 }
 

@@ -64,7 +64,8 @@ static pipeline_status_t feed_rows(sampler_t *sampler, const tensor_cell_t *tens
 static pipeline_status_t feed(const group_t *group, size_t input, const view_t *to, int32_t first,
                               int32_t count, pipeline_error_t *error) {
   lane_t *lane = group->request->lane;
-  if (!group->batched) return tensor_write(lane, input_of(group, group->items[0], input), to, error);
+  if (!group->batched)
+    return tensor_write(lane, input_of(group, group->items[0], input), to, error);
   sampler_t sampler = {lane, to,
                        arena_take(group->request->downloads, count * sizeof(sample_job_t))};
   pipeline_status_t status = sampler.jobs ? PIPELINE_OK : error_no_memory(error);
@@ -102,19 +103,22 @@ static pipeline_status_t describe_result(const group_t *group, const model_run_t
 }
 
 /* The whole group's results are taken with its first batch, so that an item's rows lie together. */
-static pipeline_status_t claim_memory(group_t *group, model_run_t *run, int32_t count, pipeline_error_t *error) {
+static pipeline_status_t claim_memory(group_t *group, model_run_t *run, int32_t count,
+                                      pipeline_error_t *error) {
   size_t bytes[MAX_RESULTS] = {0};
   pipeline_status_t status = PIPELINE_OK;
   for (size_t i = 0; i < group->step->output_count && !status; i++) {
     tensor_cell_t *result = &group->results[i];
     if (!(group->wanted >> i & 1)) continue;
     status = describe_result(group, run, i, count, result, error);
-    if (!group->has_results) bytes[i] = edge_size(group->rows * tensor_bytes(result->dtype, &result->shape));
+    if (!group->has_results)
+      bytes[i] = edge_size(group->rows * tensor_bytes(result->dtype, &result->shape));
     run->claim.edge_bytes += bytes[i];
   }
   if (status == PIPELINE_OK) status = model_claim(run, error);
   for (size_t i = 0; i < group->step->output_count && !status; i++) {
-    if (bytes[i]) status = edges_take(&run->lane->edges, bytes[i], (void **)&group->results[i].device, error);
+    if (bytes[i])
+      status = edges_take(&run->lane->edges, bytes[i], (void **)&group->results[i].device, error);
   }
   group->has_results |= !status;
   return status;
@@ -147,7 +151,7 @@ static pipeline_status_t run_batch(group_t *group, int32_t first, int32_t count,
   }
   model_run_t run;
   pipeline_status_t status = model_plan(step->model, group->request->lane,
-                                         &(plan_key_t){group->wanted, shapes}, &run, error);
+                                        &(plan_key_t){group->wanted, shapes}, &run, error);
   if (status != PIPELINE_OK) return status;
   status = claim_memory(group, &run, count, error);
   for (size_t i = 0; i < step->input_count && !status; i++) {

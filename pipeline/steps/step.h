@@ -56,14 +56,15 @@ typedef struct model_step_settings {
   int batch;
   const tree_t *outputs;
   size_t example_scratch_bytes; /* For its inputs' example shapes; 0 if they have none. */
-bool example_fits;
+  bool example_fits;
 } model_step_settings_t;
 
 pipeline_status_t model_step_run(request_t *request, const step_t *step, const size_t *items,
                                  size_t count, pipeline_error_t *error);
 /* Plans it for its example and, with `runs`, runs that, so that no request pays for loading a
  * library. Its readers must be connected. */
-pipeline_status_t model_step_warm(step_t *step, bool runs, pool_account_t *account, pipeline_error_t *error);
+pipeline_status_t model_step_warm(step_t *step, bool runs, pool_account_t *account,
+                                  pipeline_error_t *error);
 /* A bit for each output that something reads. */
 uint64_t model_step_wanted(const step_t *step);
 

@@ -68,7 +68,7 @@ std::vector<dtype_t> FloatTypes();
   INSTANTIATE_TEST_SUITE_P(Kernels, name, testing::ValuesIn(FloatTypes()), \
                            [](const auto &each) { return dtype_name(each.param); })
 
-#define KERNEL_SUITE(name) \
+#define KERNEL_SUITE(name)                                          \
   using name = KernelTest; /* NOLINT(bugprone-macro-parentheses) */ \
   KERNEL_TYPES(name)
 

@@ -26,7 +26,8 @@ class Conv : public KernelTest {
         line[i] = static_cast<float>(from.values.At({output, row, column, i}));
     };
     const int64_t panels = filter_panel_count(&weights.shape, &format);
-    std::vector<char> packed(panels * filter_panel_elements(&weights.shape, &format) * dtype_bytes(GetParam()));
+    std::vector<char> packed(panels * filter_panel_elements(&weights.shape, &format) *
+                             dtype_bytes(GetParam()));
     std::vector<float> line(weights.shape.inputs);
     const filter_packer_t packer = {weights.shape, format, read, &weights, line.data(), GetParam()};
     filter_pack(&packer, 0, panels, packed.data());

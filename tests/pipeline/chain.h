@@ -32,7 +32,12 @@ class ChainTest : public ApiTest {
   static std::string Multiplier(int factor, int64_t width = kWidth) {
     std::vector<float> matrix(width * width);
     for (int64_t i = 0; i < width; i++) matrix[i * (width + 1)] = static_cast<float>(factor);
-    return OnnxWriter().Input("x").Weights("w", {width, width}, matrix).Node("Gemm", {"x", "w"}, "y", {{"transB", {1}}}).Output("y").Bytes();
+    return OnnxWriter()
+        .Input("x")
+        .Weights("w", {width, width}, matrix)
+        .Node("Gemm", {"x", "w"}, "y", {{"transB", {1}}})
+        .Output("y")
+        .Bytes();
   }
 
   std::string WriteModel(int factor) {
@@ -41,14 +46,16 @@ class ChainTest : public ApiTest {
 
   // What the pipeline multiplies by; 0 if it fails, or if the row comes back uneven.
   double Factor(const Pipeline &pipeline) {
-    const std::vector<double> row = NumbersAt(Run(pipeline, {TensorInput(std::vector<float>(kWidth, 1), {1, kWidth})}), "row");
+    const std::vector<double> row =
+        NumbersAt(Run(pipeline, {TensorInput(std::vector<float>(kWidth, 1), {1, kWidth})}), "row");
     return row.size() == kWidth && row == std::vector<double>(kWidth, row[0]) ? row[0] : 0;
   }
 
   // Polls for something that the library's own thread does.
   template <typename Condition>
   static bool Eventually(Condition holds) {
-    for (int turn = 0; turn < 3000 && !holds(); turn++) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    for (int turn = 0; turn < 3000 && !holds(); turn++)
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
     return holds();
   }
 };

@@ -41,6 +41,7 @@ TEST_F(Config, FaultsSayWhereWhatAndTheWayOut) {
       {"  found:", "  error:", "the name 'error' is reserved"},
       {"  map:", "\tmap:", "8:1: this is not valid YAML: it is indented with a tab"},
       {"  map:", "  page:", "'page' names both an input and a step"},
+      {"unclip: 0", "unclip:\u00a00", "line 9 has a no-break space"},
       {"steps:", "---\nsteps:", "a second document"},
       {"unclip: 0", "unclip: *none", "no value before this has the anchor 'none'"},
   };
@@ -115,8 +116,9 @@ TEST_F(Config, HostileYamlIsRefused) {
 
 TEST_F(Config, LabelFilesWorkAsPeopleSaveThem) {
   const std::string yaml = Replaced(kToyConfig, "[red, green, blue]", "{file: labels.txt}");
-  for (const char *labels : {"red\ngreen\nblue", "red\r\ngreen\r\nblue\r\n\r\n",
-                             "\xef\xbb\xbfred \n\tgreen\nblue\n", "red\rgreen\rblue\r"}) {
+  for (const char *labels :
+       {"red\ngreen\nblue", "red\ngreen\nblue\n  \n", "red\r\ngreen\r\nblue\r\n\r\n",
+        "\xef\xbb\xbfred \n\tgreen\nblue\n", "red\rgreen\rblue\r"}) {
     folder.Write("labels.txt", labels);
     const Result result = Run(Load(yaml), {ThreePatches().Input()});
     EXPECT_EQ(TextAt(result, "found/0/color") + TextAt(result, "found/1/color") +

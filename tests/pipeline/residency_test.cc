@@ -83,7 +83,9 @@ TEST_F(Residency, PinnedWeightsStayAndCountAgainstWhatCanEverFit) {
 TEST_F(Residency, ASharedModelIsChargedOnceAndPinnedWhileAnyUserPinsIt) {
   const Pipeline plain = Load(kChainConfig);
   const uint64_t weights = PoolStats().weight_bytes;
-  Pipeline pinning = Load(Replaced(Replaced(kChainConfig, "first: {path: 2.onnx", "other: {path: 2.onnx, pinned: true"), "model: first", "model: other"));
+  Pipeline pinning = Load(
+      Replaced(Replaced(kChainConfig, "first: {path: 2.onnx", "other: {path: 2.onnx, pinned: true"),
+               "model: first", "model: other"));
   EXPECT_EQ(PoolStats().weight_bytes, weights);
   EXPECT_TRUE(Account(plain, "first").pinned);
   EXPECT_CONTAINS(pipeline_result_json(Accounts(plain).get()), R"("users": ["other", "first"])");

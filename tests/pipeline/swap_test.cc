@@ -4,13 +4,15 @@ namespace {
 
 class Swap : public ChainTest {
  protected:
-  static pipeline_status_t SwapModel(const Pipeline &pipeline, const char *model, const std::string &path, const char *classes = nullptr) {
+  static pipeline_status_t SwapModel(const Pipeline &pipeline, const char *model,
+                                     const std::string &path, const char *classes = nullptr) {
     const pipeline_swap_options_t options = {sizeof options, classes};
     return pipeline_swap_model(pipeline.get(), model, path.c_str(), &options, &error);
   }
 
   // Each answer must be wholly one version's.
-  void ReplaceUnderTraffic(const Pipeline &pipeline, const std::function<void(int)> &replace, double other) {
+  void ReplaceUnderTraffic(const Pipeline &pipeline, const std::function<void(int)> &replace,
+                           double other) {
     std::atomic<bool> stopping{false};
     std::vector<std::thread> threads(6);
     for (std::thread &thread : threads) {
@@ -48,9 +50,21 @@ TEST_F(Swap, AFailedOneLeavesTheOldVersionServingAndPinned) {
   SetBudget(12 * MIB);
   const Pipeline pipeline = Load(Replaced(kChainConfig, "3.onnx", "3.onnx, pinned: true"));
   const std::vector<float> wide(kWidth * 2300);
-  const std::string large = OnnxWriter().Input("x").Weights("w", {kWidth, 2300}, wide).Node("MatMul", {"x", "w"}, "unused").Output("x").Output("unused").Bytes();
-  const std::string heavy = OnnxWriter().Input("x").Weights("w", {kWidth, 1200}, {wide.begin(), wide.begin() + kWidth * 1200})
-                                .Node("MatMul", {"x", "w"}, "a").Node("Gemm", {"a", "w"}, "y", {{"transB", {1}}}).Output("y").Bytes();
+  const std::string large = OnnxWriter()
+                                .Input("x")
+                                .Weights("w", {kWidth, 2300}, wide)
+                                .Node("MatMul", {"x", "w"}, "unused")
+                                .Output("x")
+                                .Output("unused")
+                                .Bytes();
+  const std::string heavy =
+      OnnxWriter()
+          .Input("x")
+          .Weights("w", {kWidth, 1200}, {wide.begin(), wide.begin() + kWidth * 1200})
+          .Node("MatMul", {"x", "w"}, "a")
+          .Node("Gemm", {"a", "w"}, "y", {{"transB", {1}}})
+          .Output("y")
+          .Bytes();
   const std::tuple<const char *, std::string, const char *> cases[] = {
       {"fourth", WriteModel(7), "has no model 'fourth'"},
       {"second", "absent.onnx", "there is no 'absent.onnx'"},
@@ -72,7 +86,8 @@ TEST_F(Swap, NoRequestFailsWithOrWithoutRoomForBothVersions) {
   for (size_t budget : {64 * MIB, 12 * MIB}) {
     SetBudget(budget);
     const Pipeline pipeline = Load(Replaced(kChainConfig, "3.onnx", "3.onnx, pinned: true"));
-    ReplaceUnderTraffic(pipeline, [&](int turn) { EXPECT_OK(SwapModel(pipeline, "second", paths[turn % 2])); }, 70);
+    ReplaceUnderTraffic(
+        pipeline, [&](int turn) { EXPECT_OK(SwapModel(pipeline, "second", paths[turn % 2])); }, 70);
     EXPECT_TRUE(Account(pipeline, "second").pinned);
     EXPECT_EQ(PoolStats().pinned_bytes, 4 * MIB);
   }
@@ -82,8 +97,9 @@ TEST_F(Swap, APinnedModelThatFillsTheBudgetCanBeReplaced) {
   const std::string paths[] = {WriteModel(7), WriteModel(30)};
   SetBudget(8 * MIB);
   const Pipeline pipeline = Load(R"({version: 1, inputs: {row: {type: float32, shape: [1, 1020]}},
-    models: {only: {path: 30.onnx, pinned: true}}, steps: {a: {model: only, from: row}}, outputs: {row: a}})" );
-  ReplaceUnderTraffic(pipeline, [&](int turn) { EXPECT_OK(SwapModel(pipeline, "only", paths[turn % 2])); }, 7);
+    models: {only: {path: 30.onnx, pinned: true}}, steps: {a: {model: only, from: row}}, outputs: {row: a}})");
+  ReplaceUnderTraffic(
+      pipeline, [&](int turn) { EXPECT_OK(SwapModel(pipeline, "only", paths[turn % 2])); }, 7);
   EXPECT_LE(PoolStats().peak_held_bytes, 8 * MIB);
 }
 
@@ -91,7 +107,8 @@ TEST_F(Swap, AReloadChangesSeveralModelsAtOnceAndKeepsTheRest) {
   WriteModel(7);
   WriteModel(11);
   const Pipeline pipeline = Load(kChainConfig);
-  const std::string configs[] = {Replaced(Replaced(kChainConfig, "2.onnx", "7.onnx"), "5.onnx", "11.onnx"), kChainConfig};
+  const std::string configs[] = {
+      Replaced(Replaced(kChainConfig, "2.onnx", "7.onnx"), "5.onnx", "11.onnx"), kChainConfig};
   ReplaceUnderTraffic(
       pipeline,
       [&](int turn) {
@@ -100,7 +117,8 @@ TEST_F(Swap, AReloadChangesSeveralModelsAtOnceAndKeepsTheRest) {
       },
       231);
   EXPECT_EQ(Account(pipeline, "second").loads, 1U);
-  EXPECT_EQ(pipeline_reload(pipeline.get(), folder.Write("bad.yaml", "version: 1").c_str(), &error), PIPELINE_BAD_CONFIG);
+  EXPECT_EQ(pipeline_reload(pipeline.get(), folder.Write("bad.yaml", "version: 1").c_str(), &error),
+            PIPELINE_BAD_CONFIG);
   EXPECT_EQ(Factor(pipeline), 30);
 }
 
@@ -117,9 +135,11 @@ TEST_F(SwapLabels, ChangeWithTheirModelAndOnlyThen) {
   EXPECT_EQ(colors(), "xyz");
   const std::string given = folder.Write("given.txt", "k\nl");
   const pipeline_swap_options_t options = {sizeof options, given.c_str()};
-  EXPECT_EQ(pipeline_swap_model(pipeline.get(), "painter", "mean.onnx", &options, &error), PIPELINE_BAD_CONFIG);
+  EXPECT_EQ(pipeline_swap_model(pipeline.get(), "painter", "mean.onnx", &options, &error),
+            PIPELINE_BAD_CONFIG);
   folder.Write("given.txt", "k\nl\nm");
-  EXPECT_EQ(pipeline_swap_model(pipeline.get(), "finder", "brightest.onnx", &options, &error), PIPELINE_BAD_INPUT);
+  EXPECT_EQ(pipeline_swap_model(pipeline.get(), "finder", "brightest.onnx", &options, &error),
+            PIPELINE_BAD_INPUT);
   ASSERT_OK(pipeline_swap_model(pipeline.get(), "painter", "mean.onnx", &options, &error));
   EXPECT_EQ(colors(), "klm");
 }

@@ -23,7 +23,8 @@ class Eviction : public testing::Test {
     ASSERT_OK(device->ops->stream_create(device, "test", &stream, &error));
     for (size_t i = 0; i < tenants.size(); i++) {
       tenants[i] = {nullptr, nullptr, i >= 8, 0, 0, false, 0, &evicted};
-      ASSERT_OK(pool_account_open(pool, "tenant", std::to_string(i).c_str(), 0, &tenants[i].account, &error));
+      ASSERT_OK(pool_account_open(pool, "tenant", std::to_string(i).c_str(), 0, &tenants[i].account,
+                                  &error));
     }
   }
 
@@ -41,7 +42,8 @@ class Eviction : public testing::Test {
   size_t Immovable(const Tenant *except) const {
     size_t bytes = 0;
     for (const Tenant &tenant : tenants) {
-      if (&tenant != except && (!tenant.is_weights || tenant.held)) bytes += round_up(tenant.live, 2 * MIB);
+      if (&tenant != except && (!tenant.is_weights || tenant.held))
+        bytes += round_up(tenant.live, 2 * MIB);
     }
     return bytes;
   }
@@ -49,7 +51,9 @@ class Eviction : public testing::Test {
   void Take(Tenant &tenant, size_t bytes) {
     const bool fits = Immovable(&tenant) + round_up(bytes, 2 * MIB) <= kBudget;
     const pool_use_t use = tenant.is_weights ? POOL_WEIGHTS : POOL_EDGES;
-    ASSERT_EQ(pool_claim(tenant.region, tenant.account, use, bytes, &error), fits ? PIPELINE_OK : PIPELINE_OVER_BUDGET) << error.message;
+    ASSERT_EQ(pool_claim(tenant.region, tenant.account, use, bytes, &error),
+              fits ? PIPELINE_OK : PIPELINE_OVER_BUDGET)
+        << error.message;
     if (fits) tenant.live = bytes;
     ASSERT_TRUE(fits || evicted.empty());
     refusals += !fits;
@@ -59,7 +63,12 @@ class Eviction : public testing::Test {
     if (!tenant.region) {
       tenant.size = Between(random, 1, 1 << Between(random, 10, 27));
       ASSERT_OK(pool_region_fixed(pool, tenant.size, &tenant.region, &error));
-      pool_make_evictable(tenant.region, [](void *context) { static_cast<Tenant *>(context)->evicted->push_back(static_cast<Tenant *>(context)); }, &tenant);
+      pool_make_evictable(
+          tenant.region,
+          [](void *context) {
+            static_cast<Tenant *>(context)->evicted->push_back(static_cast<Tenant *>(context));
+          },
+          &tenant);
     }
     if (!tenant.held) pool_hold(tenant.region);
     tenant.held = true;
@@ -91,7 +100,8 @@ class Eviction : public testing::Test {
     for (Tenant *victim : evicted) {
       ASSERT_FALSE(victim->held);
       for (const Tenant &other : tenants) {
-        ASSERT_FALSE(other.is_weights && other.live && !other.held && other.last_used < victim->last_used);
+        ASSERT_FALSE(other.is_weights && other.live && !other.held &&
+                     other.last_used < victim->last_used);
       }
       victim->live = 0;
       evictions++;
@@ -103,7 +113,9 @@ class Eviction : public testing::Test {
     size_t live = 0;
     size_t rounded = 0;
     for (const Tenant &tenant : tenants) {
-      ASSERT_EQ(pool_account_balance(tenant.account).bytes[tenant.is_weights ? POOL_WEIGHTS : POOL_EDGES], tenant.live);
+      ASSERT_EQ(
+          pool_account_balance(tenant.account).bytes[tenant.is_weights ? POOL_WEIGHTS : POOL_EDGES],
+          tenant.live);
       live += tenant.live;
       rounded += round_up(tenant.live, 2 * MIB);
     }

@@ -9,8 +9,8 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from bench.paths import COMMAND
 from bench.binding import open_session, relative_error
+from bench.paths import COMMAND
 
 DEVICE = os.environ.get("TARN_TEST_DEVICE", "cpu")
 TOLERANCES = {"fp32": 1e-5} if DEVICE == "cpu" else {"fp32": 1e-5, "tf32": 5e-3, "fp16": 5e-3}

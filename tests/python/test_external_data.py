@@ -11,7 +11,9 @@ from bench.binding import TarnError, open_session, pool_stats, relative_error
 def saved_apart(folder, dtype=np.float32, **options):
     """The first tensor's odd size leaves those after it unaligned."""
     g = Graph(folder)
-    odd = g.Cast(np.arange(99, dtype=np.uint8), to=onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+    odd = g.Cast(
+        np.arange(99, dtype=np.uint8), to=onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    )
     product = g.MatMul(g.input(3, 40, dtype=dtype), g.weights(40, 99).astype(dtype))
     g.save(g.Add(g.Add(product, odd), g.weights(3, 99).astype(dtype)))
     expected = reference(g.path, g.feeds)[0]
@@ -66,7 +68,9 @@ def test_other_data_makes_another_model(tmp_path):
 def test_a_bad_reference_is_refused(tmp_path, key, value, message):
     g, expected = saved_apart(tmp_path, location="weights")
     model = onnx.load(g.path, load_external_data=False)
-    next(entry for entry in model.graph.initializer[1].external_data if entry.key == key).value = value.format(folder=tmp_path)
+    next(
+        entry for entry in model.graph.initializer[1].external_data if entry.key == key
+    ).value = value.format(folder=tmp_path)
     g.path.write_bytes(model.SerializeToString())
     with pytest.raises(TarnError, match=message):
         error_of(g, expected)

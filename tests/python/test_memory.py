@@ -11,7 +11,15 @@ from bench.soak import SCENARIOS
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_scenario(name):
-    command = [sys.executable, "-m", "bench.soak", "--short", "--device", DEVICE.split(":")[0], name]
+    command = [
+        sys.executable,
+        "-m",
+        "bench.soak",
+        "--short",
+        "--device",
+        DEVICE.split(":")[0],
+        name,
+    ]
     finished = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert finished.returncode == 0, finished.stdout + finished.stderr
     assert "  ok " in finished.stdout

@@ -5,8 +5,8 @@ import pytest
 from graphs import DEVICE, TOLERANCES, reference
 from PIL import Image
 
-from bench.paths import MODELS, OCR_DATA
 from bench.binding import open_session, relative_error
+from bench.paths import MODELS, OCR_DATA
 
 # Page 0 has its first line here, and about one more every 45 pixels.
 LINE_LEFT, LINE_TOP, LINE_HEIGHT = 36, 60, 36

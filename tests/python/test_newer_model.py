@@ -19,7 +19,13 @@ def test_it_agrees_with_onnx_runtime():
 
 
 def test_the_example_swaps_it_in_and_out_under_traffic():
-    command = [HOME / "bin/hot_swap", CONFIG, OCR_DATA / "awkward/thin-strip.png", NEWER, "ppocr-v4/rec.onnx"]
+    command = [
+        HOME / "bin/hot_swap",
+        CONFIG,
+        OCR_DATA / "awkward/thin-strip.png",
+        NEWER,
+        "ppocr-v4/rec.onnx",
+    ]
     output = subprocess.check_output(command, text=True)
     answers = re.findall(r"recognizer (\w+) reads: Receipt ?48213", output)
     assert answers == ["48fc40f24f6d", "6f327246b503", "48fc40f24f6d"]

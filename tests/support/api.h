@@ -53,7 +53,6 @@ pipeline_pool_stats_t PoolStats();
 // failure, and leave the reason in `error`.
 class ApiTest : public testing::Test {
  protected:
-  
   void TearDown() override;
 
   Pipeline LoadFile(const std::string &path);
@@ -69,9 +68,6 @@ class ApiTest : public testing::Test {
 
   Folder folder;
   static thread_local pipeline_error_t error;
-
- 
-  
 };
 
 #endif
