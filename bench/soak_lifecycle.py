@@ -114,6 +114,7 @@ def large_model(setting: Setting, mebibytes: int, external: bool) -> None:
     def beyond_the_pool() -> int:
         return gauges.resident_bytes() - (0 if setting.on_gpu else pool_stats("cpu")["held"])
 
+    trim_pool(setting.device)  # It also returns what NumPy has freed, which would hide as much.
     before = beyond_the_pool()
     with open_session(path, setting.device) as session:
         setting.require_within(beyond_the_pool() - before, 64, f"{kind}, resident after loading")
