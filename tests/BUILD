@@ -37,6 +37,7 @@ test_library(
 [
     cc_test(
         name = suite + "_test",
+        timeout = "long",  # ThreadSanitizer is slow.
         data = glob(["data/ocr/awkward/*"]) + ["//:configs"],
         deps = [suite + "_cases"],
     )
