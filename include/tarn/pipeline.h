@@ -33,6 +33,7 @@ typedef enum pipeline_status {
   PIPELINE_BUSY = 8,          /* Something is in use; try again later. */
   PIPELINE_TIMED_OUT = 9,     /* A deadline passed. */
   PIPELINE_DEVICE_LOST = 10,  /* The device failed; only a new process recovers. */
+  PIPELINE_CANCELLED = 11,    /* The caller withdrew the request. */
 } pipeline_status_t;
 
 /* Written only when a call fails. Its layout is final, so it needs no initialising. */
@@ -117,13 +118,17 @@ typedef struct pipeline_request {
    * For the default stream pass cudaStreamLegacy. */
   void *stream;
 
-  /* The rest is for pipelines, and a session refuses it. */
+  /* Overrides and outputs are for pipelines, and a session refuses them. */
   const pipeline_override_t *overrides;
   size_t override_count;
   /* The names of the outputs to give; none stands for all. Steps that they do not need are not run,
    * and inputs that they do not need may be left out. */
   const char *const *outputs;
   size_t output_count;
+
+  /* Counted from the call; 0 for no limit. It ends the request with PIPELINE_TIMED_OUT in any wait
+   * and between steps, but a decode or a model's run that has begun is finished first. */
+  double timeout_seconds;
 } pipeline_request_t;
 
 /* Decodes a JPEG or PNG into upright RGB pixels, exactly as a request would. The caller may set
@@ -192,6 +197,11 @@ typedef struct pipeline_options {
   size_t size;
   const char *device;       /* "auto" (the default), "cpu", "cuda" or "cuda:N". */
   const char *model_folder; /* Default: $TARN_MODELS, else tarn/models in the user's cache. */
+
+  /* For pipeline_submit: the requests that may wait (default 256), and those that may run at once.
+   * Their threads start as they are needed; the default is one for each core, from 8 to 32. */
+  size_t queue_size;
+  size_t threads;
 } pipeline_options_t;
 
 /* Checks the YAML, loads its models and warms them. The caller releases `*out`. */
@@ -202,6 +212,25 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
  * pipeline remains usable. */
 pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *request,
                                pipeline_result_t **out, pipeline_error_t *error);
+
+/* Either `result` is NULL or `error` is. The callback releases the result, then or later; the error
+ * lasts until it returns. It runs on a thread of Tarn's that holds no lock, possibly before
+ * pipeline_submit has returned, and may call any function, pipeline_release included. */
+typedef void pipeline_callback_t(pipeline_result_t *result, const pipeline_error_t *error,
+                                 void *context);
+
+/* Queues a request, or fails with PIPELINE_BUSY if the queue is full. On success `callback` runs
+ * exactly once, and otherwise never. The request and its lists are copied; each input's `data` and
+ * the stream are borrowed until the callback starts. `*id`, if wanted, is set before that. */
+pipeline_status_t pipeline_submit(pipeline_t *pipeline, const pipeline_request_t *request,
+                                  pipeline_callback_t *callback, void *context, uint64_t *id,
+                                  pipeline_error_t *error);
+
+#define PIPELINE_ALL_REQUESTS UINT64_MAX
+
+/* Ends a submitted request with PIPELINE_CANCELLED wherever a timeout would, without waiting for
+ * its callback. One that is past its last step keeps its answer. Returns how many it found. */
+size_t pipeline_cancel(pipeline_t *pipeline, uint64_t id);
 
 typedef struct pipeline_swap_options {
   size_t size;
@@ -270,8 +299,13 @@ pipeline_status_t pipeline_model_account(pipeline_t *pipeline, const char *model
                                          pipeline_model_stats_t *stats, pipeline_error_t *error);
 
 pipeline_t *pipeline_retain(pipeline_t *pipeline);
-/* The last release frees the weights that nothing else uses, before it returns. */
+/* The last release refuses new submissions and waits for the callbacks of earlier ones. Then it
+ * ends the pipeline's threads and frees the weights that nothing else uses. Within a callback it
+ * waits for nothing, and the pipeline's threads see to the rest. */
 void pipeline_release(pipeline_t *pipeline);
+
+/* For editors: pipeline_result_json gives a JSON Schema of the YAML, with all registered steps. */
+pipeline_status_t pipeline_config_schema(pipeline_result_t **out, pipeline_error_t *error);
 
 /* ---- Steps of your own ----------------------------------------------------------------------- */
 
@@ -312,7 +346,7 @@ typedef struct pipeline_setting {
 /* One item's turn in a step. It, and all that it gives, last until the step's function returns. */
 typedef struct pipeline_call pipeline_call_t;
 
-/* It runs on the thread of pipeline_run, for several requests at once, and may call no function of
+/* It runs on the thread of its request, for several requests at once, and may call no function of
  * Tarn's but pipeline_call_*. It must be repeatable: a request that is short of memory may start
  * again. To fail the request, write `error->message` and return a status. */
 typedef pipeline_status_t pipeline_step_function_t(pipeline_call_t *call, void *context,
@@ -460,6 +494,38 @@ pipeline_status_t pipeline_shutdown(const pipeline_shutdown_options_t *options,
 
 /* Reads a size such as "512MiB", "0.5 GB" or "1048576". */
 pipeline_status_t pipeline_parse_size(const char *text, uint64_t *bytes, pipeline_error_t *error);
+
+/* ---- Metrics, logs and traces ---------------------------------------------------------------- */
+
+/* Reports these pipelines' requests, models and pools. The result's outputs are one text, in
+ * Prometheus's exposition format. */
+pipeline_status_t pipeline_metrics(pipeline_t *const *pipelines, size_t count,
+                                   pipeline_result_t **out, pipeline_error_t *error);
+
+typedef enum pipeline_log_level {
+  PIPELINE_LOG_DEBUG = 0,
+  PIPELINE_LOG_INFO = 1,
+  PIPELINE_LOG_WARNING = 2,
+  PIPELINE_LOG_ERROR = 3,
+} pipeline_log_level_t;
+
+/* It may run on any thread, and may call no function of Tarn's. `message` is one line, which lasts
+ * until it returns. */
+typedef void pipeline_log_function_t(pipeline_log_level_t level, const char *message,
+                                     void *context);
+
+/* Sends the process's messages of level `least` and above to `function`; with NULL, as at first,
+ * they go nowhere. Once it returns, the function that it replaces is no longer running. */
+void pipeline_set_log(pipeline_log_level_t least, pipeline_log_function_t *function, void *context);
+
+/* Records a timeline of the process's requests, steps and memory until it is stopped. Then
+ * pipeline_result_json gives it in the Trace Event format, which Perfetto opens. */
+pipeline_status_t pipeline_trace_start(pipeline_error_t *error);
+pipeline_status_t pipeline_trace_stop(pipeline_result_t **out, pipeline_error_t *error);
+
+/* Reports the driver, libraries and GPUs that were found, and what to do about any that is missing.
+ * It succeeds on a machine that has none of them. */
+pipeline_status_t pipeline_diagnose(pipeline_result_t **out, pipeline_error_t *error);
 
 #ifdef __cplusplus
 }

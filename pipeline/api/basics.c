@@ -11,7 +11,7 @@ const char *pipeline_version(void) {
 const char *pipeline_status_name(pipeline_status_t status) {
   static const char *const names[] = {"ok",          "bad input",  "bad config",  "bad model",
                                       "unsupported", "over quota", "over budget", "out of memory",
-                                      "busy",        "timed out",  "device lost"};
+                                      "busy",        "timed out",  "device lost", "cancelled"};
   return (size_t)status < COUNT_OF(names) ? names[status] : "unknown";
 }
 
