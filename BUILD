@@ -1,3 +1,5 @@
+load("//bazel:static_library.bzl", "static_library")
+
 cc_binary(
     name = "libtarn.so.0",
     additional_linker_inputs = ["//pipeline:exports.map"],
@@ -12,6 +14,14 @@ cc_binary(
     ],
     linkshared = True,
     deps = ["//pipeline"],
+)
+
+static_library(
+    name = "static",
+    archive = "libtarn.a",
+    flags = "libtarn.flags",
+    library = "//pipeline",
+    shared = ":libtarn.so.0",
 )
 
 # What a program depends on: the public header and the shared library.

@@ -25,11 +25,15 @@ def layers_after(layer):
 def if_cuda(items):
     return items if HAS_CUDA else []
 
+def _c_options():
+    """Another workspace's compiler may have new warnings, which must not stop its build."""
+    return [option for option in _C_OPTIONS if option != "-Werror" or not native.repo_name()]
+
 def c_library(name, copts = [], **attributes):
-    native.cc_library(name = name, copts = _C_OPTIONS + copts, **attributes)
+    native.cc_library(name = name, copts = _c_options() + copts, **attributes)
 
 def c_binary(name, **attributes):
-    native.cc_binary(name = name, copts = _C_OPTIONS, **attributes)
+    native.cc_binary(name = name, copts = _c_options(), **attributes)
 
 def test_library(name, **attributes):
     native.cc_library(name = name, copts = _WARNINGS + ["-O1"], testonly = True, **attributes)

@@ -32,7 +32,8 @@ load("//bazel:rules.bzl", "c_binary", "if_cuda")
         ],
         cmd = " ".join([
             NVCC,
-            "-c -O2 -arch=compute_80 -Werror=all-warnings -Xcompiler=-fPIC -Iinclude",
+            "-c -O2 -arch=compute_80 -Werror=all-warnings -Xcompiler=-fPIC",
+            "-I$$(dirname $(location //include:tarn/pipeline.h))/..",
             "$(location {}) -o $(location custom_step_cuda.o) &&".format(source),
             "cp $$(ls $$(dirname {})/../lib*/libcudart_static.a | head -1) $(location libcudart_static.a)".format(NVCC),
         ]),

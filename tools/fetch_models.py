@@ -1,12 +1,14 @@
-"""Fetches the models of a manifest into a folder: fetch_models.py MANIFEST FOLDER [PREFIX].
+#!/usr/bin/env python3
+"""Fetches the models that Tarn's configs use.
 
 Each file comes from the hub, or from its publisher's wheel where the hub cannot be reached. It is
 kept only if its SHA-256 is the manifest's. A file that is already there is never overwritten.
-With PREFIX, only the families whose paths start with it are fetched.
 """
 
+import argparse
 import hashlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -94,9 +96,58 @@ def fetch(family: Family, folder: Path) -> None:
             say(f"  {file['path']}: {len(content) / 2**20:.1f} MiB, checksum right    ")
 
 
+def name_of(family: Family) -> str:
+    return Path(family["files"][0]["path"]).parts[0]
+
+
+def model_folder() -> Path:
+    """Where the library looks."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("TARN_MODELS") or cache / "tarn/models")
+
+
+def own_manifest() -> Path:
+    """This file is in bin/ of an install, or in tools/ of the source."""
+    top = Path(__file__).resolve().parents[1]
+    installed = top / "share/tarn/models.json"
+    return installed if installed.exists() else top / "configs/models.json"
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help="a family, or its start (default: ppocr-v4)")
+    add("--list", action="store_true", help="print each family and its licence, and fetch nothing")
+    add("--models", type=Path, default=model_folder(), metavar="DIR", help="default: %(default)s")
+    add("--manifest", type=Path, default=own_manifest(), metavar="FILE", help="another models.json")
+    options = parser.parse_intermixed_args(arguments)
+    match options.names:
+        case [manifest, folder, *names] if manifest.endswith(".json"):
+            options.manifest, options.models = Path(manifest), Path(folder)
+            options.names = names or [""]
+    return options
+
+
+def run(options: argparse.Namespace) -> None:
+    families: list[Family] = json.loads(options.manifest.read_text(encoding="utf-8-sig"))
+    if options.list:
+        for family in families:
+            print(name_of(family), family["licence"], family["name"], sep="  ")
+        return
+    for name in options.names or ["ppocr-v4"]:
+        chosen = [family for family in families if family["files"][0]["path"].startswith(name)]
+        if not chosen:
+            sys.exit(f"no family is named {name!r}; there are {', '.join(map(name_of, families))}")
+        for family in chosen:
+            fetch(family, options.models)
+
+
+def main() -> None:
+    try:
+        run(parse(sys.argv[1:]))
+    except (OSError, json.JSONDecodeError) as error:
+        sys.exit(f"cannot fetch the models: {error}")
+
+
 if __name__ == "__main__":
-    if len(sys.argv) not in (3, 4):
-        sys.exit(__doc__)
-    for listed in json.loads(Path(sys.argv[1]).read_text(encoding="utf-8")):
-        if listed["files"][0]["path"].startswith("".join(sys.argv[3:])):
-            fetch(listed, Path(sys.argv[2]))
+    main()

@@ -16,12 +16,43 @@ copy_sources() {
   find "$1" -type f -not -path '*/__pycache__/*' -exec cp --parents --target-directory "$2" {} +
 }
 
+tarn_version() {
+  sed -n 's/^#define PIPELINE_VERSION "\(.*\)"$/\1/p' include/tarn/pipeline.h
+}
+
+# Installs tools/package/NAME.in as FOLDER/NAME.
+fill_template() {
+  sed -e "s|@VERSION@|$(tarn_version)|" -e "s|@STATIC_LIBS@|$(<bazel-bin/libtarn.flags)|" \
+    "tools/package/$1.in" | install -D -m 644 /dev/stdin "$2/$1"
+}
+
+# The configs, and the list of their models.
+lay_out_configs() {
+  install -D -m 644 -t "$1/share/tarn" configs/*
+}
+
+# No file names the prefix, so the tree may be moved.
 lay_out_install() {
-  local out=$1
-  lay_out_product "$out"
-  install -D -m 644 -t "$out/include/tarn" include/tarn/pipeline.h
-  install -D -m 644 -t "$out/share/tarn" configs/* LICENSE
+  local out=$1 library
+  library=libtarn.so.$(tarn_version)
+  install -D bazel-bin/libtarn.so.0 "$out/lib/$library"
+  ln -sf "$library" "$out/lib/libtarn.so.0"
   ln -sf libtarn.so.0 "$out/lib/libtarn.so"
+  install -m 644 -t "$out/lib" bazel-bin/libtarn.a
+  install -D -m 644 -t "$out/include/tarn" include/tarn/pipeline.h
+  fill_template tarn.pc "$out/lib/pkgconfig"
+  fill_template tarn-config.cmake "$out/lib/cmake/tarn"
+  fill_template tarn-config-version.cmake "$out/lib/cmake/tarn"
+  install -D -t "$out/bin" bazel-bin/cli/tarn
+  install tools/fetch_models.py "$out/bin/tarn-fetch-models"
+  lay_out_configs "$out"
+  install -D -m 644 -t "$out/share/doc/tarn" LICENSE
+}
+
+# The paths of the libraries that these files load, less Tarn and those that every Linux has.
+libraries_of() {
+  ldd "$@" | sed -n 's/^\t.* => \(.*\) (0x.*/\1/p' |
+    grep -Ev '/lib(tarn|c|m|dl|rt|pthread|gcc_s|stdc\+\+|z)\.so[.0-9]*$' | sort -u
 }
 
 # Real files only. The models lie beside the config, so nothing needs setting. The other machine
@@ -30,8 +61,7 @@ lay_out_bundle() {
   local out=$1 limit_mib=45 size
   rm -rf "$out"
   lay_out_product "$out"
-  ldd bazel-bin/libtarn.so.0 | awk '$1 ~ /^lib(exif|jansson|jpeg|nettle|protobuf-c|spng|yaml)/ {print $3}' |
-    xargs cp --dereference --target-directory "$out/lib"
+  libraries_of bazel-bin/libtarn.so.0 bazel-bin/cli/tarn | xargs -d '\n' cp --dereference --target-directory "$out/lib"
   install -D -t "$out/bin" bazel-bin/tests/tarn_tests
   install -t "$out" tools/bundle/*
   install -D -m 644 -t "$out/configs" configs/*

@@ -45,7 +45,7 @@ command_lint() {
   fi
   say "Checking formats, shell and Python"
   files_named "${c_files[@]}" | xargs clang-format --dry-run --Werror
-  files_named "${bazel_files[@]}" | xargs buildifier -mode=check -lint=warn -warnings=-native-cc-library,-native-cc-binary,-native-cc-test,-native-cc-toolchain,-native-cc-toolchain-suite,-native-py
+  files_named "${bazel_files[@]}" | xargs buildifier -mode=check -lint=warn -warnings=-native-cc-info,-native-cc-library,-native-cc-binary,-native-cc-test,-native-cc-toolchain,-native-cc-toolchain-suite,-native-py
   files_named dev .ci/run '*.sh' 'tools/bundle/*' | xargs shellcheck --external-sources
   python3 -m ruff format --check
   python3 -m ruff check

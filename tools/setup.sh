@@ -25,6 +25,7 @@ use_private_packages() {
   export TARN_PREFIX=$prefix/usr
   export PATH=$PATH:$prefix/usr/bin
   export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$libraries
+  export LIBRARY_PATH=${LIBRARY_PATH:+$LIBRARY_PATH:}$libraries
   export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$prefix/usr/lib/python3/dist-packages
   bazel_options+=("--action_env=PATH=/usr/bin:/bin:$prefix/usr/bin" "--action_env=LD_LIBRARY_PATH=$libraries")
 }
@@ -147,7 +148,7 @@ need_python() {
 
 need_models() {
   need_pip
-  python3 tools/fetch_models.py configs/models.json "$TARN_MODELS" "$1"
+  python3 tools/fetch_models.py "$1"
 }
 
 use_private_packages

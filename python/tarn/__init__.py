@@ -1,6 +1,6 @@
 """Runs ONNX models, and YAML graphs of them, on one device from one memory pool.
 
-    with tarn.Pipeline("configs/ocr.yaml") as ocr:
+    with tarn.Pipeline(tarn.CONFIGS / "ocr.yaml") as ocr:
         lines = ocr.run(page="scan.jpg")["lines"]
 
 Everything may be called from any thread, and releases the GIL while the library works.
@@ -11,6 +11,7 @@ from ._errors import (
     BadInputError,
     BadModelError,
     BusyError,
+    CancelledError,
     DeviceLostError,
     OutOfMemoryError,
     OverBudgetError,
@@ -19,6 +20,7 @@ from ._errors import (
     TimedOutError,
     UnsupportedError,
 )
+from ._library import CONFIGS
 from ._library import library as _c
 from ._pipeline import Outputs, Pipeline
 from ._pool import configure_pool, pool_stats, shutdown, trim_pool
@@ -29,10 +31,12 @@ from ._session import Session, inspect
 __version__: str = _c.pipeline_version().decode()
 
 __all__ = [
+    "CONFIGS",
     "BadConfigError",
     "BadInputError",
     "BadModelError",
     "BusyError",
+    "CancelledError",
     "DeviceLostError",
     "DeviceTensor",
     "OutOfMemoryError",

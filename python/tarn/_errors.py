@@ -67,4 +67,10 @@ class DeviceLostError(TarnError):
     status = 10
 
 
+class CancelledError(TarnError):
+    """The caller withdrew the request."""
+
+    status = 11
+
+
 BY_STATUS = {error.status: error for error in TarnError.__subclasses__()}

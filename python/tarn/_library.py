@@ -12,8 +12,11 @@ from ._lifetime import gate
 
 StrPath = str | os.PathLike[str]
 
-_INSTALLED = Path(__file__).resolve().parents[2] / "lib/libtarn.so.0"
-library = ctypes.CDLL(os.path.realpath(os.environ.get("TARN_LIBRARY", _INSTALLED)))
+# A wheel has lib/ and share/ inside the package, and a build has them beside python/.
+_PACKAGE = Path(__file__).resolve().parent
+_HOME = _PACKAGE if (_PACKAGE / "lib").exists() else _PACKAGE.parents[1]
+CONFIGS = _HOME / "share/tarn"
+library = ctypes.CDLL(os.path.realpath(os.environ.get("TARN_LIBRARY", _HOME / "lib/libtarn.so.0")))
 
 # The rest return a status or nothing, and are given only pointers.
 for _name, (_returns, *_takes) in dict[str, list[Any]](
