@@ -1,13 +1,22 @@
 #include "base/error.h"
 
 #include <stdio.h>
-#include <string.h>
+
+#include "base/text.h"
+
+static void append(pipeline_error_t *error, const char *format, va_list arguments) {
+  /* Longer than a message, so that a character that is cut in two here never shows. */
+  char text[sizeof error->message + 4];
+  vsnprintf(text, sizeof text, format, arguments);
+  text_append_line(error->message, sizeof error->message, text);
+}
 
 void error_vformat(pipeline_error_t *error, pipeline_status_t status, const char *format,
                    va_list arguments) {
   if (!error) return;
   error->status = status;
-  vsnprintf(error->message, sizeof error->message, format, arguments);
+  error->message[0] = '\0';
+  append(error, format, arguments);
 }
 
 void error_format(pipeline_error_t *error, pipeline_status_t status, const char *format, ...) {
@@ -29,9 +38,8 @@ void error_prepend(pipeline_error_t *error, pipeline_status_t status, const char
 
 void error_append(pipeline_error_t *error, const char *format, ...) {
   if (!error) return;
-  size_t length = strlen(error->message);
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(error->message + length, sizeof error->message - length, format, arguments);
+  append(error, format, arguments);
   va_end(arguments);
 }

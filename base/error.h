@@ -1,4 +1,5 @@
-/* Filling in a caller's pipeline_error_t, which may be NULL. */
+/* Filling in a caller's pipeline_error_t, which may be NULL. Whatever names it quotes, a message
+ * is one line of UTF-8. */
 #ifndef TARN_BASE_ERROR_H
 #define TARN_BASE_ERROR_H
 

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/text.h"
+
 static void discard(json_t **tree) {
   json_decref(*tree);
   *tree = NULL;
@@ -20,12 +22,8 @@ json_t *json_number(double number) {
 }
 
 json_t *json_text(const char *text) {
-  json_t *string = json_string(text);
-  if (string) return string;
-  string = json_string_nocheck(text);
-  for (char *at = (char *)json_string_value(string); at && *at; at++) {
-    if (*at & 0x80) *at = '?';
-  }
+  json_t *string = json_string_nocheck(text);
+  for (char *at = (char *)json_string_value(string); at && *(at += text_utf8_span(at));) *at = '?';
   return string;
 }
 

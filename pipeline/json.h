@@ -12,7 +12,7 @@ void json_put(json_t **record, const char *key, json_t *value);
 
 /* Null unless finite. */
 json_t *json_number(double number);
-/* For text from files and paths. If it is not UTF-8, its bytes outside ASCII become '?'. */
+/* For text from files and paths. Bytes that are not UTF-8 become '?'. */
 json_t *json_text(const char *text);
 /* A free dimension is null, and so is a shape of unknown rank. */
 json_t *json_shape(const shape_t *shape);
