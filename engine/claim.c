@@ -83,6 +83,8 @@ void claim_end(const claim_t *claim, lane_t *lane) {
 }
 
 pipeline_status_t claim_edge(lane_t *lane, size_t bytes, void **out, pipeline_error_t *error) {
-  pipeline_status_t status = claim_begin(&(claim_t){.edge_bytes = edge_size(bytes)}, lane, error);
+  const claim_t claim = {.edge_bytes = edge_size(bytes)};
+  const bool has_room = edges_claim_for(&lane->edges, claim.edge_bytes) == lane->edges.claimed;
+  pipeline_status_t status = has_room ? PIPELINE_OK : claim_begin(&claim, lane, error);
   return status ? status : edges_take(&lane->edges, bytes, out, error);
 }

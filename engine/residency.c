@@ -60,8 +60,9 @@ static pipeline_status_t rebuild(session_t *session, pipeline_error_t *error) {
   return status == PIPELINE_OK ? status : error_prefix(error, status, "%s", session->files.path);
 }
 
-/* Each piece is mapped, and what it displaces unmapped, while the one before is being copied. */
-static pipeline_status_t fill(session_t *session, pipeline_error_t *error) {
+/* Each piece is mapped, and what it displaces unmapped, while the one before is being copied.
+ * A trim may drop the host's copy meanwhile, and a prefetch is not worth reading the files for. */
+static pipeline_status_t fill(session_t *session, bool prefetch, pipeline_error_t *error) {
   bool cached = true;
   pipeline_status_t status = PIPELINE_OK;
   for (size_t first = 0; first < session->weight_bytes && !status; first += POOL_FIXED_PIECE) {
@@ -72,20 +73,21 @@ static pipeline_status_t fill(session_t *session, pipeline_error_t *error) {
                                 first, bytes, &cached, error);
   }
   if (status || cached) return status;
+  if (prefetch) return error_set(error, PIPELINE_BUSY, "the host's copy was dropped");
   session->file_loads++;
   return session->has_bulk ? upload_from(session, session->program.graph, error)
                            : rebuild(session, error);
 }
 
 /* The caller holds `filling`. */
-static pipeline_status_t bring_in(session_t *session, pipeline_error_t *error) {
+static pipeline_status_t bring_in(session_t *session, bool prefetch, pipeline_error_t *error) {
   const runtime_t *runtime = session->runtime;
   if (session->resident) return PIPELINE_OK;
   pipeline_status_t status = pool_make_room(session->weights, session->account, POOL_WEIGHTS,
                                             session->weight_bytes, error);
   if (status != PIPELINE_OK) return status;
   trace_begin(TRACE_LOAD, "swap in");
-  status = fill(session, error);
+  status = fill(session, prefetch, error);
   trace_end();
   if (status != PIPELINE_OK) {
     pool_park(session->weights, runtime->transfers);
@@ -100,7 +102,7 @@ static pipeline_status_t bring_in(session_t *session, pipeline_error_t *error) {
 pipeline_status_t session_make_resident(session_t *session, pipeline_error_t *error) {
   if (session->resident || !session->weight_bytes) return PIPELINE_OK;
   pthread_mutex_lock(&session->filling);
-  pipeline_status_t status = bring_in(session, error);
+  pipeline_status_t status = bring_in(session, false, error);
   pthread_mutex_unlock(&session->filling);
   return status;
 }
@@ -110,7 +112,7 @@ void session_prefetch(session_t *session) {
     return;
   pool_hold(session->weights);
   if (pthread_mutex_trylock(&session->filling) == 0) {
-    if (!session->resident && bring_in(session, NULL) == PIPELINE_OK) session->prefetches++;
+    if (!session->resident && bring_in(session, true, NULL) == PIPELINE_OK) session->prefetches++;
     pthread_mutex_unlock(&session->filling);
   }
   pool_let_go(session->weights);

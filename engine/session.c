@@ -23,7 +23,6 @@ static void session_destroy(session_t *session) {
   model_files_close(&session->files);
   pthread_mutex_destroy(&session->filling);
   memory_free(session);
-  memory_trim();
   runtime_release(runtime);
 }
 
@@ -138,6 +137,7 @@ pipeline_status_t session_open(runtime_t *runtime, const char *path, const char 
   if (!status) status = share_or_compile(fresh, name, lazy, out, error);
   trace_end();
   if (*out != fresh) session_destroy(fresh);
+  if (status != PIPELINE_OK) memory_trim();
   return status == PIPELINE_OK ? status : error_prefix(error, status, "%s", path);
 }
 
@@ -148,5 +148,7 @@ void session_release(session_t *session) {
   bool last = --session->references == 0;
   if (last) LIST_REMOVE(session, link);
   pthread_mutex_unlock(&runtime->session_lock);
-  if (last) session_destroy(session);
+  if (!last) return;
+  session_destroy(session);
+  memory_trim();
 }

@@ -6,7 +6,7 @@
 #include "engine/planner.h"
 #include "kernels/shared/element.h"
 
-enum { STAGING_BYTES = 8 << 20 };
+enum { SHUTTLE_BYTES = 8 << 20 };
 
 static int64_t reserve(int64_t *total, int64_t elements, dtype_t dtype) {
   int64_t offset = *total;
@@ -139,54 +139,54 @@ static bool write_bias(const piece_t *piece, int64_t first, int64_t count, void 
 
 /* A window onto the region. Pieces come in the order of their offsets, so small ones share a copy.
  */
-typedef struct staging {
+typedef struct shuttle {
   const weights_target_t *target;
   char *memory;
   int64_t capacity;
   int64_t start;
   int64_t used;
   pipeline_error_t *error;
-} staging_t;
+} shuttle_t;
 
-static pipeline_status_t flush(staging_t *staging) {
-  const weights_target_t *target = staging->target;
+static pipeline_status_t flush(shuttle_t *shuttle) {
+  const weights_target_t *target = shuttle->target;
   const device_ops_t *ops = target->device->ops;
-  pipeline_status_t status = ops->upload(target->stream, target->region + staging->start,
-                                         staging->memory, staging->used, staging->error);
-  staging->used = 0;
-  return status ? status : ops->stream_wait(target->stream, staging->error);
+  pipeline_status_t status = ops->upload(target->stream, target->region + shuttle->start,
+                                         shuttle->memory, shuttle->used, shuttle->error);
+  shuttle->used = 0;
+  return status ? status : ops->stream_wait(target->stream, shuttle->error);
 }
 
 /* Gives zeroed memory that stands for `bytes` at `offset`. */
-static pipeline_status_t stage(staging_t *staging, int64_t offset, int64_t bytes, char **out) {
-  if (offset + bytes > staging->start + staging->capacity) {
-    pipeline_status_t status = flush(staging);
+static pipeline_status_t expose(shuttle_t *shuttle, int64_t offset, int64_t bytes, char **out) {
+  if (offset + bytes > shuttle->start + shuttle->capacity) {
+    pipeline_status_t status = flush(shuttle);
     if (status != PIPELINE_OK) return status;
-    staging->start = offset;
+    shuttle->start = offset;
   }
-  if (bytes > staging->capacity) {
-    memory_free(staging->memory);
-    staging->capacity = max_int(bytes, STAGING_BYTES);
-    staging->memory = memory_take(staging->capacity);
+  if (bytes > shuttle->capacity) {
+    memory_free(shuttle->memory);
+    shuttle->capacity = max_int(bytes, SHUTTLE_BYTES);
+    shuttle->memory = memory_take(shuttle->capacity);
   }
-  if (!staging->memory) return error_no_memory(staging->error);
-  const int64_t end = offset + bytes - staging->start;
-  memset(staging->memory + staging->used, 0, end - staging->used);
-  staging->used = end;
-  *out = staging->memory + end - bytes;
+  if (!shuttle->memory) return error_no_memory(shuttle->error);
+  const int64_t end = offset + bytes - shuttle->start;
+  memset(shuttle->memory + shuttle->used, 0, end - shuttle->used);
+  shuttle->used = end;
+  *out = shuttle->memory + end - bytes;
   return PIPELINE_OK;
 }
 
-static pipeline_status_t upload(staging_t *staging, piece_t piece) {
+static pipeline_status_t upload(shuttle_t *shuttle, piece_t piece) {
   const int64_t unit_bytes = piece.unit_elements * (int64_t)dtype_bytes(piece.dtype);
-  const int64_t at_a_time = max_int(STAGING_BYTES / unit_bytes, 1);
+  const int64_t at_a_time = max_int(SHUTTLE_BYTES / unit_bytes, 1);
   pipeline_status_t status = PIPELINE_OK;
   for (int64_t first = 0; first < piece.units && !status; first += at_a_time) {
     const int64_t count = min_int(at_a_time, piece.units - first);
     char *memory = NULL;
-    status = stage(staging, piece.offset + first * unit_bytes, count * unit_bytes, &memory);
+    status = expose(shuttle, piece.offset + first * unit_bytes, count * unit_bytes, &memory);
     if (!status && !piece.write(&piece, first, count, memory))
-      status = error_no_memory(staging->error);
+      status = error_no_memory(shuttle->error);
   }
   return status;
 }
@@ -202,10 +202,10 @@ static piece_t panels_of(const filter_t *filter, filter_format_t format, dtype_t
                    format};
 }
 
-static pipeline_status_t upload_gate(staging_t *staging, const node_t *node) {
+static pipeline_status_t upload_gate(shuttle_t *shuttle, const node_t *node) {
   const filter_t *first = node->inner->filter;
   const filter_t *second = node->filter;
-  const dtype_t dtype = staging->target->float_type;
+  const dtype_t dtype = shuttle->target->float_type;
   const filter_format_t transposed = {KERNEL_GATE,
                                       (int32_t)round_up(second->channels, CHANNEL_GROUP), 1};
   const int64_t layer_bytes = weight_count(node) / 2 * (int64_t)dtype_bytes(dtype);
@@ -217,39 +217,39 @@ static pipeline_status_t upload_gate(staging_t *staging, const node_t *node) {
        second->bias_offset + first->channels * (int64_t)sizeof(float), second->channels, 1},
   };
   pipeline_status_t status = PIPELINE_OK;
-  for (size_t i = 0; i < COUNT_OF(pieces) && !status; i++) status = upload(staging, pieces[i]);
+  for (size_t i = 0; i < COUNT_OF(pieces) && !status; i++) status = upload(shuttle, pieces[i]);
   return status;
 }
 
-static pipeline_status_t upload_filter(staging_t *staging, const node_t *node) {
+static pipeline_status_t upload_filter(shuttle_t *shuttle, const node_t *node) {
   const filter_t *filter = node->filter;
-  const dtype_t dtype = staging->target->float_type;
+  const dtype_t dtype = shuttle->target->float_type;
   pipeline_status_t status =
-      upload(staging, panels_of(filter, filter->format, dtype, filter->weights_offset));
+      upload(shuttle, panels_of(filter, filter->format, dtype, filter->weights_offset));
   if (status != PIPELINE_OK) return status;
-  return upload(staging, (piece_t){write_bias, filter, bias_type(filter, dtype),
+  return upload(shuttle, (piece_t){write_bias, filter, bias_type(filter, dtype),
                                    filter->bias_offset, bias_count(node), 1});
 }
 
 pipeline_status_t weights_upload(const graph_t *graph, model_files_t *files,
                                  const weights_target_t *target, pipeline_error_t *error) {
-  staging_t staging = {target, .error = error};
+  shuttle_t shuttle = {target, .error = error};
   pipeline_status_t status = PIPELINE_OK;
   for (size_t i = 0; i < graph->value_count && !status; i++) {
     const value_t *value = graph->values[i];
     if (value->weights_offset < 0) continue;
     const dtype_t dtype = value_stored_type(value, target->float_type);
-    status = upload(&staging, (piece_t){write_constant, value, dtype, value->weights_offset,
+    status = upload(&shuttle, (piece_t){write_constant, value, dtype, value->weights_offset,
                                         shape_elements(&value->shape), 1});
     model_files_drop_pages(files, value->data);
   }
   for (size_t i = 0; i < graph->node_count && !status; i++) {
     const node_t *node = &graph->nodes[i];
     if (!node->filter) continue;
-    status = (node_is(node, OP_GATE) ? upload_gate : upload_filter)(&staging, node);
+    status = (node_is(node, OP_GATE) ? upload_gate : upload_filter)(&shuttle, node);
     model_files_drop_pages(files, node->filter->source);
   }
-  if (status == PIPELINE_OK) status = flush(&staging);
-  memory_free(staging.memory);
+  if (status == PIPELINE_OK) status = flush(&shuttle);
+  memory_free(shuttle.memory);
   return status;
 }

@@ -51,15 +51,21 @@ static pool_region_t *least_recently_used(pool_t *pool, const pool_region_t *spa
   return region;
 }
 
+bool evict_one(pool_t *pool, const pool_region_t *spared) {
+  if (pool->committed_bytes - claim_of(spared) == immovable_bytes(pool, spared)) return false;
+  pool_region_t *victim = least_recently_used(pool, spared);
+  if (victim) {
+    evict(victim);
+  } else {
+    pthread_cond_wait(&pool->evicted, &pool->lock);
+  }
+  return true;
+}
+
 bool evict_down_to(pool_t *pool, size_t target, const pool_region_t *spared) {
   while (pool->committed_bytes - claim_of(spared) > target) {
     if (immovable_bytes(pool, spared) > target) return false;
-    pool_region_t *victim = least_recently_used(pool, spared);
-    if (victim) {
-      evict(victim);
-    } else {
-      pthread_cond_wait(&pool->evicted, &pool->lock);
-    }
+    evict_one(pool, spared);
   }
   return true;
 }

@@ -69,6 +69,9 @@ size_t pinned_bytes(pool_t *pool);
 /* Evicts until the claims of all regions but `spared`, which may be NULL, come to `target` or less.
  * If that cannot be done, it evicts no more and returns false. It lets go of the lock meanwhile. */
 bool evict_down_to(pool_t *pool, size_t target, const pool_region_t *spared);
+/* Evicts one region, or waits for an eviction that is under way; false if there is neither. It too
+ * lets go of the lock. */
+bool evict_one(pool_t *pool, const pool_region_t *spared);
 /* What is claimed and cannot be evicted, again without `spared`. */
 size_t immovable_bytes(pool_t *pool, const pool_region_t *spared);
 

@@ -141,13 +141,31 @@ static pipeline_status_t make_room(const pool_region_t *region, const pool_accou
                    size_text(account->quota_bytes - charged).text);
 }
 
-static pipeline_status_t make_usable(pool_region_t *region, size_t bytes, pipeline_error_t *error) {
+/* The budget allows a claim, but something else has the device's memory. So idle memory goes, and
+ * after that one model at a time. Returns false when there is nothing left to give. */
+static bool give_way(pool_t *pool, const pool_region_t *claimant) {
+  const size_t held = pool->held_bytes;
+  shed_idle_memory(pool, 0, claimant);
+  return pool->held_bytes < held || evict_one(pool, claimant);
+}
+
+/* Evicting lets go of the lock, so each try starts from the budget. */
+static pipeline_status_t make_usable(pool_region_t *region, const pool_account_t *account,
+                                     pool_use_t use, size_t bytes, pipeline_error_t *error) {
   pool_t *pool = region->pool;
-  pipeline_status_t status = map_pieces(region, bytes, error);
+  pipeline_status_t status;
+  do {
+    status = make_room(region, account, use, bytes, error);
+    if (status == PIPELINE_OK) status = map_pieces(region, bytes, error);
+  } while (status == PIPELINE_OUT_OF_MEMORY && give_way(pool, region));
   if (status != PIPELINE_OUT_OF_MEMORY) return status;
-  /* The budget allows it, so something else has the device's memory: give up what is idle. */
-  shed_idle_memory(pool, 0, region);
-  return map_pieces(region, bytes, error);
+  shed_idle_pieces(region, 0);
+  error_append(error,
+               "; %s needs %s, and the pool is down to %s of its budget of %s, so something else "
+               "has the memory",
+               account->label, size_text(bytes).text, size_text(pool->held_bytes).text,
+               size_text(pool->budget_bytes).text);
+  return status;
 }
 
 static void destroy_region(pool_region_t *region) {
@@ -339,8 +357,7 @@ char *pool_region_address(const pool_region_t *region) {
 pipeline_status_t pool_claim(pool_region_t *region, pool_account_t *account, pool_use_t use,
                              size_t bytes, pipeline_error_t *error) {
   pthread_mutex_lock(&region->pool->lock);
-  pipeline_status_t status = make_room(region, account, use, bytes, error);
-  if (status == PIPELINE_OK) status = make_usable(region, bytes, error);
+  pipeline_status_t status = make_usable(region, account, use, bytes, error);
   if (status == PIPELINE_OK) set_claim(region, account, use, bytes);
   pthread_mutex_unlock(&region->pool->lock);
   return status;

@@ -4,7 +4,8 @@
  * move, and physical memory need not be adjacent, so the pool cannot fragment: a claim succeeds
  * whenever all claims, each rounded up to DEVICE_GRANULE, fit in the budget. Memory that is mapped
  * but not claimed is idle, and goes back to the driver on a trim or when another claim needs it.
- * After that, a claim takes the memory of evictable regions, least recently used first. */
+ * After that, a claim takes the memory of evictable regions, least recently used first. The same
+ * two give way when the device has less to give than the budget allows. */
 #ifndef TARN_POOL_POOL_H
 #define TARN_POOL_POOL_H
 
