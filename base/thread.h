@@ -2,18 +2,17 @@
 #define TARN_BASE_THREAD_H
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdbool.h>
 
 /* Starts one of the library's own threads, which takes none of the program's signals. */
-static inline bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  bool started = pthread_create(thread, NULL, run, argument) == 0;
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  return started;
-}
+bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
+/* The cores that this thread may run on. */
+int thread_core_count(void);
+
+/* `deadline` is in monotonic_seconds(), and may be INFINITY. Like any wait on a condition, it may
+ * return early. The condition must come from timed_condition_init. */
+void timed_condition_init(pthread_cond_t *condition);
+void timed_condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, double deadline);
 
 #endif

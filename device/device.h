@@ -69,6 +69,8 @@ typedef struct device_ops {
   void (*unpin)(device_t *device, void *memory);
   /* By anyone in the process. */
   bool (*is_pinned)(device_t *device, const void *memory);
+  /* Whether a kernel could read the byte at an address that a caller gives. */
+  bool (*can_read)(device_t *device, const void *address);
 
   /* In stream order. `from` must stay as it is until the stream has been waited for. */
   pipeline_status_t (*upload)(device_stream_t *stream, void *to, const void *from, size_t bytes,

@@ -1,5 +1,7 @@
 #include "engine/keeper.h"
 
+#include <math.h>
+
 #include "base/numbers.h"
 #include "base/thread.h"
 #include "base/trace.h"
@@ -7,11 +9,7 @@
 void keeper_init(keeper_t *keeper, pool_t *pool, host_cache_t *cache) {
   *keeper = (keeper_t){pool, cache};
   pthread_mutex_init(&keeper->lock, NULL);
-  pthread_condattr_t monotonic;
-  pthread_condattr_init(&monotonic);
-  pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-  pthread_cond_init(&keeper->wake, &monotonic);
-  pthread_condattr_destroy(&monotonic);
+  timed_condition_init(&keeper->wake);
 }
 
 void keeper_clear(keeper_t *keeper) {
@@ -28,13 +26,8 @@ void keeper_clear(keeper_t *keeper) {
 
 /* Memory goes back between one and one and a quarter timeouts after its last use. */
 static void rest(keeper_t *keeper) {
-  if (keeper->idle_seconds == 0) {
-    pthread_cond_wait(&keeper->wake, &keeper->lock);
-    return;
-  }
-  const double until = monotonic_seconds() + keeper->idle_seconds / 4;
-  const struct timespec deadline = {(time_t)until, (long)((until - (double)(time_t)until) * 1e9)};
-  pthread_cond_timedwait(&keeper->wake, &keeper->lock, &deadline);
+  const double pause = keeper->idle_seconds > 0 ? keeper->idle_seconds / 4 : INFINITY;
+  timed_condition_wait(&keeper->wake, &keeper->lock, monotonic_seconds() + pause);
 }
 
 static void *keeper_main(void *argument) {

@@ -1,14 +1,22 @@
 #include "engine/lanes.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #include "base/numbers.h"
+#include "base/thread.h"
+
+typedef struct lane_waiter {
+  TAILQ_ENTRY(lane_waiter) link;
+  pthread_cond_t wake;
+  const ticket_t *ticket; /* NULL for a load. */
+} lane_waiter_t;
 
 void lanes_init(lanes_t *lanes, device_t *device, backend_t *backend, pool_t *pool) {
   *lanes = (lanes_t){.device = device, .backend = backend, .pool = pool};
   pthread_mutex_init(&lanes->lock, NULL);
-  pthread_cond_init(&lanes->lane_free, NULL);
-  pthread_cond_init(&lanes->changed, NULL);
+  timed_condition_init(&lanes->changed);
+  TAILQ_INIT(&lanes->waiters);
   for (int i = 0; i < LANE_COUNT; i++) {
     lanes->at[i] = (lane_t){lanes, i, device, {.backend = backend}, .staging = {device}};
   }
@@ -27,7 +35,6 @@ void lanes_clear(lanes_t *lanes) {
     lanes->device->ops->stream_destroy(lane->launcher.stream);
   }
   pthread_cond_destroy(&lanes->changed);
-  pthread_cond_destroy(&lanes->lane_free);
   pthread_mutex_destroy(&lanes->lock);
 }
 
@@ -48,6 +55,44 @@ size_t lanes_staging_bytes(lanes_t *lanes) {
   for (int i = 0; i < LANE_COUNT; i++) bytes += lanes->at[i].staging.bytes;
   pthread_mutex_unlock(&lanes->lock);
   return bytes;
+}
+
+/* ---- Stopping -------------------------------------------------------------------------------- */
+
+pipeline_status_t lanes_check(const lanes_t *lanes, const ticket_t *ticket, const char *when,
+                              pipeline_error_t *error) {
+  if (__atomic_load_n(&lanes->lost, __ATOMIC_ACQUIRE)) {
+    if (error) *error = lanes->loss;
+    return PIPELINE_DEVICE_LOST;
+  }
+  return ticket ? ticket_check(ticket, when, error) : PIPELINE_OK;
+}
+
+pipeline_status_t lane_check(const lane_t *lane, pipeline_error_t *error) {
+  return lanes_check(lane->lanes, lane->ticket, "while it ran", error);
+}
+
+static double deadline_of(const ticket_t *ticket) {
+  return ticket ? ticket->deadline : INFINITY;
+}
+
+void lanes_wake(lanes_t *lanes) {
+  pthread_mutex_lock(&lanes->lock);
+  lane_waiter_t *waiter;
+  TAILQ_FOREACH(waiter, &lanes->waiters, link) pthread_cond_signal(&waiter->wake);
+  pthread_cond_broadcast(&lanes->changed);
+  pthread_mutex_unlock(&lanes->lock);
+}
+
+static void note_loss(lanes_t *lanes, const pipeline_error_t *cause) {
+  pthread_mutex_lock(&lanes->lock);
+  if (!lanes->lost) {
+    error_format(&lanes->loss, PIPELINE_DEVICE_LOST, "%s is lost, and needs a new process: %s",
+                 lanes->device->name, cause->message);
+    __atomic_store_n(&lanes->lost, true, __ATOMIC_RELEASE);
+  }
+  pthread_mutex_unlock(&lanes->lock);
+  lanes_wake(lanes);
 }
 
 /* ---- Running --------------------------------------------------------------------------------- */
@@ -75,22 +120,51 @@ static lane_t *free_lane(lanes_t *lanes, lane_set_t avoided) {
   return NULL;
 }
 
-static lane_t *take_lane(lanes_t *lanes, bool for_load) {
-  pthread_mutex_lock(&lanes->lock);
-  const uint64_t ticket = for_load ? 0 : lanes->next_ticket++;
-  lanes->loads_waiting += for_load;
-  lane_t *lane;
-  while (!(lane = free_lane(lanes, 0)) ||
-         (!for_load && (ticket != lanes->serving || lanes->loads_waiting))) {
-    pthread_cond_wait(&lanes->lane_free, &lanes->lock);
+/* These three are called with the lock held. */
+static void offer_free_lane(lanes_t *lanes) {
+  lane_waiter_t *first = TAILQ_FIRST(&lanes->waiters);
+  if (first && free_lane(lanes, 0)) pthread_cond_signal(&first->wake);
+}
+
+static void line_up(lanes_t *lanes, lane_waiter_t *waiter) {
+  lane_waiter_t *next = waiter->ticket ? NULL : TAILQ_FIRST(&lanes->waiters);
+  while (next && !next->ticket) next = TAILQ_NEXT(next, link);
+  if (next) {
+    TAILQ_INSERT_BEFORE(next, waiter, link);
+  } else {
+    TAILQ_INSERT_TAIL(&lanes->waiters, waiter, link);
   }
-  lanes->loads_waiting -= for_load;
-  lanes->serving += !for_load;
-  lane->taken = true;
-  lane->age = lanes->next_age++;
-  if (free_lane(lanes, 0)) pthread_cond_broadcast(&lanes->lane_free);
+}
+
+static pipeline_status_t await_lane(lanes_t *lanes, lane_waiter_t *waiter, lane_t **out,
+                                    pipeline_error_t *error) {
+  for (;;) {
+    pipeline_status_t status =
+        lanes_check(lanes, waiter->ticket, "while it waited for a lane", error);
+    if (status != PIPELINE_OK) return status;
+    *out = free_lane(lanes, 0);
+    if (*out && waiter == TAILQ_FIRST(&lanes->waiters)) return PIPELINE_OK;
+    timed_condition_wait(&waiter->wake, &lanes->lock, deadline_of(waiter->ticket));
+  }
+}
+
+static pipeline_status_t take_lane(lanes_t *lanes, const ticket_t *ticket, lane_t **out,
+                                   pipeline_error_t *error) {
+  lane_waiter_t waiter = {.ticket = ticket};
+  timed_condition_init(&waiter.wake);
+  pthread_mutex_lock(&lanes->lock);
+  line_up(lanes, &waiter);
+  pipeline_status_t status = await_lane(lanes, &waiter, out, error);
+  TAILQ_REMOVE(&lanes->waiters, &waiter, link);
+  if (status == PIPELINE_OK) {
+    (*out)->taken = true;
+    (*out)->age = lanes->next_age++;
+    (*out)->ticket = ticket;
+  }
+  offer_free_lane(lanes);
   pthread_mutex_unlock(&lanes->lock);
-  return lane;
+  pthread_cond_destroy(&waiter.wake);
+  return status;
 }
 
 static void note_release(lanes_t *lanes) {
@@ -112,38 +186,44 @@ static bool end_attempt(lanes_t *lanes, lane_t *lane) {
   const bool again = lane->must_restart;
   lane->must_restart = false;
   lane->taken = again;
+  if (!again) lane->ticket = NULL;
   note_release(lanes);
-  if (!again) pthread_cond_broadcast(&lanes->lane_free);
+  offer_free_lane(lanes);
   pthread_mutex_unlock(&lanes->lock);
   return again;
 }
 
-static pipeline_status_t run_on(lane_t *lane, pool_account_t *account, lane_work_t *work,
-                                void *context, pipeline_error_t *error) {
-  lanes_t *lanes = lane->lanes;
-  pipeline_status_t status;
+/* A fault on the device shows in whichever call comes next, as any status or none. Only the wait
+ * tells for sure, so its word counts over that of the work. */
+static pipeline_status_t finish(lane_t *lane, pipeline_status_t status, pipeline_error_t *error) {
+  pipeline_error_t cause;
+  lane_join(lane, ALL_LANES);
+  const pipeline_status_t waited = lane->device->ops->stream_wait(lane->launcher.stream, &cause);
+  if (waited == PIPELINE_DEVICE_LOST) {
+    note_loss(lane->lanes, &cause);
+    return lane_check(lane, error);
+  }
+  if (!status && waited && error) *error = cause;
+  return status ? status : waited;
+}
+
+pipeline_status_t lanes_run(lanes_t *lanes, const ticket_t *ticket, pool_account_t *account,
+                            lane_work_t *work, void *context, pipeline_error_t *error) {
+  lane_t *lane = NULL;
+  pipeline_status_t status = take_lane(lanes, ticket, &lane, error);
+  if (status != PIPELINE_OK) return status;
   do {
     lane->edges = lane->results = (edges_t){lanes->pool, account};
     staging_reset(&lane->staging);
     status = equip(lanes, lane, error);
-    if (status != PIPELINE_OK) continue;
-    status = work(context, lane, error);
-    lane_join(lane, ALL_LANES);
-    pipeline_status_t waited =
-        lanes->device->ops->stream_wait(lane->launcher.stream, status ? NULL : error);
-    if (status == PIPELINE_OK) status = waited;
+    if (status == PIPELINE_OK) status = finish(lane, work(context, lane, error), error);
   } while (end_attempt(lanes, lane));
   return status;
 }
 
-pipeline_status_t lanes_run(lanes_t *lanes, pool_account_t *account, lane_work_t *work,
-                            void *context, pipeline_error_t *error) {
-  return run_on(take_lane(lanes, false), account, work, context, error);
-}
-
 pipeline_status_t lanes_run_load(lanes_t *lanes, pool_account_t *account, lane_work_t *work,
                                  void *context, pipeline_error_t *error) {
-  return run_on(take_lane(lanes, true), account, work, context, error);
+  return lanes_run(lanes, NULL, account, work, context, error);
 }
 
 /* ---- Branches -------------------------------------------------------------------------------- */
@@ -153,7 +233,7 @@ void lane_fork(lane_t *lane) {
 }
 
 static bool anyone_waits(const lanes_t *lanes) {
-  bool waits = lanes->next_ticket != lanes->serving || lanes->loads_waiting;
+  bool waits = !TAILQ_EMPTY(&lanes->waiters);
   for (int i = 0; i < LANE_COUNT; i++) waits |= lanes->at[i].short_of_memory;
   return waits;
 }
@@ -164,7 +244,7 @@ static void end_loan(lane_t *borrowed) {
   pthread_mutex_lock(&lanes->lock);
   borrowed->taken = false;
   note_release(lanes);
-  pthread_cond_broadcast(&lanes->lane_free);
+  offer_free_lane(lanes);
   pthread_mutex_unlock(&lanes->lock);
 }
 
@@ -226,41 +306,57 @@ static bool ask_for_memory(const lane_t *lane) {
   return true;
 }
 
-/* Waits for this lane's turn and, with `after`, for a release later than that one. */
-static bool await_turn(lane_t *lane, const uint64_t *after) {
+/* Waits for this lane's turn and, with `after`, for a release later than that one. It changes
+ * `*status` only if the work must stop. */
+static bool await_turn(lane_t *lane, const uint64_t *after, pipeline_status_t *status,
+                       pipeline_error_t *error) {
   lanes_t *lanes = lane->lanes;
   bool hopeful = true;
   double start = 0;
   while (!lane->must_restart) {
     const bool behind = an_older_one_waits(lane);
     if (!behind && (!after || *after != lanes->releases)) break;
+    const pipeline_status_t stop =
+        lanes_check(lanes, lane->ticket, "while it waited for memory", error);
+    if (stop != PIPELINE_OK) {
+      *status = stop;
+      hopeful = false;
+      break;
+    }
     if (!behind && !(hopeful = ask_for_memory(lane))) break;
     if (!lane->blocked) {
       start = monotonic_seconds();
       lane->blocked = lane->short_of_memory = true;
       pthread_cond_broadcast(&lanes->changed);
     }
-    pthread_cond_wait(&lanes->changed, &lanes->lock);
+    timed_condition_wait(&lanes->changed, &lanes->lock, deadline_of(lane->ticket));
   }
   if (lane->blocked) lane->waited_seconds += monotonic_seconds() - start;
   lane->blocked = false;
   return hopeful && !lane->must_restart;
 }
 
+/* The last is another process's doing, but what this one's requests hold may still be enough. */
+static bool is_shortage(pipeline_status_t status) {
+  return status == PIPELINE_OVER_BUDGET || status == PIPELINE_OVER_QUOTA ||
+         status == PIPELINE_OUT_OF_MEMORY;
+}
+
 pipeline_status_t lane_claim(lane_t *lane, lane_work_t *check, lane_work_t *take, void *context,
                              pipeline_error_t *error) {
   lanes_t *lanes = lane->lanes;
-  pipeline_status_t status = check(context, lane, error);
+  pipeline_status_t status = lane_check(lane, error);
+  if (status == PIPELINE_OK) status = check(context, lane, error);
   if (status != PIPELINE_OK) return status;
   pthread_mutex_lock(&lanes->lock);
   uint64_t seen = 0;
-  for (const uint64_t *after = NULL; await_turn(lane, after);) {
+  for (const uint64_t *after = NULL; await_turn(lane, after, &status, error);) {
     seen = lanes->releases;
     pthread_mutex_unlock(&lanes->lock);
     const bool possible = !after || (status = check(context, lane, error)) == PIPELINE_OK;
     if (possible) status = take(context, lane, error);
     pthread_mutex_lock(&lanes->lock);
-    if (!possible || (status != PIPELINE_OVER_BUDGET && status != PIPELINE_OVER_QUOTA)) break;
+    if (!possible || !is_shortage(status)) break;
     /* What this attempt held for a moment may be why another failed, but is no news to this one. */
     lane->short_of_memory = true;
     note_release(lanes);

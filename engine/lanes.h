@@ -7,13 +7,17 @@
  * age. So the oldest request always finishes.
  *
  * A request runs branches side by side by borrowing idle lanes. It holds one only while it queues a
- * run there, and waits for no request meanwhile, so borrowing adds no way to deadlock. */
+ * run there, and waits for no request meanwhile, so borrowing adds no way to deadlock.
+ *
+ * A wait ends when its ticket does. Once a lane finds the device lost, all work fails with that. */
 #ifndef TARN_ENGINE_LANES_H
 #define TARN_ENGINE_LANES_H
 
 #include <pthread.h>
+#include <sys/queue.h>
 
 #include "engine/staging.h"
+#include "engine/ticket.h"
 #include "kernels/backend.h"
 #include "pool/edges.h"
 
@@ -32,6 +36,7 @@ typedef struct lane {
   staging_t staging;
 
   /* The request's. Work that wants `results` to outlast it moves them out. */
+  const ticket_t *ticket; /* NULL for work that cannot be stopped. */
   edges_t edges;
   edges_t results;
   double waited_seconds;
@@ -54,13 +59,12 @@ typedef struct lanes {
   pool_t *pool;
   workers_t *copiers;
   pthread_mutex_t lock;
-  pthread_cond_t lane_free;
   pthread_cond_t changed;
-  uint64_t next_ticket;
-  uint64_t serving;
+  TAILQ_HEAD(, lane_waiter) waiters; /* In the order in which they will be given lanes. */
   uint64_t next_age;
-  int loads_waiting;
   uint64_t releases; /* Counts the times that memory may have become free. */
+  bool lost;         /* Atomic. It is set after `loss`, which then stays as it is. */
+  pipeline_error_t loss;
   lane_t at[LANE_COUNT];
 } lanes_t;
 
@@ -72,18 +76,26 @@ void lanes_clear(lanes_t *lanes);
 void lanes_set_staging(lanes_t *lanes, size_t bytes);
 size_t lanes_staging_bytes(lanes_t *lanes);
 
+/* Fails if the device is lost, or as ticket_check does. `ticket` may be NULL. */
+pipeline_status_t lanes_check(const lanes_t *lanes, const ticket_t *ticket, const char *when,
+                              pipeline_error_t *error);
+/* The same for the work on a lane, between its parts. Every claim does this. */
+pipeline_status_t lane_check(const lane_t *lane, pipeline_error_t *error);
+/* Has all who wait look at their tickets. */
+void lanes_wake(lanes_t *lanes);
+
 typedef pipeline_status_t lane_work_t(void *context, lane_t *lane, pipeline_error_t *error);
 
 /* Waits for a lane, in order of arrival, and does `work` on it, which must be repeatable. Edges are
  * charged to `account`. It returns when the device has finished. */
-pipeline_status_t lanes_run(lanes_t *lanes, pool_account_t *account, lane_work_t *work,
-                            void *context, pipeline_error_t *error);
+pipeline_status_t lanes_run(lanes_t *lanes, const ticket_t *ticket, pool_account_t *account,
+                            lane_work_t *work, void *context, pipeline_error_t *error);
 
 /* The same, ahead of waiting requests: a load takes a lane several times, and briefly. */
 pipeline_status_t lanes_run_load(lanes_t *lanes, pool_account_t *account, lane_work_t *work,
                                  void *context, pipeline_error_t *error);
 
-/* Calls `take` until it is not over budget or quota, or until waiting cannot help. `check` comes
+/* Calls `take` until it is not short of memory, or until waiting cannot help. `check` comes
  * first each time, and fails a claim that could never be met. Work must pass on any failure, since
  * that is also how it is made to start again. */
 pipeline_status_t lane_claim(lane_t *lane, lane_work_t *check, lane_work_t *take, void *context,

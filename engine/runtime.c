@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/process.h"
 
 static pthread_mutex_t runtimes_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, runtime) runtimes;
@@ -62,9 +63,11 @@ static pipeline_status_t runtime_create(device_id_t id, runtime_t **out, pipelin
 
 pipeline_status_t runtime_get(const char *device, runtime_t **out, pipeline_error_t *error) {
   device_id_t id;
-  pipeline_status_t status = device_choose(device, &id, error);
+  pipeline_status_t status = process_check(error);
+  if (status == PIPELINE_OK) status = device_choose(device, &id, error);
   if (status != PIPELINE_OK) return status;
   pthread_mutex_lock(&runtimes_lock);
+  process_set_in_use(true);
   LIST_FOREACH(*out, &runtimes, link) {
     if ((*out)->device->id.kind == id.kind && (*out)->device->id.ordinal == id.ordinal) break;
   }
@@ -120,6 +123,7 @@ pipeline_status_t runtime_shutdown(bool reset_devices, pipeline_error_t *error) 
     LIST_REMOVE(runtime, link);
     runtime_destroy(runtime, reset_devices);
   }
+  if (status == PIPELINE_OK) process_set_in_use(false);
   pthread_mutex_unlock(&runtimes_lock);
   memory_trim();
   return status;

@@ -1,6 +1,5 @@
 #include "engine/staging.h"
 
-#include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -9,6 +8,7 @@
 #endif
 
 #include "base/numbers.h"
+#include "base/thread.h"
 
 enum {
   CACHE_LINE = 64,
@@ -19,10 +19,8 @@ enum {
 };
 
 workers_t *staging_start_copiers(void) {
-  cpu_set_t allowed;
-  const int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
   workers_t *copiers = NULL;
-  (void)workers_create((int)clamp_int(cores / 2, 1, MOST_COPIERS), &copiers, NULL);
+  (void)workers_create((int)clamp_int(thread_core_count() / 2, 1, MOST_COPIERS), &copiers, NULL);
   return copiers;
 }
 
@@ -30,6 +28,8 @@ staging_t staging_open(device_t *device, size_t bytes, workers_t *copiers) {
   char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return (staging_t){device};
   madvise(memory, bytes, MADV_HUGEPAGE);
+  /* After a fork, a write could move a shared page from under the GPU. */
+  madvise(memory, bytes, MADV_DONTFORK);
   if (device->ops->pin(device, memory, bytes)) return (staging_t){device, copiers, memory, bytes};
   munmap(memory, bytes);
   return (staging_t){device};
@@ -103,4 +103,8 @@ pipeline_status_t staging_download(staging_t *staging, device_stream_t *stream, 
   *out = staging->memory + staging->downloads_end;
   staging->downloads_end += size;
   return ops->download_pinned(stream, *out, from, bytes, error);
+}
+
+bool staging_holds(const staging_t *staging, const void *place) {
+  return (uintptr_t)place - (uintptr_t)staging->memory < staging->bytes;
 }

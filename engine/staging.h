@@ -40,5 +40,6 @@ pipeline_status_t staging_upload(staging_t *staging, device_stream_t *stream, vo
 pipeline_status_t staging_download(staging_t *staging, device_stream_t *stream, const void *from,
                                    size_t bytes, arena_t *arena, char **out,
                                    pipeline_error_t *error);
+bool staging_holds(const staging_t *staging, const void *place);
 
 #endif

@@ -102,6 +102,23 @@ static bool cuda_is_pinned(device_t *device, const void *memory) {
   return type != 0;
 }
 
+/* Pinned and managed memory are within any GPU's reach. If the driver cannot say, the GPU is lost,
+ * and the request will report that. */
+static bool cuda_can_read(device_t *device, const void *address) {
+  CUpointer_attribute which[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                                 CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+  unsigned type = 0;
+  unsigned managed = 0;
+  int ordinal = -1;
+  cuda_enter(device);
+  CUresult result = cuda.cuPointerGetAttributes(
+      COUNT_OF(which), which, (void *[]){&type, &managed, &ordinal}, (CUdeviceptr)address);
+  cuda_leave();
+  if (result) return result != CUDA_ERROR_INVALID_VALUE;
+  return managed || type == CU_MEMORYTYPE_HOST ||
+         (type == CU_MEMORYTYPE_DEVICE && ordinal == device->id.ordinal);
+}
+
 static void cuda_close(device_t *base, bool reset) {
   cuda_device_t *device = (cuda_device_t *)base;
   if (device->context) cuda.cuDevicePrimaryCtxRelease(device->handle);
@@ -131,6 +148,7 @@ static const device_ops_t cuda_ops = {
     .pin = cuda_pin,
     .unpin = cuda_unpin,
     .is_pinned = cuda_is_pinned,
+    .can_read = cuda_can_read,
     .upload = cuda_upload,
     .download = cuda_download,
     .download_pinned = cuda_download_pinned,

@@ -9,13 +9,19 @@ cuda_driver_t cuda;
 static const char *const function_names[] = {CUDA_DRIVER_FUNCTIONS(SYMBOL_NAME) NULL};
 static shared_library_t library = {"libcuda.so.1", function_names, &cuda, NULL};
 
+/* The device is lost unless the error is known to leave the context usable. */
 static pipeline_status_t classify(CUresult result) {
   switch (result) {
     case CUDA_ERROR_OUT_OF_MEMORY:
       return PIPELINE_OUT_OF_MEMORY;
     case CUDA_ERROR_DEVICE_UNAVAILABLE:
+    case CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED:
+    case CUDA_ERROR_STREAM_CAPTURE_INVALIDATED:
+    case CUDA_ERROR_STREAM_CAPTURE_ISOLATION:
+    case CUDA_ERROR_STREAM_CAPTURE_IMPLICIT:
       return PIPELINE_BUSY;
     case CUDA_ERROR_INVALID_VALUE:
+    case CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES:
     case CUDA_ERROR_NOT_SUPPORTED:
     case CUDA_ERROR_NO_BINARY_FOR_GPU:
     case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
@@ -44,6 +50,11 @@ pipeline_status_t cuda_count_devices(int *count, pipeline_error_t *error) {
   }
   CUresult result = cuda.cuInit(0);
   if (result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY) return PIPELINE_OK;
+  if (result == CUDA_ERROR_NOT_INITIALIZED) {
+    return error_set(error, PIPELINE_UNSUPPORTED,
+                     "the CUDA driver does not start, as in a process that was forked from one "
+                     "that had used CUDA");
+  }
   if (result == CUDA_SUCCESS) result = cuda.cuDeviceGetCount(count);
   return cuda_status(result, "start the CUDA driver", error);
 }

@@ -1,10 +1,12 @@
 #include "device/host/host_device.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -156,6 +158,15 @@ static bool host_is_pinned(device_t *device, const void *memory) {
   return true;
 }
 
+/* The kernel does the reading, so a GPU's address gives an error and not a signal. */
+static bool host_can_read(device_t *device, const void *address) {
+  (void)device;
+  char byte;
+  const struct iovec to = {&byte, 1};
+  const struct iovec from = {(void *)address, 1};
+  return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT;
+}
+
 static void host_close(device_t *device, bool reset) {
   (void)reset;
   memory_free(device);
@@ -181,6 +192,7 @@ static const device_ops_t host_ops = {
     .pin = host_pin,
     .unpin = host_unpin,
     .is_pinned = host_is_pinned,
+    .can_read = host_can_read,
     .upload = host_copy,
     .download = host_copy,
     .download_pinned = host_copy,

@@ -2,7 +2,10 @@
  *
  * Every function is thread-safe, and none prints, exits or aborts. `options` and `error` may be
  * NULL. A struct that starts with `size` only ever grows: set `size` to its sizeof and leave the
- * members that you do not use at zero. On failure, `*out` is NULL. */
+ * members that you do not use at zero. On failure, `*out` is NULL.
+ *
+ * A child that is forked after a device has been used, and before pipeline_shutdown, gets
+ * PIPELINE_UNSUPPORTED from whatever needs a device, and its releases do nothing. */
 #ifndef TARN_PIPELINE_H
 #define TARN_PIPELINE_H
 
@@ -14,7 +17,7 @@
 extern "C" {
 #endif
 
-#define PIPELINE_VERSION "0.1.0"
+#define PIPELINE_VERSION "0.2.0"
 
 /* The version of the library that is running, in the form of PIPELINE_VERSION. */
 const char *pipeline_version(void);
@@ -126,8 +129,9 @@ typedef struct pipeline_request {
   const char *const *outputs;
   size_t output_count;
 
-  /* Counted from the call; 0 for no limit. It ends the request with PIPELINE_TIMED_OUT in any wait
-   * and between steps, but a decode or a model's run that has begun is finished first. */
+  /* Counted from the call; 0 for no limit, and if negative it has passed. The request ends with
+   * PIPELINE_TIMED_OUT while it waits for a thread, a lane or memory, or between steps. A decode or
+   * a model's run that has begun is finished first. */
   double timeout_seconds;
 } pipeline_request_t;
 
@@ -229,7 +233,7 @@ pipeline_status_t pipeline_submit(pipeline_t *pipeline, const pipeline_request_t
 #define PIPELINE_ALL_REQUESTS UINT64_MAX
 
 /* Ends a submitted request with PIPELINE_CANCELLED wherever a timeout would, without waiting for
- * its callback. One that is past its last step keeps its answer. Returns how many it found. */
+ * its callback. One that is nearly done may keep its answer. Returns how many it found. */
 size_t pipeline_cancel(pipeline_t *pipeline, uint64_t id);
 
 typedef struct pipeline_swap_options {

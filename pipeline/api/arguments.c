@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "base/process.h"
 
 pipeline_status_t read_sized(void *to, size_t size, const void *from, const char *type,
                              pipeline_error_t *error) {
@@ -50,21 +51,44 @@ static pipeline_status_t file_input(const pipeline_input_t *input, const char *c
   return PIPELINE_OK;
 }
 
-pipeline_status_t read_inputs(const pipeline_request_t *given, const char *const *names,
-                              size_t count, pipeline_request_t *request, pipeline_input_t *inputs,
-                              pipeline_error_t *error) {
-  memset(inputs, 0, count * sizeof *inputs);
-  pipeline_status_t status =
-      read_sized(request, sizeof *request, given, "pipeline_request_t", error);
+pipeline_status_t admit_request(const pipeline_request_t *given, pipeline_request_t *request,
+                                ticket_t *ticket, pipeline_error_t *error) {
+  pipeline_status_t status = process_check(error);
+  if (!status) status = read_sized(request, sizeof *request, given, "pipeline_request_t", error);
   if (!status && (unsigned)request->output_memory > PIPELINE_MEMORY_DEVICE) {
     status = error_set(error, PIPELINE_BAD_INPUT, "the request has an unknown 'output_memory'");
   }
+  return status ? status : ticket_issue(request->timeout_seconds, ticket, error);
+}
+
+/* A kernel that read a wrong address would end the device for every other request. */
+static pipeline_status_t check_reach(device_t *device, const pipeline_input_t *input,
+                                     pipeline_error_t *error) {
+  if (input->memory == PIPELINE_MEMORY_HOST || !input->bytes) return PIPELINE_OK;
+  const char *first = input->data;
+  const bool wraps = input->bytes - 1 > UINTPTR_MAX - (uintptr_t)first;
+  if (!wraps && device->ops->can_read(device, first) &&
+      device->ops->can_read(device, first + (input->bytes - 1))) {
+    return PIPELINE_OK;
+  }
+  return error_set(
+      error, PIPELINE_BAD_INPUT,
+      "input '%s' is said to be on the device, but its %zu bytes are not in %s's memory",
+      input->name, input->bytes, device->name);
+}
+
+pipeline_status_t read_inputs(const pipeline_request_t *request, device_t *device,
+                              const char *const *names, size_t count, pipeline_input_t *inputs,
+                              pipeline_error_t *error) {
+  memset(inputs, 0, count * sizeof *inputs);
+  pipeline_status_t status = PIPELINE_OK;
   const void *next = request->inputs;
   for (size_t i = 0; next && i < request->input_count && !status; i++) {
     pipeline_input_t input;
     status = read_next(&input, sizeof input, &next, "pipeline_input_t", error);
     if (status == PIPELINE_OK) status = file_input(&input, names, count, inputs, error);
   }
+  for (size_t i = 0; i < count && !status; i++) status = check_reach(device, &inputs[i], error);
   return status;
 }
 
@@ -74,10 +98,10 @@ pipeline_status_t expect_input(const pipeline_input_t *input, const char *name,
   return error_set(error, PIPELINE_BAD_INPUT, "the request lacks input '%s'", name);
 }
 
-pipeline_status_t read_request(const pipeline_request_t *given, const char *const *names,
-                               size_t count, pipeline_request_t *request, pipeline_input_t *inputs,
-                               pipeline_error_t *error) {
-  pipeline_status_t status = read_inputs(given, names, count, request, inputs, error);
+pipeline_status_t read_session_inputs(const pipeline_request_t *request, device_t *device,
+                                      const char *const *names, size_t count,
+                                      pipeline_input_t *inputs, pipeline_error_t *error) {
+  pipeline_status_t status = read_inputs(request, device, names, count, inputs, error);
   for (size_t i = 0; i < count && !status; i++) status = expect_input(&inputs[i], names[i], error);
   if (status || !(request->override_count || request->output_count)) return status;
   return error_set(error, PIPELINE_BAD_INPUT, "a session takes no overrides or choice of outputs");

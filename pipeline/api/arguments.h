@@ -3,6 +3,8 @@
 #define TARN_PIPELINE_API_ARGUMENTS_H
 
 #include "base/arena.h"
+#include "device/device.h"
+#include "engine/ticket.h"
 #include "kernels/view.h"
 
 /* Copies a struct that starts with its size, from a caller built with any version of the header.
@@ -14,16 +16,20 @@ pipeline_status_t read_sized(void *to, size_t size, const void *from, const char
 pipeline_status_t read_next(void *to, size_t size, const void **next, const char *type,
                             pipeline_error_t *error);
 
+/* The first thing that is done with any request: it is copied, and its time starts. */
+pipeline_status_t admit_request(const pipeline_request_t *given, pipeline_request_t *request,
+                                ticket_t *ticket, pipeline_error_t *error);
+
 /* Puts the request's inputs in the order of `names`. One that is not given has no name. */
-pipeline_status_t read_inputs(const pipeline_request_t *given, const char *const *names,
-                              size_t count, pipeline_request_t *request, pipeline_input_t *inputs,
+pipeline_status_t read_inputs(const pipeline_request_t *request, device_t *device,
+                              const char *const *names, size_t count, pipeline_input_t *inputs,
                               pipeline_error_t *error);
 pipeline_status_t expect_input(const pipeline_input_t *input, const char *name,
                                pipeline_error_t *error);
 /* The same for a session, which needs every input and has no choices to make. */
-pipeline_status_t read_request(const pipeline_request_t *given, const char *const *names,
-                               size_t count, pipeline_request_t *request, pipeline_input_t *inputs,
-                               pipeline_error_t *error);
+pipeline_status_t read_session_inputs(const pipeline_request_t *request, device_t *device,
+                                      const char *const *names, size_t count,
+                                      pipeline_input_t *inputs, pipeline_error_t *error);
 
 /* False if the sizes are not those of a tensor. */
 bool read_shape(size_t rank, const int64_t *dims, shape_t *shape);

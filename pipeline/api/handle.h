@@ -2,10 +2,13 @@
 #ifndef TARN_PIPELINE_API_HANDLE_H
 #define TARN_PIPELINE_API_HANDLE_H
 
+#include "pipeline/api/queue.h"
 #include "pipeline/definition.h"
 
 struct pipeline {
   atomic_size_t references;
+  lanes_t *lanes; /* Of its device, which is the same for every version. */
+  queue_t *queue;
   pthread_mutex_t replacing; /* Held for the whole of a swap or reload. */
   pthread_mutex_t lock;
   pthread_cond_t drained;
@@ -16,5 +19,12 @@ struct pipeline {
 
 const definition_t *version_take(pipeline_t *pipeline);
 void version_give_back(pipeline_t *pipeline, const definition_t *definition);
+
+/* Runs a request that admit_request has read. */
+pipeline_status_t handle_run(pipeline_t *pipeline, const pipeline_request_t *request,
+                             const ticket_t *ticket, pipeline_result_t **out,
+                             pipeline_error_t *error);
+/* Nothing may be using it. It may be half built. */
+void handle_destroy(pipeline_t *pipeline);
 
 #endif

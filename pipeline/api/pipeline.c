@@ -1,6 +1,7 @@
 /* A pipeline's life: loading, replacing and releasing it. */
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/process.h"
 #include "base/trace.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/handle.h"
@@ -81,6 +82,7 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
   if (!yaml_path || !out) return error_null_argument(error);
   pipeline_options_t own;
   pipeline_status_t status = read_sized(&own, sizeof own, options, "pipeline_options_t", error);
+  if (status == PIPELINE_OK) status = process_check(error);
   if (status != PIPELINE_OK) return status;
   pipeline_t *pipeline = memory_zeroed(1, sizeof *pipeline);
   if (!pipeline) return error_no_memory(error);
@@ -89,8 +91,9 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
   pthread_mutex_init(&pipeline->lock, NULL);
   pthread_cond_init(&pipeline->drained, NULL);
   trace_begin(TRACE_LOAD, yaml_path);
-  status = definition_load(&(definition_source_t){yaml_path, own.device, own.model_folder},
-                           &pipeline->current, error);
+  const definition_source_t source = {yaml_path, own.device, own.model_folder};
+  status = definition_load(&source, &pipeline->current, error);
+  if (status == PIPELINE_OK) status = queue_create(pipeline, &own, &pipeline->queue, error);
   if (status == PIPELINE_OK) status = check_pins_fit(pipeline->current, error);
   if (status == PIPELINE_OK) {
     set_pins(pipeline->current, NULL, true);
@@ -98,9 +101,10 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
   }
   trace_end();
   if (status != PIPELINE_OK) {
-    pipeline_release(pipeline);
+    handle_destroy(pipeline);
     return status;
   }
+  pipeline->lanes = &pipeline->current->runtime->lanes;
   *out = pipeline;
   return PIPELINE_OK;
 }
@@ -164,13 +168,14 @@ static pipeline_status_t check_model_swap(const definition_t *definition,
                    model->name);
 }
 
-static pipeline_status_t swap(pipeline_t *pipeline, const definition_source_t *source,
-                              pipeline_error_t *error) {
+static pipeline_status_t change(pipeline_t *pipeline, const definition_source_t *source,
+                                pipeline_error_t *error) {
+  pipeline_status_t status = process_check(error);
+  if (status != PIPELINE_OK) return status;
   pthread_mutex_lock(&pipeline->replacing);
-  trace_begin(TRACE_LOAD, "swap");
-  pipeline_status_t status = source->swap.model
-                                 ? check_model_swap(pipeline->current, source, error)
-                                 : check_gallery_swap(pipeline->current, source->swap.step, error);
+  trace_begin(TRACE_LOAD, source_is_swap(source) ? "swap" : "reload");
+  if (source->swap.model) status = check_model_swap(pipeline->current, source, error);
+  if (source->swap.step) status = check_gallery_swap(pipeline->current, source->swap.step, error);
   if (status == PIPELINE_OK) status = replace(pipeline, *source, error);
   trace_end();
   pthread_mutex_unlock(&pipeline->replacing);
@@ -186,7 +191,7 @@ pipeline_status_t pipeline_swap_model(pipeline_t *pipeline, const char *model,
       read_sized(&own, sizeof own, options, "pipeline_swap_options_t", error);
   const definition_source_t source = {
       .swap = {model, onnx_path, own.classes_path, own.gallery_path, own.ids_path}};
-  return status ? status : swap(pipeline, &source, error);
+  return status ? status : change(pipeline, &source, error);
 }
 
 pipeline_status_t pipeline_swap_gallery(pipeline_t *pipeline, const char *step,
@@ -194,18 +199,13 @@ pipeline_status_t pipeline_swap_gallery(pipeline_t *pipeline, const char *step,
                                         pipeline_error_t *error) {
   if (!pipeline || !step || !gallery_path) return error_null_argument(error);
   const definition_source_t source = {.swap = {.gallery_path = gallery_path, ids_path, step}};
-  return swap(pipeline, &source, error);
+  return change(pipeline, &source, error);
 }
 
 pipeline_status_t pipeline_reload(pipeline_t *pipeline, const char *yaml_path,
                                   pipeline_error_t *error) {
   if (!pipeline) return error_null_argument(error);
-  pthread_mutex_lock(&pipeline->replacing);
-  trace_begin(TRACE_LOAD, "reload");
-  pipeline_status_t status = replace(pipeline, (definition_source_t){yaml_path}, error);
-  trace_end();
-  pthread_mutex_unlock(&pipeline->replacing);
-  return status;
+  return change(pipeline, &(definition_source_t){yaml_path}, error);
 }
 
 pipeline_t *pipeline_retain(pipeline_t *pipeline) {
@@ -214,7 +214,12 @@ pipeline_t *pipeline_retain(pipeline_t *pipeline) {
 }
 
 void pipeline_release(pipeline_t *pipeline) {
-  if (!pipeline || --pipeline->references) return;
+  if (!pipeline || process_is_inherited() || --pipeline->references) return;
+  queue_close(pipeline->queue);
+}
+
+void handle_destroy(pipeline_t *pipeline) {
+  queue_destroy(pipeline->queue);
   definition_destroy(pipeline->current);
   pthread_cond_destroy(&pipeline->drained);
   pthread_mutex_destroy(&pipeline->lock);

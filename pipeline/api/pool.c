@@ -1,6 +1,8 @@
 /* The pool's settings, and giving its memory back. */
+#include "base/process.h"
 #include "engine/runtime.h"
 #include "pipeline/api/arguments.h"
+#include "pipeline/api/queue.h"
 
 static size_t limited(uint64_t bytes) {
   return bytes < INT64_MAX ? bytes : INT64_MAX;
@@ -52,5 +54,8 @@ pipeline_status_t pipeline_shutdown(const pipeline_shutdown_options_t *options,
   pipeline_shutdown_options_t own;
   pipeline_status_t status =
       read_sized(&own, sizeof own, options, "pipeline_shutdown_options_t", error);
-  return status ? status : runtime_shutdown(own.release_context, error);
+  if (status == PIPELINE_OK) status = process_check(error);
+  if (status != PIPELINE_OK) return status;
+  queues_await_closing();
+  return runtime_shutdown(own.release_context, error);
 }

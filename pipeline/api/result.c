@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "base/process.h"
 #include "pipeline/api/arguments.h"
 
 pipeline_status_t result_create(json_t *outputs, pipeline_result_t **out, pipeline_error_t *error) {
@@ -38,7 +39,7 @@ void pipeline_result_release(pipeline_result_t *result) {
   json_decref(result->outputs);
   json_decref(result->details);
   memory_free(result->json);
-  edges_release(&result->edges);
+  if (result->runtime && !process_is_inherited()) edges_release(&result->edges);
   runtime_release(result->runtime);
   arena_clear(&result->arena);
   memory_free(result);

@@ -16,6 +16,7 @@ typedef struct run {
   pixels_t pixels[MAX_PORTS];
   shape_t shapes[MAX_PORTS];
   pipeline_request_t request;
+  const ticket_t *ticket;
   choices_t choices;
   size_t chunk_items;
   bool chunk_too_large;
@@ -189,8 +190,8 @@ static pipeline_status_t run_on_lane(void *context, lane_t *lane, pipeline_error
 static pipeline_status_t run_in_chunks(run_t *run, pipeline_error_t *error) {
   const definition_t *definition = run->definition;
   for (run->chunk_items = CHUNK_ITEMS;; run->chunk_items /= 4) {
-    pipeline_status_t status =
-        lanes_run(&definition->runtime->lanes, definition->account, run_on_lane, run, error);
+    pipeline_status_t status = lanes_run(&definition->runtime->lanes, run->ticket,
+                                         definition->account, run_on_lane, run, error);
     if (status != PIPELINE_OVER_BUDGET || !run->chunk_too_large) return status;
   }
 }
@@ -208,17 +209,19 @@ static pipeline_status_t read_choices(run_t *run, pipeline_error_t *error) {
   return status ? status : choices_settle(&run->choices, error);
 }
 
-pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *request,
-                               pipeline_result_t **out, pipeline_error_t *error) {
-  if (out) *out = NULL;
-  if (!pipeline || !request || !out) return error_null_argument(error);
+pipeline_status_t handle_run(pipeline_t *pipeline, const pipeline_request_t *request,
+                             const ticket_t *ticket, pipeline_result_t **out,
+                             pipeline_error_t *error) {
   const definition_t *definition = version_take(pipeline);
-  run_t run = {.definition = definition};
+  run_t run = {.definition = definition, .request = *request, .ticket = ticket};
   const char *names[MAX_PORTS];
   for (size_t i = 0; i < definition->input_count; i++) names[i] = definition->inputs[i].name;
   trace_begin(TRACE_REQUEST, definition->name);
-  pipeline_status_t status =
-      read_inputs(request, names, definition->input_count, &run.request, run.inputs, error);
+  pipeline_status_t status = lanes_check(pipeline->lanes, ticket, "before it started", error);
+  if (!status) {
+    status = read_inputs(request, pipeline->lanes->device, names, definition->input_count,
+                         run.inputs, error);
+  }
   if (!status) status = read_choices(&run, error);
   for (size_t i = 0; i < definition->input_count && !status; i++) {
     status = read_input(&run, i, error);
@@ -231,4 +234,14 @@ pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *r
   if (status != PIPELINE_OK) pipeline_result_release(run.result);
   if (status == PIPELINE_OK) *out = run.result;
   return status;
+}
+
+pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *request,
+                               pipeline_result_t **out, pipeline_error_t *error) {
+  if (out) *out = NULL;
+  if (!pipeline || !request || !out) return error_null_argument(error);
+  pipeline_request_t own;
+  ticket_t ticket;
+  pipeline_status_t status = admit_request(request, &own, &ticket, error);
+  return status ? status : handle_run(pipeline, &own, &ticket, out, error);
 }

@@ -1,5 +1,6 @@
 /* One model, with no YAML. */
 #include "base/memory.h"
+#include "base/process.h"
 #include "base/trace.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/result.h"
@@ -71,7 +72,7 @@ pipeline_session_t *pipeline_session_retain(pipeline_session_t *session) {
 }
 
 void pipeline_session_release(pipeline_session_t *session) {
-  if (!session || --session->references) return;
+  if (!session || process_is_inherited() || --session->references) return;
   model_release(session->model);
   pool_account_close(session->account);
   runtime_release(session->runtime);
@@ -81,10 +82,12 @@ void pipeline_session_release(pipeline_session_t *session) {
 typedef struct session_call {
   pipeline_session_t *session;
   pipeline_request_t request;
+  ticket_t ticket;
   pipeline_input_t inputs[MAX_PORTS];
   shape_t shapes[MAX_PORTS];
   view_t values[MAX_PORTS];
   const void *on_device[MAX_PORTS];
+  view_t outputs[MAX_PORTS]; /* Packed, among the lane's results. */
   pipeline_result_t *result;
 } session_call_t;
 
@@ -95,25 +98,51 @@ static view_t packed_output(const model_run_t *run, size_t index) {
   return view_dense(NULL, dtype_is_float(view->dtype) ? float_type : view->dtype, &view->shape);
 }
 
-static pipeline_status_t read_output(session_call_t *call, const model_run_t *run, size_t index,
+static pipeline_status_t pack_output(session_call_t *call, const model_run_t *run, size_t index,
                                      pipeline_error_t *error) {
-  lane_t *lane = run->lane;
-  const pipeline_memory_t memory = call->request.output_memory;
   const view_t from = model_result(run, result_index(index, OUTPUT_WHOLE));
-  view_t to = packed_output(run, index);
-  const size_t bytes = tensor_bytes(to.dtype, &to.shape);
-  pipeline_status_t status = edges_take(&lane->results, bytes, &to.data, error);
-  if (status == PIPELINE_OK) status = view_copy(lane, &to, &from, error);
-  if (status == PIPELINE_OK && memory == PIPELINE_MEMORY_HOST) {
-    void *host = arena_take(&call->result->arena, bytes);
-    status = host ? lane->device->ops->download(lane->launcher.stream, host, to.data, bytes, error)
-                  : error_no_memory(error);
-    to.data = host;
+  view_t *to = &call->outputs[index];
+  *to = packed_output(run, index);
+  pipeline_status_t status =
+      edges_take(&run->lane->results, tensor_bytes(to->dtype, &to->shape), &to->data, error);
+  return status ? status : view_copy(run->lane, to, &from, error);
+}
+
+/* Those that fit in the lane's staging area come with one wait, and are then copied out of it. */
+static pipeline_status_t fetch_outputs(session_call_t *call, lane_t *lane, size_t count,
+                                       pipeline_error_t *error) {
+  arena_t *arena = &call->result->arena;
+  pipeline_status_t status = PIPELINE_OK;
+  for (view_t *output = call->outputs; output < call->outputs + count && !status; output++) {
+    char *host = NULL;
+    status = staging_download(&lane->staging, lane->launcher.stream, output->data,
+                              tensor_bytes(output->dtype, &output->shape), arena, &host, error);
+    output->data = host;
   }
-  if (status ||
-      result_add_tensor(call->result, run->model->graph->outputs[index].name, &to, memory))
-    return status;
-  return error_no_memory(error);
+  if (!status) status = lane->device->ops->stream_wait(lane->launcher.stream, error);
+  for (view_t *output = call->outputs; output < call->outputs + count && !status; output++) {
+    if (!staging_holds(&lane->staging, output->data)) continue;
+    output->data = arena_copy(arena, output->data, tensor_bytes(output->dtype, &output->shape));
+    if (!output->data) status = error_no_memory(error);
+  }
+  return status;
+}
+
+static pipeline_status_t give_outputs(session_call_t *call, lane_t *lane, pipeline_error_t *error) {
+  const graph_t *graph = call->session->model->graph;
+  const pipeline_memory_t memory = call->request.output_memory;
+  pipeline_status_t status = memory == PIPELINE_MEMORY_HOST
+                                 ? fetch_outputs(call, lane, graph->output_count, error)
+                                 : PIPELINE_OK;
+  for (size_t i = 0; i < graph->output_count && !status; i++) {
+    if (!result_add_tensor(call->result, graph->outputs[i].name, &call->outputs[i], memory)) {
+      status = error_no_memory(error);
+    }
+  }
+  if (!status && memory == PIPELINE_MEMORY_DEVICE) {
+    result_keep_edges(call->result, call->session->runtime, lane);
+  }
+  return status;
 }
 
 static pipeline_status_t run_planned(session_call_t *call, model_run_t *run,
@@ -134,7 +163,7 @@ static pipeline_status_t run_planned(session_call_t *call, model_run_t *run,
   }
   if (status == PIPELINE_OK) status = model_launch(run, error);
   for (size_t i = 0; i < graph->output_count && !status; i++)
-    status = read_output(call, run, i, error);
+    status = pack_output(call, run, i, error);
   return status;
 }
 
@@ -168,9 +197,7 @@ static pipeline_status_t run_on_lane(void *context, lane_t *lane, pipeline_error
   if (status != PIPELINE_OK) return status;
   status = run_planned(call, &run, error);
   model_end(&run);
-  if (!status && call->request.output_memory == PIPELINE_MEMORY_DEVICE)
-    result_keep_edges(call->result, call->session->runtime, lane);
-  return status;
+  return status ? status : give_outputs(call, lane, error);
 }
 
 pipeline_status_t pipeline_session_run(pipeline_session_t *session,
@@ -183,8 +210,13 @@ pipeline_status_t pipeline_session_run(pipeline_session_t *session,
   const char *names[MAX_PORTS];
   for (size_t i = 0; i < graph->input_count; i++) names[i] = graph->inputs[i].name;
 
-  pipeline_status_t status =
-      read_request(request, names, graph->input_count, &call.request, call.inputs, error);
+  lanes_t *lanes = &session->runtime->lanes;
+  pipeline_status_t status = admit_request(request, &call.request, &call.ticket, error);
+  if (!status) status = lanes_check(lanes, &call.ticket, "before it started", error);
+  if (!status) {
+    status = read_session_inputs(&call.request, lanes->device, names, graph->input_count,
+                                 call.inputs, error);
+  }
   for (size_t i = 0; i < graph->input_count && !status; i++) {
     status = read_tensor_input(&call.inputs[i], graph->inputs[i].dtype, &graph->inputs[i].shape,
                                &call.shapes[i], error);
@@ -193,7 +225,7 @@ pipeline_status_t pipeline_session_run(pipeline_session_t *session,
   if (status != PIPELINE_OK) return status;
   trace_begin(TRACE_REQUEST, session->model->name);
   status = result_expect_tensors(call.result, graph->output_count)
-               ? lanes_run(&session->runtime->lanes, session->account, run_on_lane, &call, error)
+               ? lanes_run(lanes, &call.ticket, session->account, run_on_lane, &call, error)
                : error_no_memory(error);
   trace_end();
   if (status != PIPELINE_OK) pipeline_result_release(call.result);
