@@ -1,5 +1,6 @@
 /* The accounts, as structs, as JSON and as a table. */
-#include <stdio.h>
+#include "pipeline/api/accounts.h"
+
 #include <stdlib.h>
 
 #include "base/numbers.h"
@@ -7,8 +8,8 @@
 #include "pipeline/api/handle.h"
 #include "pipeline/api/result.h"
 
-static pipeline_status_t read_pool_stats(runtime_t *runtime, pipeline_pool_stats_t *stats,
-                                         pipeline_error_t *error) {
+pipeline_status_t read_pool_stats(runtime_t *runtime, pipeline_pool_stats_t *stats,
+                                  pipeline_error_t *error) {
   device_memory_t memory = {0};
   pipeline_status_t status = runtime->device->ops->memory(runtime->device, &memory, error);
   const pool_totals_t totals = pool_totals(runtime->pool);
@@ -34,7 +35,7 @@ static pipeline_status_t read_pool_stats(runtime_t *runtime, pipeline_pool_stats
   return status;
 }
 
-static pipeline_model_stats_t read_model_stats(const model_t *model) {
+pipeline_model_stats_t read_model_stats(const model_t *model) {
   const session_t *session = model->session;
   const pool_balance_t scratch = pool_account_balance(model->account);
   return (pipeline_model_stats_t){
@@ -166,11 +167,11 @@ static json_t *accounts_json(const definition_t *definition, const pipeline_pool
 
 static void write_model_row(FILE *table, const model_t *model) {
   const pipeline_model_stats_t stats = read_model_stats(model);
+  char name[256] = "";
+  snprintf(name, sizeof name, "%.*s", (int)sizeof name - 1, model->name);
   int width = 20;
-  for (const char *at = model->name; *at; at++) {
-    fputc((unsigned char)*at < ' ' ? '?' : *at, table);
-    width -= (*at & 0xc0) != 0x80;
-  }
+  for (const char *at = name; *at; at++) width -= (*at & 0xc0) != 0x80;
+  fputs(name, table);
   const char *place = stats.resident ? "device" : stats.host_bytes ? "host" : "file";
   fprintf(table, "%*s %-7s %10s %10s %10s %8llu %6llu %9llu %8.2f\n", (int)max_int(width, 0), "",
           stats.pinned && stats.resident ? "pinned" : place, size_text(stats.weight_bytes).text,
@@ -179,11 +180,14 @@ static void write_model_row(FILE *table, const model_t *model) {
           (unsigned long long)stats.evictions, stats.wait_seconds);
 }
 
-static json_t *accounts_table(const definition_t *definition, const pipeline_pool_stats_t *stats) {
-  char *text = NULL;
-  size_t length = 0;
-  FILE *table = open_memstream(&text, &length);
-  if (!table) return NULL;
+typedef struct table_source {
+  const definition_t *definition;
+  const pipeline_pool_stats_t *stats;
+} table_source_t;
+
+static void write_table(FILE *table, const void *context) {
+  const definition_t *definition = ((const table_source_t *)context)->definition;
+  const pipeline_pool_stats_t *stats = ((const table_source_t *)context)->stats;
   fprintf(table, "%-20s %-7s %10s %10s %10s %8s %6s %9s %8s\n", "account", "where", "weights",
           "peak", "on host", "runs", "loads", "evictions", "waited s");
   for (size_t i = 0; i < definition->model_count; i++) {
@@ -197,9 +201,22 @@ static json_t *accounts_table(const definition_t *definition, const pipeline_poo
           size_text(stats->idle_bytes).text, size_text(stats->peak_held_bytes).text,
           size_text(stats->budget_bytes).text);
   fprintf(table, "In use outside the pool: %s.\n", size_text(stats->outside_bytes).text);
-  json_t *whole = fclose(table) == 0 ? json_text(text) : NULL;
+}
+
+json_t *written_text(void (*write)(FILE *text, const void *context), const void *context) {
+  char *text = NULL;
+  size_t length = 0;
+  FILE *stream = open_memstream(&text, &length);
+  if (!stream) return NULL;
+  write(stream, context);
+  const bool complete = !ferror(stream);
+  json_t *whole = fclose(stream) == 0 && complete && text ? json_text(text) : NULL;
   free(text);
   return whole;
+}
+
+static json_t *accounts_table(const definition_t *definition, const pipeline_pool_stats_t *stats) {
+  return written_text(write_table, &(table_source_t){definition, stats});
 }
 
 static pipeline_status_t report(pipeline_t *pipeline,

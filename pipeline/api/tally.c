@@ -1,0 +1,118 @@
+#include "pipeline/api/tally.h"
+
+#include <stdio.h>
+
+#include "base/memory.h"
+
+const uint64_t latency_bound_microseconds[] = {
+    500,    1000,   2500,    5000,    10000,   25000,    50000,    100000,
+    250000, 500000, 1000000, 2500000, 5000000, 10000000, 30000000, 60000000,
+};
+
+void tally_init(tally_t *tally) {
+  pthread_mutex_init(&tally->counts_lock, NULL);
+  pthread_mutex_init(&tally->models_lock, NULL);
+}
+
+void tally_clear(tally_t *tally) {
+  memory_free(tally->lineages);
+  pthread_mutex_destroy(&tally->models_lock);
+  pthread_mutex_destroy(&tally->counts_lock);
+}
+
+/* ---- Requests -------------------------------------------------------------------------------- */
+
+void tally_request(tally_t *tally, pipeline_status_t status, double seconds) {
+  const uint64_t microseconds = (uint64_t)(seconds * 1e6);
+  size_t bucket = 0;
+  while (bucket < LATENCY_BOUND_COUNT && microseconds > latency_bound_microseconds[bucket]) {
+    bucket++;
+  }
+  request_counts_t *counts = &tally->requests;
+  pthread_mutex_lock(&tally->counts_lock);
+  /* A user's step may return any number. */
+  counts->by_status[(unsigned)status < STATUS_COUNT ? status : PIPELINE_UNSUPPORTED]++;
+  if (status == PIPELINE_OK) {
+    counts->by_latency[bucket]++;
+    counts->microseconds += microseconds;
+  }
+  pthread_mutex_unlock(&tally->counts_lock);
+  tally->in_flight--;
+}
+
+request_counts_t tally_requests(tally_t *tally) {
+  pthread_mutex_lock(&tally->counts_lock);
+  const request_counts_t counts = tally->requests;
+  pthread_mutex_unlock(&tally->counts_lock);
+  return counts;
+}
+
+/* ---- Models ---------------------------------------------------------------------------------- */
+
+static uint64_t own_count(const model_t *model, model_count_t which) {
+  const session_t *session = model->session;
+  const uint64_t counts[MODEL_COUNTS] = {
+      [COUNT_RUNS] = model->runs,
+      [COUNT_WAITED_MICROSECONDS] = model->waited_microseconds,
+      [COUNT_LOADS] = session->loads,
+      [COUNT_FILE_LOADS] = session->file_loads,
+      [COUNT_EVICTIONS] = session->evictions,
+      [COUNT_GRAPHS_BUILT] = session->plans.graphs_built,
+  };
+  return counts[which];
+}
+
+/* 0 for a count that it shares with its successor. */
+static uint64_t retiring_count(const lineage_t *lineage, model_count_t which) {
+  const model_t *retiring = lineage->retiring;
+  if (!retiring || retiring == lineage->model) return 0;
+  const bool shared = which >= COUNT_LOADS && retiring->session == lineage->model->session;
+  return shared ? 0 : own_count(retiring, which);
+}
+
+uint64_t lineage_count(const lineage_t *lineage, model_count_t which) {
+  return lineage->carried[which] + retiring_count(lineage, which) +
+         own_count(lineage->model, which);
+}
+
+static lineage_t succeed(const tally_t *tally, const model_t *model) {
+  lineage_t lineage = {0};
+  for (size_t i = 0; i < tally->lineage_count; i++) {
+    if (strcmp(tally->lineages[i].model->name, model->name) == 0) lineage = tally->lineages[i];
+  }
+  lineage.retiring = lineage.model;
+  lineage.model = model;
+  return lineage;
+}
+
+pipeline_status_t tally_follow(tally_t *tally, const definition_t *definition,
+                               pipeline_error_t *error) {
+  lineage_t *lineages = memory_zeroed(definition->model_count, sizeof *lineages);
+  if (!lineages) return error_no_memory(error);
+  pthread_mutex_lock(&tally->models_lock);
+  if (!tally->runtime) {
+    tally->runtime = definition->runtime;
+    snprintf(tally->name, sizeof tally->name, "%.*s", (int)sizeof tally->name - 1,
+             definition->name);
+  }
+  for (size_t i = 0; i < definition->model_count; i++) {
+    lineages[i] = succeed(tally, definition->models[i]);
+  }
+  memory_free(tally->lineages);
+  tally->lineages = lineages;
+  tally->lineage_count = definition->model_count;
+  pthread_mutex_unlock(&tally->models_lock);
+  return PIPELINE_OK;
+}
+
+void tally_retire(tally_t *tally) {
+  pthread_mutex_lock(&tally->models_lock);
+  for (size_t i = 0; i < tally->lineage_count; i++) {
+    lineage_t *lineage = &tally->lineages[i];
+    for (model_count_t which = 0; which < MODEL_COUNTS; which++) {
+      lineage->carried[which] += retiring_count(lineage, which);
+    }
+    lineage->retiring = NULL;
+  }
+  pthread_mutex_unlock(&tally->models_lock);
+}
