@@ -165,7 +165,9 @@ static pipeline_status_t run_stage(request_t *request, size_t first, size_t end,
   for (size_t item = 0; item < items && !status; item += request->chunk_items) {
     const item_range_t chunk = {item, min_int(item + request->chunk_items, items)};
     for (size_t position = first; position < end && !status; position++) {
-      if (is_needed(request, position)) status = run_step(&stage, steps[position], chunk, error);
+      if (!is_needed(request, position)) continue;
+      status = lane_check(request->lane, error);
+      if (status == PIPELINE_OK) status = run_step(&stage, steps[position], chunk, error);
     }
     arena_clear(&stage.chunk);
     if (!stage.frees) continue;
