@@ -5,6 +5,8 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "base/text.h"
+
 typedef struct message {
   pipeline_log_level_t level;
   char text[sizeof(pipeline_error_t) + 256];
@@ -43,7 +45,7 @@ void log_note(pipeline_log_level_t level, const char *format, ...) {
   } else if ((int)level >= least_wanted) {
     message_t *message = &queue[(first + waiting++) % LOG_QUEUE_LIMIT];
     *message = (message_t){level};
-    snprintf(message->text, sizeof message->text, "%.*s", (int)sizeof message->text - 1, text);
+    text_append_line(message->text, sizeof message->text, text);
   }
   pthread_mutex_unlock(&lock);
 }

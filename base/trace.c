@@ -8,6 +8,7 @@
 
 #include "base/numbers.h"
 #include "base/nvtx.h"
+#include "base/text.h"
 #include "base/timeline.h"
 
 const char *const trace_category_names[] = {
@@ -77,7 +78,7 @@ static bool notes_ranges(void) {
 static timeline_event_t event_now(timeline_kind_t kind, trace_category_t category, const char *name,
                                   uint64_t value) {
   timeline_event_t event = {kind, category, .value = value, .start = monotonic_seconds()};
-  snprintf(event.name, sizeof event.name, "%.*s", (int)sizeof event.name - 1, name);
+  text_append_line(event.name, sizeof event.name, name);
   return event;
 }
 

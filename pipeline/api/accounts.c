@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "base/process.h"
+#include "base/text.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/handle.h"
 #include "pipeline/api/result.h"
@@ -74,6 +76,7 @@ pipeline_status_t pipeline_model_account(pipeline_t *pipeline, const char *model
   if (!pipeline || !model || !stats) return error_null_argument(error);
   pipeline_model_stats_t own;
   pipeline_status_t status = read_sized(&own, sizeof own, stats, "pipeline_model_stats_t", error);
+  if (status == PIPELINE_OK) status = process_check(error);
   if (status != PIPELINE_OK) return status;
   const definition_t *definition = version_take(pipeline);
   const model_t *found = NULL;
@@ -168,7 +171,7 @@ static json_t *accounts_json(const definition_t *definition, const pipeline_pool
 static void write_model_row(FILE *table, const model_t *model) {
   const pipeline_model_stats_t stats = read_model_stats(model);
   char name[256] = "";
-  snprintf(name, sizeof name, "%.*s", (int)sizeof name - 1, model->name);
+  text_append_line(name, sizeof name, model->name);
   int width = 20;
   for (const char *at = name; *at; at++) width -= (*at & 0xc0) != 0x80;
   fputs(name, table);
@@ -223,9 +226,11 @@ static pipeline_status_t report(pipeline_t *pipeline,
                                 json_t *(*write)(const definition_t *,
                                                  const pipeline_pool_stats_t *),
                                 pipeline_result_t **out, pipeline_error_t *error) {
+  pipeline_status_t status = process_check(error);
+  if (status != PIPELINE_OK) return status;
   const definition_t *definition = version_take(pipeline);
   pipeline_pool_stats_t stats = {0};
-  pipeline_status_t status = read_pool_stats(definition->runtime, &stats, error);
+  status = read_pool_stats(definition->runtime, &stats, error);
   if (status == PIPELINE_OK) status = result_create(write(definition, &stats), out, error);
   version_give_back(pipeline, definition);
   return status;

@@ -1,4 +1,5 @@
 /* The report of a checked pipeline. */
+#include "base/process.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/handle.h"
 #include "pipeline/api/result.h"
@@ -94,6 +95,8 @@ pipeline_status_t pipeline_describe(pipeline_t *pipeline, pipeline_result_t **ou
                                     pipeline_error_t *error) {
   if (out) *out = NULL;
   if (!pipeline || !out) return error_null_argument(error);
+  const pipeline_status_t status = process_check(error);
+  if (status != PIPELINE_OK) return status;
   const definition_t *definition = version_take(pipeline);
   json_t *description = definition_json(definition);
   version_give_back(pipeline, definition);

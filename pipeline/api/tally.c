@@ -1,8 +1,7 @@
 #include "pipeline/api/tally.h"
 
-#include <stdio.h>
-
 #include "base/memory.h"
+#include "base/text.h"
 
 const uint64_t latency_bound_microseconds[] = {
     500,    1000,   2500,    5000,    10000,   25000,    50000,    100000,
@@ -92,8 +91,7 @@ pipeline_status_t tally_follow(tally_t *tally, const definition_t *definition,
   pthread_mutex_lock(&tally->models_lock);
   if (!tally->runtime) {
     tally->runtime = definition->runtime;
-    snprintf(tally->name, sizeof tally->name, "%.*s", (int)sizeof tally->name - 1,
-             definition->name);
+    text_append_line(tally->name, sizeof tally->name, definition->name);
   }
   for (size_t i = 0; i < definition->model_count; i++) {
     lineages[i] = succeed(tally, definition->models[i]);

@@ -37,7 +37,6 @@ typedef struct lineage {
 typedef struct tally {
   char name[256]; /* Of the first config's file, as one line of UTF-8. */
   atomic_size_t in_flight;
-  atomic_size_t queued;
   atomic_uint_least64_t changes;
   atomic_uint_least64_t failed_changes;
 

@@ -3,6 +3,7 @@
 #define TARN_PIPELINE_API_WATCH_H
 
 #include "base/trace.h"
+#include "engine/ticket.h"
 #include "pipeline/api/tally.h"
 
 /* One request's. It is begun, perhaps queued, perhaps started, and then ended exactly once. */
@@ -11,29 +12,26 @@ typedef struct watch {
   const char *name;
   uint64_t id;
   double arrived;
-  bool queued;
   bool started;
   uint64_t outer_request;
   trace_span_t whole_span;
   trace_span_t queue_span;
 } watch_t;
 
-/* Both borrow their first argument until the end. `arrived` is in monotonic_seconds. */
-watch_t watch_pipeline_request(tally_t *tally, uint64_t id, double arrived);
-watch_t watch_session_request(const char *name, uint64_t id);
+/* Both borrow their first argument until the end. */
+watch_t watch_request(tally_t *tally, const ticket_t *ticket);
+watch_t watch_session_request(const char *name, const ticket_t *ticket);
 
 /* Another thread will start it. This may be called under a lock. */
 void watch_queue(watch_t *watch);
 /* This thread runs it, and will end it. */
 void watch_start(watch_t *watch);
-/* It delivers the log, so the caller holds no lock, lane or version. `error` may be NULL. */
+/* It delivers the log, so the caller holds no lock, lane or version. */
 void watch_end(watch_t *watch, pipeline_status_t status, const pipeline_error_t *error);
 
 /* The end of a load, a swap or a reload that began at `start`. `tally` is that of a pipeline that
- * was serving already, or NULL. The format completes "cannot ...", as in "load %s". It delivers the
- * log too. */
-PRINTF_LIKE(5)
-void watch_change(tally_t *tally, double start, pipeline_status_t status,
-                  const pipeline_error_t *error, const char *format, ...);
+ * was serving already, or NULL. It delivers the log too. */
+void watch_change(tally_t *tally, const definition_source_t *source, double start,
+                  pipeline_status_t status, const pipeline_error_t *error);
 
 #endif
