@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/log.h"
 #include "base/numbers.h"
 #include "base/thread.h"
 #include "base/trace.h"
@@ -40,6 +41,7 @@ static void *keeper_main(void *argument) {
     pthread_mutex_unlock(&keeper->lock);
     if (idle_seconds > 0) pool_expire(keeper->pool, monotonic_seconds() - idle_seconds);
     host_cache_pin(keeper->cache);
+    log_deliver();
     pthread_mutex_lock(&keeper->lock);
     if (!keeper->called && !keeper->stopping) rest(keeper);
   }

@@ -3,8 +3,10 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/log.h"
 #include "base/numbers.h"
 #include "base/thread.h"
+#include "base/trace.h"
 
 typedef struct lane_waiter {
   TAILQ_ENTRY(lane_waiter) link;
@@ -89,6 +91,7 @@ static void note_loss(lanes_t *lanes, const pipeline_error_t *cause) {
   if (!lanes->lost) {
     error_format(&lanes->loss, PIPELINE_DEVICE_LOST, "%s is lost, and needs a new process: %s",
                  lanes->device->name, cause->message);
+    log_note(PIPELINE_LOG_ERROR, "%s", lanes->loss.message);
     __atomic_store_n(&lanes->lost, true, __ATOMIC_RELEASE);
   }
   pthread_mutex_unlock(&lanes->lock);
@@ -154,7 +157,10 @@ static pipeline_status_t take_lane(lanes_t *lanes, const ticket_t *ticket, lane_
   timed_condition_init(&waiter.wake);
   pthread_mutex_lock(&lanes->lock);
   line_up(lanes, &waiter);
+  const bool waits = !free_lane(lanes, 0) || &waiter != TAILQ_FIRST(&lanes->waiters);
+  if (waits) trace_begin(TRACE_WAIT, "wait for a lane");
   pipeline_status_t status = await_lane(lanes, &waiter, out, error);
+  if (waits) trace_end();
   TAILQ_REMOVE(&lanes->waiters, &waiter, link);
   if (status == PIPELINE_OK) {
     (*out)->taken = true;
@@ -325,12 +331,14 @@ static bool await_turn(lane_t *lane, const uint64_t *after, pipeline_status_t *s
     }
     if (!behind && !(hopeful = ask_for_memory(lane))) break;
     if (!lane->blocked) {
+      trace_begin(TRACE_WAIT, "wait for memory");
       start = monotonic_seconds();
       lane->blocked = lane->short_of_memory = true;
       pthread_cond_broadcast(&lanes->changed);
     }
     timed_condition_wait(&lanes->changed, &lanes->lock, deadline_of(lane->ticket));
   }
+  if (lane->blocked) trace_end();
   if (lane->blocked) lane->waited_seconds += monotonic_seconds() - start;
   lane->blocked = false;
   return hopeful && !lane->must_restart;

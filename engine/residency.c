@@ -1,4 +1,5 @@
 /* Moving a session's weights off the device and back. */
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/trace.h"
@@ -10,7 +11,9 @@ void session_evict(void *context) {
   session_t *session = context;
   runtime_t *runtime = session->runtime;
   device_t *device = runtime->device;
-  trace_begin(TRACE_LOAD, "evict");
+  trace_begin_for_model(TRACE_RESIDENCY, "evict", session->name);
+  log_note(PIPELINE_LOG_DEBUG, "model '%s': evicted from %s (%s)", session->name, device->name,
+           size_text(session->weight_bytes).text);
   session->resident = false;
   session->evictions++;
   if (host_cache_save(&runtime->host_cache, session, session->program.weights,
@@ -74,7 +77,10 @@ static pipeline_status_t fill(session_t *session, bool prefetch, pipeline_error_
   }
   if (status || cached) return status;
   if (prefetch) return error_set(error, PIPELINE_BUSY, "the host's copy was dropped");
-  session->file_loads++;
+  if (session->file_loads++) {
+    log_note(PIPELINE_LOG_INFO, "model '%s': not in the host cache, so its file is read again",
+             session->name);
+  }
   return session->has_bulk ? upload_from(session, session->program.graph, error)
                            : rebuild(session, error);
 }
@@ -86,7 +92,7 @@ static pipeline_status_t bring_in(session_t *session, bool prefetch, pipeline_er
   pipeline_status_t status = pool_make_room(session->weights, session->account, POOL_WEIGHTS,
                                             session->weight_bytes, error);
   if (status != PIPELINE_OK) return status;
-  trace_begin(TRACE_LOAD, "swap in");
+  trace_begin_for_model(TRACE_RESIDENCY, "swap in", session->name);
   status = fill(session, prefetch, error);
   trace_end();
   if (status != PIPELINE_OK) {
@@ -94,7 +100,10 @@ static pipeline_status_t bring_in(session_t *session, bool prefetch, pipeline_er
     return status;
   }
   runtime->device->ops->event_record(runtime->transfers, session->filled);
-  session->loads++;
+  if (session->loads++) {
+    log_note(PIPELINE_LOG_DEBUG, "model '%s': swapped in to %s", session->name,
+             runtime->device->name);
+  }
   session->resident = true;
   return PIPELINE_OK;
 }

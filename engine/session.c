@@ -1,6 +1,10 @@
 #include "engine/session.h"
 
+#include <stdio.h>
+
+#include "base/log.h"
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "base/trace.h"
 #include "engine/claim.h"
 #include "engine/passes/passes.h"
@@ -129,13 +133,20 @@ pipeline_status_t session_open(runtime_t *runtime, const char *path, const char 
   if (!fresh) return error_no_memory(error);
   if (!runtime->backend->computes_in_half) options.precision = PRECISION_FP32;
   *fresh = (session_t){.runtime = runtime_retain(runtime), .references = 1, .options = options};
+  snprintf(fresh->name, sizeof fresh->name, "%s", name);
   pthread_mutex_init(&fresh->filling, NULL);
-  plan_cache_init(&fresh->plans, &fresh->program, runtime->device, options.graphs);
-  trace_begin(TRACE_LOAD, name);
+  plan_cache_init(&fresh->plans, &fresh->program, fresh->name, runtime->device, options.graphs);
+  trace_begin_for_model(TRACE_LOAD, "load", name);
   pipeline_status_t status = model_files_open(&fresh->files, path, error);
   if (!status) status = import_graph(&fresh->files, &fresh->program.graph, fresh->sha256, error);
   if (!status) status = share_or_compile(fresh, name, lazy, out, error);
   trace_end();
+  if (status == PIPELINE_OK) {
+    log_note(PIPELINE_LOG_INFO, "model '%s': %s %s on %s (%s, %s, sha256 %.12s)", name,
+             *out == fresh ? "loaded" : "shares the loaded", path, runtime->device->name,
+             size_text((*out)->weight_bytes).text, precision_names[options.precision],
+             (*out)->sha256);
+  }
   if (*out != fresh) session_destroy(fresh);
   if (status != PIPELINE_OK) memory_trim();
   return status == PIPELINE_OK ? status : error_prefix(error, status, "%s", path);

@@ -23,6 +23,7 @@ typedef struct session {
   runtime_t *runtime;
   size_t references;
   LIST_HEAD(, model) users;
+  char name[128]; /* That of its first user, for ranges and the log. */
   char sha256[SHA256_TEXT];
   session_options_t options; /* As they take effect on this device. */
 

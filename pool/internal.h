@@ -14,6 +14,7 @@ struct pool_account {
   size_t references; /* Its owner, and each region that is charged to it. */
   size_t quota_bytes;
   pool_balance_t balance;
+  size_t traced_bytes;
   char label[160];
 };
 
@@ -51,6 +52,11 @@ struct pool {
   size_t peak_held_bytes;
   size_t committed_bytes; /* The claims, each rounded up to its region's pieces. */
   size_t bytes[POOL_USE_COUNT];
+  struct {
+    uint64_t era;
+    size_t held_bytes;
+    size_t bytes[POOL_USE_COUNT];
+  } traced; /* What trace_pool last told. */
 };
 
 static inline size_t whole_pieces(const pool_region_t *region, size_t bytes) {
@@ -62,6 +68,8 @@ static inline size_t whole_pieces(const pool_region_t *region, size_t bytes) {
 void set_claim(pool_region_t *region, pool_account_t *account, pool_use_t use, size_t bytes);
 /* Unmaps the region's idle pieces, last first, until the pool holds no more than `target`. */
 void shed_idle_pieces(pool_region_t *region, size_t target);
+/* Tells a profiler or the timeline of the figures that have changed. */
+void trace_pool(pool_t *pool);
 void mark_used(pool_region_t *region);
 void append_holders(pool_t *pool, pipeline_error_t *error);
 size_t pinned_bytes(pool_t *pool);

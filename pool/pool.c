@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/log.h"
 #include "base/memory.h"
 #include "pool/internal.h"
 
@@ -21,22 +22,25 @@ static void drop_account_reference(pool_account_t *account) {
 
 void set_claim(pool_region_t *region, pool_account_t *account, pool_use_t use, size_t bytes) {
   pool_t *pool = region->pool;
+  pool_account_t *before = region->account;
   if (account) account->references++;
-  if (region->account) {
-    region->account->balance.bytes[region->use] -= region->claimed_bytes;
+  if (before) {
+    before->balance.bytes[region->use] -= region->claimed_bytes;
     pool->bytes[region->use] -= region->claimed_bytes;
     pool->committed_bytes -= whole_pieces(region, region->claimed_bytes);
-    drop_account_reference(region->account);
   }
   region->account = account;
   region->use = use;
   region->claimed_bytes = bytes;
-  if (!account) return;
-  pool_balance_t *balance = &account->balance;
-  balance->bytes[use] += bytes;
-  balance->peak_bytes = max_int(balance->peak_bytes, sum_of_uses(balance->bytes));
-  pool->bytes[use] += bytes;
-  pool->committed_bytes += whole_pieces(region, bytes);
+  if (account) {
+    pool_balance_t *balance = &account->balance;
+    balance->bytes[use] += bytes;
+    balance->peak_bytes = max_int(balance->peak_bytes, sum_of_uses(balance->bytes));
+    pool->bytes[use] += bytes;
+    pool->committed_bytes += whole_pieces(region, bytes);
+  }
+  trace_pool(pool);
+  if (before) drop_account_reference(before);
 }
 
 static bool has_idle_piece(const pool_region_t *region) {
@@ -54,6 +58,7 @@ static char *detach_last_piece(pool_region_t *region) {
   pool->device->ops->event_wait(pool->device, region->fence);
   region->mapped_bytes -= piece;
   pool->held_bytes -= piece;
+  trace_pool(pool);
   return region->address + region->mapped_bytes;
 }
 
@@ -145,6 +150,8 @@ static pipeline_status_t make_room(const pool_region_t *region, const pool_accou
  * after that one model at a time. Returns false when there is nothing left to give. */
 static bool give_way(pool_t *pool, const pool_region_t *claimant) {
   const size_t held = pool->held_bytes;
+  log_note(PIPELINE_LOG_WARNING, "%s refused memory while the pool held %s of its budget of %s",
+           pool->device->name, size_text(held).text, size_text(pool->budget_bytes).text);
   shed_idle_memory(pool, 0, claimant);
   return pool->held_bytes < held || evict_one(pool, claimant);
 }

@@ -171,7 +171,7 @@ typedef struct pipeline_tensor {
 const pipeline_value_t *pipeline_result_outputs(const pipeline_result_t *result);
 /* How pipeline_run came by its outputs: `models` gives the SHA-256 of each model that answered,
  * `cut_short` lists the steps whose limit dropped items, `milliseconds` gives each step's time, and
- * `lanes` lists the lanes that each model step ran on. */
+ * `lanes` lists the lanes that each model step ran on. `request` is its id in logs and traces. */
 const pipeline_value_t *pipeline_result_details(const pipeline_result_t *result);
 
 pipeline_value_kind_t pipeline_result_kind(const pipeline_value_t *value);
@@ -502,7 +502,7 @@ pipeline_status_t pipeline_parse_size(const char *text, uint64_t *bytes, pipelin
 /* ---- Metrics, logs and traces ---------------------------------------------------------------- */
 
 /* Reports these pipelines' requests, models and pools. The result's outputs are one text, in
- * Prometheus's exposition format. */
+ * Prometheus's exposition format. Counters carry on through swaps and reloads. */
 pipeline_status_t pipeline_metrics(pipeline_t *const *pipelines, size_t count,
                                    pipeline_result_t **out, pipeline_error_t *error);
 
@@ -513,17 +513,20 @@ typedef enum pipeline_log_level {
   PIPELINE_LOG_ERROR = 3,
 } pipeline_log_level_t;
 
-/* It may run on any thread, and may call no function of Tarn's. `message` is one line, which lasts
- * until it returns. */
+/* It runs with no lock held, on threads that are about to return from a call or on Tarn's own, and
+ * on several at once. It may call any function but pipeline_shutdown, and is not re-entered by
+ * that. `message` is one line of UTF-8, which lasts until it returns. */
 typedef void pipeline_log_function_t(pipeline_log_level_t level, const char *message,
                                      void *context);
 
 /* Sends the process's messages of level `least` and above to `function`; with NULL, as at first,
- * they go nowhere. Once it returns, the function that it replaces is no longer running. */
+ * they go nowhere. Once it returns, the function that it replaces is no longer running, unless
+ * that is what called it. */
 void pipeline_set_log(pipeline_log_level_t least, pipeline_log_function_t *function, void *context);
 
 /* Records a timeline of the process's requests, steps and memory until it is stopped. Then
- * pipeline_result_json gives it in the Trace Event format, which Perfetto opens. */
+ * pipeline_result_json gives it in the Trace Event format, which Perfetto opens. The latest
+ * 100,000 events are kept. Starting a second fails with PIPELINE_BUSY. */
 pipeline_status_t pipeline_trace_start(pipeline_error_t *error);
 pipeline_status_t pipeline_trace_stop(pipeline_result_t **out, pipeline_error_t *error);
 

@@ -3,7 +3,7 @@
 #define TARN_PIPELINE_API_HANDLE_H
 
 #include "pipeline/api/queue.h"
-#include "pipeline/definition.h"
+#include "pipeline/api/tally.h"
 
 struct pipeline {
   atomic_size_t references;
@@ -15,6 +15,7 @@ struct pipeline {
   definition_t *current;
   size_t current_users;
   size_t previous_users;
+  tally_t tally;
 };
 
 const definition_t *version_take(pipeline_t *pipeline);

@@ -2,9 +2,9 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/process.h"
-#include "base/trace.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/handle.h"
+#include "pipeline/api/watch.h"
 #include "pipeline/steps/step.h"
 
 const definition_t *version_take(pipeline_t *pipeline) {
@@ -90,6 +90,10 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
   pthread_mutex_init(&pipeline->replacing, NULL);
   pthread_mutex_init(&pipeline->lock, NULL);
   pthread_cond_init(&pipeline->drained, NULL);
+  tally_init(&pipeline->tally);
+  pipeline_error_t cause;
+  if (!error) error = &cause; /* For the log. */
+  const double start = monotonic_seconds();
   trace_begin(TRACE_LOAD, yaml_path);
   const definition_source_t source = {yaml_path, own.device, own.model_folder};
   status = definition_load(&source, &pipeline->current, error);
@@ -99,7 +103,9 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
     set_pins(pipeline->current, NULL, true);
     status = definition_warm(pipeline->current, NULL, error);
   }
+  if (status == PIPELINE_OK) status = tally_follow(&pipeline->tally, pipeline->current, error);
   trace_end();
+  watch_change(NULL, &source, start, status, error);
   if (status != PIPELINE_OK) {
     handle_destroy(pipeline);
     return status;
@@ -125,12 +131,14 @@ static pipeline_status_t replace(pipeline_t *pipeline, definition_source_t sourc
   set_pins(previous, fresh, false);
   status = check_pins_fit(fresh, error);
   if (status == PIPELINE_OK) status = definition_warm(fresh, previous, error);
+  if (status == PIPELINE_OK) status = tally_follow(&pipeline->tally, fresh, error);
   if (status != PIPELINE_OK) {
     set_pins(previous, fresh, true);
     definition_destroy(fresh);
     return status;
   }
   publish(pipeline, fresh);
+  tally_retire(&pipeline->tally);
   definition_destroy(previous);
   set_pins(fresh, NULL, true);
   return PIPELINE_OK;
@@ -172,6 +180,9 @@ static pipeline_status_t change(pipeline_t *pipeline, const definition_source_t 
                                 pipeline_error_t *error) {
   pipeline_status_t status = process_check(error);
   if (status != PIPELINE_OK) return status;
+  pipeline_error_t cause;
+  if (!error) error = &cause; /* For the log. */
+  const double start = monotonic_seconds();
   pthread_mutex_lock(&pipeline->replacing);
   trace_begin(TRACE_LOAD, source_is_swap(source) ? "swap" : "reload");
   if (source->swap.model) status = check_model_swap(pipeline->current, source, error);
@@ -179,6 +190,7 @@ static pipeline_status_t change(pipeline_t *pipeline, const definition_source_t 
   if (status == PIPELINE_OK) status = replace(pipeline, *source, error);
   trace_end();
   pthread_mutex_unlock(&pipeline->replacing);
+  watch_change(&pipeline->tally, source, start, status, error);
   return status;
 }
 
@@ -221,6 +233,7 @@ void pipeline_release(pipeline_t *pipeline) {
 void handle_destroy(pipeline_t *pipeline) {
   queue_destroy(pipeline->queue);
   definition_destroy(pipeline->current);
+  tally_clear(&pipeline->tally);
   pthread_cond_destroy(&pipeline->drained);
   pthread_mutex_destroy(&pipeline->lock);
   pthread_mutex_destroy(&pipeline->replacing);

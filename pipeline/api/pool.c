@@ -1,4 +1,5 @@
 /* The pool's settings, and giving its memory back. */
+#include "base/log.h"
 #include "base/process.h"
 #include "engine/runtime.h"
 #include "pipeline/api/arguments.h"
@@ -37,6 +38,7 @@ pipeline_status_t pipeline_pool_configure(const char *device,
   if (status == PIPELINE_OK) status = runtime_get(device, &runtime, error);
   if (status == PIPELINE_OK) status = configure(runtime, &own, error);
   runtime_release(runtime);
+  log_deliver();
   return status;
 }
 

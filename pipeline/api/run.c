@@ -1,10 +1,10 @@
 /* pipeline_run. Inputs are checked and decoded before a lane is taken, so that decoding holds up
  * no other request. */
-#include "base/trace.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/boxes.h"
 #include "pipeline/api/handle.h"
 #include "pipeline/api/result.h"
+#include "pipeline/api/watch.h"
 #include "pipeline/gather.h"
 #include "pipeline/image/image.h"
 #include "pipeline/tensors.h"
@@ -160,6 +160,7 @@ static pipeline_status_t make_result(request_t *request, pipeline_result_t **out
   pipeline_status_t status = result_create(gather_outputs(request), out, error);
   if (status != PIPELINE_OK) return status;
   (*out)->details = gather_details(request);
+  json_put(&(*out)->details, "request", json_integer((json_int_t)trace_served()));
   if (!(*out)->details) return error_no_memory(error);
   if (!request->kept_count) return PIPELINE_OK;
   if (!result_expect_tensors(*out, request->kept_count)) return error_no_memory(error);
@@ -216,7 +217,6 @@ pipeline_status_t handle_run(pipeline_t *pipeline, const pipeline_request_t *req
   run_t run = {.definition = definition, .request = *request, .ticket = ticket};
   const char *names[MAX_PORTS];
   for (size_t i = 0; i < definition->input_count; i++) names[i] = definition->inputs[i].name;
-  trace_begin(TRACE_REQUEST, definition->name);
   pipeline_status_t status = lanes_check(pipeline->lanes, ticket, "before it started", error);
   if (!status) {
     status = read_inputs(request, pipeline->lanes->device, names, definition->input_count,
@@ -229,7 +229,6 @@ pipeline_status_t handle_run(pipeline_t *pipeline, const pipeline_request_t *req
   if (!status) status = run_in_chunks(&run, error);
   for (size_t i = 0; i < definition->input_count; i++) pipeline_image_free(run.decoded[i]);
   choices_clear(&run.choices);
-  trace_end();
   version_give_back(pipeline, definition);
   if (status != PIPELINE_OK) pipeline_result_release(run.result);
   if (status == PIPELINE_OK) *out = run.result;
@@ -243,5 +242,12 @@ pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *r
   pipeline_request_t own;
   ticket_t ticket;
   pipeline_status_t status = admit_request(request, &own, &ticket, error);
-  return status ? status : handle_run(pipeline, &own, &ticket, out, error);
+  if (status != PIPELINE_OK) return status;
+  pipeline_error_t cause;
+  if (!error) error = &cause; /* For the log. */
+  watch_t watch = watch_request(&pipeline->tally, &ticket);
+  watch_start(&watch);
+  status = handle_run(pipeline, &own, &ticket, out, error);
+  watch_end(&watch, status, error);
+  return status;
 }

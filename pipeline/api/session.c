@@ -1,9 +1,10 @@
 /* One model, with no YAML. */
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "base/process.h"
-#include "base/trace.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/result.h"
+#include "pipeline/api/watch.h"
 #include "pipeline/tensors.h"
 
 struct pipeline_session {
@@ -57,7 +58,13 @@ pipeline_status_t pipeline_session_open(const char *onnx_path,
   pipeline_session_t *session = memory_zeroed(1, sizeof *session);
   if (!session) return error_no_memory(error);
   session->references = 1;
+  pipeline_error_t cause;
+  if (!error) error = &cause; /* For the log. */
+  const double start = monotonic_seconds();
   status = open_session(session, onnx_path, &own, error);
+  if (!process_is_inherited()) {
+    watch_change(NULL, &(definition_source_t){onnx_path}, start, status, error);
+  }
   if (status != PIPELINE_OK) {
     pipeline_session_release(session);
     return status;
@@ -212,7 +219,12 @@ pipeline_status_t pipeline_session_run(pipeline_session_t *session,
 
   lanes_t *lanes = &session->runtime->lanes;
   pipeline_status_t status = admit_request(request, &call.request, &call.ticket, error);
-  if (!status) status = lanes_check(lanes, &call.ticket, "before it started", error);
+  if (status != PIPELINE_OK) return status;
+  pipeline_error_t cause;
+  if (!error) error = &cause; /* For the log. */
+  watch_t watch = watch_session_request(session->model->name, &call.ticket);
+  watch_start(&watch);
+  status = lanes_check(lanes, &call.ticket, "before it started", error);
   if (!status) {
     status = read_session_inputs(&call.request, lanes->device, names, graph->input_count,
                                  call.inputs, error);
@@ -222,12 +234,11 @@ pipeline_status_t pipeline_session_run(pipeline_session_t *session,
                                &call.shapes[i], error);
   }
   if (status == PIPELINE_OK) status = result_create(json_object(), &call.result, error);
-  if (status != PIPELINE_OK) return status;
-  trace_begin(TRACE_REQUEST, session->model->name);
-  status = result_expect_tensors(call.result, graph->output_count)
-               ? lanes_run(lanes, &call.ticket, session->account, run_on_lane, &call, error)
-               : error_no_memory(error);
-  trace_end();
+  if (!status && !result_expect_tensors(call.result, graph->output_count)) {
+    status = error_no_memory(error);
+  }
+  if (!status) status = lanes_run(lanes, &call.ticket, session->account, run_on_lane, &call, error);
+  watch_end(&watch, status, error);
   if (status != PIPELINE_OK) pipeline_result_release(call.result);
   if (status == PIPELINE_OK) *out = call.result;
   return status;
