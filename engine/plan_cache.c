@@ -1,10 +1,12 @@
 #include "engine/plan_cache.h"
 
+#include "base/log.h"
 #include "base/memory.h"
+#include "base/trace.h"
 
-void plan_cache_init(plan_cache_t *cache, const program_t *program, device_t *device,
-                     bool use_graphs) {
-  *cache = (plan_cache_t){program, device, use_graphs && device->ops->graph_begin};
+void plan_cache_init(plan_cache_t *cache, const program_t *program, const char *name,
+                     device_t *device, bool use_graphs) {
+  *cache = (plan_cache_t){program, name, device, use_graphs && device->ops->graph_begin};
   pthread_mutex_init(&cache->lock, NULL);
   TAILQ_INIT(&cache->plans);
 }
@@ -66,7 +68,9 @@ pipeline_status_t plan_cache_take(plan_cache_t *cache, lane_t *lane, const plan_
   if (*out) return PIPELINE_OK;
   cached_plan_t *fresh = memory_zeroed(1, sizeof *fresh);
   if (!fresh) return error_no_memory(error);
+  trace_begin_for_model(TRACE_LOAD, "plan", cache->name);
   pipeline_status_t status = plan_build(cache->program, &lane->launcher, key, &fresh->plan, error);
+  trace_end();
   if (status == PIPELINE_OK) *out = find_or_add(cache, key, fresh);
   if (*out != fresh) destroy_plan(cache, fresh);
   return status;
@@ -95,16 +99,25 @@ static device_graph_t *record_graph(plan_cache_t *cache, const plan_t *plan, lan
 pipeline_status_t plan_cache_launch(plan_cache_t *cache, cached_plan_t *plan, lane_t *lane,
                                     pipeline_error_t *error) {
   lane_graph_t *here = &plan->on_lane[lane->index];
-  if (cache->use_graphs && here->has_run && !here->graph && !here->cannot_record) {
+  const bool use_graphs = cache->use_graphs && !trace_wants_operators();
+  if (use_graphs && here->has_run && !here->graph && !here->cannot_record) {
     if (cache->graph_count++ < GRAPH_LIMIT) {
+      trace_begin(TRACE_CAPTURE, "capture");
       here->graph = record_graph(cache, &plan->plan, lane);
+      trace_end();
+      if (!here->graph) {
+        log_note(PIPELINE_LOG_WARNING,
+                 "model '%s': a CUDA graph could not be captured, so one shape runs without it on "
+                 "lane %d",
+                 cache->name, lane->index);
+      }
       here->cannot_record = !here->graph;
       cache->graphs_built += here->graph != NULL;
     }
     if (!here->graph) cache->graph_count--;
   }
   here->has_run = true;
-  if (here->graph)
+  if (use_graphs && here->graph)
     return cache->device->ops->graph_launch(lane->launcher.stream, here->graph, error);
   return plan_launch(&plan->plan, &lane->launcher, pool_region_address(lane->scratch), error);
 }

@@ -26,6 +26,7 @@ typedef struct cached_plan {
 
 typedef struct plan_cache {
   const program_t *program;
+  const char *name; /* Of the model. */
   device_t *device;
   bool use_graphs;
   pthread_mutex_t lock;
@@ -35,8 +36,8 @@ typedef struct plan_cache {
   atomic_size_t graphs_built;
 } plan_cache_t;
 
-void plan_cache_init(plan_cache_t *cache, const program_t *program, device_t *device,
-                     bool use_graphs);
+void plan_cache_init(plan_cache_t *cache, const program_t *program, const char *name,
+                     device_t *device, bool use_graphs);
 void plan_cache_clear(plan_cache_t *cache);
 
 /* Finds or builds a plan, which lasts until it is given back. */
