@@ -6,6 +6,7 @@
 #include <string.h>
 
 static atomic_long successes_left = -1;
+static _Thread_local size_t failures;
 
 static bool must_fail(void) {
   return atomic_load_explicit(&successes_left, memory_order_relaxed) >= 0 &&
@@ -16,12 +17,25 @@ long memory_fail_after(long successes) {
   return atomic_exchange(&successes_left, successes);
 }
 
+static void *noted(void *memory) {
+  failures += !memory;
+  return memory;
+}
+
+size_t memory_failures(void) {
+  return failures;
+}
+
 void *memory_zeroed(size_t count, size_t size) {
-  return must_fail() ? NULL : calloc(count ? count : 1, size ? size : 1);
+  return noted(must_fail() ? NULL : calloc(count ? count : 1, size ? size : 1));
 }
 
 void *memory_take(size_t bytes) {
-  return must_fail() ? NULL : malloc(bytes ? bytes : 1);
+  return memory_resize(NULL, bytes);
+}
+
+void *memory_resize(void *memory, size_t bytes) {
+  return noted(must_fail() ? NULL : realloc(memory, bytes ? bytes : 1));
 }
 
 void memory_free(void *memory) {
@@ -37,7 +51,7 @@ bool memory_reserve(void *items_address, size_t *capacity, size_t count, size_t 
   size_t grown = count + *capacity + 8;
   void *items = NULL;
   memcpy(&items, items_address, sizeof items);
-  items = must_fail() ? NULL : reallocarray(items, grown, item_size);
+  items = noted(must_fail() ? NULL : reallocarray(items, grown, item_size));
   if (!items) return false;
   memcpy(items_address, &items, sizeof items);
   *capacity = grown;

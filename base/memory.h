@@ -9,6 +9,8 @@
 void *memory_zeroed(size_t count, size_t size);
 /* Not initialised. */
 void *memory_take(size_t bytes);
+/* As realloc, but a size of 0 frees nothing. */
+void *memory_resize(void *memory, size_t bytes);
 void memory_free(void *memory);
 /* Has the allocator give freed memory back to the system. */
 void memory_trim(void);
@@ -16,6 +18,10 @@ void memory_trim(void);
 /* Makes room for `count` items in the array that `items_address` points to. On failure the array
  * is as it was. */
 bool memory_reserve(void *items_address, size_t *capacity, size_t count, size_t item_size);
+
+/* How many of this thread's allocations have failed. Some libraries hide such a failure or blame
+ * their input; give them these functions, and compare this before and after. */
+size_t memory_failures(void);
 
 /* For tests: after `successes` more allocations, one fails. Negative: none does. Returns what was
  * left of the last count, which is negative once its failure has happened. */
