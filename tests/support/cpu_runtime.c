@@ -2,10 +2,14 @@
 
 #include "engine/runtime.h"
 
-lanes_t *cpu_lanes(void) {
+lanes_t *device_lanes(const char *device) {
   runtime_t *runtime = NULL;
-  if (runtime_get("cpu", &runtime, NULL) != PIPELINE_OK) return NULL;
+  if (runtime_get(device, &runtime, NULL) != PIPELINE_OK) return NULL;
   lanes_t *lanes = &runtime->lanes;
   runtime_release(runtime);
   return lanes;
+}
+
+lanes_t *cpu_lanes(void) {
+  return device_lanes("cpu");
 }
