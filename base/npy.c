@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/dtype.h"
 #include "base/error.h"
 #include "base/numbers.h"
 
@@ -14,17 +15,15 @@ enum { HEADER_LIMIT = 10000 };
 #define refuse(error, ...) error_set(error, PIPELINE_BAD_INPUT, __VA_ARGS__)
 
 static const struct {
-  const char *name;
   char kind;
-  size_t bytes;
   int64_t low, high;
 } types[] = {
-    [PIPELINE_FLOAT32] = {"float32", 'f', 4},
-    [PIPELINE_FLOAT16] = {"float16", 'f', 2},
-    [PIPELINE_INT64] = {"int64", 'i', 8, INT64_MIN, INT64_MAX},
-    [PIPELINE_INT32] = {"int32", 'i', 4, INT32_MIN, INT32_MAX},
-    [PIPELINE_UINT8] = {"uint8", 'u', 1, 0, UINT8_MAX},
-    [PIPELINE_BOOL] = {"bool", 'b', 1},
+    [PIPELINE_FLOAT32] = {'f'},
+    [PIPELINE_FLOAT16] = {'f'},
+    [PIPELINE_INT64] = {'i', INT64_MIN, INT64_MAX},
+    [PIPELINE_INT32] = {'i', INT32_MIN, INT32_MAX},
+    [PIPELINE_UINT8] = {'u', 0, UINT8_MAX},
+    [PIPELINE_BOOL] = {'b'},
 };
 
 /* ---- The header: a Python dict with three keys ----------------------------------------------- */
@@ -58,7 +57,7 @@ static pipeline_status_t parse_type(const char *at, npy_t *npy, pipeline_error_t
   npy->item_bytes = code[1] - '0';
   npy->dtype = npy->kind == 'f' ? PIPELINE_FLOAT32 : PIPELINE_INT64;
   for (size_t i = 0; i < COUNT_OF(types); i++) {
-    if (types[i].kind == npy->kind && types[i].bytes == npy->item_bytes) npy->dtype = i;
+    if (types[i].kind == npy->kind && dtype_sizes[i] == npy->item_bytes) npy->dtype = i;
   }
   return PIPELINE_OK;
 }
@@ -128,7 +127,7 @@ pipeline_status_t npy_parse(const void *file, size_t bytes, npy_t *out, pipeline
 /* ---- The items ------------------------------------------------------------------------------- */
 
 size_t npy_bytes(const npy_t *npy, pipeline_dtype_t dtype) {
-  return npy->count * types[dtype].bytes;
+  return npy->count * dtype_sizes[dtype];
 }
 
 static size_t place_in_file(const npy_t *npy, size_t row_major) {
@@ -170,23 +169,23 @@ static bool is_integer(char kind) {
 
 pipeline_status_t npy_read(const npy_t *npy, pipeline_dtype_t dtype, void *to,
                            pipeline_error_t *error) {
-  const bool same = npy->kind == types[dtype].kind && npy->item_bytes == types[dtype].bytes;
+  const bool same = npy->kind == types[dtype].kind && npy->item_bytes == dtype_sizes[dtype];
   if (!same && !(npy->kind == 'f' && dtype == PIPELINE_FLOAT32) &&
       !(is_integer(npy->kind) && is_integer(types[dtype].kind))) {
-    if (npy->kind == 'b') return refuse(error, "the .npy holds bool, not %s", types[dtype].name);
+    if (npy->kind == 'b') return refuse(error, "the .npy holds bool, not %s", dtype_names[dtype]);
     return refuse(error, "the .npy holds %s%s%zu, not %s", npy->kind == 'u' ? "u" : "",
-                  npy->kind == 'f' ? "float" : "int", 8 * npy->item_bytes, types[dtype].name);
+                  npy->kind == 'f' ? "float" : "int", 8 * npy->item_bytes, dtype_names[dtype]);
   }
   if (same && !npy->big_endian && !npy->fortran_order && npy->count) {
     memcpy(to, npy->items, npy_bytes(npy, dtype));
     return PIPELINE_OK;
   }
-  const size_t width = types[dtype].bytes;
+  const size_t width = dtype_sizes[dtype];
   for (size_t i = 0; i < npy->count; i++) {
     const uint8_t *item = npy->items + place_in_file(npy, i) * npy->item_bytes;
     uint64_t bits = load_bits(item, npy->item_bytes, npy->big_endian);
     if (!same && !convert(npy, dtype, &bits)) {
-      return refuse(error, "element %zu of the .npy does not fit in %s", i, types[dtype].name);
+      return refuse(error, "element %zu of the .npy does not fit in %s", i, dtype_names[dtype]);
     }
     /* Every machine that Tarn runs on is little-endian. */
     memcpy((uint8_t *)to + i * width, &bits, width);

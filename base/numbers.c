@@ -28,9 +28,10 @@ bool parse_size(const char *text, uint64_t *out) {
     const char *name;
     double bytes;
   } units[] = {
-      {"", 1},         {"B", 1},      {"K", 0x1p10}, {"KiB", 0x1p10}, {"KB", 1e3},
-      {"M", 0x1p20},   {"MB", 1e6},   {"G", 0x1p30}, {"MiB", 0x1p20}, {"GB", 1e9},
-      {"GiB", 0x1p30}, {"T", 0x1p40}, {"TB", 1e12},  {"TiB", 0x1p40},
+      {"", 1},         {"B", 1},       {"K", 0x1p10},  {"KiB", 0x1p10}, {"KB", 1e3},
+      {"M", 0x1p20},   {"MB", 1e6},    {"G", 0x1p30},  {"MiB", 0x1p20}, {"GB", 1e9},
+      {"GiB", 0x1p30}, {"T", 0x1p40},  {"TB", 1e12},   {"TiB", 0x1p40}, {"Ki", 0x1p10},
+      {"Mi", 0x1p20},  {"Gi", 0x1p30}, {"Ti", 0x1p40},
   };
   double count = 0;
   const char *unit = read_number(text, &count);

@@ -1,0 +1,4 @@
+#include "base/dtype.h"
+
+const char *const dtype_names[] = {"float32", "float16", "int64", "int32", "uint8", "bool", NULL};
+const size_t dtype_sizes[] = {4, 2, 8, 4, 1, 1};
