@@ -1,11 +1,14 @@
 #include "base/file.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/text.h"
 
 static pipeline_status_t size_of(int descriptor, pipeline_status_t fault, size_t *bytes,
                                  pipeline_error_t *error) {
@@ -27,6 +30,39 @@ pipeline_status_t file_open(const char *path, pipeline_status_t fault, int *desc
   return status;
 }
 
+pipeline_status_t file_read_range(int descriptor, size_t offset, size_t bytes, void *to,
+                                  pipeline_status_t fault, pipeline_error_t *error) {
+  for (size_t done = 0; done < bytes;) {
+    const ssize_t got = pread(descriptor, (char *)to + done, bytes - done, (off_t)(offset + done));
+    if (got < 0 && errno != EINTR) return error_set(error, fault, "%m");
+    if (!got) return error_set(error, fault, "it was cut short while it was being read");
+    done += max_int(got, 0);
+  }
+  return PIPELINE_OK;
+}
+
+static bool starts_with(const char *text, const char *start) {
+  return strncasecmp(text, start, strlen(start)) == 0;
+}
+
+pipeline_status_t file_check_real(const void *data, size_t bytes, pipeline_status_t fault,
+                                  pipeline_error_t *error) {
+  char start[FILE_START_BYTES + 1] = "";
+  memcpy(start, data, min_int(bytes, FILE_START_BYTES));
+  const char *text = text_after_mark(start);
+  text += strspn(text, " \t\r\n");
+  if (starts_with(text, "version https://git-lfs")) {
+    return error_set(
+        error, fault,
+        "it is a Git LFS pointer, not the file itself; fetch that with 'git lfs pull'");
+  }
+  if (starts_with(text, "<!doctype html") || starts_with(text, "<?xml ") ||
+      (starts_with(text, "<html") && strcasestr(text, "<title>"))) {
+    return error_set(error, fault, "it is a web page, not the file itself; download the raw file");
+  }
+  return PIPELINE_OK;
+}
+
 pipeline_status_t file_read_open(int descriptor, size_t limit, pipeline_status_t fault,
                                  file_content_t *out, pipeline_error_t *error) {
   *out = (file_content_t){0};
@@ -37,20 +73,17 @@ pipeline_status_t file_read_open(int descriptor, size_t limit, pipeline_status_t
     return error_set(error, fault, "it has %s, and the limit is %s", size_text(bytes).text,
                      size_text(limit).text);
   }
-  file_content_t file = {memory_take(bytes + 1), 0};
+  const file_content_t file = {memory_take(bytes + 1), bytes};
   if (!file.data) return error_no_memory(error);
-  ssize_t got = 1;
-  for (; file.bytes < bytes && got > 0; file.bytes += max_int(got, 0)) {
-    got = pread(descriptor, file.data + file.bytes, bytes - file.bytes, (off_t)file.bytes);
-  }
-  if (got < 0) {
-    status = error_set(error, fault, "%m");
+  file.data[bytes] = '\0';
+  status = file_read_range(descriptor, 0, bytes, file.data, fault, error);
+  if (status == PIPELINE_OK) status = file_check_real(file.data, bytes, fault, error);
+  if (status == PIPELINE_OK) {
+    *out = file;
+  } else {
     memory_free(file.data);
-    return status;
   }
-  file.data[file.bytes] = '\0';
-  *out = file;
-  return PIPELINE_OK;
+  return status;
 }
 
 pipeline_status_t file_read(const char *path, size_t limit, pipeline_status_t fault,

@@ -9,7 +9,7 @@ typedef struct file_content {
 } file_content_t;
 
 /* Reads a whole regular file of at most `limit` bytes. What is the file's fault is reported as
- * `fault`, in a message that leaves naming the file to the caller. */
+ * `fault`, in a message that leaves naming the file to the caller. It includes file_check_real. */
 pipeline_status_t file_read(const char *path, size_t limit, pipeline_status_t fault,
                             file_content_t *out, pipeline_error_t *error);
 
@@ -18,5 +18,15 @@ pipeline_status_t file_open(const char *path, pipeline_status_t fault, int *desc
                             size_t *bytes, pipeline_error_t *error);
 pipeline_status_t file_read_open(int descriptor, size_t limit, pipeline_status_t fault,
                                  file_content_t *out, pipeline_error_t *error);
+
+/* Fails unless all of the range is there. */
+pipeline_status_t file_read_range(int descriptor, size_t offset, size_t bytes, void *to,
+                                  pipeline_status_t fault, pipeline_error_t *error);
+
+/* Fails if a file is what a download leaves in place of the real one: a Git LFS pointer or a web
+ * page. It looks at the first FILE_START_BYTES. */
+enum { FILE_START_BYTES = 256 };
+pipeline_status_t file_check_real(const void *data, size_t bytes, pipeline_status_t fault,
+                                  pipeline_error_t *error);
 
 #endif

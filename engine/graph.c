@@ -52,6 +52,12 @@ bool graph_widen(graph_t *graph, value_t *value) {
   return true;
 }
 
+pipeline_status_t graph_open_constant(graph_t *graph, value_t *value, pipeline_error_t *error) {
+  if (!value || !value->constant) return PIPELINE_OK;
+  pipeline_status_t status = model_files_fetch(graph->files, value->data, error);
+  return status || graph_widen(graph, value) ? status : error_no_memory(error);
+}
+
 pipeline_status_t graph_refuse(graph_t *graph, pipeline_error_t *error, const char *format, ...) {
   char text[160];
   va_list arguments;

@@ -4,6 +4,7 @@
 #define TARN_ENGINE_GRAPH_H
 
 #include "base/arena.h"
+#include "engine/model_files.h"
 #include "kernels/filter.h"
 
 enum {
@@ -102,6 +103,7 @@ typedef struct port {
 typedef struct graph {
   arena_t arena;
   arena_t bulk; /* The file's content and large constants, needed only until they are uploaded. */
+  model_files_t *files; /* Borrowed, for as long as the bulk lasts. */
   int64_t opset;
   node_t *nodes; /* Each comes after those that it reads from. */
   size_t node_count;
@@ -127,6 +129,9 @@ value_t *graph_add_value(graph_t *graph, const char *name);
 value_t *graph_add_constant(graph_t *graph, const char *name, dtype_t dtype, const shape_t *shape,
                             void **data);
 
+/* Lets a pass read a constant that may be a filter: fetches it if it is external data, and makes
+ * fp16 fp32. Accepts NULL and other values. */
+pipeline_status_t graph_open_constant(graph_t *graph, value_t *value, pipeline_error_t *error);
 /* Makes an fp16 constant fp32. Returns false when out of memory. */
 bool graph_widen(graph_t *graph, value_t *value);
 

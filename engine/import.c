@@ -5,14 +5,14 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "engine/import_file.h"
 #include "engine/import_tensor.h"
 #include "engine/op.h"
 
-enum { OLDEST_OPSET = 7, NODE_LIMIT = 1000000 };
+enum { OLDEST_OPSET = 7 };
 
 typedef struct importer {
   graph_t *graph;
-  model_files_t *files;
   struct hsearch_data names;
   bool out_of_memory;
   pipeline_error_t *error;
@@ -74,8 +74,7 @@ static pipeline_status_t import_attribute(importer_t *importer, const Onnx__Attr
   value_t *tensor = NULL;
   pipeline_status_t status = PIPELINE_OK;
   if (source->t) {
-    status =
-        import_tensor(graph, importer->files, source->t, attribute->name, &tensor, importer->error);
+    status = import_tensor(graph, source->t, attribute->name, true, &tensor, importer->error);
   } else if (source->n_floats) {
     tensor = list_constant(graph, DTYPE_F32, source->floats, source->n_floats, 1);
     importer->out_of_memory |= !tensor;
@@ -213,16 +212,12 @@ static pipeline_status_t import_initializer(importer_t *importer, const Onnx__Te
   const char *name = keep_text(importer, source->name);
   value_t *value = NULL;
   pipeline_status_t status =
-      import_tensor(importer->graph, importer->files, source, name, &value, importer->error);
+      import_tensor(importer->graph, source, name, false, &value, importer->error);
   return status == PIPELINE_OK ? define(importer, name, value) : status;
 }
 
 static pipeline_status_t import_body(importer_t *importer, const Onnx__Graph *source) {
   graph_t *graph = importer->graph;
-  if (source->n_node > NODE_LIMIT) {
-    return error_set(importer->error, PIPELINE_UNSUPPORTED, "it has %zu nodes, and the limit is %d",
-                     source->n_node, NODE_LIMIT);
-  }
   size_t names = source->n_initializer + source->n_input;
   for (size_t i = 0; i < source->n_node; i++) names += source->node[i]->n_output;
   graph->nodes = arena_zeroed(&graph->arena, source->n_node, sizeof *graph->nodes);
@@ -278,38 +273,35 @@ static void leave_in_bulk(void *context, void *memory) {
   (void)memory;
 }
 
-static const char *why_not_onnx(const file_content_t *file) {
-  static const char lfs[] = "version https://git-lfs";
-  if (!file->bytes) return "the file is empty";
-  if (strncmp(file->data, lfs, strlen(lfs)) == 0) {
-    return "it is a Git LFS pointer, not the model; fetch the model with 'git lfs pull'";
-  }
-  if (file->data[strspn(file->data, " \t\r\n")] == '<') {
-    return "it is a web page, not a model; download the raw file";
-  }
-  return "it is not an ONNX model, or it is cut short";
+static pipeline_status_t unpack(importer_t *importer, const file_content_t *file,
+                                const Onnx__Model **out) {
+  pipeline_status_t status = import_check_counts(file, importer->error);
+  if (status != PIPELINE_OK) return status;
+  ProtobufCAllocator allocator = {take_from_bulk, leave_in_bulk, importer};
+  *out = onnx__model__unpack(&allocator, file->bytes, (uint8_t *)file->data);
+  if (*out && (*out)->graph && (*out)->graph->n_output) return PIPELINE_OK;
+  return error_set(importer->error, PIPELINE_BAD_MODEL, "%s", import_why_not_onnx(file));
 }
 
 static pipeline_status_t import_main_file(importer_t *importer, struct sha256_ctx *hash) {
   file_content_t file;
-  pipeline_status_t status = file_read_open(importer->files->descriptor, 2 * GIB,
+  pipeline_status_t status = file_read_open(importer->graph->files->descriptor, 2 * GIB,
                                             PIPELINE_BAD_MODEL, &file, importer->error);
   if (status != PIPELINE_OK) return status;
-  if (hash) sha256_update(hash, file.bytes, (const uint8_t *)file.data);
-  ProtobufCAllocator allocator = {take_from_bulk, leave_in_bulk, importer};
-  const Onnx__Model *model = onnx__model__unpack(&allocator, file.bytes, (uint8_t *)file.data);
-  const char *fault = model && model->graph && model->graph->n_output ? NULL : why_not_onnx(&file);
+  const Onnx__Model *model = NULL;
+  status = unpack(importer, &file, &model);
+  if (!status && hash) sha256_update(hash, file.bytes, (const uint8_t *)file.data);
   memory_free(file.data);
-  status = fault ? error_set(importer->error, PIPELINE_BAD_MODEL, "%s", fault)
-                 : import_model(importer, model);
+  if (!status) status = import_model(importer, model);
   return importer->out_of_memory ? error_no_memory(importer->error) : status;
 }
 
 pipeline_status_t import_graph(model_files_t *files, graph_t **out, char *sha256,
                                pipeline_error_t *error) {
   *out = NULL;
-  importer_t importer = {memory_zeroed(1, sizeof(graph_t)), files, .error = error};
+  importer_t importer = {memory_zeroed(1, sizeof(graph_t)), .error = error};
   if (!importer.graph) return error_no_memory(error);
+  importer.graph->files = files;
   struct sha256_ctx hash;
   sha256_init(&hash);
   pipeline_status_t status = import_main_file(&importer, sha256 ? &hash : NULL);

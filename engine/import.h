@@ -8,7 +8,7 @@
 enum { SHA256_TEXT = 65 };
 
 /* Succeeds on a model that has unsupported parts, and lists them in the graph's refusals. The
- * graph's bulk points into the files' mappings. `sha256` may be NULL; it covers external data too.
+ * graph borrows `files` until it sheds its bulk. `sha256` may be NULL; it covers external data too.
  */
 pipeline_status_t import_graph(model_files_t *files, graph_t **out, char *sha256,
                                pipeline_error_t *error);

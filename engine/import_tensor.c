@@ -4,7 +4,7 @@
 #include "engine/import.h"
 #include "kernels/shared/element.h"
 
-enum { EXTERNAL_LOCATION = 1, ONNX_DOUBLE = 11 };
+enum { EXTERNAL_LOCATION = 1, ONNX_DOUBLE = 11, DEFERS = false };
 
 bool dtype_from_onnx(int64_t code, dtype_t *out) {
   static const int64_t codes[] = {[DTYPE_F32] = 1, [DTYPE_F16] = 10, [DTYPE_I64] = 7,
@@ -87,10 +87,17 @@ static const char *external_entry(const Onnx__Tensor *tensor, const char *key,
   return fallback;
 }
 
+/* Nothing that is folded into a filter has two long axes, so only the upload reads such a tensor,
+ * or what has called graph_open_constant. */
+static bool can_wait(const shape_t *shape, const stored_t *stored) {
+  int long_axes = 0;
+  for (int axis = 0; axis < shape->rank; axis++) long_axes += shape->dims[axis] > 1;
+  return DEFERS && dtype_is_float(stored->dtype) && long_axes >= 2 && stored->bytes >= MIB;
+}
+
 /* `stored` comes with the size that the tensor's shape calls for. */
-static pipeline_status_t find_external(graph_t *graph, model_files_t *files,
-                                       const Onnx__Tensor *tensor, stored_t *stored,
-                                       pipeline_error_t *error) {
+static pipeline_status_t find_external(graph_t *graph, const Onnx__Tensor *tensor, bool deferred,
+                                       stored_t *stored, pipeline_error_t *error) {
   const char *length = external_entry(tensor, "length", NULL);
   double offset = 0;
   double bytes = (double)stored->bytes;
@@ -99,12 +106,10 @@ static pipeline_status_t find_external(graph_t *graph, model_files_t *files,
       bytes != (double)stored->bytes) {
     return error_set(error, PIPELINE_BAD_MODEL, "its offset or length is wrong");
   }
-  pipeline_status_t status = model_files_map(files, external_entry(tensor, "location", ""),
-                                             (size_t)offset, stored->bytes, &stored->data, error);
-  if (status != PIPELINE_OK || (uintptr_t)stored->data % dtype_bytes(stored->dtype) == 0)
-    return status;
-  stored->data = arena_copy(&graph->bulk, stored->data, stored->bytes);
-  return stored->data ? PIPELINE_OK : error_no_memory(error);
+  const external_range_t range = {external_entry(tensor, "location", ""), (size_t)offset,
+                                  stored->bytes};
+  return model_files_read(graph->files, &range, deferred ? NULL : &graph->bulk, &stored->data,
+                          error);
 }
 
 static void convert(const stored_t *stored, dtype_t dtype, int32_t count, void *out) {
@@ -152,8 +157,8 @@ static stored_t narrowed_doubles(graph_t *graph, const Onnx__Tensor *tensor) {
   return (stored_t){floats, count * sizeof *floats, DTYPE_F32};
 }
 
-pipeline_status_t import_tensor(graph_t *graph, model_files_t *files, const Onnx__Tensor *tensor,
-                                const char *name, value_t **out, pipeline_error_t *error) {
+pipeline_status_t import_tensor(graph_t *graph, const Onnx__Tensor *tensor, const char *name,
+                                bool is_attribute, value_t **out, pipeline_error_t *error) {
   const bool doubles =
       tensor->data_type == ONNX_DOUBLE && tensor->data_location != EXTERNAL_LOCATION;
   dtype_t dtype = DTYPE_F32;
@@ -171,7 +176,8 @@ pipeline_status_t import_tensor(graph_t *graph, model_files_t *files, const Onnx
   if (doubles && !stored.data) return error_no_memory(error);
   if (tensor->data_location == EXTERNAL_LOCATION) {
     stored = (stored_t){NULL, shape_elements(&shape) * dtype_bytes(dtype), dtype};
-    pipeline_status_t status = find_external(graph, files, tensor, &stored, error);
+    pipeline_status_t status =
+        find_external(graph, tensor, !is_attribute && can_wait(&shape, &stored), &stored, error);
     if (status != PIPELINE_OK)
       return error_prefix(error, status, "the external data of tensor '%s'", name);
   }

@@ -2,12 +2,11 @@
 #define TARN_ENGINE_IMPORT_TENSOR_H
 
 #include "engine/graph.h"
-#include "engine/model_files.h"
 #include "engine/onnx.pb-c.h"
 
 /* `tensor` must lie in the graph's bulk. An unsupported one is refused in the graph, and gives a
  * value that is not constant. */
-pipeline_status_t import_tensor(graph_t *graph, model_files_t *files, const Onnx__Tensor *tensor,
-                                const char *name, value_t **out, pipeline_error_t *error);
+pipeline_status_t import_tensor(graph_t *graph, const Onnx__Tensor *tensor, const char *name,
+                                bool is_attribute, value_t **out, pipeline_error_t *error);
 
 #endif

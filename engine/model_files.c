@@ -21,10 +21,9 @@ pipeline_status_t model_files_open(model_files_t *files, const char *path,
 }
 
 void model_files_unmap(model_files_t *files) {
-  for (size_t i = 0; i < files->external_count; i++) {
-    external_file_t *file = &files->external[i];
-    if (file->mapping) munmap(file->mapping, file->bytes);
-    file->mapping = NULL;
+  for (; files->deferred_count; files->deferred_count--) {
+    const deferred_t *deferred = &files->deferred[files->deferred_count - 1];
+    munmap(deferred->data, deferred->bytes);
   }
 }
 
@@ -33,6 +32,7 @@ void model_files_close(model_files_t *files) {
   for (size_t i = 0; i < files->external_count; i++) close(files->external[i].descriptor);
   if (files->descriptor >= 0) close(files->descriptor);
   memory_free(files->external);
+  memory_free(files->deferred);
   arena_clear(&files->arena);
 }
 
@@ -58,46 +58,90 @@ static pipeline_status_t add_external(model_files_t *files, const char *location
     return error_no_memory(error);
   }
   external_file_t file = {path + folder_length};
-  pipeline_status_t status =
-      file_open(path, PIPELINE_BAD_MODEL, &file.descriptor, &file.bytes, error);
-  if (status == PIPELINE_OK) files->external[files->external_count++] = file;
-  return status;
+  size_t bytes = 0;
+  pipeline_status_t status = file_open(path, PIPELINE_BAD_MODEL, &file.descriptor, &bytes, error);
+  if (status != PIPELINE_OK) return status;
+  files->external[files->external_count++] = file;
+  char start[FILE_START_BYTES];
+  bytes = min_int(bytes, sizeof start);
+  status = file_read_range(file.descriptor, 0, bytes, start, PIPELINE_BAD_MODEL, error);
+  return status ? status : file_check_real(start, bytes, PIPELINE_BAD_MODEL, error);
 }
 
-static pipeline_status_t map_range(external_file_t *file, size_t offset, size_t bytes,
-                                   const void **out, pipeline_error_t *error) {
+static pipeline_status_t check_range(const external_file_t *file, const external_range_t *range,
+                                     pipeline_error_t *error) {
   struct stat facts;
-  if (!file->mapping && fstat(file->descriptor, &facts) == 0) file->bytes = (size_t)facts.st_size;
-  if (offset > file->bytes || bytes > file->bytes - offset) {
-    return error_set(error, PIPELINE_BAD_MODEL, "it is cut short: it has %zu bytes, but needs %zu",
-                     file->bytes, offset + bytes);
+  if (fstat(file->descriptor, &facts) != 0) return error_set(error, PIPELINE_BAD_MODEL, "%m");
+  if (range->offset + range->bytes <= (size_t)facts.st_size) return PIPELINE_OK;
+  return error_set(error, PIPELINE_BAD_MODEL, "it is cut short: it has %zu bytes, but needs %zu",
+                   (size_t)facts.st_size, range->offset + range->bytes);
+}
+
+static pipeline_status_t defer(model_files_t *files, size_t file, const external_range_t *range,
+                               const void **out, pipeline_error_t *error) {
+  if (!memory_reserve(&files->deferred, &files->deferred_capacity, files->deferred_count + 1,
+                      sizeof(deferred_t))) {
+    return error_no_memory(error);
   }
-  if (!file->mapping && file->bytes) {
-    void *mapping = mmap(NULL, file->bytes, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
-    if (mapping == MAP_FAILED) return error_set(error, PIPELINE_OUT_OF_MEMORY, "cannot map it: %m");
-    file->mapping = mapping;
-  }
-  *out = file->mapping ? file->mapping + offset : NULL;
+  void *data = mmap(NULL, range->bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (data == MAP_FAILED) return error_no_memory(error);
+  madvise(data, range->bytes, MADV_HUGEPAGE);
+  files->deferred[files->deferred_count++] = (deferred_t){data, range->bytes, file, range->offset};
+  *out = data;
   return PIPELINE_OK;
 }
 
-pipeline_status_t model_files_map(model_files_t *files, const char *location, size_t offset,
-                                  size_t bytes, const void **out, pipeline_error_t *error) {
+static pipeline_status_t read_now(const external_file_t *file, const external_range_t *range,
+                                  arena_t *arena, const void **out, pipeline_error_t *error) {
+  void *data = arena_take(arena, range->bytes);
+  if (!data) return error_no_memory(error);
+  *out = data;
+  return file_read_range(file->descriptor, range->offset, range->bytes, data, PIPELINE_BAD_MODEL,
+                         error);
+}
+
+pipeline_status_t model_files_read(model_files_t *files, const external_range_t *range,
+                                   arena_t *arena, const void **out, pipeline_error_t *error) {
+  const char *location = range->location;
   size_t i = 0;
   while (i < files->external_count && strcmp(files->external[i].location, location) != 0) i++;
   pipeline_status_t status =
       i < files->external_count ? PIPELINE_OK : add_external(files, location, error);
-  if (status == PIPELINE_OK) status = map_range(&files->external[i], offset, bytes, out, error);
+  if (status == PIPELINE_OK) status = check_range(&files->external[i], range, error);
+  if (status == PIPELINE_OK) {
+    status = arena ? read_now(&files->external[i], range, arena, out, error)
+                   : defer(files, i, range, out, error);
+  }
   return status == PIPELINE_OK ? status : error_prefix(error, status, "file '%s'", location);
 }
 
-void model_files_drop_pages(model_files_t *files, const void *data) {
-  for (size_t i = 0; i < files->external_count; i++) {
-    const external_file_t *file = &files->external[i];
-    if (file->mapping && (uintptr_t)data - (uintptr_t)file->mapping < file->bytes) {
-      madvise(file->mapping, file->bytes, MADV_DONTNEED);
-    }
+static deferred_t *deferred_at(const model_files_t *files, const void *data) {
+  for (size_t i = 0; i < files->deferred_count; i++) {
+    if (files->deferred[i].data == data) return &files->deferred[i];
   }
+  return NULL;
+}
+
+pipeline_status_t model_files_fetch(model_files_t *files, const void *data,
+                                    pipeline_error_t *error) {
+  deferred_t *deferred = deferred_at(files, data);
+  if (!deferred || deferred->present) return PIPELINE_OK;
+  if (mprotect(deferred->data, deferred->bytes, PROT_READ | PROT_WRITE) != 0) {
+    return error_no_memory(error);
+  }
+  const external_file_t *file = &files->external[deferred->file];
+  pipeline_status_t status = file_read_range(file->descriptor, deferred->offset, deferred->bytes,
+                                             deferred->data, PIPELINE_BAD_MODEL, error);
+  deferred->present = status == PIPELINE_OK;
+  return deferred->present ? status : error_prefix(error, status, "file '%s'", file->location);
+}
+
+void model_files_drop_pages(model_files_t *files, const void *data) {
+  deferred_t *deferred = deferred_at(files, data);
+  if (!deferred) return;
+  madvise(deferred->data, deferred->bytes, MADV_DONTNEED);
+  mprotect(deferred->data, deferred->bytes, PROT_NONE);
+  deferred->present = false;
 }
 
 pipeline_status_t model_files_hash_external(const model_files_t *files, struct sha256_ctx *hash,

@@ -11,9 +11,17 @@
 typedef struct external_file {
   const char *location;
   int descriptor;
-  size_t bytes;
-  char *mapping; /* Only while a graph's bulk points into it. */
 } external_file_t;
+
+/* A tensor that is read only while it is used, into addresses of its own. A mapping of the file
+ * would raise SIGBUS if someone shortened that. */
+typedef struct deferred {
+  void *data;
+  size_t bytes;
+  size_t file;
+  size_t offset;
+  bool present;
+} deferred_t;
 
 typedef struct model_files {
   arena_t arena;
@@ -22,18 +30,32 @@ typedef struct model_files {
   external_file_t *external;
   size_t external_count;
   size_t external_capacity;
+  deferred_t *deferred; /* Only while a graph's bulk points into them. */
+  size_t deferred_count;
+  size_t deferred_capacity;
 } model_files_t;
 
 /* Follow with model_files_close, whatever the status. */
 pipeline_status_t model_files_open(model_files_t *files, const char *path, pipeline_error_t *error);
 void model_files_close(model_files_t *files);
 
-/* Finds bytes in an external file. `location` must stay within the model's folder; it may be a
- * link to anywhere, as in Hugging Face's cache. */
-pipeline_status_t model_files_map(model_files_t *files, const char *location, size_t offset,
-                                  size_t bytes, const void **out, pipeline_error_t *error);
-/* If `data` is in a mapping, stops the pages read so far from counting as the process's memory. */
+/* Bytes of an external file. `location` must stay within the model's folder; it may be a link to
+ * anywhere, as in Hugging Face's cache. */
+typedef struct external_range {
+  const char *location;
+  size_t offset;
+  size_t bytes;
+} external_range_t;
+
+/* Reads them into `arena`. Without one, it only gives the addresses that they will have. */
+pipeline_status_t model_files_read(model_files_t *files, const external_range_t *range,
+                                   arena_t *arena, const void **out, pipeline_error_t *error);
+
+/* These two bracket the use of such addresses, and do nothing for any others. */
+pipeline_status_t model_files_fetch(model_files_t *files, const void *data,
+                                    pipeline_error_t *error);
 void model_files_drop_pages(model_files_t *files, const void *data);
+/* Gives up all those addresses. */
 void model_files_unmap(model_files_t *files);
 
 pipeline_status_t model_files_hash_external(const model_files_t *files, struct sha256_ctx *hash,

@@ -3,6 +3,7 @@
 #include <libexif/exif-data.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 
@@ -64,12 +65,13 @@ pipeline_status_t image_decode(const void *data, size_t bytes, bitmap_t *out,
   if (!bytes) return error_set(error, PIPELINE_BAD_INPUT, "the image file is empty");
   const bool jpeg = bytes >= 2 && memcmp(data, "\xff\xd8", 2) == 0;
   const bool png = bytes >= 4 && memcmp(data, "\x89PNG", 4) == 0;
+  pipeline_status_t status = file_check_real(data, bytes, PIPELINE_BAD_INPUT, error);
+  if (status != PIPELINE_OK) return status;
   if (!jpeg && !png)
     return error_set(error, PIPELINE_BAD_INPUT,
                      "the file is not a JPEG or PNG image; convert it to one");
   int orientation = 0;
-  pipeline_status_t status =
-      (jpeg ? decode_jpeg : decode_png)(data, bytes, out, &orientation, error);
+  status = (jpeg ? decode_jpeg : decode_png)(data, bytes, out, &orientation, error);
   if (status == PIPELINE_OK) status = set_upright(out, orientation, error);
   if (status != PIPELINE_OK) {
     memory_free(out->rgb);
