@@ -58,8 +58,6 @@ pipeline_status_t gallery_search(const gallery_t *gallery, lane_t *lane, const v
   const size_t slab_bytes = sizeof(float) * 2 * rows;
   void *scores = NULL;
   void *best = NULL;
-  float *copy = memory_take(slabs * slab_bytes);
-  if (!copy) return error_no_memory(error);
   pipeline_status_t status = claim_edge(
       lane, sizeof(float) * rows * min_int(SLAB_ENTRIES, gallery->count), &scores, error);
   if (!status) status = claim_edge(lane, slabs * slab_bytes, &best, error);
@@ -67,12 +65,16 @@ pipeline_status_t gallery_search(const gallery_t *gallery, lane_t *lane, const v
     status = search_slab(gallery, lane, queries, slab * SLAB_ENTRIES, scores,
                          (char *)best + slab * slab_bytes, error);
   }
+  arena_t arena = {0};
+  char *copy = NULL;
+  device_stream_t *stream = lane->launcher.stream;
   if (!status) {
     status =
-        lane->device->ops->download(lane->launcher.stream, copy, best, slabs * slab_bytes, error);
+        staging_download(&lane->staging, stream, best, slabs * slab_bytes, &arena, &copy, error);
   }
-  if (!status) choose_among_slabs(copy, slabs, rows, out);
-  memory_free(copy);
+  if (!status) status = lane->device->ops->stream_wait(stream, error);
+  if (!status) choose_among_slabs((const float *)copy, slabs, rows, out);
+  arena_clear(&arena);
   return status;
 }
 
