@@ -11,14 +11,15 @@ typedef struct bounds {
   double at_most;
 } bounds_t;
 
+const param_t bounds_params[] = {
+    {PARAM(bounds_t, above, PARAM_NUMBER), -FLT_MAX, FLT_MAX},
+    {PARAM(bounds_t, below, PARAM_NUMBER), -FLT_MAX, FLT_MAX},
+    {PARAM(bounds_t, at_least, PARAM_NUMBER), -FLT_MAX, FLT_MAX},
+    {PARAM(bounds_t, at_most, PARAM_NUMBER), -FLT_MAX, FLT_MAX},
+    {0},
+};
+
 static pipeline_status_t load_range(loader_t *loader, const tree_t *tree, test_t *test) {
-  static const param_t table[] = {
-      {PARAM(bounds_t, above, PARAM_NUMBER), -FLT_MAX, FLT_MAX},
-      {PARAM(bounds_t, below, PARAM_NUMBER), -FLT_MAX, FLT_MAX},
-      {PARAM(bounds_t, at_least, PARAM_NUMBER), -FLT_MAX, FLT_MAX},
-      {PARAM(bounds_t, at_most, PARAM_NUMBER), -FLT_MAX, FLT_MAX},
-      {0},
-  };
   if (parse_number(tree->text, &test->low)) {
     test->high = test->low;
     return PIPELINE_OK;
@@ -28,7 +29,8 @@ static pipeline_status_t load_range(loader_t *loader, const tree_t *tree, test_t
                       "a number is tested with a number, or with bounds such as {above: 0.5}");
   }
   bounds_t bounds = {-INFINITY, INFINITY, -INFINITY, INFINITY};
-  pipeline_status_t status = params_read(tree, "a test", table, NULL, &bounds, loader->error);
+  pipeline_status_t status =
+      params_read(tree, "a test", bounds_params, NULL, &bounds, loader->error);
   test->low = fmax(nextafter(bounds.above, INFINITY), bounds.at_least);
   test->high = fmin(nextafter(bounds.below, -INFINITY), bounds.at_most);
   return status;

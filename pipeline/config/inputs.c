@@ -1,5 +1,6 @@
 #include <strings.h>
 
+#include "base/dtype.h"
 #include "base/numbers.h"
 #include "pipeline/config/loader.h"
 
@@ -25,17 +26,17 @@ static pipeline_status_t read_shape(const tree_t *list, shape_t *shape, pipeline
   return PIPELINE_OK;
 }
 
+const param_t tensor_input_params[] = {
+    {PARAM(tensor_settings_t, type, PARAM_CHOICE), .choices = dtype_names, .required = true},
+    {PARAM(tensor_settings_t, shape, PARAM_TREE), .required = true},
+    {0},
+};
+
 static pipeline_status_t load_tensor_input(const tree_t *tree, input_t *input,
                                            pipeline_error_t *error) {
-  static const char *const types[] = {"float32", "float16", "int64", "int32",
-                                      "uint8",   "bool",    NULL};
-  static const param_t table[] = {
-      {PARAM(tensor_settings_t, type, PARAM_CHOICE), .choices = types, .required = true},
-      {PARAM(tensor_settings_t, shape, PARAM_TREE), .required = true},
-      {0},
-  };
   tensor_settings_t settings = {0};
-  pipeline_status_t status = params_read(tree, "a tensor input", table, NULL, &settings, error);
+  pipeline_status_t status =
+      params_read(tree, "a tensor input", tensor_input_params, NULL, &settings, error);
   if (status == PIPELINE_OK) status = read_shape(settings.shape, &input->shape, error);
   slot_t *slot = input->slots;
   slot->kind = KIND_TENSOR;

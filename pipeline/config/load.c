@@ -8,8 +8,6 @@
 #include "pipeline/choices.h"
 #include "pipeline/config/loader.h"
 
-enum { FORMAT_VERSION = 1 };
-
 pipeline_status_t loader_check_names(loader_t *loader, const tree_t *map, const char *subject) {
   pipeline_status_t status = expect_map(map, subject, loader->error);
   for (size_t i = 0; i < map->count && !status; i++) {
@@ -77,7 +75,7 @@ static const char *variable(const char *name) {
   return value && *value ? value : NULL;
 }
 
-static const char *model_folder(arena_t *arena, const char *given) {
+const char *loader_model_folder(arena_t *arena, const char *given) {
   if (!given) given = variable("TARN_MODELS");
   if (given) return given;
   const char *cache = variable("XDG_CACHE_HOME");
@@ -104,20 +102,30 @@ typedef struct sections {
   const tree_t *outputs;
 } sections_t;
 
+const param_t section_params[] = {
+    {PARAM(sections_t, version, PARAM_TREE), .required = true},
+    {PARAM(sections_t, inputs, PARAM_TREE), .required = true},
+    {PARAM(sections_t, models, PARAM_TREE)},
+    {PARAM(sections_t, steps, PARAM_TREE), .required = true},
+    {PARAM(sections_t, outputs, PARAM_TREE), .required = true},
+    {0},
+};
+
 static pipeline_status_t read_sections(const tree_t *root, sections_t *sections,
                                        pipeline_error_t *error) {
   static const tree_t none = {.kind = TREE_MAP};
-  static const param_t table[] = {
-      {PARAM(sections_t, version, PARAM_TREE), .required = true},
-      {PARAM(sections_t, inputs, PARAM_TREE), .required = true},
-      {PARAM(sections_t, models, PARAM_TREE)},
-      {PARAM(sections_t, steps, PARAM_TREE), .required = true},
-      {PARAM(sections_t, outputs, PARAM_TREE), .required = true},
-      {0},
-  };
   *sections = (sections_t){.models = &none};
-  pipeline_status_t status = check_version(root, error);
-  return status ? status : params_read(root, "the config", table, NULL, sections, error);
+  pipeline_status_t status = expect_map(root, "the config", error);
+  if (!status) status = check_version(root, error);
+  for (size_t i = 0; i < root->count && !status; i++) {
+    if (strncmp(root->keys[i]->text, ANCHOR_SECTION, strlen(ANCHOR_SECTION)) == 0) continue;
+    status = params_check_key(root->keys[i], "the config", section_params, NULL, error);
+    if (status && root->items[i]->has_anchor) {
+      error_append(error, " (to keep anchors in it, call it '" ANCHOR_SECTION "%s')",
+                   root->keys[i]->text);
+    }
+  }
+  return status ? status : params_read_values(root, "the config", section_params, sections, error);
 }
 
 static pipeline_status_t keep_text(loader_t *loader, const char *path) {
@@ -146,7 +154,7 @@ static pipeline_status_t read_config(loader_t *loader, const tree_t **root) {
     path = arena_format(arena, "%s/%s", previous->config_folder, previous->name);
   }
   const char *models =
-      previous ? previous->model_folder : model_folder(arena, source->model_folder);
+      previous ? previous->model_folder : loader_model_folder(arena, source->model_folder);
   if (!path || !models) return error_no_memory(loader->error);
   const char *slash = strrchr(path, '/');
   definition->name = slash ? slash + 1 : path;

@@ -5,7 +5,19 @@
 #include "pipeline/config/params.h"
 #include "pipeline/definition.h"
 
-enum { STEP_LIMIT = 256 };
+enum { FORMAT_VERSION = 1, STEP_LIMIT = 256 };
+
+/* Starts the name of a section that only holds anchors. */
+#define ANCHOR_SECTION "x-"
+
+/* What every step may have besides its settings, ending with NULL. */
+extern const char *const step_common_keys[];
+/* NULL past the last. The built-in steps come first, and the rest as they were registered. */
+const step_type_t *step_type_at(size_t index);
+
+/* The keys of the config's own maps, which its schema lists too. */
+extern const param_t section_params[], tensor_input_params[], model_params[], record_params[],
+    bounds_params[], word_source_params[];
 
 typedef struct loader {
   definition_t *definition;
@@ -58,6 +70,8 @@ pipeline_status_t loader_find_file(loader_t *loader, const tree_t *path, pipelin
 /* For a path that a swap was given: as it stands, else as loader_find_file would. */
 pipeline_status_t loader_find_given_file(loader_t *loader, const char *path, const tree_t *place,
                                          pipeline_status_t fault, const char **out);
+/* `given`, or if that is NULL the default. NULL when out of memory. */
+const char *loader_model_folder(arena_t *arena, const char *given);
 
 /* The values that go by one name: an input's, a step's, or those of the set that a step thins. */
 typedef struct source {

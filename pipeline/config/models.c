@@ -9,23 +9,24 @@ typedef struct model_settings {
   uint64_t quota;
 } model_settings_t;
 
+const param_t model_params[] = {
+    {PARAM(model_settings_t, path, PARAM_TREE), .required = true},
+    {PARAM(model_settings_t, precision, PARAM_CHOICE), .choices = precision_names},
+    {PARAM(model_settings_t, graphs, PARAM_FLAG)},
+    {PARAM(model_settings_t, pinned, PARAM_FLAG)},
+    {PARAM(model_settings_t, lazy, PARAM_FLAG)},
+    {PARAM(model_settings_t, quota, PARAM_SIZE)},
+    {0},
+};
+
 static pipeline_status_t load_model(loader_t *loader, const char *name, const tree_t *tree,
                                     model_t **out) {
-  static const param_t table[] = {
-      {PARAM(model_settings_t, path, PARAM_TREE), .required = true},
-      {PARAM(model_settings_t, precision, PARAM_CHOICE), .choices = precision_names},
-      {PARAM(model_settings_t, graphs, PARAM_FLAG)},
-      {PARAM(model_settings_t, pinned, PARAM_FLAG)},
-      {PARAM(model_settings_t, lazy, PARAM_FLAG)},
-      {PARAM(model_settings_t, quota, PARAM_SIZE)},
-      {0},
-  };
   const char *subject = arena_format(loader->arena, "model '%s'", name);
   if (!subject) return error_no_memory(loader->error);
   model_settings_t settings = {.path = tree, .graphs = true};
   pipeline_status_t status = PIPELINE_OK;
   if (tree->kind != TREE_SCALAR) {
-    status = params_read(tree, subject, table, NULL, &settings, loader->error);
+    status = params_read(tree, subject, model_params, NULL, &settings, loader->error);
   }
   if (status != PIPELINE_OK) return status;
   if (!*settings.path->text) {

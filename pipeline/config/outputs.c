@@ -47,13 +47,14 @@ static pipeline_status_t check_nesting(loader_t *loader, const tree_t *map,
   return PIPELINE_OK;
 }
 
+const param_t record_params[] = {
+    {PARAM(record_settings_t, fields, PARAM_TREE), .required = true},
+    {PARAM(record_settings_t, where, PARAM_TREE)},
+    {PARAM(record_settings_t, reading_order, PARAM_TREE)},
+    {0},
+};
+
 static pipeline_status_t load_output(loader_t *loader, const tree_t *tree, output_t *output) {
-  static const param_t table[] = {
-      {PARAM(record_settings_t, fields, PARAM_TREE), .required = true},
-      {PARAM(record_settings_t, where, PARAM_TREE)},
-      {PARAM(record_settings_t, reading_order, PARAM_TREE)},
-      {0},
-  };
   const char *subject = arena_format(loader->arena, "output '%s'", output->name);
   if (!subject) return error_no_memory(loader->error);
   output->scope = loader->root;
@@ -61,7 +62,8 @@ static pipeline_status_t load_output(loader_t *loader, const tree_t *tree, outpu
     return read_value(loader, tree, subject, &output->scope, &output->slot);
   }
   record_settings_t settings = {0};
-  pipeline_status_t status = params_read(tree, subject, table, NULL, &settings, loader->error);
+  pipeline_status_t status =
+      params_read(tree, subject, record_params, NULL, &settings, loader->error);
   if (!status) status = load_fields(loader, settings.fields, subject, true, output);
   if (!status && settings.where) {
     status = load_condition(loader, settings.where, subject, &output->scope, &output->where);

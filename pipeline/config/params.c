@@ -26,8 +26,13 @@ static size_t edit_distance(const char *a, const char *b) {
 }
 
 void suggestion_offer(suggestion_t *suggestion, const char *name) {
-  size_t used = strlen(suggestion->all);
-  snprintf(suggestion->all + used, sizeof suggestion->all - used, "%s%s", used ? ", " : "", name);
+  const size_t used = strlen(suggestion->all);
+  const bool fits = used + strlen(name) + sizeof ", , ..." <= sizeof suggestion->all;
+  if (!suggestion->cut_short) {
+    snprintf(suggestion->all + used, sizeof suggestion->all - used, "%s%s", used ? ", " : "",
+             fits ? name : "...");
+  }
+  suggestion->cut_short |= !fits;
   size_t distance = edit_distance(suggestion->wrong, name);
   if (suggestion->nearest && distance >= suggestion->distance) return;
   suggestion->nearest = name;
@@ -88,11 +93,12 @@ static pipeline_status_t add_numbers(const tree_t *tree, const param_t *param, s
   return read_number(tree, param, &out->at[out->count++], error);
 }
 
+const char *const flag_words[] = {"false", "true", "no", "yes", "off", "on", NULL};
+
 static pipeline_status_t read_flag(const tree_t *tree, const param_t *param, bool *out,
                                    pipeline_error_t *error) {
-  static const char *const words[] = {"false", "true", "no", "yes", "off", "on"};
-  for (size_t i = 0; i < COUNT_OF(words); i++) {
-    if (strcasecmp(tree->text, words[i]) != 0) continue;
+  for (size_t i = 0; flag_words[i]; i++) {
+    if (strcasecmp(tree->text, flag_words[i]) != 0) continue;
     *out = i % 2;
     return PIPELINE_OK;
   }
@@ -147,7 +153,7 @@ static pipeline_status_t read_param(const tree_t *tree, const param_t *param, vo
   }
 }
 
-static pipeline_status_t check_key(const tree_t *key, const char *subject, const param_t *table,
+pipeline_status_t params_check_key(const tree_t *key, const char *subject, const param_t *table,
                                    const char *const *other_keys, pipeline_error_t *error) {
   suggestion_t suggestion = {key->text};
   for (const param_t *param = table; param->name; param++) {
@@ -159,15 +165,30 @@ static pipeline_status_t check_key(const tree_t *key, const char *subject, const
     suggestion_offer(&suggestion, *other_keys);
   }
   (void)tree_error(key, error, "%s has no setting '%s'", subject, key->text);
+  /* Within braces, "a: 0,5" and "a:5" each end in a key. */
+  if (isdigit((unsigned char)*key->text)) {
+    error_append(error, "; write a fraction with a point, and a list in brackets");
+    return PIPELINE_BAD_CONFIG;
+  }
+  if (strpbrk(key->text, ":=")) {
+    error_append(error, "; write a colon and a space between a key and its value");
+    return PIPELINE_BAD_CONFIG;
+  }
   return suggestion_append(&suggestion, error);
 }
 
-pipeline_status_t params_read(const tree_t *map, const char *subject, const param_t *table,
-                              const char *const *other_keys, void *out, pipeline_error_t *error) {
+pipeline_status_t params_check_keys(const tree_t *map, const char *subject, const param_t *table,
+                                    const char *const *other_keys, pipeline_error_t *error) {
   pipeline_status_t status = expect_map(map, subject, error);
   for (size_t i = 0; i < map->count && !status; i++) {
-    status = check_key(map->keys[i], subject, table, other_keys, error);
+    status = params_check_key(map->keys[i], subject, table, other_keys, error);
   }
+  return status;
+}
+
+pipeline_status_t params_read_values(const tree_t *map, const char *subject, const param_t *table,
+                                     void *out, pipeline_error_t *error) {
+  pipeline_status_t status = PIPELINE_OK;
   for (const param_t *param = table; param->name && !status; param++) {
     const tree_t *given = tree_get(map, param->name);
     if (given) status = read_param(given, param, (char *)out + param->offset, error);
@@ -176,4 +197,10 @@ pipeline_status_t params_read(const tree_t *map, const char *subject, const para
     }
   }
   return status;
+}
+
+pipeline_status_t params_read(const tree_t *map, const char *subject, const param_t *table,
+                              const char *const *other_keys, void *out, pipeline_error_t *error) {
+  pipeline_status_t status = params_check_keys(map, subject, table, other_keys, error);
+  return status ? status : params_read_values(map, subject, table, out, error);
 }

@@ -43,6 +43,16 @@ typedef struct numbers {
  * messages. */
 pipeline_status_t params_read(const tree_t *map, const char *subject, const param_t *table,
                               const char *const *other_keys, void *out, pipeline_error_t *error);
+/* Its parts. */
+pipeline_status_t params_check_key(const tree_t *key, const char *subject, const param_t *table,
+                                   const char *const *other_keys, pipeline_error_t *error);
+pipeline_status_t params_check_keys(const tree_t *map, const char *subject, const param_t *table,
+                                    const char *const *other_keys, pipeline_error_t *error);
+pipeline_status_t params_read_values(const tree_t *map, const char *subject, const param_t *table,
+                                     void *out, pipeline_error_t *error);
+
+/* False and true in turn, ending with NULL. */
+extern const char *const flag_words[];
 
 pipeline_status_t expect_map(const tree_t *tree, const char *subject, pipeline_error_t *error);
 
@@ -51,7 +61,8 @@ typedef struct suggestion {
   const char *wrong;
   const char *nearest;
   size_t distance;
-  char all[240];
+  char all[400];
+  bool cut_short;
 } suggestion_t;
 
 void suggestion_offer(suggestion_t *suggestion, const char *name);

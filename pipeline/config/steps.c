@@ -109,7 +109,8 @@ static pipeline_status_t build_step(loader_t *loader, step_t *step) {
   const step_type_t *type = step->type;
   step->scope = loader->root;
   step->on_device = type->on_device;
-  status = load_step_inputs(loader, step, subject);
+  status = params_check_keys(step->tree, subject, type->params, step_common_keys, loader->error);
+  if (!status) status = load_step_inputs(loader, step, subject);
   if (!status) {
     status = step_read_settings(step, step->tree, loader->arena, &step->settings, loader->error);
   }
@@ -128,7 +129,7 @@ static pipeline_status_t check_no_cycle(loader_t *loader, const step_t *step,
   for (size_t i = start; i < loader->trail_length; i++) {
     error_append(loader->error, "'%s' reads ", loader->trail[i]->name);
   }
-  error_append(loader->error, "'%s'", step->name);
+  error_append(loader->error, "'%s'; make one of them read something else", step->name);
   return PIPELINE_BAD_CONFIG;
 }
 

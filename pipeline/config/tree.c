@@ -7,13 +7,7 @@
 
 #include "base/numbers.h"
 
-enum {
-
-  DEPTH_LIMIT = 32,
-  KEY_LIMIT = 1024,
-  ANCHOR_LIMIT = 1024,
-  SIZE_LIMIT = 500000
-};
+enum { DEPTH_LIMIT = 32, KEY_LIMIT = 1024, ANCHOR_LIMIT = 1024, SIZE_LIMIT = 500000 };
 
 typedef struct anchor {
   const char *name;
@@ -22,6 +16,7 @@ typedef struct anchor {
 
 typedef struct reader {
   const char *path;
+  const char *text;
   arena_t *arena;
   yaml_parser_t parser;
   yaml_event_t event;
@@ -75,19 +70,56 @@ static tree_t tree_at(const reader_t *reader, yaml_mark_t mark) {
                   .expanded_size = 1};
 }
 
+/* For a fault in the encoding, libyaml gives only an offset. */
+static pipeline_status_t report_encoding(const reader_t *reader) {
+  const yaml_parser_t *parser = &reader->parser;
+  yaml_mark_t mark = {0};
+  for (const char *at = reader->text; at < reader->text + parser->problem_offset; at++) {
+    mark.line += *at == '\n';
+    mark.column = *at == '\n' ? 0 : mark.column + ((*at & 0xc0) != 0x80);
+  }
+  const tree_t place = tree_at(reader, mark);
+  return tree_error(&place, reader->error, "this is not text: %s; save it as UTF-8",
+                    parser->problem);
+}
+
+static const char *advice_on(const char *problem) {
+  static const char *const advice[][2] = {
+      {"escape", "; write a path with / and not \\"},
+      {"hexdecimal", "; write a path with / and not \\"}, /* So libyaml spells it. */
+      {"mapping values", "; check the indentation, and put text that holds ': ' in quotes"},
+      {"expected key", "; check the indentation"},
+      {"expected ':'", "; put a colon and a space after each key"},
+      {"expected ','", "; check the commas and the closing bracket"},
+      {"end of stream", "; close the quotes"},
+      {"cannot start any token", "; put this text in quotes"},
+  };
+  for (size_t i = 0; i < COUNT_OF(advice); i++) {
+    if (strstr(problem, advice[i][0])) return advice[i][1];
+  }
+  return "";
+}
+
+static pipeline_status_t report_syntax(const reader_t *reader) {
+  const yaml_parser_t *parser = &reader->parser;
+  const tree_t place = tree_at(reader, parser->problem_mark);
+  const bool tab = parser->buffer.pointer && *parser->buffer.pointer == '\t';
+  (void)tree_error(&place, reader->error, "this is not valid YAML: %s",
+                   tab ? "it is indented with a tab; use spaces" : parser->problem);
+  if (tab) return PIPELINE_BAD_CONFIG;
+  if (parser->context && parser->context_mark.line != parser->problem_mark.line) {
+    error_append(reader->error, " in what starts on line %zu", parser->context_mark.line + 1);
+  }
+  error_append(reader->error, "%s", advice_on(parser->problem));
+  return PIPELINE_BAD_CONFIG;
+}
+
 static pipeline_status_t advance(reader_t *reader) {
   yaml_parser_t *parser = &reader->parser;
   yaml_event_delete(&reader->event);
   if (yaml_parser_parse(parser, &reader->event)) return PIPELINE_OK;
   if (parser->error == YAML_MEMORY_ERROR) return error_no_memory(reader->error);
-  if (parser->error == YAML_READER_ERROR) {
-    return error_set(reader->error, PIPELINE_BAD_CONFIG, "%s: %s at byte %zu; save it as UTF-8",
-                     reader->path, parser->problem, parser->problem_offset);
-  }
-  const tree_t place = tree_at(reader, parser->problem_mark);
-  const bool tab = parser->buffer.pointer && *parser->buffer.pointer == '\t';
-  return tree_error(&place, reader->error, "this is not valid YAML: %s",
-                    tab ? "it is indented with a tab; use spaces" : parser->problem);
+  return parser->error == YAML_READER_ERROR ? report_encoding(reader) : report_syntax(reader);
 }
 
 static pipeline_status_t append(reader_t *reader, tree_t *parent, const tree_t *key,
@@ -159,8 +191,14 @@ static pipeline_status_t read_map(reader_t *reader, int depth, tree_t *map) {
     if (status) return status;
     if (key->kind != TREE_SCALAR) return tree_error(key, reader->error, "a key must be a name");
     bool merges = strcmp(key->text, "<<") == 0;
-    if (merges ? merged != NULL : key_position(map, key->text) < map->count) {
-      return tree_error(key, reader->error, "the key '%s' is given twice", key->text);
+    const size_t earlier = key_position(map, key->text);
+    if (merges && merged) {
+      return tree_error(key, reader->error, "the key '<<' is given twice; write <<: [*a, *b]");
+    }
+    if (earlier < map->count) {
+      return tree_error(key, reader->error,
+                        "the key '%s' is given twice, first on line %zu; remove or rename one",
+                        key->text, map->keys[earlier]->line);
     }
     if (merges) merged = item;
     if (!merges) status = append(reader, map, key, item);
@@ -210,6 +248,7 @@ static pipeline_status_t read_tree(reader_t *reader, int depth, const tree_t **o
   const char *anchor = given ? arena_text(reader->arena, given, strlen(given)) : NULL;
   tree_t *tree = arena_copy(reader->arena, &place, sizeof place);
   if (!tree || (given && !anchor)) return error_no_memory(reader->error);
+  tree->has_anchor = anchor != NULL;
   *out = tree;
   pipeline_status_t status;
   if (type == YAML_SCALAR_EVENT) {
@@ -249,7 +288,7 @@ static pipeline_status_t read_document(reader_t *reader, const tree_t **out) {
 pipeline_status_t tree_read(const char *path, const char *text, size_t bytes, arena_t *arena,
                             const tree_t **out, pipeline_error_t *error) {
   *out = NULL;
-  reader_t reader = {.path = path, .arena = arena, .error = error};
+  reader_t reader = {.path = path, .text = text, .arena = arena, .error = error};
   if (!yaml_parser_initialize(&reader.parser)) return error_no_memory(error);
   yaml_parser_set_input_string(&reader.parser, (const unsigned char *)text, bytes);
   pipeline_status_t status = read_document(&reader, out);

@@ -17,6 +17,7 @@ typedef struct tree {
   const struct tree **items;
   size_t expanded_size;
   int height;
+  bool has_anchor;
 } tree_t;
 
 /* The tree lies in `arena`, and borrows `path`, which only names the file in messages. */

@@ -1,9 +1,8 @@
 /* Labels and alphabets. */
-#include <jansson.h>
-
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/text.h"
 #include "pipeline/config/loader.h"
 
 typedef struct word_source {
@@ -19,20 +18,21 @@ static const char *trimmed(arena_t *arena, const char *line, size_t length) {
   return arena_text(arena, line + lead, length - lead);
 }
 
-static bool is_utf8(const char *text, size_t bytes) {
-  json_t *string = memchr(text, '\0', bytes) ? NULL : json_stringn(text, bytes);
-  json_decref(string);
-  return string != NULL;
+static pipeline_status_t check_utf8(const char *text, size_t bytes, pipeline_error_t *error) {
+  const size_t span = text_utf8_span(text);
+  if (span == bytes) return PIPELINE_OK;
+  size_t line = 1;
+  for (size_t i = 0; i < span; i++) line += text[i] == '\n';
+  return error_set(error, PIPELINE_BAD_CONFIG, "line %zu is not UTF-8; save the file as UTF-8",
+                   line);
 }
 
 /* One word to a line. Its position is its class, so an empty line in between is ambiguous. */
 static pipeline_status_t split_lines(const char *text, size_t bytes, arena_t *arena, words_t *out,
                                      pipeline_error_t *error) {
-  static const char byte_order_mark[] = "\xef\xbb\xbf";
-  if (!is_utf8(text, bytes)) {
-    return error_set(error, PIPELINE_BAD_CONFIG, "it is not UTF-8; save it as UTF-8");
-  }
-  if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0) text += strlen(byte_order_mark);
+  pipeline_status_t status = check_utf8(text, bytes, error);
+  if (status != PIPELINE_OK) return status;
+  text = text_after_mark(text);
   size_t most = 2;
   for (const char *at = text; *at; at++) most += *at == '\n' || *at == '\r';
   *out = (words_t){arena_zeroed(arena, most, sizeof(char *)), 0};
@@ -135,18 +135,19 @@ static pipeline_status_t copy_words(loader_t *loader, const words_t *from, words
   return out->at ? PIPELINE_OK : error_no_memory(loader->error);
 }
 
+const param_t word_source_params[] = {
+    {PARAM(word_source_t, file, PARAM_TREE)},
+    {PARAM(word_source_t, metadata, PARAM_TREE)},
+    {0},
+};
+
 static pipeline_status_t words_from_config(loader_t *loader, const tree_t *tree,
                                            const slot_t *source, words_t *out) {
-  static const param_t table[] = {
-      {PARAM(word_source_t, file, PARAM_TREE)},
-      {PARAM(word_source_t, metadata, PARAM_TREE)},
-      {0},
-  };
   if (tree->kind == TREE_LIST) return words_from_list(loader, tree, out);
   if (tree->kind == TREE_SCALAR) return words_from_file(loader, tree, NULL, out);
   word_source_t given = {0};
   pipeline_status_t status =
-      params_read(tree, "a list of classes", table, NULL, &given, loader->error);
+      params_read(tree, "a list of classes", word_source_params, NULL, &given, loader->error);
   if (status != PIPELINE_OK) return status;
   if (!given.file == !given.metadata) {
     return tree_error(tree, loader->error, "give either 'file' or 'metadata'");

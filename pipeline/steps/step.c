@@ -2,7 +2,7 @@
 
 #include "pipeline/tensors.h"
 
-static const char *const common_keys[] = {"op", "model", "from", "when", "else", NULL};
+const char *const step_common_keys[] = {"op", "model", "from", "when", "else", NULL};
 
 size_t step_port_count(const step_port_t *ports) {
   size_t count = 0;
@@ -11,7 +11,7 @@ size_t step_port_count(const step_port_t *ports) {
 }
 
 bool step_key_is_common(const char *key) {
-  const char *const *common = common_keys;
+  const char *const *common = step_common_keys;
   while (*common && strcmp(*common, key) != 0) common++;
   return *common != NULL;
 }
@@ -22,7 +22,8 @@ pipeline_status_t step_read_settings(const step_t *step, const tree_t *tree, are
   const char *subject = arena_format(arena, "step '%s'", step->name);
   *out = arena_copy(arena, type->defaults, type->settings_size);
   if (!subject || !*out) return error_no_memory(error);
-  pipeline_status_t status = params_read(tree, subject, type->params, common_keys, *out, error);
+  pipeline_status_t status =
+      params_read(tree, subject, type->params, step_common_keys, *out, error);
   return !status && type->configure ? type->configure(step, *out, tree, error) : status;
 }
 

@@ -39,10 +39,16 @@ static struct {
 } added = {PTHREAD_MUTEX_INITIALIZER};
 
 /* The caller holds the lock. */
+static const step_type_t *type_at(size_t index) {
+  if (index < COUNT_OF(built_in)) return built_in[index];
+  index -= COUNT_OF(built_in);
+  return index < added.count ? added.types[index] : NULL;
+}
+
+/* Likewise. */
 static const step_type_t *find(const char *name, suggestion_t *suggestion) {
-  for (size_t i = 0; i < COUNT_OF(built_in) + added.count; i++) {
-    const step_type_t *type =
-        i < COUNT_OF(built_in) ? built_in[i] : added.types[i - COUNT_OF(built_in)];
+  const step_type_t *type;
+  for (size_t i = 0; (type = type_at(i)); i++) {
     if (strcmp(type->name, name) == 0) return type;
     if (suggestion) suggestion_offer(suggestion, type->name);
   }
@@ -52,6 +58,13 @@ static const step_type_t *find(const char *name, suggestion_t *suggestion) {
 const step_type_t *step_type_find(const char *name, suggestion_t *suggestion) {
   pthread_mutex_lock(&added.lock);
   const step_type_t *type = find(name, suggestion);
+  pthread_mutex_unlock(&added.lock);
+  return type;
+}
+
+const step_type_t *step_type_at(size_t index) {
+  pthread_mutex_lock(&added.lock);
+  const step_type_t *type = type_at(index);
   pthread_mutex_unlock(&added.lock);
   return type;
 }
