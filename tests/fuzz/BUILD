@@ -1,0 +1,21 @@
+# libFuzzer targets, which need --config=fuzz. tools/fuzz.sh runs them.
+load("//bazel:rules.bzl", "c_binary")
+
+[
+    c_binary(
+        name = name,
+        srcs = glob([name + "*.c"]) + [
+            "target.c",
+            "target.h",
+        ],
+        linkopts = ["-fsanitize=fuzzer"],
+        tags = ["manual"],
+        deps = ["//pipeline"],
+    )
+    for name in [
+        "config",
+        "image",
+        "model",
+        "small",
+    ]
+]

@@ -1,0 +1,186 @@
+/* Few changes to a protobuf's bytes leave a protobuf, so most mutations change its fields. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "engine/onnx.pb-c.h"
+#include "engine/op.h"
+#include "tests/fuzz/target.h"
+
+size_t LLVMFuzzerMutate(uint8_t *data, size_t bytes, size_t capacity);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t bytes, size_t capacity, unsigned seed);
+
+enum { MOST_PLACES = 4096 };
+
+typedef struct place {
+  ProtobufCMessage *message;
+  const ProtobufCFieldDescriptor *field;
+} place_t;
+
+typedef struct mutator {
+  arena_t arena;
+  unsigned seed;
+  place_t places[MOST_PLACES];
+  size_t count;
+} mutator_t;
+
+static void *take(void *context, size_t bytes) {
+  void *memory = arena_zeroed(&((mutator_t *)context)->arena, bytes, 1);
+  require(memory);
+  return memory;
+}
+
+static void leave(void *context, void *memory) {
+  (void)context;
+  (void)memory;
+}
+
+static size_t below(mutator_t *mutator, size_t end) {
+  return (size_t)rand_r(&mutator->seed) % end;
+}
+
+static bool is_list(place_t place) {
+  return place.field->label == PROTOBUF_C_LABEL_REPEATED;
+}
+
+static void *member(place_t place, size_t offset) {
+  return (char *)place.message + offset;
+}
+
+static char *items_of(place_t place) {
+  void *own = member(place, place.field->offset);
+  return is_list(place) ? *(char **)own : own;
+}
+
+static size_t count_of(place_t place) {
+  if (is_list(place)) return *(size_t *)member(place, place.field->quantifier_offset);
+  return place.field->quantifier_offset
+             ? *(protobuf_c_boolean *)member(place, place.field->quantifier_offset) != 0
+             : *(void **)items_of(place) != NULL;
+}
+
+static size_t item_bytes(place_t place) {
+  const ProtobufCType type = place.field->type;
+  if (type == PROTOBUF_C_TYPE_BYTES) return sizeof(ProtobufCBinaryData);
+  return type == PROTOBUF_C_TYPE_INT32 || type == PROTOBUF_C_TYPE_FLOAT ? 4 : 8;
+}
+
+static void list_places(mutator_t *mutator, ProtobufCMessage *message) {
+  for (size_t i = 0; i < message->descriptor->n_fields; i++) {
+    const place_t place = {message, &message->descriptor->fields[i]};
+    if (count_of(place) && mutator->count < MOST_PLACES) mutator->places[mutator->count++] = place;
+    for (size_t k = 0; place.field->type == PROTOBUF_C_TYPE_MESSAGE && k < count_of(place); k++) {
+      list_places(mutator, ((ProtobufCMessage **)items_of(place))[k]);
+    }
+  }
+}
+
+static int64_t some_integer(mutator_t *mutator) {
+  static const int bits[] = {8, 15, 16, 30, 31, 32, 62, 63};
+  if (below(mutator, 3)) return (int64_t)below(mutator, 13) - 3;
+  const uint64_t edge = ((uint64_t)1 << bits[below(mutator, COUNT_OF(bits))]) - below(mutator, 3);
+  return (int64_t)(below(mutator, 4) ? edge : -edge);
+}
+
+static float some_float(mutator_t *mutator) {
+  static const float odd[] = {NAN, INFINITY, -INFINITY, 0.5F, 1e-30F, 1e30F};
+  return below(mutator, 2) ? odd[below(mutator, COUNT_OF(odd))] : (float)some_integer(mutator);
+}
+
+/* Another text of the model's, which rewires it, or an operator. */
+static const char *some_text(mutator_t *mutator, place_t place) {
+  size_t operators = 0;
+  while (standard_ops[operators].type) operators++;
+  if (strcmp(place.field->name, "op_type") == 0 && operators) {
+    return standard_ops[below(mutator, operators)].type;
+  }
+  for (int turn = 0; turn < 8; turn++) {
+    const place_t other = mutator->places[below(mutator, mutator->count)];
+    if (other.field->type != PROTOBUF_C_TYPE_STRING || !count_of(other)) continue;
+    return ((char **)items_of(other))[below(mutator, count_of(other))];
+  }
+  return "";
+}
+
+/* Raw data is a tensor's. One element changes, or the tensor gets another shape. */
+static void change_tensor(mutator_t *mutator, Onnx__Tensor *tensor) {
+  const size_t width = tensor->data_type == 7 ? 8 : 4;
+  ProtobufCBinaryData *raw = &tensor->raw_data;
+  if (raw->len >= width && below(mutator, 3)) {
+    const int64_t integer = some_integer(mutator);
+    const float real = some_float(mutator);
+    memcpy(raw->data + below(mutator, raw->len / width) * width,
+           tensor->data_type == 1 ? (const void *)&real : &integer, width);
+    return;
+  }
+  const ProtobufCBinaryData old = *raw;
+  int64_t *dims = take(mutator, (tensor->n_dims + 1) * sizeof *dims);
+  for (size_t i = 0; i < tensor->n_dims; i++) dims[i] = tensor->dims[i];
+  const size_t axis = below(mutator, tensor->n_dims + 1);
+  dims[axis] = (int64_t)below(mutator, below(mutator, 4) ? 6 : 80);
+  tensor->n_dims += axis == tensor->n_dims;
+  tensor->n_dims -= below(mutator, 8) == 0;
+  tensor->dims = dims;
+  raw->len = width;
+  for (size_t i = 0; i < tensor->n_dims; i++) raw->len = raw->len * dims[i] % (8 * KIB);
+  raw->data = take(mutator, raw->len);
+  for (size_t i = 0; old.len && i < raw->len; i++) raw->data[i] = old.data[i % old.len];
+}
+
+static void change_length(mutator_t *mutator, place_t place) {
+  const size_t count = count_of(place);
+  const size_t width = item_bytes(place);
+  const size_t chosen = below(mutator, count);
+  const bool repeats = below(mutator, 2);
+  char *items = take(mutator, (count + 1) * width);
+  memcpy(mempcpy(items, items_of(place), (chosen + repeats) * width),
+         items_of(place) + (chosen + !repeats) * width, (count - chosen - !repeats) * width);
+  *(char **)member(place, place.field->offset) = items;
+  *(size_t *)member(place, place.field->quantifier_offset) = repeats ? count + 1 : count - 1;
+}
+
+static void change(mutator_t *mutator, place_t place) {
+  const ProtobufCType type = place.field->type;
+  if (!count_of(place)) return;
+  void *item = items_of(place) + below(mutator, count_of(place)) * item_bytes(place);
+  if (is_list(place) && below(mutator, 4) == 0) {
+    change_length(mutator, place);
+  } else if (type == PROTOBUF_C_TYPE_INT64) {
+    *(int64_t *)item = some_integer(mutator);
+  } else if (type == PROTOBUF_C_TYPE_INT32) {
+    *(int32_t *)item = (int32_t)below(mutator, 13);
+  } else if (type == PROTOBUF_C_TYPE_FLOAT) {
+    *(float *)item = some_float(mutator);
+  } else if (type == PROTOBUF_C_TYPE_STRING) {
+    *(const char **)item = some_text(mutator, place);
+  } else if (type == PROTOBUF_C_TYPE_BYTES) {
+    change_tensor(mutator, (Onnx__Tensor *)place.message);
+  }
+}
+
+/* Numbers and operators are where the faults are, and most new names only break a connection. */
+static place_t some_place(mutator_t *mutator) {
+  for (;;) {
+    const place_t place = mutator->places[below(mutator, mutator->count)];
+    const ProtobufCType type = place.field->type;
+    const bool dull = type == PROTOBUF_C_TYPE_MESSAGE || type == PROTOBUF_C_TYPE_INT32 ||
+                      (type == PROTOBUF_C_TYPE_STRING && strcmp(place.field->name, "op_type") != 0);
+    if (!dull || below(mutator, 6) == 0) return place;
+  }
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t bytes, size_t capacity, unsigned seed) {
+  static mutator_t mutator;
+  mutator.seed = seed;
+  mutator.count = 0;
+  ProtobufCAllocator allocator = {take, leave, &mutator};
+  Onnx__Model *model = below(&mutator, 8) ? onnx__model__unpack(&allocator, bytes, data) : NULL;
+  if (model) list_places(&mutator, &model->base);
+  for (size_t turns = 1 + below(&mutator, 2); mutator.count && turns; turns--) {
+    change(&mutator, some_place(&mutator));
+  }
+  const bool packs = mutator.count && onnx__model__get_packed_size(model) <= capacity;
+  bytes = packs ? onnx__model__pack(model, data) : LLVMFuzzerMutate(data, bytes, capacity);
+  arena_clear(&mutator.arena);
+  return bytes;
+}
