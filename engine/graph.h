@@ -105,6 +105,8 @@ typedef struct graph {
   arena_t bulk; /* The file's content and large constants, needed only until they are uploaded. */
   model_files_t *files; /* Borrowed, for as long as the bulk lasts. */
   int64_t opset;
+  int64_t given_elements; /* Of the file's constants, and of those computed at load. */
+  int64_t folded_elements;
   node_t *nodes; /* Each comes after those that it reads from. */
   size_t node_count;
   value_t **values;

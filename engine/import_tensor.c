@@ -185,6 +185,7 @@ pipeline_status_t import_tensor(graph_t *graph, const Onnx__Tensor *tensor, cons
     return error_set(error, PIPELINE_BAD_MODEL, "tensor '%s' is %s %s, but has %zu bytes of data",
                      name, dtype_name(dtype), shape_text(&shape).text, stored.bytes);
   }
+  graph->given_elements += shape_elements(&shape);
   *out = add_constant(graph, name, dtype, &shape, &stored);
   return *out ? PIPELINE_OK : error_no_memory(error);
 }
