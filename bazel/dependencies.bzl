@@ -11,6 +11,7 @@ def tarn_dependencies():
     system_library(name = "gtest", headers = ["gtest"], libraries = ["gtest"])
     system_library(name = "jansson", headers = ["jansson.h", "jansson_config.h"], libraries = ["jansson"])
     system_library(name = "jpeg", headers = ["jpeglib.h", "jconfig.h", "jerror.h", "jmorecfg.h"], libraries = ["jpeg"])
+    system_library(name = "microhttpd", headers = ["microhttpd.h"], libraries = ["microhttpd"])
     system_library(name = "nettle", headers = ["nettle"], libraries = ["nettle"])
     system_library(name = "openblas", headers = ["cblas.h", "openblas_config.h"])
     system_library(name = "protobuf_c", headers = ["protobuf-c"], libraries = ["protobuf-c"])

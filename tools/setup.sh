@@ -34,16 +34,21 @@ has_package() {
   [[ -e $prefix/unpacked/$1 || $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
 }
 
+# Keeps its lists and downloads in the cache, so that any user may run it.
+private_apt() {
+  mkdir -p "$cache/apt/lists/partial" "$cache/apt/archives/partial"
+  apt-get -qq -o "Dir::State::Lists=$cache/apt/lists" -o "Dir::Cache=$cache/apt" -o Debug::NoLocking=1 "$@"
+}
+
 # For a user who cannot install packages: the same ones, unpacked in the cache.
 unpack_packages() {
-  local state=$cache/apt archive name
-  local options=(-qq -o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state" -o Debug::NoLocking=1)
+  local archive name
   [[ " $* " != *" g++ "* ]] || fail "there is no C++ compiler; ask an administrator to install g++"
   say "Unpacking $* in $prefix, since you cannot install packages"
-  mkdir -p "$state/lists/partial" "$state/archives/partial" "$prefix/unpacked"
-  apt-get "${options[@]}" update
-  apt-get "${options[@]}" install --yes --download-only --no-install-recommends "$@"
-  for archive in "$state"/archives/*.deb; do
+  mkdir -p "$prefix/unpacked"
+  private_apt update
+  private_apt install --yes --download-only --no-install-recommends "$@"
+  for archive in "$cache"/apt/archives/*.deb; do
     dpkg-deb --extract "$archive" "$prefix"
     rm "$archive"
   done
@@ -125,6 +130,17 @@ need_build_tools() {
   if [[ ${TARN_CUDA:-} == off ]] || ! { command -v nvcc >/dev/null || [[ -x ${CUDA_HOME:-/usr/local/cuda}/bin/nvcc ]]; }; then
     say "No CUDA toolkit is in use, so this build is for the CPU only"
   fi
+}
+
+# Debian has it only with the server, which installing would start.
+need_promtool() {
+  local folder=$cache/tools/promtool
+  PATH=$PATH:$folder/usr/bin
+  command -v promtool >/dev/null && return
+  say "Unpacking promtool in $folder"
+  mkdir -p "$folder"
+  (cd "$folder" && private_apt update && private_apt download prometheus &&
+    dpkg-deb --fsys-tarfile prometheus_*.deb | tar --extract ./usr/bin/promtool && rm prometheus_*.deb)
 }
 
 need_pip() {
