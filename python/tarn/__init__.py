@@ -24,6 +24,7 @@ from ._library import CONFIGS
 from ._library import library as _c
 from ._pipeline import Outputs, Pipeline
 from ._pool import configure_pool, pool_stats, shutdown, trim_pool
+from ._reports import diagnose, metrics, set_log, trace
 from ._request import Pixels
 from ._result import DeviceTensor
 from ._session import Session, inspect
@@ -50,8 +51,12 @@ __all__ = [
     "TimedOutError",
     "UnsupportedError",
     "configure_pool",
+    "diagnose",
     "inspect",
+    "metrics",
     "pool_stats",
+    "set_log",
     "shutdown",
+    "trace",
     "trim_pool",
 ]

@@ -1,7 +1,8 @@
 """What pipelines and sessions share: one reference to an object of the library's."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from ctypes import c_void_p
 from typing import Any, TypeVar
 
@@ -18,7 +19,8 @@ class Handle:
         self._release_own = release_with(self, release, pointer)
         self._lock = threading.RLock()
 
-    def _call(self, caller: Callable[..., Returned], function: Any, *arguments: object) -> Returned:
+    @contextmanager
+    def _held(self) -> Iterator[c_void_p]:
         """Each call holds a reference of its own, so another thread may close meanwhile."""
         with self._lock:
             pointer = self._pointer
@@ -26,9 +28,13 @@ class Handle:
                 raise ValueError(f"this {type(self).__name__} is closed")
             self._retain(pointer)
         try:
-            return caller(function, pointer, *arguments)
+            yield pointer
         finally:
             gate.release(self._release, pointer)
+
+    def _call(self, caller: Callable[..., Returned], function: Any, *arguments: object) -> Returned:
+        with self._held() as pointer:
+            return caller(function, pointer, *arguments)
 
     def close(self) -> None:
         """Frees the weights that nothing else uses. Calls under way on other threads finish first

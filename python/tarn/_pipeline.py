@@ -48,6 +48,7 @@ class Pipeline(Handle):
         outputs: Sequence[str] | None = None,
         on_device: bool = False,
         stream: int | None = None,
+        timeout: float | None = None,
         **named: InputLike,
     ) -> Outputs:
         """Takes inputs as keywords, or in a mapping where a name cannot be one.
@@ -56,10 +57,13 @@ class Pipeline(Handle):
         settings for this request, as in {"lines.threshold": 0.4}. With `outputs`, only those are
         computed. With `on_device`, tensors and pixels come as DeviceTensors. The request comes
         after the work that makes its GPU inputs, and after what is on the CUDA stream `stream`.
+        After `timeout` seconds it raises TimedOutError, once the step under way has ended.
         """
         if not isinstance(inputs, Mapping | None):
             raise TypeError(f"give inputs by name, as in run({next(iter(self._inputs))}=...)")
-        request = Request(self.device, on_device, stream)
+        if "timeout" in self._inputs and timeout is not None and "timeout" not in (inputs or {}):
+            named["timeout"], timeout = timeout, None  # type: ignore[assignment]
+        request = Request(self.device, on_device, stream, timeout)
         for name, value in [*(inputs or {}).items(), *named.items()]:
             request.add(name, value, self._type_of(name))
         request.override(overrides or {})

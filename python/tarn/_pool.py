@@ -1,9 +1,13 @@
 """The pool: one for each device, shared by the whole process."""
 
-from ctypes import byref, c_uint64
+from ctypes import CDLL, byref, c_int, c_size_t, c_uint64
 
 from . import _structs
+from ._errors import OverBudgetError, UnsupportedError
 from ._library import c_text, check, library
+
+# A process's CUDA context and libraries take about this much of a GPU, outside its pool.
+_CONTEXT_BYTES = 768 << 20
 
 
 def pool_stats(device: str = "auto") -> dict[str, int]:
@@ -38,6 +42,27 @@ def configure_pool(
         idle_seconds=idle_seconds or 0,
     )
     check(library.pipeline_pool_configure, c_text(device), byref(options))
+
+
+def _memory_of_first_gpu() -> int:
+    pool_stats("cuda:0")  # It starts the driver, or says why it cannot.
+    cuda, device, total = CDLL("libcuda.so.1"), c_int(), c_size_t()
+    status = cuda.cuDeviceGet(byref(device), 0) or cuda.cuDeviceTotalMem_v2(byref(total), device)
+    if status:
+        raise UnsupportedError(f"cannot read the size of the GPU's memory: CUDA error {status}")
+    return total.value
+
+
+def budget_for_share(share: float) -> int:
+    """A budget that keeps this process within a share of cuda:0. It goes by the whole memory, since
+    what is free depends on which of the sharers started first."""
+    allowed = int(0.9 * share * _memory_of_first_gpu())
+    if allowed <= _CONTEXT_BYTES:
+        raise OverBudgetError(
+            f"{share} of this GPU allows {allowed >> 20} MiB, and {_CONTEXT_BYTES >> 20} MiB are "
+            "kept for a process's CUDA context; use a larger share, or give a budget"
+        )
+    return allowed - _CONTEXT_BYTES
 
 
 def trim_pool(device: str = "auto") -> None:

@@ -64,8 +64,11 @@ def _read_file(path: StrPath) -> bytes:
 class Request:
     """Keeps alive all that its struct points to."""
 
-    def __init__(self, device: str, on_device: bool, stream: int | None) -> None:
+    def __init__(
+        self, device: str, on_device: bool, stream: int | None, timeout: float | None
+    ) -> None:
         self._device = device
+        self._timeout = 0 if timeout is None else timeout or 1e-9  # In C, 0 is no limit.
         # PyTorch and CuPy call the default stream 0, which DLPack and the C API do not take.
         self._stream = None if stream is None else stream or _dlpack.LEGACY_STREAM
         self._output_memory = _structs.DEVICE if on_device else _structs.HOST
@@ -103,6 +106,7 @@ class Request:
             override_count=len(self._overrides),
             outputs=(c_char_p * len(self._outputs))(*self._outputs),
             output_count=len(self._outputs),
+            timeout_seconds=self._timeout,
         )
 
     def _tensor(self, value: Any) -> _structs.Input:

@@ -50,17 +50,20 @@ class Result:
         self.consumer_streams: set[int] = set()
         release_with(self, _release, pointer, gpu_of(device), self.consumer_streams)
 
-    def outputs(self) -> Any:
-        text = library.pipeline_result_json(self._pointer)
+    def json(self) -> bytes:
+        text: bytes | None = library.pipeline_result_json(self._pointer)
         if text is None:
             raise OutOfMemoryError("out of host memory")
+        return text
+
+    def outputs(self) -> Any:
         tensors = [tensor for _, tensor in self.tensors()]
 
         def place_tensor(record: dict[str, Any]) -> Any:
             """A field of the user's that has this name holds a float, never an int."""
             return tensors[record["tensor"]] if type(record.get("tensor")) is int else record
 
-        return json.loads(text, object_hook=place_tensor if tensors else None)
+        return json.loads(self.json(), object_hook=place_tensor if tensors else None)
 
     def details(self) -> Any:
         return _walk(library.pipeline_result_details(self._pointer))

@@ -57,6 +57,7 @@ class Session(Handle):
         *,
         on_device: Literal[False] = False,
         stream: int | None = None,
+        timeout: float | None = None,
     ) -> dict[str, Array]: ...
 
     @overload
@@ -66,6 +67,7 @@ class Session(Handle):
         *,
         on_device: Literal[True],
         stream: int | None = None,
+        timeout: float | None = None,
     ) -> dict[str, DeviceTensor]: ...
 
     def run(
@@ -74,10 +76,11 @@ class Session(Handle):
         *,
         on_device: bool = False,
         stream: int | None = None,
+        timeout: float | None = None,
     ) -> dict[str, Any]:
         """Returns the outputs by name, in the model's order. The request comes after the work that
         makes its GPU inputs, and after what is already on the CUDA stream `stream`."""
-        request = Request(self.device, on_device, stream)
+        request = Request(self.device, on_device, stream, timeout)
         for name, value in inputs.items():
             request.add(name, value)
         return dict(self._run(request).tensors())

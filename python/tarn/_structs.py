@@ -58,6 +58,7 @@ class Request(Sized):
         ("override_count", c_size_t),
         ("outputs", POINTER(c_char_p)),
         ("output_count", c_size_t),
+        ("timeout_seconds", c_double),
     )
 
 
