@@ -11,6 +11,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from manual import snippets
 
 import tarn
 from bench.ocr import line_f1, texts_of
@@ -31,11 +32,10 @@ foreach(unfit 99 0.0.1...0.0.2)
 endforeach()
 find_package(tarn {VERSION} EXACT REQUIRED)
 find_package(tarn 0.1 REQUIRED)
+{snippets("docs/deployment.md", "cmake")[0]}
 configure_file(${{tarn_CONFIGS}}/ocr.yaml . COPYONLY)
-foreach(kind tarn static)
-  add_executable(with_${{kind}} ocr.c)
-  target_link_libraries(with_${{kind}} tarn::${{kind}})
-endforeach()
+add_executable(static_ocr ocr.c)
+target_link_libraries(static_ocr tarn::static)
 """
 
 
@@ -106,7 +106,7 @@ def test_a_program_built_with_pkg_config_reads_a_page(prefix, project, flags, is
 def test_programs_built_with_cmake_read_a_page(prefix, project):
     (project / "CMakeLists.txt").write_text(CMAKE_LISTS)
     shell('cmake -B build -DCMAKE_PREFIX_PATH="$P" && cmake --build build', project, P=prefix)
-    for program in ("with_tarn", "with_static"):
+    for program in ("ocr", "static_ocr"):
         assert_is_the_page(shell(f'build/{program} build/ocr.yaml "$PAGE"', project).splitlines())
 
 
@@ -151,8 +151,7 @@ def test_each_carried_library_comes_with_its_licence_and_source():
 @pytest.mark.long
 def test_another_bazel_workspace_depends_on_the_git_url(project):
     """It is the manual's workspace. Tarn's stand-ins for Bazel's own rules keep it offline."""
-    manual = (ROOT / "docs/deployment.md").read_text()
-    workspace, build = re.findall(r"```starlark\n(.*?)```", manual, re.DOTALL)[:2]
+    workspace, build = snippets("docs/deployment.md", "starlark")[:2]
     commit = shell("git rev-parse HEAD", ROOT).strip()
     (project / "WORKSPACE").write_text(
         workspace.replace("URL", ROOT.as_uri()).replace("COMMIT", commit)
