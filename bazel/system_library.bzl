@@ -32,7 +32,8 @@ def _system_library(ctx):
         if prefix == private:
             folder = _search(ctx, prefix, ["lib/{triple}", "lib"], ".")
             linkopts += ["-L{}".format(folder), "-Wl,-rpath,{}".format(folder)]
-        ctx.file("BUILD", _BUILD.format(name = ctx.attr.name, linkopts = linkopts))
+        name = ctx.attr.name.split("~")[-1]  # Bzlmod puts a prefix on it.
+        ctx.file("BUILD", _BUILD.format(name = name, linkopts = linkopts))
         return
     fail("{} was not found; ./dev build installs it".format(ctx.attr.headers[0]))
 

@@ -32,7 +32,7 @@ lint_c() {
 }
 
 command_lint() {
-  local c_files=('*.c' '*.h' '*.cc' '*.cu' '*.cuh') bazel_files=('*BUILD' WORKSPACE '*.bzl')
+  local c_files=('*.c' '*.h' '*.cc' '*.cu' '*.cuh') bazel_files=('*BUILD' WORKSPACE MODULE.bazel '*.bzl')
   need_build_tools
   need_packages git clang-format clang-tidy shellcheck libgtest-dev libmicrohttpd-dev
   need_buildifier

@@ -20,6 +20,7 @@ from bench.paths import HOME, OCR_DATA
 ROOT = Path.cwd()
 PAGE = ROOT / OCR_DATA / "pages/page-03.jpg"
 VERSION = tarn.__version__
+BAZEL = 'source "$ROOT/tools/setup.sh" && need_bazel'
 
 CMAKE_LISTS = f"""
 cmake_minimum_required(VERSION 3.16)
@@ -148,21 +149,46 @@ def test_each_carried_library_comes_with_its_licence_and_source():
         assert {"LGPL-2.1", "GPL-3"} <= {path.name for path in folder.iterdir()}
 
 
+def offline_options(folder, file):
+    """Stand-ins for what Bazel's own tools would download."""
+    shims = shutil.copytree(ROOT / "bazel/shims", folder / "shims")
+    if file == "WORKSPACE":
+        return [
+            "--noenable_bzlmod",
+            *(f"--override_repository={s.name}={s}" for s in shims.iterdir()),
+        ]
+    modules = {
+        "platforms": 'use_repo(use_extension("//host:extension.bzl", "host_platform"), "host_platform")',
+        "rules_cc": 'bazel_dep(name = "platforms")',
+    }
+    embedded = shell(f"{BAZEL} && run_bazel info install_base 2>&1 | tail -1", ROOT, ROOT=ROOT)
+    shutil.copytree(Path(embedded.strip(), "platforms"), shims / "platforms")
+    unused = "apple_support buildozer protobuf rules_java rules_license rules_proto zlib"
+    for name in ["platforms", "rules_cc", "rules_python", *unused.split()]:
+        (shims / name).mkdir(exist_ok=True)
+        (shims / name / "MODULE.bazel").write_text(
+            f'module(name = "{name}")\n{modules.get(name, "")}'
+        )
+    named = [path.parent for path in shims.glob("*/MODULE.bazel")]
+    overrides = [f"--override_module={path.name}={path}" for path in named]
+    return ["--noenable_workspace", f"--registry={shims.as_uri()}", *overrides]
+
+
 @pytest.mark.long
-def test_another_bazel_workspace_depends_on_the_git_url(project):
-    """It is the manual's workspace. Tarn's stand-ins for Bazel's own rules keep it offline."""
-    workspace, build = snippets("docs/deployment.md", "starlark")[:2]
+@pytest.mark.parametrize("file", ["MODULE.bazel", "WORKSPACE"])
+def test_another_bazel_workspace_depends_on_the_git_url(project, file):
+    """Each is the manual's, and compiles all of Tarn anew. The first leaves out CUDA."""
+    module, workspace, build = snippets("docs/deployment.md", "starlark")
+    text = workspace if file == "WORKSPACE" else module
     commit = shell("git rev-parse HEAD", ROOT).strip()
-    (project / "WORKSPACE").write_text(
-        workspace.replace("URL", ROOT.as_uri()).replace("COMMIT", commit)
-    )
+    (project / file).write_text(text.replace("URL", ROOT.as_uri()).replace("COMMIT", commit))
     (project / "BUILD").write_text(build)
+    options = ["--experimental_repository_disable_download", *offline_options(project, file)]
+    (project / ".bazelrc").write_text(shlex.join(["common", *options]))
     shutil.copy(ROOT / ".bazelversion", project)
-    shims = shutil.copytree(ROOT / "bazel/shims", project / "shims")
-    overrides = [f"common --override_repository={shim.name}={shim}" for shim in shims.iterdir()]
-    (project / ".bazelrc").write_text("\n".join(["common --noenable_bzlmod", *overrides]))
-    script = """source "$ROOT/tools/setup.sh" && need_bazel
+    script = f"""{BAZEL}
         trap 'run_bazel clean --expunge' EXIT
-        run_bazel build -c opt //:ocr @tarn//cli:tarn
+        run_bazel build -c opt //:ocr
         bazel-bin/ocr "$ROOT/configs/ocr.yaml" "$PAGE" """
-    assert_is_the_page(shell(script, project, ROOT=ROOT).splitlines())
+    cuda = {} if file == "WORKSPACE" else {"TARN_CUDA": "off"}
+    assert_is_the_page(shell(script, project, ROOT=ROOT, **cuda).splitlines())
