@@ -67,6 +67,7 @@ lay_out_bundle() {
   install -D -m 644 -t "$out/configs" configs/*
   copy_sources bench "$out/python"
   copy_sources tests/python "$out"
+  rm -f "$out/tests/python/test_schema.py"   # It needs the docs, and no GPU.
   rm "$out/tests/python/test_newer_model.py" # Its model would nearly double the bundle.
   install -D -m 644 -t "$out/tools" tools/*.py
   cp --recursive --dereference "$TARN_MODELS/ppocr-v4" "$out/configs"

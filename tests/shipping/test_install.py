@@ -157,8 +157,9 @@ def offline_options(folder, file):
             "--noenable_bzlmod",
             *(f"--override_repository={s.name}={s}" for s in shims.iterdir()),
         ]
+    host = 'use_extension("//host:extension.bzl", "host_platform")'
     modules = {
-        "platforms": 'use_repo(use_extension("//host:extension.bzl", "host_platform"), "host_platform")',
+        "platforms": f'use_repo({host}, "host_platform")',
         "rules_cc": 'bazel_dep(name = "platforms")',
     }
     embedded = shell(f"{BAZEL} && run_bazel info install_base 2>&1 | tail -1", ROOT, ROOT=ROOT)
