@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static atomic_long successes_left = -1;
 static _Thread_local size_t failures;
@@ -44,6 +45,19 @@ void memory_free(void *memory) {
 
 void memory_trim(void) {
   malloc_trim(0);
+}
+
+void *memory_take_pages(size_t bytes) {
+  if (must_fail()) return noted(NULL);
+  void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) return noted(NULL);
+  madvise(pages, bytes, MADV_HUGEPAGE);
+  madvise(pages, bytes, MADV_DONTFORK);
+  return pages;
+}
+
+void memory_free_pages(void *pages, size_t bytes) {
+  if (pages) munmap(pages, bytes);
 }
 
 bool memory_reserve(void *items_address, size_t *capacity, size_t count, size_t item_size) {

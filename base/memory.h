@@ -15,6 +15,12 @@ void memory_free(void *memory);
 /* Has the allocator give freed memory back to the system. */
 void memory_trim(void);
 
+/* Zeroed pages straight from the system, which has them back as soon as they are freed. malloc
+ * would keep a block of megabytes at the top of each thread's arena, out of reach of a trim. A
+ * forked child does not share them, so they may be pinned. */
+void *memory_take_pages(size_t bytes);
+void memory_free_pages(void *pages, size_t bytes);
+
 /* Makes room for `count` items in the array that `items_address` points to. On failure the array
  * is as it was. */
 bool memory_reserve(void *items_address, size_t *capacity, size_t count, size_t item_size);

@@ -1,7 +1,5 @@
 #include "engine/host_cache.h"
 
-#include <sys/mman.h>
-
 #include "base/memory.h"
 
 struct host_copy {
@@ -55,7 +53,7 @@ static void destroy_copy(host_cache_t *cache, host_copy_t *copy) {
   begin_use(cache, copy);
   cache->device->ops->stream_wait(cache->transfers, NULL);
   if (copy->pinned) cache->device->ops->unpin(cache->device, copy->data);
-  if (copy->data != MAP_FAILED) munmap(copy->data, copy->bytes);
+  memory_free_pages(copy->data, copy->bytes);
   end_use(cache, copy);
   cache->bytes -= copy->bytes;
   TAILQ_REMOVE(&cache->copies, copy, link);
@@ -63,9 +61,8 @@ static void destroy_copy(host_cache_t *cache, host_copy_t *copy) {
 }
 
 static bool fill(host_cache_t *cache, host_copy_t *copy, const char *weights) {
-  copy->data = mmap(NULL, copy->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (copy->data == MAP_FAILED) return false;
-  madvise(copy->data, copy->bytes, MADV_HUGEPAGE);
+  copy->data = memory_take_pages(copy->bytes);
+  if (!copy->data) return false;
   return cache->device->ops->download(cache->transfers, copy->data, weights, copy->bytes, NULL) ==
          PIPELINE_OK;
 }

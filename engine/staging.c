@@ -1,12 +1,12 @@
 #include "engine/staging.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 #ifdef __x86_64__
 #include <emmintrin.h>
 #endif
 
+#include "base/memory.h"
 #include "base/numbers.h"
 #include "base/thread.h"
 
@@ -25,20 +25,17 @@ workers_t *staging_start_copiers(void) {
 }
 
 staging_t staging_open(device_t *device, size_t bytes, workers_t *copiers) {
-  char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) return (staging_t){device};
-  madvise(memory, bytes, MADV_HUGEPAGE);
-  /* After a fork, a write could move a shared page from under the GPU. */
-  madvise(memory, bytes, MADV_DONTFORK);
+  char *memory = memory_take_pages(bytes);
+  if (!memory) return (staging_t){device};
   if (device->ops->pin(device, memory, bytes)) return (staging_t){device, copiers, memory, bytes};
-  munmap(memory, bytes);
+  memory_free_pages(memory, bytes);
   return (staging_t){device};
 }
 
 void staging_close(staging_t *staging) {
   if (!staging->memory) return;
   staging->device->ops->unpin(staging->device, staging->memory);
-  munmap(staging->memory, staging->bytes);
+  memory_free_pages(staging->memory, staging->bytes);
   *staging = (staging_t){staging->device};
 }
 

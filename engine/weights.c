@@ -165,9 +165,9 @@ static pipeline_status_t expose(shuttle_t *shuttle, int64_t offset, int64_t byte
     shuttle->start = offset;
   }
   if (bytes > shuttle->capacity) {
-    memory_free(shuttle->memory);
+    memory_free_pages(shuttle->memory, shuttle->capacity);
     shuttle->capacity = max_int(bytes, SHUTTLE_BYTES);
-    shuttle->memory = memory_take(shuttle->capacity);
+    shuttle->memory = memory_take_pages(shuttle->capacity);
   }
   if (!shuttle->memory) return error_no_memory(shuttle->error);
   const int64_t end = offset + bytes - shuttle->start;
@@ -250,6 +250,6 @@ pipeline_status_t weights_upload(const graph_t *graph, model_files_t *files,
     model_files_drop_pages(files, node->filter->source);
   }
   if (status == PIPELINE_OK) status = flush(&shuttle);
-  memory_free(shuttle.memory);
+  memory_free_pages(shuttle.memory, shuttle.capacity);
   return status;
 }
