@@ -109,11 +109,17 @@ view_t model_input(const model_run_t *run, size_t input) {
 }
 
 static pipeline_status_t check_indices(const model_run_t *run, pipeline_error_t *error) {
-  const lane_t *lane = run->lane;
+  lane_t *lane = run->lane;
+  device_stream_t *stream = lane->launcher.stream;
   const view_t word = plan_view(&run->plan->fault, pool_region_address(lane->scratch));
+  arena_t arena = {0};
+  char *copy = NULL;
   int32_t code = 0;
   pipeline_status_t status =
-      lane->device->ops->download(lane->launcher.stream, &code, word.data, sizeof code, error);
+      staging_download(&lane->staging, stream, word.data, sizeof code, &arena, &copy, error);
+  if (!status) status = lane->device->ops->stream_wait(stream, error);
+  if (!status) memcpy(&code, copy, sizeof code);
+  arena_clear(&arena);
   if (status || !code) return status;
   const node_t *node = &run->model->graph->nodes[code - 1];
   return error_set(error, PIPELINE_BAD_INPUT,

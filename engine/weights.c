@@ -239,6 +239,8 @@ pipeline_status_t weights_upload(const graph_t *graph, model_files_t *files,
     const value_t *value = graph->values[i];
     if (value->weights_offset < 0) continue;
     const dtype_t dtype = value_stored_type(value, target->float_type);
+    status = model_files_fetch(files, value->data, error);
+    if (status != PIPELINE_OK) break;
     status = upload(&shuttle, (piece_t){write_constant, value, dtype, value->weights_offset,
                                         shape_elements(&value->shape), 1});
     model_files_drop_pages(files, value->data);
@@ -246,7 +248,12 @@ pipeline_status_t weights_upload(const graph_t *graph, model_files_t *files,
   for (size_t i = 0; i < graph->node_count && !status; i++) {
     const node_t *node = &graph->nodes[i];
     if (!node->filter) continue;
-    status = (node_is(node, OP_GATE) ? upload_gate : upload_filter)(&shuttle, node);
+    const bool is_gate = node_is(node, OP_GATE);
+    const void *inner = is_gate ? node->inner->filter->source : NULL;
+    status = model_files_fetch(files, node->filter->source, error);
+    if (!status) status = model_files_fetch(files, inner, error);
+    if (!status) status = (is_gate ? upload_gate : upload_filter)(&shuttle, node);
+    model_files_drop_pages(files, inner);
     model_files_drop_pages(files, node->filter->source);
   }
   if (status == PIPELINE_OK) status = flush(&shuttle);
