@@ -88,7 +88,9 @@ static void in_parent(void) {
 /* The threads that were in the function are not in the child, and the queue is the parent's. */
 static void in_child(void) {
   listener.generation++;
-  current_calls = waiting = dropped = 0;
+  current_calls = 0;
+  waiting = 0;
+  dropped = 0;
   replaced_calls = delivering;
   pthread_cond_init(&call_ended, NULL);
   pthread_mutex_unlock(&lock);
