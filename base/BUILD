@@ -16,10 +16,14 @@ c_library(
     ],
 )
 
-# The command reads tensors from files, and sees nothing else of the library's insides.
+# The command reads .npy files and UTF-8, and sees nothing else of the library's insides.
 c_library(
-    name = "npy",
-    hdrs = ["npy.h"],
+    name = "readers",
+    hdrs = [
+        "dtype.h",
+        "npy.h",
+        "text.h",
+    ],
     visibility = ["//cli:__pkg__"],
     deps = [":base"],
 )

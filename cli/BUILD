@@ -12,7 +12,7 @@ c_binary(
     ],
     deps = [
         "//:tarn",
-        "//base:npy",
+        "//base:readers",
         "@jansson",
         "@nettle",
         "@spng",

@@ -4,16 +4,13 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <time.h>
 
 #include "cli/cli.h"
-
-enum { FILE_LIMIT = 1 << 30 };
 
 typedef struct bench {
   const options_t *options;
   pipeline_t *pipeline;
+  operands_t operands;
   feed_t *feeds;
   size_t count;
   atomic_size_t next;
@@ -24,12 +21,6 @@ typedef struct bench {
   pthread_mutex_t lock;
   json_t *steps; /* Mean milliseconds, by name. */
 } bench_t;
-
-static double now_milliseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
-}
 
 static void add_step_times(bench_t *bench, const pipeline_result_t *result) {
   const pipeline_value_t *times =
@@ -46,17 +37,19 @@ static void add_step_times(bench_t *bench, const pipeline_result_t *result) {
 
 static void *job(void *context) {
   bench_t *bench = context;
-  for (size_t index; !bench->failed && (index = bench->next++) < bench->count;) {
-    const size_t input = index % bench->options->input_count;
+  for (size_t index;
+       !bench->failed && !is_interrupted() && (index = bench->next++) < bench->count;) {
+    const size_t input = index % bench->operands.count;
     pipeline_result_t *result = NULL;
     pipeline_error_t error;
     const double start = now_milliseconds();
     if (run_feed(bench->options, bench->pipeline, &bench->feeds[input], &result, &error) !=
         PIPELINE_OK) {
-      bench->failed = complain("%s: %s", bench->options->inputs[input], error.message);
+      bench->failed = complain("%s: %s", bench->operands.at[input], error.message);
     }
     bench->milliseconds[index] = now_milliseconds() - start;
     add_step_times(bench, result);
+    progress_advance(!result);
     pipeline_result_release(result);
   }
   return NULL;
@@ -69,7 +62,7 @@ static int ascending(const void *left, const void *right) {
 
 /* Returns requests a second. */
 static double time_passes(bench_t *bench, int passes) {
-  bench->count = bench->options->input_count * passes;
+  bench->count = bench->operands.count * passes;
   bench->next = 0;
   json_object_clear(bench->steps);
   const double start = now_milliseconds();
@@ -92,7 +85,7 @@ static double percentile(const bench_t *bench, double share) {
 }
 
 static json_t *median_by_input(const bench_t *bench) {
-  const size_t inputs = bench->options->input_count;
+  const size_t inputs = bench->operands.count;
   json_t *medians = json_array();
   for (size_t i = 0; i < inputs; i++) {
     json_array_append_new(medians, json_real(percentile_among(bench, i, inputs, 0.5)));
@@ -124,59 +117,48 @@ static int print_figures(const bench_t *bench, double first_pass, double rate) {
                 percentile(bench, 0.99), "first_pass_p50_ms", first_pass, "step_ms", bench->steps,
                 "peak_held_bytes", (json_int_t)pool.peak_held_bytes, "first_ms_by_input",
                 bench->first_ms, "p50_ms_by_input", median_by_input(bench));
-  int status = json_dumpf(figures, stdout, JSON_REAL_PRECISION(6)) == 0
-                   ? EXIT_SUCCESS
-                   : complain("cannot write the figures");
-  putchar('\n');
+  char *json = json_dumps(figures, JSON_REAL_PRECISION(6));
+  const int status = print_json_line(json);
+  free(json);
   json_decref(figures);
   return status;
 }
 
-/* Makes the file's bytes the feed's one input. The caller frees its data, even on failure. */
-static bool read_encoded(feed_t *feed, const char *path) {
-  struct stat facts;
-  FILE *file = fopen(path, "rb");
-  if (!file) return false;
-  const bool is_plain = fstat(fileno(file), &facts) == 0 && S_ISREG(facts.st_mode);
-  const size_t bytes = is_plain ? (size_t)facts.st_size : 0;
-  void *data = bytes && bytes <= FILE_LIMIT ? malloc(bytes) : NULL;
-  feed->inputs[0] = (pipeline_input_t){
-      .size = sizeof *feed->inputs, .kind = PIPELINE_INPUT_ENCODED, .data = data, .bytes = bytes};
-  const bool is_read = data && fread(data, 1, bytes, file) == bytes;
-  fclose(file);
-  return is_read;
-}
-
 static void prepare_feed(bench_t *bench, const pipeline_value_t *declared, size_t index) {
-  const char *operand = bench->options->inputs[index];
-  const bool encoded = bench->options->encoded;
+  const char *operand = bench->operands.at[index];
   feed_t *feed = &bench->feeds[index];
   pipeline_error_t error;
-  if (feed_split(feed, declared, operand, &error) || (!encoded && feed_read(feed, &error))) {
+  if (feed_split(feed, declared, operand, &error) ||
+      feed_read(feed, bench->options->encoded, &error)) {
     bench->failed = complain("%s: %s", operand, error.message);
-  } else if (encoded && !read_encoded(feed, operand)) {
-    bench->failed = complain("%s: --encoded takes the plain path of an image file", operand);
   }
-}
-
-static void clear_feed(const options_t *options, feed_t *feed) {
-  if (options->encoded && feed->count) free((void *)feed->inputs[0].data);
-  feed_clear(feed);
 }
 
 static int measure(bench_t *bench, const pipeline_value_t *declared) {
   const options_t *options = bench->options;
-  for (size_t i = 0; i < options->input_count; i++) prepare_feed(bench, declared, i);
+  if (!reports_prepare(options)) return EXIT_CANNOT_START;
+  for (size_t i = 0; i < bench->operands.count; i++) prepare_feed(bench, declared, i);
+  progress_begin(bench->operands.count * (2 + options->rounds));
   time_passes(bench, 1);
   const double first_pass = percentile(bench, 0.5);
   bench->first_ms = median_by_input(bench);
   time_passes(bench, 1);
   const double rate = time_passes(bench, options->rounds);
-  if (bench->failed) return EXIT_INPUT_FAILED;
-  if (!write_stats(options, bench->pipeline)) return EXIT_CANNOT_START;
+  progress_end();
+  if (!reports_write(options, bench->pipeline)) return EXIT_CANNOT_START;
+  if (bench->failed || is_interrupted()) return EXIT_INPUT_FAILED;
   if (options->json) return print_figures(bench, first_pass, rate);
   print_table(bench, first_pass, rate);
   return EXIT_SUCCESS;
+}
+
+static bool make_room(bench_t *bench) {
+  const size_t inputs = bench->operands.count;
+  bench->feeds = calloc(inputs, sizeof(feed_t));
+  bench->milliseconds = calloc(inputs * bench->options->rounds, sizeof(double));
+  bench->sorted = calloc(inputs * bench->options->rounds, sizeof(double));
+  bench->steps = json_object();
+  return bench->feeds && bench->milliseconds && bench->sorted && bench->steps;
 }
 
 int command_bench(const options_t *options) {
@@ -184,16 +166,12 @@ int command_bench(const options_t *options) {
   bench_t bench = {options, open_pipeline(options, &description),
                    .lock = PTHREAD_MUTEX_INITIALIZER};
   if (!bench.pipeline) return EXIT_CANNOT_START;
-  bench.feeds = calloc(options->input_count, sizeof(feed_t));
-  bench.milliseconds = calloc(options->input_count * options->rounds, sizeof(double));
-  bench.sorted = calloc(options->input_count * options->rounds, sizeof(double));
-  bench.steps = json_object();
-  int status = bench.feeds && bench.milliseconds && bench.sorted && bench.steps
-                   ? measure(&bench, declared_inputs(description))
-                   : complain("out of host memory");
-  for (size_t i = 0; bench.feeds && i < options->input_count; i++) {
-    clear_feed(options, &bench.feeds[i]);
-  }
+  const pipeline_value_t *declared = declared_inputs(description);
+  const int status = operands_expand(&bench.operands, options, declared) && make_room(&bench)
+                         ? measure(&bench, declared)
+                         : complain("out of host memory");
+  for (size_t i = 0; bench.feeds && i < bench.operands.count; i++) feed_clear(&bench.feeds[i]);
+  operands_clear(&bench.operands);
   free(bench.feeds);
   free(bench.milliseconds);
   free(bench.sorted);

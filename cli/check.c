@@ -1,4 +1,4 @@
-/* tarn check */
+/* tarn check, and tarn schema */
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,13 +29,13 @@ static void print_needs(const options_t *options, const pipeline_value_t *facts)
 }
 
 static void print_escaped(const char *text) {
-  for (; *text; text++) {
-    if (*text == '&') {
-      fputs("&amp;", stdout);
-      continue;
+  while (*text) {
+    const short_text_t shown = next_character(&text);
+    for (const char *at = shown.text; *at; at++) {
+      if (*at == '"' || *at == '\\') putchar('\\');
+      putchar(*at);
+      if (*at == '&') fputs("amp;", stdout);
     }
-    if (*text == '"' || *text == '\\') putchar('\\');
-    putchar((unsigned char)*text < ' ' ? ' ' : *text);
   }
 }
 
@@ -87,5 +87,15 @@ int command_check(const options_t *options) {
   }
   pipeline_result_release(description);
   pipeline_release(pipeline);
+  return status;
+}
+
+int command_schema(const options_t *options) {
+  (void)options;
+  pipeline_result_t *schema = NULL;
+  pipeline_error_t error;
+  if (pipeline_config_schema(&schema, &error)) return complain("%s", error.message);
+  const int status = print_json(schema);
+  pipeline_result_release(schema);
   return status;
 }

@@ -1,5 +1,5 @@
 /* The `tarn` command. It uses the library through the public header alone, and shares only its
- * reader of .npy files. */
+ * readers of .npy files and of UTF-8. */
 #ifndef TARN_CLI_CLI_H
 #define TARN_CLI_CLI_H
 
@@ -22,6 +22,8 @@ typedef struct options {
   const char *budget;
   const char *models;
   const char *stats;
+  const char *metrics;
+  const char *trace;
   const char *draw;
   const char *crops;
   assignments_t overrides;
@@ -44,6 +46,52 @@ int command_run(const options_t *options);
 int command_check(const options_t *options);
 int command_inspect(const options_t *options);
 int command_bench(const options_t *options);
+int command_schema(const options_t *options);
+int command_doctor(const options_t *options);
+
+/* ---- help.c ---------------------------------------------------------------------------------- */
+
+typedef struct option_row {
+  const char *name;
+  char code;
+  const char *argument; /* NULL for a flag. */
+  const char *help;
+} option_t;
+
+typedef struct command {
+  const char *name;
+  int (*run)(const options_t *options);
+  const char *option_codes;
+  enum { OPERANDS_NONE, OPERANDS_ONE, OPERANDS_WITH_INPUTS } takes; /* Also the fewest. */
+  const char *operands;
+  const char *operands_in_words;
+  const char *summary;
+  const char *details; /* May be NULL. */
+  const char *examples;
+} command_t;
+
+/* Each ends with a row that has no name. */
+extern const option_t all_options[];
+extern const command_t all_commands[];
+
+void print_help(FILE *file);
+void print_command_help(const command_t *command);
+
+/* ---- operands.c ------------------------------------------------------------------------------ */
+
+/* One for each request. */
+typedef struct operands {
+  char **at;
+  size_t count;
+  size_t capacity;
+} operands_t;
+
+/* Where the config has one input, a folder gives its files of that kind, with page-2 before
+ * page-10. False when out of memory. The caller clears `operands` either way. */
+bool operands_expand(operands_t *operands, const options_t *options,
+                     const pipeline_value_t *declared);
+void operands_clear(operands_t *operands);
+bool is_folder(const char *path);
 
 /* ---- feed.c ---------------------------------------------------------------------------------- */
 
@@ -62,8 +110,10 @@ typedef struct feed {
  * plain path, and it is one if that file exists. The caller clears `feed`, even on failure. */
 pipeline_status_t feed_split(feed_t *feed, const pipeline_value_t *declared, const char *operand,
                              pipeline_error_t *error);
-pipeline_status_t feed_read(feed_t *feed, pipeline_error_t *error);
+/* With `encoded`, images are left for the request to decode. */
+pipeline_status_t feed_read(feed_t *feed, bool encoded, pipeline_error_t *error);
 void feed_clear(feed_t *feed);
+bool is_standard_input(const char *path);
 
 /* The name of its first image's file, or else of its first file. */
 const char *feed_title(const feed_t *feed);
@@ -75,18 +125,38 @@ const pipeline_input_t *feed_image(const feed_t *feed);
 /* Prints "tarn: ..." on standard error, and returns EXIT_CANNOT_START. */
 __attribute__((format(printf, 1, 2))) int complain(const char *format, ...);
 
-/* Loads the config, and says which device `auto` chose. On failure it complains and returns NULL.
+/* Starts --trace, loads the config, and says which device `auto` chose. On failure it complains and
+ * returns NULL.
  */
 pipeline_t *open_pipeline(const options_t *options, pipeline_result_t **description);
 const pipeline_value_t *declared_inputs(const pipeline_result_t *description);
-/* Writes --stats, if it was asked for. */
-bool write_stats(const options_t *options, pipeline_t *pipeline);
 
 pipeline_status_t run_feed(const options_t *options, pipeline_t *pipeline, const feed_t *feed,
                            pipeline_result_t **out, pipeline_error_t *error);
 
 /* Calls `work` on `count` named threads, and waits for them. */
 void run_jobs(int count, void *(*work)(void *), void *context);
+
+/* ---- reports.c: both complain when they fail ------------------------------------------------- */
+
+/* Before the work, so that none is lost to a file that cannot be written. From then on, if there is
+ * a report to write, Ctrl-C only sets is_interrupted. */
+bool reports_prepare(const options_t *options);
+bool reports_write(const options_t *options, pipeline_t *pipeline);
+bool is_interrupted(void);
+/* Ends the process as the signal would have. */
+void end_if_interrupted(void);
+
+/* ---- progress.c ------------------------------------------------------------------------------ */
+
+void progress_begin(size_t total);
+void progress_advance(bool failed);
+void progress_end(void);
+/* Bracket anything else that is written to the terminal meanwhile. They do not nest. */
+void progress_pause(void);
+void progress_resume(void);
+
+double now_milliseconds(void);
 
 /* ---- show.c ---------------------------------------------------------------------------------- */
 
@@ -106,11 +176,17 @@ const pipeline_value_t *child_of(const pipeline_value_t *value, size_t index);
 const char *text_at(const pipeline_value_t *record, const char *name);
 double number_at(const pipeline_value_t *record, const char *name);
 
-/* Text from files, with control characters as '?', padded to `width`. */
+/* Takes the next character of `*text`, which is not empty. A byte of a control character, or one
+ * that is not UTF-8, comes as \xNN. */
+short_text_t next_character(const char **text);
+/* Text from files, by next_character, padded to `width`. */
 void print_plain(FILE *file, const char *text, int width);
-/* JSON is UTF-8, but a path is any bytes. In one that is not, those outside ASCII become \xNN. */
+/* JSON is UTF-8, but a path is any bytes. Those that are not UTF-8 become \xNN. */
 json_t *json_of_bytes(const char *text);
-/* Returns the exit status. */
+/* Also escapes the control characters that JSON allows and a terminal would obey. */
+void print_json_text(const char *json);
+/* These two return the exit status. With NULL, memory has run out. */
+int print_json_line(const char *json);
 int print_json(const pipeline_result_t *result);
 void print_accounts(pipeline_t *pipeline);
 

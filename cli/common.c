@@ -13,9 +13,11 @@ int complain(const char *format, ...) {
   va_start(arguments, format);
   vsnprintf(message, sizeof message, format, arguments);
   va_end(arguments);
+  progress_pause();
   fputs("tarn: ", stderr);
   print_plain(stderr, message, 0);
   fputc('\n', stderr);
+  progress_resume();
   return EXIT_CANNOT_START;
 }
 
@@ -40,7 +42,8 @@ pipeline_t *open_pipeline(const options_t *options, pipeline_result_t **descript
   const pipeline_options_t load = {sizeof load, options->device, options->models};
   pipeline_t *pipeline = NULL;
   pipeline_error_t error;
-  if (set_budget(options, &error) || pipeline_load(options->subject, &load, &pipeline, &error) ||
+  if ((options->trace && pipeline_trace_start(&error)) || set_budget(options, &error) ||
+      pipeline_load(options->subject, &load, &pipeline, &error) ||
       set_galleries(options, pipeline, &error) ||
       pipeline_describe(pipeline, description, &error)) {
     complain("%s", error.message);
@@ -56,19 +59,6 @@ pipeline_t *open_pipeline(const options_t *options, pipeline_result_t **descript
 
 const pipeline_value_t *declared_inputs(const pipeline_result_t *description) {
   return pipeline_result_field(pipeline_result_outputs(description), "inputs");
-}
-
-bool write_stats(const options_t *options, pipeline_t *pipeline) {
-  if (!options->stats) return true;
-  pipeline_result_t *accounts = NULL;
-  pipeline_accounts(pipeline, &accounts, NULL);
-  const char *json = pipeline_result_json(accounts);
-  FILE *file = json ? fopen(options->stats, "w") : NULL;
-  bool written = file && fprintf(file, "%s\n", json) > 0;
-  if (file && fclose(file) != 0) written = false;
-  if (!written) complain("cannot write %s: %m", options->stats);
-  pipeline_result_release(accounts);
-  return written;
 }
 
 pipeline_status_t run_feed(const options_t *options, pipeline_t *pipeline, const feed_t *feed,

@@ -1,5 +1,6 @@
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/cli.h"
 
@@ -12,12 +13,16 @@ static bool embed_image(FILE *file, const pipeline_input_t *image) {
   return true;
 }
 
+/* XML has no way to write U+FFFE and U+FFFF. */
 static void write_escaped(FILE *file, const char *text) {
-  for (; *text; text++) {
-    if (*text == '<' || *text == '>' || *text == '&') {
-      fprintf(file, "&#%d;", *text);
+  while (*text) {
+    const short_text_t shown = next_character(&text);
+    if (strchr("<>&", *shown.text)) {
+      fprintf(file, "&#%d;", *shown.text);
     } else {
-      fputc((unsigned char)*text < ' ' ? ' ' : *text, file);
+      const bool is_character =
+          strcmp(shown.text, "\uFFFE") != 0 && strcmp(shown.text, "\uFFFF") != 0;
+      fputs(is_character ? shown.text : "\uFFFD", file);
     }
   }
 }

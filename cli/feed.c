@@ -1,8 +1,11 @@
 /* From one operand to one request's inputs. */
+#include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/dtype.h"
 #include "base/npy.h"
 #include "cli/cli.h"
 
@@ -12,9 +15,10 @@ struct feed_file {
   const char *name;
   const char *type; /* As pipeline_describe gives it. */
   const char *path;
+  bool is_alone; /* Its path is the whole operand. */
   pipeline_input_t *image;
   npy_t npy;
-  void *tensor;
+  void *data; /* Of a tensor, or of an image that is still encoded. */
 };
 
 static pipeline_status_t refuse(pipeline_error_t *error, const char *message) {
@@ -59,6 +63,7 @@ pipeline_status_t feed_split(feed_t *feed, const pipeline_value_t *declared, con
   const char *name = name_at(declared, operand);
   if (most == 1 && (!name || access(operand, F_OK) == 0)) {
     add_file(feed, declared, pipeline_result_field_name(declared, 0), feed->text);
+    feed->files->is_alone = true;
     return PIPELINE_OK;
   }
   for (char *at = feed->text; name && feed->count < most;) {
@@ -72,16 +77,25 @@ pipeline_status_t feed_split(feed_t *feed, const pipeline_value_t *declared, con
   return ask_for_names(declared, error);
 }
 
+bool is_standard_input(const char *path) {
+  return strcmp(path, "-") == 0;
+}
+
+static bool is_image(const feed_file_t *file) {
+  return strcmp(file->type, "image") == 0;
+}
+
 /* The first image's, or else the first file's. */
 static const feed_file_t *main_file(const feed_t *feed) {
   for (size_t i = 0; i < feed->count; i++) {
-    if (strcmp(feed->files[i].type, "image") == 0) return &feed->files[i];
+    if (is_image(&feed->files[i])) return &feed->files[i];
   }
   return feed->count ? feed->files : NULL;
 }
 
 const char *feed_title(const feed_t *feed) {
-  return feed->count ? basename(main_file(feed)->path) : "";
+  const char *path = feed->count ? main_file(feed)->path : "";
+  return is_standard_input(path) ? "stdin" : basename(path);
 }
 
 const pipeline_input_t *feed_image(const feed_t *feed) {
@@ -105,9 +119,8 @@ static bool read_all(FILE *file, char **data, size_t *bytes) {
 
 /* Boxes may be of any type, so theirs is the file's. */
 static pipeline_dtype_t dtype_for(const feed_file_t *file) {
-  static const char *const names[] = {"float32", "float16", "int64", "int32", "uint8", "bool"};
-  for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-    if (strcmp(file->type, names[i]) == 0) return (pipeline_dtype_t)i;
+  for (size_t i = 0; dtype_names[i]; i++) {
+    if (strcmp(file->type, dtype_names[i]) == 0) return (pipeline_dtype_t)i;
   }
   return file->npy.dtype;
 }
@@ -122,42 +135,75 @@ static pipeline_status_t decode_tensor(feed_file_t *file, const void *data, size
                             .rank = file->npy.rank,
                             .shape = file->npy.shape};
   out->bytes = npy_bytes(&file->npy, out->dtype);
-  out->data = file->tensor = malloc(out->bytes + 1);
-  return file->tensor ? npy_read(&file->npy, out->dtype, file->tensor, error)
-                      : refuse(error, "out of memory");
+  out->data = file->data = malloc(out->bytes + 1);
+  return file->data ? npy_read(&file->npy, out->dtype, file->data, error)
+                    : refuse(error, "out of memory");
 }
 
 static pipeline_status_t decode(feed_file_t *file, const void *data, size_t bytes,
                                 pipeline_input_t *out, pipeline_error_t *error) {
-  if (strcmp(file->type, "image") != 0) return decode_tensor(file, data, bytes, out, error);
+  if (!is_image(file)) return decode_tensor(file, data, bytes, out, error);
   const pipeline_status_t status = pipeline_image_decode(data, bytes, &file->image, error);
   if (status == PIPELINE_OK) *out = *file->image;
   return status;
 }
 
-static pipeline_status_t read_file(feed_file_t *file, pipeline_input_t *out,
+static pipeline_status_t cannot_read(pipeline_error_t *error) {
+  snprintf(error->message, sizeof error->message, "cannot read the file: %m");
+  return PIPELINE_BAD_INPUT;
+}
+
+static pipeline_status_t open_file(const feed_file_t *file, FILE **out, pipeline_error_t *error) {
+  static atomic_flag is_taken = ATOMIC_FLAG_INIT;
+  if (is_standard_input(file->path)) {
+    if (isatty(STDIN_FILENO)) return refuse(error, "standard input is a terminal; pipe a file in");
+    if (atomic_flag_test_and_set(&is_taken)) return refuse(error, "standard input is given twice");
+    *out = stdin;
+    return PIPELINE_OK;
+  }
+  *out = fopen(file->path, "rb");
+  return *out ? PIPELINE_OK : cannot_read(error);
+}
+
+/* A folder comes here only if operands_expand had nothing to put in its place. */
+static pipeline_status_t explain_read(const feed_file_t *file, pipeline_error_t *error) {
+  if (errno != EISDIR) return cannot_read(error);
+  snprintf(error->message, sizeof error->message, "it is a folder%s",
+           !file->is_alone  ? "; only a config with one input takes one, as a plain path"
+           : is_image(file) ? " with no .jpg, .jpeg or .png file directly in it"
+                            : " with no .npy file directly in it");
+  return PIPELINE_BAD_INPUT;
+}
+
+static pipeline_status_t read_file(feed_file_t *file, bool encoded, pipeline_input_t *out,
                                    pipeline_error_t *error) {
+  FILE *stream = NULL;
+  pipeline_status_t status = open_file(file, &stream, error);
+  if (status != PIPELINE_OK) return status;
   char *data = NULL;
   size_t bytes = 0;
-  pipeline_status_t status = PIPELINE_BAD_INPUT;
-  FILE *stream = fopen(file->path, "rb");
-  if (!stream || !read_all(stream, &data, &bytes)) {
-    snprintf(error->message, sizeof error->message, "cannot read the file: %m");
+  if (!read_all(stream, &data, &bytes)) {
+    status = explain_read(file, error);
   } else if (bytes > FILE_LIMIT) {
-    snprintf(error->message, sizeof error->message, "the file is over the limit of 1 GiB");
+    status = refuse(error, "the file is over the limit of 1 GiB");
+  } else if (encoded && is_image(file)) {
+    *out = (pipeline_input_t){
+        .size = sizeof *out, .kind = PIPELINE_INPUT_ENCODED, .data = data, .bytes = bytes};
+    file->data = data;
+    data = NULL;
   } else {
     status = decode(file, data, bytes, out, error);
   }
-  if (stream) fclose(stream);
+  if (stream != stdin) fclose(stream);
   free(data);
   out->name = file->name;
   return status;
 }
 
-pipeline_status_t feed_read(feed_t *feed, pipeline_error_t *error) {
+pipeline_status_t feed_read(feed_t *feed, bool encoded, pipeline_error_t *error) {
   for (size_t i = 0; i < feed->count; i++) {
     pipeline_error_t cause;
-    const pipeline_status_t status = read_file(&feed->files[i], &feed->inputs[i], &cause);
+    const pipeline_status_t status = read_file(&feed->files[i], encoded, &feed->inputs[i], &cause);
     if (status == PIPELINE_OK) continue;
     if (feed->count == 1) return refuse(error, cause.message);
     snprintf(error->message, sizeof error->message, "input '%.100s': %.900s", feed->files[i].name,
@@ -170,7 +216,7 @@ pipeline_status_t feed_read(feed_t *feed, pipeline_error_t *error) {
 void feed_clear(feed_t *feed) {
   for (size_t i = 0; i < feed->count; i++) {
     pipeline_image_free(feed->files[i].image);
-    free(feed->files[i].tensor);
+    free(feed->files[i].data);
   }
   free(feed->files);
   free(feed->inputs);

@@ -12,7 +12,8 @@ typedef struct batch {
   const options_t *options;
   pipeline_t *pipeline;
   const pipeline_value_t *declared;
-  char **titles; /* By input. */
+  operands_t operands;
+  char **titles; /* What each request's files are named after. */
   atomic_size_t next;
   atomic_bool failed;
   pthread_mutex_t lock;
@@ -22,16 +23,19 @@ typedef struct batch {
 
 static void print_json_string(const char *text) {
   json_t *string = json_of_bytes(text);
-  json_dumpf(string, stdout, JSON_ENCODE_ANY);
+  char *json = json_dumps(string, JSON_ENCODE_ANY);
+  print_json_text(json ? json : "null");
+  free(json);
   json_decref(string);
 }
 
 /* `outputs` is a JSON object, or NULL for a failure. */
-static void print_json_line(const char *path, const char *outputs, const char *failure) {
+static void print_row(const char *path, const char *outputs, const char *failure) {
   fputs("{\"input\": ", stdout);
   print_json_string(path);
   if (outputs) {
-    printf("%s%s\n", outputs[1] == '}' ? "" : ", ", outputs + 1);
+    if (outputs[1] != '}') fputs(", ", stdout);
+    print_json_line(outputs + 1);
     return;
   }
   fputs(", \"error\": ", stdout);
@@ -56,49 +60,41 @@ static void print_outcome(const options_t *options, const char *path,
     complain("%s: step '%s' reached its limit, and dropped some items", path,
              pipeline_result_text(pipeline_result_item(cut, i)));
   }
+  if (options->text && !outputs) complain("%s: %s", path, failure);
+  /* A pipe may end on the same terminal, as in tarn run ... | jq. */
+  progress_pause();
   if (!options->text) {
-    print_json_line(path, outputs, failure);
+    print_row(path, outputs, failure);
   } else if (outputs) {
     fputs("== ", stdout);
     print_plain(stdout, path, 0);
     putchar('\n');
     print_texts(pipeline_result_outputs(result));
     putchar('\n');
-  } else {
-    complain("%s: %s", path, failure);
   }
   fflush(stdout);
-}
-
-/* What a request's files are named after. One whose title an earlier one has gets its position too,
- * so that nothing is overwritten. The caller frees it. */
-static char *stem_in(const char *folder, const batch_t *batch, size_t index) {
-  const char *title = batch->titles[index];
-  size_t twin = 0;
-  while (strcmp(batch->titles[twin], title) != 0) twin++;
-  return twin == index ? format_text("%s/%s", folder, title)
-                       : format_text("%s/%s.%zu", folder, title, index + 1);
+  progress_resume();
+  progress_advance(!outputs);
 }
 
 static bool draw(const batch_t *batch, size_t index, const pipeline_input_t *image,
                  const pipeline_result_t *result) {
   const char *folder = batch->options->draw;
+  const char *title = batch->titles[index];
   if (!image) {
-    complain("cannot draw %s: it has no image", batch->titles[index]);
+    complain("cannot draw %s: it has no image", title);
     return false;
   }
-  char *stem = stem_in(folder, batch, index);
-  char *path = stem ? format_text("%s.svg", stem) : NULL;
+  char *path = format_text("%s/%s.svg", folder, title);
   const bool drawn = path && draw_result(path, image, pipeline_result_outputs(result));
-  if (!drawn) complain("cannot draw %s in %s: %m", batch->titles[index], folder);
+  if (!drawn) complain("cannot draw %s in %s: %m", title, folder);
   free(path);
-  free(stem);
   return drawn;
 }
 
 static char *outputs_of(const batch_t *batch, size_t index, const pipeline_result_t *result) {
   if (!batch->options->crops) return outputs_with_crops(result, NULL);
-  char *stem = stem_in(batch->options->crops, batch, index);
+  char *stem = format_text("%s/%s", batch->options->crops, batch->titles[index]);
   char *outputs = stem ? outputs_with_crops(result, stem) : NULL;
   free(stem);
   return outputs;
@@ -109,8 +105,8 @@ static void process(batch_t *batch, size_t index) {
   feed_t feed;
   pipeline_result_t *result = NULL;
   pipeline_error_t error;
-  if (!feed_split(&feed, batch->declared, options->inputs[index], &error) &&
-      !feed_read(&feed, &error)) {
+  if (!feed_split(&feed, batch->declared, batch->operands.at[index], &error) &&
+      !feed_read(&feed, false, &error)) {
     run_feed(options, batch->pipeline, &feed, &result, &error);
   }
   if (result && options->draw && !draw(batch, index, feed_image(&feed), result))
@@ -120,7 +116,7 @@ static void process(batch_t *batch, size_t index) {
   feed_clear(&feed);
   pthread_mutex_lock(&batch->lock);
   while (batch->printed != index) pthread_cond_wait(&batch->turn, &batch->lock);
-  print_outcome(options, options->inputs[index], result, outputs,
+  print_outcome(options, batch->operands.at[index], result, outputs,
                 result ? "cannot write the outputs" : error.message);
   batch->printed++;
   pthread_cond_broadcast(&batch->turn);
@@ -131,49 +127,78 @@ static void process(batch_t *batch, size_t index) {
 
 static void *job(void *context) {
   batch_t *batch = context;
-  for (size_t index; (index = batch->next++) < batch->options->input_count;) process(batch, index);
+  for (size_t index; !is_interrupted() && (index = batch->next++) < batch->operands.count;) {
+    process(batch, index);
+  }
   return NULL;
 }
 
-static bool find_titles(batch_t *batch) {
-  const options_t *options = batch->options;
-  batch->titles = calloc(options->input_count, sizeof *batch->titles);
-  bool found = batch->titles != NULL;
-  for (size_t i = 0; found && i < options->input_count; i++) {
-    feed_t feed;
-    pipeline_error_t reported_later;
-    feed_split(&feed, batch->declared, options->inputs[i], &reported_later);
-    batch->titles[i] = strdup(feed_title(&feed));
-    found = batch->titles[i] != NULL;
-    feed_clear(&feed);
+/* A title that is taken gets the request's position too, so that nothing is overwritten. */
+static bool add_title(batch_t *batch, size_t index, json_t *taken) {
+  feed_t feed;
+  pipeline_error_t reported_later;
+  feed_split(&feed, batch->declared, batch->operands.at[index], &reported_later);
+  char *title = strdup(feed_title(&feed));
+  feed_clear(&feed);
+  while (title && json_object_get(taken, title)) {
+    char *longer = format_text("%s.%zu", title, index + 1);
+    free(title);
+    title = longer;
   }
+  batch->titles[index] = title;
+  return title && json_object_set_new_nocheck(taken, title, json_true()) == 0;
+}
+
+static bool find_titles(batch_t *batch) {
+  json_t *taken = json_object();
+  batch->titles = calloc(batch->operands.count, sizeof *batch->titles);
+  bool found = batch->titles != NULL;
+  for (size_t i = 0; found && i < batch->operands.count; i++) found = add_title(batch, i, taken);
+  json_decref(taken);
   return found;
 }
 
-static int run_batch(batch_t *batch) {
-  if (!find_titles(batch)) return complain("out of host memory");
-  run_jobs(batch->options->jobs, job, batch);
-  if (batch->options->text) print_accounts(batch->pipeline);
-  if (!write_stats(batch->options, batch->pipeline)) return EXIT_CANNOT_START;
-  return batch->failed ? EXIT_INPUT_FAILED : EXIT_SUCCESS;
-}
-
+/* With the folders above it. */
 static bool make_folder(const char *path) {
-  if (!path || mkdir(path, 0777) == 0 || errno == EEXIST) return true;
-  complain("cannot create %s: %m", path);
+  if (!path) return true;
+  char *start = strdup(path);
+  for (char *slash = start; slash && *slash && (slash = strchr(slash + 1, '/'));) {
+    *slash = '\0';
+    mkdir(start, 0777);
+    *slash = '/';
+  }
+  free(start);
+  if (mkdir(path, 0777) == 0 || (errno == EEXIST && is_folder(path))) return true;
+  complain("cannot create the folder %s: %m", path);
   return false;
 }
 
+static int run_batch(batch_t *batch) {
+  const options_t *options = batch->options;
+  if (!make_folder(options->draw) || !make_folder(options->crops) || !reports_prepare(options)) {
+    return EXIT_CANNOT_START;
+  }
+  if (!operands_expand(&batch->operands, options, batch->declared) || !find_titles(batch)) {
+    return complain("out of host memory");
+  }
+  progress_begin(batch->operands.count);
+  run_jobs(options->jobs, job, batch);
+  progress_end();
+  if (options->text) print_accounts(batch->pipeline);
+  if (!reports_write(options, batch->pipeline)) return EXIT_CANNOT_START;
+  return batch->failed ? EXIT_INPUT_FAILED : EXIT_SUCCESS;
+}
+
 int command_run(const options_t *options) {
-  if (!make_folder(options->draw) || !make_folder(options->crops)) return EXIT_CANNOT_START;
   pipeline_result_t *description = NULL;
   batch_t batch = {options, open_pipeline(options, &description), .lock = PTHREAD_MUTEX_INITIALIZER,
                    .turn = PTHREAD_COND_INITIALIZER};
   if (!batch.pipeline) return EXIT_CANNOT_START;
   batch.declared = declared_inputs(description);
   const int status = run_batch(&batch);
-  for (size_t i = 0; batch.titles && i < options->input_count; i++) free(batch.titles[i]);
+  for (size_t i = 0; batch.titles && i < batch.operands.count; i++) free(batch.titles[i]);
   free(batch.titles);
+  operands_clear(&batch.operands);
   pipeline_result_release(description);
   pipeline_release(batch.pipeline);
   return status;

@@ -1,9 +1,10 @@
 /* Output for people. */
-#include <limits.h>
 #include <math.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "cli/cli.h"
 
 short_text_t show_bytes(double bytes) {
@@ -47,28 +48,62 @@ double number_at(const pipeline_value_t *record, const char *name) {
   return pipeline_result_number(pipeline_result_field(record, name));
 }
 
+short_text_t next_character(const char **text) {
+  const size_t bytes = text_character_bytes(*text);
+  char character[8] = "";
+  memcpy(character, *text, bytes ? bytes : 1);
+  *text += strlen(character);
+  short_text_t shown = {""};
+  text_append_line(shown.text, sizeof shown.text, character);
+  return shown;
+}
+
 void print_plain(FILE *file, const char *text, int width) {
-  for (; *text; text++) {
-    fputc((unsigned char)*text < ' ' || *text == 0x7f ? '?' : *text, file);
-    width -= (*text & 0xc0) != 0x80;
+  while (*text) {
+    const short_text_t shown = next_character(&text);
+    fputs(shown.text, file);
+    width -= *shown.text == '\\' ? (int)strlen(shown.text) : 1;
   }
   fprintf(file, "%*s", width > 0 ? width : 0, "");
 }
 
 json_t *json_of_bytes(const char *text) {
-  json_t *string = json_string(text);
-  if (string) return string;
-  char escaped[4 * PATH_MAX + 1] = "";
+  char *escaped = malloc(strlen(text) * strlen("\\xNN") + 1);
+  if (!escaped) return NULL;
   char *end = escaped;
-  for (size_t i = 0; i < PATH_MAX && text[i]; i++) {
-    end += sprintf(end, text[i] & 0x80 ? "\\x%02x" : "%c", (unsigned char)text[i]);
+  while (*text) {
+    const size_t span = text_utf8_span(text);
+    end = mempcpy(end, text, span);
+    text += span;
+    if (*text) end = stpcpy(end, next_character(&text).text);
   }
-  return json_string(escaped);
+  json_t *string = json_stringn(escaped, end - escaped);
+  free(escaped);
+  return string;
+}
+
+void print_json_text(const char *json) {
+  for (;;) {
+    const size_t span = strcspn(json, "\x7f\xc2");
+    fwrite(json, 1, span, stdout);
+    json += span;
+    if (!*json) return;
+    /* U+0080 to U+00BF are 0xc2 and then their own number. */
+    json += *json != 0x7f;
+    const unsigned char code = *json++;
+    printf(code < 0xa0 ? "\\u%04x" : "\xc2%c", code);
+  }
+}
+
+int print_json_line(const char *json) {
+  if (!json) return complain("out of host memory");
+  print_json_text(json);
+  putchar('\n');
+  return EXIT_SUCCESS;
 }
 
 int print_json(const pipeline_result_t *result) {
-  const char *json = pipeline_result_json(result);
-  return json ? puts(json) < 0 : complain("out of host memory");
+  return print_json_line(pipeline_result_json(result));
 }
 
 void print_accounts(pipeline_t *pipeline) {

@@ -32,8 +32,8 @@ def test_the_command_times_encoded_images_and_each_input(tmp_path: Path) -> None
     assert figures["first_pass_p50_ms"] == min(figures["first_ms_by_input"])
     (tmp_path / "notes.png").write_text("hello")
     assert "JPEG" in tarn("bench", CONFIG, tmp_path / "notes.png", *options, status=1).stderr
-    for path in (tmp_path, tmp_path / "absent"):
-        assert "plain path" in tarn("bench", CONFIG, path, *options, status=1).stderr
+    assert "No such file" in tarn("bench", CONFIG, tmp_path / "absent", *options, status=1).stderr
+    assert json.loads(tarn("bench", CONFIG, f"page={STRIP}", *options).stdout)["requests"] == 3
 
 
 @pytest.mark.parametrize(

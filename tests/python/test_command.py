@@ -32,9 +32,10 @@ def test_bad_files_get_an_error_line_and_the_rest_are_read(tmp_path):
     odd = os.fsencode(tmp_path) + b'/caf\xe9 "\n.png'
     shutil.copy(STRIP, odd)
     (tmp_path / "notes.png").write_text("hello")
+    (tmp_path / "empty").mkdir()
     inputs = [
         tmp_path / "absent.png",
-        tmp_path,
+        tmp_path / "empty",
         tmp_path / "notes.png",
         OCR_DATA / "awkward/cut-short.jpg",
         odd,
@@ -42,7 +43,7 @@ def test_bad_files_get_an_error_line_and_the_rest_are_read(tmp_path):
     output = tarn("run", CONFIG, *inputs, "--device", DEVICE, "--jobs", "3", status=1).stdout
     rows = [json.loads(line) for line in output.splitlines()]
     for row, cause in zip(
-        rows[:4], ["No such file", "Is a directory", "not a JPEG or PNG", "cut short"], strict=True
+        rows[:4], ["No such file", "folder with no .jpg", "not a JPEG or PNG", "cut short"], strict=True
     ):
         assert cause in row["error"]
     assert rows[4]["input"].endswith('caf\\xe9 "\n.png')

@@ -1,0 +1,97 @@
+/* The commands and their options, and the help that is made from those two tables. */
+#include <string.h>
+
+#include "cli/cli.h"
+
+const option_t all_options[] = {
+    {"device", 'd', "auto|cpu|cuda:N", "Where to run (default: the GPU if there is one)"},
+    {"budget", 'b', "SIZE", "The most that the pool may hold, such as 512MiB"},
+    {"models", 'm', "DIR", "Where models are (default: $TARN_MODELS, else the user's cache)"},
+    {"jobs", 'j', "N", "Requests at a time (default: 1)"},
+    {"set", 'S', "STEP.SETTING=VALUE", "Change a step's setting (may be repeated)"},
+    {"output", 'o', "NAME", "Compute only this output (may be repeated)"},
+    {"gallery", 'G', "STEP=FILE.npy", "Replace a match step's gallery; ids in FILE.txt"},
+    {"text", 't', NULL, "Print the text alone, then the memory accounts"},
+    {"draw", 'w', "DIR", "Write an SVG of each input with its boxes and text"},
+    {"crops", 'c', "DIR", "Write outputs of pixels as PNG files, not into the JSON"},
+    {"rounds", 'r', "N", "Timed passes over the inputs (default: 5)"},
+    {"encoded", 'e', NULL, "Time from the bytes of each image's file"},
+    {"stats", 's', "FILE", "Write the memory accounts as JSON"},
+    {"metrics", 'M', "FILE", "Write the metrics as Prometheus text"},
+    {"trace", 'T', "FILE", "Write a timeline of steps and memory, for ui.perfetto.dev"},
+    {"log", 'l', "LEVEL", "Print the library's log: debug, info, warning or error"},
+    {"dot", 'g', NULL, "Print the graph for Graphviz"},
+    {"json", 'J', NULL, "Print JSON"},
+    {"help", 'h'},
+    {"version", 'v'},
+    {0},
+};
+
+#define ABOUT_INPUTS                                                                             \
+  "An INPUT is a JPEG or PNG, or a .npy for a tensor or boxes. A folder stands for such files\n" \
+  "in it, and - for standard input. Where the config has several inputs it is\n"                 \
+  "NAME=PATH,NAME=PATH.\n"
+
+const command_t all_commands[] = {
+    {"run", command_run, "dbmjSoGtwcsMTl", OPERANDS_WITH_INPUTS, "CONFIG INPUT...",
+     "a config and at least one input", "Print one JSON line for each input, in order",
+     ABOUT_INPUTS,
+     "  tarn run configs/ocr.yaml scan.jpg --text\n"
+     "  tarn run configs/ocr.yaml scans/ --jobs 4 --draw pictures > lines.jsonl\n"
+     "  pdftoppm -png -singlefile letter.pdf | tarn run configs/ocr.yaml -\n"
+     "  tarn run embed.yaml ids=ids.npy,mask=mask.npy\n"},
+    {"check", command_check, "dbmlgJ", OPERANDS_ONE, "CONFIG", "one config",
+     "Check a config, and print each model's memory need", NULL,
+     "  tarn check configs/ocr.yaml --budget 256MiB\n"
+     "  tarn check configs/ocr.yaml --dot | dot -Tsvg > graph.svg\n"},
+    {"inspect", command_inspect, "J", OPERANDS_ONE, "MODEL.onnx", "one model",
+     "Print a model's ports, unsupported operators and fused plan", NULL,
+     "  tarn inspect detector.onnx\n"},
+    {"bench", command_bench, "dbmjSoGresMTlJ", OPERANDS_WITH_INPUTS, "CONFIG INPUT...",
+     "a config and at least one input", "Time the pipeline, from decoded pixels to outputs",
+     ABOUT_INPUTS,
+     "  tarn bench configs/ocr.yaml scans/ --jobs 8\n"
+     "  tarn bench configs/ocr.yaml scan.jpg --rounds 20 --trace trace.json\n"},
+    {"doctor", command_doctor, "mJ", OPERANDS_NONE, "", "no operands",
+     "Say which driver, libraries and GPUs are here, and what is missing",
+     "It exits with 1 if something that ought to work here does not.\n", "  tarn doctor\n"},
+    {"schema", command_schema, "", OPERANDS_NONE, "", "no operands",
+     "Print the JSON Schema of configs, for an editor",
+     "An editor that uses yaml-language-server reads it if a config starts with\n"
+     "  # yaml-language-server: $schema=tarn.schema.json\n",
+     "  tarn schema > tarn.schema.json\n"},
+    {0},
+};
+
+static void print_option(const option_t *option) {
+  const int width = printf("  --%s %s", option->name, option->argument ? option->argument : "");
+  printf("%*s%s\n", 29 - width, "", option->help);
+}
+
+void print_command_help(const command_t *command) {
+  printf("Usage: tarn %s%s%s%s\n\n%s.\n", command->name, *command->operands ? " " : "",
+         command->operands, *command->option_codes ? " [OPTION...]" : "", command->summary);
+  if (command->details) printf("\n%s", command->details);
+  if (*command->option_codes) puts("\nOptions:");
+  for (const option_t *option = all_options; option->name; option++) {
+    if (strchr(command->option_codes, option->code)) print_option(option);
+  }
+  printf("\nExamples:\n%s", command->examples);
+}
+
+void print_help(FILE *file) {
+  fputs("Tarn runs a YAML graph of ONNX models on a GPU or the CPU.\n\nUsage:\n", file);
+  for (const command_t *command = all_commands; command->name; command++) {
+    const int width = fprintf(file, "  tarn %s %s", command->name, command->operands);
+    fprintf(file, "%*s%s\n", 30 - width, "", command->summary);
+  }
+  fputs(
+      "  tarn COMMAND --help         Print its options, and more examples\n"
+      "  tarn --version\n\nExamples:\n",
+      file);
+  for (const command_t *command = all_commands; command->name; command++) {
+    fprintf(file, "%.*s\n", (int)strcspn(command->examples, "\n"), command->examples);
+  }
+  fputs("\nExit status: 0; 1 if an input failed; 2 for bad usage, a bad config or a bad model.\n",
+        file);
+}
