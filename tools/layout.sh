@@ -26,11 +26,6 @@ fill_template() {
     "tools/package/$1.in" | install -D -m 644 /dev/stdin "$2/$1"
 }
 
-# The configs, and the list of their models.
-lay_out_configs() {
-  install -D -m 644 -t "$1/share/tarn" configs/*
-}
-
 # No file names the prefix, so the tree may be moved.
 lay_out_install() {
   local out=$1 library
@@ -45,7 +40,8 @@ lay_out_install() {
   fill_template tarn-config-version.cmake "$out/lib/cmake/tarn"
   install -D -t "$out/bin" bazel-bin/cli/tarn
   install tools/fetch_models.py "$out/bin/tarn-fetch-models"
-  lay_out_configs "$out"
+  install -D -m 644 -t "$out/share/tarn" configs/*
+  bazel-bin/cli/tarn schema | install -m 644 /dev/stdin "$out/share/tarn/config.schema.json"
   install -D -m 644 -t "$out/share/doc/tarn" LICENSE
 }
 

@@ -12,6 +12,7 @@ from graphs import DEVICE
 from test_package import CHAIN, chain, python, through  # noqa: F401
 
 import tarn
+from bench.paths import COMMAND
 
 X = np.float32([[1, 2]])
 
@@ -81,3 +82,10 @@ def test_a_share_of_the_gpu_goes_by_its_whole_memory():
     query = ["nvidia-smi", "--id=0", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
     total = int(subprocess.check_output(query)) << 20
     assert 0.21 * total < tarn._pool.budget_for_share(0.25) + (768 << 20) <= 0.225 * total
+
+
+def test_the_diagnosis_is_the_commands():
+    report = json.loads(subprocess.check_output([COMMAND, "doctor", "--json"]))
+    ours = tarn.diagnose()
+    assert ours["device"] == report["device"]
+    assert [check["name"] for check in ours["checks"]] == [c["name"] for c in report["checks"]]
