@@ -2,9 +2,11 @@
 
 #include <malloc.h>
 #include <stdatomic.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 static atomic_long successes_left = -1;
 static _Thread_local size_t failures;
@@ -40,6 +42,15 @@ void *memory_resize(void *memory, size_t bytes) {
 }
 
 void memory_free(void *memory) {
+  free(memory);
+}
+
+void memory_shed(void *memory) {
+  const size_t page = sysconf(_SC_PAGESIZE);
+  const size_t lead = -(uintptr_t)memory % page;
+  const size_t bytes = malloc_usable_size(memory);
+  if (bytes >= lead + page)
+    madvise((char *)memory + lead, (bytes - lead) / page * page, MADV_DONTNEED);
   free(memory);
 }
 

@@ -12,12 +12,14 @@ void *memory_take(size_t bytes);
 /* As realloc, but a size of 0 frees nothing. */
 void *memory_resize(void *memory, size_t bytes);
 void memory_free(void *memory);
+/* Also gives the block's pages back to the system. It is for megabytes that are seldom needed:
+ * malloc would keep them at the top of each thread's arena, where no trim reaches. */
+void memory_shed(void *memory);
 /* Has the allocator give freed memory back to the system. */
 void memory_trim(void);
 
-/* Zeroed pages straight from the system, which has them back as soon as they are freed. malloc
- * would keep a block of megabytes at the top of each thread's arena, out of reach of a trim. A
- * forked child does not share them, so they may be pinned. */
+/* Zeroed pages straight from the system. A forked child does not share them, so they may be
+ * pinned. */
 void *memory_take_pages(size_t bytes);
 void memory_free_pages(void *pages, size_t bytes);
 
