@@ -20,9 +20,20 @@ pipeline_status_t image_check_size(int64_t width, int64_t height, pipeline_error
       (long long)width, (long long)height, PIXEL_LIMIT, SIDE_LIMIT);
 }
 
+static void *exif_take(ExifLong bytes) {
+  return memory_zeroed(1, bytes);
+}
+
+static void *exif_resize(void *memory, ExifLong bytes) {
+  return memory_resize(memory, bytes);
+}
+
 int exif_orientation(const uint8_t *data, size_t bytes) {
-  ExifData *exif = exif_data_new_from_data(data, (unsigned)min_int(bytes, UINT16_MAX));
+  ExifMem *allocator = exif_mem_new(exif_take, exif_resize, memory_free);
+  ExifData *exif = exif_data_new_mem(allocator);
+  exif_mem_unref(allocator);
   if (!exif) return 0;
+  exif_data_load_data(exif, data, (unsigned)min_int(bytes, UINT16_MAX));
   const ExifEntry *entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
   bool given = entry && entry->format == EXIF_FORMAT_SHORT && entry->size >= 2;
   int orientation = given ? exif_get_short(entry->data, exif_data_get_byte_order(exif)) : 0;
@@ -71,7 +82,10 @@ pipeline_status_t image_decode(const void *data, size_t bytes, bitmap_t *out,
     return error_set(error, PIPELINE_BAD_INPUT,
                      "the file is not a JPEG or PNG image; convert it to one");
   int orientation = 0;
+  const size_t failures = memory_failures();
   status = (jpeg ? decode_jpeg : decode_png)(data, bytes, out, &orientation, error);
+  /* Short of memory, libexif drops the orientation and libspng blames the file. */
+  if (memory_failures() != failures) status = error_no_memory(error);
   if (status == PIPELINE_OK) status = set_upright(out, orientation, error);
   if (status != PIPELINE_OK) {
     memory_free(out->rgb);

@@ -60,7 +60,8 @@ static pipeline_status_t read_image(spng_ctx *png, bitmap_t *out, int *orientati
 
 pipeline_status_t decode_png(const void *data, size_t bytes, bitmap_t *out, int *orientation,
                              pipeline_error_t *error) {
-  spng_ctx *png = spng_ctx_new(0);
+  struct spng_alloc allocator = {memory_take, memory_resize, memory_zeroed, memory_free};
+  spng_ctx *png = spng_ctx_new2(&allocator, 0);
   if (!png) return error_no_memory(error);
   spng_set_chunk_limits(png, 64 * MIB, 256 * MIB);
   spng_set_png_buffer(png, data, bytes);
