@@ -19,7 +19,7 @@ run_fuzz_target() {
       ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=64:handle_abort=1 \
         UBSAN_OPTIONS=print_stacktrace=1 TARN_THREADS=1 OPENBLAS_NUM_THREADS=1 TARN_BUDGET=12MiB \
         "$program" -dict="$home/dictionary" -artifact_prefix="$home/findings/" -max_len=4096 \
-        -timeout=30 -malloc_limit_mb=1000000 -print_final_stats=1 "${@:2}"
+        -mutate_depth=3 -timeout=30 -malloc_limit_mb=1000000 -print_final_stats=1 "${@:2}"
   )
 }
 

@@ -11,7 +11,7 @@
 #include "engine/weights.h"
 #include "tests/fuzz/target.h"
 
-enum { RUN_BYTES = 256 << 10, FREE_DIMENSION = 3 };
+enum { RUN_BYTES = 256 << 10 };
 
 static runtime_t *runtime;
 static pipeline_error_t error;
@@ -23,10 +23,11 @@ static char *take_region(size_t bytes) {
   return memset(region, 0, bytes);
 }
 
+/* A file cannot declare an empty axis, so a free one stands for that. */
 static shape_t example_shape(shape_t shape) {
   if (shape.rank < 0) return (shape_t){0};
   for (int axis = 0; axis < shape.rank; axis++) {
-    if (shape.dims[axis] < 0) shape.dims[axis] = FREE_DIMENSION;
+    if (shape.dims[axis] < 0) shape.dims[axis] = 0;
   }
   return shape;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "engine/import.h"
 #include "engine/onnx.pb-c.h"
 #include "engine/op.h"
 #include "tests/fuzz/target.h"
@@ -104,13 +105,15 @@ static const char *some_text(mutator_t *mutator, place_t place) {
 
 /* Raw data is a tensor's. One element changes, or the tensor gets another shape. */
 static void change_tensor(mutator_t *mutator, Onnx__Tensor *tensor) {
-  const size_t width = tensor->data_type == 7 ? 8 : 4;
+  dtype_t dtype = DTYPE_I64;
+  dtype_from_onnx(tensor->data_type, &dtype);
+  const size_t width = dtype_bytes(dtype);
   ProtobufCBinaryData *raw = &tensor->raw_data;
   if (raw->len >= width && below(mutator, 3)) {
     const int64_t integer = some_integer(mutator);
     const float real = some_float(mutator);
     memcpy(raw->data + below(mutator, raw->len / width) * width,
-           tensor->data_type == 1 ? (const void *)&real : &integer, width);
+           dtype == DTYPE_F32 ? (const void *)&real : &integer, width);
     return;
   }
   const ProtobufCBinaryData old = *raw;
@@ -125,6 +128,50 @@ static void change_tensor(mutator_t *mutator, Onnx__Tensor *tensor) {
   for (size_t i = 0; i < tensor->n_dims; i++) raw->len = raw->len * dims[i] % (8 * KIB);
   raw->data = take(mutator, raw->len);
   for (size_t i = 0; old.len && i < raw->len; i++) raw->data[i] = old.data[i % old.len];
+}
+
+/* An attribute that is added holds every kind of number, and comes before one of the same name. */
+static void add_attribute(mutator_t *mutator, Onnx__Node *node) {
+  static const char *const names[] = {"allowzero",
+                                      "alpha",
+                                      "antialias",
+                                      "axes",
+                                      "axis",
+                                      "batch_dims",
+                                      "beta",
+                                      "ceil_mode",
+                                      "count_include_pad",
+                                      "dilations",
+                                      "exclude_outside",
+                                      "group",
+                                      "keepdims",
+                                      "kernel_shape",
+                                      "layout",
+                                      "num_groups",
+                                      "output_padding",
+                                      "output_shape",
+                                      "pads",
+                                      "perm",
+                                      "reverse",
+                                      "split",
+                                      "storage_order",
+                                      "strides",
+                                      "transA",
+                                      "transB"};
+  Onnx__Attribute *added = take(mutator, sizeof *added);
+  onnx__attribute__init(added);
+  added->name = (char *)names[below(mutator, COUNT_OF(names))];
+  added->has_i = added->has_f = true;
+  added->i = some_integer(mutator);
+  added->f = some_float(mutator);
+  added->n_ints = 1 + below(mutator, 4);
+  added->ints = take(mutator, added->n_ints * sizeof(int64_t));
+  for (size_t i = 0; i < added->n_ints; i++) added->ints[i] = 1 + (int64_t)below(mutator, 3);
+  Onnx__Attribute **all = take(mutator, (node->n_attribute + 1) * sizeof(Onnx__Attribute *));
+  all[0] = added;
+  for (size_t i = 0; i < node->n_attribute; i++) all[i + 1] = node->attribute[i];
+  node->attribute = all;
+  node->n_attribute++;
 }
 
 static void change_length(mutator_t *mutator, place_t place) {
@@ -145,6 +192,8 @@ static void change(mutator_t *mutator, place_t place) {
   void *item = items_of(place) + below(mutator, count_of(place)) * item_bytes(place);
   if (is_list(place) && below(mutator, 4) == 0) {
     change_length(mutator, place);
+  } else if (strcmp(place.field->name, "op_type") == 0 && below(mutator, 3) == 0) {
+    add_attribute(mutator, (Onnx__Node *)place.message);
   } else if (type == PROTOBUF_C_TYPE_INT64) {
     *(int64_t *)item = some_integer(mutator);
   } else if (type == PROTOBUF_C_TYPE_INT32) {
@@ -158,14 +207,13 @@ static void change(mutator_t *mutator, place_t place) {
   }
 }
 
-/* Numbers and operators are where the faults are, and most new names only break a connection. */
+/* Most other changes only make a file that the importer refuses. */
 static place_t some_place(mutator_t *mutator) {
+  static const char fruitful[] = " op_type f i floats ints raw_data dim dim_value ";
   for (;;) {
     const place_t place = mutator->places[below(mutator, mutator->count)];
-    const ProtobufCType type = place.field->type;
-    const bool dull = type == PROTOBUF_C_TYPE_MESSAGE || type == PROTOBUF_C_TYPE_INT32 ||
-                      (type == PROTOBUF_C_TYPE_STRING && strcmp(place.field->name, "op_type") != 0);
-    if (!dull || below(mutator, 6) == 0) return place;
+    const char *found = strstr(fruitful, arena_format(&mutator->arena, " %s ", place.field->name));
+    if (found || below(mutator, 16) == 0) return place;
   }
 }
 
@@ -174,11 +222,9 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t bytes, size_t capacity, uns
   mutator.seed = seed;
   mutator.count = 0;
   ProtobufCAllocator allocator = {take, leave, &mutator};
-  Onnx__Model *model = below(&mutator, 8) ? onnx__model__unpack(&allocator, bytes, data) : NULL;
+  Onnx__Model *model = below(&mutator, 24) ? onnx__model__unpack(&allocator, bytes, data) : NULL;
   if (model) list_places(&mutator, &model->base);
-  for (size_t turns = 1 + below(&mutator, 2); mutator.count && turns; turns--) {
-    change(&mutator, some_place(&mutator));
-  }
+  if (mutator.count) change(&mutator, some_place(&mutator));
   const bool packs = mutator.count && onnx__model__get_packed_size(model) <= capacity;
   bytes = packs ? onnx__model__pack(model, data) : LLVMFuzzerMutate(data, bytes, capacity);
   arena_clear(&mutator.arena);
