@@ -17,6 +17,7 @@ typedef struct settings {
   int place;
   double crop_ratio;
   int windows;
+  bool overlap;
   int min_width;
   int max_width;
   int width_step;
@@ -76,7 +77,9 @@ static sizes_t sizes_for(const settings_t *settings, double width, double height
     sizes.width = (int32_t)min_int(padded, settings->max_width);
   } else if (settings->fit == FIT_CROP_OR_PAD) {
     sizes.content_width = natural;
-    sizes.windows = (int32_t)min_int(settings->windows, divide_up(natural, sizes.width));
+    const int64_t useful =
+        settings->overlap ? divide_up(natural, sizes.width) : natural / sizes.width;
+    sizes.windows = (int32_t)clamp_int(useful, 1, settings->windows);
   } else if (settings->fit != FIT_STRETCH) {
     const double scale =
         settings->fit == FIT_LETTERBOX
@@ -135,7 +138,7 @@ static pipeline_status_t check_combination(const settings_t *s, const tree_t *tr
       {!s->width && (s->height || s->fit != FIT_LETTERBOX),
        {"fit"},
        "with 'height' and 'width', or as 'letterbox' with neither"},
-      {s->fit != FIT_CROP_OR_PAD, {"windows"}, "with 'fit: crop_or_pad'"},
+      {s->fit != FIT_CROP_OR_PAD, {"windows", "overlap"}, "with 'fit: crop_or_pad'"},
       {s->fit != FIT_LETTERBOX, {"place"}, "with 'fit: letterbox'"},
       {s->fit != FIT_COVER, {"crop_ratio"}, "with 'fit: cover'"},
       {s->min_side > s->max_side, {"min_side"}, "up to 'max_side'"},
@@ -210,6 +213,7 @@ static const param_t params[] = {
     {PARAM(settings_t, place, PARAM_CHOICE), .choices = places},
     {PARAM(settings_t, crop_ratio, PARAM_NUMBER), 0.01, 1},
     {PARAM(settings_t, windows, PARAM_INTEGER), 1, 16},
+    {PARAM(settings_t, overlap, PARAM_FLAG)},
     {PARAM(settings_t, min_width, PARAM_INTEGER), 1, SIDE_LIMIT},
     {PARAM(settings_t, max_width, PARAM_INTEGER), 1, SIDE_LIMIT},
     {PARAM(settings_t, width_step, PARAM_INTEGER), 1, SIDE_LIMIT},
@@ -235,6 +239,7 @@ const step_type_t to_tensor_step = {
     .defaults = &(const settings_t){.place = PLACE_CENTRE,
                                     .crop_ratio = 1,
                                     .windows = 1,
+                                    .overlap = true,
                                     .max_width = 8192,
                                     .width_step = 1,
                                     .max_side = 4096,
