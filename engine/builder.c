@@ -130,7 +130,8 @@ static void add_launch(builder_t *builder, const launch_t *launch) {
                                                    builder->launch_count + 1, sizeof *launch))) {
     return;
   }
-  builder->launches[builder->launch_count++] = *launch;
+  builder->launches[builder->launch_count] = *launch;
+  builder->launches[builder->launch_count++].node = builder->node;
 }
 
 static launch_t launch_of(const kernel_t *kernel) {

@@ -20,7 +20,8 @@ typedef struct launch {
   kernel_t kernel;
   /* For each operand in scratch, its block, and the kernel's pointer is an offset. Else -1. */
   int32_t blocks[LAUNCH_OPERANDS];
-  bool joins; /* It is a copy into a part of its output that nothing else writes. */
+  const node_t *node; /* That it was made for; NULL for the making of results. */
+  bool joins;         /* It is a copy into a part of its output that nothing else writes. */
 } launch_t;
 
 typedef struct builder {

@@ -1,8 +1,8 @@
 #include "engine/plan.h"
 
+#include "base/trace.h"
 #include "engine/join.h"
 #include "engine/operators/operators.h"
-#include "engine/planner.h"
 
 static void **address_of(kernel_t *kernel, int operand) {
   if (operand == 0) return &kernel->out.data;
@@ -192,7 +192,8 @@ static void fix_ports(const plan_port_t *ports, size_t count, bool *fixed) {
 }
 
 static void lay_out_scratch(builder_t *builder, plan_t *plan) {
-  block_t *blocks = arena_zeroed(&builder->arena, builder->block_count, sizeof *blocks);
+  plan->block_count = builder->block_count;
+  block_t *blocks = plan->blocks = arena_zeroed(&plan->arena, plan->block_count, sizeof *blocks);
   bool *fixed = arena_zeroed(&builder->arena, builder->block_count, sizeof *fixed);
   if (!builder_have_memory(builder, blocks && fixed)) return;
   fix_ports(plan->inputs, builder->graph->input_count, fixed);
@@ -201,13 +202,6 @@ static void lay_out_scratch(builder_t *builder, plan_t *plan) {
   keep_live_launches(builder, plan, blocks);
   if (builder->status) return;
   builder->status = plan_blocks(blocks, builder->block_count, &plan->scratch_bytes, builder->error);
-  for (size_t i = 0; i < plan->launch_count; i++) {
-    launch_t *launch = &plan->launches[i];
-    for (int k = 0; k < LAUNCH_OPERANDS; k++) {
-      if (launch->blocks[k] < 0) continue;
-      advance(address_of(&launch->kernel, k), blocks[launch->blocks[k]].offset);
-    }
-  }
   settle_ports(&plan->fault, 1, blocks);
   settle_ports(plan->inputs, builder->graph->input_count, blocks);
   settle_ports(plan->results, builder->graph->output_count * OUTPUT_FORMS, blocks);
@@ -235,6 +229,7 @@ pipeline_status_t plan_build(const program_t *program, launcher_t *launcher, con
           &builder, keep_key(graph, key, plan) && plan->inputs && plan->results && computed)) {
     add_inputs(&builder, plan, computed);
     add_nodes(&builder, computed);
+    builder.node = NULL;
     add_results(&builder, plan, computed);
   }
   if (!builder.status) lay_out_scratch(&builder, plan);
@@ -246,21 +241,59 @@ void plan_clear(plan_t *plan) {
   arena_clear(&plan->arena);
 }
 
+static plan_port_t *move_ports(const plan_port_t *ports, size_t count, const block_t *from,
+                               const block_t *to, arena_t *arena) {
+  plan_port_t *moved = arena_copy(arena, ports, count * sizeof *ports);
+  for (size_t i = 0; moved && i < count; i++) {
+    const int32_t block = ports[i].block;
+    if (block >= 0) advance(&moved[i].view.data, to[block].offset - from[block].offset);
+  }
+  return moved;
+}
+
+bool plan_move(const graph_t *graph, const plan_t *plan, block_t *blocks, arena_t *arena,
+               plan_t *moved) {
+  *moved = *plan;
+  moved->blocks = blocks;
+  moved->inputs = move_ports(plan->inputs, graph->input_count, plan->blocks, blocks, arena);
+  moved->results =
+      move_ports(plan->results, graph->output_count * OUTPUT_FORMS, plan->blocks, blocks, arena);
+  return moved->inputs && moved->results;
+}
+
 view_t plan_view(const plan_port_t *port, char *scratch) {
   view_t view = port->view;
   if (port->block >= 0) advance(&view.data, (uintptr_t)scratch);
   return view;
 }
 
+void plan_kernel(const plan_t *plan, size_t launch, char *scratch, kernel_t *kernel) {
+  const int32_t *blocks = plan->launches[launch].blocks;
+  *kernel = plan->launches[launch].kernel;
+  for (int k = 0; k < LAUNCH_OPERANDS; k++) {
+    if (blocks[k] >= 0)
+      advance(address_of(kernel, k), (uintptr_t)scratch + plan->blocks[blocks[k]].offset);
+  }
+}
+
+void plan_trace_launch(const launch_t *launch) {
+  if (launch->node) {
+    trace_begin_format(TRACE_OPERATOR, "%s %s", launch->node->type, launch->node->name);
+  } else {
+    trace_begin(TRACE_OPERATOR, "results");
+  }
+}
+
 pipeline_status_t plan_launch(const plan_t *plan, launcher_t *launcher, char *scratch,
                               pipeline_error_t *error) {
+  const bool traced = trace_wants_operators();
   pipeline_status_t status = PIPELINE_OK;
   for (size_t i = 0; i < plan->launch_count && !status; i++) {
-    kernel_t kernel = plan->launches[i].kernel;
-    for (int k = 0; k < LAUNCH_OPERANDS; k++) {
-      if (plan->launches[i].blocks[k] >= 0) advance(address_of(&kernel, k), (uintptr_t)scratch);
-    }
+    kernel_t kernel;
+    plan_kernel(plan, i, scratch, &kernel);
+    if (traced) plan_trace_launch(&plan->launches[i]);
     status = kernel_launch(launcher, &kernel, error);
+    if (traced) trace_end();
   }
   return status;
 }

@@ -4,6 +4,7 @@
 #define TARN_ENGINE_PLAN_H
 
 #include "engine/builder.h"
+#include "engine/planner.h"
 
 /* Each output of a model can be had whole, or as the position and value of the largest element
  * along its last axis, which spares writing a wide tensor. */
@@ -56,6 +57,8 @@ typedef struct plan {
   plan_key_t key;
   launch_t *launches;
   size_t launch_count;
+  block_t *blocks;
+  size_t block_count;
   size_t scratch_bytes;
   plan_port_t *inputs;
   plan_port_t *results; /* By result_index. */
@@ -69,6 +72,13 @@ pipeline_status_t plan_build(const program_t *program, launcher_t *launcher, con
                              plan_t *plan, pipeline_error_t *error);
 void plan_clear(plan_t *plan);
 
+/* The same plan with its blocks at other offsets. It borrows both, and takes from `arena`. */
+bool plan_move(const graph_t *graph, const plan_t *plan, block_t *blocks, arena_t *arena,
+               plan_t *moved);
+
+void plan_kernel(const plan_t *plan, size_t launch, char *scratch, kernel_t *kernel);
+/* Begins its operator's range. */
+void plan_trace_launch(const launch_t *launch);
 view_t plan_view(const plan_port_t *port, char *scratch);
 pipeline_status_t plan_launch(const plan_t *plan, launcher_t *launcher, char *scratch,
                               pipeline_error_t *error);

@@ -4,6 +4,64 @@ kernel_t kernel_copy(const view_t *to, const view_t *from) {
   return (kernel_t){.kind = KERNEL_MAP, .out = *to, .in = {*from}, .map = {.op = MAP_COPY}};
 }
 
+static bool epilogues_equal(const epilogue_t *a, const epilogue_t *b) {
+  return a->activation == b->activation && a->alpha == b->alpha && a->beta == b->beta &&
+         a->affine == b->affine && a->scale == b->scale && a->shift == b->shift;
+}
+
+static bool treat_rows_alike(const kernel_t *a, const kernel_t *b) {
+  if (a->workspace_bytes || a->in[1].data != b->in[1].data || a->in[2].data != b->in[2].data ||
+      !epilogues_equal(&a->epilogue, &b->epilogue))
+    return false;
+  switch (a->kind) {
+    case KERNEL_CONV:
+      return window_is_pointwise(&a->conv.window) && window_is_pointwise(&b->conv.window);
+    case KERNEL_SOFTMAX:
+      return a->logarithm == b->logarithm;
+    case KERNEL_LAYER_NORM:
+      return a->epsilon == b->epsilon;
+    case KERNEL_BEST:
+      return a->softmax_first == b->softmax_first;
+    default:
+      return false;
+  }
+}
+
+/* Of two images, or two sets of rows. An image becomes a single row of pixels. */
+static bool extend_view(view_t *view, const view_t *next) {
+  if (!view->data || !next->data) return view->data == next->data;
+  const int last = view->shape.rank - 1;
+  const int64_t pitch = view->strides[last - 1];
+  const int64_t own = shape_span(&view->shape, 0, last);
+  const int64_t rows = own + shape_span(&next->shape, 0, last);
+  if (next->dtype != view->dtype || next->shape.dims[last] != view->shape.dims[last] ||
+      next->strides[last] != view->strides[last] || next->strides[last - 1] != pitch ||
+      pitch < view->shape.dims[last] || rows * pitch > INT32_MAX ||
+      next->data != (char *)view->data + own * pitch * dtype_bytes(view->dtype)) {
+    return false;
+  }
+  for (int axis = 0; axis < last - 1; axis++) {
+    view->shape.dims[axis] = 1;
+    view->strides[axis] = (int32_t)(rows * pitch);
+  }
+  view->shape.dims[last - 1] = (int32_t)rows;
+  return true;
+}
+
+bool kernel_extend(kernel_t *kernel, const kernel_t *next) {
+  view_t out = kernel->out;
+  view_t in = kernel->in[0];
+  view_t residual = kernel->in[3];
+  if (!treat_rows_alike(kernel, next) || !extend_view(&out, &next->out) ||
+      !extend_view(&in, &next->in[0]) || !extend_view(&residual, &next->in[3])) {
+    return false;
+  }
+  kernel->out = out;
+  kernel->in[0] = in;
+  kernel->in[3] = residual;
+  return true;
+}
+
 int kernel_map_operands(const kernel_t *kernel, view_t operands[1 + MAP_INPUTS]) {
   int count = 1 + map_input_count(kernel->map.op);
   operands[0] = kernel->out;

@@ -121,6 +121,10 @@ static inline int kernel_updated_input(const kernel_t *kernel) {
 /* Copies with conversion between views of one shape. */
 kernel_t kernel_copy(const view_t *to, const view_t *from);
 
+/* Where both do the same to each row or pixel, and `next` has those that follow `kernel`'s in
+ * memory, makes `kernel` take them too. Otherwise it returns false. */
+bool kernel_extend(kernel_t *kernel, const kernel_t *next);
+
 /* A map's output and then its inputs, with their axes simplified. Returns how many there are. */
 int kernel_map_operands(const kernel_t *kernel, view_t operands[1 + MAP_INPUTS]);
 

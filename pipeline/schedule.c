@@ -74,8 +74,10 @@ static pipeline_status_t fetch_inputs(stage_t *stage, const step_batch_t *batch,
   }
   if (!count) return PIPELINE_OK;
   const double start = monotonic_seconds();
+  trace_begin_format(TRACE_WAIT, "wait for %s", producer->name);
   pipeline_status_t status =
       tensors_fetch(request->lane, freed ? &stage->chunk : &request->arena, tensors, count, error);
+  trace_end();
   request->records[producer->position].seconds += monotonic_seconds() - start;
   return status;
 }

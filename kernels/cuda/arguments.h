@@ -29,6 +29,7 @@ enum {
   NARROW_CHANNELS = 4,
   CONV_ROW_PADDING = 8, /* Halves; it spreads a tile's rows over the banks. */
   HOPPER_DEPTH = 64,
+  HOPPER_DEPTHWISE_THREADS = 256,
   HOPPER_GROUP_PIXELS = 64,
   HOPPER_GROUP_THREADS = 4 * WARP,
   HOPPER_MOST_STAGES = 12,
@@ -58,6 +59,16 @@ enum {
 /* window size, stride down, stride across */
 #define DEPTHWISE_DIAGONALS(X) X(5, 1, 1) X(5, 2, 1) X(5, 2, 2) X(7, 1, 1)
 #define DIAGONAL_NAME(size, down, across) depthwise_##size##_by_##down##x##across##_diagonal
+
+/* window size, stride down, stride across, tile rows, blocks that fit on a multiprocessor. Of those
+ * for one window, the higher come first. */
+/* clang-format off */
+#define HOPPER_DEPTHWISES(X) \
+  X(3, 1, 1, 6, 4) X(3, 1, 1, 3, 4) X(3, 2, 1, 3, 4) X(3, 1, 2, 6, 4) X(3, 2, 2, 3, 4) \
+  X(5, 1, 1, 6, 3) X(5, 1, 1, 3, 4) X(5, 2, 1, 3, 4) X(5, 2, 2, 3, 4) X(7, 1, 1, 6, 2)
+/* clang-format on */
+#define HOPPER_DEPTHWISE_NAME(size, down, across, rows, blocks) \
+  hopper_depthwise_##size##_by_##down##x##across##_##rows
 
 /* name, pixels, outputs, depth, warps down, warps across, stages */
 #define CONV_TILES(X)                    \
@@ -149,6 +160,22 @@ typedef struct hopper_conv_arguments {
   bool keeps_filter;
 } hopper_conv_arguments_t;
 
+typedef struct hopper_depthwise_arguments {
+  tensor_map_t in;
+  tensor_map_t out;
+  const void *filter;
+  const float *bias;
+  epilogue_t epilogue;
+  image_grid_t grid; /* Of tiles; `count` is those that have the same channels. */
+  int32_t groups;
+  int32_t shift;  /* A tile has 1 << shift channel groups. */
+  int32_t height; /* The input's. */
+  int32_t out_width;
+  int32_t pad_before[2];
+  int32_t row_bytes; /* Of a tile's inputs. */
+  int32_t stage_bytes;
+} hopper_depthwise_arguments_t;
+
 typedef struct resample_arguments {
   image_t in;
   image_t residual;
@@ -195,6 +222,7 @@ typedef struct channel_sums_arguments {
   float *out;
   int32_t out_pitch;
   int32_t runs;
+  int32_t rows; /* Of threads. */
 } channel_sums_arguments_t;
 
 typedef struct gate_arguments {

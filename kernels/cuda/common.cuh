@@ -30,6 +30,47 @@ SHARED_INLINE void await_earlier_kernels() {
   }                                                   \
   SHARED_INLINE void name##_body(const Arguments &a)
 
+// A block's place among those of its part.
+struct Block {
+  uint32_t number, count;
+
+  __device__ uint32_t thread() const {
+    return number * blockDim.x + threadIdx.x;
+  }
+};
+
+// A launch's blocks go to each part in turn. Those that are not used end where the last does.
+template <typename Arguments>
+struct Parts {
+  uint32_t ends[BUNDLE_PARTS];
+  alignas(tensor_map_t) Arguments at[BUNDLE_PARTS];
+};
+
+// An eager kernel that has `block` in place of blockIdx.x and gridDim.x, and its twin name_parts,
+// which does the work of several launches of it. A part may be given more rows of threads, and more
+// shared memory, than it asks for.
+#define PARTED_KERNEL(...) PARTED_KERNEL_NAMED(__VA_ARGS__)
+#define PARTED_KERNEL_NAMED(name, Arguments, ...)                        \
+  SHARED_INLINE void name##_body(const Arguments &a, Block block);       \
+  EAGER_KERNEL(name, Arguments, __VA_ARGS__) {                           \
+    name##_body(a, {blockIdx.x, gridDim.x});                             \
+  }                                                                      \
+  EAGER_KERNEL(name##_parts, Parts<Arguments>, __VA_ARGS__) {            \
+    uint32_t part = 0, first = 0;                                        \
+    while (blockIdx.x >= a.ends[part]) first = a.ends[part++];           \
+    name##_body(a.at[part], {blockIdx.x - first, a.ends[part] - first}); \
+  }                                                                      \
+  SHARED_INLINE void name##_body(const Arguments &a, Block block)
+
+// Likewise name_f32 and name_f16, from a function template whose first parameter is the type.
+#define PARTED_FLOAT_KERNELS(name, Arguments, function, ...) \
+  PARTED_KERNEL(name##_f32, Arguments, __VA_ARGS__) {        \
+    function<float>(a, block);                               \
+  }                                                          \
+  PARTED_KERNEL(name##_f16, Arguments, __VA_ARGS__) {        \
+    function<half>(a, block);                                \
+  }
+
 // Defines name_f32 and name_f16 from a function template whose first parameter is the type.
 #define FLOAT_KERNELS(name, threads, Arguments, function, ...) \
   KERNEL(name##_f32, threads, Arguments) {                     \

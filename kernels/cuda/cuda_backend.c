@@ -45,9 +45,9 @@ static pipeline_status_t cuda_prepare(launcher_t *launcher, kernel_t *kernel,
   return status;
 }
 
-static pipeline_status_t cuda_launch_kernel(launcher_t *launcher, const kernel_t *kernel,
-                                            pipeline_error_t *error) {
-  static cuda_kernel_t *const kernels[KERNEL_KIND_COUNT] = {
+static pipeline_status_t cuda_launch_together(launcher_t *launcher, const kernel_t *kernels,
+                                              size_t count, pipeline_error_t *error) {
+  static cuda_kernel_t *const by_kind[KERNEL_KIND_COUNT] = {
       [KERNEL_MAP] = launch_map,
       [KERNEL_LITERAL] = launch_literal,
       [KERNEL_CONV] = launch_conv,
@@ -69,15 +69,22 @@ static pipeline_status_t cuda_launch_kernel(launcher_t *launcher, const kernel_t
       [KERNEL_SAMPLE] = launch_sample,
   };
   cuda_enter(device_of(launcher->backend));
-  pipeline_status_t status = kernels[kernel->kind](launcher, kernel, error);
+  cuda_kernel_t *const launch = by_kind[kernels->kind];
+  pipeline_status_t status = count == 1 ? launch(launcher, kernels, error)
+                                        : launch_parts(launcher, launch, kernels, count, error);
   cuda_leave();
   return status;
 }
 
+static pipeline_status_t cuda_launch_kernel(launcher_t *launcher, const kernel_t *kernel,
+                                            pipeline_error_t *error) {
+  return cuda_launch_together(launcher, kernel, 1, error);
+}
+
 pipeline_status_t cuda_backend_open(device_t *device, backend_t **out, pipeline_error_t *error) {
-  static const backend_ops_t ops = {cuda_close, cuda_close_launcher, cuda_filter_format,
-                                    cuda_prepare, cuda_launch_kernel};
-  enum { BATCH_ELEMENTS = 4 << 20 };
+  static const backend_ops_t ops = {cuda_close,   cuda_close_launcher, cuda_filter_format,
+                                    cuda_prepare, cuda_launch_kernel,  cuda_launch_together};
+  enum { BATCH_ELEMENTS = 4 << 20, BUNDLE_ELEMENTS = 3 << 20 };
   cuda_backend_t *backend = memory_zeroed(1, sizeof *backend);
   if (!backend) return error_no_memory(error);
   backend->base = (backend_t){&ops, .computes_in_half = true, .batch_elements = BATCH_ELEMENTS};
@@ -89,6 +96,8 @@ pipeline_status_t cuda_backend_open(device_t *device, backend_t **out, pipeline_
     cuda_close(&backend->base);
     return status;
   }
+  /* Elsewhere, convolutions with a window have no kernel that takes parts. */
+  if (backend->device->generation == CUDA_HOPPER) backend->base.bundle_elements = BUNDLE_ELEMENTS;
   *out = &backend->base;
   return PIPELINE_OK;
 }

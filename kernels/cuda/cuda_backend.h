@@ -24,11 +24,26 @@ cuda_kernel_t launch_attention, launch_channel_sums, launch_conv, launch_cublas_
     launch_sample, launch_top;
 
 bool suits_hopper_conv(const launcher_t *launcher, const kernel_t *kernel);
+/* An index into hopper_depthwise_shapes, or -1. */
+int choose_hopper_depthwise(const launcher_t *launcher, const kernel_t *kernel);
+pipeline_status_t launch_hopper_depthwise(launcher_t *launcher, const kernel_t *kernel, int index,
+                                          pipeline_error_t *error);
+bool patch_suits(const patch_shape_t *patch, const kernel_t *kernel);
+/* One place for each `channels` of each patch of pixels. */
+image_grid_t grid_over(const view_t *image, int channels, int patch_rows, int patch_columns);
 /* True if it is omitted, or is of floats whose last axis is either aligned and adjacent or
  * constant. */
 bool view_moves_in_groups(const view_t *view);
 /* All but `output_tiles`. */
 conv_arguments_t dense_conv_arguments(const kernel_t *kernel);
+
+/* The kernels must not depend on one another. Their calls of launch_part are gathered. */
+pipeline_status_t launch_parts(launcher_t *launcher, cuda_kernel_t *describe,
+                               const kernel_t *kernels, size_t count, pipeline_error_t *error);
+pipeline_status_t launch_part(launcher_t *launcher, const cuda_launch_t *launch,
+                              size_t argument_bytes, pipeline_error_t *error);
+/* The part's share of the blocks that run at once, at `each` to a multiprocessor. At least 1. */
+int64_t own_blocks(const launcher_t *launcher, int64_t each);
 
 pipeline_status_t prepare_cudnn_conv(launcher_t *launcher, kernel_t *kernel,
                                      pipeline_error_t *error);
@@ -64,9 +79,10 @@ static inline image_t image_of(const view_t *view) {
 /* Launches enough blocks of `threads` for `count` threads in all. */
 static inline pipeline_status_t launch_threads(launcher_t *launcher, CUfunction function,
                                                int64_t count, unsigned threads,
-                                               const void *argument, pipeline_error_t *error) {
+                                               const void *argument, size_t argument_bytes,
+                                               pipeline_error_t *error) {
   cuda_launch_t launch = {function, {(unsigned)divide_up(count, threads)}, {threads}, 0, argument};
-  return cuda_launch(launcher->stream, &launch, error);
+  return launch_part(launcher, &launch, argument_bytes, error);
 }
 
 #endif

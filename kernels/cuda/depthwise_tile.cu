@@ -1,25 +1,8 @@
-// fp16 depthwise convolution on tensor cores, where a tap's weights are a diagonal matrix. Seven
-// eighths of the products are zeros, and it is still several times faster than converting each
-// input to fp32. A block owns a tile of DIAGONAL_ROWS by 16 pixels, and each warp one channel group
-// of it.
-#include "kernels/cuda/tensor_core.cuh"
+// Depthwise convolution on tensor cores, on any GPU. A block owns a tile of DIAGONAL_ROWS by
+// DIAGONAL_COLUMNS pixels, and each warp one channel group of it.
+#include "kernels/cuda/diagonal.cuh"
 
 namespace {
-
-SHARED_INLINE void load_two_fragments(uint32_t (&to)[2], const half *row) {
-  asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
-               : "=r"(to[0]), "=r"(to[1])
-               : "r"(shared_address(row))
-               : "memory");
-}
-
-// As multiply_add, with half the depth.
-SHARED_INLINE void multiply_add_one_tap(float *sums, const uint32_t (&a)[2], uint32_t b) {
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, "
-      "%2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(a[0]), "r"(a[1]), "r"(b));
-}
 
 template <int SIZE, int DOWN, int ACROSS>
 struct DiagonalTile {
@@ -36,8 +19,7 @@ struct DiagonalTile {
   const int lane = threadIdx.x % WARP;
   const int warp = threadIdx.x / WARP;
   int first_channel, first_column, first_row, image;
-  uint32_t weights[SIZE][SIZE];
-  float sums[ROWS * 4];
+  DiagonalSums<SIZE, DOWN, ACROSS, ROWS> sums;
 
   __device__ void start() {
     uint32_t number = blockIdx.x;
@@ -45,16 +27,8 @@ struct DiagonalTile {
     first_column = split_off(number, a.grid.columns) * DIAGONAL_COLUMNS;
     first_row = split_off(number, a.grid.rows) * ROWS;
     image = number;
-    const int pitch = (a.out.channels + CHANNEL_GROUP - 1) & -CHANNEL_GROUP;
-    const int pair =
-        min(first_channel + warp * CHANNEL_GROUP, pitch - CHANNEL_GROUP) / 2 + lane % 4;
-    const uint32_t on_diagonal = lane / 8 != lane % 4 ? 0 : lane & 4 ? 0xffff0000 : 0xffff;
-#pragma unroll
-    for (int tap = 0; tap < SIZE * SIZE; tap++) {
-      weights[tap / SIZE][tap % SIZE] =
-          static_cast<const uint32_t *>(a.filter)[tap * (pitch / 2) + pair] & on_diagonal;
-    }
-    for (int i = 0; i < ROWS * 4; i++) sums[i] = a.bias[2 * pair + i % 2];
+    sums.load_filter(a.filter, a.bias, first_channel / CHANNEL_GROUP + warp,
+                     (a.out.channels + CHANNEL_GROUP - 1) / CHANNEL_GROUP);
   }
 
   __device__ void fetch(int top) const {
@@ -76,34 +50,12 @@ struct DiagonalTile {
     commit_fetches();
   }
 
-  // Taps go in pairs from the left, and SIZE is odd.
-  __device__ void add_row(int y) {
-    const half *line = patch + (y * WIDTH + lane % 16 * ACROSS) * PITCH + warp * CHANNEL_GROUP;
-    uint32_t pairs[SIZE / 2][4];
-    uint32_t last[2];
-    for (int k = 0; k < SIZE / 2; k++) load_fragments(pairs[k], line + (2 * k + lane / 16) * PITCH);
-    load_two_fragments(last, line + (SIZE - 1) * PITCH);
-#pragma unroll
-    for (int k = 0; k <= SIZE / 2; k++) {
-#pragma unroll
-      for (int row = 0; row < ROWS; row++) {
-        const int down = y - row * DOWN;
-        if (down < 0 || down >= SIZE) continue;
-        if (k < SIZE / 2) {
-          multiply_add(sums + row * 4, pairs[k], weights[down][2 * k], weights[down][2 * k + 1]);
-        } else {
-          multiply_add_one_tap(sums + row * 4, last, weights[down][SIZE - 1]);
-        }
-      }
-    }
-  }
-
   // By way of shared memory, so that a pixel's channels leave together.
   __device__ void store() const {
     __syncthreads();
     for (int i = 0; i < ROWS * 2; i++) {
       half *to = patch + (i * 8 + lane / 4) * PITCH + warp * CHANNEL_GROUP + lane % 4 * 2;
-      *reinterpret_cast<half2 *>(to) = __floats2half2_rn(sums[2 * i], sums[2 * i + 1]);
+      *reinterpret_cast<uint32_t *>(to) = sums.packed(i / 2, i % 2);
     }
     __syncthreads();
     const int own = threadIdx.x % GROUPS * CHANNEL_GROUP;
@@ -126,11 +78,10 @@ struct DiagonalTile {
     fetch(top);
     await_fetches<0>();
     __syncthreads();
-#pragma unroll
-    for (int y = 0; y < HEIGHT; y++) {
-      if (static_cast<unsigned>(top + y) < a.in.height) add_row(y);
-    }
-    epilogue_apply(&a.epilogue, sums, ROWS * 4);
+    sums.convolve(top, a.in.height, [&](int y, int x) {
+      return shared_address(patch + (y * WIDTH + x) * PITCH + warp * CHANNEL_GROUP);
+    });
+    epilogue_apply(&a.epilogue, sums.at, ROWS * 4);
     store();
   }
 };

@@ -7,11 +7,6 @@ namespace {
 constexpr int TILE = FLASH_QUERIES;
 constexpr int PARTS = TILE / 16;
 
-SHARED_INLINE uint32_t packed(float low, float high) {
-  const half2 pair = __floats2half2_rn(low, high);
-  return *reinterpret_cast<const uint32_t *>(&pair);
-}
-
 SHARED_INLINE float quad_reduce(reduction_t reduction, float value) {
   for (int distance = 1; distance < 4; distance *= 2) {
     value = reduction_combine(reduction, value, __shfl_xor_sync(WHOLE_WARP, value, distance));
@@ -105,7 +100,7 @@ struct Attention {
       uint32_t from_weights[4];
       for (int i = 0; i < 4; i++) {
         const float *pair = &weights[part * 2 + i / 2][i % 2 * 2];
-        from_weights[i] = packed(pair[0], pair[1]);
+        from_weights[i] = packed_halves(pair[0], pair[1]);
       }
 #pragma unroll
       for (int k = 0; k < WIDTH / 16; k++) {
@@ -177,10 +172,10 @@ struct Attention {
 };
 
 template <int WIDTH>
-SHARED_INLINE void attend(const attention_arguments_t &a) {
+SHARED_INLINE void attend(const attention_arguments_t &a, int block) {
   extern __shared__ uint4 shared[];
   const int blocks_per_head = (a.out.shape.dims[2] + TILE - 1) / TILE;
-  const int block = blockIdx.x;
+
   const int head = block / blocks_per_head;
   await_earlier_kernels();
   Attention<WIDTH>{a, reinterpret_cast<half *>(shared), head / a.out.shape.dims[1],
@@ -190,18 +185,18 @@ SHARED_INLINE void attend(const attention_arguments_t &a) {
 
 }  // namespace
 
-EAGER_KERNEL(flash_attention_16, attention_arguments_t, FLASH_THREADS, 4) {
-  attend<16>(a);
+PARTED_KERNEL(flash_attention_16, attention_arguments_t, FLASH_THREADS, 4) {
+  attend<16>(a, block.number);
 }
 
-EAGER_KERNEL(flash_attention_32, attention_arguments_t, FLASH_THREADS, 4) {
-  attend<32>(a);
+PARTED_KERNEL(flash_attention_32, attention_arguments_t, FLASH_THREADS, 4) {
+  attend<32>(a, block.number);
 }
 
-EAGER_KERNEL(flash_attention_64, attention_arguments_t, FLASH_THREADS, 4) {
-  attend<64>(a);
+PARTED_KERNEL(flash_attention_64, attention_arguments_t, FLASH_THREADS, 4) {
+  attend<64>(a, block.number);
 }
 
-EAGER_KERNEL(flash_attention_128, attention_arguments_t, FLASH_THREADS, 2) {
-  attend<128>(a);
+PARTED_KERNEL(flash_attention_128, attention_arguments_t, FLASH_THREADS, 2) {
+  attend<128>(a, block.number);
 }

@@ -1,5 +1,7 @@
 #include "kernels/cuda/functions.h"
 
+#include <stdio.h>
+
 #include "base/numbers.h"
 
 #define DECLARE_IMAGE(name) extern const unsigned long long cuda_module_##name[];
@@ -10,6 +12,8 @@
    stages, ((pixels) + (outputs)) * ((depth) + CONV_ROW_PADDING) * 2},
 #define HOPPER_TILE(groups, outputs, blocks) {(groups)*HOPPER_GROUP_PIXELS, outputs, blocks},
 #define DIAGONAL(...) {DTYPE_F16, __VA_ARGS__, DIAGONAL_ROWS, DIAGONAL_COLUMNS},
+#define HOPPER_DEPTHWISE(size, down, across, rows, blocks) \
+  {DTYPE_F16, size, down, across, rows, DIAGONAL_COLUMNS, blocks},
 #define PATCH(type, ...) {__VA_ARGS__},
 
 CUDA_MODULES(DECLARE_IMAGE)
@@ -19,21 +23,27 @@ const hopper_tile_t hopper_tiles[HOPPER_TILE_COUNT] = {HOPPER_TILES(HOPPER_TILE)
 const patch_shape_t patch_shapes[PATCH_COUNT] = {DEPTHWISE_PATCHES(PATCH)};
 
 const patch_shape_t diagonal_shapes[DIAGONAL_COUNT] = {DEPTHWISE_DIAGONALS(DIAGONAL)};
+const patch_shape_t hopper_depthwise_shapes[HOPPER_DEPTHWISE_COUNT] = {
+    HOPPER_DEPTHWISES(HOPPER_DEPTHWISE)};
 
 typedef struct entry {
   int module;
   const char *name;
   CUfunction *function;
+  bool parted;
 } entry_t;
 
-#define TYPED_ENTRIES(module, name)                             \
-  {MODULE_##module, #name "_f32", &functions->name[DTYPE_F32]}, \
-      {MODULE_##module, #name "_f16", &functions->name[DTYPE_F16]},
-#define PLAIN_ENTRY(module, name) {MODULE_##module, #name, &functions->name},
+#define TYPED_ENTRIES(module, name, parted)                             \
+  {MODULE_##module, #name "_f32", &functions->name[DTYPE_F32], parted}, \
+      {MODULE_##module, #name "_f16", &functions->name[DTYPE_F16], parted},
+#define PLAIN_ENTRY(module, name, parted) {MODULE_##module, #name, &functions->name, parted},
 #define TILE_ENTRY(name, ...) {MODULE_conv, #name, &functions->conv[TILE_##name]},
 #define HOPPER_ENTRY(groups, outputs, blocks)               \
   {MODULE_hopper_conv, "hopper_conv_" #groups "x" #outputs, \
-   &functions->hopper_conv[HOPPER_TILE_##groups##x##outputs]},
+   &functions->hopper_conv[HOPPER_TILE_##groups##x##outputs], true},
+#define HOPPER_DEPTHWISE_ENTRY(...)                                          \
+  {MODULE_hopper_depthwise, SYMBOL_TEXT(HOPPER_DEPTHWISE_NAME(__VA_ARGS__)), \
+   &functions->hopper_depthwise[HOPPER_DEPTHWISE_NAME(__VA_ARGS__)], true},
 #define DIAGONAL_ENTRY(...)                                        \
   {MODULE_depthwise_tile, SYMBOL_TEXT(DIAGONAL_NAME(__VA_ARGS__)), \
    &functions->diagonals[DIAGONAL_NAME(__VA_ARGS__)]},
@@ -53,21 +63,41 @@ static CUresult find_function(const cuda_device_t *device, CUmodule module, cons
                                  device->shared_bytes - declared);
 }
 
+static CUresult add_twin(const cuda_device_t *device, cuda_functions_t *functions,
+                         const entry_t *entry) {
+  char name[64];
+  if (functions->twin_count == MOST_TWINS) return CUDA_ERROR_INVALID_VALUE;
+  CUfunction *pair = functions->twins[functions->twin_count++];
+  pair[0] = *entry->function;
+  snprintf(name, sizeof name, "%s_parts", entry->name);
+  return find_function(device, functions->modules[entry->module],
+                       &(entry_t){entry->module, name, &pair[1]});
+}
+
+CUfunction parted_twin(const cuda_functions_t *functions, CUfunction function) {
+  for (size_t i = 0; i < functions->twin_count; i++) {
+    if (functions->twins[i][0] == function) return functions->twins[i][1];
+  }
+  return NULL;
+}
+
 pipeline_status_t cuda_functions_load(const cuda_device_t *device, cuda_functions_t *functions,
                                       pipeline_error_t *error) {
   static const void *const images[] = {CUDA_MODULES(IMAGE)};
-  const entry_t entries[] = {TYPED_FUNCTIONS(TYPED_ENTRIES) PLAIN_FUNCTIONS(PLAIN_ENTRY)
-                                 CONV_TILES(TILE_ENTRY) HOPPER_TILES(HOPPER_ENTRY)
-                                     DEPTHWISE_PATCHES(PATCH_ENTRY)
-                                         DEPTHWISE_DIAGONALS(DIAGONAL_ENTRY)};
+  const entry_t entries[] = {
+      TYPED_FUNCTIONS(TYPED_ENTRIES) PLAIN_FUNCTIONS(PLAIN_ENTRY) CONV_TILES(TILE_ENTRY)
+          HOPPER_TILES(HOPPER_ENTRY) DEPTHWISE_PATCHES(PATCH_ENTRY)
+              DEPTHWISE_DIAGONALS(DIAGONAL_ENTRY) HOPPER_DEPTHWISES(HOPPER_DEPTHWISE_ENTRY)};
   CUresult result = CUDA_SUCCESS;
   for (int i = 0; i < MODULE_COUNT && !result; i++) {
-    if (i == MODULE_hopper_conv && device->generation != CUDA_HOPPER) continue;
+    const bool for_hopper = i == MODULE_hopper_conv || i == MODULE_hopper_depthwise;
+    if (for_hopper && device->generation != CUDA_HOPPER) continue;
     result = cuda.cuModuleLoadData(&functions->modules[i], images[i]);
   }
   for (size_t i = 0; i < COUNT_OF(entries) && !result; i++) {
     CUmodule module = functions->modules[entries[i].module];
     if (module) result = find_function(device, module, &entries[i]);
+    if (module && !result && entries[i].parted) result = add_twin(device, functions, &entries[i]);
   }
   return cuda_status(result, "load Tarn's kernels", error);
 }

@@ -8,37 +8,42 @@
 /* clang-format off */
 #define CUDA_MODULES(X) \
   X(attention) X(conv) X(depthwise) X(depthwise_patch) X(depthwise_tile) X(flash_attention) \
-  X(formula) X(gate) X(hopper_conv) X(map) X(narrow_conv) X(reduce) X(resample) X(rows) \
-  X(shallow_conv) X(top)
+  X(formula) X(gate) X(hopper_conv) X(hopper_depthwise) X(map) X(narrow_conv) X(reduce) \
+  X(resample) X(rows) X(shallow_conv) X(top)
 
-/* module, name. These exist for each float type, as NAME_f32 and NAME_f16. */
+/* module, name, whether it is a PARTED_KERNEL. The first exist for each float type, as NAME_f32 and
+ * NAME_f16. */
 #define TYPED_FUNCTIONS(X) \
-  X(depthwise, depthwise) X(gate, gate) X(reduce, channel_sums) X(resample, average_pool) \
-  X(resample, max_pool) X(resample, resize) X(rows, best) X(rows, layer_norm) X(rows, softmax) \
-  X(rows, held_best) X(rows, held_layer_norm) X(rows, held_softmax)
+  X(depthwise, depthwise, 0) X(gate, gate, 1) X(reduce, channel_sums, 1) \
+  X(resample, average_pool, 1) X(resample, max_pool, 1) X(resample, resize, 0) X(rows, best, 0) \
+  X(rows, layer_norm, 0) X(rows, softmax, 0) X(rows, held_best, 0) X(rows, held_layer_norm, 0) \
+  X(rows, held_softmax, 0)
 
 #define PLAIN_FUNCTIONS(X) \
-  X(attention, attention_16) X(attention, attention_32) X(flash_attention, flash_attention_16) \
-  X(flash_attention, flash_attention_32) X(flash_attention, flash_attention_64) \
-  X(flash_attention, flash_attention_128) X(formula, formula) X(map, copy_floats) \
-  X(map, map_elements) X(map, map_groups) X(map, write_literal) X(narrow_conv, narrow_conv_32) \
-  X(narrow_conv, narrow_conv_64) X(reduce, reduce) X(reduce, reduce_integers) \
-  X(resample, sample) X(shallow_conv, shallow_conv_32) X(shallow_conv, shallow_conv_64) \
-  X(top, top_one) X(top, top_several)
+  X(attention, attention_16, 0) X(attention, attention_32, 0) \
+  X(flash_attention, flash_attention_16, 1) X(flash_attention, flash_attention_32, 1) \
+  X(flash_attention, flash_attention_64, 1) X(flash_attention, flash_attention_128, 1) \
+  X(formula, formula, 0) X(map, copy_floats, 1) X(map, map_elements, 1) X(map, map_groups, 1) \
+  X(map, write_literal, 0) X(narrow_conv, narrow_conv_32, 1) X(narrow_conv, narrow_conv_64, 1) \
+  X(reduce, reduce, 0) X(reduce, reduce_integers, 0) X(resample, sample, 0) \
+  X(shallow_conv, shallow_conv_32, 0) X(shallow_conv, shallow_conv_64, 0) X(top, top_one, 0) \
+  X(top, top_several, 0)
 /* clang-format on */
 
 #define HOPPER_TILE_INDEX(groups, outputs, blocks) HOPPER_TILE_##groups##x##outputs,
 #define DIAGONAL_INDEX(...) DIAGONAL_NAME(__VA_ARGS__),
+#define HOPPER_DEPTHWISE_INDEX(...) HOPPER_DEPTHWISE_NAME(__VA_ARGS__),
 #define PATCH_INDEX(type, dtype, ...) PATCH_NAME(type, __VA_ARGS__),
 #define MODULE_INDEX(name) MODULE_##name,
 #define TILE_INDEX(name, ...) TILE_##name,
-#define TYPED_MEMBER(module, name) CUfunction name[2]; /* By dtype. */
-#define PLAIN_MEMBER(module, name) CUfunction name;
+#define TYPED_MEMBER(module, name, parted) CUfunction name[2]; /* By dtype. */
+#define PLAIN_MEMBER(module, name, parted) CUfunction name;
 
 enum { CUDA_MODULES(MODULE_INDEX) MODULE_COUNT };
 enum { CONV_TILES(TILE_INDEX) TILE_COUNT };
 
 enum { HOPPER_TILES(HOPPER_TILE_INDEX) HOPPER_TILE_COUNT };
+enum { HOPPER_DEPTHWISES(HOPPER_DEPTHWISE_INDEX) HOPPER_DEPTHWISE_COUNT };
 enum { DEPTHWISE_DIAGONALS(DIAGONAL_INDEX) DIAGONAL_COUNT };
 enum { DEPTHWISE_PATCHES(PATCH_INDEX) PATCH_COUNT };
 
@@ -64,26 +69,36 @@ typedef struct patch_shape {
   int stride_across;
   int rows;
   int columns;
+  int blocks;
 } patch_shape_t;
 
 extern const conv_tile_t conv_tiles[TILE_COUNT];
 extern const hopper_tile_t hopper_tiles[HOPPER_TILE_COUNT];
 extern const patch_shape_t patch_shapes[PATCH_COUNT];
 extern const patch_shape_t diagonal_shapes[DIAGONAL_COUNT];
+extern const patch_shape_t hopper_depthwise_shapes[HOPPER_DEPTHWISE_COUNT];
+
+enum { MOST_TWINS = 48 };
 
 typedef struct cuda_functions {
   CUmodule modules[MODULE_COUNT]; /* NULL for one that this GPU cannot run. */
   CUfunction hopper_conv[HOPPER_TILE_COUNT];
+  CUfunction hopper_depthwise[HOPPER_DEPTHWISE_COUNT];
   CUfunction patches[PATCH_COUNT];
   CUfunction diagonals[DIAGONAL_COUNT];
   CUfunction conv[TILE_COUNT];
   TYPED_FUNCTIONS(TYPED_MEMBER)
   PLAIN_FUNCTIONS(PLAIN_MEMBER)
+  CUfunction twins[MOST_TWINS][2]; /* Alone, and in parts. */
+  size_t twin_count;
 } cuda_functions_t;
 
 /* Both need the context to be current. Unloading accepts what a failed load left. */
 pipeline_status_t cuda_functions_load(const cuda_device_t *device, cuda_functions_t *functions,
                                       pipeline_error_t *error);
 void cuda_functions_unload(cuda_functions_t *functions);
+
+/* NULL if it has none. */
+CUfunction parted_twin(const cuda_functions_t *functions, CUfunction function);
 
 #endif

@@ -7,13 +7,15 @@ namespace {
 template <typename T>
 struct Gate {
   const gate_arguments_t &a;
+  const Block block;
   Group *partial;  // For each thread.
   float *channels;
   float *hidden;
   const T *layers[2];
   int group, row;
 
-  __device__ Gate(const gate_arguments_t &arguments, uint4 *shared) : a(arguments) {
+  __device__ Gate(const gate_arguments_t &arguments, Block own, uint4 *shared)
+      : a(arguments), block(own) {
     const int pitch = a.groups * CHANNEL_GROUP;
     const int layer_chunks = a.hidden_count * pitch * sizeof(T) / sizeof(uint4);
     for (int i = threadIdx.x; i < a.staged_layers * layer_chunks; i += GATE_THREADS) {
@@ -42,7 +44,7 @@ struct Gate {
 
   __device__ void squeeze(const T *image) {
     const float *runs = static_cast<const float *>(a.sums) +
-                        blockIdx.x / a.slices * a.runs * a.groups * CHANNEL_GROUP;
+                        block.number / a.slices * a.runs * a.groups * CHANNEL_GROUP;
     const float *sums =
         a.sums ? sum_over<4>(a.runs,
                              [&](int run) {
@@ -90,9 +92,9 @@ struct Gate {
   // Loads go first, in fours, since the compiler must assume that a store could change them.
   __device__ void excite(const T *image, const Group &gate) const {
     constexpr int AT_ONCE = 4;
-    T *out = pixel_at<T>(a.out, blockIdx.x / a.slices, 0, 0) + group * CHANNEL_GROUP;
+    T *out = pixel_at<T>(a.out, block.number / a.slices, 0, 0) + group * CHANNEL_GROUP;
     const int step = a.rows * a.slices;
-    for (int first = blockIdx.x % a.slices * a.rows + row; first < a.pixels;
+    for (int first = block.number % a.slices * a.rows + row; first < a.pixels;
          first += AT_ONCE * step) {
       Group values[AT_ONCE];
       for (int i = 0; i < AT_ONCE; i++)
@@ -111,7 +113,7 @@ struct Gate {
       bias.at[c] = a.bias[a.hidden_count + min(group * CHANNEL_GROUP + c, a.in.channels - 1)];
     }
     await_earlier_kernels();
-    const T *image = pixel_at<T>(a.in, blockIdx.x / a.slices, 0, 0) + group * CHANNEL_GROUP;
+    const T *image = pixel_at<T>(a.in, block.number / a.slices, 0, 0) + group * CHANNEL_GROUP;
     squeeze(image);
     await_fetches<0>();
     __syncthreads();
@@ -122,14 +124,12 @@ struct Gate {
   }
 };
 
+template <typename T>
+SHARED_INLINE void apply_gate(const gate_arguments_t &a, Block block) {
+  extern __shared__ uint4 shared[];
+  Gate<T>(a, block, shared).run();
+}
+
 }  // namespace
 
-EAGER_KERNEL(gate_f32, gate_arguments_t, GATE_THREADS, 2) {
-  extern __shared__ uint4 shared[];
-  Gate<float>(a, shared).run();
-}
-
-EAGER_KERNEL(gate_f16, gate_arguments_t, GATE_THREADS, 2) {
-  extern __shared__ uint4 shared[];
-  Gate<half>(a, shared).run();
-}
+PARTED_FLOAT_KERNELS(gate, gate_arguments_t, apply_gate, GATE_THREADS, 2)

@@ -42,6 +42,18 @@ SHARED_INLINE void publish_barriers() {
   __syncthreads();
 }
 
+// Lets the copy engine read what the block's threads have written to shared memory.
+SHARED_INLINE void publish_to_copy_engine() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  __syncthreads();
+}
+
+// Swizzling goes by the address, so tiles start on a whole period of it.
+SHARED_INLINE const char *aligned_shared_memory() {
+  extern __shared__ uint4 shared[];
+  return reinterpret_cast<char *>(shared) + (0 - shared_address(shared)) % HOPPER_ALIGNMENT;
+}
+
 SHARED_INLINE void prefetch_map(const tensor_map_t &map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
@@ -63,6 +75,28 @@ SHARED_INLINE void fetch_box_of_five(uint32_t to, const tensor_map_t &map, Barri
   asm volatile(TENSOR_COPY("5d") "[%0], [%1, {%3, %5, %5, %5, %4}], [%2];" ::TENSOR_COPY_OPERANDS,
                "r"(x), "r"(y), "r"(0)
                : "memory");
+}
+
+SHARED_INLINE void fetch_patch(uint32_t to, const tensor_map_t &map, Barrier &done, int channel,
+                               int x, int y, int image) {
+  asm volatile(TENSOR_COPY("4d") "[%0], [%1, {%3, %4, %5, %6}], [%2];" ::TENSOR_COPY_OPERANDS,
+               "r"(channel), "r"(x), "r"(y), "r"(image)
+               : "memory");
+}
+
+// What lies outside the tensor is dropped.
+SHARED_INLINE void store_patch(uint32_t from, const tensor_map_t &map, int channel, int x, int y,
+                               int image) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%1, {%2, %3, %4, %5}], [%0]; "
+      "cp.async.bulk.commit_group;" ::"r"(from),
+      "l"(&map), "r"(channel), "r"(x), "r"(y), "r"(image)
+      : "memory");
+}
+
+// Until this thread's stores have finished with shared memory.
+SHARED_INLINE void await_store_reads() {
+  asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
 }
 
 // One tap of a run of windows, the first of which has its corner at (x, y) of an image.

@@ -28,6 +28,7 @@ struct HopperConv {
   static constexpr int TAP_BYTES = OUTPUTS * ROW_BYTES;
 
   const hopper_conv_arguments_t &a;
+  const Block block;
   Barrier *const filled;
   Barrier *const emptied;
   const char *const ring_memory;
@@ -45,12 +46,23 @@ struct HopperConv {
     return a.conv.residual.data ? (channels + HOPPER_DEPTH - 1) / HOPPER_DEPTH : 0;
   }
 
+  struct Step {
+    int across, channel, down;
+  };
+
+  // In this order, a span changes no sum.
+  __device__ Step step_at(uint32_t step) const {
+    const int across = split_off(step, a.conv.window_columns);
+    const int channel = split_off(step, a.steps_per_tap) * HOPPER_DEPTH;
+    return {across, channel, static_cast<int>(step)};
+  }
+
   __device__ void fetch_filter(int first_channel, int stage, int step) const {
-    uint32_t tap = step;
-    const int channel = split_off(tap, a.steps_per_tap) * HOPPER_DEPTH;
+    const Step at = step_at(step);
+    const int tap = at.down * a.conv.window.size[1] + at.across;
     filled[stage].expect(a.span * TAP_BYTES);
     for (int i = 0; i < a.span; i++) {
-      const int depth = (tap * a.span + i) * a.conv.grid.groups.value * CHANNEL_GROUP + channel;
+      const int depth = (tap + i) * a.conv.grid.groups.value * CHANNEL_GROUP + at.channel;
       fetch_box_of_five(filter_at(stage, step) + i * TAP_BYTES, a.filter, filled[stage], depth,
                         first_channel / 32);
     }
@@ -63,17 +75,15 @@ struct HopperConv {
       return;
     }
     const window_t &window = a.conv.window;
-    uint32_t tap = step;
-    const int channel = split_off(tap, a.steps_per_tap) * HOPPER_DEPTH;
-    const int across = split_off(tap, a.conv.window_columns) * window.dilation[1];
+    const Step at = step_at(step);
     const int x = split_off(pixel, a.conv.grid.columns) * window.stride[1] - window.pad_before[1];
     const int y = split_off(pixel, a.conv.grid.rows) * window.stride[0] - window.pad_before[0];
-    fetch_tap(pixels_at(stage), a.in, filled[stage], channel, x, y, pixel, across,
-              tap * window.dilation[0]);
+    fetch_tap(pixels_at(stage), a.in, filled[stage], at.channel, x, y, pixel,
+              at.across * window.dilation[1], at.down * window.dilation[0]);
   }
 
   struct Tile {
-    uint32_t number = blockIdx.x;
+    uint32_t number;
     int first_pixel, first_channel;
 
     __device__ bool locate(const hopper_conv_arguments_t &a) {
@@ -86,13 +96,13 @@ struct HopperConv {
 
   __device__ void fetch() const {
     const int early = min(a.stages, a.steps);
-    Tile tile;
+    Tile tile{block.number};
     tile.locate(a);
     prefetch_map(a.in);
     if (a.conv.residual.data) prefetch_map(a.residual);
     for (int step = 0; step < early; step++) fetch_filter(tile.first_channel, step, step);
     await_earlier_kernels();
-    for (Ring ring; tile.locate(a); tile.number += gridDim.x) {
+    for (Ring ring; tile.locate(a); tile.number += block.count) {
       for (int step = 0; step < a.steps + residual_steps(tile.first_channel); step++) {
         emptied[ring.stage].wait(ring.parity ^ 1);
         if (step >= a.steps) {
@@ -101,7 +111,7 @@ struct HopperConv {
                     tile.first_channel + (step - a.steps) * HOPPER_DEPTH, tile.first_pixel);
         } else {
           fetch_pixels(tile.first_pixel, ring.stage, step);
-          if (tile.number == blockIdx.x ? step >= early : !a.keeps_filter)
+          if (tile.number == block.number ? step >= early : !a.keeps_filter)
             fetch_filter(tile.first_channel, ring.stage, step);
         }
         filled[ring.stage].arrive();
@@ -154,9 +164,9 @@ struct HopperConv {
       if (step >= steps) break;
       filled[ring.stage].wait(ring.parity);
       const char *stage = ring_memory + (ring.stage * PIXELS + threadIdx.x / WARP * 16) * ROW_BYTES;
-      sums.each_group([&](int pixel, int block, int group, auto sum) {
-        if (block / 2 != step) return;
-        const int chunk = (block % 2 * 4 + group) ^ pixel % 8;
+      sums.each_group([&](int pixel, int slice, int group, auto sum) {
+        if (slice / 2 != step) return;
+        const int chunk = (slice % 2 * 4 + group) ^ pixel % 8;
         const Group term = load_group(reinterpret_cast<const half *>(stage + pixel * ROW_BYTES) +
                                       chunk * CHANNEL_GROUP);
         for (int c = 0; c < CHANNEL_GROUP; c++) sum(c) += term.at[c];
@@ -177,10 +187,10 @@ struct HopperConv {
 
   __device__ void multiply() const {
     Ring ring;
-    for (Tile tile; tile.locate(a); tile.number += gridDim.x) {
+    for (Tile tile{block.number}; tile.locate(a); tile.number += block.count) {
       ConvSums<OUTPUTS> sums;
       sums.start(a.conv, tile.first_channel);
-      if (tile.number == blockIdx.x) await_earlier_kernels();
+      if (tile.number == block.number) await_earlier_kernels();
       multiply_tile(sums.at, ring);
       add_residual(sums, residual_steps(tile.first_channel), ring);
       const int first = tile.first_pixel + threadIdx.x / WARP * 16;
@@ -206,14 +216,12 @@ struct HopperConv {
 
 }  // namespace
 
-#define DEFINE_CONV(groups, outputs, blocks)                                                \
-  EAGER_KERNEL(hopper_conv_##groups##x##outputs, hopper_conv_arguments_t,                   \
-               groups *HOPPER_GROUP_THREADS + WARP, blocks) {                               \
-    __shared__ Barrier barriers[2][HOPPER_MOST_STAGES];                                     \
-    extern __shared__ uint4 shared[];                                                       \
-    const char *base =                                                                      \
-        reinterpret_cast<char *>(shared) + (0 - shared_address(shared)) % HOPPER_ALIGNMENT; \
-    HopperConv<groups, outputs>{a, barriers[0], barriers[1], base}.run();                   \
+#define DEFINE_CONV(groups, outputs, blocks)                                                 \
+  PARTED_KERNEL(hopper_conv_##groups##x##outputs, hopper_conv_arguments_t,                   \
+                groups *HOPPER_GROUP_THREADS + WARP, blocks) {                               \
+    __shared__ Barrier barriers[2][HOPPER_MOST_STAGES];                                      \
+    HopperConv<groups, outputs>{a, block, barriers[0], barriers[1], aligned_shared_memory()} \
+        .run();                                                                              \
   }
 
 HOPPER_TILES(DEFINE_CONV)

@@ -1,5 +1,5 @@
-/* Choosing a tile for Hopper's convolution, and describing its operands to the copy engine. */
-#include "kernels/cuda/cuda_backend.h"
+/* Choosing a tile for Hopper's convolution, and launching it. */
+#include "kernels/cuda/tensor_maps.h"
 
 enum { ROW_BYTES = HOPPER_DEPTH * 2 };
 
@@ -116,59 +116,10 @@ static schedule_t best_schedule(const kernel_t *kernel, int multiprocessors) {
   return best;
 }
 
-#define MAP_OPTIONS                                                                              \
-  CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, \
-      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE
-
-static const cuuint32_t every_element[] = {1, 1, 1, 1, 1};
-
-/* Splitting each 32 rows over three axes shuffles them as channel_of_tile_row says. */
-static CUresult map_filter(tensor_map_t *map, const conv_arguments_t *conv,
-                           const hopper_tile_t *tile) {
-  const cuuint64_t depth = (cuuint64_t)conv->grid.groups.value * CHANNEL_GROUP *
-                           conv->window.size[0] * conv->window.size[1];
-  const cuuint64_t row = depth * 2;
-  return cuda.cuTensorMapEncodeTiled(
-      (CUtensorMap *)map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 5, (void *)conv->filter,
-      (cuuint64_t[]){depth, 2, 4, 4, divide_up(conv->out.channels, 32)},
-      (cuuint64_t[]){row, 8 * row, 2 * row, 32 * row},
-      (cuuint32_t[]){HOPPER_DEPTH, 2, 4, 4, tile->outputs / 32}, every_element, MAP_OPTIONS);
-}
-
-static CUresult map_pixels(tensor_map_t *map, const image_t *image, uint32_t pixels,
-                           const hopper_tile_t *tile) {
-  return cuda.cuTensorMapEncodeTiled(
-      (CUtensorMap *)map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 2, image->data,
-      (cuuint64_t[]){image->channels, pixels}, (cuuint64_t[]){(cuuint64_t)image->pitch * 2},
-      (cuuint32_t[]){HOPPER_DEPTH, tile->pixels}, every_element, MAP_OPTIONS);
-}
-
-static CUresult map_windows(tensor_map_t *map, const conv_arguments_t *conv, int32_t images,
-                            const schedule_t *schedule) {
-  const image_t *in = &conv->in;
-  const window_t *window = &conv->window;
-  const cuuint64_t pixel = (cuuint64_t)in->pitch * 2;
-  int first_corner[2];
-  int last_corner[2];
-  for (int axis = 0; axis < 2; axis++) {
-    first_corner[1 - axis] = -window->pad_before[axis];
-    last_corner[1 - axis] =
-        window->pad_after[axis] - (window->size[axis] - 1) * window->dilation[axis];
-  }
-  last_corner[0] += schedule->span - 1;
-  return cuda.cuTensorMapEncodeIm2col(
-      (CUtensorMap *)map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 4, in->data,
-      (cuuint64_t[]){in->channels, in->width, in->height, images},
-      (cuuint64_t[]){pixel, pixel * in->width, pixel * in->width * in->height}, first_corner,
-      last_corner, HOPPER_DEPTH, (cuuint32_t)schedule->stage_pixels,
-      (cuuint32_t[]){1, window->stride[1], window->stride[0], 1}, MAP_OPTIONS);
-}
-
 pipeline_status_t launch_hopper_conv(launcher_t *launcher, const kernel_t *kernel,
                                      pipeline_error_t *error) {
-  const cuda_backend_t *backend = (const cuda_backend_t *)launcher->backend;
   const window_t *window = &kernel->conv.window;
-  const schedule_t schedule = best_schedule(kernel, backend->device->multiprocessors);
+  const schedule_t schedule = best_schedule(kernel, (int)own_blocks(launcher, 1));
   const hopper_tile_t *tile = &hopper_tiles[schedule.tile];
   hopper_conv_arguments_t arguments = {
       .conv = dense_conv_arguments(kernel),
@@ -186,18 +137,19 @@ pipeline_status_t launch_hopper_conv(launcher_t *launcher, const kernel_t *kerne
   conv->window_columns = divisor_of(window->size[1] / schedule.span);
   conv->grid.columns = divisor_of(schedule.columns);
   CUresult result = arguments.pointwise
-                        ? map_pixels(&arguments.in, &conv->in, conv->grid.count, tile)
-                        : map_windows(&arguments.in, conv, kernel->in[0].shape.dims[0], &schedule);
-  if (!result) result = map_filter(&arguments.filter, conv, tile);
+                        ? map_pixels(&arguments.in, &conv->in, conv->grid.count, tile->pixels)
+                        : map_windows(&arguments.in, conv, kernel->in[0].shape.dims[0],
+                                      schedule.span, arguments.stage_pixels);
+  if (!result) result = map_filter(&arguments.filter, conv, tile->outputs);
   if (!result && conv->residual.data)
-    result = map_pixels(&arguments.residual, &conv->residual, conv->grid.count, tile);
+    result = map_pixels(&arguments.residual, &conv->residual, conv->grid.count, tile->pixels);
   if (result) return cuda_status(result, "describe a convolution", error);
   const cuda_launch_t launch = {
-      .function = backend->functions.hopper_conv[schedule.tile],
+      .function = functions_of(launcher)->hopper_conv[schedule.tile],
       .grid = {(unsigned)schedule.blocks},
       .block = {tile->pixels / HOPPER_GROUP_PIXELS * HOPPER_GROUP_THREADS + WARP},
       .shared_bytes = (unsigned)schedule.shared_bytes,
       .argument = &arguments,
   };
-  return cuda_launch(launcher->stream, &launch, error);
+  return launch_part(launcher, &launch, sizeof arguments, error);
 }

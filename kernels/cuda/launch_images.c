@@ -1,9 +1,7 @@
 /* Launches of the kernels that write images. */
 #include "kernels/cuda/cuda_backend.h"
 
-/* One thread for each `channels` of each patch of pixels. */
-static image_grid_t grid_over(const view_t *image, int channels, int patch_rows,
-                              int patch_columns) {
+image_grid_t grid_over(const view_t *image, int channels, int patch_rows, int patch_columns) {
   const int32_t *dims = image->shape.dims;
   const int64_t groups = divide_up(dims[3], channels);
   const int64_t columns = divide_up(dims[2], patch_columns);
@@ -60,9 +58,9 @@ static pipeline_status_t launch_shallow_conv(launcher_t *launcher, const kernel_
   const int64_t down =
       clamp_int(resident / across, 1, divide_up(arguments.grid.count, SHALLOW_THREADS));
   arguments.output_tiles = divisor_of(across);
-  return launch_threads(launcher,
-                        inputs <= 32 ? functions->shallow_conv_32 : functions->shallow_conv_64,
-                        down * across * SHALLOW_THREADS, SHALLOW_THREADS, &arguments, error);
+  return launch_threads(
+      launcher, inputs <= 32 ? functions->shallow_conv_32 : functions->shallow_conv_64,
+      down * across * SHALLOW_THREADS, SHALLOW_THREADS, &arguments, sizeof arguments, error);
 }
 
 pipeline_status_t launch_conv(launcher_t *launcher, const kernel_t *kernel,
@@ -87,7 +85,7 @@ pipeline_status_t launch_conv(launcher_t *launcher, const kernel_t *kernel,
       .shared_bytes = min_int(tile->stages, divide_up(depth, tile->depth)) * tile->stage_bytes,
       .argument = &arguments,
   };
-  return cuda_launch(launcher->stream, &launch, error);
+  return launch_part(launcher, &launch, sizeof arguments, error);
 }
 
 pipeline_status_t launch_narrow_conv(launcher_t *launcher, const kernel_t *kernel,
@@ -97,7 +95,7 @@ pipeline_status_t launch_narrow_conv(launcher_t *launcher, const kernel_t *kerne
   arguments.taps = arguments.conv.window.size[0] * arguments.conv.window.size[1];
   arguments.steps = (int32_t)divide_up(arguments.taps, 4);
   const int outputs = arguments.conv.out.channels > 32 ? 64 : 32;
-  const int64_t resident = (int64_t)gpu_of(launcher)->multiprocessors * (outputs == 32 ? 3 : 2);
+  const int64_t resident = own_blocks(launcher, outputs == 32 ? 3 : 2);
   const cuda_launch_t launch = {
       .function = outputs == 32 ? functions_of(launcher)->narrow_conv_32
                                 : functions_of(launcher)->narrow_conv_64,
@@ -107,10 +105,10 @@ pipeline_status_t launch_narrow_conv(launcher_t *launcher, const kernel_t *kerne
       .shared_bytes = arguments.steps * outputs * 4 * NARROW_CHANNELS * 2,
       .argument = &arguments,
   };
-  return cuda_launch(launcher->stream, &launch, error);
+  return launch_part(launcher, &launch, sizeof arguments, error);
 }
 
-static bool patch_suits(const patch_shape_t *patch, const kernel_t *kernel) {
+bool patch_suits(const patch_shape_t *patch, const kernel_t *kernel) {
   const window_t *window = &kernel->conv.window;
   return patch->dtype == kernel->out.dtype && patch->size == window->size[0] &&
          patch->size == window->size[1] && patch->stride_down == window->stride[0] &&
@@ -121,6 +119,8 @@ static bool patch_suits(const patch_shape_t *patch, const kernel_t *kernel) {
 /* It takes the largest patch that still keeps every multiprocessor busy. */
 pipeline_status_t launch_depthwise(launcher_t *launcher, const kernel_t *kernel,
                                    pipeline_error_t *error) {
+  const int hopper_shape = choose_hopper_depthwise(launcher, kernel);
+  if (hopper_shape >= 0) return launch_hopper_depthwise(launcher, kernel, hopper_shape, error);
   const int64_t enough_threads = (int64_t)gpu_of(launcher)->multiprocessors * 3 * DEPTHWISE_THREADS;
   conv_arguments_t arguments = conv_arguments(kernel);
   CUfunction function = functions_of(launcher)->depthwise[kernel->out.dtype];
@@ -130,7 +130,7 @@ pipeline_status_t launch_depthwise(launcher_t *launcher, const kernel_t *kernel,
                                DIAGONAL_ROWS, DIAGONAL_COLUMNS);
     return launch_threads(launcher, functions_of(launcher)->diagonals[i],
                           (int64_t)arguments.grid.count * DEPTHWISE_THREADS, DEPTHWISE_THREADS,
-                          &arguments, error);
+                          &arguments, sizeof arguments, error);
   }
   for (int i = 0; i < PATCH_COUNT; i++) {
     const patch_shape_t *patch = &patch_shapes[i];
@@ -140,7 +140,7 @@ pipeline_status_t launch_depthwise(launcher_t *launcher, const kernel_t *kernel,
     if (arguments.grid.count >= enough_threads) break;
   }
   return launch_threads(launcher, function, arguments.grid.count, DEPTHWISE_THREADS, &arguments,
-                        error);
+                        sizeof arguments, error);
 }
 
 pipeline_status_t launch_resample(launcher_t *launcher, const kernel_t *kernel,
@@ -158,7 +158,7 @@ pipeline_status_t launch_resample(launcher_t *launcher, const kernel_t *kernel,
     arguments.resize = kernel->resize;
   }
   return launch_threads(launcher, function[kernel->out.dtype], arguments.grid.count, BLOCK_THREADS,
-                        &arguments, error);
+                        &arguments, sizeof arguments, error);
 }
 
 pipeline_status_t launch_sample(launcher_t *launcher, const kernel_t *kernel,
@@ -175,7 +175,7 @@ pipeline_status_t launch_sample(launcher_t *launcher, const kernel_t *kernel,
     memcpy(arguments.jobs, kernel->sample.jobs + first, count * sizeof arguments.jobs[0]);
     cuda_launch_t launch = {
         functions_of(launcher)->sample, {blocks, count}, {BLOCK_THREADS}, 0, &arguments};
-    status = cuda_launch(launcher->stream, &launch, error);
+    status = launch_part(launcher, &launch, sizeof arguments, error);
   }
   return status;
 }

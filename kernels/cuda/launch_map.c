@@ -39,10 +39,10 @@ pipeline_status_t launch_map(launcher_t *launcher, const kernel_t *kernel,
   if (!grouped && kernel->map.op == MAP_COPY && epilogue_is_identity(&kernel->epilogue) &&
       operands[1].data && dtype_is_float(operands[0].dtype) && dtype_is_float(operands[1].dtype)) {
     return launch_threads(launcher, functions->copy_floats, divide_up(arguments.count, COPY_RUN),
-                          BLOCK_THREADS, &arguments, error);
+                          BLOCK_THREADS, &arguments, sizeof arguments, error);
   }
   return launch_threads(launcher, grouped ? functions->map_groups : functions->map_elements,
-                        arguments.count, BLOCK_THREADS, &arguments, error);
+                        arguments.count, BLOCK_THREADS, &arguments, sizeof arguments, error);
 }
 
 pipeline_status_t launch_formula(launcher_t *launcher, const kernel_t *kernel,
@@ -52,7 +52,7 @@ pipeline_status_t launch_formula(launcher_t *launcher, const kernel_t *kernel,
                                    .formula = kernel->formula};
   memcpy(arguments.in, kernel->in, sizeof arguments.in);
   return launch_threads(launcher, functions_of(launcher)->formula, arguments.count, BLOCK_THREADS,
-                        &arguments, error);
+                        &arguments, sizeof arguments, error);
 }
 
 /* The bytes travel as kernel parameters, so that a graph holds them and reads no host memory. */
@@ -65,7 +65,7 @@ pipeline_status_t launch_literal(launcher_t *launcher, const kernel_t *kernel,
                                      .count = (uint32_t)min_int(LITERAL_BYTES, bytes - first)};
     memcpy(arguments.bytes, (const char *)kernel->literal + first, arguments.count);
     status = launch_threads(launcher, functions_of(launcher)->write_literal, 1, BLOCK_THREADS,
-                            &arguments, error);
+                            &arguments, sizeof arguments, error);
   }
   return status;
 }

@@ -18,7 +18,7 @@ pipeline_status_t launch_reduce(launcher_t *launcher, const kernel_t *kernel,
   arguments.lanes = floats && arguments.count < WARP ? 1 : WARP;
   return launch_threads(launcher, floats ? functions->reduce : functions->reduce_integers,
                         (int64_t)arguments.outputs * arguments.lanes, BLOCK_THREADS, &arguments,
-                        error);
+                        sizeof arguments, error);
 }
 
 pipeline_status_t launch_top(launcher_t *launcher, const kernel_t *kernel,
@@ -37,10 +37,10 @@ pipeline_status_t launch_top(launcher_t *launcher, const kernel_t *kernel,
   const int64_t lines = arguments.lines;
   if (arguments.picks == 1) {
     return launch_threads(launcher, functions->top_one, lines * WARP, BLOCK_THREADS, &arguments,
-                          error);
+                          sizeof arguments, error);
   }
   return launch_threads(launcher, functions->top_several, lines * TOP_THREADS, TOP_THREADS,
-                        &arguments, error);
+                        &arguments, sizeof arguments, error);
 }
 
 pipeline_status_t launch_channel_sums(launcher_t *launcher, const kernel_t *kernel,
@@ -51,15 +51,16 @@ pipeline_status_t launch_channel_sums(launcher_t *launcher, const kernel_t *kern
                                         kernel->out.strides[1], dims[1]};
   int64_t groups = divide_up(dims[2], CHANNEL_GROUP);
   unsigned across = (unsigned)min_int(groups, MOST_GROUPS);
+  const int64_t pixels = shape_span(&kernel->in[0].shape, 1, 3);
+  arguments.rows = (int32_t)clamp_int(divide_up(pixels, (int64_t)dims[1] * PIXELS_A_THREAD), 1,
+                                      SUMS_THREADS / across);
   cuda_launch_t launch = {
       .function = functions_of(launcher)->channel_sums[kernel->in[0].dtype],
       .grid = {dims[0] * dims[1], (unsigned)divide_up(groups, across)},
-      .block = {across, (unsigned)clamp_int(divide_up(shape_span(&kernel->in[0].shape, 1, 3),
-                                                      (int64_t)dims[1] * PIXELS_A_THREAD),
-                                            1, SUMS_THREADS / across)},
+      .block = {across, arguments.rows},
       .argument = &arguments,
   };
-  return cuda_launch(launcher->stream, &launch, error);
+  return launch_part(launcher, &launch, sizeof arguments, error);
 }
 
 pipeline_status_t launch_gate(launcher_t *launcher, const kernel_t *kernel,
@@ -81,7 +82,7 @@ pipeline_status_t launch_gate(launcher_t *launcher, const kernel_t *kernel,
   };
   arguments.mean_scale = 1 / (float)arguments.pixels;
   arguments.rows = GATE_THREADS / arguments.groups;
-  arguments.slices = (int32_t)clamp_int(gpu->multiprocessors / dims[0], 1,
+  arguments.slices = (int32_t)clamp_int(own_blocks(launcher, 1) / dims[0], 1,
                                         divide_up(arguments.pixels, (int64_t)arguments.rows * 2));
   const int64_t channels = (int64_t)arguments.groups * CHANNEL_GROUP;
   const int64_t working_bytes =
@@ -95,7 +96,7 @@ pipeline_status_t launch_gate(launcher_t *launcher, const kernel_t *kernel,
       .shared_bytes = working_bytes + arguments.staged_layers * layer_bytes,
       .argument = &arguments,
   };
-  return cuda_launch(launcher->stream, &launch, error);
+  return launch_part(launcher, &launch, sizeof arguments, error);
 }
 
 /* Whole groups may be read and written only where the last one is whole, or has padding to spare.
@@ -148,7 +149,7 @@ pipeline_status_t launch_rows(launcher_t *launcher, const kernel_t *kernel,
                           {threads, rows},
                           0,
                           &arguments};
-  return cuda_launch(launcher->stream, &launch, error);
+  return launch_part(launcher, &launch, sizeof arguments, error);
 }
 
 pipeline_status_t launch_attention(launcher_t *launcher, const kernel_t *kernel,
@@ -162,7 +163,8 @@ pipeline_status_t launch_attention(launcher_t *launcher, const kernel_t *kernel,
   if (kernel->out.dtype == DTYPE_F32) {
     return launch_threads(launcher, width <= 16 ? functions->attention_16 : functions->attention_32,
                           heads * round_up(shape->dims[2], ATTENTION_QUERIES) * ATTENTION_SPLITS,
-                          ATTENTION_QUERIES * ATTENTION_SPLITS, &arguments, error);
+                          ATTENTION_QUERIES * ATTENTION_SPLITS, &arguments, sizeof arguments,
+                          error);
   }
   const CUfunction by_width[] = {functions->flash_attention_16, functions->flash_attention_32,
                                  functions->flash_attention_64, functions->flash_attention_128};
@@ -177,5 +179,5 @@ pipeline_status_t launch_attention(launcher_t *launcher, const kernel_t *kernel,
       .shared_bytes = 4 * FLASH_QUERIES * ((16 << doublings) + CHANNEL_GROUP) * 2,
       .argument = &arguments,
   };
-  return cuda_launch(launcher->stream, &launch, error);
+  return launch_part(launcher, &launch, sizeof arguments, error);
 }

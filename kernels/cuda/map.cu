@@ -30,9 +30,10 @@ SHARED_INLINE Group read_group(const map_arguments_t &a, int operand, int32_t of
 
 // A thread owns one channel group. Every operand is a float, and along the innermost axis is either
 // aligned and adjacent or constant.
-KERNEL(map_groups, BLOCK_THREADS, map_arguments_t) {
-  if (thread_number() >= a.count) return;
-  const Offsets offsets = offsets_of(a, thread_number(), CHANNEL_GROUP);
+PARTED_KERNEL(map_groups, map_arguments_t, BLOCK_THREADS) {
+  await_earlier_kernels();
+  if (block.thread() >= a.count) return;
+  const Offsets offsets = offsets_of(a, block.thread(), CHANNEL_GROUP);
   Group in[MAP_INPUTS];
 #pragma unroll
   for (int k = 1; k <= MAP_INPUTS; k++) {
@@ -55,8 +56,9 @@ KERNEL(map_groups, BLOCK_THREADS, map_arguments_t) {
 }
 
 // A plain copy between floats. A thread owns COPY_RUN elements, a block's width apart.
-KERNEL(copy_floats, BLOCK_THREADS, map_arguments_t) {
-  const uint32_t first = blockIdx.x * BLOCK_THREADS * COPY_RUN + threadIdx.x;
+PARTED_KERNEL(copy_floats, map_arguments_t, BLOCK_THREADS) {
+  await_earlier_kernels();
+  const uint32_t first = block.number * BLOCK_THREADS * COPY_RUN + threadIdx.x;
   float values[COPY_RUN];
   int32_t places[COPY_RUN];
 #pragma unroll
@@ -74,9 +76,10 @@ KERNEL(copy_floats, BLOCK_THREADS, map_arguments_t) {
 }
 
 // A thread owns one element, of any type.
-KERNEL(map_elements, BLOCK_THREADS, map_arguments_t) {
-  if (thread_number() >= a.count) return;
-  const Offsets offsets = offsets_of(a, thread_number(), 1);
+PARTED_KERNEL(map_elements, map_arguments_t, BLOCK_THREADS) {
+  await_earlier_kernels();
+  if (block.thread() >= a.count) return;
+  const Offsets offsets = offsets_of(a, block.thread(), 1);
   if (!dtype_is_float(a.dtypes[0]) && !dtype_is_float(a.dtypes[1])) {
     int64_t in[MAP_INPUTS] = {};
 #pragma unroll

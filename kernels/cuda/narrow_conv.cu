@@ -80,23 +80,23 @@ SHARED_INLINE void convolve_pixels(const narrow_conv_arguments_t &a, const uint2
 }
 
 template <int OUTPUTS>
-SHARED_INLINE void convolve(const narrow_conv_arguments_t &a) {
+SHARED_INLINE void convolve(const narrow_conv_arguments_t &a, Block block) {
   extern __shared__ uint2 filter[];
   stage_filter<OUTPUTS>(a, filter);
   __syncthreads();
   await_earlier_kernels();
-  for (uint32_t first = warp_number() * WARP; first < a.conv.grid.count;
-       first += gridDim.x * BLOCK_THREADS) {
+  for (uint32_t first = block.thread() / WARP * WARP; first < a.conv.grid.count;
+       first += block.count * BLOCK_THREADS) {
     convolve_pixels<OUTPUTS>(a, filter, first);
   }
 }
 
 }  // namespace
 
-EAGER_KERNEL(narrow_conv_32, narrow_conv_arguments_t, BLOCK_THREADS, 3) {
-  convolve<32>(a);
+PARTED_KERNEL(narrow_conv_32, narrow_conv_arguments_t, BLOCK_THREADS, 3) {
+  convolve<32>(a, block);
 }
 
-EAGER_KERNEL(narrow_conv_64, narrow_conv_arguments_t, BLOCK_THREADS, 2) {
-  convolve<64>(a);
+PARTED_KERNEL(narrow_conv_64, narrow_conv_arguments_t, BLOCK_THREADS, 2) {
+  convolve<64>(a, block);
 }

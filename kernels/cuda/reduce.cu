@@ -3,28 +3,29 @@
 
 namespace {
 
-// A block owns one run of one image, and blockDim.x channel groups of it. Its blockDim.y rows of
+// A block owns one run of one image, and blockDim.x channel groups of it. Its rows of
 // threads take the run's pixels in turn.
 template <typename T>
-SHARED_INLINE void sum_channels(const channel_sums_arguments_t &a) {
+SHARED_INLINE void sum_channels(const channel_sums_arguments_t &a, Block block) {
+  await_earlier_kernels();
   __shared__ Group partial[SUMS_THREADS];
   const int pixels = a.in.height * a.in.width;
   const int length = (pixels + a.runs - 1) / a.runs;
-  const int first = blockIdx.x % a.runs * length;
+  const int first = block.number % a.runs * length;
   const int channel = (blockIdx.y * blockDim.x + threadIdx.x) * CHANNEL_GROUP;
-  const int end = channel < a.in.channels ? min(first + length, pixels) : 0;
-  const T *image = pixel_at<T>(a.in, blockIdx.x / a.runs, 0, 0) + channel;
-  const Group sum = sum_of_groups<8>(first + threadIdx.y, end, blockDim.y, [&](int pixel) {
+  const int end = channel < a.in.channels && threadIdx.y < a.rows ? min(first + length, pixels) : 0;
+  const T *image = pixel_at<T>(a.in, block.number / a.runs, 0, 0) + channel;
+  const Group sum = sum_of_groups<8>(first + threadIdx.y, end, a.rows, [&](int pixel) {
     return load_group(image + pixel * a.in.pitch);
   });
-  add_rows(sum, blockDim.y, blockDim.x, threadIdx.y, threadIdx.x, partial);
+  add_rows(sum, a.rows, blockDim.x, threadIdx.y, threadIdx.x, partial);
   if (threadIdx.y || channel >= a.in.channels) return;
-  store_group(a.out + blockIdx.x * a.out_pitch + channel, partial[threadIdx.x]);
+  store_group(a.out + block.number * a.out_pitch + channel, partial[threadIdx.x]);
 }
 
 }  // namespace
 
-FLOAT_KERNELS(channel_sums, SUMS_THREADS, channel_sums_arguments_t, sum_channels)
+PARTED_FLOAT_KERNELS(channel_sums, channel_sums_arguments_t, sum_channels, SUMS_THREADS)
 
 // A warp owns one output, or a thread does.
 KERNEL(reduce, BLOCK_THREADS, reduce_arguments_t) {

@@ -4,9 +4,10 @@
 namespace {
 
 template <typename T, reduction_t reduction>
-SHARED_INLINE void pool_group(const resample_arguments_t &a) {
-  if (thread_number() >= a.grid.count) return;
-  const GridPosition at = grid_position(a.grid, thread_number());
+SHARED_INLINE void pool_group(const resample_arguments_t &a, Block block) {
+  await_earlier_kernels();
+  if (block.thread() >= a.grid.count) return;
+  const GridPosition at = grid_position(a.grid, block.thread());
 
   Group out = group_of(reduction_start(reduction));
   each_tap<T>(a.in, a.pool.window, at, [&](int, const Group &in) {
@@ -19,6 +20,16 @@ SHARED_INLINE void pool_group(const resample_arguments_t &a) {
     for (float &value : out.at) value *= scale;
   }
   store_group(pixel_at<T>(a.out, at.image, at.row, at.column) + at.channel, out);
+}
+
+template <typename T>
+SHARED_INLINE void average_group(const resample_arguments_t &a, Block block) {
+  pool_group<T, REDUCTION_SUM>(a, block);
+}
+
+template <typename T>
+SHARED_INLINE void largest_group(const resample_arguments_t &a, Block block) {
+  pool_group<T, REDUCTION_MAX>(a, block);
 }
 
 SHARED_INLINE Group mix_groups(Group low, const Group &high, float high_weight) {
@@ -46,8 +57,8 @@ SHARED_INLINE void resize_group(const resample_arguments_t &a) {
 
 }  // namespace
 
-FLOAT_KERNELS(average_pool, BLOCK_THREADS, resample_arguments_t, pool_group, REDUCTION_SUM)
-FLOAT_KERNELS(max_pool, BLOCK_THREADS, resample_arguments_t, pool_group, REDUCTION_MAX)
+PARTED_FLOAT_KERNELS(average_pool, resample_arguments_t, average_group, BLOCK_THREADS)
+PARTED_FLOAT_KERNELS(max_pool, resample_arguments_t, largest_group, BLOCK_THREADS)
 FLOAT_KERNELS(resize, BLOCK_THREADS, resample_arguments_t, resize_group)
 
 // blockIdx.y is the job.

@@ -8,6 +8,11 @@ SHARED_INLINE uint32_t shared_address(const void *pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+SHARED_INLINE uint32_t packed_halves(float low, float high) {
+  const half2 pair = __floats2half2_rn(low, high);
+  return *reinterpret_cast<const uint32_t *>(&pair);
+}
+
 // Copies `bytes` of a 16-byte chunk, and zeroes the rest of it.
 SHARED_INLINE void fetch_chunk(void *to, const void *from, int bytes) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
@@ -25,11 +30,15 @@ SHARED_INLINE void await_fetches() {
 }
 
 // Four 8 x 8 matrices. Each lane gives the address of one row.
-SHARED_INLINE void load_fragments(uint32_t (&to)[4], const half *row) {
+SHARED_INLINE void load_fragments(uint32_t (&to)[4], uint32_t row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-               : "r"(shared_address(row))
+               : "r"(row)
                : "memory");
+}
+
+SHARED_INLINE void load_fragments(uint32_t (&to)[4], const half *row) {
+  load_fragments(to, shared_address(row));
 }
 
 SHARED_INLINE void load_transposed_fragments(uint32_t (&to)[4], const half *row) {

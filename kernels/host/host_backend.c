@@ -1,7 +1,7 @@
-#include <sched.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/thread.h"
 #include "kernels/host/host_kernels.h"
 
 enum { DEFAULT_THREAD_LIMIT = 16, THREAD_LIMIT = 256 };
@@ -76,9 +76,7 @@ static pipeline_status_t host_launch(launcher_t *launcher, const kernel_t *kerne
 static pipeline_status_t choose_thread_count(int *out, pipeline_error_t *error) {
   const char *setting = getenv("TARN_THREADS");
   if (!setting || !*setting) {
-    cpu_set_t allowed;
-    bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-    *out = known ? (int)min_int(CPU_COUNT(&allowed), DEFAULT_THREAD_LIMIT) : DEFAULT_THREAD_LIMIT;
+    *out = (int)min_int(thread_core_count(), DEFAULT_THREAD_LIMIT);
     return PIPELINE_OK;
   }
   double count = 0;
@@ -100,7 +98,8 @@ pipeline_status_t host_backend_open(backend_t **out, pipeline_error_t *error) {
   if (status != PIPELINE_OK) return status;
   host_backend_t *backend = memory_zeroed(1, sizeof *backend);
   if (!backend) return error_no_memory(error);
-  backend->base = (backend_t){.ops = &ops, .batch_elements = BATCH_ELEMENTS};
+  backend->base =
+      (backend_t){.ops = &ops, .batch_elements = BATCH_ELEMENTS, .bundle_elements = BATCH_ELEMENTS};
   status = workers_create(threads, &backend->workers, error);
   if (status != PIPELINE_OK) {
     host_close(&backend->base);

@@ -161,6 +161,16 @@ TEST_P(Conv, DepthwiseInLargePatches) {
   Check({{2, 99, 101}, {520, 1, 1, {3, 3}}, {2, 2}, {1, 1}, 1, true});
 }
 
+// On Hopper, these take tiles of each width and height, and several for each block.
+TEST_P(Conv, DepthwiseOfFewChannelsOrRows) {
+  for (int channels : {5, 16, 29, 64}) {
+    Check({{2, 13, 150}, {channels, 1, 1, {3, 3}}, {1, channels % 2 + 1}, {1, 1}});
+    Check({{2, 3, 70}, {channels, 1, 1, {5, 5}}, {1, 1}, {2, 2}});
+    Check({{3, 9, 141}, {channels, 1, 1, {5, 5}}, {2, 2}, {2, 0}});
+  }
+  Check({{700, 2, 37}, {64, 1, 1, {3, 3}}, {1, 1}, {1, 1}});
+}
+
 TEST_P(Conv, Grouped) {
   Check({{2, 8, 9}, {3, 5, 4, {3, 3}}, {1, 1}, {1, 1}, 1, true});
   Check({{1, 8, 9}, {6, 2, 1, {3, 3}}, {2, 2}, {1, 1}});

@@ -12,12 +12,14 @@ CHANNELS = [1, 3, 4, 5, 8, 12, 16, 24, 30, 32, 40, 64, 72, 96, 100, 128, 200, 25
 
 
 class Network:
-    def __init__(self, g, seed):
+    def __init__(self, g, seed, shape=None):
         self.g, self.chance = g, random.Random(seed)
         self.channels = self.chance.choice(CHANNELS[:14])
         batch = self.chance.choice([1, 1, 2, 3, 9])
         side = math.isqrt(ELEMENTS // batch // max(self.channels, 32))
         self.extent = [self.chance.randint(1, side), self.chance.randint(1, 2 * side)]
+        if shape:
+            batch, self.channels, *self.extent = shape
         self.x = g.input(batch, self.channels, *self.extent)
 
     def convolved(self, x, inputs, outputs, size=(1, 1), group=1, **attributes):
