@@ -125,7 +125,14 @@ static view_t host_view(const tensor_t *tensor) {
   return view_of(tensor, (uintptr_t)tensor->buffer->host, tensor->buffer->dtype);
 }
 
+/* An LSTM has launches for each step of its input, and they lie outside the pool's budget. */
 static void add_launch(builder_t *builder, const launch_t *launch) {
+  enum { LAUNCH_LIMIT = 1 << 18 };
+  if (builder->launch_count == LAUNCH_LIMIT) {
+    builder_fail(builder, PIPELINE_BAD_INPUT, "it takes more than the limit of %d launches",
+                 LAUNCH_LIMIT);
+    return;
+  }
   if (!builder_have_memory(builder, memory_reserve(&builder->launches, &builder->launch_capacity,
                                                    builder->launch_count + 1, sizeof *launch))) {
     return;

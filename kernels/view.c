@@ -4,22 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/dtype.h"
 #include "base/numbers.h"
 
-static const struct {
-  const char *name;
-  size_t bytes;
-} dtypes[] = {
-    [DTYPE_F32] = {"float32", 4}, [DTYPE_F16] = {"float16", 2}, [DTYPE_I64] = {"int64", 8},
-    [DTYPE_I32] = {"int32", 4},   [DTYPE_U8] = {"uint8", 1},    [DTYPE_BOOL] = {"bool", 1},
-};
-
 size_t dtype_bytes(dtype_t dtype) {
-  return dtypes[dtype].bytes;
+  return dtype_sizes[dtype];
 }
 
 const char *dtype_name(dtype_t dtype) {
-  return dtypes[dtype].name;
+  return dtype_names[dtype];
 }
 
 int64_t shape_span(const shape_t *shape, int first, int end) {

@@ -10,7 +10,8 @@ static pipeline_status_t run_pass(graph_t *graph, pass_t *pass, pipeline_error_t
   for (size_t i = 0; i < graph->output_count; i++) {
     value_t **value = &graph->outputs[i].value;
     if ((*value)->replacement) *value = (*value)->replacement;
-    if (!graph_widen(graph, *value)) return error_no_memory(error);
+    pipeline_status_t status = graph_open_constant(graph, *value, error);
+    if (status != PIPELINE_OK) return status;
   }
   graph_prune(graph);
   return PIPELINE_OK;

@@ -37,8 +37,16 @@ static bool is_foldable(const node_t *node) {
   return node->op && node->op->lower && node->op->reach != REACH_DEVICE;
 }
 
+/* A few bytes of a file can ask for any amount, so folding has an allowance. What is past it is
+ * computed in each run, within the pool's budget. */
+static int64_t fold_limit(const graph_t *graph) {
+  const int64_t left = FOLD_LIMIT + 4 * graph->given_elements - graph->folded_elements;
+  return clamp_int(left, SMALL_TENSOR, FOLD_LIMIT);
+}
+
 static void keep_as_constant(graph_t *graph, builder_t *builder, value_t *value, tensor_t tensor) {
-  if (!tensor.buffer->host || shape_elements(&tensor.shape) > FOLD_LIMIT) return;
+  if (!tensor.buffer->host || shape_elements(&tensor.shape) > builder->host_limit) return;
+  graph->folded_elements += shape_elements(&tensor.shape);
   buffer_t buffer = {.dtype = tensor.buffer->dtype};
   void *data = NULL;
   value->replacement = graph_add_constant(graph, value->name, buffer.dtype, &tensor.shape, &data);
@@ -49,7 +57,7 @@ static void keep_as_constant(graph_t *graph, builder_t *builder, value_t *value,
 }
 
 static pipeline_status_t fold(graph_t *graph, const node_t *node, pipeline_error_t *error) {
-  builder_t builder = {.graph = graph, .host_limit = FOLD_LIMIT, .error = error};
+  builder_t builder = {.graph = graph, .host_limit = fold_limit(graph), .error = error};
   tensor_t *out = builder_run(&builder, node, NULL);
   for (size_t i = 0; i < node->output_count && !builder.status; i++) {
     if (node->outputs[i]) keep_as_constant(graph, &builder, node->outputs[i], out[i]);
@@ -73,7 +81,7 @@ pipeline_status_t pass_prepare(graph_t *graph, node_t *node, pipeline_error_t *e
   pipeline_status_t status = check_inputs(node, error);
   if (status == PIPELINE_OK && node->op->prepare) status = node->op->prepare(graph, node, error);
   for (size_t i = 0; i < node->input_count && !status; i++) {
-    if (!graph_widen(graph, node->inputs[i])) status = error_no_memory(error);
+    status = graph_open_constant(graph, node->inputs[i], error);
   }
   if (status != PIPELINE_OK || !is_foldable(node)) return status;
   /* After a refusal, folding goes on only to spare the list those that follow from it. */
