@@ -73,11 +73,19 @@ char *arena_format(arena_t *arena, const char *format, ...) {
   return text;
 }
 
-void arena_clear(arena_t *arena) {
+static void free_blocks(arena_t *arena, void (*free_block)(void *)) {
   while (arena->blocks) {
     struct arena_block *block = arena->blocks;
     arena->blocks = block->next;
-    memory_free(block);
+    free_block(block);
   }
   *arena = (arena_t){0};
+}
+
+void arena_clear(arena_t *arena) {
+  free_blocks(arena, memory_free);
+}
+
+void arena_shed(arena_t *arena) {
+  free_blocks(arena, memory_shed);
 }

@@ -22,5 +22,7 @@ PRINTF_LIKE(2) char *arena_format(arena_t *arena, const char *format, ...);
 
 /* Frees everything and leaves the arena empty. */
 void arena_clear(arena_t *arena);
+/* The same, with memory_shed. */
+void arena_shed(arena_t *arena);
 
 #endif

@@ -10,7 +10,7 @@ enum { REFUSAL_LIMIT = 256 };
 void graph_destroy(graph_t *graph) {
   if (!graph) return;
   arena_clear(&graph->arena);
-  arena_clear(&graph->bulk);
+  arena_shed(&graph->bulk);
   memory_free(graph->values);
   memory_free(graph->refusals);
   memory_free(graph);
@@ -109,7 +109,7 @@ void graph_shed_bulk(graph_t *graph) {
     value_t *value = graph->values[i];
     if (shape_elements(&value->shape) > SMALL_TENSOR && !value->decides_shapes) value->data = NULL;
   }
-  arena_clear(&graph->bulk);
+  arena_shed(&graph->bulk);
 }
 
 static const attribute_t *find(const attribute_t *attributes, size_t count, const char *name) {

@@ -291,7 +291,7 @@ static pipeline_status_t import_main_file(importer_t *importer, struct sha256_ct
   const Onnx__Model *model = NULL;
   status = unpack(importer, &file, &model);
   if (!status && hash) sha256_update(hash, file.bytes, (const uint8_t *)file.data);
-  memory_free(file.data);
+  memory_shed(file.data);
   if (!status) status = import_model(importer, model);
   return importer->out_of_memory ? error_no_memory(importer->error) : status;
 }
