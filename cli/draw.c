@@ -60,6 +60,21 @@ static bool write_texts(FILE *file, const pipeline_value_t *value, bool any_befo
   return any;
 }
 
+/* Along the top edge unless that is steep, and with a white rim, so that it reads on any picture.
+ */
+static void open_label(const canvas_t *canvas, const pipeline_value_t *quad) {
+  const double font = canvas->font_size;
+  const double left = coordinate(quad, 0, 0);
+  const double top = coordinate(quad, 0, 1);
+  const double degrees =
+      atan2(coordinate(quad, 1, 1) - top, coordinate(quad, 1, 0) - left) * 180 / M_PI;
+  fprintf(canvas->file,
+          "<text transform=\"translate(%g %g) rotate(%.1f)\" font-size=\"%g\" fill=\"crimson\" "
+          "stroke=\"white\" stroke-width=\"%g\" paint-order=\"stroke\">",
+          fmax(left, 0), fmax(top - font / 5, font), fabs(degrees) < 45 ? degrees : 0, font,
+          font / 4);
+}
+
 static void draw_quad(const canvas_t *canvas, const pipeline_value_t *quad,
                       const pipeline_value_t *record) {
   FILE *file = canvas->file;
@@ -68,8 +83,8 @@ static void draw_quad(const canvas_t *canvas, const pipeline_value_t *quad,
           font / 10);
   for (size_t i = 0; i < 4; i++)
     fprintf(file, "%g,%g ", coordinate(quad, i, 0), coordinate(quad, i, 1));
-  fprintf(file, "\"/>\n<text x=\"%g\" y=\"%g\" font-size=\"%g\" fill=\"crimson\">",
-          fmax(coordinate(quad, 0, 0), 0), fmax(coordinate(quad, 0, 1) - font / 5, font), font);
+  fputs("\"/>\n", file);
+  open_label(canvas, quad);
   const double score = number_at(record, "score");
   if (!write_texts(file, record, false) && !isnan(score)) fprintf(file, "%.2f", score);
   fputs("</text>\n", file);

@@ -63,9 +63,10 @@ const command_t all_commands[] = {
     {0},
 };
 
-static void print_option(const option_t *option) {
-  const int width = printf("  --%s %s", option->name, option->argument ? option->argument : "");
-  printf("%*s%s\n", 29 - width, "", option->help);
+static void print_option(FILE *file, const option_t *option) {
+  const int width =
+      fprintf(file, "  --%s %s", option->name, option->argument ? option->argument : "");
+  fprintf(file, "%*s%s\n", 30 - width, "", option->help);
 }
 
 void print_command_help(const command_t *command) {
@@ -74,7 +75,7 @@ void print_command_help(const command_t *command) {
   if (command->details) printf("\n%s", command->details);
   if (*command->option_codes) puts("\nOptions:");
   for (const option_t *option = all_options; option->name; option++) {
-    if (strchr(command->option_codes, option->code)) print_option(option);
+    if (strchr(command->option_codes, option->code)) print_option(stdout, option);
   }
   printf("\nExamples:\n%s", command->examples);
 }
@@ -86,9 +87,11 @@ void print_help(FILE *file) {
     fprintf(file, "%*s%s\n", 30 - width, "", command->summary);
   }
   fputs(
-      "  tarn COMMAND --help         Print its options, and more examples\n"
-      "  tarn --version\n\nExamples:\n",
+      "  tarn COMMAND --help         Print the options that apply to it, and more examples\n"
+      "  tarn --version\n\n" ABOUT_INPUTS "\nOptions:\n",
       file);
+  for (const option_t *option = all_options; option->help; option++) print_option(file, option);
+  fputs("\nExamples:\n", file);
   for (const command_t *command = all_commands; command->name; command++) {
     fprintf(file, "%.*s\n", (int)strcspn(command->examples, "\n"), command->examples);
   }

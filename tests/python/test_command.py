@@ -43,7 +43,9 @@ def test_bad_files_get_an_error_line_and_the_rest_are_read(tmp_path):
     output = tarn("run", CONFIG, *inputs, "--device", DEVICE, "--jobs", "3", status=1).stdout
     rows = [json.loads(line) for line in output.splitlines()]
     for row, cause in zip(
-        rows[:4], ["No such file", "folder with no .jpg", "not a JPEG or PNG", "cut short"], strict=True
+        rows[:4],
+        ["No such file", "folder with no .jpg", "not a JPEG or PNG", "cut short"],
+        strict=True,
     ):
         assert cause in row["error"]
     assert rows[4]["input"].endswith('caf\\xe9 "\n.png')

@@ -1,0 +1,34 @@
+#ifndef TARN_TESTS_PIPELINE_FAILING_GRAPHS_H
+#define TARN_TESTS_PIPELINE_FAILING_GRAPHS_H
+
+#include "tests/support/support.h"
+
+extern "C" {
+#include "tests/support/cpu_runtime.h"
+}
+
+// While one exists, the test device offers graphs, even if it is the host, and fails to build each.
+class FailingGraphs {
+ public:
+  FailingGraphs() : device_(device_lanes(TestDevice())->device), real_(device_->ops) {
+    attempts = 0;
+    ops_.graph_begin = [](device_stream_t *) { return attempts++ < 0; };
+    device_->ops = &ops_;
+  }
+
+  ~FailingGraphs() {
+    device_->ops = real_;
+  }
+
+  FailingGraphs(const FailingGraphs &) = delete;
+  FailingGraphs &operator=(const FailingGraphs &) = delete;
+
+  static inline int attempts;
+
+ private:
+  device_t *device_;
+  const device_ops_t *real_;
+  device_ops_t ops_ = *real_;
+};
+
+#endif

@@ -1,0 +1,112 @@
+"""`tarn doctor`, on this machine and with stand-ins for a driver and libraries in trouble."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from graphs import DEVICE
+from test_command import tarn
+
+from bench.paths import LIBRARY
+
+DRIVER_FUNCTIONS = set(re.findall(r"\0(cu[A-Z]\w+)(?=\0)", LIBRARY.read_bytes().decode("latin-1")))
+MAJOR, MINOR = 75, 76  # The attributes of the compute capability.
+WORKING_DRIVER = {
+    "cuDriverGetVersion": "(int *out) { *out = 99010; return 0; }",
+    "cuDeviceGetCount": "(int *out) { *out = 2; return 0; }",
+    "cuDeviceGet": "(int *out, int ordinal) { *out = ordinal; return 0; }",
+    "cuDeviceGetName": '(char *out) { __builtin_strcpy(out, "Stand-in"); return 0; }',
+    "cuDeviceGetAttribute": f"(int *out, int which) {{ *out = which == {MAJOR} ? 8 : "
+    f"which == {MINOR} ? 6 : 1; return 0; }}",
+    "cuMemGetInfo_v2": "(long *left, long *all) { *left = 3L << 30; *all = 4L << 30; return 0; }",
+    "cuGetErrorString": '(int code, const char **out) { *out = "no luck"; return 0; }',
+}
+
+with_stand_ins = pytest.mark.skipif(
+    not DRIVER_FUNCTIONS or not shutil.which("cc"), reason="needs a build for CUDA, and cc"
+)
+
+
+def checks_of(*arguments, status=0, **environment):
+    report = json.loads(tarn("doctor", "--json", *arguments, status=status, **environment).stdout)
+    assert report["healthy"] == (status == 0)
+    assert all((check["state"] == "ok") == (not check["advice"]) for check in report["checks"])
+    return {check["name"]: f"{check['state']}: {check['found']}" for check in report["checks"]}
+
+
+def build_library(path, functions):
+    source = "\n".join(f"int {name}{body}" for name, body in functions.items())
+    command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{path.name}", "-xc", "-", "-o", path]
+    subprocess.run(command, input=source, text=True, check=True)
+
+
+def with_driver(folder, **changes):
+    """The environment for a driver whose other functions do nothing, and succeed."""
+    others = dict.fromkeys(DRIVER_FUNCTIONS, "(void) { return 0; }")
+    build_library(folder / "libcuda.so.1", others | WORKING_DRIVER | changes)
+    return {"LD_LIBRARY_PATH": f"{folder}:{os.environ.get('LD_LIBRARY_PATH', '')}"}
+
+
+def test_this_machine_is_ready():
+    hidden = {"CUDA_VISIBLE_DEVICES": ""} if DEVICE == "cpu" else {}
+    text = tarn("doctor", **hidden).stdout
+    assert f"Tarn is ready, and will run on {DEVICE.split(':')[0]}" in text
+    assert re.search(r"^ok +models +[1-9]\d* in /", text, re.M)
+    if DEVICE != "cpu":
+        assert re.search(r"^ok +cuda:0 +NVIDIA .*, compute capability \d+\.\d, .* free", text, re.M)
+        assert re.search(r"^ok +cuDNN +9\.\d+\.\d+, in /", text, re.M)
+
+
+def test_settings_that_are_wrong_are_named(tmp_path):
+    checks = checks_of("--models", tmp_path / "absent", status=1, TARN_BUDGET="lots")
+    assert checks["models"] == f"missing: {tmp_path}/absent: No such file or directory"
+    assert checks["TARN_BUDGET"].startswith("problem: 'lots' is not a size")
+    assert "Run tarn-fetch-models" in tarn("doctor", TARN_MODELS=str(tmp_path)).stdout
+
+
+@with_stand_ins
+def test_each_gpu_is_tried(tmp_path):
+    second_is_full = "(void **out, int gpu) { *out = out; return gpu ? 2 : 0; }"
+    checks = checks_of(status=1, **with_driver(tmp_path, cuDevicePrimaryCtxRetain=second_is_full))
+    assert checks["driver"] == f"ok: for CUDA 99.1, in {tmp_path}/libcuda.so.1"
+    assert checks["cuda:0"] == "ok: Stand-in, compute capability 8.6, 3 GiB of 4 GiB free"
+    assert checks["cuda:1"] == "problem: cannot create a CUDA context: no luck (CUDA error 2)"
+
+
+@with_stand_ins
+@pytest.mark.parametrize(
+    ("changes", "name", "found"),
+    [
+        ({"cuInit": "(void) { return 803; }"}, "driver", "problem: cannot start the CUDA driver"),
+        ({"cuInit": "(void) { return 100; }"}, "GPU", "missing: none"),
+        (
+            {"cuDriverGetVersion": "(int *out) { *out = 11040; return 0; }"},
+            "driver",
+            "problem: for CUDA 11.4",
+        ),
+        (
+            {"cuDeviceGetAttribute": "(int *out) { *out = 7; return 0; }"},
+            "cuda:0",
+            "problem: Stand-in cannot be used",
+        ),
+    ],
+)
+def test_a_driver_in_trouble(tmp_path, changes, name, found):
+    checks = checks_of(status=found.startswith("problem"), **with_driver(tmp_path, **changes))
+    assert checks[name].startswith(found)
+
+
+@with_stand_ins
+def test_libraries_that_are_damaged_or_lack_a_part(tmp_path):
+    environment = with_driver(tmp_path)
+    build_library(tmp_path / "libcudnn.so.9", {"cudnnGetVersion": "(void) { __builtin_trap(); }"})
+    blas = re.search(rb"libcublasLt\.so\.\d+", LIBRARY.read_bytes())[0].decode()
+    for name in ("libcudnn_graph.so.9", blas, "libopenblas.so.0"):
+        (tmp_path / name).write_text("cut short")
+    checks = checks_of(status=1, **environment)
+    assert checks["cuDNN"].startswith(f"problem: {tmp_path}/libcudnn_graph.so.9: ")
+    assert checks["cuBLASLt"].startswith(f"problem: {tmp_path}/{blas}: ")
+    assert checks["OpenBLAS"].startswith("missing: the CPU needs OpenBLAS")
