@@ -1,6 +1,7 @@
 #include "device/cuda/stream.h"
 
 #include <nvtx3/nvToolsExtCuda.h>
+#include <stdatomic.h>
 
 #include "base/memory.h"
 
@@ -13,7 +14,16 @@ struct device_stream {
   CUgraphNode last_node;
   bool last_is_kernel;
   bool recording_failed;
+  /* Equal while a wait has covered all the work that was queued. */
+  atomic_uint_least64_t queued;
+  atomic_uint_least64_t finished;
 };
+
+/* Follows each call that queues work. */
+static void leave_busy(device_stream_t *stream) {
+  stream->queued++;
+  cuda_leave();
+}
 
 pipeline_status_t cuda_stream_create(device_t *device, const char *name, device_stream_t **out,
                                      pipeline_error_t *error) {
@@ -44,9 +54,12 @@ void cuda_stream_destroy(device_stream_t *stream) {
 }
 
 pipeline_status_t cuda_stream_wait(device_stream_t *stream, pipeline_error_t *error) {
+  const uint64_t queued = stream->queued;
+  if (queued == stream->finished) return PIPELINE_OK;
   cuda_enter(stream->device);
   CUresult result = cuda.cuStreamSynchronize(stream->handle);
   cuda_leave();
+  if (!result) stream->finished = queued;
   return cuda_status(result, "finish the GPU's work", error);
 }
 
@@ -84,7 +97,7 @@ void cuda_event_wait(device_t *device, device_event_t *event) {
 void cuda_stream_follow(device_stream_t *stream, device_event_t *event) {
   cuda_enter(stream->device);
   cuda.cuStreamWaitEvent(stream->handle, (CUevent)event, 0);
-  cuda_leave();
+  leave_busy(stream);
 }
 
 pipeline_status_t cuda_stream_follow_foreign(device_stream_t *stream, void *foreign,
@@ -92,7 +105,7 @@ pipeline_status_t cuda_stream_follow_foreign(device_stream_t *stream, void *fore
   cuda_enter(stream->device);
   CUresult result = cuda.cuEventRecord(stream->joint, foreign);
   if (!result) result = cuda.cuStreamWaitEvent(stream->handle, stream->joint, 0);
-  cuda_leave();
+  leave_busy(stream);
   if (result != CUDA_ERROR_INVALID_HANDLE && result != CUDA_ERROR_INVALID_CONTEXT) {
     return cuda_status(result, "follow the request's stream", error);
   }
@@ -102,6 +115,7 @@ pipeline_status_t cuda_stream_follow_foreign(device_stream_t *stream, void *fore
 
 void *cuda_stream_enter(device_stream_t *stream) {
   cuda_enter(stream->device);
+  stream->queued++; /* Nothing waits for the stream until the caller has left. */
   return stream->handle;
 }
 
@@ -110,7 +124,7 @@ pipeline_status_t cuda_upload(device_stream_t *stream, void *to, const void *fro
   if (!bytes) return PIPELINE_OK;
   cuda_enter(stream->device);
   CUresult result = cuda.cuMemcpyHtoDAsync((CUdeviceptr)to, from, bytes, stream->handle);
-  cuda_leave();
+  leave_busy(stream);
   return cuda_status(result, "copy to the GPU", error);
 }
 
@@ -119,7 +133,7 @@ pipeline_status_t cuda_download_pinned(device_stream_t *stream, void *to, const 
   if (!bytes) return PIPELINE_OK;
   cuda_enter(stream->device);
   CUresult result = cuda.cuMemcpyDtoHAsync(to, (CUdeviceptr)from, bytes, stream->handle);
-  cuda_leave();
+  leave_busy(stream);
   return cuda_status(result, "copy from the GPU", error);
 }
 
@@ -181,6 +195,7 @@ pipeline_status_t cuda_launch(device_stream_t *stream, const cuda_launch_t *laun
       .kernelParams = arguments,
   };
   const CUresult result = (stream->recording ? record_kernel : start_kernel)(stream, &node);
+  stream->queued++;
   return cuda_status(result, "launch a kernel", error);
 }
 
@@ -193,6 +208,7 @@ pipeline_status_t cuda_library_begin(device_stream_t *stream, CUstream *out,
 }
 
 void cuda_library_end(device_stream_t *stream) {
+  stream->queued++;
   if (!stream->recording) return;
   CUgraph call = NULL;
   stream->last_is_kernel = false;
@@ -232,7 +248,7 @@ pipeline_status_t cuda_graph_launch(device_stream_t *stream, device_graph_t *gra
                                     pipeline_error_t *error) {
   cuda_enter(stream->device);
   CUresult result = cuda.cuGraphLaunch((CUgraphExec)graph, stream->handle);
-  cuda_leave();
+  leave_busy(stream);
   return cuda_status(result, "launch a graph", error);
 }
 
