@@ -12,9 +12,9 @@ TEST(Planner, NeverOverlapsLiveBlocks) {
   for (int turn = 0; turn < 300; turn++) {
     std::vector<block_t> blocks(Between(random, 0, 60));
     for (block_t &block : blocks) {
-      const int first = Between(random, -1, 40);
+      const int first = Between(random, -1, 120);
       block = {static_cast<size_t>(Between(random, 1, 5000)), first,
-               first + Between(random, 0, 10)};
+               first + Between(random, 0, turn % 3 * 30 + 4)};
     }
     size_t total = 0;
     ASSERT_EQ(plan_blocks(blocks.data(), blocks.size(), &total, nullptr), PIPELINE_OK);
@@ -30,8 +30,8 @@ TEST(Planner, NeverOverlapsLiveBlocks) {
 }
 
 TEST(Planner, AChainNeedsTwoBlocks) {
-  std::vector<block_t> blocks(20);
-  for (int i = 0; i < 20; i++) blocks[i] = {1024, i, i + 1};
+  std::vector<block_t> blocks(20000);
+  for (int i = 0; i < 20000; i++) blocks[i] = {1024, i, i + 1};
   size_t total = 0;
   ASSERT_EQ(plan_blocks(blocks.data(), blocks.size(), &total, nullptr), PIPELINE_OK);
   EXPECT_EQ(total, 2048U);
