@@ -41,21 +41,17 @@ value_t *graph_add_constant(graph_t *graph, const char *name, dtype_t dtype, con
   return value;
 }
 
-bool graph_widen(graph_t *graph, value_t *value) {
-  if (!value || !value->constant || value->dtype != DTYPE_F16) return true;
-  const int32_t count = (int32_t)shape_elements(&value->shape);
-  float *wide = arena_take(&graph->bulk, count * sizeof *wide);
-  if (!wide) return false;
-  for (int32_t i = 0; i < count; i++) wide[i] = load_float(value->data, DTYPE_F16, i);
-  value->data = wide;
-  value->dtype = DTYPE_F32;
-  return true;
-}
-
 pipeline_status_t graph_open_constant(graph_t *graph, value_t *value, pipeline_error_t *error) {
   if (!value || !value->constant) return PIPELINE_OK;
   pipeline_status_t status = model_files_fetch(graph->files, value->data, error);
-  return status || graph_widen(graph, value) ? status : error_no_memory(error);
+  if (status || value->dtype != DTYPE_F16) return status;
+  const int32_t count = (int32_t)shape_elements(&value->shape);
+  float *wide = arena_take(&graph->bulk, count * sizeof *wide);
+  if (!wide) return error_no_memory(error);
+  for (int32_t i = 0; i < count; i++) wide[i] = load_float(value->data, DTYPE_F16, i);
+  value->data = wide;
+  value->dtype = DTYPE_F32;
+  return PIPELINE_OK;
 }
 
 pipeline_status_t graph_refuse(graph_t *graph, pipeline_error_t *error, const char *format, ...) {

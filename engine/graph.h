@@ -25,8 +25,8 @@ typedef struct value {
   bool decides_shapes; /* Planning needs its elements. */
   bool wide;           /* It is fp32 whatever the precision. */
 
-  /* For constants. Floats are fp32, except that what may be a filter stays as the file has it
-   * until something else reads it. */
+  /* For constants. Floats are fp32, except that what may be a filter stays as the file has it,
+   * or even in the file, until graph_open_constant. */
   bool constant;
   dtype_t dtype;
   shape_t shape;
@@ -134,8 +134,6 @@ value_t *graph_add_constant(graph_t *graph, const char *name, dtype_t dtype, con
 /* Lets a pass read a constant that may be a filter: fetches it if it is external data, and makes
  * fp16 fp32. Accepts NULL and other values. */
 pipeline_status_t graph_open_constant(graph_t *graph, value_t *value, pipeline_error_t *error);
-/* Makes an fp16 constant fp32. Returns false when out of memory. */
-bool graph_widen(graph_t *graph, value_t *value);
 
 /* Notes something unsupported, so that one message can list it all. */
 PRINTF_LIKE(3)

@@ -4,7 +4,7 @@
 #include "engine/import.h"
 #include "kernels/shared/element.h"
 
-enum { EXTERNAL_LOCATION = 1, ONNX_DOUBLE = 11, DEFERS = false };
+enum { EXTERNAL_LOCATION = 1, ONNX_DOUBLE = 11 };
 
 bool dtype_from_onnx(int64_t code, dtype_t *out) {
   static const int64_t codes[] = {[DTYPE_F32] = 1, [DTYPE_F16] = 10, [DTYPE_I64] = 7,
@@ -92,7 +92,7 @@ static const char *external_entry(const Onnx__Tensor *tensor, const char *key,
 static bool can_wait(const shape_t *shape, const stored_t *stored) {
   int long_axes = 0;
   for (int axis = 0; axis < shape->rank; axis++) long_axes += shape->dims[axis] > 1;
-  return DEFERS && dtype_is_float(stored->dtype) && long_axes >= 2 && stored->bytes >= MIB;
+  return dtype_is_float(stored->dtype) && long_axes >= 2 && stored->bytes >= MIB;
 }
 
 /* `stored` comes with the size that the tensor's shape calls for. */

@@ -33,6 +33,29 @@ def test_it_gives_the_same_answer(tmp_path, dtype, tolerance, one_file):
     assert error_of(*saved_apart(tmp_path, dtype, all_tensors_to_one_file=one_file)) < tolerance
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_large_matrices_are_read_when_they_are_needed(tmp_path, dtype):
+    """As a filter alone, as a filter and a table, folded, and as an output."""
+    g = Graph(tmp_path)
+    alone, tied, turned, bare = (g.name_of(g.weights(700, 800).astype(dtype)) for _ in range(4))
+    x = g.input(2, 700, dtype=dtype)
+    rows = g.Gather(tied, g.input(3, dtype=np.int64, scale=600))
+    y = g.MatMul(g.Add(g.MatMul(x, alone), g.MatMul(x, tied)), g.Transpose(turned))
+    g.save([y, rows, g.Identity(bare)])
+    with tarn.Session(g.path, DEVICE) as session:
+        expected = outputs_of(session, g.feeds)
+    onnx.save(onnx.load(g.path), g.path, save_as_external_data=True)
+    with tarn.Session(g.path, DEVICE) as session:
+        assert all(map(np.array_equal, outputs_of(session, g.feeds), expected))
+
+
+def test_a_pointer_in_place_of_the_data_is_named(tmp_path):
+    g, expected = saved_apart(tmp_path, location="weights")
+    (tmp_path / "weights").write_text("version https://git-lfs.github.com/spec/v1\nsize 17127\n")
+    with pytest.raises(tarn.TarnError, match="file 'weights': it is a Git LFS pointer"):
+        error_of(g, expected)
+
+
 def test_a_hub_cache_of_links_loads(tmp_path):
     (tmp_path / "blobs").mkdir()
     (tmp_path / "snapshot").mkdir()
