@@ -1,6 +1,7 @@
 #include "pipeline/gather.h"
 
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "kernels/shared/element.h"
 #include "pipeline/json.h"
 #include "pipeline/reading_order.h"
@@ -21,6 +22,13 @@ static json_t *quad_json(const quadrangle_t *quad) {
   return points_json(quad->corners, 4, 10);
 }
 
+/* Of a shape that has an empty axis. */
+static int64_t empty_lists(const shape_t *shape) {
+  int axis = 0;
+  while (shape->dims[axis]) axis++;
+  return shape_span(shape, 0, axis);
+}
+
 static json_t *tensor_json(const tensor_cell_t *tensor, int axis, int32_t *next) {
   if (axis == tensor->shape.rank) {
     if (dtype_is_float(tensor->dtype)) {
@@ -29,6 +37,9 @@ static json_t *tensor_json(const tensor_cell_t *tensor, int axis, int32_t *next)
     return json_integer(load_integer(tensor->host, tensor->dtype, (*next)++));
   }
   json_t *list = json_array();
+  /* An input of no bytes may have billions of rows. */
+  if (!axis && !shape_elements(&tensor->shape) && empty_lists(&tensor->shape) > ITEM_LIMIT)
+    return list;
   for (int32_t i = 0; list && i < tensor->shape.dims[axis]; i++) {
     json_push(&list, tensor_json(tensor, axis + 1, next));
   }

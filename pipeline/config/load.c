@@ -47,11 +47,11 @@ pipeline_status_t loader_find_file(loader_t *loader, const tree_t *path, pipelin
     if (!*out) return error_no_memory(loader->error);
     if (access(*out, F_OK) == 0) return PIPELINE_OK;
   }
-  error_format(
-      loader->error, fault,
-      "there is no '%s' beside the config or in the model folder, %s; fetch it, or name its "
-      "folder with --models or TARN_MODELS",
-      path->text, folders[1]);
+  error_format(loader->error, fault,
+               "there is no '%s' beside the config or in the model folder, %s; fetch it "
+               "(tarn-fetch-models has "
+               "PP-OCR), or name its folder with --models or TARN_MODELS",
+               path->text, folders[1]);
   tree_locate_error(path, fault, loader->error);
   return fault;
 }

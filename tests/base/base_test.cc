@@ -37,6 +37,17 @@ TEST(Errors, GainPrefixesAndNeverOverflow) {
   EXPECT_EQ(strlen(error.message), sizeof error.message - 1);
 }
 
+TEST(Errors, AreOneLineOfWholeCharacters) {
+  pipeline_error_t error;
+  error_format(&error, PIPELINE_BAD_INPUT, "%s", "é\n\x7f\xc2\x9b\xc0\xaf\xed\xa0\x80😀\xe2\x82");
+  error_prepend(&error, PIPELINE_BAD_INPUT, "%s", "\t");
+  EXPECT_STREQ(error.message, R"(\x09: é\x0a\x7f\xc2\x9b\xc0\xaf\xed\xa0\x80😀\xe2\x82)");
+  std::string faces;
+  for (int i = 0; i < 300; i++) faces += "😀";
+  error_format(&error, PIPELINE_BAD_INPUT, "%s", faces.c_str());
+  EXPECT_EQ(error.message, faces.substr(0, 1016));
+}
+
 TEST(Arena, KeepsAllocationsAlignedAndApart) {
   arena_t arena = {};
   std::vector<std::pair<char *, size_t>> taken;

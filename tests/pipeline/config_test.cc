@@ -14,7 +14,24 @@ TEST_F(Config, FaultsSayWhereWhatAndTheWayOut) {
       {"unclip: 0", "unclp: 0",
        "test.yaml:9:36: step 'boxes' has no setting 'unclp'; did you mean 'unclip'?"},
       {"unclip: 0", "unclip: 11", "9:44: 'unclip' must be a number from 0 to 10, not '11'"},
-      {"unclip: 0", "unclip: 0, unclip: 1", "9:47: the key 'unclip' is given twice"},
+      {"unclip: 0", "unclip: 0, unclip: 1",
+       "9:47: the key 'unclip' is given twice, first on line 9; remove or rename one"},
+      {"unclip: 0", "unclip: 0,5",
+       "9:46: step 'boxes' has no setting '5'; write a fraction with a point"},
+      {"unclip: 0", "unclip=0", "no setting 'unclip=0'; write a colon and a space"},
+      {"from: map", "form: map", "9:25: step 'boxes' has no setting 'form'; did you mean 'from'?"},
+      {"unclip: 0}", "unclip: 0",
+       "10:8: this is not valid YAML: did not find expected ',' or '}' in what starts on line 9; "
+       "check the commas and the closing bracket"},
+      {"  map:", " map:",
+       "8:2: this is not valid YAML: did not find expected key in what starts on line 1; check the "
+       "indentation"},
+      {"brightest.onnx", R"("C:\Users\a.onnx")", "write a path with / and not"},
+      {"green", "gr\xfcn",
+       "13:54: this is not text: invalid leading UTF-8 octet; save it as UTF-8"},
+      {"steps:", "norm: &n {mean: 0}\nsteps:", "to keep anchors in it, call it 'x-norm'"},
+      {"height: 8,", "height: 8, type: uint8,",
+       "12:33: model 'painter' takes float32 as 'x', but 'patch_in' is uint8"},
       {"height: 8,", "height: 8.5,", "must be a whole number"},
       {"height: 8,", "height: 8, min_side: 9,", "'min_side' applies only without 'height'"},
       {"height: 8,", "height: 8, mean: [1, 1],", "'mean' takes one number or three"},
@@ -66,9 +83,10 @@ TEST_F(Config, AShapeThatAModelCannotTakeIsFoundAtLoad) {
                                 .Output("y")
                                 .Bytes());
   EXPECT_FALSE(Load(kToyConfig));
-  EXPECT_CONTAINS(error.message,
-                  "step 'means' cannot run model 'painter' on 'patch_in': its input 'x' is "
-                  "?x3x32x?, but it is given 1x3x8x32");
+  EXPECT_CONTAINS(
+      error.message,
+      "test.yaml:12:33: step 'means' cannot run model 'painter' on 'patch_in': its input 'x' is "
+      "?x3x32x?, but it is given 1x3x8x32");
 }
 
 TEST_F(Config, YamlWorksAsPeopleSaveIt) {
@@ -77,7 +95,11 @@ TEST_F(Config, YamlWorksAsPeopleSaveIt) {
   std::string crlf;
   for (char letter : kToyConfig) crlf += letter == '\n' ? "\r\n" : std::string(1, letter);
   folder.Write("mä an.onnx", OneNodeModel("GlobalAveragePool").Bytes());
+  folder.Write("模型 средний.onnx", OneNodeModel("GlobalAveragePool").Bytes());
   const std::string forms[] = {
+      Replaced(kToyConfig, "mean.onnx", "./模型 средний.onnx, quota: 512Mi"),
+      "x-size: &size {height: 8, width_step: 8}\n" +
+          Replaced(kToyConfig, "height: 8, width_step: 8", "<<: *size"),
       crlf,
       "\xef\xbb\xbf" + kToyConfig,
       utf16,
@@ -125,9 +147,13 @@ TEST_F(Config, LabelFilesWorkAsPeopleSaveThem) {
                   TextAt(result, "found/2/color"),
               "redgreenblue");
   }
+  folder.Write("labels.txt", "<html>\n\"\\\t\x01\n<head>\n");
+  EXPECT_CONTAINS(Json(Run(Load(yaml), {ThreePatches().Input()})), R"("\"\\\t\u0001")");
   const std::pair<std::string, const char *> unclear[] = {
       {"red\n\ngreen\nblue", "line 2 is empty"},
-      {"r\xe9\ng\nb", "not UTF-8"},
+      {"r\ng\xe9\nb", "line 2 is not UTF-8"},
+      {"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "Git LFS pointer"},
+      {"<!DOCTYPE html>\n<html>\n</html>\n", "web page"},
       {std::string("r\0\n\0g\0\n\0b\0", 10), "not UTF-8"}};
   for (const auto &[labels, message] : unclear) {
     folder.Write("labels.txt", labels);
