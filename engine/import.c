@@ -102,6 +102,18 @@ static pipeline_status_t define_constant(importer_t *importer, const node_t *nod
   return define(importer, name, value);
 }
 
+/* External data can wait in its file only if it may become a filter. */
+static pipeline_status_t fetch_inputs(importer_t *importer, const node_t *node) {
+  const bool has_weights = node_is(node, "Conv") || node_is(node, "ConvTranspose") ||
+                           node_is(node, "MatMul") || node_is(node, "Gemm");
+  pipeline_status_t status = PIPELINE_OK;
+  for (size_t i = 0; i < node->input_count && !status; i++) {
+    if (!node->inputs[i] || (has_weights && i == 1)) continue;
+    status = model_files_fetch(importer->graph->files, node->inputs[i]->data, importer->error);
+  }
+  return status;
+}
+
 static pipeline_status_t connect_node(importer_t *importer, const Onnx__Node *source,
                                       node_t *node) {
   for (size_t i = 0; i < source->n_input; i++) {
@@ -119,7 +131,7 @@ static pipeline_status_t connect_node(importer_t *importer, const Onnx__Node *so
         define(importer, keep_text(importer, source->output[i]), node->outputs[i]);
     if (status != PIPELINE_OK) return status;
   }
-  return PIPELINE_OK;
+  return fetch_inputs(importer, node);
 }
 
 static bool is_standard_domain(const char *domain) {

@@ -87,14 +87,6 @@ static const char *external_entry(const Onnx__Tensor *tensor, const char *key,
   return fallback;
 }
 
-/* Nothing that is folded into a filter has two long axes, so only the upload reads such a tensor,
- * or what has called graph_open_constant. */
-static bool can_wait(const shape_t *shape, const stored_t *stored) {
-  int long_axes = 0;
-  for (int axis = 0; axis < shape->rank; axis++) long_axes += shape->dims[axis] > 1;
-  return dtype_is_float(stored->dtype) && long_axes >= 2 && stored->bytes >= MIB;
-}
-
 /* `stored` comes with the size that the tensor's shape calls for. */
 static pipeline_status_t find_external(graph_t *graph, const Onnx__Tensor *tensor, bool deferred,
                                        stored_t *stored, pipeline_error_t *error) {
@@ -177,7 +169,7 @@ pipeline_status_t import_tensor(graph_t *graph, const Onnx__Tensor *tensor, cons
   if (tensor->data_location == EXTERNAL_LOCATION) {
     stored = (stored_t){NULL, shape_elements(&shape) * dtype_bytes(dtype), dtype};
     pipeline_status_t status =
-        find_external(graph, tensor, !is_attribute && can_wait(&shape, &stored), &stored, error);
+        find_external(graph, tensor, !is_attribute && stored.bytes >= MIB, &stored, error);
     if (status != PIPELINE_OK)
       return error_prefix(error, status, "the external data of tensor '%s'", name);
   }

@@ -49,6 +49,14 @@ def test_large_matrices_are_read_when_they_are_needed(tmp_path, dtype):
         assert all(map(np.array_equal, outputs_of(session, g.feeds), expected))
 
 
+def test_a_large_bias_is_there_to_be_folded(tmp_path):
+    g = Graph(tmp_path)
+    bias = g.weights(512, 512)
+    g.save(g.Conv(g.input(1, 1, 1), np.zeros((bias.size, 1, 1)), bias))
+    onnx.save(onnx.load(g.path), g.path, save_as_external_data=True)
+    assert error_of(g, bias.reshape(1, -1, 1)) == 0
+
+
 def test_a_pointer_in_place_of_the_data_is_named(tmp_path):
     g, expected = saved_apart(tmp_path, location="weights")
     (tmp_path / "weights").write_text("version https://git-lfs.github.com/spec/v1\nsize 17127\n")
