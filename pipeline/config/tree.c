@@ -103,10 +103,13 @@ static const char *advice_on(const char *problem) {
 static pipeline_status_t report_syntax(const reader_t *reader) {
   const yaml_parser_t *parser = &reader->parser;
   const tree_t place = tree_at(reader, parser->problem_mark);
-  const bool tab = parser->buffer.pointer && *parser->buffer.pointer == '\t';
+  const int next = parser->buffer.pointer ? *parser->buffer.pointer : 0;
+  const char *plain = next == '\t'  ? "it is indented with a tab; use spaces"
+                      : next == '`' ? "it has Markdown's backquotes; remove them"
+                                    : NULL;
   (void)tree_error(&place, reader->error, "this is not valid YAML: %s",
-                   tab ? "it is indented with a tab; use spaces" : parser->problem);
-  if (tab) return PIPELINE_BAD_CONFIG;
+                   plain ? plain : parser->problem);
+  if (plain) return PIPELINE_BAD_CONFIG;
   if (parser->context && parser->context_mark.line != parser->problem_mark.line) {
     error_append(reader->error, " in what starts on line %zu", parser->context_mark.line + 1);
   }

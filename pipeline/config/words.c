@@ -10,10 +10,10 @@ typedef struct word_source {
   const tree_t *metadata;
 } word_source_t;
 
-/* Drops blanks around a word. A line of nothing else stays: an alphabet may list the space. */
+/* Drops blanks around a word. A line of nothing else keeps one: an alphabet may list the space. */
 static const char *trimmed(arena_t *arena, const char *line, size_t length) {
   size_t lead = strspn(line, " \t");
-  if (lead >= length) return arena_text(arena, line, length);
+  if (lead >= length) return arena_text(arena, line, 1);
   while (line[length - 1] == ' ' || line[length - 1] == '\t') length--;
   return arena_text(arena, line + lead, length - lead);
 }

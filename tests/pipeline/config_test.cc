@@ -57,6 +57,7 @@ TEST_F(Config, FaultsSayWhereWhatAndTheWayOut) {
       {"page: image", "page: picture", "must be 'image' or"},
       {"  found:", "  error:", "the name 'error' is reserved"},
       {"  map:", "\tmap:", "8:1: this is not valid YAML: it is indented with a tab"},
+      {"version", "```yaml\nversion", "1:1: this is not valid YAML: it has Markdown's backquotes"},
       {"  map:", "  page:", "'page' names both an input and a step"},
       {"unclip: 0", "unclip:\u00a00", "line 9 has a no-break space"},
       {"steps:", "---\nsteps:", "a second document"},

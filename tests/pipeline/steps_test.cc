@@ -227,7 +227,7 @@ TEST_F(Steps, CtcDropsBlanksAndRepeatsAndKnowsTheSpace) {
   const Result result = Run(Load(yaml), {TensorInput(scores, {1, 8, 5})});
   EXPECT_EQ(TextAt(result, "text"), "aa éb") << error.message;
   EXPECT_NEAR(NumberAt(result, "score"), 0.9, 1e-6);
-  folder.Write("alphabet.txt", "x\r\ny\r\nz\r\n \r\n");
+  folder.Write("alphabet.txt", "x\r\ny\r\nz\r\n   \r\n");
   EXPECT_EQ(TextAt(Run(Load(Replaced(yaml, "{metadata: letters}", "alphabet.txt")),
                        {TensorInput(scores, {1, 8, 5})}),
                    "text"),
