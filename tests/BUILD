@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "c_binary", "test_library")
+load("//bazel:rules.bzl", "c_binary", "if_cuda", "test_library")
 
 SUITES = {
     "base": ["//base"],
@@ -16,6 +16,12 @@ test_library(
         "//pipeline",
         "@gtest",
     ],
+)
+
+test_library(
+    name = "scenes",
+    hdrs = glob(["pipeline/*.h"]),
+    deps = [":support"],
 )
 
 [
@@ -43,6 +49,41 @@ test_library(
     )
     for suite in SUITES
 ]
+
+# It replaces malloc, so it is a program of its own.
+test_library(
+    name = "heap_cases",
+    srcs = glob(["heap/*"]),
+    deps = [":scenes"],
+    alwayslink = True,
+)
+
+cc_test(
+    name = "heap_test",
+    data = glob(["data/tiny/*"]),
+    deps = [":heap_cases"],
+)
+
+# NVTX comes with the CUDA toolkit, but needs no GPU.
+c_binary(
+    name = "libnvtx_recorder.so",
+    srcs = ["nvtx/recorder.c"],
+    linkshared = True,
+    deps = ["@cuda//:headers"],
+)
+
+test_library(
+    name = "nvtx_cases",
+    srcs = if_cuda(["nvtx/nvtx_test.cc"]),
+    deps = [":scenes"],
+    alwayslink = True,
+)
+
+cc_test(
+    name = "nvtx_test",
+    data = [":libnvtx_recorder.so"],
+    deps = [":nvtx_cases"],
+)
 
 # Every suite in one program, for the bundle.
 cc_binary(
