@@ -44,7 +44,10 @@ test_library(
     cc_test(
         name = suite + "_test",
         timeout = "long",  # ThreadSanitizer is slow.
-        data = glob(["data/ocr/awkward/*", "data/tiny/*"]) + ["//:configs"],
+        data = glob([
+            "data/ocr/awkward/*",
+            "data/tiny/*",
+        ]) + ["//:configs"],
         deps = [suite + "_cases"],
     )
     for suite in SUITES

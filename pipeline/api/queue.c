@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -32,7 +33,6 @@ struct queue {
   pthread_mutex_t lock;
   pthread_cond_t work;  /* For runners. */
   pthread_cond_t watch; /* For the watcher. */
-  pthread_cond_t still; /* Nothing is running. */
   struct submission_list waiting;
   struct submission_list running;
   queue_load_t load;
@@ -51,6 +51,7 @@ static pthread_mutex_t queues_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t abandoned_gone = PTHREAD_COND_INITIALIZER;
 static LIST_HEAD(, queue) queues;
 static size_t abandoned_count;
+static atomic_size_t unanswered; /* In all queues, until their callbacks return. */
 static atomic_bool exiting;
 static _Thread_local bool in_callback;
 
@@ -64,6 +65,7 @@ static void answer(queue_t *queue, submission_t *submission, pipeline_result_t *
   submission->callback(result, result ? NULL : error, submission->context);
   in_callback = false;
   submission_destroy(submission);
+  unanswered--;
   pthread_mutex_lock(&queue->lock);
 }
 
@@ -84,7 +86,7 @@ static void run_first(queue_t *queue) {
   handle_run(queue->pipeline, &submission->request, &submission->ticket, &result, &error);
   pthread_mutex_lock(&queue->lock);
   TAILQ_REMOVE(&queue->running, submission, link);
-  if (--queue->load.running == 0) pthread_cond_broadcast(&queue->still);
+  queue->load.running--;
   answer(queue, submission, result, &error);
 }
 
@@ -168,23 +170,21 @@ size_t pipeline_cancel(pipeline_t *pipeline, uint64_t id) {
   return pipeline && !process_is_inherited() ? cancel(pipeline->queue, id) : 0;
 }
 
-/* Exiting unloads OpenBLAS and CUDA, so no runner may still be inside them. The wait has a limit
- * because a user's step may be what is exiting. */
+/* Exiting unloads OpenBLAS and CUDA and destroys the program's own objects, so no request or
+ * callback may still be using them. The wait has a limit because the exiting thread may be in a
+ * step, or hold a lock that a callback wants. */
 static void stop_at_exit(void) {
   if (process_is_inherited()) return;
   exiting = true;
-  const double deadline = monotonic_seconds() + LONGEST_EXIT_SECONDS;
   pthread_mutex_lock(&queues_lock);
   queue_t *queue;
   LIST_FOREACH(queue, &queues, link) cancel(queue, PIPELINE_ALL_REQUESTS);
-  LIST_FOREACH(queue, &queues, link) {
-    pthread_mutex_lock(&queue->lock);
-    while (queue->load.running && monotonic_seconds() < deadline) {
-      timed_condition_wait(&queue->still, &queue->lock, deadline);
-    }
-    pthread_mutex_unlock(&queue->lock);
-  }
   pthread_mutex_unlock(&queues_lock);
+  const double deadline = monotonic_seconds() + LONGEST_EXIT_SECONDS;
+  const size_t own = in_callback;
+  while (unanswered > own && monotonic_seconds() < deadline) {
+    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+  }
 }
 
 /* Handlers run newest first, so this waits until a pipeline has opened its libraries. */
@@ -228,6 +228,7 @@ static pipeline_status_t enqueue(queue_t *queue, submission_t *submission, uint6
     watch_queue(&submission->watch);
     TAILQ_INSERT_TAIL(&queue->waiting, submission, link);
     queue->load.waiting++;
+    unanswered++;
     pthread_cond_signal(&queue->work);
     if (submission->ticket.deadline < queue->next_deadline) pthread_cond_signal(&queue->watch);
   }
@@ -284,7 +285,6 @@ pipeline_status_t queue_create(pipeline_t *pipeline, const pipeline_options_t *o
   pthread_mutex_init(&queue->lock, NULL);
   pthread_cond_init(&queue->work, NULL);
   timed_condition_init(&queue->watch);
-  timed_condition_init(&queue->still);
   TAILQ_INIT(&queue->waiting);
   TAILQ_INIT(&queue->running);
   pthread_mutex_lock(&queues_lock);
@@ -298,7 +298,6 @@ void queue_destroy(queue_t *queue) {
   pthread_mutex_lock(&queues_lock);
   LIST_REMOVE(queue, link);
   pthread_mutex_unlock(&queues_lock);
-  pthread_cond_destroy(&queue->still);
   pthread_cond_destroy(&queue->watch);
   pthread_cond_destroy(&queue->work);
   pthread_mutex_destroy(&queue->lock);

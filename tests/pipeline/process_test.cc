@@ -33,9 +33,13 @@ class Process : public ServiceTest {
   }
 
   void ForkFirst() {
-    const auto work = [&] { EXPECT_EQ(Factor(Load(kChainConfig)), 30); };
+    opened.Add();
+    const auto work = [&] { EXPECT_EQ(Factor(LoadGated()), 2); };
     EXPECT_EQ(StatusOfChild(work), 0);
     work();
+    EXPECT_OK(pipeline_shutdown(nullptr, &error));
+    setenv("TARN_TEST_DEVICE", "cpu", 1);
+    EXPECT_EQ(StatusOfChild(work), 0);
     Exit();
   }
 
@@ -87,7 +91,7 @@ class Process : public ServiceTest {
   }
 };
 
-TEST_F(Process, AForkBeforeFirstUseWorks) {
+TEST_F(Process, AForkBeforeFirstUseOrAfterAShutdownWorks) {
   EXPECT_EXIT(ForkFirst(), testing::ExitedWithCode(0), "");
 }
 
@@ -108,6 +112,9 @@ TEST_F(Process, AChildForkedAfterItIsRefusedAndTheParentGoesOn) {
     EXPECT_EQ(pipeline_reload(pipeline.get(), nullptr, &error), PIPELINE_UNSUPPORTED);
     EXPECT_EQ(pipeline_pool_stats(TestDevice(), &stats, &error), PIPELINE_UNSUPPORTED);
     EXPECT_EQ(pipeline_shutdown(nullptr, &error), PIPELINE_UNSUPPORTED);
+    pipeline_result_t *report = nullptr;
+    EXPECT_EQ(pipeline_describe(pipeline.get(), &report, &error), PIPELINE_UNSUPPORTED);
+    EXPECT_EQ(pipeline_accounts(pipeline.get(), &report, &error), PIPELINE_UNSUPPORTED);
     EXPECT_CONTAINS(Json(Run(session, {row})), "forked");
     EXPECT_FALSE(Load(kChainConfig));
     EXPECT_CONTAINS(error.message, "forked");
