@@ -25,6 +25,19 @@ def resident_bytes() -> int:
     return process_figure("VmRSS")
 
 
+def heap_bytes() -> int:
+    """What malloc has handed out and not been given back."""
+
+    class Figures(ctypes.Structure):
+        _fields_ = (("values", c_size_t * 10),)
+
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = Figures
+    values = mallinfo().values
+    mapped, in_arenas = values[4], values[7]
+    return int(mapped + in_arenas)
+
+
 def mapped_files() -> str:
     return Path("/proc/self/maps").read_text()
 

@@ -2,26 +2,32 @@
 figures. Each runs in a process of its own. The tests run the --short forms."""
 
 import argparse
+import math
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from bench import soak_lifecycle, soak_traffic
+from bench import soak_lifecycle, soak_service, soak_traffic
 from bench.soak_setting import Setting
 
-SCENARIOS = {**soak_lifecycle.SCENARIOS, **soak_traffic.SCENARIOS}
+SCENARIOS = {**soak_lifecycle.SCENARIOS, **soak_traffic.SCENARIOS, **soak_service.SCENARIOS}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], required=True)
     parser.add_argument("--short", action="store_true")
+    parser.add_argument(
+        "--minutes", type=float, help="of traffic in `service`: by default 5, or 10 on the CPU"
+    )
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(SCENARIOS))
     options = parser.parse_args()
     names = options.names or list(SCENARIOS)
     if unknown := set(names) - set(SCENARIOS):
         parser.error(f"there is no scenario {', '.join(unknown)}")
+    if options.minutes is not None and not 0 < options.minutes < math.inf:
+        parser.error("--minutes must be above 0")
     if len(names) > 1:
         command = [
             sys.executable,
@@ -30,14 +36,16 @@ def main() -> int:
             "--device",
             options.device,
             *["--short"] * options.short,
+            *[f"--minutes={options.minutes}"] * bool(options.minutes),
         ]
         failed = [name for name in names if subprocess.run([*command, name]).returncode]
         print(f"soak: FAILED in {', '.join(failed)}" if failed else "soak: passed")
         return bool(failed)
     print(f"{names[0]}:", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        setting = Setting(options.device, options.short, Path(folder))
+        setting = Setting(options.device, options.short, Path(folder), options.minutes)
         SCENARIOS[names[0]](setting)
+    print(f"{names[0]}: {'FAILED' if setting.failed else 'passed'}")
     return setting.failed
 
 

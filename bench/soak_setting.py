@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 from PIL import Image
 
 from bench.arrays import Array
 from bench.gauges import Driver
 from bench.ocr import squeezed, texts_of
-from bench.paths import CONFIG, OCR_DATA
+from bench.paths import CONFIG, MODELS, OCR_DATA
 from tarn import Pipeline
 
 PLAIN_TEXT = ["Receipt48213", "Amount97.50", "Guarantee"]
@@ -25,6 +26,14 @@ def load_rgb(name: str) -> Array:
 
 def read(pipeline: Pipeline, rgb: Array) -> list[str]:
     return squeezed(texts_of(pipeline.run(page=rgb)))
+
+
+def second_version(folder: Path) -> Path:
+    """Other content, so it is loaded afresh, that reads the same text."""
+    model = onnx.load(MODELS / "ppocr-v4/rec.onnx")
+    model.metadata_props.add(key="version", value="2")
+    onnx.save(model, folder / "rec.onnx")
+    return folder / "rec.onnx"
 
 
 def on_threads(
@@ -42,6 +51,7 @@ class Setting:
     device: str
     short: bool
     folder: Path
+    minutes: float | None = None
     failed: bool = False
 
     @property

@@ -9,17 +9,15 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from pathlib import Path
 
 import numpy as np
-import onnx
 from PIL import Image, ImageDraw, ImageFont
 
 import tarn
 from bench import gauges
 from bench.arrays import Array
 from bench.paths import CONFIG, MODELS, OCR_DATA
-from bench.soak_setting import PLAIN_TEXT, Setting, load_rgb, on_threads, read
+from bench.soak_setting import PLAIN_TEXT, Setting, load_rgb, on_threads, read, second_version
 from tarn import Pipeline, TarnError, pool_stats, trim_pool
 
 MIB = 1 << 20
@@ -148,14 +146,6 @@ class Traffic:
         self.stopping = True
         for thread in self.threads:
             thread.join()
-
-
-def second_version(folder: Path) -> Path:
-    """Other content, so it is loaded afresh, that reads the same text."""
-    model = onnx.load(MODELS / "ppocr-v4/rec.onnx")
-    model.metadata_props.add(key="version", value="2")
-    onnx.save(model, folder / "rec.onnx")
-    return folder / "rec.onnx"
 
 
 def many_swaps(setting: Setting) -> None:

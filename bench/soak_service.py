@@ -1,0 +1,218 @@
+"""A service's life: three pipelines in a tight budget, 32 threads, random sizes, swaps, reloads,
+bad inputs and short time limits. Every answer is checked.
+
+The time is split into rounds. After each the threads pause, the pool is trimmed, and the process is
+measured. Caches fill during the first rounds, so those are not judged."""
+
+import faulthandler
+import itertools
+import random
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+import tarn
+from bench import gauges
+from bench.paths import OCR_DATA
+from bench.soak_clients import Client, Dense, Painter, Reader, WrongAnswerError
+from bench.soak_setting import Setting
+from bench.synthetic import MIB
+
+THREADS = 32
+BUDGET = 64 * MIB
+DENSE_MEBIBYTES = 20
+SECONDS_BETWEEN_CHANGES = 0.2
+SECONDS_TO_HANG = 120
+
+
+class Figures(NamedTuple):
+    """Bytes are those beyond what the pool holds."""
+
+    device: int
+    resident: int
+    heap: int
+    threads: int
+    descriptors: int
+    driver_objects: int
+
+
+def measure(setting: Setting) -> Figures:
+    tarn.trim_pool(setting.device)
+    stats = tarn.pool_stats(setting.device)
+    held = stats["held_bytes"]
+    return Figures(
+        setting.device_bytes() - held if setting.on_gpu else 0,
+        gauges.resident_bytes() - (0 if setting.on_gpu else stats["weight_bytes"]),
+        gauges.heap_bytes(),
+        gauges.process_figure("Threads"),
+        len(gauges.open_files()),
+        stats["driver_objects"],
+    )
+
+
+def refused(refusal: type[tarn.TarnError], call: Callable[[], object]) -> None:
+    with suppress(refusal):
+        call()
+        raise WrongAnswerError(f"no {refusal.__name__}")
+
+
+class Service:
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self.reader, self.painter = Reader(setting), Painter(setting)
+        self.dense = Dense(setting, DENSE_MEBIBYTES)
+        self.clients: list[Client] = [self.reader, self.painter, self.dense]
+        self.photo = (OCR_DATA / "pages/page-00.jpg").read_bytes()
+        self.vast = np.zeros((2400, 2400), np.uint8)
+        self.junk = setting.folder / "junk.onnx"
+        self.junk.write_text("<html>")
+        self.changes = itertools.count()
+        self.lock = threading.Lock()
+        self.counts: Counter[str] = Counter()
+        self.faults: list[str] = []
+
+    def send_bad(self, chance: random.Random) -> None:
+        read, paint = self.reader.pipeline.run, self.painter.pipeline.run
+        cut = chance.randrange(len(self.photo) * 3 // 4)
+        calls: list[tuple[type[tarn.TarnError], Callable[[], object]]] = [
+            (tarn.BadInputError, lambda: read(page=self.photo[:cut])),
+            (tarn.BadInputError, lambda: read(page=b"\x89PNG" + chance.randbytes(cut % 999))),
+            (tarn.BadInputError, lambda: paint()),
+            (tarn.BadInputError, lambda: paint(page=self.vast, overrides={"boxes.unclip": "x"})),
+            (tarn.BadInputError, lambda: self.dense.pipeline.run(rows=self.dense.rows[:, 1:])),
+            (tarn.OverBudgetError, lambda: paint(page=self.vast)),
+        ]
+        refused(*chance.choice(calls))
+
+    def request(self, chance: random.Random) -> str:
+        client, kind = chance.choice(self.clients), chance.random()
+        if kind < 0.1:
+            self.send_bad(chance)
+            return "refused"
+        if kind < 0.15:
+            try:
+                client.ask(chance, timeout=10 ** chance.uniform(-4, 0))
+            except tarn.TimedOutError:
+                return "timed out"
+        else:
+            client.ask(chance)
+        return "right"
+
+    def change(self, _: random.Random) -> str:
+        time.sleep(SECONDS_BETWEEN_CHANGES)
+        lap, which = divmod(next(self.changes), len(self.clients))
+        client = self.clients[which]
+        if lap % 5 == 1:
+            refused(tarn.BadModelError, lambda: client.pipeline.swap_model(client.model, self.junk))
+        if lap % 5 == 3:
+            client.pipeline.reload()
+        else:
+            client.swap(1 - lap % 2)
+        return "changes"
+
+    def serve(self, rounds: int, seconds: float) -> list[Figures]:
+        """The same threads serve throughout, so that a count of threads is exact."""
+        turn = threading.Barrier(THREADS + 2)
+        going = threading.Event()
+
+        def keep_on(act: Callable[[random.Random], str], seed: int) -> None:
+            chance = random.Random(seed)
+            for _ in range(rounds):
+                turn.wait()
+                while True:
+                    self.record(act, chance)
+                    if not going.is_set():
+                        break
+                turn.wait()
+            turn.wait()
+
+        acts = [self.change] + [self.request] * THREADS
+        threads = [threading.Thread(target=keep_on, args=(a, i)) for i, a in enumerate(acts)]
+        for thread in threads:
+            thread.start()
+        figures, start = [], time.monotonic()
+        print("   seconds  requests   GPU MiB   RSS MiB  heap MiB  threads  files  driver objects")
+        for number in range(1, rounds + 1):
+            faulthandler.dump_traceback_later(seconds + SECONDS_TO_HANG, exit=True)
+            going.set()
+            turn.wait()
+            time.sleep(max(start + number * seconds - time.monotonic(), 0))
+            going.clear()
+            turn.wait()
+            figures.append(measure(self.setting))
+            self.show(time.monotonic() - start, figures[-1])
+        faulthandler.cancel_dump_traceback_later()
+        turn.wait()
+        for thread in threads:
+            thread.join()
+        return figures
+
+    def record(self, act: Callable[[random.Random], str], chance: random.Random) -> None:
+        try:
+            outcome = act(chance)
+        except Exception as error:
+            outcome = "faults"
+            if len(self.faults) < 5:
+                self.faults.append(repr(error))
+        with self.lock:
+            self.counts[outcome] += 1
+
+    def show(self, seconds: float, now: Figures) -> None:
+        requests = self.counts.total() - self.counts["changes"]
+        sizes = "".join(f"{size / MIB:10.1f}" for size in (now.device, now.resident, now.heap))
+        counts = f"{now.threads:9}{now.descriptors:7}{now.driver_objects:16}"
+        print(f"{seconds:10.0f}{requests:10}{sizes}{counts}", flush=True)
+
+
+def judge_growth(setting: Setting, figures: list[Figures]) -> None:
+    """The last third of the rounds against the middle third."""
+    third = len(figures) // 3
+    earlier, later = (
+        Figures(*(round(median(column)) for column in zip(*part, strict=True)))
+        for part in (figures[third:-third], figures[-third:])
+    )
+    if not (setting.short and setting.on_gpu):  # The driver's graphs are still being built.
+        setting.require_on_gpu(later.device - earlier.device, 32, "beyond the pool")
+        setting.require_within(later.resident - earlier.resident, 32, "resident")
+    setting.require(
+        later.threads <= earlier.threads, f"threads: {later.threads - earlier.threads:+}"
+    )
+    more = later.descriptors - earlier.descriptors
+    setting.require(more <= 0, f"descriptors: {more:+}")
+
+
+def service(setting: Setting) -> None:
+    tarn.configure_pool(setting.device, budget=BUDGET)
+    served = Service(setting)
+    rounds = setting.count(12, 3)
+    minutes = setting.minutes or (0.05 if setting.short else 5 if setting.on_gpu else 10)
+    figures = served.serve(rounds, minutes * 60 / rounds)
+    counts = served.counts
+    setting.require(
+        not served.faults and all(counts[kind] for kind in ("right", "refused", "changes")),
+        f"{counts['right']} right answers, {counts['refused']} bad requests refused, "
+        f"{counts['timed out']} timed out, {counts['changes']} swaps and reloads, "
+        f"and {counts['faults']} faults {served.faults or ''}",
+    )
+    accounts = [client.pipeline.accounts() for client in served.clients]
+    evictions = sum(model["evictions"] for each in accounts for model in each["models"].values())
+    peak = accounts[0]["pool"]["peak_held_bytes"]
+    setting.require(
+        peak <= BUDGET and evictions,
+        f"the pool's peak is {peak // MIB} of {BUDGET // MIB} MiB, with {evictions} evictions of "
+        "the models now loaded",
+    )
+    judge_growth(setting, figures)
+    for client in served.clients:
+        client.pipeline.close()
+    tarn.trim_pool(setting.device)
+    setting.require(tarn.pool_stats(setting.device)["held_bytes"] == 0, "the pool ends empty")
+
+
+SCENARIOS: dict[str, Callable[[Setting], None]] = {"service": service}
