@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/process.h"
 #include "base/timeline.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/result.h"
@@ -14,7 +15,8 @@ void pipeline_set_log(pipeline_log_level_t least, pipeline_log_function_t *funct
 }
 
 pipeline_status_t pipeline_trace_start(pipeline_error_t *error) {
-  return timeline_start(error);
+  const pipeline_status_t status = process_check(error);
+  return status ? status : timeline_start(error);
 }
 
 /* ---- The Trace Event format ------------------------------------------------------------------ */
@@ -94,7 +96,8 @@ pipeline_status_t pipeline_trace_stop(pipeline_result_t **out, pipeline_error_t 
   if (!out) return error_null_argument(error);
   *out = NULL;
   timeline_t timeline;
-  const pipeline_status_t status = timeline_stop(&timeline, error);
+  pipeline_status_t status = process_check(error);
+  if (status == PIPELINE_OK) status = timeline_stop(&timeline, error);
   if (status != PIPELINE_OK) return status;
   json_t *trace = timeline_json(&timeline);
   memory_free(timeline.events);

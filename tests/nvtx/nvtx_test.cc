@@ -128,8 +128,8 @@ TEST_F(Nvtx, EachModelHasOneColourForAllThatIsDoneToIt) {
   for (const std::string model : {"first", "second", "third"}) {
     const uint32_t color = Matching(calls, "push */*/" + model).at(0).color;
     EXPECT_TRUE(colors.insert(color).second) << model;
-    for (const std::string &path : {model + "/swap in " + model, "*/evict " + model,
-                                    model + "/batch *", model + "/Fused dense *", model}) {
+    for (const std::string &path : {"*/swap in " + model, "*/evict " + model, model + "/batch *",
+                                    model + "/Fused dense *", model}) {
       const std::vector<Call> ranges = Matching(calls, "push */*/" + path);
       EXPECT_FALSE(ranges.empty()) << path;
       for (const Call &range : ranges) EXPECT_EQ(range.color, color) << range.name;

@@ -26,7 +26,11 @@ outputs: {row: c}
 class ChainTest : public ApiTest {
  protected:
   ChainTest() {
-    for (int factor : {2, 3, 5}) WriteModel(factor);
+    // Made once: under ThreadSanitizer that takes longer than most of the tests do.
+    static const std::map<int, std::string> models = {
+        {2, Multiplier(2)}, {3, Multiplier(3)}, {5, Multiplier(5)}};
+    for (const auto &[factor, bytes] : models)
+      folder.Write(std::to_string(factor) + ".onnx", bytes);
   }
 
   static std::string Multiplier(int factor, int64_t width = kWidth) {

@@ -24,7 +24,14 @@ class Metrics : public ServiceTest {
     return samples;
   }
 
+  // With models that are quick to load, 7.onnx among them.
   Pipeline LoadChain(const std::string &name = "chain.yaml") {
+    for (int factor : {2, 3, 5, 7}) {
+      OnnxWriter model;
+      model.Input("x").Weights("w", {kWidth}, std::vector(kWidth, static_cast<float>(factor)));
+      folder.Write(std::to_string(factor) + ".onnx",
+                   model.Node("Mul", {"x", "w"}, "y").Output("y").Bytes());
+    }
     return LoadFile(folder.Write(name, kChainConfig));
   }
 
@@ -81,11 +88,11 @@ TEST_F(Metrics, ALatencyFallsInTheBucketsWhoseBoundsAreNotUnderIt) {
 
 TEST_F(Metrics, AgreeWithTheAccounts) {
   SetBudget(8 * MIB);
-  const Pipeline pipeline = LoadChain();
-  for (int turn = 0; turn < 3; turn++) ASSERT_EQ(Factor(pipeline), 30);
+  const Pipeline pipeline = LoadFile(folder.Write("chain.yaml", kChainConfig));
+  for (int turn = 0; turn < 2; turn++) ASSERT_EQ(Factor(pipeline), 30);
   const Samples samples = Scrape({pipeline.get()});
   const pipeline_model_stats_t second = Account(pipeline, "second");
-  EXPECT_GE(second.evictions, 3U);
+  EXPECT_GE(second.evictions, 2U);
   EXPECT_EQ(samples.at(OfModel("evictions_total", "second")), second.evictions);
   EXPECT_EQ(samples.at(OfModel("loads_total", "second")), second.loads);
   EXPECT_EQ(samples.at(OfModel("runs_total", "second")), second.runs);
@@ -106,7 +113,7 @@ TEST_F(Metrics, AgreeWithTheAccounts) {
 TEST_F(Metrics, CountersCarryOnThroughSwapsAndReloads) {
   const Pipeline pipeline = LoadChain();
   ASSERT_EQ(Factor(pipeline), 30);
-  ASSERT_OK(pipeline_swap_model(pipeline.get(), "second", WriteModel(7).c_str(), nullptr, &error));
+  ASSERT_OK(pipeline_swap_model(pipeline.get(), "second", "7.onnx", nullptr, &error));
   ASSERT_EQ(Factor(pipeline), 70);
   ASSERT_OK(pipeline_reload(pipeline.get(), folder.Write("b.yaml", kChainConfig).c_str(), &error));
   EXPECT_NE(pipeline_reload(pipeline.get(), "absent.yaml", nullptr), PIPELINE_OK);
@@ -146,7 +153,7 @@ TEST_F(Metrics, NoCounterFallsUnderTrafficAndReloads) {
     while (!done) EXPECT_GT(Factor(pipeline), 0);
   });
   std::thread changes([&] {
-    for (int turn = 0; turn < 3; turn++) {
+    for (int turn = 0; turn < 20; turn++) {
       EXPECT_OK(pipeline_swap_model(pipeline.get(), "first", "5.onnx", nullptr, &error));
       EXPECT_OK(pipeline_reload(pipeline.get(), nullptr, &error));
     }

@@ -54,10 +54,10 @@ TEST_F(Timeline, ShowsEachModelsMemoryAsItComesAndGoes) {
   ASSERT_OK(pipeline_trace_start(&error));
   ASSERT_EQ(Factor(pipeline), 30);
   const std::vector<Event> events = Stop();
-  const std::string device = TextAt(Accounts(pipeline), "device");
+  const std::string device = TextAt(Accounts(pipeline), "device") + " ";
   const auto values = [&](const std::string &name) {
     std::vector<double> samples;
-    for (const Event &event : Named(events, 'C', device + " " + name)) {
+    for (const Event &event : Named(events, 'C', device + name)) {
       samples.push_back(event.value);
     }
     return samples;
