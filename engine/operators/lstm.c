@@ -47,6 +47,7 @@ static void run_sequences(const lstm_t *lstm, int32_t first, int32_t count, int3
   const tensor_t outputs = tensor_slice(lstm->outputs, 2, first, count, 1);
   const tensor_t ends = tensor_slice(lstm->hidden, 1, first, count, 1);
   tensor_t hidden = ends;
+  if (!shape_elements(&ends.shape)) return; /* No launch would count its steps against the limit. */
   for (int32_t step = 0; step < length && !lstm->builder->status; step++) {
     const tensor_t in[] = {
         first_gate(at_step(lstm, from_input, step, length), &ends.shape),

@@ -36,6 +36,7 @@ static tensor_t average_axis(builder_t *builder, pooling_t pooling, const slide_
                              tensor_t in, const shape_t *shape) {
   builder->wide = true;
   const tensor_t sums = builder_new_filled(builder, DTYPE_F32, shape, 0);
+  if (builder->status || !shape_elements(shape)) return sums;
   for (int32_t tap = 0; tap < slide->size; tap++) {
     tensor_t terms[] = {sums, in};
     slide_meet(slide, tap, axis, &terms[1], &terms[0]);

@@ -85,8 +85,8 @@ CHAINS = {
             f"""{SMALL_INPUT}
   {op}_heads: {{model: {op}, from: in}}
   {op}: {{op: {op}_boxes, from: {op}_heads, threshold: 0.1, strides: [8]{more}}}
-  {op}_face: {{op: align, from: {{image: page, landmarks: {op}.landmarks}}, height: 4, width: 4}}""",
-            f"{op}_face",
+  {op}_2: {{op: align, from: {{image: page, landmarks: {op}.landmarks}}, height: 4, width: 4}}""",
+            f"{op}_2",
         )
         for op, more in [("yunet", ""), ("scrfd", ""), ("retinaface", ", sizes: [[4, 8]]")]
     },
@@ -159,8 +159,12 @@ def write_workshop(folder):
         "weights": bytes(range(256)) * 8,
         "steps.yaml": chains(*CHAINS),
         "labels.yaml": one_step("{op: classify, from: row, labels: case.txt}"),
-        "rows.yaml": one_step("{op: match, from: row, threshold: 0, gallery: case.npy, ids: people.txt}"),
-        "ids.yaml": one_step("{op: match, from: row, threshold: 0, gallery: people.npy, ids: case.txt}"),
+        "rows.yaml": one_step(
+            "{op: match, from: row, threshold: 0, gallery: case.npy, ids: people.txt}"
+        ),
+        "ids.yaml": one_step(
+            "{op: match, from: row, threshold: 0, gallery: people.npy, ids: case.txt}"
+        ),
         "metadata.yaml": one_step(
             letters + "b: {op: to_tensor, from: page, height: 2, width: 2}", "m: case.onnx"
         ),
@@ -186,7 +190,9 @@ def with_one_output(model, feeds, output):
     part.graph.node.extend(nodes)
     part.graph.initializer.extend(x for x in model.graph.initializer if x.name in needed)
     part.graph.input.extend(
-        onnx.helper.make_tensor_value_info(x.name, x.type.tensor_type.elem_type, feeds[x.name].shape)
+        onnx.helper.make_tensor_value_info(
+            x.name, x.type.tensor_type.elem_type, feeds[x.name].shape
+        )
         for x in model.graph.input
         if x.name in needed
     )
@@ -275,11 +281,18 @@ def dictionary(target):
     words = set(tokens.split("|")) | {"-1", "0", "0.001", "65536", "2147483647", "1e38", "nan"}
     for source in (path for folder in folders for path in (ROOT / folder).glob("*.c")):
         words |= set(re.findall(r'(?:"|PARAM\(\w+, )(\w+)[",]', source.read_text()))
-    return "".join('"' + "".join(f"\\x{ord(c):02x}" for c in word) + '"\n' for word in sorted(words))
+    return "".join(
+        '"' + "".join(f"\\x{ord(c):02x}" for c in word) + '"\n' for word in sorted(words)
+    )
 
 
 def main(folder, *targets):
-    makers = {"config": config_seeds, "model": model_seeds, "image": image_seeds, "small": small_seeds}
+    makers = {
+        "config": config_seeds,
+        "model": model_seeds,
+        "image": image_seeds,
+        "small": small_seeds,
+    }
     for target in targets:
         home = Path(folder) / target
         for name in ("seeds", "workshop"):

@@ -59,7 +59,10 @@ def config(folder, steps, output, inputs=None, **more):
 
 
 def scales(count):
-    return {f"s{i}": {"op": "scale", "from": f"s{i + 1}" if i + 1 < count else "x"} for i in range(count)}
+    return {
+        f"s{i}": {"op": "scale", "from": f"s{i + 1}" if i + 1 < count else "x"}
+        for i in range(count)
+    }
 
 
 def keys(count, start="k"):
@@ -110,7 +113,9 @@ def test_lists_and_galleries(tmp_path):
 
 def png(width, height):
     def chunk(content):
-        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+        return (
+            struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+        )
 
     header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 1, 0, 0, 0, 0)
     rows = zlib.compress(bytes((1 + (width + 7) // 8) * height))
@@ -226,6 +231,20 @@ def test_a_sequence_too_long_to_plan(tmp_path):
     y = g.LSTM(g.input(1, 1, 1), g.weights(1, 4, 1), g.weights(1, 4, 1), hidden_size=1)
     long = one_model(g, y, [100_000_000, 1, 1])
     assert_refused("the limit of 262144 launches", "check", long, mebibytes=800)
+
+
+@pytest.mark.parametrize(
+    ("shape", "build"),
+    [
+        ([1 << 30, 0, 1], lambda g, x: g.LSTM(x, *g.weights(2, 1, 4, 1), hidden_size=1)),
+        ([0, 1, 1, 1, 1 << 30], lambda g, x: g.AveragePool(x, kernel_shape=[1, 1, 2])),
+    ],
+)
+def test_a_long_axis_of_an_empty_tensor_costs_nothing(tmp_path, shape, build):
+    g = Graph(tmp_path)
+    free = one_model(g, build(g, g.input(*[1] * len(shape))), ["any"] * len(shape))
+    given = written(tmp_path / "a.npy", npy(np.zeros(shape, np.float32)))
+    assert '"out": []' in capped("run", free, given)[1]
 
 
 def test_constants_are_folded_only_so_far(tmp_path):

@@ -28,7 +28,9 @@ outputs:
 
 
 def structure(**fields):
-    kind = type("Struct", (ctypes.Structure,), {"_fields_": [(k, type(v)) for k, v in fields.items()]})
+    kind = type(
+        "Struct", (ctypes.Structure,), {"_fields_": [(k, type(v)) for k, v in fields.items()]}
+    )
     return kind(ctypes.sizeof(kind), *list(fields.values())[1:])
 
 
