@@ -106,17 +106,18 @@ static bool cuda_is_pinned(device_t *device, const void *memory) {
  * and the request will report that. */
 static bool cuda_can_read(device_t *device, const void *address) {
   CUpointer_attribute which[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
-                                 CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+                                 CU_POINTER_ATTRIBUTE_MAPPED, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
   unsigned type = 0;
   unsigned managed = 0;
+  unsigned mapped = 0;
   int ordinal = -1;
   cuda_enter(device);
   CUresult result = cuda.cuPointerGetAttributes(
-      COUNT_OF(which), which, (void *[]){&type, &managed, &ordinal}, (CUdeviceptr)address);
+      COUNT_OF(which), which, (void *[]){&type, &managed, &mapped, &ordinal}, (CUdeviceptr)address);
   cuda_leave();
   if (result) return result != CUDA_ERROR_INVALID_VALUE;
   return managed || type == CU_MEMORYTYPE_HOST ||
-         (type == CU_MEMORYTYPE_DEVICE && ordinal == device->id.ordinal);
+         (type == CU_MEMORYTYPE_DEVICE && mapped && ordinal == device->id.ordinal);
 }
 
 static void cuda_close(device_t *base, bool reset) {
