@@ -22,11 +22,11 @@ static json_t *quad_json(const quadrangle_t *quad) {
   return points_json(quad->corners, 4, 10);
 }
 
-/* Of a shape that has an empty axis. */
-static int64_t empty_lists(const shape_t *shape) {
-  int axis = 0;
-  while (shape->dims[axis]) axis++;
-  return shape_span(shape, 0, axis);
+int64_t empty_rows(const shape_t *shape) {
+  for (int axis = 0; axis < shape->rank; axis++) {
+    if (!shape->dims[axis]) return shape_span(shape, 0, axis);
+  }
+  return 0;
 }
 
 static json_t *tensor_json(const tensor_cell_t *tensor, int axis, int32_t *next) {
@@ -37,9 +37,7 @@ static json_t *tensor_json(const tensor_cell_t *tensor, int axis, int32_t *next)
     return json_integer(load_integer(tensor->host, tensor->dtype, (*next)++));
   }
   json_t *list = json_array();
-  /* An input of no bytes may have billions of rows. */
-  if (!axis && !shape_elements(&tensor->shape) && empty_lists(&tensor->shape) > ITEM_LIMIT)
-    return list;
+  if (!axis && empty_rows(&tensor->shape) > ITEM_LIMIT) return list;
   for (int32_t i = 0; list && i < tensor->shape.dims[axis]; i++) {
     json_push(&list, tensor_json(tensor, axis + 1, next));
   }

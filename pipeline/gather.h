@@ -9,4 +9,8 @@
 json_t *gather_outputs(request_t *request);
 json_t *gather_details(const request_t *request);
 
+/* The positions before a shape's first empty axis, or 0 if it has none. They take no bytes, but
+ * each would be a list in JSON, or a row to run. */
+int64_t empty_rows(const shape_t *shape);
+
 #endif
