@@ -4,17 +4,12 @@
 #include "base/trace.h"
 #include "pool/internal.h"
 
-static size_t charged_to(const pool_account_t *account) {
-  const size_t *bytes = account->balance.bytes;
-  return bytes[POOL_WEIGHTS] + bytes[POOL_SCRATCH] + bytes[POOL_EDGES];
-}
-
 /* Accounts of one label, such as those of a model's old and new versions, share a counter. */
 static size_t charged_to_label(const pool_t *pool, const char *label) {
   size_t bytes = 0;
   const pool_account_t *account;
   TAILQ_FOREACH(account, &pool->accounts, link) {
-    if (strcmp(account->label, label) == 0) bytes += charged_to(account);
+    if (strcmp(account->label, label) == 0) bytes += sum_of_uses(account->balance.bytes);
   }
   return bytes;
 }
@@ -42,7 +37,8 @@ void trace_pool(pool_t *pool) {
   }
   pool_account_t *account;
   TAILQ_FOREACH(account, &pool->accounts, link) {
-    if (update(&account->traced_bytes, charged_to(account)) || (all && account->traced_bytes)) {
+    const size_t bytes = sum_of_uses(account->balance.bytes);
+    if (update(&account->traced_bytes, bytes) || (all && bytes)) {
       trace_bytes(device, account->label, charged_to_label(pool, account->label));
     }
   }

@@ -59,6 +59,10 @@ struct pool {
   } traced; /* What trace_pool last told. */
 };
 
+static inline size_t sum_of_uses(const size_t bytes[POOL_USE_COUNT]) {
+  return bytes[POOL_WEIGHTS] + bytes[POOL_SCRATCH] + bytes[POOL_EDGES];
+}
+
 static inline size_t whole_pieces(const pool_region_t *region, size_t bytes) {
   size_t rounded = round_up(bytes, region->piece_bytes);
   return bytes <= region->capacity && rounded > region->capacity ? region->capacity : rounded;

@@ -10,10 +10,6 @@ enum { RECYCLED_REGION_LIMIT = 8 };
 
 /* ---- Bookkeeping. The caller holds the lock. ------------------------------------------------- */
 
-static size_t sum_of_uses(const size_t bytes[POOL_USE_COUNT]) {
-  return bytes[POOL_WEIGHTS] + bytes[POOL_SCRATCH] + bytes[POOL_EDGES];
-}
-
 static void drop_account_reference(pool_account_t *account) {
   if (--account->references) return;
   TAILQ_REMOVE(&account->pool->accounts, account, link);
