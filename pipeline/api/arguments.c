@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "base/process.h"
+#include "pipeline/gather.h"
 
 pipeline_status_t read_sized(void *to, size_t size, const void *from, const char *type,
                              pipeline_error_t *error) {
@@ -128,6 +129,11 @@ pipeline_status_t read_tensor_input(const pipeline_input_t *input, dtype_t dtype
     return error_set(error, PIPELINE_BAD_INPUT,
                      "input '%s' needs a shape of at most %d axes and under 2^31 elements",
                      input->name, MAX_RANK);
+  }
+  if (empty_rows(shape) > ITEM_LIMIT) {
+    return error_set(error, PIPELINE_BAD_INPUT,
+                     "input '%s' is %s, but an empty tensor may have at most %d rows", input->name,
+                     shape_text(shape).text, ITEM_LIMIT);
   }
   if (!shape_matches(declared, shape)) {
     return error_set(error, PIPELINE_BAD_INPUT, "input '%s' must be %s, not %s", input->name,
