@@ -74,7 +74,8 @@ class Reader(Client):
         top, left = chance.randint(0, down), chance.randint(0, across)
         page = np.full((height + down, width + across, 3), 255, np.uint8)
         page[top : top + height, left : left + width] = text
-        return chance.choice([page, encoded(page, "JPEG"), encoded(page, "PNG")])
+        kind = chance.choice([None, "JPEG", "PNG"])
+        return encoded(page, kind) if kind else page
 
     def read(self, page: Array | bytes, timeout: float | None = None) -> list[str]:
         return squeezed(texts_of(self.pipeline.run(page=page, timeout=timeout)))
@@ -150,10 +151,11 @@ class Painter(Client):
             page[top : top + 8, left : left + chance.randint(8, 16), channel] = 255
             expected[cell] = self.COLORS[channel]
         found = self.pipeline.run(page=page, timeout=timeout)["found"]
-        got = {self.cell_of(*patch["quad"][0], columns): patch["color"] for patch in found}
+        got = {self.cell_of(patch["quad"][0], columns): patch["color"] for patch in found}
         expect(got == expected and len(found) == len(got), f"other patches on {width}x{height}")
 
-    def cell_of(self, x: float, y: float, columns: int) -> int:
+    def cell_of(self, corner: list[float], columns: int) -> int:
+        x, y = corner
         return int(y) // self.CELL * columns + int(x) // self.CELL
 
     def swap(self, version: int) -> None:
