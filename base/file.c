@@ -56,8 +56,10 @@ pipeline_status_t file_check_real(const void *data, size_t bytes, pipeline_statu
         error, fault,
         "it is a Git LFS pointer, not the file itself; fetch that with 'git lfs pull'");
   }
-  if (starts_with(text, "<!doctype html") || starts_with(text, "<?xml ") ||
-      (starts_with(text, "<html") && strcasestr(text, "<title>"))) {
+  /* A list of tokens may start with "<html>", and an SVG with "<?xml". */
+  if (starts_with(text, "<!doctype html") ||
+      (starts_with(text, "<html") && strcasestr(text, "<title>")) ||
+      (starts_with(text, "<?xml") && strstr(text, "<Error>"))) {
     return error_set(error, fault, "it is a web page, not the file itself; download the raw file");
   }
   return PIPELINE_OK;

@@ -61,6 +61,9 @@ TEST(Images, LostPixelsAreRefusedButHarmlessFaultsAreNot) {
       EXPECT_CONTAINS(Decoded(file.substr(0, length)).substr(0, 99), "is cut short");
   }
   EXPECT_EQ(Decoded(""), "the image file is empty");
+  EXPECT_CONTAINS(Decoded("<?xml version='1.0'?><svg/>"), "not a JPEG or PNG");
+  EXPECT_CONTAINS(Decoded("<?xml version='1.0'?><Error><Code>AccessDenied"), "web page");
+  EXPECT_CONTAINS(Decoded("<html><head><title>404"), "web page");
   EXPECT_CONTAINS(Decoded("GIF89a"), "not a JPEG or PNG");
 }
 
