@@ -1,18 +1,20 @@
 # shellcheck shell=bash
-# shellcheck disable=SC2154  # tools/setup.sh sets cache.
+# shellcheck disable=SC2154  # tools/setup.sh sets cache, and dev sets caller_folder.
 # The libFuzzer targets of tests/fuzz. Their corpora and findings stay in the cache.
 
 fuzz_targets=(config model image small)
 
 # With a Bazel server of its own, since a change of compiler would empty the usual one.
 build_fuzz_targets() {
-  cache=$cache/fuzz run_bazel build --config=fuzz --symlink_prefix=bazel-fuzz- "${@/#/\/\/tests/fuzz:}"
+  local cache=$cache/fuzz
+  mkdir -p "$cache"
+  run_bazel build --config=fuzz --symlink_prefix="$cache/built-" "${@/#///tests/fuzz:}"
 }
 
 # Takes a target's name, then libFuzzer's arguments. Allocations past 64 MiB fail, as on a small
 # machine, so that the largest images cost no time.
 run_fuzz_target() {
-  local program=$PWD/bazel-fuzz-bin/tests/fuzz/$1 home=$cache/fuzz/$1
+  local program=$cache/fuzz/built-bin/tests/fuzz/$1 home=$cache/fuzz/$1
   mkdir -p "$home/corpus" "$home/findings"
   (
     cd "$home/workshop" &&
@@ -30,8 +32,8 @@ command_fuzz() {
     names=("$1")
     shift
   fi
-  local seconds=${1:-600} finding=
-  [[ ! -f $seconds ]] || finding=$(realpath "$seconds")
+  local seconds=${1:-600} finding
+  finding=$(cd "$caller_folder" && realpath --quiet --canonicalize-existing -- "$seconds") || true
   [[ -n $finding || $seconds =~ ^[1-9][0-9]*$ ]] || fail "'$seconds' is neither seconds nor a file"
   command_build
   need_packages clang libclang-rt-dev llvm
