@@ -220,10 +220,10 @@ def test_a_tensor_past_a_limit(tmp_path):
     assert_refused("2^31 elements", "run", echo(tmp_path, x=tensor("float32", 2)), given)
 
 
-def test_an_empty_tensor_of_many_rows_is_written_short(tmp_path):
+def test_an_empty_input_of_many_rows(tmp_path):
     rows = [written(tmp_path / f"{n}.npy", npy(np.zeros((n, 0), "f4"))) for n in (2, 1 << 30)]
     said = capped("run", echo(tmp_path, x=tensor("float32", 2)), *rows)[1]
-    assert '"x_out": [[], []]' in said and '"x_out": []' in said
+    assert '"x_out": [[], []]' in said and "may have at most 100000 rows" in said
 
 
 def test_a_sequence_too_long_to_plan(tmp_path):
@@ -242,9 +242,9 @@ def test_a_sequence_too_long_to_plan(tmp_path):
 )
 def test_a_long_axis_of_an_empty_tensor_costs_nothing(tmp_path, shape, build):
     g = Graph(tmp_path)
-    free = one_model(g, build(g, g.input(*[1] * len(shape))), ["any"] * len(shape))
-    given = written(tmp_path / "a.npy", npy(np.zeros(shape, np.float32)))
-    assert '"out": []' in capped("run", free, given)[1]
+    y = build(g, g.Reshape(g.input(1, 1), shape, allowzero=1))
+    given = written(tmp_path / "a.npy", npy(np.zeros((0, 1), np.float32)))
+    assert '"out": []' in capped("run", one_model(g, y, ["any", "any"]), given)[1]
 
 
 def test_constants_are_folded_only_so_far(tmp_path):
