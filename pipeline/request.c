@@ -74,7 +74,7 @@ cell_t *request_cell(const request_t *request, const slot_t *slot, const scope_t
   return &request->sets[slot->scope->index].cells[row * slot->scope->column_count + slot->column];
 }
 
-static bool passes(const test_t *test, const cell_t *cell) {
+bool test_passes(const test_t *test, const cell_t *cell) {
   if (cell->kind == KIND_NUMBER) return cell->number >= test->low && cell->number <= test->high;
   for (const char *const *text = test->texts; cell->kind == KIND_TEXT && *text; text++) {
     if (strcmp(*text, cell->text) == 0) return true;
@@ -86,7 +86,7 @@ bool request_holds(const request_t *request, const condition_t *condition, const
                    size_t item) {
   for (size_t i = 0; i < condition->count; i++) {
     const test_t *test = &condition->tests[i];
-    if (!passes(test, request_cell(request, test->slot, scope, item))) return false;
+    if (!test_passes(test, request_cell(request, test->slot, scope, item))) return false;
   }
   return true;
 }

@@ -66,6 +66,7 @@ item_range_t request_items_within(const request_t *request, const scope_t *inner
 /* A slot's value, as an item of `scope` sees it. */
 cell_t *request_cell(const request_t *request, const slot_t *slot, const scope_t *scope,
                      size_t item);
+bool test_passes(const test_t *test, const cell_t *cell);
 bool request_holds(const request_t *request, const condition_t *condition, const scope_t *scope,
                    size_t item);
 

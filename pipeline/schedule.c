@@ -5,6 +5,7 @@
  * Work for the device is only queued. The host waits for a tensor when a step reads it there. */
 #include "base/numbers.h"
 #include "base/trace.h"
+#include "pipeline/select.h"
 #include "pipeline/steps/step.h"
 #include "pipeline/tensors.h"
 
@@ -13,7 +14,10 @@ typedef struct stage {
   size_t first; /* Positions of steps. */
   size_t end;
   bool frees;
-  arena_t chunk; /* For the host's copies of the tensors that it frees. */
+  arena_t chunk;         /* For the host's copies of the tensors that it frees. */
+  bool fetching;         /* Some of those copies are on their way. */
+  const step_t *decider; /* Put off by a select, or NULL. */
+  const step_t *chooser;
 } stage_t;
 
 static bool is_needed(const request_t *request, size_t position) {
@@ -54,31 +58,44 @@ static pipeline_status_t make_digests(stage_t *stage, step_batch_t *batch,
   return status;
 }
 
-/* Those of the step's tensors that the stage frees, or the others. A digest goes with its input.
- * The wait counts as the time of the step that made them. */
-static pipeline_status_t fetch_inputs(stage_t *stage, const step_batch_t *batch, bool freed,
-                                      pipeline_error_t *error) {
+/* A digest goes with its input. */
+static pipeline_status_t start_fetches(stage_t *stage, const step_batch_t *batch,
+                                       pipeline_error_t *error) {
   request_t *request = stage->request;
   const step_t *step = batch->step;
-  const step_t *producer = step;
-  tensor_cell_t *tensors[CHUNK_ITEMS * (MAX_PORTS + 1)];
-  size_t count = 0;
-  for (size_t i = 0; i < step->input_count; i++) {
+  pipeline_status_t status = PIPELINE_OK;
+  for (size_t i = 0; i < step->input_count && !step->on_device && !status; i++) {
     const slot_t *slot = step->inputs[i];
-    if (!slot || slot->kind != KIND_TENSOR || stage_frees(stage, slot) != freed) continue;
-    if (slot->producer) producer = slot->producer;
+    if (!slot || slot->kind != KIND_TENSOR) continue;
+    tensor_cell_t *tensors[CHUNK_ITEMS * 2];
+    size_t count = 0;
     for (size_t k = 0; k < batch->count; k++) {
       tensors[count++] = step_batch_input(batch, i, k)->tensor;
       if (!i && batch->digests) tensors[count++] = &batch->digests[k];
     }
+    status = tensors_start_fetch(request->lane,
+                                 stage_frees(stage, slot) ? &stage->chunk : &request->arena,
+                                 tensors, count, &stage->fetching, error);
   }
-  if (!count) return PIPELINE_OK;
+  return status;
+}
+
+/* The wait counts as the time of the step that made the last of `reader`'s tensors. */
+static pipeline_status_t await_fetches(stage_t *stage, const step_t *reader,
+                                       pipeline_error_t *error) {
+  if (!stage->fetching) return PIPELINE_OK;
+  const lane_t *lane = stage->request->lane;
+  const step_t *producer = reader;
+  for (size_t i = 0; i < reader->input_count; i++) {
+    const slot_t *slot = reader->inputs[i];
+    if (slot && slot->kind == KIND_TENSOR && slot->producer) producer = slot->producer;
+  }
   const double start = monotonic_seconds();
   trace_begin_format(TRACE_WAIT, "wait for %s", producer->name);
-  pipeline_status_t status =
-      tensors_fetch(request->lane, freed ? &stage->chunk : &request->arena, tensors, count, error);
+  const pipeline_status_t status = lane->device->ops->stream_wait(lane->launcher.stream, error);
   trace_end();
-  request->records[producer->position].seconds += monotonic_seconds() - start;
+  stage->request->records[producer->position].seconds += monotonic_seconds() - start;
+  stage->fetching = false;
   return status;
 }
 
@@ -131,8 +148,8 @@ static pipeline_status_t run_step(stage_t *stage, const step_t *step, item_range
   step_batch_t batch = {request, step, choices_settings(request->choices, step), items,
                         select_items(request, step, chunk, items)};
   pipeline_status_t status = step->type->digest ? make_digests(stage, &batch, error) : PIPELINE_OK;
-  if (!step->on_device && !status) status = fetch_inputs(stage, &batch, true, error);
-  if (!step->on_device && !status) status = fetch_inputs(stage, &batch, false, error);
+  if (!status) status = start_fetches(stage, &batch, error);
+  if (!status) status = await_fetches(stage, step, error);
   const double start = monotonic_seconds();
   if (!status && batch.count) {
     status = (step->type->run ? run_each : step->type->run_batch)(&batch, error);
@@ -141,6 +158,54 @@ static pipeline_status_t run_step(stage_t *stage, const step_t *step, item_range
   request->records[step->position].seconds += monotonic_seconds() - start;
   trace_end();
   return status == PIPELINE_OK ? status : error_prefix(error, status, "step '%s'", step->name);
+}
+
+/* For a step that need not have all its inputs yet. */
+static pipeline_status_t fetch_early(stage_t *stage, const step_t *step, item_range_t chunk,
+                                     pipeline_error_t *error) {
+  size_t items[CHUNK_ITEMS];
+  if (step->when.count || step->reads) return PIPELINE_OK;
+  const step_batch_t batch = {stage->request, step, .items = items,
+                              .count = select_items(stage->request, step, chunk, items)};
+  return start_fetches(stage, &batch, error);
+}
+
+/* Runs the step that a select put off. The tensors of `next`, if given, come in the same wait. */
+static pipeline_status_t end_select(stage_t *stage, const step_t *next, item_range_t chunk,
+                                    pipeline_error_t *error) {
+  const step_t *decider = stage->decider;
+  stage->decider = NULL;
+  pipeline_status_t status = fetch_early(stage, decider, chunk, error);
+  if (!status && next) status = fetch_early(stage, next, chunk, error);
+  if (!status) status = await_fetches(stage, next ? next : decider, error);
+  if (!status) status = run_step(stage, decider, chunk, error);
+  if (!status) select_end(stage->request, stage->chooser, chunk);
+  return status;
+}
+
+static size_t next_needed(const stage_t *stage, size_t position) {
+  while (position < stage->end && !is_needed(stage->request, position)) position++;
+  return position;
+}
+
+static pipeline_status_t run_chunk(stage_t *stage, item_range_t chunk, pipeline_error_t *error) {
+  step_t *const *steps = stage->request->definition->steps;
+  pipeline_status_t status = PIPELINE_OK;
+  for (size_t next = next_needed(stage, stage->first); next < stage->end && !status;) {
+    const step_t *step = steps[next];
+    next = next_needed(stage, next + 1);
+    status = lane_check(stage->request->lane, error);
+    if (!status && stage->decider && !select_allows(step))
+      status = end_select(stage, step, chunk, error);
+    if (!status && next < stage->end && select_begin(stage->request, step, steps[next], chunk)) {
+      stage->decider = step;
+      stage->chooser = steps[next];
+      next = next_needed(stage, next + 1);
+    } else if (!status) {
+      status = run_step(stage, step, chunk, error);
+    }
+  }
+  return status || !stage->decider ? status : end_select(stage, NULL, chunk, error);
 }
 
 /* An `else` that is a tensor may be sampled or fetched into the chunk's memory, so it counts too.
@@ -166,11 +231,7 @@ static pipeline_status_t run_stage(request_t *request, size_t first, size_t end,
   pipeline_status_t status = PIPELINE_OK;
   for (size_t item = 0; item < items && !status; item += request->chunk_items) {
     const item_range_t chunk = {item, min_int(item + request->chunk_items, items)};
-    for (size_t position = first; position < end && !status; position++) {
-      if (!is_needed(request, position)) continue;
-      status = lane_check(request->lane, error);
-      if (status == PIPELINE_OK) status = run_step(&stage, steps[position], chunk, error);
-    }
+    status = run_chunk(&stage, chunk, error);
     arena_clear(&stage.chunk);
     if (!stage.frees) continue;
     request->chunk_too_large = status == PIPELINE_OVER_BUDGET && chunk.end - chunk.first > 1;

@@ -136,8 +136,8 @@ static pipeline_status_t fetch_run(lane_t *lane, arena_t *arena, tensor_cell_t *
   return status;
 }
 
-pipeline_status_t tensors_fetch(lane_t *lane, arena_t *arena, tensor_cell_t **tensors, size_t count,
-                                pipeline_error_t *error) {
+pipeline_status_t tensors_start_fetch(lane_t *lane, arena_t *arena, tensor_cell_t **tensors,
+                                      size_t count, bool *started, pipeline_error_t *error) {
   size_t missing = 0;
   for (size_t i = 0; i < count; i++) {
     tensor_cell_t *tensor = tensors[i];
@@ -150,5 +150,13 @@ pipeline_status_t tensors_fetch(lane_t *lane, arena_t *arena, tensor_cell_t **te
   for (size_t done = 0, fetched = 0; done < missing && !status; done += fetched) {
     status = fetch_run(lane, arena, tensors + done, missing - done, &fetched, error);
   }
-  return status || !missing ? status : lane->device->ops->stream_wait(lane->launcher.stream, error);
+  *started |= missing > 0;
+  return status;
+}
+
+pipeline_status_t tensors_fetch(lane_t *lane, arena_t *arena, tensor_cell_t **tensors, size_t count,
+                                pipeline_error_t *error) {
+  bool started = false;
+  pipeline_status_t status = tensors_start_fetch(lane, arena, tensors, count, &started, error);
+  return status || !started ? status : lane->device->ops->stream_wait(lane->launcher.stream, error);
 }

@@ -47,5 +47,8 @@ pipeline_status_t tensor_store(request_t *request, const tensor_cell_t *tensor, 
  * wait. Those that lie together come in one copy. The list is left in any order. */
 pipeline_status_t tensors_fetch(lane_t *lane, arena_t *arena, tensor_cell_t **tensors, size_t count,
                                 pipeline_error_t *error);
+/* The same without the wait. It sets `*started` if the lane's stream must now be waited for. */
+pipeline_status_t tensors_start_fetch(lane_t *lane, arena_t *arena, tensor_cell_t **tensors,
+                                      size_t count, bool *started, pipeline_error_t *error);
 
 #endif

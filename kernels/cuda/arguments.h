@@ -12,7 +12,8 @@ enum {
   WARP = 32,
   BLOCK_THREADS = 256, /* Unless a kernel says otherwise. */
   LITERAL_BYTES = 1024,
-  SAMPLE_JOBS = 48, /* As many as fit in 4 KiB of kernel parameters. */
+  SAMPLE_JOBS = 26, /* As many as fit in 4 KiB of kernel parameters. */
+  SAMPLE_RUN = 2,
   COPY_RUN = 4,
   DEPTHWISE_THREADS = 128,
   DIAGONAL_ROWS = 6,
@@ -187,6 +188,7 @@ typedef struct resample_arguments {
 
 typedef struct sample_arguments {
   view_t out;
+  divisor_t columns;
   normalization_t normalization;
   sample_job_t jobs[SAMPLE_JOBS];
 } sample_arguments_t;

@@ -61,16 +61,21 @@ PARTED_FLOAT_KERNELS(average_pool, resample_arguments_t, average_group, BLOCK_TH
 PARTED_FLOAT_KERNELS(max_pool, resample_arguments_t, largest_group, BLOCK_THREADS)
 FLOAT_KERNELS(resize, BLOCK_THREADS, resample_arguments_t, resize_group)
 
-// blockIdx.y is the job.
+// blockIdx.y is the job. A thread owns SAMPLE_RUN pixels, a block's width apart.
 KERNEL(sample, BLOCK_THREADS, sample_arguments_t) {
-  const int32_t y = thread_number() / a.out.shape.dims[3];
-  const int32_t x = thread_number() % a.out.shape.dims[3];
-  if (y >= a.out.shape.dims[2]) return;
-  float pixel[SAMPLE_CHANNELS];
-  sample_pixel(&a.jobs[blockIdx.y], &a.normalization, x, y, pixel);
+  const sample_job_t *job = &a.jobs[blockIdx.y];
+  const bool otherwise = __syncthreads_or(threadIdx.x == 0 && sample_takes_otherwise(job));
   const int32_t *strides = a.out.strides;
-  const int32_t offset = blockIdx.y * strides[0] + y * strides[2] + x * strides[3];
-  for (int c = 0; c < SAMPLE_CHANNELS; c++) {
-    store_float(a.out.data, a.out.dtype, offset + c * strides[1], pixel[c]);
+#pragma unroll
+  for (int i = 0; i < SAMPLE_RUN; i++) {
+    uint32_t y = (blockIdx.x * SAMPLE_RUN + i) * BLOCK_THREADS + threadIdx.x;
+    const int32_t x = split_off(y, a.columns);
+    if (y >= a.out.shape.dims[2]) return;
+    float pixel[SAMPLE_CHANNELS];
+    sample_pixel(job, otherwise, &a.normalization, x, y, pixel);
+    const int32_t offset = blockIdx.y * strides[0] + y * strides[2] + x * strides[3];
+    for (int c = 0; c < SAMPLE_CHANNELS; c++) {
+      store_float(a.out.data, a.out.dtype, offset + c * strides[1], pixel[c]);
+    }
   }
 }

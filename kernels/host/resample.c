@@ -62,9 +62,10 @@ SHARED_INLINE void sample_row(const kernel_t *kernel, int64_t line) {
   const int32_t n = (int32_t)(line / out->shape.dims[2]);
   const int32_t y = (int32_t)(line % out->shape.dims[2]);
   const sample_job_t job = kernel->sample.jobs[n];
+  const bool otherwise = sample_takes_otherwise(&job);
   for (int32_t x = 0; x < out->shape.dims[3]; x++) {
     float values[SAMPLE_CHANNELS];
-    sample_pixel(&job, &kernel->sample.normalization, x, y, values);
+    sample_pixel(&job, otherwise, &kernel->sample.normalization, x, y, values);
     int32_t offset = n * out->strides[0] + y * out->strides[2] + x * out->strides[3];
     for (int c = 0; c < SAMPLE_CHANNELS; c++) {
       store_float(out->data, out->dtype, offset + c * out->strides[1], values[c]);

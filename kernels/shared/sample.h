@@ -2,6 +2,7 @@
 #ifndef TARN_KERNELS_SHARED_SAMPLE_H
 #define TARN_KERNELS_SHARED_SAMPLE_H
 
+#include "kernels/shared/classes.h"
 #include "kernels/shared/window.h"
 
 enum { SAMPLE_CHANNELS = 3 };
@@ -25,6 +26,8 @@ typedef struct sample_job {
   int32_t content_height; /* 0 stands for all rows. */
   int32_t content_left;
   int32_t content_top;
+  class_test_t test;  /* If it has scores, and fails... */
+  float otherwise[9]; /* ...this stands for `to_pixels`. */
 } sample_job_t;
 
 /* A byte becomes byte * scale + shift. */
@@ -40,8 +43,12 @@ SHARED_INLINE float share_inside(float position, int32_t extent) {
   return share > 0 ? (share < 1 ? share : 1) : 0;
 }
 
-SHARED_INLINE void add_bilinear_sample(const sample_job_t *job, float x, float y, float *sums) {
-  const float *m = job->to_pixels;
+SHARED_INLINE bool sample_takes_otherwise(const sample_job_t *job) {
+  return job->test.scores && !class_test_holds(&job->test);
+}
+
+SHARED_INLINE void add_bilinear_sample(const sample_job_t *job, const float *m, float x, float y,
+                                       float *sums) {
   const pixels_t *pixels = &job->pixels;
   float depth = 1 / (m[6] * x + m[7] * y + m[8]);
   const float across = (m[0] * x + m[1] * y + m[2]) * depth - 0.5f;
@@ -62,8 +69,9 @@ SHARED_INLINE void add_bilinear_sample(const sample_job_t *job, float x, float y
   }
 }
 
-SHARED_INLINE void sample_pixel(const sample_job_t *job, const normalization_t *normalization,
-                                int32_t x, int32_t y, float *out) {
+SHARED_INLINE void sample_pixel(const sample_job_t *job, bool otherwise,
+                                const normalization_t *normalization, int32_t x, int32_t y,
+                                float *out) {
   const bool padding = x < job->content_left || x - job->content_left >= job->content_width ||
                        y < job->content_top ||
                        (job->content_height && y - job->content_top >= job->content_height);
@@ -73,7 +81,8 @@ SHARED_INLINE void sample_pixel(const sample_job_t *job, const normalization_t *
   const float step_x = 1.0f / (float)job->taps[1];
   for (int row = 0; row < job->taps[0]; row++) {
     for (int column = 0; column < job->taps[1]; column++) {
-      add_bilinear_sample(job, (float)x + ((float)column + 0.5f) * step_x,
+      add_bilinear_sample(job, otherwise ? job->otherwise : job->to_pixels,
+                          (float)x + ((float)column + 0.5f) * step_x,
                           (float)y + ((float)row + 0.5f) * step_y, out);
     }
   }

@@ -33,12 +33,8 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
   return tree_locate(settings->labels, status, loader->error);
 }
 
-static ranked_t mean_score(const tensor_cell_t *tensor, size_t classes, size_t index) {
-  const float *scores = tensor->host;
-  const size_t rows = shape_elements(&tensor->shape) / classes;
-  double sum = 0;
-  for (size_t row = 0; row < rows; row++) sum += scores[row * classes + index];
-  return (ranked_t){sum / (double)rows, index};
+static size_t row_count(const words_t *words, const tensor_cell_t *tensor) {
+  return shape_elements(&tensor->shape) / words->count;
 }
 
 static void put_class(const words_t *words, ranked_t class, cell_t *out) {
@@ -49,10 +45,11 @@ static void put_class(const words_t *words, ranked_t class, cell_t *out) {
 
 static pipeline_status_t add_best_few(const step_call_t *call, pipeline_error_t *error) {
   const words_t *words = &call->step->words;
+  const tensor_cell_t *tensor = call->in[0]->tensor;
   ranked_t *classes = memory_zeroed(words->count, sizeof *classes);
   if (!classes) return error_no_memory(error);
   for (size_t i = 0; i < words->count; i++) {
-    classes[i] = mean_score(call->in[0]->tensor, words->count, i);
+    classes[i] = (ranked_t){mean_score(tensor->host, row_count(words, tensor), words->count, i), i};
   }
   sort_by_score(classes, words->count, sizeof *classes);
   pipeline_status_t status = PIPELINE_OK;
@@ -66,16 +63,43 @@ static pipeline_status_t add_best_few(const step_call_t *call, pipeline_error_t 
   return status;
 }
 
+static bool foresee(const step_t *step, const condition_t *condition, const tensor_cell_t *input,
+                    class_test_t *out) {
+  const words_t *words = &step->words;
+  if (!input->device || check_scores(words, input->dtype, &input->shape, NULL) != PIPELINE_OK ||
+      words->count > TESTED_CLASSES || row_count(words, input) > TESTED_ROWS) {
+    return false;
+  }
+  *out = (class_test_t){input->device,
+                        -INFINITY,
+                        INFINITY,
+                        UINT32_MAX,
+                        (uint8_t)words->count,
+                        (uint8_t)row_count(words, input)};
+  for (const test_t *test = condition->tests; test < condition->tests + condition->count; test++) {
+    const size_t port = test->slot - step->outputs;
+    if (port == SCORE) {
+      out->bounded = true;
+      out->low = fmax(out->low, test->low);
+      out->high = fmin(out->high, test->high);
+    }
+    for (size_t index = 0; index < words->count && port != SCORE; index++) {
+      cell_t cells[CLASS_PORTS];
+      put_class(words, (ranked_t){0, index}, cells);
+      if (port >= CLASS_PORTS) return false;
+      if (!test_passes(test, &cells[port])) out->passing &= ~(1U << index);
+    }
+  }
+  return true;
+}
+
 static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   const words_t *words = &call->step->words;
   const tensor_cell_t *tensor = call->in[0]->tensor;
   pipeline_status_t status = check_scores(words, tensor->dtype, &tensor->shape, error);
   if (status != PIPELINE_OK) return status;
-  ranked_t best = {NAN, 0};
-  for (size_t index = 0; index < words->count; index++) {
-    const ranked_t class = mean_score(tensor, words->count, index);
-    if (class.score > best.score || (isnan(best.score) && !isnan(class.score))) best = class;
-  }
+  ranked_t best;
+  best.index = top_class(tensor->host, row_count(words, tensor), words->count, &best.score);
   put_class(words, best, call->out);
   return step_items_are_needed(call) ? add_best_few(call, error) : PIPELINE_OK;
 }
@@ -101,5 +125,6 @@ const step_type_t classify_step = {
     .defaults = &(const settings_t){.top = 5},
     .settings_size = sizeof(settings_t),
     .prepare = prepare,
+    .foresee = foresee,
     .run = run,
 };

@@ -10,6 +10,13 @@ static uint8_t taps_for(double source_pixels, int32_t samples) {
   return (uint8_t)fmin(MOST_TAPS, fmax(1, ceil(source_pixels / samples - 0.25)));
 }
 
+static void from_samples(const frame_t *frame, const transform_t *from_unit, float out[9]) {
+  const transform_t to_unit =
+      transform_scaling((point_t){1.0 / frame->width, 1.0 / frame->height}, (point_t){0, 0});
+  const transform_t whole = transform_compose(from_unit, &to_unit);
+  for (int i = 0; i < 9; i++) out[i] = (float)whole.m[i];
+}
+
 sample_job_t sample_job_for(const frame_t *frame, bool bgr) {
   const image_view_t *view = &frame->view;
   const box_t *content = &frame->content;
@@ -25,10 +32,11 @@ sample_job_t sample_job_for(const frame_t *frame, bool bgr) {
   for (int c = 0; bgr && c < SAMPLE_CHANNELS; c++) {
     job.pixels.channel_offsets[c] = view->pixels->channel_offsets[SAMPLE_CHANNELS - 1 - c];
   }
-  const transform_t to_unit =
-      transform_scaling((point_t){1.0 / frame->width, 1.0 / frame->height}, (point_t){0, 0});
-  const transform_t to_pixels = transform_compose(&view->to_pixels, &to_unit);
-  for (int i = 0; i < 9; i++) job.to_pixels[i] = (float)to_pixels.m[i];
+  from_samples(frame, &view->to_pixels, job.to_pixels);
+  if (view->either) {
+    job.test = view->either->test;
+    from_samples(frame, &view->either->otherwise, job.otherwise);
+  }
   return job;
 }
 

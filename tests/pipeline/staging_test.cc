@@ -113,6 +113,50 @@ TEST_F(Staging, AStepWaitsOnceForAllItsTensors) {
   EXPECT_EQ(device.pageable_copies, 0);
 }
 
+// Each patch turns the whole page or not, by its colour.
+class Selects : public Staging {
+ protected:
+  // Gives the waits that it saves. A test of a second step keeps the reference on the host.
+  int ExpectSameAsOnHost(const std::string &when, const std::string &degrees = "180",
+                         const std::string &reader = "to_number, index: 123") {
+    const std::string yaml =
+        Extended(R"(
+  turned: {op: rotate, from: page, degrees: )" +
+                     degrees + ", else: page, when: {" + when + R"(}}
+  turned_in: {op: to_tensor, from: turned, height: 26, width: 122}
+  seen: {model: finder, from: turned_in}
+  read: {from: seen, op: )" +
+                     reader + "}",
+                 "{found: {fields: {color: color.label, turned: turned, read: read" +
+                     std::string(reader == "db_boxes" ? ".quad" : "") + "}}}");
+    const Pipeline selecting = LoadOnCpu(yaml);
+    const Pipeline plain =
+        LoadOnCpu(Replaced(yaml, "when: {", "when: {boxes.score: {above: -1}, "));
+    const DistantDevice device(4 * MIB);
+    const Result expected = Run(plain, {picture.Input()});
+    const int plain_waits = device.waits;
+    EXPECT_EQ(Colors(expected), colors);
+    EXPECT_EQ(Json(Run(selecting, {picture.Input()})), Json(expected)) << when;
+    return 2 * plain_waits - device.waits;
+  }
+};
+
+TEST_F(Selects, OfViewsOfOneSizeSaveAWait) {
+  for (const char *when :
+       {"color.label: green", "color.label: [red, blue], color.index: {above: 0}",
+        "color.label: red, color.score: {above: 0.5}", "color.score: {above: 2}"}) {
+    EXPECT_EQ(ExpectSameAsOnHost(when), 1) << when;
+  }
+}
+
+TEST_F(Selects, OfViewsOfTwoSizesAreMadeOnTheHost) {
+  EXPECT_EQ(ExpectSameAsOnHost("color.label: green", "90"), 0);
+}
+
+TEST_F(Selects, LeaveDecodersTheViewThatWasSampled) {
+  ExpectSameAsOnHost("color.label: green", "180", "db_boxes");
+}
+
 TEST_F(Staging, EachRequestHasTheWholeArea) {
   const Pipeline pipeline = LoadOnCpu(kToyConfig);
   const DistantDevice device(MIB / 2);

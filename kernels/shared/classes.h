@@ -1,0 +1,47 @@
+/* Choosing a class from rows of fp32 scores. Both devices come to exactly the same answer. */
+#ifndef TARN_KERNELS_SHARED_CLASSES_H
+#define TARN_KERNELS_SHARED_CLASSES_H
+
+#include <math.h>
+
+#include "kernels/shared/view.h"
+
+enum { TESTED_CLASSES = 32, TESTED_ROWS = 16 };
+
+SHARED_INLINE double mean_score(const float *scores, size_t rows, size_t classes, size_t index) {
+  double sum = 0;
+  for (size_t row = 0; row < rows; row++) sum += scores[row * classes + index];
+  return sum / (double)rows;
+}
+
+/* The first with the highest mean, which is NaN only if all are. */
+SHARED_INLINE size_t top_class(const float *scores, size_t rows, size_t classes, double *mean) {
+  size_t best = 0;
+  *mean = mean_score(scores, rows, classes, 0);
+  for (size_t index = 1; index < classes; index++) {
+    const double next = mean_score(scores, rows, classes, index);
+    if (!(next > *mean || (isnan(*mean) && !isnan(next)))) continue;
+    best = index;
+    *mean = next;
+  }
+  return best;
+}
+
+/* A condition on the best class, for a kernel to test where the scores are. */
+typedef struct class_test {
+  const float *scores;
+  double low; /* The range of its mean, if `bounded`. */
+  double high;
+  uint32_t passing; /* A bit for each class. */
+  uint8_t classes;
+  uint8_t rows;
+  bool bounded;
+} class_test_t;
+
+SHARED_INLINE bool class_test_holds(const class_test_t *test) {
+  double mean = 0;
+  const size_t best = top_class(test->scores, test->rows, test->classes, &mean);
+  return test->passing >> best & 1 && (!test->bounded || (mean >= test->low && mean <= test->high));
+}
+
+#endif
