@@ -66,8 +66,11 @@ enum {
 /* clang-format off */
 #define HOPPER_DEPTHWISES(X) \
   X(3, 1, 1, 6, 4) X(3, 1, 1, 3, 4) X(3, 2, 1, 3, 4) X(3, 1, 2, 6, 4) X(3, 2, 2, 3, 4) \
-  X(5, 1, 1, 6, 3) X(5, 1, 1, 3, 4) X(5, 2, 1, 3, 4) X(5, 2, 2, 3, 4) X(7, 1, 1, 6, 2)
+  X(5, 1, 1, 6, 3) X(5, 1, 1, 3, 3) X(5, 2, 1, 3, 3) X(5, 2, 2, 3, 3) X(7, 1, 1, 6, 2)
 /* clang-format on */
+/* The room for a row of a tile's inputs: the same at every width, in half periods of swizzling. */
+#define HOPPER_DEPTHWISE_PITCH(size, across) \
+  ((((DIAGONAL_COLUMNS - 1) * (across) + (size)) * 128 + 511) / 512 * 512)
 #define HOPPER_DEPTHWISE_NAME(size, down, across, rows, blocks) \
   hopper_depthwise_##size##_by_##down##x##across##_##rows
 
@@ -173,8 +176,7 @@ typedef struct hopper_depthwise_arguments {
   int32_t height; /* The input's. */
   int32_t out_width;
   int32_t pad_before[2];
-  int32_t row_bytes; /* Of a tile's inputs. */
-  int32_t stage_bytes;
+  int32_t row_bytes; /* That are fetched for each row of a tile's inputs. */
 } hopper_depthwise_arguments_t;
 
 typedef struct resample_arguments {

@@ -40,8 +40,8 @@ struct DiagonalTile {
     for (int first = 0; first < HEIGHT * WIDTH; first += PASS) {
       const unsigned pixel = first + threadIdx.x / GROUPS;
       const unsigned y = pixel / WIDTH, x = pixel % WIDTH;
-      const bool inside = left + x < a.in.width && bytes;
-      if (y >= HEIGHT || top + y >= a.in.height) continue;
+      const bool inside = left + x < a.in.width && top + y < a.in.height && bytes;
+      if (y >= HEIGHT || !sums.reads_row(y, top, a.in.height)) continue;
       fetch_chunk(patch + pixel * PITCH + threadIdx.x % GROUPS * CHANNEL_GROUP,
                   static_cast<const half *>(a.in.data) +
                       (inside ? corner + static_cast<int>(y * a.in.width + x) * a.in.pitch : 0),
@@ -78,8 +78,9 @@ struct DiagonalTile {
     fetch(top);
     await_fetches<0>();
     __syncthreads();
-    sums.convolve(top, a.in.height, [&](int y, int x) {
-      return shared_address(patch + (y * WIDTH + x) * PITCH + warp * CHANNEL_GROUP);
+    sums.convolve(top, a.in.height, [&](int y, int k) {
+      return shared_address(patch + (y * WIDTH + sums.column_of_load(k)) * PITCH +
+                            warp * CHANNEL_GROUP);
     });
     epilogue_apply(&a.epilogue, sums.at, ROWS * 4);
     store();

@@ -42,14 +42,17 @@ struct DiagonalSums {
     bias = {biases[2 * pair], biases[2 * pair + 1]};
   }
 
-  // Taps go in pairs from the left, and SIZE is odd.
+  // Taps go in pairs from the left, and SIZE is odd, so load SIZE / 2 has a single one.
+  __device__ int column_of_load(int k) const {
+    return lane % 16 * ACROSS + 2 * k + (k < SIZE / 2 ? lane / 16 : 0);
+  }
+
   template <typename Address>
   __device__ void add_row(int y, Address address) {
-    const int x = lane % 16 * ACROSS;
     uint32_t pairs[SIZE / 2][4];
     uint32_t last[2];
-    for (int k = 0; k < SIZE / 2; k++) load_fragments(pairs[k], address(y, x + lane / 16 + 2 * k));
-    load_two_fragments(last, address(y, x + SIZE - 1));
+    for (int k = 0; k < SIZE / 2; k++) load_fragments(pairs[k], address(y, k));
+    load_two_fragments(last, address(y, SIZE / 2));
 #pragma unroll
     for (int k = 0; k <= SIZE / 2; k++) {
 #pragma unroll
@@ -65,14 +68,28 @@ struct DiagonalSums {
     }
   }
 
-  // address(y, x) is where the group of an input lies in shared memory, counted from the corner of
-  // the first window, which is in row `top` of the image. Rows off the image are not read.
+  // Row y of the windows, the first of which is row `top` of the image. Those in the middle are
+  // read even if they are off it, and must then be zeros, since their loads overlap only without
+  // branches.
+  static __device__ bool reads_row(int y, int top, int image_height) {
+    return in_middle(y) || static_cast<unsigned>(top + y) < image_height;
+  }
+
+  static constexpr __device__ bool in_middle(int y) {
+    return y >= SIZE / 2 && y < HEIGHT - SIZE / 2;
+  }
+
+  // address(y, k) is where the lane's part of a row's load k lies in shared memory.
   template <typename Address>
   __device__ void convolve(int top, int image_height, Address address) {
     for (int i = 0; i < ROWS * 4; i++) at[i] = i % 2 ? bias.y : bias.x;
 #pragma unroll
     for (int y = 0; y < HEIGHT; y++) {
-      if (static_cast<unsigned>(top + y) < image_height) add_row(y, address);
+      if (in_middle(y)) add_row(y, address);
+    }
+#pragma unroll
+    for (int y = 0; y < HEIGHT; y++) {
+      if (!in_middle(y) && reads_row(y, top, image_height)) add_row(y, address);
     }
   }
 

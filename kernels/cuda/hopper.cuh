@@ -54,6 +54,13 @@ SHARED_INLINE const char *aligned_shared_memory() {
   return reinterpret_cast<char *>(shared) + (0 - shared_address(shared)) % HOPPER_ALIGNMENT;
 }
 
+// For one lane of a whole warp. The compiler knows that it is alone, and spares copies a loop.
+SHARED_INLINE bool is_elected() {
+  uint32_t elected;
+  asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected;
+}
+
 SHARED_INLINE void prefetch_map(const tensor_map_t &map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }

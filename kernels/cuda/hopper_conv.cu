@@ -208,7 +208,7 @@ struct HopperConv {
     publish_barriers();
     if (__shfl_sync(WHOLE_WARP, threadIdx.x, 0) < MULTIPLIERS) {
       multiply();
-    } else if (threadIdx.x == MULTIPLIERS) {
+    } else if (is_elected()) {
       fetch();
     }
   }

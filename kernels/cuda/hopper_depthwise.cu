@@ -18,92 +18,101 @@ struct HopperDepthwise {
   static constexpr int WARPS = HOPPER_DEPTHWISE_THREADS / WARP;
   static constexpr int RESULT_ROW_BYTES = WARPS * DIAGONAL_COLUMNS * GROUP_BYTES;
 
+  static constexpr int PITCH = HOPPER_DEPTHWISE_PITCH(SIZE, ACROSS);
+  using Sums = DiagonalSums<SIZE, DOWN, ACROSS, ROWS>;
+  static constexpr int STAGE_BYTES =
+      (Sums::HEIGHT * PITCH + HOPPER_ALIGNMENT - 1) & -HOPPER_ALIGNMENT;
+
   const hopper_depthwise_arguments_t &a;
   Barrier *const filled;
   const uint32_t results;
-  int first_group, own_group, own_column;
-  DiagonalSums<SIZE, DOWN, ACROSS, ROWS> sums;
+  const uint32_t inputs = results + ROWS * RESULT_ROW_BYTES;
+  const int warp = __shfl_sync(WHOLE_WARP, threadIdx.x / WARP, 0);
+  int first_group, own_column;
+  bool has_channels;
+  uint32_t sources[2]
+                  [SIZE / 2 + 1];  // Of the lane's loads, in the first two rows of the first stage.
+  uint32_t target;
+  Sums sums;
 
   struct Tile {
-    int image, row, column;
-    int top, first_fetched;  // Rows of the input.
+    int image, row, column, top;
   };
 
-  // An image that is no higher than a tile's windows is fetched whole.
   __device__ Tile locate(uint32_t number) const {
     const int column = split_off(number, a.grid.columns) * (WARPS * DIAGONAL_COLUMNS >> a.shift);
     const int row = split_off(number, a.grid.rows) * ROWS;
-    const int top = row * DOWN - a.pad_before[0];
-    return {static_cast<int>(number), row, column, top, a.height <= sums.HEIGHT ? 0 : top};
+    return {static_cast<int>(number), row, column, row * DOWN - a.pad_before[0]};
   }
 
-  __device__ uint32_t inputs_at(int stage) const {
-    return results + ROWS * RESULT_ROW_BYTES + stage * a.stage_bytes;
+  // By way of a shuffle, or the compiler would work it out again at each use.
+  __device__ uint32_t address_of(uint32_t row, int column, int group) const {
+    const uint32_t address = row + ((column << a.shift) + group) * GROUP_BYTES;
+    const uint32_t swizzled = address ^ (address >> 3 & ((GROUP_BYTES << a.shift) - GROUP_BYTES));
+    return __shfl_sync(WHOLE_WARP, swizzled, sums.lane);
   }
 
-  // From the start of a row, before swizzling.
-  __device__ uint32_t offset_of(int column) const {
-    return ((column << a.shift) + own_group) * GROUP_BYTES;
+  __device__ void start(int slab) {
+    const int group = warp & ((1 << a.shift) - 1);
+    first_group = slab << a.shift;
+    own_column = (warp >> a.shift) * DIAGONAL_COLUMNS;
+    has_channels = first_group + group < a.groups;
+    sums.load_filter(a.filter, a.bias, first_group + group, a.groups);
+    for (int y = 0; y < 2; y++) {
+      for (int k = 0; k <= SIZE / 2; k++)
+        sources[y][k] =
+            address_of(inputs + y * PITCH, own_column * ACROSS + sums.column_of_load(k), group);
+    }
+    target = address_of(results, own_column + sums.lane % 16, group);
   }
 
-  __device__ uint32_t swizzled(uint32_t address) const {
-    return address ^ (address >> 3 & ((GROUP_BYTES << a.shift) - GROUP_BYTES));
-  }
-
+  // The warps share the rows.
   __device__ void fetch(uint32_t number, int stage) const {
-    if (number >= a.grid.count) return;
+    if (number >= a.grid.count || !is_elected()) return;
     const Tile tile = locate(number);
-    filled[stage].expect(min(a.height, sums.HEIGHT) * a.row_bytes);
-    fetch_patch(inputs_at(stage), a.in, filled[stage], first_group * CHANNEL_GROUP,
-                tile.column * ACROSS - a.pad_before[1], tile.first_fetched, tile.image);
+    for (int y = warp; y < Sums::HEIGHT; y += WARPS) {
+      if (!Sums::reads_row(y, tile.top, a.height)) continue;
+      filled[stage].expect(a.row_bytes);
+      fetch_patch(inputs + stage * STAGE_BYTES + y * PITCH, a.in, filled[stage],
+                  first_group * CHANNEL_GROUP, tile.column * ACROSS - a.pad_before[1], tile.top + y,
+                  tile.image);
+    }
     filled[stage].arrive();
   }
 
   __device__ void convolve(const Tile &tile, int stage) {
-    const uint32_t corner = inputs_at(stage) + (tile.top - tile.first_fetched) * a.row_bytes;
-    const bool needed =
-        first_group + own_group < a.groups && tile.column + own_column < a.out_width;
-    sums.convolve(tile.top, needed ? a.height : 0, [&](int y, int x) {
-      return swizzled(corner + y * a.row_bytes + offset_of(own_column * ACROSS + x));
+    sums.convolve(tile.top, a.height, [&](int y, int k) {
+      return sources[y % 2][k] + stage * STAGE_BYTES + y / 2 * 2 * PITCH;
     });
-    if (needed) epilogue_apply(&a.epilogue, sums.at, ROWS * 4);
-  }
-
-  __device__ void store(const Tile &tile) const {
-    const uint32_t to = swizzled(results + offset_of(own_column + sums.lane % 16));
-#pragma unroll
-    for (int row = 0; row < ROWS; row++)
-      store_two_fragments(to + row * RESULT_ROW_BYTES, sums.packed(row, 0), sums.packed(row, 1));
-    publish_to_copy_engine();
-    if (threadIdx.x) return;
-    store_patch(results, a.out, first_group * CHANNEL_GROUP, tile.column, tile.row, tile.image);
+    epilogue_apply(&a.epilogue, sums.at, ROWS * 4);
   }
 
   __device__ void run(Block block) {
-    const int warp = __shfl_sync(WHOLE_WARP, threadIdx.x / WARP, 0);
-    first_group = split_off(block.number, a.grid.groups) << a.shift;
-    split_off(block.count, a.grid.groups);
-    own_group = warp & ((1 << a.shift) - 1);
-    own_column = (warp >> a.shift) * DIAGONAL_COLUMNS;
     if (threadIdx.x < 2) {
-      filled[threadIdx.x].init(1);
+      filled[threadIdx.x].init(WARPS);
       prefetch_map(threadIdx.x ? a.out : a.in);
     }
-    sums.load_filter(a.filter, a.bias, first_group + own_group, a.groups);
+    start(split_off(block.number, a.grid.groups));
+    split_off(block.count, a.grid.groups);
     publish_barriers();
     await_earlier_kernels();
-    if (threadIdx.x == 0) {
-      for (int stage = 0; stage < 2; stage++) fetch(block.number + stage * block.count, stage);
-    }
+    for (int stage = 0; stage < 2; stage++) fetch(block.number + stage * block.count, stage);
 #pragma unroll 1
     for (uint32_t turn = 0; block.number < a.grid.count; turn++, block.number += block.count) {
       const Tile tile = locate(block.number);
+      const bool needed = has_channels && tile.column + own_column < a.out_width;
       filled[turn % 2].wait(turn / 2 % 2);
-      convolve(tile, turn % 2);
+      if (needed) convolve(tile, turn % 2);
       if (threadIdx.x == 0) await_store_reads();
       __syncthreads();
-      if (threadIdx.x == WARP) fetch(block.number + 2 * block.count, turn % 2);
-      store(tile);
+#pragma unroll
+      for (int row = 0; row < ROWS && needed; row++)
+        store_two_fragments(target + row * RESULT_ROW_BYTES, sums.packed(row, 0),
+                            sums.packed(row, 1));
+      publish_to_copy_engine();
+      if (threadIdx.x == 0)
+        store_patch(results, a.out, first_group * CHANNEL_GROUP, tile.column, tile.row, tile.image);
+      fetch(block.number + 2 * block.count, turn % 2);
     }
     if (threadIdx.x == 0) await_store_reads();
   }

@@ -50,30 +50,29 @@ pipeline_status_t launch_hopper_depthwise(launcher_t *launcher, const kernel_t *
   const int groups = 1 << arguments.shift;
   const int columns = tile_columns(arguments.shift);
   const int width = (columns - 1) * shape->stride_across + shape->size;
-  const int height =
-      (int)min_int((shape->rows - 1) * shape->stride_down + shape->size, arguments.height);
+  const int height = (shape->rows - 1) * shape->stride_down + shape->size;
+  const int64_t stage_bytes =
+      round_up((int64_t)height * HOPPER_DEPTHWISE_PITCH(shape->size, shape->stride_across),
+               HOPPER_ALIGNMENT);
   arguments.row_bytes = width * groups * GROUP_BYTES;
-  arguments.stage_bytes =
-      (int32_t)round_up((int64_t)height * arguments.row_bytes, HOPPER_ALIGNMENT);
   arguments.grid = grid_over(&kernel->out, groups * CHANNEL_GROUP, shape->rows, columns);
 
   view_t whole_groups = kernel->out;
   whole_groups.shape.dims[3] = arguments.groups * CHANNEL_GROUP;
-  CUresult result = map_patches(&arguments.in, &kernel->in[0], groups, width, height);
+  CUresult result = map_patches(&arguments.in, &kernel->in[0], groups, width, 1);
   if (!result) result = map_patches(&arguments.out, &whole_groups, groups, columns, shape->rows);
   if (result) return cuda_status(result, "describe a convolution", error);
 
   const int fixed_bytes = shape->rows * WARPS * DIAGONAL_COLUMNS * GROUP_BYTES + HOPPER_ALIGNMENT;
-  const int64_t together =
-      min_int(shape->blocks, HOPPER_SHARED_BYTES /
-                                 (fixed_bytes + 2 * arguments.stage_bytes + 2 * HOPPER_ALIGNMENT));
+  const int64_t together = min_int(
+      shape->blocks, HOPPER_SHARED_BYTES / (fixed_bytes + 2 * stage_bytes + 2 * HOPPER_ALIGNMENT));
   const int64_t turns = divide_up(arguments.grid.count, own_blocks(launcher, together));
   arguments.grid.count /= arguments.grid.groups.value;
   const cuda_launch_t launch = {
       .function = functions_of(launcher)->hopper_depthwise[index],
       .grid = {(unsigned)divide_up(arguments.grid.count, turns) * arguments.grid.groups.value},
       .block = {HOPPER_DEPTHWISE_THREADS},
-      .shared_bytes = fixed_bytes + min_int(turns, 2) * arguments.stage_bytes,
+      .shared_bytes = fixed_bytes + min_int(turns, 2) * stage_bytes,
       .argument = &arguments,
   };
   return launch_part(launcher, &launch, sizeof arguments, error);
