@@ -18,12 +18,12 @@ steps:
   # From here on, each step runs once for each line.
   strip:    {op: crop, from: {image: page, region: lines.quad}, lay_flat: true}
   angle_in: {op: to_tensor, from: strip, height: 48, width: 192, fit: crop_or_pad, windows: 3,
-             channels: bgr, mean: 0.5, std: 0.5}
+             overlap: false, channels: bgr, mean: 0.5, std: 0.5}
   angles:   {model: classifier, from: angle_in}
   angle:    {op: classify, from: angles, labels: [upright, flipped]}
   upright:  {op: rotate, from: strip, degrees: 180,
              when: {angle.label: flipped, angle.score: {above: 0.9}}, else: strip}
-  text_in:  {op: to_tensor, from: upright, height: 48, min_width: 320, width_step: 64,
+  text_in:  {op: to_tensor, from: upright, height: 48, min_width: 192, width_step: 64,
              channels: bgr, mean: 0.5, std: 0.5}
   letters:  {model: recognizer, from: text_in}
   reading:  {op: ctc_decode, from: letters, alphabet: {metadata: character}}
