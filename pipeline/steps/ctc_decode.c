@@ -19,10 +19,12 @@ static pipeline_status_t check_classes(const words_t *words, int32_t classes,
                                        pipeline_error_t *error) {
   size_t count = words->count;
   if ((size_t)classes == count + 1 || (size_t)classes == count + 2) return PIPELINE_OK;
+  const bool ends_blank = count && strchr(" \t", *words->at[count - 1]);
   return error_set(error, PIPELINE_BAD_CONFIG,
                    "the alphabet has %zu entries, but the model has %d classes, which calls for %d "
-                   "(or %d, counting the space)",
-                   count, classes, classes - 2, classes - 1);
+                   "(or %d, counting the space)%s",
+                   count, classes, classes - 2, classes - 1,
+                   ends_blank ? "; its last line has only blanks, and counts as the space" : "");
 }
 
 static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *tree) {
