@@ -41,13 +41,18 @@ pipeline_status_t view_clear(lane_t *lane, const view_t *to, pipeline_error_t *e
   return view_copy(lane, to, &(view_t){.dtype = DTYPE_F32, .shape = to->shape}, error);
 }
 
-pipeline_status_t view_sample(lane_t *lane, const view_t *to, const sample_job_t *jobs,
-                              const sampling_t *sampling, pipeline_error_t *error) {
+kernel_t sample_kernel(const view_t *to, const sample_job_t *jobs, const sampling_t *sampling) {
   kernel_t sample = {KERNEL_SAMPLE, .out = *to, .sample = {jobs, sampling->normalization}};
   for (int axis = 1; sampling->channels_last && axis < 4; axis++) {
     sample.out.shape.dims[axis % 3 + 1] = to->shape.dims[axis];
     sample.out.strides[axis % 3 + 1] = to->strides[axis];
   }
+  return sample;
+}
+
+pipeline_status_t view_sample(lane_t *lane, const view_t *to, const sample_job_t *jobs,
+                              const sampling_t *sampling, pipeline_error_t *error) {
+  const kernel_t sample = sample_kernel(to, jobs, sampling);
   return kernel_launch(&lane->launcher, &sample, error);
 }
 

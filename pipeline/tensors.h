@@ -16,6 +16,9 @@ pipeline_status_t bytes_to_device(lane_t *lane, const void *host, size_t bytes, 
 pipeline_status_t follow_caller(lane_t *lane, const pipeline_request_t *request,
                                 pipeline_error_t *error);
 
+/* It borrows the jobs. */
+kernel_t sample_kernel(const view_t *to, const sample_job_t *jobs, const sampling_t *sampling);
+
 /* These are in the order of the lane's stream. */
 pipeline_status_t view_clear(lane_t *lane, const view_t *to, pipeline_error_t *error);
 pipeline_status_t view_copy(lane_t *lane, const view_t *to, const view_t *from,

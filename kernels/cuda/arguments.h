@@ -12,7 +12,7 @@ enum {
   WARP = 32,
   BLOCK_THREADS = 256, /* Unless a kernel says otherwise. */
   LITERAL_BYTES = 1024,
-  SAMPLE_JOBS = 26, /* As many as fit in 4 KiB of kernel parameters. */
+  SAMPLE_JOBS = 23, /* As many as fit in 4 KiB of kernel parameters. */
   SAMPLE_RUN = 2,
   COPY_RUN = 4,
   DEPTHWISE_THREADS = 128,
@@ -188,11 +188,21 @@ typedef struct resample_arguments {
   resize_params_t resize;
 } resample_arguments_t;
 
-typedef struct sample_arguments {
-  view_t out;
+/* The images that a run of a launch's jobs write. */
+typedef struct sample_target {
+  void *data;
+  int32_t strides[4];
+  int32_t height;
   divisor_t columns;
-  normalization_t normalization;
+  int32_t first_job;
+} sample_target_t;
+
+typedef struct sample_arguments {
   sample_job_t jobs[SAMPLE_JOBS];
+  sample_target_t targets[BUNDLE_PARTS];
+  normalization_t normalization;
+  dtype_t dtype;
+  uint8_t target_of_job[SAMPLE_JOBS];
 } sample_arguments_t;
 
 typedef struct reduce_arguments {

@@ -66,12 +66,16 @@ static pipeline_status_t cuda_launch_together(launcher_t *launcher, const kernel
       [KERNEL_SOFTMAX] = launch_rows,
       [KERNEL_LAYER_NORM] = launch_rows,
       [KERNEL_BEST] = launch_rows,
-      [KERNEL_SAMPLE] = launch_sample,
   };
   cuda_enter(device_of(launcher->backend));
   cuda_kernel_t *const launch = by_kind[kernels->kind];
-  pipeline_status_t status = count == 1 ? launch(launcher, kernels, error)
-                                        : launch_parts(launcher, launch, kernels, count, error);
+  pipeline_status_t status;
+  if (kernels->kind == KERNEL_SAMPLE) {
+    status = launch_samples(launcher, kernels, count, error);
+  } else {
+    status = count == 1 ? launch(launcher, kernels, error)
+                        : launch_parts(launcher, launch, kernels, count, error);
+  }
   cuda_leave();
   return status;
 }

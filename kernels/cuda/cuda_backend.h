@@ -21,7 +21,9 @@ typedef pipeline_status_t cuda_kernel_t(launcher_t *launcher, const kernel_t *ke
 cuda_kernel_t launch_attention, launch_channel_sums, launch_conv, launch_cublas_matmul,
     launch_cudnn_conv, launch_depthwise, launch_formula, launch_gate, launch_hopper_conv,
     launch_literal, launch_map, launch_narrow_conv, launch_reduce, launch_resample, launch_rows,
-    launch_sample, launch_top;
+    launch_top;
+pipeline_status_t launch_samples(launcher_t *launcher, const kernel_t *kernels, size_t count,
+                                 pipeline_error_t *error);
 
 bool suits_hopper_conv(const launcher_t *launcher, const kernel_t *kernel);
 /* An index into hopper_depthwise_shapes, or -1. */

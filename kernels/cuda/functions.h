@@ -23,8 +23,9 @@
   X(attention, attention_16, 0) X(attention, attention_32, 0) \
   X(flash_attention, flash_attention_16, 1) X(flash_attention, flash_attention_32, 1) \
   X(flash_attention, flash_attention_64, 1) X(flash_attention, flash_attention_128, 1) \
-  X(formula, formula, 0) X(map, copy_floats, 1) X(map, map_elements, 1) X(map, map_groups, 1) \
-  X(map, write_literal, 0) X(narrow_conv, narrow_conv_32, 1) X(narrow_conv, narrow_conv_64, 1) \
+  X(formula, formula, 0) X(formula, mark, 0) X(map, copy_floats, 1) X(map, map_elements, 1) \
+  X(map, map_groups, 1) X(map, write_literal, 0) X(narrow_conv, narrow_conv_32, 1) \
+  X(narrow_conv, narrow_conv_64, 1) \
   X(reduce, reduce, 0) X(reduce, reduce_integers, 0) X(resample, sample, 0) \
   X(shallow_conv, shallow_conv_32, 0) X(shallow_conv, shallow_conv_64, 0) X(top, top_one, 0) \
   X(top, top_several, 0)

@@ -160,24 +160,3 @@ pipeline_status_t launch_resample(launcher_t *launcher, const kernel_t *kernel,
   return launch_threads(launcher, function[kernel->out.dtype], arguments.grid.count, BLOCK_THREADS,
                         &arguments, sizeof arguments, error);
 }
-
-pipeline_status_t launch_sample(launcher_t *launcher, const kernel_t *kernel,
-                                pipeline_error_t *error) {
-  const view_t *out = &kernel->out;
-  sample_arguments_t arguments = {
-      .columns = divisor_of(out->shape.dims[3]),
-      .normalization = kernel->sample.normalization,
-  };
-  unsigned blocks =
-      (unsigned)divide_up(shape_span(&out->shape, 2, 4), (int64_t)BLOCK_THREADS * SAMPLE_RUN);
-  pipeline_status_t status = PIPELINE_OK;
-  for (int32_t first = 0; first < out->shape.dims[0] && !status; first += SAMPLE_JOBS) {
-    int32_t count = (int32_t)min_int(SAMPLE_JOBS, out->shape.dims[0] - first);
-    arguments.out = view_rows(out, first, count);
-    memcpy(arguments.jobs, kernel->sample.jobs + first, count * sizeof arguments.jobs[0]);
-    cuda_launch_t launch = {
-        functions_of(launcher)->sample, {blocks, count}, {BLOCK_THREADS}, 0, &arguments};
-    status = launch_part(launcher, &launch, sizeof arguments, error);
-  }
-  return status;
-}

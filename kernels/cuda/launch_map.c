@@ -51,8 +51,11 @@ pipeline_status_t launch_formula(launcher_t *launcher, const kernel_t *kernel,
                                    .count = (uint32_t)shape_elements(&kernel->out.shape),
                                    .formula = kernel->formula};
   memcpy(arguments.in, kernel->in, sizeof arguments.in);
-  return launch_threads(launcher, functions_of(launcher)->formula, arguments.count, BLOCK_THREADS,
-                        &arguments, sizeof arguments, error);
+  const cuda_functions_t *functions = functions_of(launcher);
+  const bool marks = kernel->formula.kind == FORMULA_MARK;
+  return launch_threads(launcher, marks ? functions->mark : functions->formula,
+                        (int64_t)arguments.count * (marks ? WARP : 1), BLOCK_THREADS, &arguments,
+                        sizeof arguments, error);
 }
 
 /* The bytes travel as kernel parameters, so that a graph holds them and reads no host memory. */

@@ -64,18 +64,20 @@ FLOAT_KERNELS(resize, BLOCK_THREADS, resample_arguments_t, resize_group)
 // blockIdx.y is the job. A thread owns SAMPLE_RUN pixels, a block's width apart.
 KERNEL(sample, BLOCK_THREADS, sample_arguments_t) {
   const sample_job_t *job = &a.jobs[blockIdx.y];
+  const sample_target_t &to = a.targets[a.target_of_job[blockIdx.y]];
+  const uint32_t first = blockIdx.x * SAMPLE_RUN * BLOCK_THREADS;
+  if (first >= to.height * to.columns.value) return;
   const bool otherwise = __syncthreads_or(threadIdx.x == 0 && sample_takes_otherwise(job));
-  const int32_t *strides = a.out.strides;
 #pragma unroll
   for (int i = 0; i < SAMPLE_RUN; i++) {
-    uint32_t y = (blockIdx.x * SAMPLE_RUN + i) * BLOCK_THREADS + threadIdx.x;
-    const int32_t x = split_off(y, a.columns);
-    if (y >= a.out.shape.dims[2]) return;
+    uint32_t y = first + i * BLOCK_THREADS + threadIdx.x;
+    const int32_t x = split_off(y, to.columns);
+    if (y >= to.height) return;
     float pixel[SAMPLE_CHANNELS];
     sample_pixel(job, otherwise, &a.normalization, x, y, pixel);
-    const int32_t offset = blockIdx.y * strides[0] + y * strides[2] + x * strides[3];
-    for (int c = 0; c < SAMPLE_CHANNELS; c++) {
-      store_float(a.out.data, a.out.dtype, offset + c * strides[1], pixel[c]);
-    }
+    const int32_t offset =
+        (blockIdx.y - to.first_job) * to.strides[0] + y * to.strides[2] + x * to.strides[3];
+    for (int c = 0; c < SAMPLE_CHANNELS; c++)
+      store_float(to.data, a.dtype, offset + c * to.strides[1], pixel[c]);
   }
 }

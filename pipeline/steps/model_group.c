@@ -65,9 +65,15 @@ pipeline_status_t groups_divide(const step_batch_t *batch, size_t *order, group_
   return PIPELINE_OK;
 }
 
-/* Consecutive rows that are still to be sampled, and go in one launch. */
+pipeline_status_t feeder_finish(feeder_t *feeder, pipeline_error_t *error) {
+  const size_t count = feeder->sample_count;
+  feeder->sample_count = 0;
+  return kernels_launch(&feeder->lane->launcher, feeder->samples, count, error);
+}
+
+/* Consecutive rows that are still to be sampled, and go in one kernel. */
 typedef struct sampler {
-  lane_t *lane;
+  feeder_t *feeder;
   const view_t *input;
   sample_job_t *jobs;
   const sampling_t *sampling;
@@ -78,8 +84,11 @@ typedef struct sampler {
 static pipeline_status_t flush_samples(sampler_t *sampler, pipeline_error_t *error) {
   if (!sampler->count) return PIPELINE_OK;
   const view_t to = view_rows(sampler->input, sampler->first, sampler->count);
+  feeder_t *feeder = sampler->feeder;
+  feeder->samples[feeder->sample_count++] = sample_kernel(&to, sampler->jobs, sampler->sampling);
+  sampler->jobs += sampler->count;
   sampler->count = 0;
-  return view_sample(sampler->lane, &to, sampler->jobs, sampler->sampling, error);
+  return feeder->sample_count == BUNDLE_PARTS ? feeder_finish(feeder, error) : PIPELINE_OK;
 }
 
 /* Writes `count` rows of a tensor, from its row `first`, to the batch's row `at`. */
@@ -92,8 +101,8 @@ static pipeline_status_t feed_rows(sampler_t *sampler, const tensor_cell_t *tens
     const view_t whole = view_dense((void *)tensor->device, tensor->dtype, &tensor->shape);
     const view_t from = view_rows(&whole, first, count);
     const view_t to = view_rows(sampler->input, at, count);
-    lane_join(sampler->lane, tensor->writers);
-    return view_copy(sampler->lane, &to, &from, error);
+    lane_join(sampler->feeder->lane, tensor->writers);
+    return view_copy(sampler->feeder->lane, &to, &from, error);
   }
   if (!sampler->count) sampler->first = at;
   sampler->sampling = tensor->sampling;
@@ -102,12 +111,13 @@ static pipeline_status_t feed_rows(sampler_t *sampler, const tensor_cell_t *tens
   return PIPELINE_OK;
 }
 
-pipeline_status_t group_feed(const group_t *group, size_t input, int32_t first, int32_t count,
-                             lane_t *lane, const view_t *to, pipeline_error_t *error) {
+pipeline_status_t feeder_write(feeder_t *feeder, const group_t *group, size_t input, int32_t first,
+                               int32_t count, const view_t *to, pipeline_error_t *error) {
+  lane_t *lane = feeder->lane;
   if (!group->batched) {
     return tensor_write(lane, group_input(group, group->items[0], input), to, error);
   }
-  sampler_t sampler = {lane, to,
+  sampler_t sampler = {feeder, to,
                        arena_take(&group->batch->request->arena, count * sizeof(sample_job_t))};
   pipeline_status_t status = sampler.jobs ? PIPELINE_OK : error_no_memory(error);
   int32_t start = 0;

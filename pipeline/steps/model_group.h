@@ -28,8 +28,16 @@ static inline int32_t group_rows_of(const group_t *group, size_t item) {
 pipeline_status_t groups_divide(const step_batch_t *batch, size_t *order, group_t *groups,
                                 size_t *count, pipeline_error_t *error);
 
-/* Writes `count` rows of an input from row `first`, and zeros in any rows of `to` that are left. */
-pipeline_status_t group_feed(const group_t *group, size_t input, int32_t first, int32_t count,
-                             lane_t *lane, const view_t *to, pipeline_error_t *error);
+/* Writes a run's inputs. Sampling is put off, so that several groups' can go in one launch. */
+typedef struct feeder {
+  lane_t *lane;
+  kernel_t samples[BUNDLE_PARTS];
+  size_t sample_count;
+} feeder_t;
+
+/* `count` rows of an input from row `first`, and zeros in any rows of `to` that are left. */
+pipeline_status_t feeder_write(feeder_t *feeder, const group_t *group, size_t input, int32_t first,
+                               int32_t count, const view_t *to, pipeline_error_t *error);
+pipeline_status_t feeder_finish(feeder_t *feeder, pipeline_error_t *error);
 
 #endif

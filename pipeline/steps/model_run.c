@@ -138,13 +138,15 @@ static pipeline_status_t feed(const job_t *job, lane_t *lane, pipeline_error_t *
   int64_t rows = 0;
   for (const part_t *part = job->parts; part < end; part++) rows += part->count;
   trace_begin_format(TRACE_BATCH, "batch of %lld", (long long)rows);
+  feeder_t feeder = {lane};
   pipeline_status_t status = PIPELINE_OK;
   for (const part_t *part = job->parts; part < end; part++) {
     for (size_t i = 0; i < job->step->input_count && !status; i++) {
       const view_t to = plan_view(&part->plan->inputs[i], pool_region_address(lane->scratch));
-      status = group_feed(part->group, i, part->first, part->count, lane, &to, error);
+      status = feeder_write(&feeder, part->group, i, part->first, part->count, &to, error);
     }
   }
+  if (!status) status = feeder_finish(&feeder, error);
   trace_end();
   return status;
 }
