@@ -202,6 +202,12 @@ static void emit_launch(builder_t *builder, const kernel_t *source, tensor_t out
   add_launch(builder, &launch);
 }
 
+void builder_repeat(builder_t *builder, const launch_t *launch, tensor_t out) {
+  launch_t copy = *launch;
+  copy.kernel.out = builder_place(builder, out, &copy.blocks[0]);
+  if (!builder->status) add_launch(builder, &copy);
+}
+
 void builder_emit(builder_t *builder, kernel_t kernel, tensor_t out, const tensor_t *in,
                   size_t count) {
   if (builder->status || !shape_elements(&out.shape)) return;

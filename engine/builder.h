@@ -130,6 +130,8 @@ tensor_t builder_rows(builder_t *builder, tensor_t tensor, packing_t packing);
 /* Fills in the kernel's operands, and launches or evaluates it. */
 void builder_emit(builder_t *builder, kernel_t kernel, tensor_t out, const tensor_t *in,
                   size_t count);
+/* Launches a copy of an earlier launch, with another output. */
+void builder_repeat(builder_t *builder, const launch_t *launch, tensor_t out);
 /* The shape that `in` broadcast to. */
 shape_t builder_common_shape(builder_t *builder, const tensor_t *in, size_t count);
 /* `in` broadcast to `out`. `epilogue` may be NULL. */

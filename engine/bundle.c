@@ -129,7 +129,7 @@ pipeline_status_t bundle_build(const graph_t *graph, const plan_t *const *plans,
     launches += plan->launch_count;
   }
   layout.blocks = arena_take(&bundle->arena, blocks * sizeof(block_t));
-  bundle->turns = arena_zeroed(&bundle->arena, launches, 1);
+  bundle->turns = arena_zeroed(&bundle->arena, launches, sizeof *bundle->turns);
   if (!layout.blocks || !bundle->turns) return error_no_memory(error);
 
   use_ports(&layout, false, graph->input_count, -1);

@@ -12,7 +12,7 @@ typedef struct bundle {
   plan_t parts[BUNDLE_PARTS]; /* Borrowed, but with their blocks and ports where the bundle has
                                  them. */
 
-  uint8_t *turns; /* For each launch, a bit for each part whose next kernel is in it. */
+  uint16_t *turns; /* For each launch, a bit for each part whose next kernel is in it. */
   size_t turn_count;
   size_t scratch_bytes;
 } bundle_t;

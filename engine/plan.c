@@ -3,6 +3,7 @@
 #include "base/trace.h"
 #include "engine/join.h"
 #include "engine/operators/operators.h"
+#include "engine/peaks.h"
 
 static void **address_of(kernel_t *kernel, int operand) {
   if (operand == 0) return &kernel->out.data;
@@ -121,11 +122,12 @@ static void add_nodes(builder_t *builder, tensor_t *computed) {
 static tensor_t best_of_value(builder_t *builder, const value_t *value, tensor_t tensor,
                               const tensor_t *computed) {
   const node_t *producer = value->producer;
-  if (!node_is(producer, "Softmax") ||
-      !softmax_is_over_last_axis(builder, producer, tensor.shape.rank)) {
-    return best_of(builder, tensor, false);
-  }
-  return best_of(builder, builder_value(builder, producer->inputs[0], computed), true);
+  const bool softmax = node_is(producer, "Softmax") &&
+                       softmax_is_over_last_axis(builder, producer, tensor.shape.rank);
+  if (softmax) tensor = builder_value(builder, producer->inputs[0], computed);
+  builder->inputs_on_host &= tensor.buffer->host != NULL;
+  const tensor_t best = best_by_peaks(builder, tensor, softmax);
+  return best.buffer ? best : best_of(builder, tensor, softmax);
 }
 
 static void add_results(builder_t *builder, plan_t *plan, const tensor_t *computed) {

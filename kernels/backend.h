@@ -35,6 +35,7 @@ typedef struct backend_ops {
 struct backend {
   const backend_ops_t *ops;
   bool computes_in_half;
+  bool finds_peaks;
 
   /* The number of input elements past which a larger batch is no faster for each item. */
   int64_t batch_elements;

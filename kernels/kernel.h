@@ -23,6 +23,8 @@ typedef enum kernel_kind {
   /* Image out = epilogue(in[0] * filter in[1] + fp32 bias in[2] + optional image in[3]). The
    * filter's format decides which of the four is used. KERNEL_NARROW_CONV takes an in[0] of any
    * strides. KERNEL_LIBRARY_CONV computes the product alone, over packed images with even padding.
+   * With `peaks_of`, a pointwise KERNEL_CONV of that many outputs, with no residual or epilogue,
+   * writes only their fp32 peaks.
    */
   KERNEL_CONV,
   KERNEL_NARROW_CONV,
@@ -54,7 +56,7 @@ typedef enum kernel_kind {
   KERNEL_SOFTMAX,
   KERNEL_LAYER_NORM,
   /* Packed fp32 out [R, 2] = each row's first largest position and its value, or with
-   * `softmax_first` its probability. */
+   * `softmax_first` its probability. With `of_peaks`, the rows are given by their peaks. */
   KERNEL_BEST,
   /* out [N, 3, H, W], of any strides, from one job for each N. The jobs are host memory. */
   KERNEL_SAMPLE,
@@ -81,6 +83,7 @@ typedef struct kernel {
     struct {
       window_t window;
       int32_t groups;
+      int32_t peaks_of; /* Only for a backend that `finds_peaks`. */
     } conv;
     float attention_scale;
     pool_params_t pool;
@@ -89,7 +92,10 @@ typedef struct kernel {
     epilogue_t gate_hidden;
     float epsilon;
     bool logarithm; /* Of a softmax. */
-    bool softmax_first;
+    struct {
+      bool softmax_first;
+      bool of_peaks;
+    };
     bool largest_first;
     formula_t formula;
     struct {

@@ -12,7 +12,7 @@ enum {
   WARP = 32,
   BLOCK_THREADS = 256, /* Unless a kernel says otherwise. */
   LITERAL_BYTES = 1024,
-  SAMPLE_JOBS = 23, /* As many as fit in 4 KiB of kernel parameters. */
+  SAMPLE_JOBS = 22, /* As many as fit in 4 KiB of kernel parameters. */
   SAMPLE_RUN = 2,
   COPY_RUN = 4,
   DEPTHWISE_THREADS = 128,

@@ -100,6 +100,7 @@ pipeline_status_t cuda_backend_open(device_t *device, backend_t **out, pipeline_
     cuda_close(&backend->base);
     return status;
   }
+  backend->base.finds_peaks = backend->device->generation == CUDA_HOPPER;
   /* Elsewhere, convolutions with a window have no kernel that takes parts. */
   if (backend->device->generation == CUDA_HOPPER) backend->base.bundle_elements = BUNDLE_ELEMENTS;
   *out = &backend->base;

@@ -7,13 +7,6 @@ namespace {
 constexpr int TILE = FLASH_QUERIES;
 constexpr int PARTS = TILE / 16;
 
-SHARED_INLINE float quad_reduce(reduction_t reduction, float value) {
-  for (int distance = 1; distance < 4; distance *= 2) {
-    value = reduction_combine(reduction, value, __shfl_xor_sync(WHOLE_WARP, value, distance));
-  }
-  return value;
-}
-
 // Heads are padded with zeros to WIDTH.
 template <int WIDTH>
 struct Attention {

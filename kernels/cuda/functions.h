@@ -28,7 +28,7 @@
   X(narrow_conv, narrow_conv_64, 1) \
   X(reduce, reduce, 0) X(reduce, reduce_integers, 0) X(resample, sample, 0) \
   X(shallow_conv, shallow_conv_32, 0) X(shallow_conv, shallow_conv_64, 0) X(top, top_one, 0) \
-  X(top, top_several, 0)
+  X(top, top_several, 0) X(hopper_conv, hopper_peaks, 0) X(rows, best_of_peaks, 0)
 /* clang-format on */
 
 #define HOPPER_TILE_INDEX(groups, outputs, blocks) HOPPER_TILE_##groups##x##outputs,

@@ -6,6 +6,8 @@
 // Where all of a block's part of the filter fits in shared memory, it is fetched only once. And a
 // step may span a whole row of the window: then the pixels are counted over the padded width, so
 // that the next tap reads the same stage from one pixel further on.
+#include <float.h>
+
 #include "kernels/cuda/hopper.cuh"
 
 namespace {
@@ -21,7 +23,39 @@ struct Ring {
   }
 };
 
-template <int GROUPS, int OUTPUTS>
+// Of the lane's two rows of a tile, whose first pixel is its warp's.
+SHARED_INLINE void store_peaks(const conv_arguments_t &a, ConvSums<PEAK_RUN> &sums, int first_pixel,
+                               int first_channel) {
+  constexpr float LOG2_E = 1.44269504f;
+  const auto each = [&](int row, auto visit) {
+#pragma unroll
+    for (int i = 0; i < PEAK_RUN / 4; i++)
+      visit(i / CHANNEL_GROUP * 32 + i % CHANNEL_GROUP, sums.at[i / 2 * 4 + row * 2 + i % 2]);
+  };
+  const int lane = threadIdx.x % WARP;
+  const int own_channel = first_channel + lane % 4 * CHANNEL_GROUP;
+#pragma unroll
+  for (int row = 0; row < 2; row++) {
+    if (first_channel + PEAK_RUN > a.out.channels)
+      each(row, [&](int c, float &x) { x = own_channel + c < a.out.channels ? x : -INFINITY; });
+    float peak = -FLT_MAX, total = 0;
+    int first = PEAK_RUN;  // A position past the run stands for none.
+    each(row, [&](int, float x) { peak = fmaxf(peak, x); });
+    peak = quad_reduce(REDUCTION_MAX, peak);
+    each(row, [&](int c, float x) {
+      total += fast_exp2((x - peak) * LOG2_E);
+      first = x == peak ? min(first, c) : first;
+    });
+    const float4 fields = {peak, quad_reduce(REDUCTION_MIN, own_channel + first),
+                           quad_reduce(REDUCTION_SUM, total)};
+    const uint32_t pixel = first_pixel + row * 8 + lane / 4;
+    if (lane % 4 || pixel >= a.grid.count) continue;
+    reinterpret_cast<float4 *>(static_cast<float *>(a.out.data) +
+                               pixel * a.out.pitch)[first_channel / PEAK_RUN] = fields;
+  }
+}
+
+template <int GROUPS, int OUTPUTS, bool PEAKS = false>
 struct HopperConv {
   static constexpr int PIXELS = GROUPS * HOPPER_GROUP_PIXELS;
   static constexpr int ROW_BYTES = HOPPER_DEPTH * sizeof(half);
@@ -192,10 +226,14 @@ struct HopperConv {
       sums.start(a.conv, tile.first_channel);
       if (tile.number == block.number) await_earlier_kernels();
       multiply_tile(sums.at, ring);
-      add_residual(sums, residual_steps(tile.first_channel), ring);
       const int first = tile.first_pixel + threadIdx.x / WARP * 16;
-      sums.store_at(
-          a.conv, [&](int row) { return place_of(first + row); }, tile.first_channel);
+      if constexpr (PEAKS) {
+        store_peaks(a.conv, sums, first, tile.first_channel);
+      } else {
+        add_residual(sums, residual_steps(tile.first_channel), ring);
+        sums.store_at(
+            a.conv, [&](int row) { return place_of(first + row); }, tile.first_channel);
+      }
     }
   }
 
@@ -225,3 +263,10 @@ struct HopperConv {
   }
 
 HOPPER_TILES(DEFINE_CONV)
+
+EAGER_KERNEL(hopper_peaks, hopper_conv_arguments_t, 2 * HOPPER_GROUP_THREADS + WARP, 2) {
+  __shared__ Barrier barriers[2][HOPPER_MOST_STAGES];
+  HopperConv<2, PEAK_RUN, true>{
+      a, {blockIdx.x, gridDim.x}, barriers[0], barriers[1], aligned_shared_memory()}
+      .run();
+}

@@ -116,10 +116,10 @@ static schedule_t best_schedule(const kernel_t *kernel, int multiprocessors) {
   return best;
 }
 
-pipeline_status_t launch_hopper_conv(launcher_t *launcher, const kernel_t *kernel,
-                                     pipeline_error_t *error) {
+static pipeline_status_t launch_schedule(launcher_t *launcher, const kernel_t *kernel,
+                                         schedule_t schedule, CUfunction function,
+                                         pipeline_error_t *error) {
   const window_t *window = &kernel->conv.window;
-  const schedule_t schedule = best_schedule(kernel, (int)own_blocks(launcher, 1));
   const hopper_tile_t *tile = &hopper_tiles[schedule.tile];
   hopper_conv_arguments_t arguments = {
       .conv = dense_conv_arguments(kernel),
@@ -145,11 +145,28 @@ pipeline_status_t launch_hopper_conv(launcher_t *launcher, const kernel_t *kerne
     result = map_pixels(&arguments.residual, &conv->residual, conv->grid.count, tile->pixels);
   if (result) return cuda_status(result, "describe a convolution", error);
   const cuda_launch_t launch = {
-      .function = functions_of(launcher)->hopper_conv[schedule.tile],
+      .function = function,
       .grid = {(unsigned)schedule.blocks},
       .block = {tile->pixels / HOPPER_GROUP_PIXELS * HOPPER_GROUP_THREADS + WARP},
       .shared_bytes = (unsigned)schedule.shared_bytes,
       .argument = &arguments,
   };
   return launch_part(launcher, &launch, sizeof arguments, error);
+}
+
+pipeline_status_t launch_hopper_conv(launcher_t *launcher, const kernel_t *kernel,
+                                     pipeline_error_t *error) {
+  const schedule_t schedule = best_schedule(kernel, (int)own_blocks(launcher, 1));
+  return launch_schedule(launcher, kernel, schedule,
+                         functions_of(launcher)->hopper_conv[schedule.tile], error);
+}
+
+/* The output keeps the pitch of its peaks. */
+pipeline_status_t launch_hopper_peaks(launcher_t *launcher, const kernel_t *kernel,
+                                      pipeline_error_t *error) {
+  kernel_t product = *kernel;
+  product.out.shape.dims[3] = kernel->conv.peaks_of;
+  const schedule_t schedule =
+      schedule_for(&product, HOPPER_TILE_2x128, 1, (int)own_blocks(launcher, 1));
+  return launch_schedule(launcher, &product, schedule, functions_of(launcher)->hopper_peaks, error);
 }

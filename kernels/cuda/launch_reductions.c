@@ -142,9 +142,10 @@ pipeline_status_t launch_rows(launcher_t *launcher, const kernel_t *kernel,
   } else {
     arguments.logarithm = kernel->logarithm;
   }
-  unsigned threads = arguments.columns > LONG_ROW ? BLOCK_THREADS : WARP;
+  const bool of_peaks = kernel->kind == KERNEL_BEST && kernel->of_peaks;
+  unsigned threads = arguments.columns > LONG_ROW && !of_peaks ? BLOCK_THREADS : WARP;
   unsigned rows = BLOCK_THREADS / threads;
-  cuda_launch_t launch = {function[in->dtype],
+  cuda_launch_t launch = {of_peaks ? functions->best_of_peaks : function[in->dtype],
                           {(unsigned)divide_up(arguments.rows, rows)},
                           {threads, rows},
                           0,

@@ -164,3 +164,23 @@ FLOAT_KERNELS(best, BLOCK_THREADS, rows_arguments_t, best_of_row, StreamedRow)
 FLOAT_KERNELS(held_softmax, BLOCK_THREADS, rows_arguments_t, softmax_row, HeldRow)
 FLOAT_KERNELS(held_layer_norm, BLOCK_THREADS, rows_arguments_t, layer_norm_row, HeldRow)
 FLOAT_KERNELS(held_best, BLOCK_THREADS, rows_arguments_t, best_of_row, HeldRow)
+
+// A warp owns a row.
+KERNEL(best_of_peaks, BLOCK_THREADS, rows_arguments_t) {
+  if (row_number() >= a.rows) return;
+  const float4 *peaks = reinterpret_cast<const float4 *>(static_cast<const float *>(a.in) +
+                                                         row_number() * a.in_pitch);
+  const int count = a.columns / PEAK_FIELDS;
+  float peak = -INFINITY, position = INFINITY, total = 0;
+  for (int i = threadIdx.x; i < count; i += WARP) peak = fmaxf(peak, peaks[i].x);
+  peak = warp_reduce(REDUCTION_MAX, peak);
+  for (int i = threadIdx.x; i < count; i += WARP) {
+    const float4 run = peaks[i];
+    if (run.x == peak && run.y < (i + 1) * PEAK_RUN) position = fminf(position, run.y);
+    total += run.z * fast_exp(run.x - peak);
+  }
+  position = warp_reduce(REDUCTION_MIN, position);
+  const float score = a.softmax_first ? 1 / warp_reduce(REDUCTION_SUM, total) : peak;
+  if (threadIdx.x == 0)
+    static_cast<float2 *>(a.out)[row_number()] = {position < INFINITY ? position : 0, score};
+}

@@ -13,6 +13,14 @@ SHARED_INLINE uint32_t packed_halves(float low, float high) {
   return *reinterpret_cast<const uint32_t *>(&pair);
 }
 
+// Over the four lanes that hold a row of a product. Each gets the result.
+SHARED_INLINE float quad_reduce(reduction_t reduction, float value) {
+  for (int distance = 1; distance < 4; distance *= 2) {
+    value = reduction_combine(reduction, value, __shfl_xor_sync(WHOLE_WARP, value, distance));
+  }
+  return value;
+}
+
 // Copies `bytes` of a 16-byte chunk, and zeroes the rest of it.
 SHARED_INLINE void fetch_chunk(void *to, const void *from, int bytes) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),

@@ -5,6 +5,10 @@
 #include "kernels/shared/element.h"
 #include "kernels/shared/map.h"
 
+/* A peak sums up PEAK_RUN values in a row: the largest, its first position in the whole row, and
+ * the sum of the exponentials of their differences from it. */
+enum { PEAK_RUN = 128, PEAK_FIELDS = 4 };
+
 typedef enum reduction {
   REDUCTION_SUM,
   REDUCTION_MAX,

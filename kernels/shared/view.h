@@ -15,7 +15,7 @@
 
 enum {
   MAX_RANK = 8,
-  BUNDLE_PARTS = 8, /* The shapes that one launch can take. */
+  BUNDLE_PARTS = 12, /* The shapes that one launch can take. */
   /* A pixel's or a row's channels start at a multiple of this many elements, so that kernels move
    * them as whole vectors. What lies between the last channel and the next pixel is undefined:
    * kernels may read it and overwrite it, but no result depends on it. */

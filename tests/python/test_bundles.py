@@ -9,7 +9,8 @@ import tarn
 from bench.arrays import relative_error
 
 HEIGHT = 13
-WIDTHS = [9, 70, 9, 33, 17, 70, 131, 21, 9, 48, 10, 11, 29]  # More widths than one bundle takes.
+# More widths than one bundle takes.
+WIDTHS = [9, 70, 9, 33, 17, 70, 131, 21, 9, 48, 10, 11, 29, 12, 16, 64, 65]
 PRECISION = "fp32" if DEVICE == "cpu" else "fp16"
 CONFIG = f"""version: 1
 inputs: {{page: image, regions: boxes}}
@@ -52,7 +53,7 @@ def test_random_networks(seed, tmp_path):
     runs_in_checking(g, network.convolved(features, network.channels, 3), tmp_path)
 
 
-def test_a_recognizer_runs_once_for_each_eight_widths(tmp_path):
+def test_a_recognizer_runs_once_for_each_twelve_widths(tmp_path):
     g = Graph(tmp_path)
     network = Network(g, 0, (1, 3, HEIGHT, min(WIDTHS)))
     network.x, network.channels = g.Relu(g.conv(network.x, 3, 72, 3)), 72
