@@ -29,7 +29,7 @@ static bool is_whole(tensor_t tensor, const view_t *image) {
 tensor_t best_by_peaks(builder_t *builder, tensor_t in, bool softmax_first) {
   enum { EXACT_POSITIONS = 1 << 24 };
   const launch_t *writer = last_writer(builder, in.buffer->block);
-  if (!builder->launcher->backend->finds_peaks || !writer || !is_plain_product(&writer->kernel) ||
+  if (!builder->launcher->backend->uses_hopper || !writer || !is_plain_product(&writer->kernel) ||
       !is_whole(in, &writer->kernel.out)) {
     return (tensor_t){0};
   }

@@ -125,7 +125,6 @@ static tensor_t best_of_value(builder_t *builder, const value_t *value, tensor_t
   const bool softmax = node_is(producer, "Softmax") &&
                        softmax_is_over_last_axis(builder, producer, tensor.shape.rank);
   if (softmax) tensor = builder_value(builder, producer->inputs[0], computed);
-  builder->inputs_on_host &= tensor.buffer->host != NULL;
   const tensor_t best = best_by_peaks(builder, tensor, softmax);
   return best.buffer ? best : best_of(builder, tensor, softmax);
 }

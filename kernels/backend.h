@@ -35,7 +35,9 @@ typedef struct backend_ops {
 struct backend {
   const backend_ops_t *ops;
   bool computes_in_half;
-  bool finds_peaks;
+  /* It uses the kernels that only Hopper has, and can find peaks. Tests clear it to run the others.
+   */
+  bool uses_hopper;
 
   /* The number of input elements past which a larger batch is no faster for each item. */
   int64_t batch_elements;

@@ -83,7 +83,7 @@ typedef struct kernel {
     struct {
       window_t window;
       int32_t groups;
-      int32_t peaks_of; /* Only for a backend that `finds_peaks`. */
+      int32_t peaks_of; /* Only for a backend that `uses_hopper`. */
     } conv;
     float attention_scale;
     pool_params_t pool;

@@ -26,8 +26,7 @@ static filter_format_t cuda_filter_format(const backend_t *backend, const filter
   const int64_t taps = (int64_t)shape->size[0] * shape->size[1];
   const bool aligned = shape->inputs % CHANNEL_GROUP == 0 && shape->outputs % CHANNEL_GROUP == 0;
   const bool heavy = aligned && shape->inputs * taps >= DEEP && shape->outputs >= WIDE;
-  const bool on_hopper = ((const cuda_backend_t *)backend)->functions.modules[MODULE_hopper_conv];
-  if (dtype != DTYPE_F16 || shape->groups > 1 || (heavy && !on_hopper))
+  if (dtype != DTYPE_F16 || shape->groups > 1 || (heavy && !backend->uses_hopper))
     return (filter_format_t){KERNEL_LIBRARY_CONV, 1, 1};
   if (shape->inputs <= NARROW_CHANNELS && taps <= NARROW_TAPS)
     return (filter_format_t){KERNEL_NARROW_CONV, 1, NARROW_CHANNELS};
@@ -100,9 +99,9 @@ pipeline_status_t cuda_backend_open(device_t *device, backend_t **out, pipeline_
     cuda_close(&backend->base);
     return status;
   }
-  backend->base.finds_peaks = backend->device->generation == CUDA_HOPPER;
+  backend->base.uses_hopper = backend->device->generation == CUDA_HOPPER;
   /* Elsewhere, convolutions with a window have no kernel that takes parts. */
-  if (backend->device->generation == CUDA_HOPPER) backend->base.bundle_elements = BUNDLE_ELEMENTS;
+  if (backend->base.uses_hopper) backend->base.bundle_elements = BUNDLE_ELEMENTS;
   *out = &backend->base;
   return PIPELINE_OK;
 }

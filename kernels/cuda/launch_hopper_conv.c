@@ -14,7 +14,7 @@ bool suits_hopper_conv(const launcher_t *launcher, const kernel_t *kernel) {
       return false;
     }
   }
-  return functions_of(launcher)->modules[MODULE_hopper_conv];
+  return launcher->backend->uses_hopper;
 }
 
 typedef struct schedule {

@@ -19,8 +19,9 @@ int64_t own_blocks(const launcher_t *launcher, int64_t each) {
 
 static pipeline_status_t flush(launcher_t *launcher, pipeline_error_t *error) {
   struct gathering *gathering = launcher->gathering;
-  cuda_launch_t launch = gathering->launch;
   const size_t count = gathering->count;
+  if (!count) return PIPELINE_OK;
+  cuda_launch_t launch = gathering->launch;
   gathering->count = 0;
   launch.argument = gathering->argument.room;
   if (count > 1) {
@@ -28,12 +29,12 @@ static pipeline_status_t flush(launcher_t *launcher, pipeline_error_t *error) {
     launch.function = parted_twin(functions_of(launcher), launch.function);
     launch.argument = &gathering->argument;
   }
-  return count ? cuda_launch(launcher->stream, &launch, error) : PIPELINE_OK;
+  return cuda_launch(launcher->stream, &launch, error);
 }
 
 static bool can_join(const struct gathering *gathering, const cuda_launch_t *launch) {
   const cuda_launch_t *joint = &gathering->launch;
-  return gathering->count < BUNDLE_PARTS && joint->function == launch->function &&
+  return gathering->count && joint->function == launch->function &&
          joint->grid[1] == launch->grid[1] && joint->block[0] == launch->block[0] &&
          (int64_t)joint->grid[0] + launch->grid[0] <= INT32_MAX;
 }
@@ -61,7 +62,8 @@ pipeline_status_t launch_part(launcher_t *launcher, const cuda_launch_t *launch,
 
 pipeline_status_t launch_parts(launcher_t *launcher, cuda_kernel_t *describe,
                                const kernel_t *kernels, size_t count, pipeline_error_t *error) {
-  struct gathering gathering = {0};
+  struct gathering gathering; /* Too large to clear for each launch. */
+  gathering.count = 0;
   double elements = 0;
   for (size_t i = 0; i < count; i++) elements += (double)shape_elements(&kernels[i].out.shape);
   pipeline_status_t status = PIPELINE_OK;

@@ -171,6 +171,18 @@ TEST_P(Conv, DepthwiseOfFewChannelsOrRows) {
   Check({{700, 2, 37}, {64, 1, 1, {3, 3}}, {1, 1}, {1, 1}});
 }
 
+TEST_P(Conv, AsOnGpusOtherThanHopper) {
+  launcher.backend->uses_hopper = false;
+  for (int size : {3, 5, 7}) {
+    Check({{2, 13, 41}, {45, 1, 1, {size, size}}, {1, 1}, {size / 2, size / 2}});
+    Check({{2, 3, 41}, {21, 1, 1, {size, size}}, {2, 1}, {size / 2, size / 2}});
+    Check({{1, 100, 131}, {200, 1, 1, {size, size}}, {2, 2}, {size / 2, 1}});
+  }
+  Check({{2, 9, 9}, {1, 24, 20, {3, 3}}, {1, 1}, {1, 1}, 1, true});
+  Check({{1, 95, 97}, {1, 128, 70, {1, 1}}});
+  Check({{1, 5, 6}, {1, 256, 96, {3, 3}}, {1, 1}, {1, 1}});
+}
+
 TEST_P(Conv, Grouped) {
   Check({{2, 8, 9}, {3, 5, 4, {3, 3}}, {1, 1}, {1, 1}, 1, true});
   Check({{1, 8, 9}, {6, 2, 1, {3, 3}}, {2, 2}, {1, 1}});

@@ -53,7 +53,7 @@ def test_random_networks(seed, tmp_path):
     runs_in_checking(g, network.convolved(features, network.channels, 3), tmp_path)
 
 
-def test_a_recognizer_runs_once_for_each_twelve_widths(tmp_path):
+def test_a_recognizer_runs_once_for_each_ten_widths(tmp_path):
     g = Graph(tmp_path)
     network = Network(g, 0, (1, 3, HEIGHT, min(WIDTHS)))
     network.x, network.channels = g.Relu(g.conv(network.x, 3, 72, 3)), 72
