@@ -118,17 +118,16 @@ class Selects : public Staging {
  protected:
   // Gives the waits that it saves. A test of a second step keeps the reference on the host.
   int ExpectSameAsOnHost(const std::string &when, const std::string &degrees = "180",
-                         const std::string &reader = "to_number, index: 123") {
+                         const std::string &reader = "to_number, index: 613",
+                         const std::string &field = "read") {
     const std::string yaml =
-        Extended(R"(
-  turned: {op: rotate, from: page, degrees: )" +
-                     degrees + ", else: page, when: {" + when + R"(}}
-  turned_in: {op: to_tensor, from: turned, height: 26, width: 122}
+        Extended("  turned: {op: rotate, from: page, degrees: " + degrees +
+                     ", else: page, when: {" + when + R"(}}
+  turned_in: {op: to_tensor, from: turned, height: 65, width: 305}
   seen: {model: finder, from: turned_in}
   read: {from: seen, op: )" +
                      reader + "}",
-                 "{found: {fields: {color: color.label, turned: turned, read: read" +
-                     std::string(reader == "db_boxes" ? ".quad" : "") + "}}}");
+                 "{found: {fields: {color: color.label, turned: turned}}, read: " + field + "}");
     const Pipeline selecting = LoadOnCpu(yaml);
     const Pipeline plain =
         LoadOnCpu(Replaced(yaml, "when: {", "when: {boxes.score: {above: -1}, "));
@@ -136,6 +135,7 @@ class Selects : public Staging {
     const Result expected = Run(plain, {picture.Input()});
     const int plain_waits = device.waits;
     EXPECT_EQ(Colors(expected), colors);
+    EXPECT_GE(pipeline_result_count(At(expected, "read")), colors.size());
     EXPECT_EQ(Json(Run(selecting, {picture.Input()})), Json(expected)) << when;
     return 2 * plain_waits - device.waits;
   }
@@ -154,7 +154,7 @@ TEST_F(Selects, OfViewsOfTwoSizesAreMadeOnTheHost) {
 }
 
 TEST_F(Selects, LeaveDecodersTheViewThatWasSampled) {
-  ExpectSameAsOnHost("color.label: green", "180", "db_boxes");
+  ExpectSameAsOnHost("color.label: green", "180", "db_boxes, min_size: 0", "read.quad");
 }
 
 TEST_F(Staging, EachRequestHasTheWholeArea) {
