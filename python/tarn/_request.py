@@ -65,7 +65,7 @@ class Request:
     """Keeps alive all that its struct points to."""
 
     def __init__(
-        self, device: str, on_device: bool, stream: int | None, timeout: float | None
+        self, device: str, on_device: bool, stream: int | None, timeout: float | None = None
     ) -> None:
         self._device = device
         self._timeout = 0 if timeout is None else timeout or 1e-9  # In C, 0 is no limit.

@@ -23,6 +23,9 @@ os.environ |= {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_AUTH_TOKEN": secrets.token_hex(),
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+    # Its own limits are too short for a loaded machine.
+    "RAY_agent_register_timeout_ms": "300000",
+    "RAY_worker_register_timeout_seconds": "300",
 }
 
 import ray  # noqa: E402
@@ -46,6 +49,7 @@ def cluster():
             for _ in range(2):
                 nodes.add_node(num_cpus=2, node_ip_address="127.0.0.1", include_dashboard=False)
             ray.init(address=nodes.address, log_to_driver=False)
+            ray.data.DataContext.get_current().wait_for_min_actors_s = 600
             yield
         finally:
             ray.shutdown()
@@ -75,15 +79,13 @@ def expected(config, long):
 
 def watched_stage(folder, fatal_batch):
     class Watched(tarn.ray.Stage):
-        """Notes where each actor starts. One is killed midway, with a batch in hand."""
+        """Notes where each actor works. One is killed midway, with a batch in hand."""
 
-        def __init__(self, *arguments, **options):
-            super().__init__(*arguments, **options)
-            self.batches = 0
-            (folder / f"actor-{os.getpid()}").write_text(ray.get_runtime_context().get_node_id())
+        batches = 0
 
         def __call__(self, batch):
             answered = super().__call__(batch)
+            (folder / f"actor-{os.getpid()}").write_text(ray.get_runtime_context().get_node_id())
             self.batches += 1
             if self.batches == fatal_batch:
                 try:
