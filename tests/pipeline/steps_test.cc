@@ -41,6 +41,10 @@ TEST_F(Steps, ToTensorSizesByHeight) {
   EXPECT_EQ(SizeOf(rule, 50, 8), "1 of 32x4");
   EXPECT_EQ(SizeOf(rule, 900, 8), "1 of 40x4");
   EXPECT_EQ(SizeOf("height: 4, width: 8, fit: crop_or_pad, windows: 3", 12, 4), "2 of 8x4");
+  const std::string apart = "height: 4, width: 8, fit: crop_or_pad, windows: 3, overlap: false";
+  EXPECT_EQ(SizeOf(apart, 5, 4), "1 of 8x4");
+  EXPECT_EQ(SizeOf(apart, 23, 4), "2 of 8x4");
+  EXPECT_EQ(SizeOf(apart, 99, 4), "3 of 8x4");
 }
 
 TEST_F(Steps, ToTensorNormalisesThenPadsWithZero) {
