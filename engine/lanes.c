@@ -344,12 +344,6 @@ static bool await_turn(lane_t *lane, const uint64_t *after, pipeline_status_t *s
   return hopeful && !lane->must_restart;
 }
 
-/* The last is another process's doing, but what this one's requests hold may still be enough. */
-static bool is_shortage(pipeline_status_t status) {
-  return status == PIPELINE_OVER_BUDGET || status == PIPELINE_OVER_QUOTA ||
-         status == PIPELINE_OUT_OF_MEMORY;
-}
-
 pipeline_status_t lane_claim(lane_t *lane, lane_work_t *check, lane_work_t *take, void *context,
                              pipeline_error_t *error) {
   lanes_t *lanes = lane->lanes;
@@ -364,7 +358,7 @@ pipeline_status_t lane_claim(lane_t *lane, lane_work_t *check, lane_work_t *take
     const bool possible = !after || (status = check(context, lane, error)) == PIPELINE_OK;
     if (possible) status = take(context, lane, error);
     pthread_mutex_lock(&lanes->lock);
-    if (!possible || !is_shortage(status)) break;
+    if (!possible || !is_memory_shortage(status)) break;
     /* What this attempt held for a moment may be why another failed, but is no news to this one. */
     lane->short_of_memory = true;
     note_release(lanes);

@@ -95,6 +95,12 @@ pipeline_status_t lanes_run(lanes_t *lanes, const ticket_t *ticket, pool_account
 pipeline_status_t lanes_run_load(lanes_t *lanes, pool_account_t *account, lane_work_t *work,
                                  void *context, pipeline_error_t *error);
 
+/* The last may be another process's doing, but waiting or asking for less can still help. */
+static inline bool is_memory_shortage(pipeline_status_t status) {
+  return status == PIPELINE_OVER_BUDGET || status == PIPELINE_OVER_QUOTA ||
+         status == PIPELINE_OUT_OF_MEMORY;
+}
+
 /* Calls `take` until it is not short of memory, or until waiting cannot help. `check` comes
  * first each time, and fails a claim that could never be met. Work must pass on any failure, since
  * that is also how it is made to start again. */

@@ -6,7 +6,6 @@
 
 #include "base/memory.h"
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the allocators' own names.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 
 size_t __sanitizer_get_current_allocated_bytes(void);
@@ -67,4 +66,3 @@ void free(void *memory) {
 }
 
 #endif
-// NOLINTEND(bugprone-reserved-identifier)
