@@ -1,17 +1,31 @@
 # shellcheck shell=bash
-# shellcheck disable=SC2016  # $ORIGIN is for the loader, and ${Version} for dpkg-query.
+# shellcheck disable=SC2016,SC2154  # $ORIGIN is for the loader; tools/setup.sh sets the variables.
 # Writes the archive and the wheel. Both carry the libraries that Tarn needs, except NVIDIA's.
 
-# Copies a library's licence from its Debian package, and lists the source that it was built from.
+# The Debian package that a library came in, installed or unpacked, and its source's name and version.
+origin_of() {
+  local file owner
+  file=$(basename "$(realpath "$1")")
+  if [[ $1 == "$prefix"/* ]]; then
+    grep --fixed-strings "/$file"$'\t' "$prefix/origins" | tail -1 | cut -f2
+  else
+    owner=$(dpkg-query --search "*/$file" | sed -n '1s/: .*//p') &&
+      dpkg-query --show --showformat "$origin_format" "$owner"
+  fi
+}
+
+# Copies a library's licence, and lists the source that it was built from.
 credit_library() {
-  local library=$1 folder=$2 package
-  package=$(dpkg-query --search "*/$(basename "$(realpath "$library")")" | sed -n '1s/:.*//p') ||
-    fail "$library is from no installed Debian package, so its licence is unknown"
-  install -D -m 644 "/usr/share/doc/$package/copyright" "$folder/$package.copyright"
-  sed -n 's|.*\(/usr/share/common-licenses/[-A-Za-z0-9.]*[A-Za-z0-9]\).*|\1|p' "$folder/$package.copyright" |
+  local library=$1 folder=$2 origin original copyright
+  origin=$(origin_of "$library") || fail "$library is from no Debian package, so its licence is unknown"
+  copyright=$folder/${origin% *}.copyright
+  # An unpacked package's folder may be a link to that of an installed one.
+  original=$(realpath -m "$prefix/usr/share/doc/${origin% *}/copyright")
+  [[ -e $original ]] || original=${original#"$(realpath -m "$prefix")"}
+  install -m 644 "$original" "$copyright"
+  sed -n 's|.*\(/usr/share/common-licenses/[-A-Za-z0-9.]*[A-Za-z0-9]\).*|\1|p' "$copyright" |
     sort -u | xargs -r install -m 644 -t "$folder"
-  dpkg-query --show --showformat "${library##*/}"'\tapt-get source ${source:Package}=${source:Version}\n' \
-    "$package" >>"$folder/README"
+  printf '%s\tapt-get source %s\n' "${library##*/}" "${origin#* }" >>"$folder/README"
 }
 
 # Puts them in lib/tarn under names of their own, so that they never stand in for a program's other

@@ -6,6 +6,8 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/tarn
 prefix=$cache/packages
 bazel_version=$(cat .bazelversion)
 bazel_options=()
+# shellcheck disable=SC2016  # These are dpkg's variables.
+origin_format='${Package} ${source:Package}=${source:Version}'
 export TARN_MODELS=${TARN_MODELS:-$cache/models}
 
 say() {
@@ -49,7 +51,9 @@ unpack_packages() {
   private_apt update
   private_apt install --yes --download-only --no-install-recommends "$@"
   for archive in "$cache"/apt/archives/*.deb; do
-    dpkg-deb --extract "$archive" "$prefix"
+    # Each file's package and source, for crediting the libraries that ./dev package carries.
+    dpkg-deb --vextract "$archive" "$prefix" |
+      sed "s|\$|\t$(dpkg-deb --show --showformat "$origin_format" "$archive")|" >>"$prefix/origins"
     rm "$archive"
   done
   # A link may point at a library that was installed already, and so was not unpacked here.
@@ -58,6 +62,7 @@ unpack_packages() {
   done
   for name in "$@"; do touch "$prefix/unpacked/$name"; done
   use_private_packages
+  [[ " $* " != *" graphviz "* ]] || dot -c # It lists its plugins, as installing it would have.
 }
 
 need_packages() {

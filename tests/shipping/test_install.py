@@ -6,11 +6,11 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
 import pytest
+import virtualenv
 from manual import snippets
 
 import tarn
@@ -126,8 +126,8 @@ def test_the_wheel_reads_a_page_with_the_libraries_that_it_carries(tmp_path):
     program = """import json, os, tarn
 with tarn.Pipeline(tarn.CONFIGS / "ocr.yaml", "cpu") as ocr:
     print(json.dumps([ocr.run(page=os.environ["PAGE"]), open("/proc/self/maps").read()]))"""
-    script = f"""{shlex.quote(sys.executable)} -m venv 'new env'
-        source 'new env/bin/activate'
+    virtualenv.cli_run([str(tmp_path / "new env"), "--no-periodic-update"], setup_logging=False)
+    script = f"""source 'new env/bin/activate'
         pip install --quiet --no-compile "$WHEEL" >&2
         tarn-fetch-models >&2
         python -c {shlex.quote(program)}"""
