@@ -12,6 +12,7 @@ LISTED = abi.LIST.read_text().splitlines()
 def test_the_library_is_as_listed():
     facts = abi.describe(abi.HEADER, LIBRARY)
     assert abi.breaches(LISTED, facts, tarn.__version__) == []
+    assert set(facts) == set(LISTED), "the ABI has grown; ./dev abi renews the list"
 
 
 @pytest.mark.parametrize(
