@@ -68,6 +68,10 @@ typedef enum pipeline_pixel_format {
   PIPELINE_PIXELS_RGBX = 2,
   PIPELINE_PIXELS_BGRX = 3,
   PIPELINE_PIXELS_GRAY = 4,
+  /* Video of limited range and even sides: rows of luma, and right after them half as many of
+   * chroma, at the same stride. BT.709 is usual for HD; OpenCV assumes BT.601. */
+  PIPELINE_PIXELS_NV12_BT601 = 5,
+  PIPELINE_PIXELS_NV12_BT709 = 6,
 } pipeline_pixel_format_t;
 
 typedef enum pipeline_dtype {

@@ -5,6 +5,7 @@
 
 #include "kernels/shared/interpolate.h"
 #include "kernels/shared/lstm.h"
+#include "kernels/shared/nv12.h"
 
 enum { FORMULA_INPUTS = 4, MARK_BITS = 64 };
 
@@ -22,6 +23,7 @@ typedef enum formula_kind {
    * first, which is set if that is above a level. Each element of in[0] stands for MARK_BITS
    * adjacent ones. */
   FORMULA_MARK,
+  FORMULA_NV12,
 } formula_kind_t;
 
 /* The pair that suits the output's type applies. */
@@ -48,6 +50,7 @@ typedef struct formula {
     grid_sampling_t grid;
     lstm_cell_t lstm;
     marking_t marking;
+    luma_weights_t luma;
   };
 } formula_t;
 
@@ -95,6 +98,9 @@ SHARED_INLINE void formula_element(const formula_t *formula, const view_t *out, 
       break;
     case FORMULA_LSTM:
       lstm_element(&formula->lstm, out, in, element);
+      break;
+    case FORMULA_NV12:
+      nv12_element(&formula->luma, out, in, element);
       break;
     case FORMULA_MARK:
       mark_element(&formula->marking, out, in, element);

@@ -6,7 +6,7 @@
 #include "pipeline/api/result.h"
 #include "pipeline/api/watch.h"
 #include "pipeline/gather.h"
-#include "pipeline/image/image.h"
+#include "pipeline/pixels.h"
 #include "pipeline/tensors.h"
 
 typedef struct run {
@@ -14,6 +14,7 @@ typedef struct run {
   pipeline_input_t inputs[MAX_PORTS];
   pipeline_input_t *decoded[MAX_PORTS];
   pixels_t pixels[MAX_PORTS];
+  pixels_t on_device[MAX_PORTS];
   shape_t shapes[MAX_PORTS];
   pipeline_request_t request;
   const ticket_t *ticket;
@@ -22,39 +23,6 @@ typedef struct run {
   bool chunk_too_large;
   pipeline_result_t *result;
 } run_t;
-
-/* Also narrows the input's bytes to those that the pixels span. */
-static pipeline_status_t read_pixels(pipeline_input_t *input, pixels_t *pixels,
-                                     pipeline_error_t *error) {
-  static const pixels_t formats[] = {
-      [PIPELINE_PIXELS_RGB] = {.pixel_bytes = 3, .channel_offsets = {0, 1, 2}},
-      [PIPELINE_PIXELS_BGR] = {.pixel_bytes = 3, .channel_offsets = {2, 1, 0}},
-      [PIPELINE_PIXELS_RGBX] = {.pixel_bytes = 4, .channel_offsets = {0, 1, 2}},
-      [PIPELINE_PIXELS_BGRX] = {.pixel_bytes = 4, .channel_offsets = {2, 1, 0}},
-      [PIPELINE_PIXELS_GRAY] = {.pixel_bytes = 1},
-  };
-  if (input->kind != PIPELINE_INPUT_PIXELS || (unsigned)input->format > PIPELINE_PIXELS_GRAY) {
-    return error_set(error, PIPELINE_BAD_INPUT,
-                     "input '%s' must be an encoded image on the host, or pixels of a known format",
-                     input->name);
-  }
-  pipeline_status_t status = image_check_size(input->width, input->height, error);
-  if (status != PIPELINE_OK) return status;
-  *pixels = formats[input->format];
-  const size_t packed = (size_t)input->width * pixels->pixel_bytes;
-  const size_t stride = input->stride ? input->stride : packed;
-  const size_t span = stride * (input->height - 1) + packed;
-  if (stride < packed || stride > INT32_MAX || input->bytes < span) {
-    return error_set(error, PIPELINE_BAD_INPUT,
-                     "input '%s' has %zu bytes and a stride of %zu, which cannot hold %dx%d pixels",
-                     input->name, input->bytes, stride, input->width, input->height);
-  }
-  pixels->width = input->width;
-  pixels->height = input->height;
-  pixels->row_bytes = (int32_t)stride;
-  input->bytes = span;
-  return PIPELINE_OK;
-}
 
 static bool is_needed(const run_t *run, const input_t *input) {
   const demand_t *demand = &run->choices.demand;
@@ -86,7 +54,7 @@ static pipeline_status_t read_input(run_t *run, size_t index, pipeline_error_t *
     run->decoded[index]->name = input->name;
     *input = *run->decoded[index];
   }
-  return read_pixels(input, &run->pixels[index], error);
+  return pixels_read(input, &run->pixels[index], error);
 }
 
 static pipeline_status_t enter_input(run_t *run, request_t *request, size_t index,
@@ -106,12 +74,8 @@ static pipeline_status_t enter_input(run_t *run, request_t *request, size_t inde
   if (status != PIPELINE_OK) return error_prefix(error, status, "input '%s'", input->name);
   cell_t *cell = request_cell(request, slot, slot->scope, 0);
   if (slot->kind == KIND_IMAGE) {
-    pixels_t *pixels = &run->pixels[index];
-    const point_t size = {pixels->width, pixels->height};
-    pixels->data = device;
-    *cell = (cell_t){KIND_IMAGE,
-                     .image = {pixels, transform_scaling(size, (point_t){0, 0}), size.x, size.y}};
-    return PIPELINE_OK;
+    return pixels_enter(request->lane, input, &run->pixels[index], device, &run->on_device[index],
+                        cell, error);
   }
   const tensor_cell_t given = {slot->dtype, run->shapes[index], device,
                                on_host ? input->data : NULL};

@@ -23,10 +23,13 @@ _INT32_MAX = 2**31 - 1
 
 @dataclass(frozen=True)
 class Pixels:
-    """An image with the order of its channels. A bare array is taken as RGB; OpenCV's are BGR."""
+    """An image with the order of its channels. A bare array is taken as RGB; OpenCV's are BGR.
+
+    An NV12 frame is one array, with its rows of luma and then half as many of chroma.
+    """
 
     array: TensorLike
-    channels: Literal["rgb", "bgr"]
+    channels: Literal["rgb", "bgr", "nv12_bt601", "nv12_bt709"]
 
 
 ImageLike = StrPath | bytes | bytearray | memoryview | Pixels | TensorLike
@@ -140,9 +143,15 @@ class Request:
         return self._pixels(value if isinstance(value, Pixels) else Pixels(value, "rgb"))
 
     def _pixels(self, pixels: Pixels) -> _structs.Input:
-        if pixels.channels not in ("rgb", "bgr"):
-            raise BadInputError(f"its channels must be 'rgb' or 'bgr', not {pixels.channels!r}")
+        video = pixels.channels in ("nv12_bt601", "nv12_bt709")
+        if not video and pixels.channels not in ("rgb", "bgr"):
+            raise BadInputError(
+                "its channels must be 'rgb' or 'bgr', or for video 'nv12_bt601' or 'nv12_bt709', "
+                f"not {pixels.channels!r}"
+            )
         array, memory = self._array(pixels.array, _has_packed_rows)
+        if video and (array.ndim != 2 or len(array) % 3):
+            raise BadInputError(f"an NV12 frame must be (height x 3 / 2) x width, not {array.shape}")
         formats = {(): "gray", (1,): "gray", (3,): pixels.channels, (4,): pixels.channels + "x"}
         form = formats.get(array.shape[2:]) if array.ndim > 1 and array.size else None
         if not form or array.dtype != np.uint8:
@@ -157,9 +166,9 @@ class Request:
             memory=memory,
             bytes=stride * (len(array) - 1) + array[0].nbytes,
             width=min(array.shape[1], _INT32_MAX),
-            height=min(array.shape[0], _INT32_MAX),
+            height=min(len(array) // 3 * 2 if video else len(array), _INT32_MAX),
             stride=stride,
-            format=_structs.PIXEL_FORMATS.index(form),
+            format=_structs.PIXEL_FORMATS.index(pixels.channels if video else form),
         )
 
     def _input(self, array: Array, **members: object) -> _structs.Input:

@@ -9,7 +9,7 @@ import numpy as np
 
 ENCODED, PIXELS, TENSOR = range(3)
 HOST, DEVICE = range(2)
-PIXEL_FORMATS = ["rgb", "bgr", "rgbx", "bgrx", "gray"]
+PIXEL_FORMATS = ["rgb", "bgr", "rgbx", "bgrx", "gray", "nv12_bt601", "nv12_bt709"]
 DTYPES = [np.dtype(name) for name in ("float32", "float16", "int64", "int32", "uint8", "bool")]
 
 
