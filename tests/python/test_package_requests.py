@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 from xml.etree import ElementTree
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -127,7 +128,10 @@ def test_the_command_gives_crops_as_urls_or_files(config, operand, tmp_path):
     paths = [piece["pixels"] for row in rows for piece in row["pieces"]]
     assert sorted(paths) == sorted(map(str, tmp_path.glob("crops/photo.png*")))
     assert [pixels_in(path) for path in paths] == CROPS * 2
-    assert "cannot write" in rows_of(config, operand, "--crops", config, status=1)[0]["error"]
+    blocked = tmp_path / "blocked"
+    (blocked / Path(paths[0]).name).mkdir(parents=True)
+    assert "cannot write" in rows_of(config, operand, "--crops", blocked, status=1)[0]["error"]
+    assert rows_of(config, operand, "--crops", config, status=2) == []
 
 
 def test_the_command_takes_a_gallery_settings_and_outputs(config, tmp_path, operand):
