@@ -30,18 +30,19 @@ WAITS = Target("A warm page: waits for the device", "", 2)
 LEAST_F1 = 0.99
 BUDGET_MIB = 2048
 OCR_NETWORKS = ("detector", "classifier", "recognizer")
+LEAST_LINE_WIDTH = 192  # As configs/ocr.yaml pads them.
 
 
 def scales_of(row: dict[str, Any], outcomes: dict[str, Outcome]) -> list[float]:
     """A page's input to each OCR network, as a multiple of the input that was timed."""
     sizes = [outcomes[name].network.size for name in OCR_NETWORKS]
-    _, height, least_width = sizes[2]
+    height = sizes[2][1]
     quads = [line["quad"] for line in row["lines"]]
     widths = [height * math.dist(a, b) / math.dist(b, c) for a, b, c, _ in quads]
     pixels = (
         math.prod(Image.open(row["input"]).size),
         len(quads) * math.prod(sizes[1][1:]),
-        height * sum(max(width, least_width) for width in widths),
+        height * sum(max(width, LEAST_LINE_WIDTH) for width in widths),
     )
     return [count / math.prod(size) for count, size in zip(pixels, sizes, strict=True)]
 
