@@ -1,5 +1,6 @@
 #include "pipeline/select.h"
 
+#include "base/trace.h"
 #include "pipeline/steps/step.h"
 
 static bool tests_only(const condition_t *condition, const step_t *decider) {
@@ -53,12 +54,14 @@ bool select_begin(request_t *request, const step_t *decider, const step_t *choos
     return false;
   either_t *eithers = arena_zeroed(&request->arena, items.end - items.first, sizeof *eithers);
   bool selected = eithers;
+  trace_begin(TRACE_STEP, chooser->name);
   for (size_t item = items.first; item < items.end && selected; item++) {
     selected = select_item(request, decider, chooser, item, &eithers[item - items.first]);
   }
   for (size_t item = items.first; item < items.end && !selected; item++) {
     *request_cell(request, chooser->outputs, chooser->scope, item) = (cell_t){KIND_NULL};
   }
+  trace_end();
   return selected;
 }
 
