@@ -21,6 +21,7 @@ bool plan_suits_bundles(const plan_t *plan) {
 /* Each of the bundle's blocks holds at most one of each part's. */
 typedef struct layout {
   bundle_t *bundle;
+  size_t count; /* Of parts. */
   block_t *blocks;
   size_t block_count;
   block_t **homes[BUNDLE_PARTS]; /* By a part's block; NULL until that is first used. */
@@ -30,7 +31,7 @@ typedef struct layout {
 /* Notes a use of a block of each part, or -1. Those that are new go side by side. */
 static void use_blocks(layout_t *layout, const int32_t *used, int64_t time) {
   block_t *fresh = NULL;
-  for (size_t part = 0; part < layout->bundle->count; part++) {
+  for (size_t part = 0; part < layout->count; part++) {
     if (used[part] < 0) continue;
     block_t **home = &layout->homes[part][used[part]];
     if (!*home) {
@@ -48,7 +49,7 @@ static void use_ports(layout_t *layout, bool results, size_t count, int64_t time
   const plan_t *parts = layout->bundle->parts;
   int32_t used[BUNDLE_PARTS];
   for (size_t i = 0; i < count; i++) {
-    for (size_t part = 0; part < layout->bundle->count; part++)
+    for (size_t part = 0; part < layout->count; part++)
       used[part] = (results ? parts[part].results : parts[part].inputs)[i].block;
     use_blocks(layout, used, time);
   }
@@ -68,7 +69,7 @@ static bool comes_later(const launch_t *a, const launch_t *b) {
 static const launch_t *leading_launch(const layout_t *layout) {
   const launch_t *leader = NULL;
   size_t most = 0;
-  for (size_t part = 0; part < layout->bundle->count; part++) {
+  for (size_t part = 0; part < layout->count; part++) {
     const plan_t *plan = &layout->bundle->parts[part];
     const launch_t *launch = next_launch(layout, part);
     if (!launch || (leader && comes_later(launch, leader))) continue;
@@ -85,7 +86,7 @@ static const launch_t *leading_launch(const layout_t *layout) {
 static void take_turn(layout_t *layout, const launch_t *leader) {
   bundle_t *bundle = layout->bundle;
   int32_t used[LAUNCH_OPERANDS][BUNDLE_PARTS];
-  for (size_t part = 0; part < bundle->count; part++) {
+  for (size_t part = 0; part < layout->count; part++) {
     const launch_t *launch = next_launch(layout, part);
     const bool joins =
         launch && launch->node == leader->node && launch->kernel.kind == leader->kernel.kind;
@@ -101,7 +102,7 @@ static void take_turn(layout_t *layout, const launch_t *leader) {
 static pipeline_status_t place_parts(const graph_t *graph, const layout_t *layout,
                                      const plan_t *const *plans, pipeline_error_t *error) {
   bundle_t *bundle = layout->bundle;
-  for (size_t part = 0; part < bundle->count; part++) {
+  for (size_t part = 0; part < layout->count; part++) {
     block_t *blocks = bundle->parts[part].blocks;
     for (size_t i = 0; i < plans[part]->block_count; i++) {
       if (layout->homes[part][i]) blocks[i].offset += layout->homes[part][i]->offset;
@@ -115,7 +116,7 @@ static pipeline_status_t place_parts(const graph_t *graph, const layout_t *layou
 pipeline_status_t bundle_build(const graph_t *graph, const plan_t *const *plans, size_t count,
                                bundle_t *bundle, pipeline_error_t *error) {
   *bundle = (bundle_t){.count = count};
-  layout_t layout = {bundle};
+  layout_t layout = {bundle, count};
   size_t blocks = 0;
   size_t launches = 0;
   for (size_t part = 0; part < count; part++) {

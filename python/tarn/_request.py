@@ -151,7 +151,9 @@ class Request:
             )
         array, memory = self._array(pixels.array, _has_packed_rows)
         if video and (array.ndim != 2 or len(array) % 3):
-            raise BadInputError(f"an NV12 frame must be (height x 3 / 2) x width, not {array.shape}")
+            raise BadInputError(
+                f"an NV12 frame must be (height x 3 / 2) x width, not {array.shape}"
+            )
         formats = {(): "gray", (1,): "gray", (3,): pixels.channels, (4,): pixels.channels + "x"}
         form = formats.get(array.shape[2:]) if array.ndim > 1 and array.size else None
         if not form or array.dtype != np.uint8:

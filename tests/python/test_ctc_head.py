@@ -20,7 +20,9 @@ def test_agrees_with_the_whole_output(rows, depth, classes, softmax, tmp_path):
     x = g.input(1, rows, depth)
     # Eighths make each sum exact in both precisions, and ties common.
     g.feeds[x] = np.round(g.feeds[x])
-    logits = g.Add(g.MatMul(x, np.round(g.weights(depth, classes) * 2) / 8), np.full(classes, -30.0))
+    logits = g.Add(
+        g.MatMul(x, np.round(g.weights(depth, classes) * 2) / 8), np.full(classes, -30.0)
+    )
     g.save(g.Softmax(logits) if softmax else logits)
     letters = [chr(0x4E00 + i) for i in range(classes - 1)]
     config = {

@@ -4,8 +4,8 @@ import base64
 import hashlib
 import io
 import json
-from xml.etree import ElementTree
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
