@@ -248,11 +248,6 @@ static int32_t largest_batch(const job_t *job, const group_t *group) {
   return settings->batch ? settings->batch : (int32_t)max_int(efficient, 1);
 }
 
-static bool lacks_memory(pipeline_status_t status) {
-  return status == PIPELINE_OVER_BUDGET || status == PIPELINE_OVER_QUOTA ||
-         status == PIPELINE_OUT_OF_MEMORY;
-}
-
 /* A batch that does not fit is halved. */
 static pipeline_status_t run_in_batches(job_t *job, pipeline_error_t *error) {
   part_t *part = job->parts;
@@ -260,7 +255,7 @@ static pipeline_status_t run_in_batches(job_t *job, pipeline_error_t *error) {
   for (int32_t left; (left = part->group->rows - part->first);) {
     part->count = (int32_t)divide_up(left, divide_up(left, limit));
     pipeline_status_t status = run_parts(job, error);
-    if (lacks_memory(status) && part->count > 1) {
+    if (is_memory_shortage(status) && part->count > 1) {
       limit = part->count / 2;
     } else if (status != PIPELINE_OK) {
       return status;
@@ -305,7 +300,8 @@ static pipeline_status_t run_groups(job_t *job, const group_t *groups, size_t co
     part->count = groups[i].rows;
   }
   pipeline_status_t status = count > 1 ? run_parts(job, error) : run_in_batches(job, error);
-  if (count > 1 && !job->has_results && (lacks_memory(status) || job->unsuited)) return PIPELINE_OK;
+  if (count > 1 && !job->has_results && (is_memory_shortage(status) || job->unsuited))
+    return PIPELINE_OK;
   for (size_t i = 0; i < count && !status; i++) status = deal_out(job, &job->parts[i], error);
   return status;
 }
