@@ -130,7 +130,7 @@ def test_pictures_keep_text_as_text(tmp_path):
 
 def test_check_prints_each_models_need():
     table = tarn("check", CONFIG, "--device", DEVICE).stdout
-    assert re.search(r"recognizer +fp\d\d +[\d.]+ MiB +[\d.]+ MiB for 1x3x48x320", table)
+    assert re.search(r"recognizer +fp\d\d +[\d.]+ MiB +[\d.]+ MiB for 1x3x48x192", table)
 
 
 def test_inspect_shows_ports_and_what_is_unsupported(tmp_path):
