@@ -49,7 +49,8 @@ def cuda_module(name, src, hdrs):
             "--fatbin -O3 -std=c++17 -Werror=all-warnings -Xfatbin=-compress-all",
             "-I$$(dirname $(location {}))/../..".format(src),
         ] + (_HOPPER_ONLY if "hopper" in name else _ARCHITECTURES) + [
-            "$(location {}) -o $@.fatbin &&".format(src),
+            # ptxas notes each wait that it adds for Hopper's products, and has no switch for that.
+            "$(location {}) -o $@.fatbin 2>&1 | sed /C7519/d &&".format(src),
             "$$(dirname {})/bin2c --const --type longlong --name {} $@.fatbin > $@".format(NVCC, name),
         ]),
     )
