@@ -121,7 +121,7 @@ def test_commands_run_or_with_other_files_name_real_options(run, tmp_path, snipp
     for line in snippet.replace("\\\n", " ").splitlines():
         for arguments in re.findall(r"\btarn (?:run|check|inspect|bench) ([^|#]*)", line):
             assert set(re.findall(r"--[\w-]+", arguments)) <= set(re.findall(r"--[\w-]+", options))
-        is_ours = re.match(r"(tarn|tarn-fetch-models|cc|out/bin/\w+) ", line)
+        is_ours = re.match(r"(tarn|tarn-fetch-models|cc|out/bin/[\w-]+) ", line)
         if is_ours and all((tmp_path / name).exists() for name in re.findall(r"\S+\.yaml", line)):
             run("bash", "-o", "pipefail", "-c", line)
 
