@@ -17,7 +17,7 @@
 extern "C" {
 #endif
 
-#define PIPELINE_VERSION "0.2.0"
+#define PIPELINE_VERSION "0.3.0"
 
 /* The version of the library that is running, in the form of PIPELINE_VERSION. */
 const char *pipeline_version(void);
@@ -51,7 +51,7 @@ const char *pipeline_status_name(pipeline_status_t status);
 /* ---- Requests -------------------------------------------------------------------------------- */
 
 typedef enum pipeline_input_kind {
-  PIPELINE_INPUT_ENCODED = 0, /* The bytes of a JPEG or PNG file. */
+  PIPELINE_INPUT_ENCODED = 0, /* The bytes of an image file or a PDF. */
   PIPELINE_INPUT_PIXELS = 1,
   PIPELINE_INPUT_TENSOR = 2,
 } pipeline_input_kind_t;
@@ -103,7 +103,14 @@ typedef struct pipeline_input {
   pipeline_dtype_t dtype;
   size_t rank;
   const int64_t *shape;
+
+  /* For encoded files. Pages count from 1. With 0, a file of several pages is refused, so that none
+   * is lost unnoticed. To read many pages of one file, open it once, as a document. */
+  size_t page;
+  double dpi; /* The resolution at which a PDF is drawn; 0 for PIPELINE_DEFAULT_DPI. */
 } pipeline_input_t;
+
+#define PIPELINE_DEFAULT_DPI 200
 
 /* One setting of one step, changed for one request. It is checked as the config is. */
 typedef struct pipeline_override {
@@ -139,11 +146,53 @@ typedef struct pipeline_request {
   double timeout_seconds;
 } pipeline_request_t;
 
-/* Decodes a JPEG or PNG into upright RGB pixels, exactly as a request would. The caller may set
- * `(*out)->name`, and frees `*out` with pipeline_image_free. */
+/* ---- Images and documents -------------------------------------------------------------------- */
+
+/* JPEG, PNG and BMP are always read. TIFF, WebP, GIF, HEIC, AVIF and PDF need libvips, which is
+ * opened at first need. They fail with PIPELINE_UNSUPPORTED where it is not installed, and in a
+ * child that was forked after it had been used. A file's content gives its format, not its name. */
+
+/* Decodes a file of one page, other than a PDF, into upright RGB pixels, exactly as a request
+ * would. The caller may set `(*out)->name` or copy `**out`, and frees `*out` with
+ * pipeline_image_free. `input_size` is the caller's sizeof(pipeline_input_t), which becomes
+ * `(*out)->size`; the macro pipeline_image_decode passes it. */
+pipeline_status_t pipeline_image_decode_sized(const void *data, size_t bytes,
+                                              pipeline_input_t **out, size_t input_size,
+                                              pipeline_error_t *error);
+/* The function of this name is for programs that were built before 0.3, and gives their size. */
 pipeline_status_t pipeline_image_decode(const void *data, size_t bytes, pipeline_input_t **out,
                                         pipeline_error_t *error);
+#define pipeline_image_decode(data, bytes, out, error) \
+  pipeline_image_decode_sized(data, bytes, out, sizeof(pipeline_input_t), error)
 void pipeline_image_free(pipeline_input_t *image);
+
+/* A file in any of those formats, whose pages are decoded one at a time. Only a TIFF or a PDF can
+ * have more than one page: an animation is its first frame, and a HEIC its primary image. */
+typedef struct pipeline_document pipeline_document_t;
+
+typedef struct pipeline_document_options {
+  size_t size;
+  uint64_t allow_pdf; /* As in pipeline_options_t. */
+  double dpi;         /* As in pipeline_input_t. */
+} pipeline_document_options_t;
+
+/* Opens a regular file and counts its pages. The file stays open until the caller closes `*out`,
+ * and of a TIFF or a PDF only the parts that a page needs are read. */
+pipeline_status_t pipeline_document_open(const char *path,
+                                         const pipeline_document_options_t *options,
+                                         pipeline_document_t **out, pipeline_error_t *error);
+/* The same for a file's bytes, which it borrows until the document is closed. */
+pipeline_status_t pipeline_document_open_bytes(const void *data, size_t bytes,
+                                               const pipeline_document_options_t *options,
+                                               pipeline_document_t **out, pipeline_error_t *error);
+/* At least 1, or 0 for NULL. */
+size_t pipeline_document_page_count(const pipeline_document_t *document);
+/* Decodes a page, counted from 1, as pipeline_image_decode_sized does. The image may outlive the
+ * document. Threads may decode pages at once, and a page that fails does not affect the others. */
+pipeline_status_t pipeline_document_decode(const pipeline_document_t *document, size_t page,
+                                           pipeline_input_t **out, size_t input_size,
+                                           pipeline_error_t *error);
+void pipeline_document_close(pipeline_document_t *document);
 
 /* ---- Results --------------------------------------------------------------------------------- */
 
@@ -210,6 +259,10 @@ typedef struct pipeline_options {
    * Their threads start as they are needed; the default is one for each core, from 8 to 32. */
   size_t queue_size;
   size_t threads;
+
+  /* If not 0, an encoded input may be a PDF; otherwise that is PIPELINE_BAD_INPUT. A PDF is drawn
+   * by a large interpreter with no limit on its time, so allow it only for files that you trust. */
+  uint64_t allow_pdf;
 } pipeline_options_t;
 
 /* Checks the YAML, loads its models and warms them. The caller releases `*out`. */

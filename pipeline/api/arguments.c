@@ -8,11 +8,10 @@
 
 pipeline_status_t read_sized(void *to, size_t size, const void *from, const char *type,
                              pipeline_error_t *error) {
-  enum { IMPLAUSIBLE = 1 << 16 };
   memset(to, 0, size);
   if (!from) return PIPELINE_OK;
   const size_t given = *(const size_t *)from;
-  if (given < sizeof given || given >= IMPLAUSIBLE) {
+  if (given < sizeof given || given >= STRUCT_SIZE_LIMIT) {
     return error_set(error, PIPELINE_BAD_INPUT, "set the 'size' of a %s to its sizeof", type);
   }
   memcpy(to, from, min_int(given, size));

@@ -7,6 +7,9 @@
 #include "engine/ticket.h"
 #include "kernels/view.h"
 
+/* A `size` this large was not set to a sizeof. */
+enum { STRUCT_SIZE_LIMIT = 1 << 16 };
+
 /* Copies a struct that starts with its size, from a caller built with any version of the header.
  * What that version lacks is zero, and so is all of it if `from` is NULL. */
 pipeline_status_t read_sized(void *to, size_t size, const void *from, const char *type,

@@ -9,6 +9,7 @@ struct pipeline {
   atomic_size_t references;
   lanes_t *lanes; /* Of its device, which is the same for every version. */
   queue_t *queue;
+  bool allow_pdf;
   pthread_mutex_t replacing; /* Held for the whole of a swap or reload. */
   pthread_mutex_t lock;
   pthread_cond_t drained;

@@ -87,6 +87,7 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
   pipeline_t *pipeline = memory_zeroed(1, sizeof *pipeline);
   if (!pipeline) return error_no_memory(error);
   pipeline->references = 1;
+  pipeline->allow_pdf = own.allow_pdf != 0;
   pthread_mutex_init(&pipeline->replacing, NULL);
   pthread_mutex_init(&pipeline->lock, NULL);
   pthread_cond_init(&pipeline->drained, NULL);

@@ -1,23 +1,26 @@
 /* pipeline_run. Inputs are checked and decoded before a lane is taken, so that decoding holds up
  * no other request. */
+#include "base/memory.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/boxes.h"
 #include "pipeline/api/handle.h"
 #include "pipeline/api/result.h"
 #include "pipeline/api/watch.h"
 #include "pipeline/gather.h"
+#include "pipeline/image/document.h"
 #include "pipeline/pixels.h"
 #include "pipeline/tensors.h"
 
 typedef struct run {
   const definition_t *definition;
   pipeline_input_t inputs[MAX_PORTS];
-  pipeline_input_t *decoded[MAX_PORTS];
+  bitmap_t decoded[MAX_PORTS];
   pixels_t pixels[MAX_PORTS];
   pixels_t on_device[MAX_PORTS];
   shape_t shapes[MAX_PORTS];
   pipeline_request_t request;
   const ticket_t *ticket;
+  bool allow_pdf;
   choices_t choices;
   size_t chunk_items;
   bool chunk_too_large;
@@ -45,14 +48,13 @@ static pipeline_status_t read_input(run_t *run, size_t index, pipeline_error_t *
   if (input->kind == PIPELINE_INPUT_ENCODED && input->memory == PIPELINE_MEMORY_HOST) {
     trace_begin(TRACE_STEP, "decode");
     pipeline_status_t status =
-        pipeline_image_decode(input->data, input->bytes, &run->decoded[index], error);
+        document_decode_input(input, run->allow_pdf, &run->decoded[index], error);
     trace_end();
     if (status && run->definition->input_count > 1) {
       error_prepend(error, status, "input '%s'", input->name);
     }
     if (status != PIPELINE_OK) return status;
-    run->decoded[index]->name = input->name;
-    *input = *run->decoded[index];
+    *input = bitmap_as_input(&run->decoded[index], input->name);
   }
   return pixels_read(input, &run->pixels[index], error);
 }
@@ -178,7 +180,10 @@ pipeline_status_t handle_run(pipeline_t *pipeline, const pipeline_request_t *req
                              const ticket_t *ticket, pipeline_result_t **out,
                              pipeline_error_t *error) {
   const definition_t *definition = version_take(pipeline);
-  run_t run = {.definition = definition, .request = *request, .ticket = ticket};
+  run_t run = {.definition = definition,
+               .request = *request,
+               .ticket = ticket,
+               .allow_pdf = pipeline->allow_pdf};
   const char *names[MAX_PORTS];
   for (size_t i = 0; i < definition->input_count; i++) names[i] = definition->inputs[i].name;
   pipeline_status_t status = lanes_check(pipeline->lanes, ticket, "before it started", error);
@@ -191,7 +196,7 @@ pipeline_status_t handle_run(pipeline_t *pipeline, const pipeline_request_t *req
     status = read_input(&run, i, error);
   }
   if (!status) status = run_in_chunks(&run, error);
-  for (size_t i = 0; i < definition->input_count; i++) pipeline_image_free(run.decoded[i]);
+  for (size_t i = 0; i < definition->input_count; i++) memory_free(run.decoded[i].rgb);
   choices_clear(&run.choices);
   version_give_back(pipeline, definition);
   if (status != PIPELINE_OK) pipeline_result_release(run.result);

@@ -20,6 +20,19 @@ pipeline_status_t image_check_size(int64_t width, int64_t height, pipeline_error
       (long long)width, (long long)height, PIXEL_LIMIT, SIDE_LIMIT);
 }
 
+pipeline_input_t bitmap_as_input(const bitmap_t *bitmap, const char *name) {
+  const size_t stride = (size_t)bitmap->width * 3;
+  return (pipeline_input_t){.size = sizeof(pipeline_input_t),
+                            .name = name,
+                            .kind = PIPELINE_INPUT_PIXELS,
+                            .data = bitmap->rgb,
+                            .bytes = stride * bitmap->height,
+                            .width = bitmap->width,
+                            .height = bitmap->height,
+                            .stride = stride,
+                            .format = PIPELINE_PIXELS_RGB};
+}
+
 static void *exif_take(ExifLong bytes) {
   return memory_zeroed(1, bytes);
 }

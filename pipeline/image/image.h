@@ -13,6 +13,9 @@ typedef struct bitmap {
 pipeline_status_t image_decode(const void *data, size_t bytes, bitmap_t *out,
                                pipeline_error_t *error);
 
+/* Borrows the pixels and the name. */
+pipeline_input_t bitmap_as_input(const bitmap_t *bitmap, const char *name);
+
 /* Refuses an image that is empty or past the limits. */
 pipeline_status_t image_check_size(int64_t width, int64_t height, pipeline_error_t *error);
 

@@ -1,0 +1,27 @@
+/* The bytes of an image file, which are either in memory or read from the file as they are needed.
+ * Threads may read one source at once. */
+#ifndef TARN_PIPELINE_IMAGE_SOURCE_H
+#define TARN_PIPELINE_IMAGE_SOURCE_H
+
+#include "base/error.h"
+
+typedef struct source {
+  const uint8_t *data; /* Borrowed. */
+  int descriptor;      /* Negative if the bytes are in `data`. */
+  size_t bytes;
+} source_t;
+
+source_t source_of_bytes(const void *data, size_t bytes);
+pipeline_status_t source_open(const char *path, source_t *out, pipeline_error_t *error);
+void source_close(source_t *source);
+
+/* Fails unless all of the range is there. */
+pipeline_status_t source_read(const source_t *source, uint64_t offset, size_t bytes, void *to,
+                              pipeline_error_t *error);
+
+/* Points `*data` at all the bytes. If they had to be read, they lie in `*copy`, which the caller
+ * frees with memory_free, even on failure. */
+pipeline_status_t source_read_all(const source_t *source, const uint8_t **data, void **copy,
+                                  pipeline_error_t *error);
+
+#endif
