@@ -34,17 +34,23 @@ static pipeline_status_t connect(const wiring_t *wiring, size_t index, const ste
   return status ? status : attach(wiring, index, port, slot, name);
 }
 
+/* Whether `from` may be one name, which is then the first port's. */
+static bool needs_only_first(const step_port_t *ports, size_t count) {
+  while (count > 1 && ports[count - 1].optional) count--;
+  return count == 1;
+}
+
 static pipeline_status_t connect_ports(const wiring_t *wiring, const step_port_t *ports) {
   loader_t *loader = wiring->loader;
   const step_t *step = wiring->step;
-  if (wiring->from->kind != TREE_MAP && step->input_count == 1) {
+  if (wiring->from->kind != TREE_MAP && needs_only_first(ports, step->input_count)) {
     return connect(wiring, 0, ports, wiring->from);
   }
   const tree_t *names[MAX_PORTS] = {0};
   param_t table[MAX_PORTS + 1] = {{0}};
   for (size_t i = 0; i < step->input_count; i++) {
     table[i] = (param_t){ports[i].name, PARAM_TREE, i * sizeof(tree_t *),
-                         .required = step->type->reading != READS_SET};
+                         .required = step->type->reading != READS_SET && !ports[i].optional};
   }
   const char *whose = arena_format(loader->arena, "the 'from' of %s", wiring->subject);
   if (!whose) return error_no_memory(loader->error);

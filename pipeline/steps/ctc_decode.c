@@ -1,5 +1,6 @@
 /* Greedy CTC decoding. Class 0 is the blank, the alphabet follows, and one more class is a space.
  */
+#include "pipeline/steps/characters.h"
 #include "pipeline/steps/step.h"
 
 /* The step has the first two as outputs, and each character all three. */
@@ -7,6 +8,7 @@ enum { TEXT, SCORE, QUAD };
 
 typedef struct settings {
   const tree_t *alphabet;
+  bool trim;
 } settings_t;
 
 /* What OUTPUT_BEST holds for each position. */
@@ -37,65 +39,61 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
   return tree_locate(settings->alphabet, status, loader->error);
 }
 
-/* The entry that position `at` emits, or NULL for a blank or a repeat. */
-static const char *emitted(const words_t *words, const best_t *positions, int64_t at) {
-  size_t index = (size_t)positions[at].index;
-  if (!index || (at && positions[at - 1].index == positions[at].index)) return NULL;
-  return index <= words->count ? words->at[index - 1] : " ";
-}
-
-/* Positions divide the model's input evenly. A character spans those that repeat it. */
-static pipeline_status_t add_characters(const step_call_t *call, int64_t count,
-                                        pipeline_error_t *error) {
-  const best_t *positions = call->in[0]->tensor->host;
-  const frame_t *frame = &call->in[0]->tensor->frame;
-  for (int64_t first = 0, end = 0; first < count; first = end) {
+/* Repeats are merged and blanks dropped. With `out` NULL it only counts. */
+static size_t collapse(const words_t *words, const best_t *positions, int32_t count,
+                       character_t *out) {
+  size_t found = 0;
+  for (int32_t first = 0, end = 0; first < count; first = end) {
     end++;
     while (end < count && positions[end].index == positions[first].index) end++;
-    const char *entry = emitted(&call->step->words, positions, first);
-    if (!entry) continue;
+    const size_t index = (size_t)positions[first].index;
+    if (!index) continue;
+    const char *entry = index <= words->count ? words->at[index - 1] : " ";
+    if (out) out[found] = (character_t){entry, positions[first].score, first, end};
+    found++;
+  }
+  return found;
+}
+
+/* Positions divide the model's input evenly. */
+static pipeline_status_t add_characters(const step_call_t *call, const characters_t *line,
+                                        int32_t positions, pipeline_error_t *error) {
+  const frame_t *frame = &call->in[0]->tensor->frame;
+  for (const character_t *character = line->at; character < line->at + line->count; character++) {
     cell_t *out = NULL;
     pipeline_status_t status = step_add_item(call, &out, error);
     if (status != PIPELINE_OK) return status;
-    out[TEXT] = text_cell(entry);
-    out[SCORE] = number_cell(positions[first].score);
+    out[TEXT] = text_cell(character->text);
+    out[SCORE] = number_cell(character->score);
     if (!frame->view.pixels) continue;
-    const double pitch = (double)frame->width / (double)count;
+    const double pitch = (double)frame->width / positions;
     box_t box = frame->content;
-    box.left = fmin(fmax((double)first * pitch, box.left), box.right);
-    box.right = fmin(fmax((double)end * pitch, box.left), box.right);
+    box.left = fmin(fmax(character->first * pitch, box.left), box.right);
+    box.right = fmin(fmax(character->end * pitch, box.left), box.right);
     out[QUAD] = (cell_t){KIND_QUAD, .quad = frame_quad(frame, box)};
   }
   return PIPELINE_OK;
 }
 
 static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
+  const settings_t *settings = call->settings;
   const words_t *words = &call->step->words;
   const tensor_cell_t *tensor = call->in[0]->tensor;
+  arena_t *arena = &call->request->arena;
   pipeline_status_t status = check_classes(words, tensor->classes, error);
   if (status != PIPELINE_OK) return status;
-  const best_t *positions = tensor->host;
-  const int64_t count = shape_elements(&tensor->shape) / 2;
-  size_t bytes = 1;
-  for (int64_t at = 0; at < count; at++) {
-    const char *entry = emitted(words, positions, at);
-    if (entry) bytes += strlen(entry);
-  }
-  char *text = arena_zeroed(&call->request->arena, bytes, 1);
+  const int32_t positions = (int32_t)(shape_elements(&tensor->shape) / 2);
+  characters_t line = {.count = collapse(words, tensor->host, positions, NULL)};
+  line.at = arena_zeroed(arena, line.count + 1, sizeof *line.at);
+  if (!line.at) return error_no_memory(error);
+  collapse(words, tensor->host, positions, line.at);
+  if (characters_are_white(&line)) line.count = 0;
+  if (settings->trim && !characters_trim(&line, arena)) return error_no_memory(error);
+  const char *text = characters_text(&line, arena);
   if (!text) return error_no_memory(error);
-  char *end = text;
-  double total = 0;
-  int64_t entries = 0;
-  for (int64_t at = 0; at < count; at++) {
-    const char *entry = emitted(words, positions, at);
-    if (!entry) continue;
-    end = stpcpy(end, entry);
-    total += positions[at].score;
-    entries++;
-  }
   call->out[TEXT] = text_cell(text);
-  call->out[SCORE] = number_cell(entries ? total / (double)entries : 0);
-  return step_items_are_needed(call) ? add_characters(call, count, error) : PIPELINE_OK;
+  call->out[SCORE] = number_cell(characters_score(&line));
+  return step_items_are_needed(call) ? add_characters(call, &line, positions, error) : PIPELINE_OK;
 }
 
 const step_type_t ctc_decode_step = {
@@ -108,9 +106,10 @@ const step_type_t ctc_decode_step = {
                 {"character_quad", KIND_QUAD}},
     .makes_set = true,
     .own_outputs = 2,
-    .params =
-        (const param_t[]){
-            {PARAM(settings_t, alphabet, PARAM_TREE), .required = true, .fixed = true}, {0}},
+    .params = (const param_t[]){{PARAM(settings_t, alphabet, PARAM_TREE), .required = true,
+                                 .fixed = true},
+                                {PARAM(settings_t, trim, PARAM_FLAG)},
+                                {0}},
     .defaults = &(const settings_t){0},
     .settings_size = sizeof(settings_t),
     .prepare = prepare,

@@ -22,6 +22,7 @@ typedef struct settings {
   int max_width;
   int width_step;
   int min_side;
+  double max_scale;
   int max_side;
   int max_pixels;
   int multiple_of;
@@ -52,7 +53,7 @@ static int32_t nearest_multiple(double size, int multiple) {
 /* Shrinking stops when the short side reaches `min_side`, or a long receipt would be unreadable. */
 static sizes_t sizes_by_sides(const settings_t *settings, double width, double height) {
   const double short_side = fmin(width, height);
-  const double to_min = settings->min_side / short_side;
+  const double to_min = fmin(settings->min_side / short_side, settings->max_scale);
   const double to_max = settings->max_side / fmax(width, height);
   const double most_pixels =
       settings->max_pixels ? settings->max_pixels : pow(settings->max_side, 2);
@@ -131,6 +132,7 @@ static pipeline_status_t check_combination(const settings_t *s, const tree_t *tr
   const char *in_range = "up to 'range'; for values from 0 to 255, add 'range: 255'";
   const step_rule_t rules[] = {
       {s->height, {"min_side", "max_side", "max_pixels", "multiple_of"}, "without 'height'"},
+      {s->height, {"max_scale"}, "without 'height'"},
       {!s->height, {"width"}, "with 'height'"},
       {!s->height || s->width,
        {"min_width", "max_width", "width_step"},
@@ -226,6 +228,7 @@ static const param_t params[] = {
     {PARAM(settings_t, max_width, PARAM_INTEGER), 1, SIDE_LIMIT},
     {PARAM(settings_t, width_step, PARAM_INTEGER), 1, SIDE_LIMIT},
     {PARAM(settings_t, min_side, PARAM_INTEGER), 1, SIDE_LIMIT},
+    {PARAM(settings_t, max_scale, PARAM_NUMBER), 1, SIDE_LIMIT},
     {PARAM(settings_t, max_side, PARAM_INTEGER), 1, SIDE_LIMIT},
     {PARAM(settings_t, max_pixels, PARAM_INTEGER), 1, 1 << 28},
     {PARAM(settings_t, multiple_of, PARAM_INTEGER), 1, 1024},
@@ -251,6 +254,7 @@ const step_type_t to_tensor_step = {
                                     .overlap = true,
                                     .max_width = 8192,
                                     .width_step = 1,
+                                    .max_scale = INFINITY,
                                     .max_side = 4096,
                                     .multiple_of = 1,
                                     .range = 1,
