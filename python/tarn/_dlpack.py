@@ -9,6 +9,7 @@ import ctypes
 import time
 from collections.abc import Collection, Sequence
 from ctypes import POINTER, byref, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -100,11 +101,16 @@ def lend(array: Array, device: tuple[int, int]) -> Any:
     return capsule
 
 
+@cache
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
 def wait_for_streams(gpu: int, streams: Collection[int]) -> None:
     """Any stream but the default one may have been destroyed by now, so for those this waits for
     the whole GPU, as cudaFree does. The driver refuses that while a graph is being captured."""
     being_captured = 900
-    cuda = ctypes.CDLL("libcuda.so.1")
+    cuda = _driver()
     device, context = ctypes.c_int(), c_void_p()
     status = cuda.cuDeviceGet(byref(device), gpu)
     status = status or cuda.cuDevicePrimaryCtxRetain(byref(context), device)

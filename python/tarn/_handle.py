@@ -1,47 +1,55 @@
-"""What pipelines and sessions share: one reference to an object of the library's."""
+"""What the classes that stand for an object of the library's have in common."""
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from ctypes import c_void_p
-from typing import Any, TypeVar
+import copy
+from typing import Any, ClassVar, NoReturn, TypeVar
 
-from ._lifetime import gate, release_with
+from ._lifetime import Reference
 
+Self = TypeVar("Self", bound="Shared")
 Owner = TypeVar("Owner", bound="Handle")
-Returned = TypeVar("Returned")
 
 
-class Handle:
-    def __init__(self, pointer: c_void_p, retain: Any, release: Any) -> None:
-        self._pointer: c_void_p | None = pointer
-        self._retain, self._release = retain, release
-        self._release_own = release_with(self, release, pointer)
-        self._lock = threading.RLock()
+class Shared:
+    """A copy, shallow or deep, is one more user of the same object. It cannot leave the process."""
 
-    @contextmanager
-    def _held(self) -> Iterator[c_void_p]:
-        """Each call holds a reference of its own, so another thread may close meanwhile."""
-        with self._lock:
-            pointer = self._pointer
-            if pointer is None:
-                raise ValueError(f"this {type(self).__name__} is closed")
-            self._retain(pointer)
-        try:
-            yield pointer
-        finally:
-            gate.release(self._release, pointer)
+    # The attributes that a deep copy shares too.
+    _shared: ClassVar[tuple[str, ...]]
 
-    def _call(self, caller: Callable[..., Returned], function: Any, *arguments: object) -> Returned:
-        with self._held() as pointer:
-            return caller(function, pointer, *arguments)
+    def __copy__(self: Self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self: Self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = self.__copy__()
+        for name in vars(self).keys() - self._shared:
+            setattr(twin, name, copy.deepcopy(getattr(self, name), memo))
+        return twin
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            f"cannot pickle a {type(self).__name__}, which belongs to this process; "
+            "let each process make its own"
+        )
+
+
+class Handle(Shared):
+    """An object that can be closed."""
+
+    _shared: ClassVar[tuple[str, ...]] = ("_pointer",)
+    _pointer: Reference | None = None
+
+    def _held(self) -> Reference:
+        """A call holds this until it returns, so another thread may close meanwhile."""
+        pointer = self._pointer
+        if pointer is None:
+            raise ValueError(f"this {type(self).__name__} is closed")
+        return pointer
 
     def close(self) -> None:
-        """Frees the weights that nothing else uses. Calls under way on other threads finish first
-        and keep the weights until then; later calls raise ValueError. Outputs stay valid."""
-        with self._lock:
-            self._pointer = None
-        self._release_own()
+        """Frees what nothing else uses. Copies stay open, and calls under way on other threads
+        finish first; later calls raise ValueError. Outputs stay valid."""
+        self._pointer = None
 
     def __enter__(self: Owner) -> Owner:
         return self

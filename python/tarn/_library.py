@@ -8,7 +8,8 @@ from typing import Any
 
 from . import _structs
 from ._errors import BY_STATUS, BadInputError, TarnError
-from ._lifetime import gate
+from ._lifetime import Reference, gate
+from ._log import call_and_log
 
 StrPath = str | os.PathLike[str]
 
@@ -39,15 +40,18 @@ def check(function: Any, *arguments: object) -> None:
     """Calls a function whose last parameter is `error`, and raises what it reports."""
     error = _structs.Error()
     with gate:
-        status = function(*arguments, byref(error))
+        status = call_and_log(function, *arguments, byref(error))
     if status:
         raise BY_STATUS.get(status, TarnError)(error.message.decode(errors="replace"))
 
 
-def create(function: Any, *arguments: object) -> c_void_p:
-    """Calls a function whose last two parameters are `out` and `error`."""
-    out = c_void_p()
-    check(function, *arguments, byref(out))
+def create(
+    function: Any, *arguments: object, release: Any = None, borrowed: object = None
+) -> Reference:
+    """Calls a function whose last two parameters are `out` and `error`. `out` is a result, unless
+    `release` names the function that releases it."""
+    out = Reference(release or library.pipeline_result_release, borrowed)
+    check(function, *arguments, byref(out.address))
     return out
 
 

@@ -3,11 +3,12 @@
 import atexit
 import os
 import threading
-import weakref
-from collections.abc import Callable
+from ctypes import c_void_p
+from functools import partial
 from typing import Any
 
 from ._errors import UnsupportedError
+from ._interrupts import Job, per_thread, run_job
 
 
 class Gate:
@@ -22,6 +23,17 @@ class Gate:
         self._daemons_inside = 0
         self._exiting = False
         self._user: int | None = None
+        # Runs a job that releases something. The main thread is no daemon, so it can skip the gate
+        # and the bytecode in which it could be interrupted.
+        self.release = per_thread(self._release_within)
+        self._let_main_thread_skip()
+
+    def _let_main_thread_skip(self) -> None:
+        if threading.current_thread() is threading.main_thread() and not self._exiting:
+            self.release.function = run_job
+
+    def end_skipping(self) -> None:
+        self.release.function = self._release_within
 
     def _is_inherited(self) -> bool:
         return self._user not in (None, os.getpid())
@@ -32,6 +44,7 @@ class Gate:
                 "this process was forked from one that had used Tarn; start it with 'spawn'"
             )
         self._user = os.getpid()
+        self._let_main_thread_skip()
         if threading.current_thread().daemon:
             with self._changed:
                 if self._exiting:
@@ -45,24 +58,51 @@ class Gate:
                 self._changed.notify_all()
 
     def shut(self) -> None:
+        self.end_skipping()
         if not self._is_inherited():
             with self._changed:
                 self._exiting = True
                 self._changed.wait_for(lambda: not self._daemons_inside)
 
-    def release(self, function: Any, *arguments: object) -> None:
+    def _release_within(self, job: Job) -> None:
         """At exit, and in a forked child, the system takes everything back."""
         if not self._exiting and not self._is_inherited():
             with self:
-                function(*arguments)
+                job()
 
 
 gate = Gate()
 atexit.register(gate.shut)
+os.register_at_fork(after_in_child=gate.end_skipping)
 
 
-def release_with(owner: object, function: Any, *arguments: object) -> Callable[[], object]:
-    """Releases when `owner` is collected or the returned function is called, whichever is first."""
-    finalizer = weakref.finalize(owner, gate.release, function, *arguments)
-    finalizer.atexit = False  # type: ignore[misc]
-    return finalizer
+class Finalizer:
+    """Runs a job when it is dropped. The job must be written in C, or be `uninterrupted`."""
+
+    # Python finds the finalizer in this slot, so no method has to run in order to call it.
+    __slots__ = ("__del__",)
+
+    def __init__(self, job: Job) -> None:
+        self.when_dropped(job)
+
+    def when_dropped(self, job: Job) -> None:
+        """Replaces the job."""
+        self.__del__ = partial(gate.release, job)
+
+    def cancel(self) -> None:
+        self.when_dropped(partial(bool))
+
+
+class Reference(Finalizer):
+    """Owns an object of the library's, for whose pointer it stands in calls.
+
+    It is made empty, and the library writes `address`, so the object is never without an owner.
+    `borrowed` is kept alive until the object has been released.
+    """
+
+    __slots__ = ("_as_parameter_", "address", "borrowed")
+
+    def __init__(self, release: Any, borrowed: object = None) -> None:
+        self.address = self._as_parameter_ = c_void_p()
+        self.borrowed = borrowed
+        super().__init__(partial(release, self.address))

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from ctypes import byref
+from dataclasses import dataclass
 from typing import Any
 
 from . import _structs
 from ._errors import BadInputError
 from ._handle import Handle
+from ._interrupts import drops_locals
 from ._library import StrPath, c_text, check, create, library
 from ._request import InputLike, Request
 from ._result import Result
@@ -22,6 +24,22 @@ class Outputs(dict[str, Any]):
     details: dict[str, Any]
 
 
+@dataclass
+class _Inputs:
+    """A pipeline's copies share one, so that each sees a reload by another."""
+
+    # None from the start of a reload until one succeeds, since an interrupt may come before or
+    # after the change.
+    declared: dict[str, Any] | None
+
+
+def _type_of(name: str, declared: dict[str, Any]) -> str:
+    if name not in declared:
+        names = ", ".join(map(repr, declared))
+        raise BadInputError(f"there is no input named {name!r}; the inputs are {names}")
+    return str(declared[name]["type"])
+
+
 class Pipeline(Handle):
     """A checked config with its models loaded and warm.
 
@@ -29,16 +47,21 @@ class Pipeline(Handle):
     is $TARN_MODELS, else tarn/models in the user's cache.
     """
 
+    _shared = (*Handle._shared, "_inputs")
+
+    @drops_locals
     def __init__(
         self, path: StrPath, device: str = "auto", *, model_folder: StrPath | None = None
     ) -> None:
         options = _structs.Options(device=c_text(device), model_folder=c_text(model_folder))
-        pointer = create(library.pipeline_load, c_text(path), byref(options))
-        super().__init__(pointer, library.pipeline_retain, library.pipeline_release)
+        self._pointer = create(
+            library.pipeline_load, c_text(path), byref(options), release=library.pipeline_release
+        )
         description = self.describe()
         self.device: str = description["device"]
-        self._inputs: dict[str, Any] = description["inputs"]
+        self._inputs = _Inputs(description["inputs"])
 
+    @drops_locals
     def run(
         self,
         inputs: Mapping[str, InputLike] | None = None,
@@ -59,22 +82,24 @@ class Pipeline(Handle):
         after the work that makes its GPU inputs, and after what is on the CUDA stream `stream`.
         After `timeout` seconds it raises TimedOutError, once the step under way has ended.
         """
+        declared = self._inputs.declared or self.describe()["inputs"]
         if not isinstance(inputs, Mapping | None):
-            raise TypeError(f"give inputs by name, as in run({next(iter(self._inputs))}=...)")
-        if "timeout" in self._inputs and timeout is not None and "timeout" not in (inputs or {}):
+            raise TypeError(f"give inputs by name, as in run({next(iter(declared))}=...)")
+        if "timeout" in declared and timeout is not None and "timeout" not in (inputs or {}):
             named["timeout"], timeout = timeout, None  # type: ignore[assignment]
         request = Request(self.device, on_device, stream, timeout)
         for name, value in [*(inputs or {}).items(), *named.items()]:
-            request.add(name, value, self._type_of(name))
+            request.add(name, value, _type_of(name, declared))
         request.override(overrides or {})
         if outputs is not None:
             request.choose(outputs)
-        pointer = self._call(create, library.pipeline_run, byref(request.struct()))
+        pointer = create(library.pipeline_run, self._held(), byref(request.struct()))
         result = Result(pointer, self.device)
         answer = Outputs(result.outputs())
         answer.details = result.details()
         return answer
 
+    @drops_locals
     def swap_model(
         self,
         model: str,
@@ -90,17 +115,22 @@ class Pipeline(Handle):
         options = _structs.SwapOptions(
             classes_path=c_text(classes), gallery_path=c_text(gallery), ids_path=c_text(ids)
         )
-        self._call(check, library.pipeline_swap_model, c_text(model), c_text(path), byref(options))
+        check(
+            library.pipeline_swap_model, self._held(), c_text(model), c_text(path), byref(options)
+        )
 
+    @drops_locals
     def swap_gallery(self, step: str, path: StrPath, ids: StrPath | None = None) -> None:
         """Likewise for the .npy gallery of a `match` step. Its ids are in the text file `ids`, by
         default `path` with the extension ".txt"."""
-        self._call(check, library.pipeline_swap_gallery, c_text(step), c_text(path), c_text(ids))
+        check(library.pipeline_swap_gallery, self._held(), c_text(step), c_text(path), c_text(ids))
 
+    @drops_locals
     def reload(self, path: StrPath | None = None) -> None:
         """Likewise for the whole config and its files, from the same path or another."""
-        self._call(check, library.pipeline_reload, c_text(path))
-        self._inputs = self.describe()["inputs"]
+        self._inputs.declared = None
+        check(library.pipeline_reload, self._held(), c_text(path))
+        self._inputs.declared = self.describe()["inputs"]
 
     def describe(self) -> dict[str, Any]:
         """The device, and the inputs, models, steps and outputs as they were checked."""
@@ -114,12 +144,6 @@ class Pipeline(Handle):
         """The same, for people."""
         return str(self._report(library.pipeline_accounts_table))
 
+    @drops_locals
     def _report(self, function: Any) -> Any:
-        return Result(self._call(create, function)).outputs()
-
-    def _type_of(self, name: str) -> str:
-        inputs = self._inputs
-        if name not in inputs:
-            names = ", ".join(map(repr, inputs))
-            raise BadInputError(f"there is no input named {name!r}; the inputs are {names}")
-        return str(inputs[name]["type"])
+        return Result(create(function, self._held())).outputs()

@@ -3,54 +3,65 @@
 import atexit
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from ctypes import CFUNCTYPE, c_char_p, c_int, c_size_t, c_void_p
+from contextlib import contextmanager
+from ctypes import byref, c_size_t, c_void_p
+from functools import partial
 from typing import Any
 
+from . import _log
+from ._errors import TarnError
+from ._interrupts import drops_locals, uninterrupted
 from ._library import StrPath, check, create, library
-from ._lifetime import gate
+from ._lifetime import Finalizer
 from ._pipeline import Pipeline
 from ._result import Result
 
-_LEVELS = [logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR]
-_logger = logging.getLogger("tarn")
 
-
+@drops_locals
 def metrics(*pipelines: Pipeline) -> str:
     """These pipelines' requests, models and pools, in Prometheus's text format."""
-    with ExitStack() as stack:
-        held = [stack.enter_context(pipeline._held()) for pipeline in pipelines]
-        pointers = (c_void_p * len(held))(*held)
-        report = create(library.pipeline_metrics, pointers, c_size_t(len(held)))
-    return str(Result(report).outputs())
-
-
-@CFUNCTYPE(None, c_int, c_char_p, c_void_p)  # type: ignore[misc]
-def _on_log(level: int, message: bytes, _: object) -> None:
-    _logger.log(_LEVELS[level], "%s", message.decode(errors="replace"))
+    held = list(map(Pipeline._held, pipelines))
+    pointers = (c_void_p * len(held))(*[pointer.address for pointer in held])
+    return str(Result(create(library.pipeline_metrics, pointers, c_size_t(len(held)))).outputs())
 
 
 def set_log(level: int | None = logging.INFO) -> None:
     """Sends messages of `level` and above to the logger "tarn", or with None stops that."""
-    least = sum(known < (level or 0) for known in _LEVELS[:-1])
-    atexit.unregister(gate.release)
+    least = sum(known < (level or 0) for known in _log.LEVELS[:-1])
     if level is not None:
-        _logger.setLevel(level)
-        atexit.register(gate.release, library.pipeline_set_log, 0, None, None)
-    library.pipeline_set_log(least, None if level is None else _on_log, None)
+        _log.logger.setLevel(level)
+    callback = None if level is None else _log.callback
+    _log.call_and_log(library.pipeline_set_log, least, callback, None)
+
+
+# The library's threads must not call into an interpreter that is ending.
+atexit.register(set_log, None)
+
+
+def _discard_trace() -> None:
+    timeline = c_void_p()
+    library.pipeline_trace_stop(byref(timeline), None)
+    library.pipeline_result_release(timeline)
 
 
 @contextmanager
 def trace(path: StrPath) -> Iterator[None]:
     """Writes a timeline of the requests, steps and memory within the block, for Perfetto."""
     with open(path, "ab") as file:
-        check(library.pipeline_trace_start)
+        # Stops a trace that an interrupt has left running, which would refuse all later ones.
+        guard = Finalizer(uninterrupted(partial(_discard_trace)))
+        try:
+            check(library.pipeline_trace_start)
+        except TarnError:
+            guard.cancel()
+            raise
         try:
             yield
         finally:
-            timeline = Result(create(library.pipeline_trace_stop)).json()
+            timeline = Result(create(library.pipeline_trace_stop))
+            guard.cancel()
             file.truncate(0)
-            file.write(timeline)
+            file.write(timeline.json())
 
 
 def diagnose() -> dict[str, Any]:

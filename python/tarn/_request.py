@@ -18,6 +18,7 @@ from ._result import gpu_of
 TensorLike = Array | np.generic | _dlpack.Producer
 
 _FILE_LIMIT = 1 << 30
+_PIECE_BYTES = 1 << 16
 _INT32_MAX = 2**31 - 1
 
 
@@ -54,14 +55,20 @@ def _plain(value: object) -> object:
 
 
 def _read_file(path: StrPath) -> bytes:
+    """A read reserves all that it asks for, so this asks for the file's size. A pipe has none, and
+    a file may be growing, so anything more is read in pieces."""
     try:
         with open(path, "rb") as file:
-            data = file.read(_FILE_LIMIT + 1)
+            size = os.fstat(file.fileno()).st_size
+            pieces = [file.read(size)] if size <= _FILE_LIMIT else []
+            while size <= _FILE_LIMIT and (piece := file.read(_PIECE_BYTES)):
+                pieces.append(piece)
+                size += len(piece)
     except OSError as error:
         raise BadInputError(f"cannot read {os.fspath(path)!r}: {error.strerror}") from error
-    if len(data) > _FILE_LIMIT:
+    if size > _FILE_LIMIT:
         raise BadInputError(f"{os.fspath(path)!r} is over the limit of 1 GiB")
-    return data
+    return b"".join(pieces)
 
 
 class Request:

@@ -2,6 +2,7 @@
 
 import json
 from ctypes import c_void_p
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import numpy as np
 from . import _dlpack, _structs
 from ._dlpack import Array
 from ._errors import OutOfMemoryError
+from ._handle import Shared
+from ._interrupts import drops_locals, uninterrupted
 from ._library import library
-from ._lifetime import release_with
+from ._lifetime import Reference
 
 _NUMBER, _TEXT, _LIST, _RECORD = range(1, 5)
 
@@ -20,19 +23,21 @@ def gpu_of(device: str) -> int | None:
     return None if device == "cpu" else int(device.removeprefix("cuda:"))
 
 
-def _release(pointer: c_void_p, gpu: int | None, streams: set[int]) -> None:
-    """A consumer drops a tensor as soon as its kernels are queued, and the pool would reuse the
-    memory under them."""
-    if streams and gpu is not None:
-        _dlpack.wait_for_streams(gpu, streams)
-    library.pipeline_result_release(pointer)
+def _release_after(gpu: int, streams: set[int], address: c_void_p) -> None:
+    _dlpack.wait_for_streams(gpu, streams)
+    library.pipeline_result_release(address)
+
+
+def _place_tensor(tensors: list[Any], record: dict[str, Any]) -> Any:
+    """A field of the user's that has this name holds a float, never an int."""
+    return tensors[record["tensor"]] if type(record.get("tensor")) is int else record
 
 
 def _walk(value: int | None) -> Any:
     kind = library.pipeline_result_kind(c_void_p(value))
     places = range(library.pipeline_result_count(value))
     if kind == _RECORD:
-        names = (library.pipeline_result_field_name(value, i) for i in places)
+        names = [library.pipeline_result_field_name(value, i) for i in places]
         return {name.decode(): _walk(library.pipeline_result_field(value, name)) for name in names}
     if kind == _LIST:
         return [_walk(library.pipeline_result_item(value, i)) for i in places]
@@ -44,11 +49,19 @@ def _walk(value: int | None) -> Any:
 class Result:
     """Owns the C result. The tensors that it gives out keep it alive."""
 
-    def __init__(self, pointer: c_void_p, device: str = "cpu") -> None:
+    def __init__(self, pointer: Reference, device: str = "cpu") -> None:
         self._pointer = pointer
         self.device = device
-        self.consumer_streams: set[int] = set()
-        release_with(self, _release, pointer, gpu_of(device), self.consumer_streams)
+        self._consumer_streams: set[int] = set()
+
+    def outlast(self, stream: int) -> None:
+        """Has the release wait for a consumer's stream. A consumer drops a tensor as soon as its
+        kernels are queued, and the pool would reuse the memory under them."""
+        gpu = gpu_of(self.device)
+        if gpu is not None:
+            self._consumer_streams.add(stream)
+            release = partial(_release_after, gpu, self._consumer_streams, self._pointer.address)
+            self._pointer.when_dropped(uninterrupted(release))
 
     def json(self) -> bytes:
         text: bytes | None = library.pipeline_result_json(self._pointer)
@@ -58,12 +71,8 @@ class Result:
 
     def outputs(self) -> Any:
         tensors = [tensor for _, tensor in self.tensors()]
-
-        def place_tensor(record: dict[str, Any]) -> Any:
-            """A field of the user's that has this name holds a float, never an int."""
-            return tensors[record["tensor"]] if type(record.get("tensor")) is int else record
-
-        return json.loads(self.json(), object_hook=place_tensor if tensors else None)
+        hook = partial(_place_tensor, tensors) if tensors else None
+        return json.loads(self.json(), object_hook=hook)
 
     def details(self) -> Any:
         return _walk(library.pipeline_result_details(self._pointer))
@@ -80,12 +89,14 @@ class Result:
         return found
 
 
-class DeviceTensor:
+class DeviceTensor(Shared):
     """An output that stayed on the device, for `torch.from_dlpack` and its kin or another request.
 
     Its values are complete, so any stream may read them. A request's outputs hold pool memory
     together, until the last of them, and of the tensors made from them, is dropped.
     """
+
+    _shared = ("_result", "_array")
 
     def __init__(self, result: Result, array: Array) -> None:
         self._result, self._array = result, array
@@ -100,6 +111,7 @@ class DeviceTensor:
         gpu = gpu_of(self.device)
         return (_dlpack.CPU, 0) if gpu is None else (_dlpack.CUDA, gpu)
 
+    @drops_locals
     def __dlpack__(
         self,
         *,
@@ -112,5 +124,5 @@ class DeviceTensor:
         device = self.__dlpack_device__()
         if copy or dl_device not in (None, device):
             raise BufferError(f"a DeviceTensor is only lent as it is, on {self.device}")
-        self._result.consumer_streams.add(stream or _dlpack.LEGACY_STREAM)
+        self._result.outlast(stream or _dlpack.LEGACY_STREAM)
         return _dlpack.lend(self._array, device)

@@ -8,6 +8,7 @@ from . import _structs
 from ._dlpack import Array
 from ._errors import UnsupportedError
 from ._handle import Handle
+from ._interrupts import drops_locals
 from ._library import StrPath, c_text, create, library
 from ._pool import pool_stats
 from ._request import Request, TensorLike
@@ -31,6 +32,7 @@ class Session(Handle):
     allows CUDA graphs.
     """
 
+    @drops_locals
     def __init__(
         self,
         path: StrPath,
@@ -46,8 +48,12 @@ class Session(Handle):
             precision=c_text(precision),
             graphs=b"on" if graphs else b"off",
         )
-        pointer = create(library.pipeline_session_open, c_text(path), byref(options))
-        super().__init__(pointer, library.pipeline_session_retain, library.pipeline_session_release)
+        self._pointer = create(
+            library.pipeline_session_open,
+            c_text(path),
+            byref(options),
+            release=library.pipeline_session_release,
+        )
         self.device = _full_name(device)
 
     @overload
@@ -70,6 +76,7 @@ class Session(Handle):
         timeout: float | None = None,
     ) -> dict[str, DeviceTensor]: ...
 
+    @drops_locals
     def run(
         self,
         inputs: Mapping[str, TensorLike],
@@ -83,11 +90,8 @@ class Session(Handle):
         request = Request(self.device, on_device, stream, timeout)
         for name, value in inputs.items():
             request.add(name, value)
-        return dict(self._run(request).tensors())
-
-    def _run(self, request: Request) -> Result:
-        pointer = self._call(create, library.pipeline_session_run, byref(request.struct()))
-        return Result(pointer, self.device)
+        pointer = create(library.pipeline_session_run, self._held(), byref(request.struct()))
+        return dict(Result(pointer, self.device).tensors())
 
 
 def inspect(path: StrPath) -> dict[str, Any]:

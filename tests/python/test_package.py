@@ -29,6 +29,12 @@ models: {m: model.onnx}
 steps: {y: {model: m, from: stream}}
 outputs: {y: y, record: {fields: {tensor: y}}}
 """
+PIXELS_CONFIG = """
+version: 1
+inputs: {page: image}
+steps: {pixels: {op: to_pixels, from: page}}
+outputs: {pixels: pixels}
+"""
 
 
 def scaling_model(folder, factor):

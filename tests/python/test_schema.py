@@ -56,7 +56,6 @@ def validator():
     register_count_above()
     result = create(library.pipeline_config_schema)
     schema = json.loads(library.pipeline_result_json(result))
-    library.pipeline_result_release(result)
     kind = jsonschema.validators.validator_for(schema)
     kind.check_schema(schema)
     return kind(schema)
