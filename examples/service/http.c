@@ -1,4 +1,5 @@
 /* A request's way from its headers to its answer. */
+#include <ctype.h>
 #include <err.h>
 #include <signal.h>
 #include <stdio.h>
@@ -17,6 +18,8 @@ typedef struct exchange {
   char *body;
   size_t capacity;
   size_t received; /* Past the limit, bytes are counted and not kept. */
+  client_t client;
+  bool is_watched; /* The lookout has `client`. */
   /* The callback sets one of these while the connection is suspended. */
   pipeline_result_t *result;
   pipeline_error_t error;
@@ -81,16 +84,56 @@ static void submit(exchange_t *exchange) {
                                       .input_count = 1,
                                       .timeout_seconds = service->settings.timeout_seconds};
   pipeline_error_t error;
+  client_t *client = &exchange->client;
+  client->socket =
+      MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
   MHD_suspend_connection(exchange->connection);
-  if (pipeline_submit(service->pipeline, &request, on_outcome, exchange, NULL, &error)) {
+  if (pipeline_submit(service->pipeline, &request, on_outcome, exchange, &client->request,
+                      &error)) {
     on_outcome(NULL, &error, exchange);
+    return;
   }
+  /* The callback may have run by now, but only this thread ends an exchange. */
+  exchange->is_watched = true;
+  lookout_add(&service->lookout, client);
+}
+
+static void stop_watching(exchange_t *exchange) {
+  if (exchange->is_watched) lookout_remove(&exchange->service->lookout, &exchange->client);
+  exchange->is_watched = false;
+}
+
+/* Stops at the first query parameter that is shaped like STEP.SETTING, and gives its name. */
+static enum MHD_Result find_setting(void *found, enum MHD_ValueKind kind, const char *name,
+                                    const char *value) {
+  (void)kind, (void)value;
+  const char *dot = strchr(name, '.');
+  if (!dot || dot == name || !isalpha((unsigned char)dot[1]) || strchr(dot + 1, '.')) {
+    return MHD_YES;
+  }
+  *(const char **)found = name;
+  return MHD_NO;
+}
+
+/* A client that sends a setting would take an answer for one that was computed with it. */
+static enum MHD_Result refuse_setting(const exchange_t *exchange, const char *name) {
+  char message[200];
+  snprintf(message, sizeof message,
+           "the query parameter '%.80s' looks like STEP.SETTING, but this service takes settings "
+           "only from its config",
+           name);
+  for (char *c = message; *c; c++) {
+    if (!isprint((unsigned char)*c)) *c = '?'; /* JSON has no way to give bytes. */
+  }
+  return reply_error(exchange->service, exchange->connection, MHD_HTTP_BAD_REQUEST, message);
 }
 
 /* Called when the body is whole, and again when the connection has been resumed. */
 static enum MHD_Result answer_run(exchange_t *exchange) {
   service_t *service = exchange->service;
   struct MHD_Connection *connection = exchange->connection;
+  stop_watching(exchange);
+  if (exchange->client.has_left) return MHD_NO;
   if (exchange->result) {
     return reply(service, connection, MHD_HTTP_OK, pipeline_result_json(exchange->result));
   }
@@ -99,6 +142,9 @@ static enum MHD_Result answer_run(exchange_t *exchange) {
     return reply_error(service, connection, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE,
                        "send the image as the body, not in a form: curl --data-binary @FILE");
   }
+  const char *setting = NULL;
+  MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, find_setting, &setting);
+  if (setting) return refuse_setting(exchange, setting);
   /* Counted before the flag is read, so a drain either sees this request or turns it away. */
   service->suspended++;
   if (service->is_closed) {
@@ -126,6 +172,10 @@ static enum MHD_Result route(exchange_t *exchange, const char *path, const char 
   if (is_metrics) return reply_metrics(service, connection);
   if (service->is_draining) {
     return reply_error(service, connection, MHD_HTTP_SERVICE_UNAVAILABLE, "draining");
+  }
+  if (service->has_unfit_config) {
+    return reply_error(service, connection, MHD_HTTP_SERVICE_UNAVAILABLE,
+                       "the config's inputs are not one image");
   }
   return reply(service, connection, MHD_HTTP_OK, "{\"status\": \"ok\"}");
 }
@@ -158,6 +208,7 @@ static void on_end(void *context, struct MHD_Connection *connection, void **stat
   service_t *service = context;
   exchange_t *exchange = *state;
   if (!exchange) return;
+  stop_watching(exchange);
   pipeline_result_release(exchange->result);
   free(exchange->body);
   free(exchange);

@@ -3,6 +3,7 @@
 #include <err.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -13,14 +14,48 @@ static void on_log(pipeline_log_level_t level, const char *message, void *contex
   fprintf(stderr, "tarn: %s\n", message);
 }
 
-/* Requests go on meanwhile, and each is answered wholly by one version. */
-static void reload(service_t *service) {
-  pipeline_error_t error;
-  if (pipeline_reload(service->pipeline, NULL, &error) == PIPELINE_OK) {
-    fprintf(stderr, "service: reloaded %s\n", service->settings.config);
-  } else {
-    fprintf(stderr, "service: kept the old config: %s\n", error.message);
+/* A request is one image, so that must be the config's only input. */
+static bool can_serve(pipeline_t *pipeline, const char *config, pipeline_error_t *error) {
+  pipeline_result_t *description = NULL;
+  if (pipeline_describe(pipeline, &description, error) != PIPELINE_OK) return false;
+  const pipeline_value_t *inputs =
+      pipeline_result_field(pipeline_result_outputs(description), "inputs");
+  const size_t count = pipeline_result_count(inputs);
+  const char *name = pipeline_result_field_name(inputs, 0);
+  const char *type =
+      pipeline_result_text(pipeline_result_field(pipeline_result_field(inputs, name), "type"));
+  const bool is_fit = count == 1 && strcmp(type, "image") == 0;
+  if (count != 1) {
+    snprintf(error->message, sizeof error->message,
+             "%s has %zu inputs, but this service gives it one image", config, count);
+  } else if (!is_fit) {
+    snprintf(error->message, sizeof error->message,
+             "%s takes '%s' as %s, but this service gives it one image", config, name, type);
   }
+  pipeline_result_release(description);
+  return is_fit;
+}
+
+/* Requests go on meanwhile, and each is answered wholly by one version.
+ *
+ * A reload cannot be undone, so the config is first tried as a pipeline of its own, whose models
+ * the reload then shares. If the trial fails to load, the reload still decides: it needs less room,
+ * and counts its failures in the metrics. */
+static void reload(service_t *service) {
+  const settings_t *settings = &service->settings;
+  pipeline_t *trial = NULL;
+  pipeline_error_t error;
+  pipeline_load(settings->config, &settings->pipeline, &trial, NULL);
+  const bool is_reloaded = (!trial || can_serve(trial, settings->config, &error)) &&
+                           pipeline_reload(service->pipeline, NULL, &error) == PIPELINE_OK;
+  pipeline_release(trial);
+  if (!is_reloaded) {
+    fprintf(stderr, "service: kept the old config: %s\n", error.message);
+    return;
+  }
+  service->has_unfit_config = !can_serve(service->pipeline, settings->config, &error);
+  if (service->has_unfit_config) warnx("%s", error.message);
+  fprintf(stderr, "service: reloaded %s\n", settings->config);
 }
 
 /* A request has one timeout for its upload and one for its answer, so only a client that will not
@@ -77,7 +112,14 @@ int main(int argc, char **argv) {
   if (pipeline_load(settings->config, &settings->pipeline, &service.pipeline, &error)) {
     errx(2, "%s", error.message);
   }
-  int status = serve(&service, &signals);
+  int status = 2;
+  if (can_serve(service.pipeline, settings->config, &error)) {
+    lookout_start(&service.lookout, service.pipeline);
+    status = serve(&service, &signals);
+    lookout_stop(&service.lookout);
+  } else {
+    warnx("%s", error.message);
+  }
   pipeline_release(service.pipeline);
   return status;
 }

@@ -1,11 +1,14 @@
 """examples/service, over loopback. gate_step.c lets these tests hold requests, so none is timed."""
 
+import ctypes.util
+import io
 import json
 import re
 import select
 import signal
 import socket
 import statistics
+import struct
 import subprocess
 import time
 from contextlib import ExitStack
@@ -13,6 +16,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from bench.ocr import read_images, texts_of
 from bench.paths import CONFIG, HOME, OCR_DATA
@@ -92,6 +96,13 @@ class Service(ExitStack):
     def await_open_requests(self, count):
         """The scrape is itself one."""
         until(lambda: f"\nservice_open_requests {count + 1}\n" in self.metrics())
+
+    def await_queued(self, count):
+        until(
+            lambda: re.search(
+                rf"^tarn_requests_queued{{.*}} {count}$", self.metrics(), re.MULTILINE
+            )
+        )
 
     def hold(self):
         connection = self.send()
@@ -185,6 +196,21 @@ def test_a_wrong_request_is_told_why(service):
     assert service.run() == (200, {"label": "old"})
 
 
+@pytest.mark.skipif(not ctypes.util.find_library("vips"), reason="libvips is not installed")
+def test_a_pdf_and_a_file_of_several_pages_are_refused(service):
+    def saved(form, count):
+        file, page = io.BytesIO(), Image.open(STRIP).convert("RGB")
+        page.save(file, form, save_all=True, append_images=[page.copy()] * (count - 1))
+        return file.getvalue()
+
+    for body, message in [(saved("TIFF", 2), "2 pages"), (saved("PDF", 1), "PDF")]:
+        status, refusal = answer(service.send(body))
+        assert status == 400
+        assert message in refusal["error"]
+    service.let_go()
+    assert answer(service.send(saved("TIFF", 1))) == (200, {"label": "old"})
+
+
 def test_a_body_may_reach_the_limit_and_not_pass_it(start):
     service = start(f"--max-body={len(IMAGE)}")
     refusal = (413, {"error": f"the body is over the limit of {len(IMAGE)} bytes"})
@@ -241,6 +267,61 @@ def test_a_client_that_leaves_costs_nothing(service):
     service.let_go()
     service.await_open_requests(0)
     assert service.run()[0] == 200
+
+
+def cancelled(service):
+    found = re.search(
+        r'^tarn_requests_total{.*"cancelled"} (\d+)$', service.metrics(), re.MULTILINE
+    )
+    return int(found[1]) if found else 0
+
+
+@pytest.mark.parametrize("resets", [False, True])
+def test_the_request_of_a_client_that_leaves_is_cancelled(start, resets):
+    service = start("--jobs=1", f"--timeout={PATIENCE}")
+    held, leaving, staying = service.hold(), service.send(), service.send()
+    service.await_queued(2)
+    leaving.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", resets, 0))
+    leaving.close()
+    service.await_open_requests(2)
+    assert cancelled(service) == 1
+    service.let_go()
+    service.let_go()
+    assert answer(held)[0] == answer(staying)[0] == 200
+
+
+def test_a_setting_in_the_query_is_refused_and_other_parameters_are_ignored(service):
+    for query, name in [
+        ("gate.says=new", "gate.says"),
+        ("id=7&lines%2Ethreshold", "lines.threshold"),
+        ("%FF%22.x=1", '?".x'),
+    ]:
+        status, body = answer(service.send(path=f"/run?{query}"))
+        assert status == 400
+        assert f"'{name}' looks like STEP.SETTING" in body["error"]
+    service.let_go()
+    ignored = "/run?file=scan.png&v1.2&.a=1&b.=2&a.b.c=3&="
+    assert answer(service.send(path=ignored)) == (200, {"label": "old"})
+    assert answer(service.get("/healthz?gate.says=new"))[0] == 200
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ("{x: {type: float32, shape: [1]}}", "takes 'x' as float32"),
+        ("{x: {type: float32, shape: [1]}, page: image}", "has 2 inputs"),
+    ],
+)
+def test_a_config_that_needs_more_than_an_image_is_never_served(service, inputs, message):
+    steps = "steps: {y: {op: softmax, from: x}}\noutputs: {y: y}"
+    service.config.write_text(f"version: 1\ninputs: {inputs}\n{steps}")
+    command = [GATED, service.config, "--port=0", "--device=cpu"]
+    finished = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    assert finished.returncode == 2
+    assert message in finished.stderr
+    assert message in service.signal(signal.SIGHUP, "kept the old config.*|reloaded")[0]
+    assert service.run() == (200, {"label": "old"})
+    assert answer(service.get("/healthz"))[0] == 200
 
 
 def test_a_reload_drops_no_request(service):
