@@ -1,0 +1,545 @@
+/* Tarn runs a YAML-defined graph of ONNX models on one device, from one memory pool.
+ *
+ * Every function is thread-safe, and none prints, exits or aborts. `options` and `error` may be
+ * NULL. A struct that starts with `size` only ever grows: set `size` to its sizeof and leave the
+ * members that you do not use at zero. On failure, `*out` is NULL.
+ *
+ * A child that is forked after a device has been used, and before pipeline_shutdown, gets
+ * PIPELINE_UNSUPPORTED from whatever needs a device, and its releases do nothing. */
+#ifndef TARN_PIPELINE_H
+#define TARN_PIPELINE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PIPELINE_VERSION "0.2.0"
+
+/* The version of the library that is running, in the form of PIPELINE_VERSION. */
+const char *pipeline_version(void);
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+typedef enum pipeline_status {
+  PIPELINE_OK = 0,
+  PIPELINE_BAD_INPUT = 1,     /* This call's arguments or data are wrong; others will work. */
+  PIPELINE_BAD_CONFIG = 2,    /* Mend the YAML, a file that it names, or an option. */
+  PIPELINE_BAD_MODEL = 3,     /* The model is missing, damaged or not ONNX. */
+  PIPELINE_UNSUPPORTED = 4,   /* Valid, but this build or this machine cannot run it. */
+  PIPELINE_OVER_QUOTA = 5,    /* A model needs more than its quota. */
+  PIPELINE_OVER_BUDGET = 6,   /* The work cannot fit in the pool's budget. */
+  PIPELINE_OUT_OF_MEMORY = 7, /* The driver or the system refused memory; a retry may work. */
+  PIPELINE_BUSY = 8,          /* Something is in use; try again later. */
+  PIPELINE_TIMED_OUT = 9,     /* A deadline passed. */
+  PIPELINE_DEVICE_LOST = 10,  /* The device failed; only a new process recovers. */
+  PIPELINE_CANCELLED = 11,    /* The caller withdrew the request. */
+} pipeline_status_t;
+
+/* Written only when a call fails. Its layout is final, so it needs no initialising. */
+typedef struct pipeline_error {
+  pipeline_status_t status;
+  char message[1020];
+} pipeline_error_t;
+
+/* A short name, such as "over budget". */
+const char *pipeline_status_name(pipeline_status_t status);
+
+/* ---- Requests -------------------------------------------------------------------------------- */
+
+typedef enum pipeline_input_kind {
+  PIPELINE_INPUT_ENCODED = 0, /* The bytes of a JPEG or PNG file. */
+  PIPELINE_INPUT_PIXELS = 1,
+  PIPELINE_INPUT_TENSOR = 2,
+} pipeline_input_kind_t;
+
+typedef enum pipeline_memory {
+  PIPELINE_MEMORY_HOST = 0,
+  PIPELINE_MEMORY_DEVICE = 1,
+} pipeline_memory_t;
+
+/* Eight bits a channel. X is a byte that is ignored. */
+typedef enum pipeline_pixel_format {
+  PIPELINE_PIXELS_RGB = 0,
+  PIPELINE_PIXELS_BGR = 1,
+  PIPELINE_PIXELS_RGBX = 2,
+  PIPELINE_PIXELS_BGRX = 3,
+  PIPELINE_PIXELS_GRAY = 4,
+  /* Video of limited range and even sides: rows of luma, and right after them half as many of
+   * chroma, at the same stride. BT.709 is usual for HD; OpenCV assumes BT.601. */
+  PIPELINE_PIXELS_NV12_BT601 = 5,
+  PIPELINE_PIXELS_NV12_BT709 = 6,
+} pipeline_pixel_format_t;
+
+typedef enum pipeline_dtype {
+  PIPELINE_FLOAT32 = 0,
+  PIPELINE_FLOAT16 = 1,
+  PIPELINE_INT64 = 2,
+  PIPELINE_INT32 = 3,
+  PIPELINE_UINT8 = 4,
+  PIPELINE_BOOL = 5,
+} pipeline_dtype_t;
+
+typedef struct pipeline_input {
+  size_t size;
+  const char *name; /* May be NULL where there is only one input. */
+  pipeline_input_kind_t kind;
+  pipeline_memory_t memory; /* Work that writes device data must be done, or on `stream`. */
+  const void *data;
+  size_t bytes;
+
+  /* For pixels. */
+  int32_t width;
+  int32_t height;
+  size_t stride; /* Bytes from one row to the next; 0 if rows are packed. */
+  pipeline_pixel_format_t format;
+
+  /* For tensors, which are row-major and packed. An input that the config declares as `boxes` is a
+   * host tensor of any type, in the upright image's pixels: N x 4 (left, top, right, bottom), N x 5
+   * (then a score), or N x 4 x 2 (corners, clockwise from the top left). N may be 0. */
+  pipeline_dtype_t dtype;
+  size_t rank;
+  const int64_t *shape;
+} pipeline_input_t;
+
+/* One setting of one step, changed for one request. It is checked as the config is. */
+typedef struct pipeline_override {
+  size_t size;
+  const char *name;  /* "STEP.SETTING", such as "lines.threshold". */
+  const char *value; /* In YAML, which includes JSON: "0.4", "[car, bus]", or "null" to unset it. */
+} pipeline_override_t;
+
+/* Each element of an array lies `size` bytes after the one before. */
+typedef struct pipeline_request {
+  size_t size;
+  const pipeline_input_t *inputs;
+  size_t input_count;
+  /* Where tensor outputs are left. Those on the device hold pool memory until their result is
+   * released, and are complete when the call returns. */
+  pipeline_memory_t output_memory;
+  uint32_t reserved; /* Leave at 0. */
+  /* A CUDA stream of the device's primary context, whose work so far comes before the request's.
+   * For the default stream pass cudaStreamLegacy. */
+  void *stream;
+
+  /* Overrides and outputs are for pipelines, and a session refuses them. */
+  const pipeline_override_t *overrides;
+  size_t override_count;
+  /* The names of the outputs to give; none stands for all. Steps that they do not need are not run,
+   * and inputs that they do not need may be left out. */
+  const char *const *outputs;
+  size_t output_count;
+
+  /* Counted from the call; 0 for no limit, and if negative it has passed. The request ends with
+   * PIPELINE_TIMED_OUT while it waits for a thread, a lane or memory, or between steps. A decode or
+   * a model's run that has begun is finished first. */
+  double timeout_seconds;
+} pipeline_request_t;
+
+/* Decodes a JPEG or PNG into upright RGB pixels, exactly as a request would. The caller may set
+ * `(*out)->name`, and frees `*out` with pipeline_image_free. */
+pipeline_status_t pipeline_image_decode(const void *data, size_t bytes, pipeline_input_t **out,
+                                        pipeline_error_t *error);
+void pipeline_image_free(pipeline_input_t *image);
+
+/* ---- Results --------------------------------------------------------------------------------- */
+
+/* A result is immutable and may outlive what made it. What its getters return lives as long as it
+ * does. Getters accept NULL and values of another kind, and then return NULL, 0 or NaN. */
+typedef struct pipeline_result pipeline_result_t;
+typedef struct pipeline_value pipeline_value_t;
+
+typedef enum pipeline_value_kind {
+  PIPELINE_VALUE_NULL = 0,
+  PIPELINE_VALUE_NUMBER = 1, /* True and false read as 1 and 0. */
+  PIPELINE_VALUE_TEXT = 2,
+  PIPELINE_VALUE_LIST = 3,
+  PIPELINE_VALUE_RECORD = 4,
+} pipeline_value_kind_t;
+
+typedef struct pipeline_tensor {
+  size_t size;
+  const char *name;
+  pipeline_dtype_t dtype;
+  pipeline_memory_t memory;
+  size_t rank;
+  const int64_t *shape;
+  const void *data;
+  size_t bytes;
+} pipeline_tensor_t;
+
+/* The record of a pipeline's outputs, or of a report's keys. */
+const pipeline_value_t *pipeline_result_outputs(const pipeline_result_t *result);
+/* How pipeline_run came by its outputs: `models` gives the SHA-256 of each model that answered,
+ * `cut_short` lists the steps whose limit dropped items, `milliseconds` gives each step's time, and
+ * `lanes` lists the lanes that each model step ran on. `request` is its id in logs and traces. */
+const pipeline_value_t *pipeline_result_details(const pipeline_result_t *result);
+
+pipeline_value_kind_t pipeline_result_kind(const pipeline_value_t *value);
+/* The number of items in a list, or of fields in a record. */
+size_t pipeline_result_count(const pipeline_value_t *value);
+const pipeline_value_t *pipeline_result_item(const pipeline_value_t *list, size_t index);
+const pipeline_value_t *pipeline_result_field(const pipeline_value_t *record, const char *name);
+const char *pipeline_result_field_name(const pipeline_value_t *record, size_t index);
+double pipeline_result_number(const pipeline_value_t *value);
+const char *pipeline_result_text(const pipeline_value_t *value); /* UTF-8 */
+
+/* The outputs as one line of JSON, or NULL when out of memory. */
+const char *pipeline_result_json(const pipeline_result_t *result);
+
+/* A session's outputs, in the model's order; NULL past the last. A pipeline has these for tensors
+ * left on the device, and for the pixels of `to_pixels`, which are height x width x 3 bytes of RGB.
+ * Its outputs give each as {"tensor": index}. */
+const pipeline_tensor_t *pipeline_result_tensor(const pipeline_result_t *result, size_t index);
+
+void pipeline_result_release(pipeline_result_t *result);
+
+/* ---- Pipelines ------------------------------------------------------------------------------- */
+
+typedef struct pipeline pipeline_t;
+
+typedef struct pipeline_options {
+  size_t size;
+  const char *device;       /* "auto" (the default), "cpu", "cuda" or "cuda:N". */
+  const char *model_folder; /* Default: $TARN_MODELS, else tarn/models in the user's cache. */
+
+  /* For pipeline_submit: the requests that may wait (default 256), and those that may run at once.
+   * Their threads start as they are needed; the default is one for each core, from 8 to 32. */
+  size_t queue_size;
+  size_t threads;
+} pipeline_options_t;
+
+/* Checks the YAML, loads its models and warms them. The caller releases `*out`. */
+pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t *options,
+                                pipeline_t **out, pipeline_error_t *error);
+
+/* Borrows `request` until it returns. On success the caller releases `*out`; on failure the
+ * pipeline remains usable. */
+pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *request,
+                               pipeline_result_t **out, pipeline_error_t *error);
+
+/* Either `result` is NULL or `error` is. The callback releases the result, then or later; the error
+ * lasts until it returns. It runs on a thread of Tarn's that holds no lock, possibly before
+ * pipeline_submit has returned, and may call any function, pipeline_release included. */
+typedef void pipeline_callback_t(pipeline_result_t *result, const pipeline_error_t *error,
+                                 void *context);
+
+/* Queues a request, or fails with PIPELINE_BUSY if the queue is full. On success `callback` runs
+ * exactly once, and otherwise never. The request and its lists are copied; each input's `data` and
+ * the stream are borrowed until the callback starts. `*id`, if wanted, is set before that. */
+pipeline_status_t pipeline_submit(pipeline_t *pipeline, const pipeline_request_t *request,
+                                  pipeline_callback_t *callback, void *context, uint64_t *id,
+                                  pipeline_error_t *error);
+
+#define PIPELINE_ALL_REQUESTS UINT64_MAX
+
+/* Ends a submitted request with PIPELINE_CANCELLED wherever a timeout would, without waiting for
+ * its callback. One that is nearly done may keep its answer. Returns how many it found. */
+size_t pipeline_cancel(pipeline_t *pipeline, uint64_t id);
+
+typedef struct pipeline_swap_options {
+  size_t size;
+  /* A file of labels or an alphabet, for the steps that decode this model's output. Without it
+   * they read theirs again as the config says, from the new model's metadata or from their file. */
+  const char *classes_path;
+  /* A gallery for the steps that match this model's output, as for pipeline_swap_gallery. Without
+   * it they keep theirs, and refuse a model that it was not made for. */
+  const char *gallery_path;
+  const char *ids_path;
+} pipeline_swap_options_t;
+
+/* Replaces one model while requests go on. The new one is checked against the graph and warmed
+ * before any request sees it, and each request is answered wholly by one version. It returns once
+ * the old version's last request has ended and its memory is free. On failure the old version
+ * keeps serving. A path that is not found as it stands is looked for as the config's are. */
+pipeline_status_t pipeline_swap_model(pipeline_t *pipeline, const char *model,
+                                      const char *onnx_path, const pipeline_swap_options_t *options,
+                                      pipeline_error_t *error);
+
+/* Likewise for the gallery of a `match` step: a .npy file with one row for each entry, and a text
+ * file with their ids. A NULL `ids_path` stands for `gallery_path` with ".txt" as its extension.
+ * The pool must have room for both galleries while they overlap. */
+pipeline_status_t pipeline_swap_gallery(pipeline_t *pipeline, const char *step,
+                                        const char *gallery_path, const char *ids_path,
+                                        pipeline_error_t *error);
+
+/* Likewise for the whole config and all its files. With NULL it reads the same path again. Models
+ * whose content has not changed stay loaded. */
+pipeline_status_t pipeline_reload(pipeline_t *pipeline, const char *yaml_path,
+                                  pipeline_error_t *error);
+
+/* Reports the device, and the inputs, models, steps and outputs as they were checked. */
+pipeline_status_t pipeline_describe(pipeline_t *pipeline, pipeline_result_t **out,
+                                    pipeline_error_t *error);
+
+/* Reports the pool's figures and the account of each of this pipeline's models. */
+pipeline_status_t pipeline_accounts(pipeline_t *pipeline, pipeline_result_t **out,
+                                    pipeline_error_t *error);
+
+/* The same, as a table for people: the result's outputs are one text. */
+pipeline_status_t pipeline_accounts_table(pipeline_t *pipeline, pipeline_result_t **out,
+                                          pipeline_error_t *error);
+
+/* The figures on weights are those of the loaded model, which other pipelines may share. */
+typedef struct pipeline_model_stats {
+  size_t size;
+  uint64_t weight_bytes;
+  uint64_t scratch_bytes; /* Now, on all lanes. */
+  uint64_t peak_bytes;    /* Of weights and scratch. */
+  uint64_t quota_bytes;
+  uint64_t host_bytes; /* Of its copy in the host cache. */
+  uint64_t runs;
+  uint64_t loads;      /* Times that the weights were put on the device... */
+  uint64_t file_loads; /* ...from the model's files... */
+  uint64_t prefetches; /* ...or while the step before was computing. */
+  uint64_t evictions;
+  uint64_t graphs_built;
+  double wait_seconds; /* For other requests to free memory. */
+  uint32_t resident;
+  uint32_t pinned;
+} pipeline_model_stats_t;
+
+/* Set `stats->size` first. */
+pipeline_status_t pipeline_model_account(pipeline_t *pipeline, const char *model,
+                                         pipeline_model_stats_t *stats, pipeline_error_t *error);
+
+pipeline_t *pipeline_retain(pipeline_t *pipeline);
+/* The last release refuses new submissions and waits for the callbacks of earlier ones. Then it
+ * ends the pipeline's threads and frees the weights that nothing else uses. Within a callback it
+ * waits for nothing, and the pipeline's threads see to the rest. */
+void pipeline_release(pipeline_t *pipeline);
+
+/* For editors: pipeline_result_json gives a JSON Schema of the YAML, with all registered steps. */
+pipeline_status_t pipeline_config_schema(pipeline_result_t **out, pipeline_error_t *error);
+
+/* ---- Steps of your own ----------------------------------------------------------------------- */
+
+typedef enum pipeline_port_kind {
+  PIPELINE_PORT_NUMBER = 1,
+  PIPELINE_PORT_TEXT = 2,
+  PIPELINE_PORT_QUAD = 3,
+  PIPELINE_PORT_IMAGE = 4, /* Only as an input. To make one, give a quad to `crop`. */
+  PIPELINE_PORT_TENSOR = 5,
+  PIPELINE_PORT_POINTS = 6,
+} pipeline_port_kind_t;
+
+typedef struct pipeline_port {
+  size_t size;
+  const char *name;
+  pipeline_port_kind_t kind;
+  pipeline_dtype_t dtype; /* Of a tensor. */
+} pipeline_port_t;
+
+typedef enum pipeline_setting_kind {
+  PIPELINE_SETTING_NUMBER = 0,
+  PIPELINE_SETTING_INTEGER = 1,
+  PIPELINE_SETTING_FLAG = 2, /* It reads as the number 1 or 0. */
+  PIPELINE_SETTING_TEXT = 3,
+} pipeline_setting_kind_t;
+
+typedef struct pipeline_setting {
+  size_t size;
+  const char *name;
+  pipeline_setting_kind_t kind;
+  uint32_t required;
+  double default_number;
+  double low; /* The range of a number. With both at 0 there is none. */
+  double high;
+  const char *default_text;
+} pipeline_setting_t;
+
+/* One item's turn in a step. It, and all that it gives, last until the step's function returns. */
+typedef struct pipeline_call pipeline_call_t;
+
+/* It runs on the thread of its request, for several requests at once, and may call no function of
+ * Tarn's but pipeline_call_*. It must be repeatable: a request that is short of memory may start
+ * again. To fail the request, write `error->message` and return a status. */
+typedef pipeline_status_t pipeline_step_function_t(pipeline_call_t *call, void *context,
+                                                   pipeline_error_t *error);
+
+typedef struct pipeline_step {
+  size_t size;
+  const char *name;              /* Its `op` in a config. */
+  const pipeline_port_t *inputs; /* From 1 to 8 of them, and likewise of outputs. */
+  size_t input_count;
+  const pipeline_port_t *outputs;
+  size_t output_count;
+  const pipeline_setting_t *settings; /* Up to 32. No input may have the name of one. */
+  size_t setting_count;
+  uint64_t makes_set; /* If not 0, its outputs belong to the items that it adds. */
+
+  /* Give either or both. `run` has its tensors on the host. On a GPU `run_cuda` is preferred: it
+   * has them on the device, with the context current, and queues its work on pipeline_call_stream.
+   */
+  pipeline_step_function_t *run;
+  pipeline_step_function_t *run_cuda;
+  void *context;
+} pipeline_step_t;
+
+/* Makes the step known to configs that are loaded from now on, until the process ends. It copies
+ * `step` and all its lists and names. A name that is taken is refused. */
+pipeline_status_t pipeline_register_step(const pipeline_step_t *step, pipeline_error_t *error);
+
+/* Each pipeline_call_* function that fails gives NULL, NaN or false, and fails the request whatever
+ * the step returns. An unknown name is such a failure, and so is a value of another kind. */
+
+/* An input or a setting. */
+double pipeline_call_number(pipeline_call_t *call, const char *name);
+const char *pipeline_call_text(pipeline_call_t *call, const char *name);
+/* Points, or a quad's four corners, as x and y by turns. */
+const double *pipeline_call_points(pipeline_call_t *call, const char *input, size_t *count);
+/* A tensor, or an image as height x width x 3 bytes of RGB. */
+const pipeline_tensor_t *pipeline_call_tensor(pipeline_call_t *call, const char *input);
+/* Moves `count` points into the request's image, from an input that is an image or was computed
+ * from one. Before, (0, 0) is that input's top left corner and (1, 1) its bottom right. */
+bool pipeline_call_locate(pipeline_call_t *call, const char *input, double *points, size_t count);
+
+/* In a step that makes a set, starts the item whose outputs are set next. */
+bool pipeline_call_add_item(pipeline_call_t *call);
+/* These copy their arguments. An output that is not set is null. */
+bool pipeline_call_set_number(pipeline_call_t *call, const char *output, double number);
+bool pipeline_call_set_text(pipeline_call_t *call, const char *output, const char *text);
+bool pipeline_call_set_points(pipeline_call_t *call, const char *output, const double *points,
+                              size_t count);
+/* Gives the memory of a tensor output, for the step to fill. */
+void *pipeline_call_new_tensor(pipeline_call_t *call, const char *output, size_t rank,
+                               const int64_t *shape);
+/* Working memory, where the step's tensors are. On the pipeline's device, this and new tensors come
+ * from the pool and are charged to the pipeline, and work that the step has queued may use them. */
+void *pipeline_call_memory(pipeline_call_t *call, size_t bytes);
+/* For `run_cuda`, the cudaStream_t of the request's lane; otherwise NULL. */
+void *pipeline_call_stream(pipeline_call_t *call);
+
+/* ---- Sessions: one model, no YAML ------------------------------------------------------------ */
+
+typedef struct pipeline_session pipeline_session_t;
+
+typedef struct pipeline_session_options {
+  size_t size;
+  const char *device;
+  const char *name;      /* Of its account and its NVTX range. Default: the file's name. */
+  const char *precision; /* "fp32" (the default), "tf32" or "fp16". The CPU always uses fp32. */
+  const char *graphs;    /* "on" (the default) or "off". */
+} pipeline_session_options_t;
+
+/* Shares the weights of any open model with the same content and options. */
+pipeline_status_t pipeline_session_open(const char *onnx_path,
+                                        const pipeline_session_options_t *options,
+                                        pipeline_session_t **out, pipeline_error_t *error);
+
+/* Takes tensor inputs. Read the outputs with pipeline_result_tensor. */
+pipeline_status_t pipeline_session_run(pipeline_session_t *session,
+                                       const pipeline_request_t *request, pipeline_result_t **out,
+                                       pipeline_error_t *error);
+
+/* Reports a model's inputs, outputs, weights, unsupported operators and fused plan. It uses no
+ * device, and succeeds on a model that has unsupported operators. */
+pipeline_status_t pipeline_session_inspect(const char *onnx_path, pipeline_result_t **out,
+                                           pipeline_error_t *error);
+
+pipeline_session_t *pipeline_session_retain(pipeline_session_t *session);
+void pipeline_session_release(pipeline_session_t *session);
+
+/* ---- The pool: one for each device, shared by the whole process ------------------------------ */
+
+typedef struct pipeline_pool_options {
+  size_t size;
+  /* 0 leaves it as it is. At first it is $TARN_BUDGET, else 90% of the device's free memory. */
+  uint64_t budget_bytes;
+  /* For host copies of evicted weights. 0 leaves it as it is, which at first is an eighth of RAM.
+   */
+  uint64_t host_budget_bytes;
+  /* Memory and unpinned weights that go unused this long are given back. 0 leaves it as it is, and
+   * a negative time means never, as at first. */
+  double idle_seconds;
+} pipeline_pool_options_t;
+
+typedef struct {
+  size_t size;
+  uint64_t budget_bytes;
+  uint64_t held_bytes; /* weight + scratch + edge + slack + idle */
+  uint64_t peak_held_bytes;
+  uint64_t weight_bytes;
+  uint64_t scratch_bytes;
+  uint64_t edge_bytes;
+  uint64_t slack_bytes;   /* Lost to rounding regions up to 2 MiB. */
+  uint64_t idle_bytes;    /* Kept for the next request; a trim returns it. */
+  uint64_t outside_bytes; /* GPU: all else that is in use on it. CPU: the rest of the process. */
+  uint64_t pinned_bytes;  /* Of the budget: pinned weights, and results on the device. */
+  uint64_t host_budget_bytes;
+  uint64_t host_bytes;
+  uint64_t host_pinned_bytes;
+  uint64_t driver_objects;     /* Streams, events, graphs and library handles. */
+  uint64_t host_staging_bytes; /* Page-locked for copies. It is no part of the host cache. */
+} pipeline_pool_stats_t;
+
+/* A lower budget evicts what it must. It fails with PIPELINE_OVER_BUDGET, and changes nothing, if
+ * more than that is pinned or running. */
+pipeline_status_t pipeline_pool_configure(const char *device,
+                                          const pipeline_pool_options_t *options,
+                                          pipeline_error_t *error);
+/* Set `stats->size` first. */
+pipeline_status_t pipeline_pool_stats(const char *device, pipeline_pool_stats_t *stats,
+                                      pipeline_error_t *error);
+/* Gives idle memory back to the driver, and empties the host cache. */
+pipeline_status_t pipeline_pool_trim(const char *device, pipeline_error_t *error);
+
+typedef struct pipeline_shutdown_options {
+  size_t size;
+  /* If not 0, also destroys the primary context of each GPU that Tarn used, and with it whatever
+   * else in the process lives there. Otherwise other CUDA users are left as they were. */
+  uint64_t release_context;
+} pipeline_shutdown_options_t;
+
+/* Frees every pool, stream and thread, and forgets the pools' settings; the next call starts
+ * afresh. It fails with PIPELINE_BUSY while a pipeline, a session or a device result exists. A
+ * program need not call it before it exits. */
+pipeline_status_t pipeline_shutdown(const pipeline_shutdown_options_t *options,
+                                    pipeline_error_t *error);
+
+/* Reads a size such as "512MiB", "0.5 GB" or "1048576". */
+pipeline_status_t pipeline_parse_size(const char *text, uint64_t *bytes, pipeline_error_t *error);
+
+/* ---- Metrics, logs and traces ---------------------------------------------------------------- */
+
+/* Reports these pipelines' requests, models and pools. The result's outputs are one text, in
+ * Prometheus's exposition format. Counters carry on through swaps and reloads. */
+pipeline_status_t pipeline_metrics(pipeline_t *const *pipelines, size_t count,
+                                   pipeline_result_t **out, pipeline_error_t *error);
+
+typedef enum pipeline_log_level {
+  PIPELINE_LOG_DEBUG = 0,
+  PIPELINE_LOG_INFO = 1,
+  PIPELINE_LOG_WARNING = 2,
+  PIPELINE_LOG_ERROR = 3,
+} pipeline_log_level_t;
+
+/* It runs with no lock held, on threads that are about to return from a call or on Tarn's own, and
+ * on several at once. It may call any function but pipeline_shutdown, and is not re-entered by
+ * that. `message` is one line of UTF-8, which lasts until it returns. */
+typedef void pipeline_log_function_t(pipeline_log_level_t level, const char *message,
+                                     void *context);
+
+/* Sends the process's messages of level `least` and above to `function`; with NULL, as at first,
+ * they go nowhere. Once it returns, the function that it replaces is no longer running, unless
+ * that is what called it. */
+void pipeline_set_log(pipeline_log_level_t least, pipeline_log_function_t *function, void *context);
+
+/* Records a timeline of the process's requests, steps and memory until it is stopped. Then
+ * pipeline_result_json gives it in the Trace Event format, which Perfetto opens. The latest
+ * 100,000 events are kept. Starting a second fails with PIPELINE_BUSY. */
+pipeline_status_t pipeline_trace_start(pipeline_error_t *error);
+pipeline_status_t pipeline_trace_stop(pipeline_result_t **out, pipeline_error_t *error);
+
+/* Reports the driver, libraries and GPUs that were found, and what to do about any that is missing.
+ * It succeeds on a machine that has none of them. */
+pipeline_status_t pipeline_diagnose(pipeline_result_t **out, pipeline_error_t *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
