@@ -6,6 +6,7 @@
 Everything may be called from any thread, and releases the GIL while the library works.
 """
 
+from ._document import Document, Page
 from ._errors import (
     BadConfigError,
     BadInputError,
@@ -40,10 +41,12 @@ __all__ = [
     "CancelledError",
     "DeviceLostError",
     "DeviceTensor",
+    "Document",
     "OutOfMemoryError",
     "Outputs",
     "OverBudgetError",
     "OverQuotaError",
+    "Page",
     "Pipeline",
     "Pixels",
     "Session",

@@ -22,6 +22,7 @@ library = ctypes.CDLL(os.path.realpath(os.environ.get("TARN_LIBRARY", _HOME / "l
 # The rest return a status or nothing, and are given only pointers.
 for _name, (_returns, *_takes) in dict[str, list[Any]](
     pipeline_version=[c_char_p],
+    pipeline_document_page_count=[c_size_t, c_void_p],
     pipeline_result_json=[c_char_p, c_void_p],
     pipeline_result_tensor=[POINTER(_structs.Tensor), c_void_p, c_size_t],
     pipeline_result_details=[c_void_p, c_void_p],

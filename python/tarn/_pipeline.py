@@ -44,16 +44,24 @@ class Pipeline(Handle):
     """A checked config with its models loaded and warm.
 
     A relative model path is looked for beside the YAML file, then in `model_folder`, whose default
-    is $TARN_MODELS, else tarn/models in the user's cache.
+    is $TARN_MODELS, else tarn/models in the user's cache. An input may be a PDF only with
+    `allow_pdf`.
     """
 
     _shared = (*Handle._shared, "_inputs")
 
     @drops_locals
     def __init__(
-        self, path: StrPath, device: str = "auto", *, model_folder: StrPath | None = None
+        self,
+        path: StrPath,
+        device: str = "auto",
+        *,
+        model_folder: StrPath | None = None,
+        allow_pdf: bool = False,
     ) -> None:
-        options = _structs.Options(device=c_text(device), model_folder=c_text(model_folder))
+        options = _structs.Options(
+            device=c_text(device), model_folder=c_text(model_folder), allow_pdf=bool(allow_pdf)
+        )
         self._pointer = create(
             library.pipeline_load, c_text(path), byref(options), release=library.pipeline_release
         )
@@ -76,10 +84,11 @@ class Pipeline(Handle):
     ) -> Outputs:
         """Takes inputs as keywords, or in a mapping where a name cannot be one.
 
-        An image is a path, the bytes of a JPEG or PNG, or an array of pixels. `overrides` changes
-        settings for this request, as in {"lines.threshold": 0.4}. With `outputs`, only those are
-        computed. With `on_device`, tensors and pixels come as DeviceTensors. The request comes
-        after the work that makes its GPU inputs, and after what is on the CUDA stream `stream`.
+        An image is the path or the bytes of a file of one page, a Page of a Document, or an array
+        of pixels. `overrides` changes settings for this request, as in {"lines.threshold": 0.4}.
+        With `outputs`, only those are computed. With `on_device`, tensors and pixels come as
+        DeviceTensors. The request comes after the work that makes its GPU inputs, and after what
+        is on the CUDA stream `stream`.
         After `timeout` seconds it raises TimedOutError, once the step under way has ended.
         """
         declared = self._inputs.declared or self.describe()["inputs"]

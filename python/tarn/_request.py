@@ -11,6 +11,7 @@ import numpy as np
 
 from . import _dlpack, _structs
 from ._dlpack import Array
+from ._document import Document, FileLike, Page
 from ._errors import BadInputError
 from ._library import StrPath, c_text
 from ._result import gpu_of
@@ -33,7 +34,7 @@ class Pixels:
     channels: Literal["rgb", "bgr", "nv12_bt601", "nv12_bt709"]
 
 
-ImageLike = StrPath | bytes | bytearray | memoryview | Pixels | TensorLike
+ImageLike = FileLike | Page | Pixels | TensorLike
 InputLike = ImageLike | Sequence[Sequence[Any]]
 
 
@@ -147,6 +148,10 @@ class Request:
         if isinstance(value, bytes | bytearray | memoryview):
             data = np.frombuffer(bytes(value), np.uint8)
             return self._input(data, kind=_structs.ENCODED, bytes=data.nbytes)
+        if isinstance(value, Document):
+            raise BadInputError("it is a Document; pass its pages, one to a request")
+        if isinstance(value, Page):
+            value = value.pixels()
         return self._pixels(value if isinstance(value, Pixels) else Pixels(value, "rgb"))
 
     def _pixels(self, pixels: Pixels) -> _structs.Input:

@@ -40,7 +40,13 @@ class Input(Sized):
         ("dtype", c_int),
         ("rank", c_size_t),
         ("shape", POINTER(c_int64)),
+        ("page", c_size_t),
+        ("dpi", c_double),
     )
+
+
+class DocumentOptions(Sized):
+    _fields_ = (("allow_pdf", c_uint64), ("dpi", c_double))
 
 
 class Override(Sized):
@@ -75,7 +81,13 @@ class Tensor(Sized):
 
 
 class Options(Sized):
-    _fields_ = (("device", c_char_p), ("model_folder", c_char_p))
+    _fields_ = (
+        ("device", c_char_p),
+        ("model_folder", c_char_p),
+        ("queue_size", c_size_t),
+        ("threads", c_size_t),
+        ("allow_pdf", c_uint64),
+    )
 
 
 class SwapOptions(Sized):

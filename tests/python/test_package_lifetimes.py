@@ -19,7 +19,15 @@ from functools import partial
 import numpy as np
 import pytest
 from graphs import DEVICE
-from test_package import CHAIN, PIXELS_CONFIG, STRIP, chain, python, scaling_model, through  # noqa: F401
+from test_package import (
+    CHAIN,
+    PIXELS_CONFIG,
+    STRIP,
+    chain,  # noqa: F401
+    python,
+    scaling_model,
+    through,
+)
 
 import tarn
 from tarn._library import library

@@ -1,5 +1,6 @@
 """tarn.ray on a cluster of two nodes, both on this machine's loopback."""
 
+import ctypes.util
 import json
 import os
 import secrets
@@ -157,6 +158,36 @@ def test_paths_and_pixels_are_read_and_the_other_columns_kept(config):
         assert [bool(error) for error in answered["error"]] == [False, True, True]
 
 
+@pytest.mark.skipif(not ctypes.util.find_library("vips"), reason="libvips is not installed")
+def test_each_page_gives_a_row_or_its_file_an_error(tmp_path):
+    config = tmp_path / "pixels.yaml"
+    config.write_text(
+        "version: 1\ninputs: {page: image}\nsteps: {p: {op: to_pixels, from: page}}\n"
+        "outputs: {pixels: p}"
+    )
+    first, *others = [Image.new("RGB", (width, 8)) for width in (8, 16, 24)]
+    for name in ("three.tif", "three.pdf"):
+        first.save(tmp_path / name, save_all=True, append_images=others, resolution=72)
+    first.save(tmp_path / "one.png")
+    files = [(tmp_path / name).read_bytes() for name in ("three.tif", "one.png", "three.pdf")]
+    table = tarn.ray.pa.table({"id": [0, 1, 2, 3], "bytes": [*files, b"text"]})
+
+    def widths(**options):
+        rows = tarn.ray.Stage(config, {"page": "bytes"}, **options)(table).to_pylist()
+        assert all(bool(row["outputs"]) != bool(row["error"]) for row in rows)
+        return [
+            (r["id"], r.get("input_page"), r["error"] or len(json.loads(r["outputs"])["pixels"][0]))
+            for r in rows
+        ]
+
+    whole, one, pdf, text = widths()
+    assert "3 pages" in whole[2] and one == (1, None, 8) and "PDF" in pdf[2]
+    *read, pdf, text = widths(pages=True)
+    assert read == [(0, 1, 8), (0, 2, 16), (0, 3, 24), (1, 1, 8)]
+    assert (pdf[:2], text[:2]) == ((2, None), (3, None)) and "PDF" in pdf[2]
+    assert widths(pages=True, allow_pdf=True, dpi=144)[4:7] == [(2, 1, 16), (2, 2, 32), (2, 3, 48)]
+
+
 def test_a_row_that_runs_out_of_time_is_an_error_row(config):
     stage = tarn.ray.Stage(config, {"page": "path"}, options={"timeout": 0})
     (row,) = stage(tarn.ray.pa.table({"path": [str(STRIP)]})).to_pylist()
@@ -170,6 +201,7 @@ def test_a_mistake_in_the_call_is_not_an_error_row(config):
         (r"inputs are \['page'\], not \['pgae'\]", lambda: tarn.ray.Stage(config, {"pgae": "a"})),
         (r"no column 'a'; there are \['b'\]", lambda: stage(table({"b": [1]}))),
         ("column 'error' already", lambda: stage(table({"a": [b""], "error": [1]}))),
+        ("needs pages=True", lambda: tarn.ray.Stage(config, {"page": "a"}, dpi=300)),
         ("at most one GPU", lambda: tarn.ray.run(None, config, {"page": "a"}, num_gpus=2)),
     ]:
         with pytest.raises(tarn.BadInputError, match=message):
