@@ -42,11 +42,12 @@ tensor_t best_by_peaks(builder_t *builder, tensor_t in, bool softmax_first) {
   builder_repeat(builder, &product, peaks);
 
   const tensor_t rows = builder_rows(builder, peaks, PACKING_ROWS);
+  const int32_t fields = best_fields(softmax_first);
   const tensor_t out =
-      builder_new_fp32(builder, &(shape_t){2, {rows.shape.dims[0], 2}}, PACKING_DENSE);
+      builder_new_fp32(builder, &(shape_t){2, {rows.shape.dims[0], fields}}, PACKING_DENSE);
   builder_emit(builder, (kernel_t){KERNEL_BEST, .softmax_first = softmax_first, .of_peaks = true},
                out, &rows, 1);
   shape = in.shape;
-  shape.dims[shape.rank - 1] = 2;
+  shape.dims[shape.rank - 1] = fields;
   return builder_reshape(builder, out, &shape);
 }

@@ -56,9 +56,11 @@ typedef enum kernel_kind {
   KERNEL_SOFTMAX,
   KERNEL_LAYER_NORM,
   /* Packed fp32 out [R, 2] = each row's first largest position and its value, or with
-   * `softmax_first` its probability. With `of_peaks`, the rows are given by their peaks. */
+   * `softmax_first` its probability. Out [R, BEST_FIELDS] has the probability after those. With
+   * `of_peaks`, the rows are given by their peaks. */
   KERNEL_BEST,
-  /* out [N, 3, H, W], of any strides, from one job for each N. The jobs are host memory. */
+  /* out [N, 3, H, W], or luma [N, 1, H, W], of any strides, from one job for each N. The jobs are
+     host memory. */
   KERNEL_SAMPLE,
   KERNEL_KIND_COUNT,
 } kernel_kind_t;
@@ -101,9 +103,15 @@ typedef struct kernel {
     struct {
       const sample_job_t *jobs;
       normalization_t normalization;
+      bool bicubic; /* Otherwise bilinear. */
     } sample;
   };
 } kernel_t;
+
+/* The length of KERNEL_BEST's rows that gives the probability exactly once. */
+static inline int32_t best_fields(bool softmax_first) {
+  return softmax_first ? BEST_PROBABILITY : BEST_FIELDS;
+}
 
 static inline int32_t attention_widest_head(dtype_t dtype) {
   return dtype == DTYPE_F16 ? 128 : 32;

@@ -42,7 +42,8 @@ pipeline_status_t view_clear(lane_t *lane, const view_t *to, pipeline_error_t *e
 }
 
 kernel_t sample_kernel(const view_t *to, const sample_job_t *jobs, const sampling_t *sampling) {
-  kernel_t sample = {KERNEL_SAMPLE, .out = *to, .sample = {jobs, sampling->normalization}};
+  kernel_t sample = {KERNEL_SAMPLE, .out = *to,
+                     .sample = {jobs, sampling->normalization, sampling->bicubic}};
   for (int axis = 1; sampling->channels_last && axis < 4; axis++) {
     sample.out.shape.dims[axis % 3 + 1] = to->shape.dims[axis];
     sample.out.strides[axis % 3 + 1] = to->strides[axis];
@@ -74,6 +75,20 @@ pipeline_status_t view_normalize(lane_t *lane, const view_t *to, const view_t *f
     status = kernel_launch(&lane->launcher, &kernels[i], error);
   }
   return status;
+}
+
+pipeline_status_t view_best(lane_t *lane, const view_t *from, view_t *out,
+                            pipeline_error_t *error) {
+  kernel_t best = {KERNEL_BEST, .in = {*from}};
+  pipeline_status_t status =
+      view_claim(lane, DTYPE_F32, &(shape_t){2, {from->shape.dims[0], BEST_FIELDS}}, out, error);
+  if (!status && from->dtype != DTYPE_F32) {
+    status = view_claim(lane, DTYPE_F32, &from->shape, &best.in[0], error);
+    if (!status) status = view_copy(lane, &best.in[0], from, error);
+  }
+  if (status != PIPELINE_OK) return status;
+  best.out = *out;
+  return kernel_launch(&lane->launcher, &best, error);
 }
 
 pipeline_status_t tensor_write(lane_t *lane, const tensor_cell_t *tensor, const view_t *to,

@@ -104,9 +104,11 @@ tensor_t best_of(builder_t *builder, tensor_t in, bool softmax_first) {
     builder_fail(builder, PIPELINE_BAD_INPUT, "cannot pick the best of %d classes",
                  rows.shape.dims[1]);
   }
-  tensor_t out = builder_new_fp32(builder, &(shape_t){2, {rows.shape.dims[0], 2}}, PACKING_DENSE);
+  const int32_t fields = best_fields(softmax_first);
+  tensor_t out =
+      builder_new_fp32(builder, &(shape_t){2, {rows.shape.dims[0], fields}}, PACKING_DENSE);
   builder_emit(builder, (kernel_t){KERNEL_BEST, .softmax_first = softmax_first}, out, &rows, 1);
   shape_t shape = in.shape;
-  shape.dims[shape.rank - 1] = 2;
+  shape.dims[shape.rank - 1] = fields;
   return builder_reshape(builder, out, &shape);
 }

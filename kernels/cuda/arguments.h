@@ -269,6 +269,7 @@ typedef struct rows_arguments {
   float epsilon;
   bool logarithm;
   bool softmax_first;
+  bool gives_both; /* The best value, and then its probability. */
 } rows_arguments_t;
 
 typedef struct attention_arguments {

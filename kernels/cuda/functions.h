@@ -27,6 +27,7 @@
   X(map, map_groups, 1) X(map, write_literal, 0) X(narrow_conv, narrow_conv_32, 1) \
   X(narrow_conv, narrow_conv_64, 1) \
   X(reduce, reduce, 0) X(reduce, reduce_integers, 0) X(resample, sample, 0) \
+  X(resample, sample_gray, 0) X(resample, sample_bicubic, 0) X(resample, sample_bicubic_gray, 0) \
   X(shallow_conv, shallow_conv_32, 0) X(shallow_conv, shallow_conv_64, 0) X(top, top_one, 0) \
   X(top, top_several, 0) X(hopper_conv, hopper_peaks, 0) X(rows, best_of_peaks, 0)
 /* clang-format on */

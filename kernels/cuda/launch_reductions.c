@@ -139,6 +139,7 @@ pipeline_status_t launch_rows(launcher_t *launcher, const kernel_t *kernel,
   } else if (kernel->kind == KERNEL_BEST) {
     function = held ? functions->held_best : functions->best;
     arguments.softmax_first = kernel->softmax_first;
+    arguments.gives_both = kernel->out.shape.dims[1] == BEST_FIELDS;
   } else {
     arguments.logarithm = kernel->logarithm;
   }

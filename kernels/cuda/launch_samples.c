@@ -2,6 +2,7 @@
 #include "kernels/cuda/cuda_backend.h"
 
 typedef struct packing {
+  CUfunction function;
   sample_arguments_t arguments;
   int32_t jobs;
   int32_t targets;
@@ -10,7 +11,7 @@ typedef struct packing {
 
 static pipeline_status_t flush(launcher_t *launcher, packing_t *packing, pipeline_error_t *error) {
   const cuda_launch_t launch = {
-      .function = functions_of(launcher)->sample,
+      .function = packing->function,
       .grid = {(unsigned)divide_up(packing->most_pixels, (int64_t)BLOCK_THREADS * SAMPLE_RUN),
                packing->jobs},
       .block = {BLOCK_THREADS},
@@ -21,10 +22,17 @@ static pipeline_status_t flush(launcher_t *launcher, packing_t *packing, pipelin
   return cuda_launch(launcher->stream, &launch, error);
 }
 
-static bool has_room_for(const packing_t *packing, const kernel_t *kernel) {
+static CUfunction function_for(const cuda_functions_t *functions, const kernel_t *kernel) {
+  const bool gray = kernel->out.shape.dims[1] == 1;
+  if (kernel->sample.bicubic)
+    return gray ? functions->sample_bicubic_gray : functions->sample_bicubic;
+  return gray ? functions->sample_gray : functions->sample;
+}
+
+static bool has_room_for(const packing_t *packing, const kernel_t *kernel, CUfunction function) {
   const normalization_t *own = &packing->arguments.normalization;
   const normalization_t *other = &kernel->sample.normalization;
-  bool alike = packing->arguments.dtype == kernel->out.dtype;
+  bool alike = packing->function == function && packing->arguments.dtype == kernel->out.dtype;
   for (int c = 0; c < SAMPLE_CHANNELS; c++) {
     alike &= own->scale[c] == other->scale[c] && own->shift[c] == other->shift[c] &&
              own->padding[c] == other->padding[c];
@@ -56,8 +64,10 @@ pipeline_status_t launch_samples(launcher_t *launcher, const kernel_t *kernels, 
   packing_t packing = {0};
   pipeline_status_t status = PIPELINE_OK;
   for (const kernel_t *kernel = kernels; kernel < kernels + count; kernel++) {
+    CUfunction function = function_for(functions_of(launcher), kernel);
     for (int32_t first = 0; first < kernel->out.shape.dims[0] && !status;) {
-      if (!has_room_for(&packing, kernel)) status = flush(launcher, &packing, error);
+      if (!has_room_for(&packing, kernel, function)) status = flush(launcher, &packing, error);
+      packing.function = function;
       first += pack(&packing, kernel, first);
     }
   }

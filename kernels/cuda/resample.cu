@@ -55,14 +55,9 @@ SHARED_INLINE void resize_group(const resample_arguments_t &a) {
   store_group(pixel_at<T>(a.out, at.image, at.row, at.column) + at.channel, out);
 }
 
-}  // namespace
-
-PARTED_FLOAT_KERNELS(average_pool, resample_arguments_t, average_group, BLOCK_THREADS)
-PARTED_FLOAT_KERNELS(max_pool, resample_arguments_t, largest_group, BLOCK_THREADS)
-FLOAT_KERNELS(resize, BLOCK_THREADS, resample_arguments_t, resize_group)
-
 // blockIdx.y is the job. A thread owns SAMPLE_RUN pixels, a block's width apart.
-KERNEL(sample, BLOCK_THREADS, sample_arguments_t) {
+template <bool bicubic, bool gray>
+SHARED_INLINE void sample_run(const sample_arguments_t &a) {
   const sample_job_t *job = &a.jobs[blockIdx.y];
   const sample_target_t &to = a.targets[a.target_of_job[blockIdx.y]];
   const uint32_t first = blockIdx.x * SAMPLE_RUN * BLOCK_THREADS;
@@ -74,10 +69,32 @@ KERNEL(sample, BLOCK_THREADS, sample_arguments_t) {
     const int32_t x = split_off(y, to.columns);
     if (y >= to.height) return;
     float pixel[SAMPLE_CHANNELS];
-    sample_pixel(job, otherwise, &a.normalization, x, y, pixel);
+    sample_pixel(job, otherwise, bicubic, gray, &a.normalization, x, y, pixel);
     const int32_t offset =
         (blockIdx.y - to.first_job) * to.strides[0] + y * to.strides[2] + x * to.strides[3];
-    for (int c = 0; c < SAMPLE_CHANNELS; c++)
+    for (int c = 0; c < (gray ? 1 : SAMPLE_CHANNELS); c++)
       store_float(to.data, a.dtype, offset + c * to.strides[1], pixel[c]);
   }
+}
+
+}  // namespace
+
+PARTED_FLOAT_KERNELS(average_pool, resample_arguments_t, average_group, BLOCK_THREADS)
+PARTED_FLOAT_KERNELS(max_pool, resample_arguments_t, largest_group, BLOCK_THREADS)
+FLOAT_KERNELS(resize, BLOCK_THREADS, resample_arguments_t, resize_group)
+
+KERNEL(sample, BLOCK_THREADS, sample_arguments_t) {
+  sample_run<false, false>(a);
+}
+
+KERNEL(sample_gray, BLOCK_THREADS, sample_arguments_t) {
+  sample_run<false, true>(a);
+}
+
+KERNEL(sample_bicubic, BLOCK_THREADS, sample_arguments_t) {
+  sample_run<true, false>(a);
+}
+
+KERNEL(sample_bicubic_gray, BLOCK_THREADS, sample_arguments_t) {
+  sample_run<true, true>(a);
 }

@@ -143,6 +143,17 @@ SHARED_INLINE void layer_norm_row(const rows_arguments_t &a) {
   row.write([=](float x) { return (x - mean) * scale; });
 }
 
+// The row's first thread writes.
+SHARED_INLINE void store_best(const rows_arguments_t &a, float position, float peak,
+                              float probability) {
+  if (threadIdx.x != 0) return;
+  float *out =
+      static_cast<float *>(a.out) + row_number() * (a.gives_both ? BEST_FIELDS : BEST_PROBABILITY);
+  out[BEST_POSITION] = position;
+  out[BEST_VALUE] = a.softmax_first ? probability : peak;
+  if (a.gives_both) out[BEST_PROBABILITY] = probability;
+}
+
 template <typename T, template <typename> class Row>
 SHARED_INLINE void best_of_row(const rows_arguments_t &a) {
   if (row_number() >= a.rows) return;
@@ -151,9 +162,9 @@ SHARED_INLINE void best_of_row(const rows_arguments_t &a) {
   int first = a.columns;
   row.each([&](int i, float x) { first = x == peak ? min(first, i) : first; });
   const float position = row_reduce(REDUCTION_MIN, first);
-  const float score = a.softmax_first ? 1 / sum_of_exponentials(row, peak) : peak;
-  if (threadIdx.x == 0)
-    static_cast<float2 *>(a.out)[row_number()] = {position < a.columns ? position : 0, score};
+  const float probability =
+      a.softmax_first || a.gives_both ? 1 / sum_of_exponentials(row, peak) : 0;
+  store_best(a, position < a.columns ? position : 0, peak, probability);
 }
 
 }  // namespace
@@ -180,7 +191,5 @@ KERNEL(best_of_peaks, BLOCK_THREADS, rows_arguments_t) {
     total += run.z * fast_exp(run.x - peak);
   }
   position = warp_reduce(REDUCTION_MIN, position);
-  const float score = a.softmax_first ? 1 / warp_reduce(REDUCTION_SUM, total) : peak;
-  if (threadIdx.x == 0)
-    static_cast<float2 *>(a.out)[row_number()] = {position < INFINITY ? position : 0, score};
+  store_best(a, position < INFINITY ? position : 0, peak, 1 / warp_reduce(REDUCTION_SUM, total));
 }

@@ -80,8 +80,12 @@ SHARED_INLINE void best_of_row(const kernel_t *kernel, int64_t row) {
     position = candidate < position ? candidate : position;
   }
   float *out = row_at(&kernel->out, row);
-  out[0] = position < count ? (float)position : 0;
-  out[1] = kernel->softmax_first ? 1 / sum_of_exponentials(in, count, peak) : peak;
+  const bool gives_both = kernel->out.shape.dims[1] == BEST_FIELDS;
+  const float probability =
+      kernel->softmax_first || gives_both ? 1 / sum_of_exponentials(in, count, peak) : 0;
+  out[BEST_POSITION] = position < count ? (float)position : 0;
+  out[BEST_VALUE] = kernel->softmax_first ? probability : peak;
+  if (gives_both) out[BEST_PROBABILITY] = probability;
 }
 
 VECTORISED_TASK(softmax_task, softmax_row)

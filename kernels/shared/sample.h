@@ -2,26 +2,16 @@
 #ifndef TARN_KERNELS_SHARED_SAMPLE_H
 #define TARN_KERNELS_SHARED_SAMPLE_H
 
+#include "kernels/shared/bicubic.h"
 #include "kernels/shared/classes.h"
 #include "kernels/shared/window.h"
-
-enum { SAMPLE_CHANNELS = 3 };
-
-typedef struct pixels {
-  const uint8_t *data;
-  int32_t width;
-  int32_t height;
-  int32_t row_bytes;
-  uint8_t pixel_bytes;
-  uint8_t channel_offsets[SAMPLE_CHANNELS];
-} pixels_t;
 
 /* One image of a batch. */
 typedef struct sample_job {
   pixels_t pixels;
   float to_pixels[9];     /* A row-major homography from the tensor's coordinates. */
   int32_t content_width;  /* What lies outside the content is padding. */
-  uint8_t taps[2];        /* Samples averaged for each result: {down, across}. */
+  uint8_t taps[2];        /* Bilinear samples averaged for each result: {down, across}. */
   bool black_border;      /* Otherwise the pixels' border is repeated. */
   int32_t content_height; /* 0 stands for all rows. */
   int32_t content_left;
@@ -69,7 +59,44 @@ SHARED_INLINE void add_bilinear_sample(const sample_job_t *job, const float *m, 
   }
 }
 
-SHARED_INLINE void sample_pixel(const sample_job_t *job, bool otherwise,
+/* Adds the job's taps to `sums`, and returns the factor that makes those their means. */
+SHARED_INLINE float add_bilinear_taps(const sample_job_t *job, const float *m, int32_t x, int32_t y,
+                                      float *sums) {
+  const float step_y = 1.0f / (float)job->taps[0];
+  const float step_x = 1.0f / (float)job->taps[1];
+  for (int row = 0; row < job->taps[0]; row++) {
+    for (int column = 0; column < job->taps[1]; column++) {
+      add_bilinear_sample(job, m, (float)x + ((float)column + 0.5f) * step_x,
+                          (float)y + ((float)row + 0.5f) * step_y, sums);
+    }
+  }
+  return step_x * step_y;
+}
+
+/* How far one of the image's coordinates moves, at most, for a step of 1 in the tensor. `row` is
+ * that coordinate's row of the homography `m`. */
+SHARED_INLINE float shrink_at(const float *m, const float *row, float position, float depth) {
+  const float by_x = (row[0] - position * m[6]) * depth;
+  const float by_y = (row[1] - position * m[7]) * depth;
+  return sqrtf(by_x * by_x + by_y * by_y);
+}
+
+/* Writes `out`, and returns the factor that darkens it towards a black border. */
+SHARED_INLINE float bicubic_sample(const sample_job_t *job, const float *m, bool gray, float x,
+                                   float y, float *out) {
+  const pixels_t *pixels = &job->pixels;
+  const float depth = 1 / (m[6] * x + m[7] * y + m[8]);
+  const float across = (m[0] * x + m[1] * y + m[2]) * depth;
+  const float down = (m[3] * x + m[4] * y + m[5]) * depth;
+  const cubic_axis_t columns = cubic_axis(across, shrink_at(m, m, across, depth), pixels->width);
+  const cubic_axis_t rows = cubic_axis(down, shrink_at(m, m + 3, down, depth), pixels->height);
+  cubic_sample(pixels, gray, &columns, &rows, out);
+  if (!job->black_border) return 1;
+  return share_inside(across - 0.5f, pixels->width) * share_inside(down - 0.5f, pixels->height);
+}
+
+/* `out` has room for SAMPLE_CHANNELS. With `gray` only the first counts, and it is the luma. */
+SHARED_INLINE void sample_pixel(const sample_job_t *job, bool otherwise, bool bicubic, bool gray,
                                 const normalization_t *normalization, int32_t x, int32_t y,
                                 float *out) {
   const bool padding = x < job->content_left || x - job->content_left >= job->content_width ||
@@ -77,17 +104,12 @@ SHARED_INLINE void sample_pixel(const sample_job_t *job, bool otherwise,
                        (job->content_height && y - job->content_top >= job->content_height);
   for (int c = 0; c < SAMPLE_CHANNELS; c++) out[c] = padding ? normalization->padding[c] : 0;
   if (padding) return;
-  const float step_y = 1.0f / (float)job->taps[0];
-  const float step_x = 1.0f / (float)job->taps[1];
-  for (int row = 0; row < job->taps[0]; row++) {
-    for (int column = 0; column < job->taps[1]; column++) {
-      add_bilinear_sample(job, otherwise ? job->otherwise : job->to_pixels,
-                          (float)x + ((float)column + 0.5f) * step_x,
-                          (float)y + ((float)row + 0.5f) * step_y, out);
-    }
-  }
+  const float *m = otherwise ? job->otherwise : job->to_pixels;
+  const float factor = bicubic ? bicubic_sample(job, m, gray, (float)x + 0.5f, (float)y + 0.5f, out)
+                               : add_bilinear_taps(job, m, x, y, out);
+  if (gray && !bicubic) out[0] = luma_of(out);
   for (int c = 0; c < SAMPLE_CHANNELS; c++) {
-    out[c] = out[c] * (step_x * step_y) * normalization->scale[c] + normalization->shift[c];
+    out[c] = out[c] * factor * normalization->scale[c] + normalization->shift[c];
   }
 }
 

@@ -16,12 +16,7 @@ static pipeline_status_t attach(const wiring_t *wiring, size_t index, const step
     return tree_error(place, error, "%s takes %s as '%s', but '%s' is %s", wiring->subject,
                       kind_phrase(port->kind), port->name, place->text, kind_phrase(slot->kind));
   }
-  if (port->takes_best &&
-      (!slot->producer || !slot->producer->model || slot->producer->otherwise)) {
-    return tree_error(place, error, "%s must read straight from a model, which '%s' is not",
-                      wiring->subject, place->text);
-  }
-  wiring->step->inputs[index] = port->takes_best ? slot + OUTPUT_BEST : slot;
+  wiring->step->inputs[index] = slot;
   return PIPELINE_OK;
 }
 

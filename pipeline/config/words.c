@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "pipeline/config/loader.h"
 
+typedef enum words_kind { WORDS_LABELS, WORDS_ALPHABET } words_kind_t;
+
 typedef struct word_source {
   const tree_t *file;
   const tree_t *metadata;
@@ -27,9 +29,10 @@ static pipeline_status_t check_utf8(const char *text, size_t bytes, pipeline_err
                    line);
 }
 
-/* One word to a line. Its position is its class, so an empty line in between is ambiguous. */
-static pipeline_status_t split_lines(const char *text, size_t bytes, arena_t *arena, words_t *out,
-                                     pipeline_error_t *error) {
+/* One word to a line. Its position is its class, so an empty line before the end is ambiguous,
+ * except as an alphabet's first, where it is the blank. */
+static pipeline_status_t split_lines(const char *text, size_t bytes, words_kind_t kind,
+                                     arena_t *arena, words_t *out, pipeline_error_t *error) {
   pipeline_status_t status = check_utf8(text, bytes, error);
   if (status != PIPELINE_OK) return status;
   text = text_after_mark(text);
@@ -39,11 +42,11 @@ static pipeline_status_t split_lines(const char *text, size_t bytes, arena_t *ar
   if (!out->at) return error_no_memory(error);
   while (text[strspn(text, "\r\n")]) {
     size_t length = strcspn(text, "\r\n");
-    if (!length) {
+    if (!length && (out->count || kind != WORDS_ALPHABET)) {
       return error_set(error, PIPELINE_BAD_CONFIG,
                        "line %zu is empty, but each line stands for one entry", out->count + 1);
     }
-    out->at[out->count] = trimmed(arena, text, length);
+    out->at[out->count] = length ? trimmed(arena, text, length) : "";
     if (!out->at[out->count++]) return error_no_memory(error);
     text += length;
     text += *text == '\r';
@@ -60,24 +63,25 @@ static pipeline_status_t locate(loader_t *loader, pipeline_status_t status, cons
   return status;
 }
 
-static pipeline_status_t read_lines(const char *path, arena_t *arena, words_t *out,
-                                    pipeline_error_t *error) {
+static pipeline_status_t read_lines(const char *path, words_kind_t kind, arena_t *arena,
+                                    words_t *out, pipeline_error_t *error) {
   file_content_t file;
   pipeline_status_t status = file_read(path, 16 * MIB, PIPELINE_BAD_CONFIG, &file, error);
-  if (status == PIPELINE_OK) status = split_lines(file.data, file.bytes, arena, out, error);
+  if (status == PIPELINE_OK) status = split_lines(file.data, file.bytes, kind, arena, out, error);
   memory_free(file.data);
   return status;
 }
 
 /* `given` may be NULL; otherwise it stands in for the path in `tree`. */
 static pipeline_status_t words_from_file(loader_t *loader, const tree_t *tree, const char *given,
-                                         words_t *out) {
+                                         words_kind_t kind, words_t *out) {
   const char *path = NULL;
   pipeline_status_t status =
       given ? loader_find_given_file(loader, given, tree, PIPELINE_BAD_CONFIG, &path)
             : loader_find_file(loader, tree, PIPELINE_BAD_CONFIG, &path);
   return status ? status
-                : locate(loader, read_lines(path, loader->arena, out, loader->error), tree, path);
+                : locate(loader, read_lines(path, kind, loader->arena, out, loader->error), tree,
+                         path);
 }
 
 static pipeline_status_t words_from_list(loader_t *loader, const tree_t *list, words_t *out) {
@@ -107,7 +111,8 @@ static pipeline_status_t words_from_numbered(loader_t *loader, const char *text,
 }
 
 static pipeline_status_t words_from_metadata(loader_t *loader, const tree_t *key,
-                                             const slot_t *source, words_t *out) {
+                                             const slot_t *source, words_kind_t kind,
+                                             words_t *out) {
   const model_t *model = slot_model(source);
   if (!model) {
     return tree_error(key, loader->error, "'%s' is not a model's output, so it has no metadata",
@@ -122,7 +127,7 @@ static pipeline_status_t words_from_metadata(loader_t *loader, const tree_t *key
   pipeline_status_t status =
       strncmp(text, "{0: ", 4) == 0
           ? words_from_numbered(loader, text, out)
-          : split_lines(text, strlen(text), loader->arena, out, loader->error);
+          : split_lines(text, strlen(text), kind, loader->arena, out, loader->error);
   return locate(loader, status, key, "the model's metadata");
 }
 
@@ -142,9 +147,9 @@ const param_t word_source_params[] = {
 };
 
 static pipeline_status_t words_from_config(loader_t *loader, const tree_t *tree,
-                                           const slot_t *source, words_t *out) {
+                                           const slot_t *source, words_kind_t kind, words_t *out) {
   if (tree->kind == TREE_LIST) return words_from_list(loader, tree, out);
-  if (tree->kind == TREE_SCALAR) return words_from_file(loader, tree, NULL, out);
+  if (tree->kind == TREE_SCALAR) return words_from_file(loader, tree, NULL, kind, out);
   word_source_t given = {0};
   pipeline_status_t status =
       params_read(tree, "a list of classes", word_source_params, NULL, &given, loader->error);
@@ -152,19 +157,24 @@ static pipeline_status_t words_from_config(loader_t *loader, const tree_t *tree,
   if (!given.file == !given.metadata) {
     return tree_error(tree, loader->error, "give either 'file' or 'metadata'");
   }
-  return given.file ? words_from_file(loader, given.file, NULL, out)
-                    : words_from_metadata(loader, given.metadata, source, out);
+  return given.file ? words_from_file(loader, given.file, NULL, kind, out)
+                    : words_from_metadata(loader, given.metadata, source, kind, out);
 }
 
-pipeline_status_t load_words(loader_t *loader, step_t *step, const tree_t *tree) {
+static pipeline_status_t load_list(loader_t *loader, step_t *step, const tree_t *tree,
+                                   words_kind_t kind) {
   const definition_source_t *source = loader->source;
   if (source_is_swap(source) && !loader_swaps_model(loader, slot_model(step->inputs[0]))) {
     return copy_words(loader, &definition_step(source->previous, step->name)->words, &step->words);
   }
   if (source->swap.classes_path) {
-    return words_from_file(loader, tree, source->swap.classes_path, &step->words);
+    return words_from_file(loader, tree, source->swap.classes_path, kind, &step->words);
   }
-  return words_from_config(loader, tree, step->inputs[0], &step->words);
+  return words_from_config(loader, tree, step->inputs[0], kind, &step->words);
+}
+
+pipeline_status_t load_words(loader_t *loader, step_t *step, const tree_t *tree) {
+  return load_list(loader, step, tree, WORDS_ALPHABET);
 }
 
 /* A line of blanks is an entry only in an alphabet. */
@@ -176,14 +186,14 @@ static void drop_last_blanks(words_t *words) {
 }
 
 pipeline_status_t load_labels(loader_t *loader, step_t *step, const tree_t *tree) {
-  pipeline_status_t status = load_words(loader, step, tree);
+  pipeline_status_t status = load_list(loader, step, tree, WORDS_LABELS);
   if (status == PIPELINE_OK) drop_last_blanks(&step->words);
   return status;
 }
 
 pipeline_status_t labels_from_file(const char *path, arena_t *arena, words_t *out,
                                    pipeline_error_t *error) {
-  pipeline_status_t status = read_lines(path, arena, out, error);
+  pipeline_status_t status = read_lines(path, WORDS_LABELS, arena, out, error);
   if (status == PIPELINE_OK) drop_last_blanks(out);
   return status;
 }

@@ -21,6 +21,8 @@ enum {
   TYPE_ARABIC = 0x113,
   TYPE_NUMBER = 0x220,
   TYPE_ARABIC_NUMBER = 0x222,
+  TYPE_NUMBER_SIGN = 0x20420, /* As $ and %. */
+  TYPE_NUMBER_STOP = 0x40420, /* As the comma, the colon and the full stop. */
   TYPE_MARK = 0x80020,
 
   CHARSET_UTF8 = 1,
@@ -106,32 +108,46 @@ static bool marks_come_first(const glyph_t *glyphs, int count) {
   return true;
 }
 
-static void find_clusters(const glyph_t *glyphs, int count, clusters_t *out) {
+/* Whether the mark at `at`, which is not the first character, belongs to the cluster on its left.
+ */
+static bool mark_trails(const glyph_t *glyphs, int count, int at, uint32_t left_type,
+                        bool marks_first) {
   enum { FIRST_RTL_CODE = 0x590 }; /* Marks below it are those of Latin, Greek and Cyrillic. */
+  if (!marks_first || (left_type == TYPE_LTR && glyphs[at].code < FIRST_RTL_CODE)) return true;
+  const int next = after_marks(glyphs, count, at);
+  return next == count || !is_rtl_letter(glyphs[next].type);
+}
+
+static void find_clusters(const glyph_t *glyphs, int count, clusters_t *out) {
   const bool marks_first = marks_come_first(glyphs, count);
-  for (int at = 0; at < count;) {
-    const int base = after_marks(glyphs, count, at);
-    const bool is_accent =
-        at && glyphs[at - 1].type == TYPE_LTR && glyphs[at].code < FIRST_RTL_CODE;
-    const bool leads = base == at || (base < count && is_rtl_letter(glyphs[base].type) &&
-                                      ((marks_first && !is_accent) || !at));
-    if (leads || !at) {
-      const glyph_t *glyph = &glyphs[leads ? base : at];
-      out->starts[out->count] = at;
-      out->bases[out->count] = leads ? base : at;
-      out->brackets[out->count] = fribidi.bracket_of(glyph->code);
-      out->types[out->count++] = glyph->type;
+  for (int at = 0; at < count; at++) {
+    if (at && glyphs[at].type == TYPE_MARK &&
+        mark_trails(glyphs, count, at, out->types[out->count - 1], marks_first)) {
+      continue;
     }
-    at = leads ? base + 1 : base;
+    out->starts[out->count] = at;
+    const int next = after_marks(glyphs, count, at);
+    if (next < count && is_rtl_letter(glyphs[next].type)) at = next;
+    out->bases[out->count] = at;
+    out->brackets[out->count] = fribidi.bracket_of(glyphs[at].code);
+    out->types[out->count++] = glyphs[at].type;
   }
   out->starts[out->count] = count;
+}
+
+enum { TYPE_UNSETTLED = 0 }; /* Stands for a number with Arabic on its right. */
+
+/* Whether the character at `at` is like the comma of "abc ,12", which was typed after the number.
+ * That number then comes before the word, and not after it. */
+static bool ends_number(const uint32_t *types, int count, int at) {
+  return at && at + 1 < count && types[at] == TYPE_NUMBER_STOP && types[at - 1] & MASK_SPACE &&
+         (types[at + 1] == TYPE_NUMBER || types[at + 1] == TYPE_UNSETTLED);
 }
 
 /* A number behaves as the letter that is typed before it dictates (rules W2 and W7). FriBidi looks
  * for that letter on the left, which is right only for a left-to-right one. */
 static void settle_numbers(uint32_t *types, int count) {
-  enum { TYPE_UNSETTLED = 0 }; /* A number with Arabic on its right. */
-  bool arabic = false;         /* Whether the nearest letter on the right is. */
+  bool arabic = false; /* Whether the nearest letter on the right is. */
   bool joined = false; /* Whether it runs left to right, with no more between than in "1.5 kg". */
   for (int i = count - 1; i >= 0; i--) {
     if (types[i] & MASK_LETTER) {
@@ -139,12 +155,15 @@ static void settle_numbers(uint32_t *types, int count) {
       joined = types[i] == TYPE_LTR;
     } else if (types[i] == TYPE_NUMBER) {
       types[i] = joined ? TYPE_LTR : arabic ? TYPE_UNSETTLED : TYPE_NUMBER;
+    } else if (joined && types[i] == TYPE_NUMBER_SIGN) {
+      types[i] = TYPE_LTR;
     } else {
       joined &= (types[i] & (MASK_SPACE | MASK_NUMBER_PUNCTUATION)) != 0;
     }
   }
   bool in_ltr_run = false;
   for (int i = 0; i < count; i++) {
+    if (ends_number(types, count, i)) types[i] = TYPE_RTL;
     if (types[i] & MASK_LETTER) in_ltr_run = types[i] == TYPE_LTR;
     if (types[i] == TYPE_UNSETTLED) types[i] = in_ltr_run ? TYPE_NUMBER : TYPE_ARABIC_NUMBER;
     if (types[i] == TYPE_ARABIC) types[i] = TYPE_RTL;

@@ -24,8 +24,11 @@ pipeline_status_t model_step_warm(const definition_t *definition, step_t *step, 
                                   pipeline_error_t *error);
 /* A bit for each output that something reads. */
 uint64_t model_step_wanted(const step_t *step, const demand_t *demand);
-/* Whether an item whose first input has this shape is run as rows of a batch. If not, the model may
- * do as it likes with the first axis. */
+/* The input that says how many rows an item has: the first that `make_tensor` did not make, if
+ * there is one. */
+size_t model_step_leading_input(const step_t *step);
+/* Whether an item whose leading input has this shape is run as rows of a batch. If not, the model
+ * may do as it likes with the first axis. */
 bool model_step_batches(const step_t *step, const model_step_settings_t *settings,
                         const shape_t *shape);
 

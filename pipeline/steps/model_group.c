@@ -33,8 +33,10 @@ static pipeline_status_t count_rows(group_t *group, pipeline_error_t *error) {
 static group_t gather_group(const step_batch_t *batch, size_t *items, size_t count) {
   const step_t *step = batch->step;
   group_t group = {batch, items, 1};
-  group.batched = step->input_count && model_step_batches(step, batch->settings,
-                                                          &group_input(&group, items[0], 0)->shape);
+  const size_t leading = model_step_leading_input(step);
+  group.batched =
+      step->input_count &&
+      model_step_batches(step, batch->settings, &group_input(&group, items[0], leading)->shape);
   for (size_t k = 1; group.batched && k < count; k++) {
     if (!batch_together(&group, items[0], items[k])) continue;
     const size_t joining = items[k];

@@ -1,4 +1,5 @@
 /* What the model step does at load: naming outputs, checking shapes, and warming. */
+#include "pipeline/steps/make_tensor.h"
 #include "pipeline/steps/model.h"
 #include "pipeline/tensors.h"
 
@@ -10,13 +11,24 @@ uint64_t model_step_wanted(const step_t *step, const demand_t *demand) {
   return wanted;
 }
 
+size_t model_step_leading_input(const step_t *step) {
+  for (size_t i = 0; i < step->input_count; i++) {
+    if (!slot_is_made_tensor(step->inputs[i])) return i;
+  }
+  return 0;
+}
+
+static const slot_t *leading_slot(const step_t *step) {
+  return step->inputs[model_step_leading_input(step)];
+}
+
 bool model_step_batches(const step_t *step, const model_step_settings_t *settings,
                         const shape_t *shape) {
   const int32_t rows = shape->rank ? shape->dims[0] : 1;
   const int32_t fixed = settings->fixed_batch;
   if (settings->reads_values || (rows == 1 && (fixed ? fixed : settings->batch) == 1)) return false;
   /* Outside a set, only an image's first axis is known to be a batch. */
-  return step->scope->parent || (fixed && rows != fixed && step->inputs[0]->example_frame.width);
+  return step->scope->parent || (fixed && rows != fixed && leading_slot(step)->example_frame.width);
 }
 
 /* Inputs that do not all fix the same first axis can only be run for one row at a time. */
@@ -60,6 +72,12 @@ static pipeline_status_t check_input_types(loader_t *loader, const step_t *step,
   for (size_t i = 0; i < step->input_count; i++) {
     const port_t *port = &step->model->graph->inputs[i];
     const slot_t *slot = step->inputs[i];
+    if (slot_is_made_tensor(slot)) {
+      const pipeline_status_t status =
+          make_tensor_check_type(slot->producer, port->dtype, loader->error);
+      if (status != PIPELINE_OK) return status;
+      continue;
+    }
     if (slot->dtype == port->dtype ||
         (dtype_is_float(slot->dtype) && dtype_is_float(port->dtype))) {
       continue;
@@ -75,7 +93,7 @@ static pipeline_status_t check_input_types(loader_t *loader, const step_t *step,
 static int32_t example_batch(const step_t *step) {
   const model_step_settings_t *settings = step->settings;
   const bool batched =
-      step->input_count && model_step_batches(step, settings, &step->inputs[0]->example);
+      step->input_count && model_step_batches(step, settings, &leading_slot(step)->example);
   return batched ? settings->fixed_batch : 0;
 }
 
@@ -100,7 +118,7 @@ static pipeline_status_t plan_example(void *context, lane_t *lane, pipeline_erro
       plan_build(&step->model->session->program, &lane->launcher, &key, &plan, error);
   for (size_t i = 0; i < step->output_count && !status; i += OUTPUT_FORMS) {
     step->outputs[i].example = plan.results[i].view.shape;
-    if (example_batch(step)) step->outputs[i].example.dims[0] = step->inputs[0]->example.dims[0];
+    if (example_batch(step)) step->outputs[i].example.dims[0] = leading_slot(step)->example.dims[0];
   }
   plan_clear(&plan);
   return status;
@@ -129,7 +147,7 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
   if (status == PIPELINE_OK) return status;
   if (status == PIPELINE_BAD_INPUT) status = PIPELINE_BAD_CONFIG;
   error_prepend(loader->error, status, "step '%s' cannot run model '%s' on '%s'", step->name,
-                step->model->name, step->input_count ? step->inputs[0]->owner : "nothing");
+                step->model->name, step->input_count ? leading_slot(step)->owner : "nothing");
   tree_locate_error(from, status, loader->error);
   return status;
 }

@@ -2,33 +2,16 @@
 #include "pipeline/steps/step.h"
 
 extern const step_type_t align_step, classify_step, crop_step, ctc_decode_step, db_boxes_step,
-    filter_step, l2_normalize_step, nms_step, reduce_step, retinaface_boxes_step, rotate_step,
-    scale_step, scrfd_boxes_step, slice_step, softmax_step, tile_step, to_number_step,
+    filter_step, l2_normalize_step, make_tensor_step, nms_step, reduce_step, retinaface_boxes_step,
+    rotate_step, scale_step, scrfd_boxes_step, slice_step, softmax_step, tile_step, to_number_step,
     to_pixels_step, to_tensor_step, yolo_boxes_step, yunet_boxes_step;
 
 static const step_type_t *const built_in[] = {
-    &align_step,
-    &classify_step,
-    &crop_step,
-    &ctc_decode_step,
-    &db_boxes_step,
-    &filter_step,
-    &l2_normalize_step,
-    &match_step,
-    &nms_step,
-    &reduce_step,
-    &retinaface_boxes_step,
-    &rotate_step,
-    &scale_step,
-    &scrfd_boxes_step,
-    &slice_step,
-    &softmax_step,
-    &tile_step,
-    &to_number_step,
-    &to_pixels_step,
-    &to_tensor_step,
-    &yolo_boxes_step,
-    &yunet_boxes_step,
+    &align_step,     &classify_step,         &crop_step,        &ctc_decode_step, &db_boxes_step,
+    &filter_step,    &l2_normalize_step,     &make_tensor_step, &match_step,      &nms_step,
+    &reduce_step,    &retinaface_boxes_step, &rotate_step,      &scale_step,      &scrfd_boxes_step,
+    &slice_step,     &softmax_step,          &tile_step,        &to_number_step,  &to_pixels_step,
+    &to_tensor_step, &yolo_boxes_step,       &yunet_boxes_step,
 };
 
 static struct {

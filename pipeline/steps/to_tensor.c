@@ -6,7 +6,8 @@
 
 enum { FIT_STRETCH, FIT_CROP_OR_PAD, FIT_LETTERBOX, FIT_COVER };
 enum { PLACE_TOP_LEFT, PLACE_CENTRE };
-enum { CHANNELS_RGB, CHANNELS_BGR };
+enum { CHANNELS_RGB, CHANNELS_BGR, CHANNELS_GRAY, CHANNELS_GREY };
+enum { INTERPOLATION_BILINEAR, INTERPOLATION_BICUBIC };
 enum { LAYOUT_NCHW, LAYOUT_NHWC };
 enum { TYPE_FLOAT32, TYPE_UINT8 };
 
@@ -26,6 +27,7 @@ typedef struct settings {
   int max_side;
   int max_pixels;
   int multiple_of;
+  int interpolation;
   int channels;
   int layout;
   int type;
@@ -116,20 +118,30 @@ static frame_t window_frame(const settings_t *settings, const image_view_t *imag
   return frame;
 }
 
+static bool is_gray(const settings_t *settings) {
+  return settings->channels == CHANNELS_GRAY || settings->channels == CHANNELS_GREY;
+}
+
 static shape_t shape_for(const settings_t *settings, const sizes_t *sizes) {
+  const int32_t channels = is_gray(settings) ? 1 : SAMPLE_CHANNELS;
   if (settings->layout == LAYOUT_NHWC) {
-    return (shape_t){4, {sizes->windows, sizes->height, sizes->width, SAMPLE_CHANNELS}};
+    return (shape_t){4, {sizes->windows, sizes->height, sizes->width, channels}};
   }
-  return (shape_t){4, {sizes->windows, SAMPLE_CHANNELS, sizes->height, sizes->width}};
+  return (shape_t){4, {sizes->windows, channels, sizes->height, sizes->width}};
 }
 
 static double largest(const double *channels) {
   return fmax(channels[0], fmax(channels[1], channels[2]));
 }
 
+static bool differ(const double *channels) {
+  return channels[0] != channels[1] || channels[0] != channels[2];
+}
+
 static pipeline_status_t check_combination(const settings_t *s, const tree_t *tree,
                                            pipeline_error_t *error) {
   const char *in_range = "up to 'range'; for values from 0 to 255, add 'range: 255'";
+  const char *as_one = "as one number when 'channels' is gray";
   const step_rule_t rules[] = {
       {s->height, {"min_side", "max_side", "max_pixels", "multiple_of"}, "without 'height'"},
       {s->height, {"max_scale"}, "without 'height'"},
@@ -148,6 +160,9 @@ static pipeline_status_t check_combination(const settings_t *s, const tree_t *tr
       {s->type == TYPE_UINT8, {"range", "mean", "std"}, "without 'type: uint8'"},
       {largest(s->mean) > s->range, {"mean"}, in_range},
       {largest(s->std) > s->range, {"std"}, in_range},
+      {is_gray(s) && differ(s->mean), {"mean"}, as_one},
+      {is_gray(s) && differ(s->std), {"std"}, as_one},
+      {is_gray(s) && differ(s->pad), {"pad"}, as_one},
   };
   return step_check_rules(tree, rules, COUNT_OF(rules), error);
 }
@@ -160,6 +175,7 @@ static pipeline_status_t configure(const step_t *step, void *own, const tree_t *
   const bool bytes = settings->type == TYPE_UINT8;
   const bool pads_with_pixels = bytes || settings->fit == FIT_LETTERBOX || tree_get(tree, "pad");
   settings->sampling.channels_last = settings->layout == LAYOUT_NHWC;
+  settings->sampling.bicubic = settings->interpolation == INTERPOLATION_BICUBIC;
   for (int c = 0; c < SAMPLE_CHANNELS; c++) {
     /* Storing a byte truncates, so the half rounds. */
     const double scale = bytes ? 1 : settings->range / (255 * settings->std[c]);
@@ -212,7 +228,8 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
 
 static const char *const fits[] = {"stretch", "crop_or_pad", "letterbox", "cover", NULL};
 static const char *const places[] = {"top_left", "centre", "center", NULL};
-static const char *const channel_orders[] = {"rgb", "bgr", NULL};
+static const char *const interpolations[] = {"bilinear", "bicubic", NULL};
+static const char *const channel_orders[] = {"rgb", "bgr", "gray", "grey", NULL};
 static const char *const layouts[] = {"nchw", "nhwc", NULL};
 static const char *const types[] = {"float32", "uint8", NULL};
 
@@ -232,6 +249,7 @@ static const param_t params[] = {
     {PARAM(settings_t, max_side, PARAM_INTEGER), 1, SIDE_LIMIT},
     {PARAM(settings_t, max_pixels, PARAM_INTEGER), 1, 1 << 28},
     {PARAM(settings_t, multiple_of, PARAM_INTEGER), 1, 1024},
+    {PARAM(settings_t, interpolation, PARAM_CHOICE), .choices = interpolations},
     {PARAM(settings_t, channels, PARAM_CHOICE), .choices = channel_orders},
     {PARAM(settings_t, layout, PARAM_CHOICE), .choices = layouts, .fixed = true},
     {PARAM(settings_t, type, PARAM_CHOICE), .choices = types, .fixed = true},

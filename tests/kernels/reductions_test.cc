@@ -142,8 +142,9 @@ TEST_P(Reduce, BestTakesTheFirstOfEquals) {
     std::vector<double> values = RandomValues({11, columns}, 8);
     for (double &value : values) value = std::round(value);
     const Operand in = Make(GetParam(), {11, columns}, 8, values);
-    for (bool softmax_first : {false, true}) {
-      const Operand out = Make(DTYPE_F32, {11, 2}, 1, {});
+    for (int form = 0; form < 3; form++) {
+      const bool softmax_first = form == 1;
+      const Operand out = Make(DTYPE_F32, {11, form == 2 ? BEST_FIELDS : 2}, 1, {});
       kernel_t kernel = {KERNEL_BEST, false, {}, out.view, {in.view}};
       kernel.softmax_first = softmax_first;
       Launch(kernel);
@@ -151,7 +152,7 @@ TEST_P(Reduce, BestTakesTheFirstOfEquals) {
         const std::vector<double> row = RowOf(in, at[0]);
         const auto best = std::max_element(row.begin(), row.end());
         if (at[1] == 0) return static_cast<double>(best - row.begin());
-        return softmax_first ? std::exp(*best) / Sum(row, Exp) : *best;
+        return softmax_first || at[1] == BEST_PROBABILITY ? std::exp(*best) / Sum(row, Exp) : *best;
       });
     }
   }

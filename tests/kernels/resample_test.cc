@@ -99,4 +99,60 @@ TEST_P(Resample, SamplesPixelsThroughAHomography) {
   });
 }
 
+double Keys(double x) {
+  x = std::abs(x);
+  if (x < 1) return 1.5 * x * x * x - 2.5 * x * x + 1;
+  return x < 2 ? -0.5 * x * x * x + 2.5 * x * x - 4 * x + 2 : 0;
+}
+
+// One axis of Pillow's resizing. Pixel 0 covers the positions from 0 to 1.
+double Cubic(const std::function<double(int)> &sample, int extent, double position, double shrink) {
+  position = std::clamp<double>(position, 0, extent);
+  double sum = 0;
+  double total = 0;
+  for (int i = 0; i < extent; i++) {
+    const double weight = Keys((i + 0.5 - position) / std::max(1.0, shrink));
+    if (weight != 0) sum += weight * sample(i);
+    total += weight;
+  }
+  return std::clamp(sum / total, 0.0, 255.0);
+}
+
+// The jobs enlarge and shrink, turn by a quarter, and reach past the image on each side.
+TEST_P(Resample, SamplesBicubicallyAndAsLuma) {
+  constexpr int kJobs = 24;
+  std::vector<uint8_t> bytes(size_t{12} * 52);
+  for (uint8_t &byte : bytes) byte = Between(random, 0, 1) * 255;
+  const pixels_t pixels = {
+      static_cast<uint8_t *>(Upload(bytes.data(), bytes.size())), 17, 12, 52, 3, {0, 1, 2}};
+  std::vector<sample_job_t> jobs(kJobs);
+  for (int i = 0; i < kJobs; i++) {
+    jobs[i] = {pixels, {0, 0, i % 5 - 2.0F, 0, 0, i % 3 - 1.0F, 0, 0, 1}, 9, {1, 1}};
+    jobs[i].to_pixels[i % 2] = 0.25F + i / 8.0F;
+    jobs[i].to_pixels[4 - i % 2] = 3.5F - i / 8.0F;
+  }
+  for (int form = 1; form < 4; form++) {
+    const bool gray = form & 1;
+    const Operand out = Output({kJobs, gray ? 1 : 3, 6, 10});
+    kernel_t kernel = {KERNEL_SAMPLE, false, {}, out.view};
+    kernel.sample = {jobs.data(), {{1 / 255.0F, 1 / 255.0F, 1 / 255.0F}, {}, {2, 2, 2}}, form > 1};
+    Launch(kernel);
+    Expect(out, [&](const Dims &at) {
+      if (at[3] == 9) return 2.0;
+      const float *m = jobs[at[0]].to_pixels;
+      const double x = m[0] * (at[3] + 0.5) + m[1] * (at[2] + 0.5) + m[2];
+      const double y = m[3] * (at[3] + 0.5) + m[4] * (at[2] + 0.5) + m[5];
+      const auto sample = [&](int row, int column) -> double {
+        const uint8_t *rgb = &bytes[row * 52 + column * 3];
+        return gray ? 0.299 * rgb[0] + 0.587 * rgb[1] + 0.114 * rgb[2] : rgb[at[1]];
+      };
+      if (!kernel.sample.bicubic) return Bilinear(sample, 12, 17, y - 0.5, x - 0.5) / 255;
+      const auto across = [&](int row) {
+        return Cubic([&](int column) { return sample(row, column); }, 17, x, m[0] + m[1]);
+      };
+      return Cubic(across, 12, y, m[3] + m[4]) / 255;
+    });
+  }
+}
+
 }  // namespace

@@ -1,5 +1,6 @@
 """Builds ONNX graphs from expressions, and checks Tarn's answers against ONNX Runtime's."""
 
+import json
 import os
 import re
 
@@ -121,3 +122,10 @@ class Graph:
 
     def inspect(self):
         return tarn.inspect(self.path)
+
+
+def pipeline_of(folder, **sections):
+    """Opens the config that has these sections."""
+    path = folder / "config.yaml"
+    path.write_text(json.dumps({"version": 1, **sections}, ensure_ascii=False), encoding="utf-8")
+    return tarn.Pipeline(path, DEVICE)

@@ -40,6 +40,9 @@ def test_agrees_with_the_whole_output(rows, depth, classes, softmax, tmp_path):
         got = pipeline.run(x=g.feeds[x])
 
     odds = reference(g.path, g.feeds)[0][0]
+    if not softmax:
+        odds = np.exp(odds - odds.max(1, keepdims=True))
+        odds /= odds.sum(1, keepdims=True)
     best = odds.argmax(1)
     kept = [i for i in range(rows) if best[i] and (i == 0 or best[i] != best[i - 1])]
     assert got["letters"] == [letters[best[i] - 1] for i in kept]
