@@ -126,6 +126,9 @@ def interrupts_at_each_bytecode(action):
             assert turn > 50
             return
         assert raised, f"interrupt {turn} was swallowed"
+        for frame, _ in traceback.walk_tb(raised.__traceback__.tb_next):
+            _ = frame.f_locals  # Python 3.10 copies a traced frame's locals. This renews the copy.
+        frame = _ = None
         yield raised
 
 
@@ -164,6 +167,7 @@ def test_an_interrupt_at_any_bytecode_is_raised_and_leaks_nothing(chain, tmp_pat
         if place_of(interrupt) in ("wrapper", "close"):  # Such a frame has the caller's object.
             interrupt.__traceback__ = None
         assert in_use() == before
+    session.close()
     caplog.clear()
     chain.reload()
     assert "chain" in caplog.text
