@@ -22,7 +22,7 @@ typedef struct cubic_axis {
 
 /* `shrink` is the pixels from one sample to the next. A position outside the image, or NaN, moves
  * to its edge, so the weights always have a positive sum. */
-SHARED_INLINE cubic_axis_t cubic_axis(float position, float shrink, int32_t extent) {
+SHARED_INLINE cubic_axis_t cubic_axis_at(float position, float shrink, int32_t extent) {
   const float centre = fminf(fmaxf(position, 0), (float)extent) - 0.5f;
   const float width = fminf(fmaxf(shrink, 1), (float)extent);
   cubic_axis_t axis;

@@ -88,8 +88,8 @@ SHARED_INLINE float bicubic_sample(const sample_job_t *job, const float *m, bool
   const float depth = 1 / (m[6] * x + m[7] * y + m[8]);
   const float across = (m[0] * x + m[1] * y + m[2]) * depth;
   const float down = (m[3] * x + m[4] * y + m[5]) * depth;
-  const cubic_axis_t columns = cubic_axis(across, shrink_at(m, m, across, depth), pixels->width);
-  const cubic_axis_t rows = cubic_axis(down, shrink_at(m, m + 3, down, depth), pixels->height);
+  const cubic_axis_t columns = cubic_axis_at(across, shrink_at(m, m, across, depth), pixels->width);
+  const cubic_axis_t rows = cubic_axis_at(down, shrink_at(m, m + 3, down, depth), pixels->height);
   cubic_sample(pixels, gray, &columns, &rows, out);
   if (!job->black_border) return 1;
   return share_inside(across - 0.5f, pixels->width) * share_inside(down - 0.5f, pixels->height);
