@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/float_mode.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/thread.h"
@@ -218,12 +219,15 @@ pipeline_status_t lanes_run(lanes_t *lanes, const ticket_t *ticket, pool_account
   lane_t *lane = NULL;
   pipeline_status_t status = take_lane(lanes, ticket, &lane, error);
   if (status != PIPELINE_OK) return status;
+  const fenv_t mode = float_mode_reset();
   do {
-    lane->edges = lane->results = (edges_t){lanes->pool, account};
+    lane->edges = (edges_t){lanes->pool, account};
+    lane->results = (edges_t){lanes->pool, account, .keepable = true};
     staging_reset(&lane->staging);
     status = equip(lanes, lane, error);
     if (status == PIPELINE_OK) status = finish(lane, work(context, lane, error), error);
   } while (end_attempt(lanes, lane));
+  float_mode_restore(&mode);
   return status;
 }
 

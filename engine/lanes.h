@@ -35,7 +35,7 @@ typedef struct lane {
   pool_region_t *scratch; /* NULL until the lane is first taken. */
   staging_t staging;
 
-  /* The request's. Work that wants `results` to outlast it moves them out. */
+  /* The request's. `results` are keepable: work claims them once, and moves them out. */
   const ticket_t *ticket; /* NULL for work that cannot be stopped. */
   edges_t edges;
   edges_t results;
@@ -87,7 +87,8 @@ void lanes_wake(lanes_t *lanes);
 typedef pipeline_status_t lane_work_t(void *context, lane_t *lane, pipeline_error_t *error);
 
 /* Waits for a lane, in order of arrival, and does `work` on it, which must be repeatable. Edges are
- * charged to `account`. It returns when the device has finished. */
+ * charged to `account`. The work is done in the default floating-point mode. It returns when
+ * the device has finished. */
 pipeline_status_t lanes_run(lanes_t *lanes, const ticket_t *ticket, pool_account_t *account,
                             lane_work_t *work, void *context, pipeline_error_t *error);
 

@@ -8,22 +8,17 @@ static size_t claim_of(const pool_region_t *region) {
   return region ? whole_pieces(region, region->claimed_bytes) : 0;
 }
 
-static size_t pinned_share(const pool_region_t *region) {
-  if (!region->pins) return 0;
-  return region->piece_bytes == POOL_FIXED_PIECE ? region->capacity : claim_of(region);
-}
-
 size_t pinned_bytes(pool_t *pool) {
-  size_t bytes = 0;
+  size_t bytes = pool->kept_bytes;
   const pool_region_t *region;
   TAILQ_FOREACH(region, &pool->regions, link) {
-    bytes += pinned_share(region);
+    if (region->pins) bytes += region->capacity;
   }
   return bytes;
 }
 
 size_t immovable_bytes(pool_t *pool, const pool_region_t *spared) {
-  size_t bytes = 0;
+  size_t bytes = pool->kept_bytes;
   const pool_region_t *region;
   TAILQ_FOREACH(region, &pool->regions, link) {
     if (region != spared && !is_evictable(region) && !region->evicting) bytes += claim_of(region);

@@ -8,6 +8,11 @@
 #include "base/numbers.h"
 #include "pool/pool.h"
 
+/* The sizes of slot, from BLOCK_UNIT to half a granule, whose blocks share shelves. */
+enum { SLOT_SIZE_COUNT = 44 };
+
+LIST_HEAD(shelf_list, shelf);
+
 struct pool_account {
   TAILQ_ENTRY(pool_account) link;
   pool_t *pool;
@@ -15,6 +20,7 @@ struct pool_account {
   size_t quota_bytes;
   pool_balance_t balance;
   size_t traced_bytes;
+  struct shelf_list shelves[SLOT_SIZE_COUNT]; /* Those that have a free slot. */
   char label[160];
 };
 
@@ -26,7 +32,7 @@ struct pool_region {
   size_t piece_bytes; /* The last piece ends at the capacity. */
   size_t mapped_bytes;
   device_event_t *fence; /* Passed once the work from before the last parking is done. */
-  bool recycled;
+  TAILQ_ENTRY(pool_region) recycled_link;
 
   pool_account_t *account; /* NULL while the region is parked. */
   pool_use_t use;
@@ -45,7 +51,12 @@ struct pool {
   pthread_mutex_t lock;
   pthread_cond_t evicted;
   TAILQ_HEAD(, pool_account) accounts;
-  TAILQ_HEAD(region_list, pool_region) regions; /* Least recently used first. */
+  /* Least recently used first. A region that holds a kept block has nothing to give, and there may
+   * be thousands, so it is left out of this list and counted in `kept_bytes`. */
+  TAILQ_HEAD(, pool_region) regions;
+  size_t kept_bytes;
+  TAILQ_HEAD(region_list, pool_region)
+  recycled; /* Those of `regions` that nobody has; newest first. */
   size_t recycled_count;
   size_t budget_bytes;
   size_t held_bytes;
@@ -72,6 +83,7 @@ static inline size_t whole_pieces(const pool_region_t *region, size_t bytes) {
 void set_claim(pool_region_t *region, pool_account_t *account, pool_use_t use, size_t bytes);
 /* Unmaps the region's idle pieces, last first, until the pool holds no more than `target`. */
 void shed_idle_pieces(pool_region_t *region, size_t target);
+void recycle_region(pool_region_t *region);
 /* Tells a profiler or the timeline of the figures that have changed. */
 void trace_pool(pool_t *pool);
 void mark_used(pool_region_t *region);
@@ -86,5 +98,9 @@ bool evict_down_to(pool_t *pool, size_t target, const pool_region_t *spared);
 bool evict_one(pool_t *pool, const pool_region_t *spared);
 /* What is claimed and cannot be evicted, again without `spared`. */
 size_t immovable_bytes(pool_t *pool, const pool_region_t *spared);
+
+/* pool_region_growing, for a region that can grow to `capacity`. This one takes the lock itself. */
+pipeline_status_t region_growing_to(pool_t *pool, size_t capacity, pool_region_t **out,
+                                    pipeline_error_t *error);
 
 #endif

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "pool/internal.h"
 
-enum { RECYCLED_REGION_LIMIT = 8 };
+enum { RECYCLED_REGION_LIMIT = 16 };
 
 /* ---- Bookkeeping. The caller holds the lock. ------------------------------------------------- */
 
@@ -179,7 +179,6 @@ static void destroy_region(pool_region_t *region) {
   shed_idle_pieces(region, 0);
   if (region->address) device->ops->unreserve(device, region->address, region->capacity);
   device->ops->event_destroy(device, region->fence);
-  pool->recycled_count -= region->recycled;
   TAILQ_REMOVE(&pool->regions, region, link);
   memory_free(region);
 }
@@ -188,6 +187,27 @@ void mark_used(pool_region_t *region) {
   region->last_used = monotonic_seconds();
   TAILQ_REMOVE(&region->pool->regions, region, link);
   TAILQ_INSERT_TAIL(&region->pool->regions, region, link);
+}
+
+static pool_region_t *take_recycled(pool_t *pool, pool_region_t *region) {
+  TAILQ_REMOVE(&pool->recycled, region, recycled_link);
+  pool->recycled_count--;
+  return region;
+}
+
+static void destroy_recycled_down_to(pool_t *pool, size_t count) {
+  while (pool->recycled_count > count) {
+    destroy_region(take_recycled(pool, TAILQ_LAST(&pool->recycled, region_list)));
+  }
+}
+
+void recycle_region(pool_region_t *region) {
+  pool_t *pool = region->pool;
+  set_claim(region, NULL, region->use, 0);
+  mark_used(region);
+  TAILQ_INSERT_HEAD(&pool->recycled, region, recycled_link);
+  pool->recycled_count++;
+  destroy_recycled_down_to(pool, RECYCLED_REGION_LIMIT);
 }
 
 /* ---- The pool -------------------------------------------------------------------------------- */
@@ -202,6 +222,7 @@ pipeline_status_t pool_create(device_t *device, size_t budget_bytes, pool_t **ou
   pthread_cond_init(&pool->evicted, NULL);
   TAILQ_INIT(&pool->accounts);
   TAILQ_INIT(&pool->regions);
+  TAILQ_INIT(&pool->recycled);
   return PIPELINE_OK;
 }
 
@@ -232,10 +253,7 @@ pipeline_status_t pool_set_budget(pool_t *pool, size_t budget_bytes, pipeline_er
 void pool_trim(pool_t *pool) {
   pthread_mutex_lock(&pool->lock);
   shed_idle_memory(pool, 0, NULL);
-  for (pool_region_t *region = TAILQ_FIRST(&pool->regions), *next; region; region = next) {
-    next = TAILQ_NEXT(region, link);
-    if (region->recycled) destroy_region(region);
-  }
+  destroy_recycled_down_to(pool, 0);
   pthread_mutex_unlock(&pool->lock);
 }
 
@@ -318,19 +336,18 @@ pipeline_status_t pool_region_fixed(pool_t *pool, size_t bytes, pool_region_t **
   return create_region(pool, capacity, POOL_FIXED_PIECE, out, error);
 }
 
-pipeline_status_t pool_region_growing(pool_t *pool, pool_region_t **out, pipeline_error_t *error) {
+pipeline_status_t region_growing_to(pool_t *pool, size_t capacity, pool_region_t **out,
+                                    pipeline_error_t *error) {
   pthread_mutex_lock(&pool->lock);
-  pool_region_t *region;
-  TAILQ_FOREACH_REVERSE(region, &pool->regions, region_list, link) {
-    if (!region->recycled) continue;
-    region->recycled = false;
-    pool->recycled_count--;
-    break;
-  }
+  pool_region_t *region = TAILQ_FIRST(&pool->recycled);
+  while (region && region->capacity != capacity) region = TAILQ_NEXT(region, recycled_link);
+  *out = region ? take_recycled(pool, region) : NULL;
   pthread_mutex_unlock(&pool->lock);
-  *out = region;
-  if (region) return PIPELINE_OK;
-  return create_region(pool, pool->device->region_limit, DEVICE_GRANULE, out, error);
+  return region ? PIPELINE_OK : create_region(pool, capacity, DEVICE_GRANULE, out, error);
+}
+
+pipeline_status_t pool_region_growing(pool_t *pool, pool_region_t **out, pipeline_error_t *error) {
+  return region_growing_to(pool, pool->device->region_limit, out, error);
 }
 
 void pool_region_destroy(pool_region_t *region) {
@@ -345,11 +362,7 @@ void pool_region_recycle(pool_region_t *region) {
   if (!region) return;
   pool_t *pool = region->pool;
   pthread_mutex_lock(&pool->lock);
-  set_claim(region, NULL, region->use, 0);
-  mark_used(region);
-  region->recycled = true;
-  region->pins = 0;
-  if (++pool->recycled_count > RECYCLED_REGION_LIMIT) destroy_region(region);
+  recycle_region(region);
   pthread_mutex_unlock(&pool->lock);
 }
 

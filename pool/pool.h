@@ -90,8 +90,7 @@ void pool_make_evictable(pool_region_t *region, pool_saver_t *save, void *contex
 /* Waits for any eviction that is under way. Holds are counted. */
 void pool_hold(pool_region_t *region);
 void pool_let_go(pool_region_t *region);
-/* A pinned region's share of the budget is never counted on for other work: all of a fixed region,
- * or the claim of a growing one. Pins are counted, and end when a region is recycled. */
+/* For a fixed region, whose size is then never counted on for other work. Pins are counted. */
 void pool_pin(pool_region_t *region, int change);
 
 /* Evicts, or unmaps the idle memory of, each region that was last used before this

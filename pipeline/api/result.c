@@ -29,7 +29,7 @@ bool result_add_tensor(pipeline_result_t *result, const char *name, const view_t
 }
 
 void result_keep_edges(pipeline_result_t *result, runtime_t *runtime, lane_t *lane) {
-  if (!lane->results.region) return;
+  if (!lane->results.claimed) return;
   result->runtime = runtime_retain(runtime);
   result->edges = edges_keep(&lane->results);
 }

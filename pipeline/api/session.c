@@ -94,7 +94,7 @@ typedef struct session_call {
   shape_t shapes[MAX_PORTS];
   view_t values[MAX_PORTS];
   const void *on_device[MAX_PORTS];
-  view_t outputs[MAX_PORTS]; /* Packed, among the lane's results. */
+  view_t outputs[MAX_PORTS]; /* Packed. */
   pipeline_result_t *result;
 } session_call_t;
 
@@ -105,13 +105,18 @@ static view_t packed_output(const model_run_t *run, size_t index) {
   return view_dense(NULL, dtype_is_float(view->dtype) ? float_type : view->dtype, &view->shape);
 }
 
+static bool keeps_outputs(const session_call_t *call) {
+  return call->request.output_memory == PIPELINE_MEMORY_DEVICE;
+}
+
 static pipeline_status_t pack_output(session_call_t *call, const model_run_t *run, size_t index,
                                      pipeline_error_t *error) {
   const view_t from = model_result(run, result_index(index, OUTPUT_WHOLE));
   view_t *to = &call->outputs[index];
   *to = packed_output(run, index);
+  edges_t *edges = keeps_outputs(call) ? &run->lane->results : &run->lane->edges;
   pipeline_status_t status =
-      edges_take(&run->lane->results, tensor_bytes(to->dtype, &to->shape), &to->data, error);
+      edges_take(edges, tensor_bytes(to->dtype, &to->shape), &to->data, error);
   return status ? status : view_copy(run->lane, to, &from, error);
 }
 
@@ -138,17 +143,14 @@ static pipeline_status_t fetch_outputs(session_call_t *call, lane_t *lane, size_
 static pipeline_status_t give_outputs(session_call_t *call, lane_t *lane, pipeline_error_t *error) {
   const graph_t *graph = call->session->model->graph;
   const pipeline_memory_t memory = call->request.output_memory;
-  pipeline_status_t status = memory == PIPELINE_MEMORY_HOST
-                                 ? fetch_outputs(call, lane, graph->output_count, error)
-                                 : PIPELINE_OK;
+  pipeline_status_t status =
+      keeps_outputs(call) ? PIPELINE_OK : fetch_outputs(call, lane, graph->output_count, error);
   for (size_t i = 0; i < graph->output_count && !status; i++) {
     if (!result_add_tensor(call->result, graph->outputs[i].name, &call->outputs[i], memory)) {
       status = error_no_memory(error);
     }
   }
-  if (!status && memory == PIPELINE_MEMORY_DEVICE) {
-    result_keep_edges(call->result, call->session->runtime, lane);
-  }
+  if (!status) result_keep_edges(call->result, call->session->runtime, lane);
   return status;
 }
 
@@ -160,7 +162,7 @@ static pipeline_status_t run_planned(session_call_t *call, model_run_t *run,
     const view_t packed = packed_output(run, i);
     output_bytes += edge_size(tensor_bytes(packed.dtype, &packed.shape));
   }
-  run->claim.result_bytes = output_bytes;
+  *(keeps_outputs(call) ? &run->claim.result_bytes : &run->claim.edge_bytes) = output_bytes;
   pipeline_status_t status = model_claim(run, error);
   for (size_t i = 0; i < graph->input_count && !status; i++) {
     const view_t from =

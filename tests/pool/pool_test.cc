@@ -1,3 +1,5 @@
+#include <random>
+
 #include "tests/support/support.h"
 
 namespace {
@@ -123,6 +125,46 @@ TEST_F(Pool, EdgesAreRecycledWithoutMapping) {
   EXPECT_EQ(second, first);
   EXPECT_EQ(pool_totals(pool).peak_held_bytes, 4 * MIB);
   edges_release(&edges);
+}
+
+TEST_F(Pool, BlocksNeverOverlapAndAreChargedExactly) {
+  ASSERT_OK(pool_set_budget(pool, 512 * MIB, &error));
+  std::mt19937 random(1);
+  std::vector<pool_block_t> blocks(200);
+  size_t charged = 0;
+  for (int turn = 0; turn < 3000; turn++) {
+    pool_block_t &block = blocks[random() % blocks.size()];
+    charged -= block.bytes;
+    pool_block_release(&block);
+    const size_t bytes = 1 + random() % (size_t{1} << (random() % 23));
+    ASSERT_OK(pool_block_take(account, bytes, &block, &error));
+    if (random() % 2) pool_block_keep(&block);
+    charged += bytes;
+    ASSERT_EQ(reinterpret_cast<uintptr_t>(block.address) % BLOCK_UNIT, 0U);
+    ASSERT_EQ(pool_account_balance(account).bytes[POOL_EDGES], charged);
+    const auto overlaps = [&](const pool_block_t &other) {
+      return other.address < block.address + bytes && block.address < other.address + other.bytes;
+    };
+    ASSERT_EQ(std::count_if(blocks.begin(), blocks.end(), overlaps), 1);
+  }
+  for (pool_block_t &block : blocks) pool_block_release(&block);
+  EXPECT_EQ(pool_totals(pool).pinned_bytes, 0U);
+  EXPECT_EQ(pool_totals(pool).slack_bytes, 0U);
+}
+
+TEST_F(Pool, ABlockIsPinnedOnlyOnceItIsKept) {
+  pool_block_t large = {};
+  pool_block_t refused = {};
+  ASSERT_OK(pool_block_take(account, 29 * MIB, &large, &error));
+  const pool_demand_t demand = {account, 4 * MIB};
+  EXPECT_OK(pool_check_demand(&demand, &error));
+  pool_block_keep(&large);
+  EXPECT_EQ(pool_totals(pool).pinned_bytes, 30 * MIB);
+  EXPECT_EQ(pool_check_demand(&demand, &error), PIPELINE_OVER_BUDGET);
+  EXPECT_EQ(pool_block_take(account, 3 * MIB, &refused, &error), PIPELINE_OVER_BUDGET);
+  EXPECT_EQ(pool_set_budget(pool, 28 * MIB, &error), PIPELINE_OVER_BUDGET);
+  pool_block_release(&large);
+  EXPECT_OK(pool_check_demand(&demand, &error));
 }
 
 TEST_F(Pool, TrimReturnsMemoryByTheSystemsOwnCount) {
