@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,10 +11,37 @@
 #include "base/numbers.h"
 #include "base/text.h"
 
+pipeline_status_t file_failure(pipeline_status_t fault, pipeline_error_t *error) {
+  struct rlimit files = {0};
+  switch (errno) {
+    case EMFILE:
+      getrlimit(RLIMIT_NOFILE, &files);
+      return error_set(error, PIPELINE_OUT_OF_MEMORY,
+                       "the process is at its limit of %llu open files; raise that with 'ulimit "
+                       "-n', or close some (a loaded model keeps its files open)",
+                       (unsigned long long)files.rlim_cur);
+    case ENFILE:
+      return error_set(
+          error, PIPELINE_OUT_OF_MEMORY,
+          "the system is at its limit of open files; raise fs.file-max, or close some");
+    case ENOMEM:
+      return error_no_memory(error);
+    default:
+      return error_set(error, fault, "%m");
+  }
+}
+
+pipeline_status_t file_check_shortage(pipeline_error_t *error) {
+  const int descriptor = open("/", O_PATH | O_CLOEXEC);
+  if (descriptor >= 0) close(descriptor);
+  const bool is_short = descriptor < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM);
+  return is_short ? file_failure(PIPELINE_OUT_OF_MEMORY, error) : PIPELINE_OK;
+}
+
 static pipeline_status_t size_of(int descriptor, pipeline_status_t fault, size_t *bytes,
                                  pipeline_error_t *error) {
   struct stat facts;
-  if (fstat(descriptor, &facts) != 0) return error_set(error, fault, "%m");
+  if (fstat(descriptor, &facts) != 0) return file_failure(fault, error);
   if (S_ISDIR(facts.st_mode)) return error_set(error, fault, "it is a folder, not a file");
   if (!S_ISREG(facts.st_mode)) return error_set(error, fault, "it is not a regular file");
   *bytes = (size_t)facts.st_size;
@@ -24,7 +52,7 @@ pipeline_status_t file_open(const char *path, pipeline_status_t fault, int *desc
                             size_t *bytes, pipeline_error_t *error) {
   /* Without O_NONBLOCK, opening a FIFO would wait for a writer. */
   *descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (*descriptor < 0) return error_set(error, fault, "%m");
+  if (*descriptor < 0) return file_failure(fault, error);
   pipeline_status_t status = size_of(*descriptor, fault, bytes, error);
   if (status != PIPELINE_OK) close(*descriptor);
   return status;
@@ -34,7 +62,7 @@ pipeline_status_t file_read_range(int descriptor, size_t offset, size_t bytes, v
                                   pipeline_status_t fault, pipeline_error_t *error) {
   for (size_t done = 0; done < bytes;) {
     const ssize_t got = pread(descriptor, (char *)to + done, bytes - done, (off_t)(offset + done));
-    if (got < 0 && errno != EINTR) return error_set(error, fault, "%m");
+    if (got < 0 && errno != EINTR) return file_failure(fault, error);
     if (!got) return error_set(error, fault, "it was cut short while it was being read");
     done += max_int(got, 0);
   }

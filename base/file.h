@@ -1,3 +1,4 @@
+/* Reading files, and telling a fault of a file from a shortage of the system. */
 #ifndef TARN_BASE_FILE_H
 #define TARN_BASE_FILE_H
 
@@ -7,6 +8,13 @@ typedef struct file_content {
   char *data; /* Followed by a terminator. Free it with memory_free. */
   size_t bytes;
 } file_content_t;
+
+/* Reports the errno of a call on a file that has just failed. A shortage of descriptors or memory
+ * is PIPELINE_OUT_OF_MEMORY, with the way out; anything else is `fault`. */
+pipeline_status_t file_failure(pipeline_status_t fault, pipeline_error_t *error);
+/* Fails in that way if no file at all can be opened now. It explains the failure of a call that
+ * opens files but sets no errno, such as dlopen. */
+pipeline_status_t file_check_shortage(pipeline_error_t *error);
 
 /* Reads a whole regular file of at most `limit` bytes. What is the file's fault is reported as
  * `fault`, in a message that leaves naming the file to the caller. It includes file_check_real. */

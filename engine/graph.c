@@ -106,6 +106,7 @@ void graph_shed_bulk(graph_t *graph) {
     if (shape_elements(&value->shape) > SMALL_TENSOR && !value->decides_shapes) value->data = NULL;
   }
   arena_shed(&graph->bulk);
+  graph->files = NULL;
 }
 
 static const attribute_t *find(const attribute_t *attributes, size_t count, const char *name) {

@@ -30,8 +30,9 @@ typedef struct value {
   bool constant;
   dtype_t dtype;
   shape_t shape;
-  const void *data;       /* NULL for a large one, once the graph has shed its bulk. */
-  int64_t weights_offset; /* Negative if it is not on the device. */
+  const void *data;         /* NULL for a large one, once the graph has shed its bulk. */
+  int64_t weights_offset;   /* Negative if it is not on the device. */
+  const struct value *twin; /* An earlier constant whose place on the device it shares, or NULL. */
 } value_t;
 
 typedef struct ints {
@@ -69,6 +70,7 @@ typedef struct filter {
   float *bias;
 
   filter_format_t format;
+  const struct filter *twin; /* An earlier filter whose packed weights it shares, or NULL. */
   int64_t weights_offset;
   int64_t bias_offset;
 } filter_t;
@@ -165,6 +167,12 @@ bool value_as_scalar(const value_t *value, float *out);
 
 static inline bool value_can_be_filter(const value_t *value) {
   return value->constant && dtype_is_float(value->dtype);
+}
+
+/* A scalar float travels as an immediate, and small integers are nearly always shapes. */
+static inline bool value_belongs_on_device(const value_t *value) {
+  return value->constant && value->readers &&
+         shape_elements(&value->shape) > (value->dtype == DTYPE_F32 ? 1 : SMALL_TENSOR);
 }
 
 /* For a constant. */

@@ -24,8 +24,8 @@ pipeline_status_t model_open(runtime_t *runtime, const char *path, const char *n
   memcpy(model->name, name, strlen(name) + 1);
   model->references = 1;
   model->options = *options;
-  pipeline_status_t status =
-      session_open(runtime, path, name, options->session, options->lazy, &model->session, error);
+  pipeline_status_t status = session_open(runtime, path, name, options->session, options->lazy,
+                                          &model->session, &model->source, error);
   if (status == PIPELINE_OK) status = open_account(model, error);
   if (status != PIPELINE_OK) {
     model_release(model);
@@ -53,7 +53,7 @@ void model_release(model_t *model) {
     pthread_mutex_unlock(&model->session->runtime->session_lock);
   }
   pool_account_close(model->account);
-  session_release(model->session);
+  session_release(model->session, model->source);
   memory_free(model);
 }
 

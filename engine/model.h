@@ -16,6 +16,7 @@ typedef struct model {
   LIST_ENTRY(model) link;
   atomic_size_t references;
   session_t *session;
+  model_source_t *source;
   const graph_t *graph;
   model_options_t options;
   bool pinning;

@@ -36,6 +36,22 @@ void model_files_close(model_files_t *files) {
   arena_clear(&files->arena);
 }
 
+static bool is_same_file(int a, int b) {
+  struct stat first;
+  struct stat second;
+  return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+         first.st_ino == second.st_ino;
+}
+
+bool model_files_are_same(const model_files_t *a, const model_files_t *b) {
+  bool same = a->external_count == b->external_count && is_same_file(a->descriptor, b->descriptor);
+  for (size_t i = 0; i < a->external_count && same; i++) {
+    same = strcmp(a->external[i].location, b->external[i].location) == 0 &&
+           is_same_file(a->external[i].descriptor, b->external[i].descriptor);
+  }
+  return same;
+}
+
 static bool stays_in_folder(const char *location) {
   if (!*location || *location == '/') return false;
   for (const char *part = location; *part; part += strspn(part, "/")) {
@@ -71,7 +87,7 @@ static pipeline_status_t add_external(model_files_t *files, const char *location
 static pipeline_status_t check_range(const external_file_t *file, const external_range_t *range,
                                      pipeline_error_t *error) {
   struct stat facts;
-  if (fstat(file->descriptor, &facts) != 0) return error_set(error, PIPELINE_BAD_MODEL, "%m");
+  if (fstat(file->descriptor, &facts) != 0) return file_failure(PIPELINE_BAD_MODEL, error);
   if (range->offset + range->bytes <= (size_t)facts.st_size) return PIPELINE_OK;
   return error_set(error, PIPELINE_BAD_MODEL, "it is cut short: it has %zu bytes, but needs %zu",
                    (size_t)facts.st_size, range->offset + range->bytes);
@@ -122,6 +138,10 @@ static deferred_t *deferred_at(const model_files_t *files, const void *data) {
   return NULL;
 }
 
+bool model_files_defers(const model_files_t *files, const void *data) {
+  return deferred_at(files, data) != NULL;
+}
+
 pipeline_status_t model_files_fetch(model_files_t *files, const void *data,
                                     pipeline_error_t *error) {
   deferred_t *deferred = deferred_at(files, data);
@@ -155,8 +175,8 @@ pipeline_status_t model_files_hash_external(const model_files_t *files, struct s
          at += got) {
       sha256_update(hash, (size_t)got, chunk);
     }
-    if (got < 0)
-      status = error_set(error, PIPELINE_BAD_MODEL, "file '%s': %m", files->external[i].location);
+    if (got < 0) status = file_failure(PIPELINE_BAD_MODEL, error);
+    if (status) error_prepend(error, status, "file '%s'", files->external[i].location);
   }
   memory_free(chunk);
   return status;

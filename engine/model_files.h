@@ -38,6 +38,8 @@ typedef struct model_files {
 /* Follow with model_files_close, whatever the status. */
 pipeline_status_t model_files_open(model_files_t *files, const char *path, pipeline_error_t *error);
 void model_files_close(model_files_t *files);
+/* Whether both have the very same files open, by whatever paths. */
+bool model_files_are_same(const model_files_t *a, const model_files_t *b);
 
 /* Bytes of an external file. `location` must stay within the model's folder; it may be a link to
  * anywhere, as in Hugging Face's cache. */
@@ -51,6 +53,8 @@ typedef struct external_range {
 pipeline_status_t model_files_read(model_files_t *files, const external_range_t *range,
                                    arena_t *arena, const void **out, pipeline_error_t *error);
 
+/* Whether `data` is such an address. */
+bool model_files_defers(const model_files_t *files, const void *data);
 /* These two bracket the use of such addresses, and do nothing for any others. */
 pipeline_status_t model_files_fetch(model_files_t *files, const void *data,
                                     pipeline_error_t *error);

@@ -26,8 +26,8 @@ void session_evict(void *context) {
 }
 
 void session_shed_bulk(session_t *session) {
+  model_files_unmap(session->program.graph->files);
   graph_shed_bulk(session->program.graph);
-  model_files_unmap(&session->files);
   session->has_bulk = false;
   memory_trim();
 }
@@ -37,15 +37,16 @@ static pipeline_status_t upload_from(session_t *session, const graph_t *graph,
   const runtime_t *runtime = session->runtime;
   const weights_target_t target = {runtime->device, runtime->transfers, session->program.weights,
                                    session->program.float_type};
-  return weights_upload(graph, &session->files, &target, error);
+  return weights_upload(graph, graph->files, &target, error);
 }
 
 /* Compiling is deterministic, so the same files give the same weights at the same offsets. */
-static pipeline_status_t rebuild(session_t *session, pipeline_error_t *error) {
+static pipeline_status_t rebuild_from(session_t *session, model_files_t *files,
+                                      pipeline_error_t *error) {
   graph_t *graph = NULL;
   char sha256[SHA256_TEXT];
   size_t bytes = 0;
-  pipeline_status_t status = import_graph(&session->files, &graph, sha256, error);
+  pipeline_status_t status = import_graph(files, &graph, sha256, error);
   if (status ? status != PIPELINE_OUT_OF_MEMORY : strcmp(sha256, session->sha256) != 0) {
     status = error_set(
         error, PIPELINE_BAD_MODEL,
@@ -58,9 +59,20 @@ static pipeline_status_t rebuild(session_t *session, pipeline_error_t *error) {
         weights_place(graph, session->runtime->backend, session->program.float_type, &bytes, error);
   if (!status) status = upload_from(session, graph, error);
   graph_destroy(graph);
-  model_files_unmap(&session->files);
+  model_files_unmap(files);
   memory_trim();
-  return status == PIPELINE_OK ? status : error_prefix(error, status, "%s", session->files.path);
+  return status == PIPELINE_OK ? status : error_prefix(error, status, "%s", files->path);
+}
+
+/* One user's files may have been overwritten while another's have not. */
+static pipeline_status_t rebuild(session_t *session, pipeline_error_t *error) {
+  pipeline_status_t status = PIPELINE_BAD_MODEL;
+  model_source_t *source;
+  LIST_FOREACH(source, &session->sources, link) {
+    status = rebuild_from(session, &source->files, error);
+    if (status != PIPELINE_BAD_MODEL) break;
+  }
+  return status;
 }
 
 /* Each piece is mapped, and what it displaces unmapped, while the one before is being copied.

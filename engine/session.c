@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/float_mode.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -24,7 +25,7 @@ static void session_destroy(session_t *session) {
     device->ops->event_destroy(device, session->last_run[lane]);
   pool_account_close(session->account);
   graph_destroy(session->program.graph);
-  model_files_close(&session->files);
+  source_release(LIST_FIRST(&session->sources)); /* Only one that was never opened has any left. */
   pthread_mutex_destroy(&session->filling);
   memory_free(session);
   runtime_release(runtime);
@@ -98,22 +99,11 @@ static session_t *share_twin(const session_t *wanted) {
   return session;
 }
 
-/* The newer files are the likelier to stay as they are, so they replace the session's own. */
-static void adopt_files(session_t *session, session_t *twin) {
-  model_files_unmap(&twin->files);
-  pthread_mutex_lock(&session->filling);
-  const model_files_t older = session->files;
-  session->files = twin->files;
-  twin->files = older;
-  pthread_mutex_unlock(&session->filling);
-}
-
 static pipeline_status_t share_or_compile(session_t *fresh, const char *name, bool lazy,
                                           session_t **out, pipeline_error_t *error) {
   runtime_t *runtime = fresh->runtime;
   pthread_mutex_lock(&runtime->load_lock);
   *out = share_twin(fresh);
-  if (*out) adopt_files(*out, fresh);
   pipeline_status_t status = *out ? PIPELINE_OK : compile(fresh, name, lazy, error);
   if (!*out && status == PIPELINE_OK) {
     pthread_mutex_lock(&runtime->session_lock);
@@ -127,7 +117,7 @@ static pipeline_status_t share_or_compile(session_t *fresh, const char *name, bo
 
 pipeline_status_t session_open(runtime_t *runtime, const char *path, const char *name,
                                session_options_t options, bool lazy, session_t **out,
-                               pipeline_error_t *error) {
+                               model_source_t **source, pipeline_error_t *error) {
   *out = NULL;
   session_t *fresh = memory_zeroed(1, sizeof *fresh);
   if (!fresh) return error_no_memory(error);
@@ -137,9 +127,17 @@ pipeline_status_t session_open(runtime_t *runtime, const char *path, const char 
   pthread_mutex_init(&fresh->filling, NULL);
   plan_cache_init(&fresh->plans, &fresh->program, fresh->name, runtime->device, options.graphs);
   trace_begin_for_model(TRACE_LOAD, "load", name);
-  pipeline_status_t status = model_files_open(&fresh->files, path, error);
-  if (!status) status = import_graph(&fresh->files, &fresh->program.graph, fresh->sha256, error);
+  const fenv_t mode = float_mode_reset();
+  pipeline_status_t status = sources_open(&fresh->sources, path, source, error);
+  if (!status)
+    status = import_graph(&(*source)->files, &fresh->program.graph, fresh->sha256, error);
   if (!status) status = share_or_compile(fresh, name, lazy, out, error);
+  if (!status && *out != fresh) {
+    pthread_mutex_lock(&(*out)->filling);
+    *source = sources_adopt(&(*out)->sources, *source);
+    pthread_mutex_unlock(&(*out)->filling);
+  }
+  float_mode_restore(&mode);
   trace_end();
   if (status == PIPELINE_OK) {
     log_note(PIPELINE_LOG_INFO, "model '%s': %s %s on %s (%s, %s, sha256 %.12s)", name,
@@ -147,13 +145,17 @@ pipeline_status_t session_open(runtime_t *runtime, const char *path, const char 
              size_text((*out)->weight_bytes).text, precision_names[options.precision],
              (*out)->sha256);
   }
+  if (status != PIPELINE_OK) *source = NULL;
   if (*out != fresh) session_destroy(fresh);
   if (status != PIPELINE_OK) memory_trim();
   return status == PIPELINE_OK ? status : error_prefix(error, status, "%s", path);
 }
 
-void session_release(session_t *session) {
+void session_release(session_t *session, model_source_t *source) {
   if (!session) return;
+  pthread_mutex_lock(&session->filling);
+  source_release(source);
+  pthread_mutex_unlock(&session->filling);
   runtime_t *runtime = session->runtime;
   pthread_mutex_lock(&runtime->session_lock);
   bool last = --session->references == 0;

@@ -7,6 +7,7 @@
 #include "engine/import.h"
 #include "engine/plan_cache.h"
 #include "engine/runtime.h"
+#include "engine/sources.h"
 
 typedef enum precision { PRECISION_FP32, PRECISION_TF32, PRECISION_FP16 } precision_t;
 
@@ -27,14 +28,14 @@ typedef struct session {
   char sha256[SHA256_TEXT];
   session_options_t options; /* As they take effect on this device. */
 
-  model_files_t files;
   program_t program;
   size_t weight_bytes;
   pool_account_t *account;
   pool_region_t *weights;
   plan_cache_t plans;
 
-  pthread_mutex_t filling; /* Held while the weights are brought in. */
+  pthread_mutex_t filling; /* Held while the weights are brought in, and to change `sources`. */
+  model_sources_t sources;
   bool has_bulk;
   atomic_bool resident;
   device_event_t *filled;
@@ -46,11 +47,12 @@ typedef struct session {
 } session_t;
 
 /* `name` labels the account of a session that is not open yet. Unless `lazy`, the weights are put
- * on the device, if they can fit there now. */
+ * on the device, if they can fit there now. `*source` stands for the caller's files, which the
+ * session may read until the caller releases the two together. */
 pipeline_status_t session_open(runtime_t *runtime, const char *path, const char *name,
                                session_options_t options, bool lazy, session_t **out,
-                               pipeline_error_t *error);
-void session_release(session_t *session);
+                               model_source_t **source, pipeline_error_t *error);
+void session_release(session_t *session, model_source_t *source);
 
 /* ---- residency.c ----------------------------------------------------------------------------- */
 

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "engine/op.h"
 #include "engine/planner.h"
+#include "engine/twins.h"
 #include "kernels/shared/element.h"
 
 enum { SHUTTLE_BYTES = 8 << 20 };
@@ -12,13 +13,6 @@ static int64_t reserve(int64_t *total, int64_t elements, dtype_t dtype) {
   int64_t offset = *total;
   *total += round_up(elements * (int64_t)dtype_bytes(dtype), BLOCK_ALIGNMENT);
   return offset;
-}
-
-/* A scalar float travels as an immediate, and small integers are nearly always shapes. */
-static bool belongs_on_device(const value_t *value) {
-  int64_t elements = shape_elements(&value->shape);
-  return value->constant && value->readers &&
-         elements > (value->dtype == DTYPE_F32 ? 1 : SMALL_TENSOR);
 }
 
 static int64_t weight_count(const node_t *node) {
@@ -40,15 +34,8 @@ static dtype_t bias_type(const filter_t *filter, dtype_t float_type) {
   return filter->format.kernel == KERNEL_LIBRARY_CONV ? float_type : DTYPE_F32;
 }
 
-pipeline_status_t weights_place(graph_t *graph, const backend_t *backend, dtype_t float_type,
-                                size_t *bytes, pipeline_error_t *error) {
-  int64_t total = 0;
-  for (size_t i = 0; i < graph->value_count; i++) {
-    value_t *value = graph->values[i];
-    if (!belongs_on_device(value)) continue;
-    value->weights_offset =
-        reserve(&total, shape_elements(&value->shape), value_stored_type(value, float_type));
-  }
+static pipeline_status_t choose_formats(graph_t *graph, const backend_t *backend,
+                                        dtype_t float_type, pipeline_error_t *error) {
   for (size_t i = 0; i < graph->node_count; i++) {
     const node_t *node = &graph->nodes[i];
     filter_t *filter = node->filter;
@@ -60,7 +47,29 @@ pipeline_status_t weights_place(graph_t *graph, const backend_t *backend, dtype_
       return error_set(error, PIPELINE_UNSUPPORTED,
                        "the weights of node '%s' are past the limit of 2^31 elements", node->name);
     }
-    filter->weights_offset = reserve(&total, weight_count(node), float_type);
+  }
+  return PIPELINE_OK;
+}
+
+pipeline_status_t weights_place(graph_t *graph, const backend_t *backend, dtype_t float_type,
+                                size_t *bytes, pipeline_error_t *error) {
+  pipeline_status_t status = choose_formats(graph, backend, float_type, error);
+  if (status == PIPELINE_OK) status = graph_find_twins(graph, float_type, error);
+  if (status != PIPELINE_OK) return status;
+  int64_t total = 0;
+  for (size_t i = 0; i < graph->value_count; i++) {
+    value_t *value = graph->values[i];
+    if (!value_belongs_on_device(value)) continue;
+    value->weights_offset = value->twin ? value->twin->weights_offset
+                                        : reserve(&total, shape_elements(&value->shape),
+                                                  value_stored_type(value, float_type));
+  }
+  for (size_t i = 0; i < graph->node_count; i++) {
+    const node_t *node = &graph->nodes[i];
+    filter_t *filter = node->filter;
+    if (!filter) continue;
+    filter->weights_offset = filter->twin ? filter->twin->weights_offset
+                                          : reserve(&total, weight_count(node), float_type);
     filter->bias_offset = reserve(&total, bias_count(node), bias_type(filter, float_type));
   }
   *bytes = (size_t)total;
@@ -202,33 +211,51 @@ static piece_t panels_of(const filter_t *filter, filter_format_t format, dtype_t
                    format};
 }
 
-static pipeline_status_t upload_gate(shuttle_t *shuttle, const node_t *node) {
-  const filter_t *first = node->inner->filter;
+static pipeline_status_t upload_gate_layers(shuttle_t *shuttle, const node_t *node) {
   const filter_t *second = node->filter;
   const dtype_t dtype = shuttle->target->float_type;
   const filter_format_t transposed = {KERNEL_GATE,
                                       (int32_t)round_up(second->channels, CHANNEL_GROUP), 1};
   const int64_t layer_bytes = weight_count(node) / 2 * (int64_t)dtype_bytes(dtype);
-  const piece_t pieces[] = {
-      panels_of(first, second->format, dtype, second->weights_offset),
-      panels_of(second, transposed, dtype, second->weights_offset + layer_bytes),
-      {write_bias, first, DTYPE_F32, second->bias_offset, first->channels, 1},
-      {write_bias, second, DTYPE_F32,
-       second->bias_offset + first->channels * (int64_t)sizeof(float), second->channels, 1},
-  };
-  pipeline_status_t status = PIPELINE_OK;
-  for (size_t i = 0; i < COUNT_OF(pieces) && !status; i++) status = upload(shuttle, pieces[i]);
+  pipeline_status_t status = upload(
+      shuttle, panels_of(node->inner->filter, second->format, dtype, second->weights_offset));
+  if (status != PIPELINE_OK) return status;
+  return upload(shuttle,
+                panels_of(second, transposed, dtype, second->weights_offset + layer_bytes));
+}
+
+static pipeline_status_t upload_weights(shuttle_t *shuttle, model_files_t *files,
+                                        const node_t *node) {
+  const filter_t *filter = node->filter;
+  const bool is_gate = node_is(node, OP_GATE);
+  const void *inner = is_gate ? node->inner->filter->source : NULL;
+  pipeline_status_t status = model_files_fetch(files, filter->source, shuttle->error);
+  if (!status) status = model_files_fetch(files, inner, shuttle->error);
+  if (!status) {
+    status = is_gate
+                 ? upload_gate_layers(shuttle, node)
+                 : upload(shuttle, panels_of(filter, filter->format, shuttle->target->float_type,
+                                             filter->weights_offset));
+  }
+  model_files_drop_pages(files, inner);
+  model_files_drop_pages(files, filter->source);
   return status;
 }
 
-static pipeline_status_t upload_filter(shuttle_t *shuttle, const node_t *node) {
+static pipeline_status_t upload_bias(shuttle_t *shuttle, const node_t *node) {
   const filter_t *filter = node->filter;
-  const dtype_t dtype = shuttle->target->float_type;
-  pipeline_status_t status =
-      upload(shuttle, panels_of(filter, filter->format, dtype, filter->weights_offset));
+  if (!node_is(node, OP_GATE)) {
+    return upload(shuttle,
+                  (piece_t){write_bias, filter, bias_type(filter, shuttle->target->float_type),
+                            filter->bias_offset, bias_count(node), 1});
+  }
+  const filter_t *first = node->inner->filter;
+  const int64_t second_offset = filter->bias_offset + first->channels * (int64_t)sizeof(float);
+  pipeline_status_t status = upload(
+      shuttle, (piece_t){write_bias, first, DTYPE_F32, filter->bias_offset, first->channels, 1});
   if (status != PIPELINE_OK) return status;
-  return upload(shuttle, (piece_t){write_bias, filter, bias_type(filter, dtype),
-                                   filter->bias_offset, bias_count(node), 1});
+  return upload(shuttle,
+                (piece_t){write_bias, filter, DTYPE_F32, second_offset, filter->channels, 1});
 }
 
 pipeline_status_t weights_upload(const graph_t *graph, model_files_t *files,
@@ -237,7 +264,7 @@ pipeline_status_t weights_upload(const graph_t *graph, model_files_t *files,
   pipeline_status_t status = PIPELINE_OK;
   for (size_t i = 0; i < graph->value_count && !status; i++) {
     const value_t *value = graph->values[i];
-    if (value->weights_offset < 0) continue;
+    if (value->weights_offset < 0 || value->twin) continue;
     const dtype_t dtype = value_stored_type(value, target->float_type);
     status = model_files_fetch(files, value->data, error);
     if (status != PIPELINE_OK) break;
@@ -248,13 +275,8 @@ pipeline_status_t weights_upload(const graph_t *graph, model_files_t *files,
   for (size_t i = 0; i < graph->node_count && !status; i++) {
     const node_t *node = &graph->nodes[i];
     if (!node->filter) continue;
-    const bool is_gate = node_is(node, OP_GATE);
-    const void *inner = is_gate ? node->inner->filter->source : NULL;
-    status = model_files_fetch(files, node->filter->source, error);
-    if (!status) status = model_files_fetch(files, inner, error);
-    if (!status) status = (is_gate ? upload_gate : upload_filter)(&shuttle, node);
-    model_files_drop_pages(files, inner);
-    model_files_drop_pages(files, node->filter->source);
+    if (!node->filter->twin) status = upload_weights(&shuttle, files, node);
+    if (!status) status = upload_bias(&shuttle, node);
   }
   if (status == PIPELINE_OK) status = flush(&shuttle);
   memory_free_pages(shuttle.memory, shuttle.capacity);
