@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/file.h"
 #include "device/cuda/cuda_device.h"
 
 cuda_driver_t cuda;
@@ -34,6 +35,11 @@ static pipeline_status_t classify(CUresult result) {
 
 pipeline_status_t cuda_status(CUresult result, const char *action, pipeline_error_t *error) {
   if (result == CUDA_SUCCESS) return PIPELINE_OK;
+  /* A driver that cannot open its device files gives a general error. */
+  const bool is_vague = result == CUDA_ERROR_OPERATING_SYSTEM || result == CUDA_ERROR_UNKNOWN;
+  if (is_vague && file_check_shortage(error)) {
+    return error_prefix(error, PIPELINE_OUT_OF_MEMORY, "cannot %s", action);
+  }
   const char *reason = NULL;
   cuda.cuGetErrorString(result, &reason);
   pipeline_status_t status = classify(result);
@@ -44,11 +50,14 @@ pipeline_status_t cuda_status(CUresult result, const char *action, pipeline_erro
 pipeline_status_t cuda_count_devices(int *count, pipeline_error_t *error) {
   *count = 0;
   pipeline_error_t cause;
-  if (shared_library_open(&library, &cause) != PIPELINE_OK) {
+  const pipeline_status_t opened = shared_library_open(&library, &cause);
+  if (opened != PIPELINE_OK) {
     if (access("/dev/nvidiactl", F_OK) != 0) return PIPELINE_OK;
-    return error_set(error, PIPELINE_UNSUPPORTED, "%s", cause.message);
+    return error_set(error, opened, "%s", cause.message);
   }
   CUresult result = cuda.cuInit(0);
+  /* A driver that cannot open its device files may say that there is no GPU. */
+  if (result != CUDA_SUCCESS && file_check_shortage(error)) return PIPELINE_OUT_OF_MEMORY;
   if (result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY) return PIPELINE_OK;
   if (result == CUDA_ERROR_NOT_INITIALIZED) {
     return error_set(error, PIPELINE_UNSUPPORTED,

@@ -14,6 +14,8 @@ pipeline_status_t read_pool_stats(runtime_t *runtime, pipeline_pool_stats_t *sta
                                   pipeline_error_t *error) {
   device_memory_t memory = {0};
   pipeline_status_t status = runtime->device->ops->memory(runtime->device, &memory, error);
+  /* The accounts matter most in a shortage, which costs only the figure of what lies outside. */
+  if (status == PIPELINE_OUT_OF_MEMORY) status = PIPELINE_OK;
   const pool_totals_t totals = pool_totals(runtime->pool);
   const host_share_t host = host_cache_share(&runtime->host_cache, NULL);
   *stats = (pipeline_pool_stats_t){
