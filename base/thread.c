@@ -6,12 +6,16 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/float_mode.h"
+
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
+  const fenv_t mode = float_mode_reset();
   bool started = pthread_create(thread, NULL, run, argument) == 0;
+  float_mode_restore(&mode);
   pthread_sigmask(SIG_SETMASK, &before, NULL);
   return started;
 }

@@ -4,7 +4,8 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-/* Starts one of the library's own threads, which takes none of the program's signals. */
+/* Starts one of the library's own threads, which takes none of the program's signals and has the
+ * default floating-point mode. */
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
 /* The cores that this thread may run on. */

@@ -149,5 +149,5 @@ void host_conv(workers_t *workers, const kernel_t *kernel) {
   job.panels = divide_up(job.outputs, HOST_PANEL);
   job.panel_blocks = divide_up(job.panels * kernel->conv.groups, BLOCK_PANELS);
   int64_t pixel_blocks = divide_up(job.pixels, (int64_t)TILE_PIXELS * BLOCK_TILES);
-  workers_run(workers, conv_task, &job, pixel_blocks * job.panel_blocks);
+  workers_run_flushing(workers, conv_task, &job, pixel_blocks * job.panel_blocks);
 }

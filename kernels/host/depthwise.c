@@ -80,5 +80,5 @@ SHARED_INLINE void depthwise_row(const kernel_t *kernel, int64_t line) {
 VECTORISED_TASK(depthwise_task, depthwise_row)
 
 void host_depthwise(workers_t *workers, const kernel_t *kernel) {
-  workers_run(workers, depthwise_task, kernel, shape_span(&kernel->out.shape, 0, 2));
+  workers_run_flushing(workers, depthwise_task, kernel, shape_span(&kernel->out.shape, 0, 2));
 }

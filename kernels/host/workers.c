@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <sched.h>
-
 #include <stdatomic.h>
 #include <sys/queue.h>
 
@@ -24,6 +23,7 @@ typedef struct job {
   const void *context;
   int64_t count;
   int64_t grain;
+  bool flushes_denormals;
   atomic_int_least64_t next;
   atomic_int helpers;
 } job_t;
@@ -41,15 +41,15 @@ struct workers {
 static void work_on(job_t *job) {
 #ifdef __x86_64__
   enum { FLUSH_DENORMALS = 0x8040 };
-  unsigned float_mode = _mm_getcsr();
-  _mm_setcsr(float_mode | FLUSH_DENORMALS);
+  const unsigned float_mode = _mm_getcsr();
+  if (job->flushes_denormals) _mm_setcsr(float_mode | FLUSH_DENORMALS);
 #endif
   for (int64_t first; (first = atomic_fetch_add(&job->next, job->grain)) < job->count;) {
     int64_t end = min_int(first + job->grain, job->count);
     for (int64_t index = first; index < end; index++) job->task(job->context, index);
   }
 #ifdef __x86_64__
-  _mm_setcsr(float_mode);
+  if (job->flushes_denormals) _mm_setcsr(float_mode);
 #endif
 }
 
@@ -125,9 +125,14 @@ void workers_destroy(workers_t *workers) {
   memory_free(workers);
 }
 
-void workers_run(workers_t *workers, task_t *task, const void *context, int64_t count) {
+static void run_job(workers_t *workers, task_t *task, const void *context, int64_t count,
+                    bool flushes_denormals) {
   enum { TURNS_PER_THREAD = 16 };
-  job_t job = {.task = task, .context = context, .count = count, .grain = max_int(count, 1)};
+  job_t job = {.task = task,
+               .context = context,
+               .count = count,
+               .grain = max_int(count, 1),
+               .flushes_denormals = flushes_denormals};
   if (!workers || !workers->thread_count || count < 2) {
     work_on(&job);
     return;
@@ -141,4 +146,12 @@ void workers_run(workers_t *workers, task_t *task, const void *context, int64_t 
   LIST_REMOVE(&job, link);
   pthread_mutex_unlock(&workers->lock);
   while (atomic_load(&job.helpers)) sched_yield();
+}
+
+void workers_run(workers_t *workers, task_t *task, const void *context, int64_t count) {
+  run_job(workers, task, context, count, false);
+}
+
+void workers_run_flushing(workers_t *workers, task_t *task, const void *context, int64_t count) {
+  run_job(workers, task, context, count, true);
 }

@@ -12,8 +12,12 @@ pipeline_status_t workers_create(int threads, workers_t **out, pipeline_error_t 
 void workers_destroy(workers_t *workers);
 
 /* Runs `task` for each index under `count`, and returns when all are done. The calling thread
- * takes part; with NULL `workers` it does them all. Tasks treat denormal floats as zero. */
+ * takes part; with NULL `workers` it does them all. */
 void workers_run(workers_t *workers, task_t *task, const void *context, int64_t count);
+/* The same, but on x86 the tasks treat denormal floats as zero. It is for products with trained
+ * weights, which are often that small, and which x86 then multiplies many times more slowly. The
+ * tasks must hand no work to a library's threads, which would not flush. */
+void workers_run_flushing(workers_t *workers, task_t *task, const void *context, int64_t count);
 
 /* Defines the task `name` from the inline function `body`, compiled both for any processor and for
  * one with AVX2. */
