@@ -16,6 +16,7 @@ def tarn_dependencies():
     system_library(name = "openblas", headers = ["cblas.h", "openblas_config.h"])
     system_library(name = "protobuf_c", headers = ["protobuf-c"], libraries = ["protobuf-c"])
     system_library(name = "spng", headers = ["spng.h"], libraries = ["spng"])
+    system_library(name = "stb", headers = ["stb"])
     system_library(name = "yaml", headers = ["yaml.h"], libraries = ["yaml"])
 
 machine = module_extension(implementation = lambda _: tarn_dependencies())

@@ -41,7 +41,7 @@ system_library = repository_rule(
     implementation = _system_library,
     attrs = {
         "headers": attr.string_list(doc = "Files or folders; the first one must exist."),
-        "libraries": attr.string_list(doc = "Empty for a library that is opened at run time."),
+        "libraries": attr.string_list(doc = "Empty for a library that is opened at run time, or that is all in its headers."),
     },
     environ = ["TARN_PREFIX"],
     local = True,

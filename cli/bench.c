@@ -7,11 +7,19 @@
 
 #include "cli/cli.h"
 
+typedef struct input {
+  const char *operand;
+  size_t shown_page; /* 0 unless the operand has several. */
+  page_t page;
+} input_t;
+
 typedef struct bench {
   const options_t *options;
   pipeline_t *pipeline;
   operands_t operands;
-  feed_t *feeds;
+  feed_t *feeds;   /* By operand. */
+  input_t *inputs; /* One for each chosen page of each operand. */
+  size_t input_count;
   size_t count;
   atomic_size_t next;
   atomic_bool failed;
@@ -39,13 +47,13 @@ static void *job(void *context) {
   bench_t *bench = context;
   for (size_t index;
        !bench->failed && !is_interrupted() && (index = bench->next++) < bench->count;) {
-    const size_t input = index % bench->operands.count;
+    const input_t *input = &bench->inputs[index % bench->input_count];
     pipeline_result_t *result = NULL;
     pipeline_error_t error;
     const double start = now_milliseconds();
-    if (run_feed(bench->options, bench->pipeline, &bench->feeds[input], &result, &error) !=
-        PIPELINE_OK) {
-      bench->failed = complain("%s: %s", bench->operands.at[input], error.message);
+    if (run_page(bench->options, bench->pipeline, &input->page, &result, &error) != PIPELINE_OK) {
+      bench->failed =
+          complain("%s%s: %s", input->operand, show_page(input->shown_page).text, error.message);
     }
     bench->milliseconds[index] = now_milliseconds() - start;
     add_step_times(bench, result);
@@ -62,7 +70,7 @@ static int ascending(const void *left, const void *right) {
 
 /* Returns requests a second. */
 static double time_passes(bench_t *bench, int passes) {
-  bench->count = bench->operands.count * passes;
+  bench->count = bench->input_count * passes;
   bench->next = 0;
   json_object_clear(bench->steps);
   const double start = now_milliseconds();
@@ -76,6 +84,7 @@ static double percentile_among(const bench_t *bench, size_t first, size_t stride
   for (size_t i = first; i < bench->count; i += stride) {
     bench->sorted[count++] = bench->milliseconds[i];
   }
+  if (!count) return 0;
   qsort(bench->sorted, count, sizeof(double), ascending);
   return bench->sorted[(size_t)ceil(share * (double)count) - 1];
 }
@@ -85,7 +94,7 @@ static double percentile(const bench_t *bench, double share) {
 }
 
 static json_t *median_by_input(const bench_t *bench) {
-  const size_t inputs = bench->operands.count;
+  const size_t inputs = bench->input_count;
   json_t *medians = json_array();
   for (size_t i = 0; i < inputs; i++) {
     json_array_append_new(medians, json_real(percentile_among(bench, i, inputs, 0.5)));
@@ -124,21 +133,51 @@ static int print_figures(const bench_t *bench, double first_pass, double rate) {
   return status;
 }
 
-static void prepare_feed(bench_t *bench, const pipeline_value_t *declared, size_t index) {
+/* False when out of memory. */
+static bool read_operand(bench_t *bench, const pipeline_value_t *declared, size_t index) {
+  const options_t *options = bench->options;
   const char *operand = bench->operands.at[index];
   feed_t *feed = &bench->feeds[index];
   pipeline_error_t error;
-  if (feed_split(feed, declared, operand, &error) ||
-      feed_read(feed, bench->options->encoded, &error)) {
+  if (feed_open(feed, options, declared, operand, &error)) {
     bench->failed = complain("%s: %s", operand, error.message);
+    return true;
   }
+  input_t *grown =
+      reallocarray(bench->inputs, bench->input_count + feed->chosen_count, sizeof *grown);
+  if (!grown) return false;
+  bench->inputs = grown;
+  for (size_t page = 0; (page = next_page(options->pages, page, feed->page_count));) {
+    input_t *input = &bench->inputs[bench->input_count++];
+    *input = (input_t){operand, feed->page_count > 1 ? page : 0};
+    if (feed_read(feed, options, page, &input->page, &error)) {
+      bench->failed =
+          complain("%s%s: %s", operand, show_page(input->shown_page).text, error.message);
+    }
+  }
+  feed_close(feed);
+  return true;
+}
+
+static bool prepare(bench_t *bench, const pipeline_value_t *declared) {
+  if (!operands_expand(&bench->operands, bench->options, declared)) return false;
+  bench->feeds = calloc(bench->operands.count, sizeof(feed_t));
+  if (!bench->feeds) return false;
+  for (size_t i = 0; i < bench->operands.count; i++) {
+    if (!read_operand(bench, declared, i)) return false;
+  }
+  const size_t requests = bench->input_count * bench->options->rounds;
+  bench->milliseconds = calloc(requests + 1, sizeof(double));
+  bench->sorted = calloc(requests + 1, sizeof(double));
+  bench->steps = json_object();
+  return bench->milliseconds && bench->sorted && bench->steps;
 }
 
 static int measure(bench_t *bench, const pipeline_value_t *declared) {
   const options_t *options = bench->options;
   if (!reports_prepare(options)) return EXIT_CANNOT_START;
-  for (size_t i = 0; i < bench->operands.count; i++) prepare_feed(bench, declared, i);
-  progress_begin(bench->operands.count * (2 + options->rounds));
+  if (!prepare(bench, declared)) return complain("out of host memory");
+  progress_begin(bench->input_count * (2 + options->rounds));
   time_passes(bench, 1);
   const double first_pass = percentile(bench, 0.5);
   bench->first_ms = median_by_input(bench);
@@ -152,24 +191,14 @@ static int measure(bench_t *bench, const pipeline_value_t *declared) {
   return EXIT_SUCCESS;
 }
 
-static bool make_room(bench_t *bench) {
-  const size_t inputs = bench->operands.count;
-  bench->feeds = calloc(inputs, sizeof(feed_t));
-  bench->milliseconds = calloc(inputs * bench->options->rounds, sizeof(double));
-  bench->sorted = calloc(inputs * bench->options->rounds, sizeof(double));
-  bench->steps = json_object();
-  return bench->feeds && bench->milliseconds && bench->sorted && bench->steps;
-}
-
 int command_bench(const options_t *options) {
   pipeline_result_t *description = NULL;
   bench_t bench = {options, open_pipeline(options, &description),
                    .lock = PTHREAD_MUTEX_INITIALIZER};
   if (!bench.pipeline) return EXIT_CANNOT_START;
-  const pipeline_value_t *declared = declared_inputs(description);
-  const int status = operands_expand(&bench.operands, options, declared) && make_room(&bench)
-                         ? measure(&bench, declared)
-                         : complain("out of host memory");
+  const int status = measure(&bench, declared_inputs(description));
+  for (size_t i = 0; i < bench.input_count; i++) page_clear(&bench.inputs[i].page);
+  free(bench.inputs);
   for (size_t i = 0; bench.feeds && i < bench.operands.count; i++) feed_clear(&bench.feeds[i]);
   operands_clear(&bench.operands);
   free(bench.feeds);

@@ -4,6 +4,7 @@
 #define TARN_CLI_CLI_H
 
 #include <jansson.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <tarn/pipeline.h>
 
@@ -26,6 +27,8 @@ typedef struct options {
   const char *trace;
   const char *draw;
   const char *crops;
+  const char *pages; /* As typed, and checked; NULL for all. */
+  double dpi;
   assignments_t overrides;
   assignments_t galleries;
   const char *outputs[REPEAT_LIMIT];
@@ -36,6 +39,8 @@ typedef struct options {
   bool text;
   bool json;
   bool encoded;
+  bool recursive;
+  bool logs;           /* --log was given. */
   const char *subject; /* The config, or the model. */
   char **inputs;
   size_t input_count;
@@ -79,7 +84,7 @@ void print_command_help(const command_t *command);
 
 /* ---- operands.c ------------------------------------------------------------------------------ */
 
-/* One for each request. */
+/* The operands, with each folder replaced by its files. */
 typedef struct operands {
   char **at;
   size_t count;
@@ -87,51 +92,115 @@ typedef struct operands {
 } operands_t;
 
 /* Where the config has one input, a folder gives its files of that kind, with page-2 before
- * page-10. False when out of memory. The caller clears `operands` either way. */
+ * page-10, and what it leaves out is counted on standard error. False when out of memory. The
+ * caller clears `operands` either way. */
 bool operands_expand(operands_t *operands, const options_t *options,
                      const pipeline_value_t *declared);
 void operands_clear(operands_t *operands);
 bool is_folder(const char *path);
 
+/* ---- pages.c: a list of pages, such as "1,3-5,8-" -------------------------------------------- */
+
+bool is_page_list(const char *list);
+/* The lowest page of the list that is above `after` and at most `count`, or 0 if there is none. A
+ * NULL list has every page. */
+size_t next_page(const char *list, size_t after, size_t count);
+
 /* ---- feed.c ---------------------------------------------------------------------------------- */
 
 typedef struct feed_file feed_file_t;
 
-/* The files of one request, and once they are read, its inputs. */
+/* The files of one operand. They make one request for each page. */
 typedef struct feed {
   size_t count;
-  pipeline_input_t *inputs;
   feed_file_t *files;
   char *text;
+  size_t page_count;
+  size_t chosen_count; /* Of the pages that --pages chooses; at least 1. */
 } feed_t;
 
-/* `declared` is the "inputs" of the pipeline's description. The operand is NAME=PATH,NAME=PATH, and
- * only a comma before an input's name and an equals sign ends a path. With one input it may be a
- * plain path, and it is one if that file exists. The caller clears `feed`, even on failure. */
-pipeline_status_t feed_split(feed_t *feed, const pipeline_value_t *declared, const char *operand,
-                             pipeline_error_t *error);
-/* With `encoded`, images are left for the request to decode. */
-pipeline_status_t feed_read(feed_t *feed, bool encoded, pipeline_error_t *error);
+/* The inputs of one request. */
+typedef struct page {
+  size_t count;
+  pipeline_input_t *inputs;
+  pipeline_input_t **images; /* By input: the pixels that were decoded for it, or NULL. */
+} page_t;
+
+/* Opens an operand's files and counts their pages. `declared` is the "inputs" of the pipeline's
+ * description. The operand is NAME=PATH,NAME=PATH, and only a comma before an input's name and an
+ * equals sign ends a path. With one input it may be a plain path, and it is one if that file
+ * exists. The caller clears `feed`, even on failure. */
+pipeline_status_t feed_open(feed_t *feed, const options_t *options,
+                            const pipeline_value_t *declared, const char *operand,
+                            pipeline_error_t *error);
+/* Closes its files, for a feed that is kept only for the pages that have been read. */
+void feed_close(feed_t *feed);
 void feed_clear(feed_t *feed);
 bool is_standard_input(const char *path);
 
 /* The name of its first image's file, or else of its first file. */
 const char *feed_title(const feed_t *feed);
-/* Of a feed that has been read: its first image, or NULL. */
-const pipeline_input_t *feed_image(const feed_t *feed);
+
+/* Gives the inputs for a page, counted from 1. A file of one page, or a tensor, goes with every
+ * page of the others. With --encoded, images are left for the request to decode. Threads may read
+ * different pages at once. The caller clears `page`, even on failure, and before `feed`. */
+pipeline_status_t feed_read(feed_t *feed, const options_t *options, size_t number, page_t *page,
+                            pipeline_error_t *error);
+void page_clear(page_t *page);
+/* Its first image, or NULL. */
+const pipeline_input_t *page_image(const page_t *page);
+
+/* ---- tasks.c: the requests of `tarn run`, handed out in order -------------------------------- */
+
+typedef struct open_operand open_operand_t;
+
+typedef struct tasks {
+  const options_t *options;
+  const pipeline_value_t *declared;
+  operands_t operands;
+  pthread_mutex_t lock;
+  size_t opened;           /* Operands. */
+  size_t taken;            /* Tasks. */
+  open_operand_t *current; /* The operand that has pages left, or NULL. */
+  json_t *titles;          /* Its keys are those that have been given out. */
+} tasks_t;
+
+typedef struct task {
+  size_t position; /* Among the tasks, from 0. */
+  const char *operand;
+  feed_t *feed; /* NULL if the operand could not be opened; `error` then says why. */
+  size_t page;
+  size_t shown_page; /* The same if the operand has several, and otherwise 0. */
+  char *title;       /* With --draw or --crops, what its files are named after. No two are alike. */
+  pipeline_error_t error;
+} task_t;
+
+/* Threads may call it at once. False when none is left; otherwise the caller clears `task`. */
+bool tasks_take(tasks_t *tasks, task_t *task);
+void task_clear(task_t *task);
+void tasks_clear(tasks_t *tasks);
+
+/* ---- rows.c: what `tarn run` prints for a task ----------------------------------------------- */
+
+/* `outputs` is a JSON object, or NULL for a failure. */
+void print_row(const task_t *task, const char *outputs, const char *failure);
+/* The same for --text. */
+void print_texts(const task_t *task, const pipeline_value_t *outputs);
 
 /* ---- common.c -------------------------------------------------------------------------------- */
 
 /* Prints "tarn: ..." on standard error, and returns EXIT_CANNOT_START. */
 __attribute__((format(printf, 1, 2))) int complain(const char *format, ...);
 
-/* Starts --trace, loads the config, and says which device `auto` chose. On failure it complains and
- * returns NULL.
- */
+/* Takes --log's argument. False if that is no level. */
+bool start_log(const char *level);
+
+/* Starts --trace, loads the config, prints any warnings about it, and says which device `auto`
+ * chose. On failure it complains and returns NULL. */
 pipeline_t *open_pipeline(const options_t *options, pipeline_result_t **description);
 const pipeline_value_t *declared_inputs(const pipeline_result_t *description);
 
-pipeline_status_t run_feed(const options_t *options, pipeline_t *pipeline, const feed_t *feed,
+pipeline_status_t run_page(const options_t *options, pipeline_t *pipeline, const page_t *page,
                            pipeline_result_t **out, pipeline_error_t *error);
 
 /* Calls `work` on `count` named threads, and waits for them. */
@@ -150,6 +219,8 @@ void end_if_interrupted(void);
 /* ---- progress.c ------------------------------------------------------------------------------ */
 
 void progress_begin(size_t total);
+/* For pages, which are counted only as each file is opened. */
+void progress_add(size_t more);
 void progress_advance(bool failed);
 void progress_end(void);
 /* Bracket anything else that is written to the terminal meanwhile. They do not nest. */
@@ -170,6 +241,9 @@ short_text_t show_shape(const pipeline_value_t *shape);
 
 /* The caller frees it. NULL when out of memory. */
 __attribute__((format(printf, 1, 2))) char *format_text(const char *format, ...);
+
+/* " (page 3)" to follow a path, or nothing for page 0. */
+short_text_t show_page(size_t page);
 
 /* A list's item or a record's field, by position. */
 const pipeline_value_t *child_of(const pipeline_value_t *value, size_t index);

@@ -21,6 +21,37 @@ int complain(const char *format, ...) {
   return EXIT_CANNOT_START;
 }
 
+static const char *const level_names[] = {"debug", "info", "warning", "error"};
+
+static void print_log(pipeline_log_level_t level, const char *message, void *context) {
+  (void)context;
+  complain("%s: %s", level_names[level], message);
+}
+
+bool start_log(const char *level) {
+  for (pipeline_log_level_t least = PIPELINE_LOG_DEBUG; least <= PIPELINE_LOG_ERROR; least++) {
+    if (strcmp(level, level_names[least]) != 0) continue;
+    pipeline_set_log(least, print_log, NULL);
+    return true;
+  }
+  complain("--log takes debug, info, warning or error, not '%s'", level);
+  return false;
+}
+
+/* An error in the log is the load's own failure, which is printed anyway. */
+static void print_warning(pipeline_log_level_t level, const char *message, void *context) {
+  if (level == PIPELINE_LOG_WARNING) print_log(level, message, context);
+}
+
+static pipeline_status_t load(const options_t *options, pipeline_t **out, pipeline_error_t *error) {
+  const pipeline_options_t settings = {sizeof settings, options->device, options->models,
+                                       .allow_pdf = true};
+  if (!options->logs) pipeline_set_log(PIPELINE_LOG_WARNING, print_warning, NULL);
+  const pipeline_status_t status = pipeline_load(options->subject, &settings, out, error);
+  if (!options->logs) pipeline_set_log(PIPELINE_LOG_WARNING, NULL, NULL);
+  return status;
+}
+
 static pipeline_status_t set_budget(const options_t *options, pipeline_error_t *error) {
   if (!options->budget) return PIPELINE_OK;
   pipeline_pool_options_t pool = {.size = sizeof pool};
@@ -39,12 +70,10 @@ static pipeline_status_t set_galleries(const options_t *options, pipeline_t *pip
 }
 
 pipeline_t *open_pipeline(const options_t *options, pipeline_result_t **description) {
-  const pipeline_options_t load = {sizeof load, options->device, options->models};
   pipeline_t *pipeline = NULL;
   pipeline_error_t error;
   if ((options->trace && pipeline_trace_start(&error)) || set_budget(options, &error) ||
-      pipeline_load(options->subject, &load, &pipeline, &error) ||
-      set_galleries(options, pipeline, &error) ||
+      load(options, &pipeline, &error) || set_galleries(options, pipeline, &error) ||
       pipeline_describe(pipeline, description, &error)) {
     complain("%s", error.message);
     pipeline_release(pipeline);
@@ -61,11 +90,11 @@ const pipeline_value_t *declared_inputs(const pipeline_result_t *description) {
   return pipeline_result_field(pipeline_result_outputs(description), "inputs");
 }
 
-pipeline_status_t run_feed(const options_t *options, pipeline_t *pipeline, const feed_t *feed,
+pipeline_status_t run_page(const options_t *options, pipeline_t *pipeline, const page_t *page,
                            pipeline_result_t **out, pipeline_error_t *error) {
   const pipeline_request_t request = {.size = sizeof request,
-                                      .inputs = feed->inputs,
-                                      .input_count = feed->count,
+                                      .inputs = page->inputs,
+                                      .input_count = page->count,
                                       .overrides = options->overrides.items,
                                       .override_count = options->overrides.count,
                                       .outputs = options->outputs,

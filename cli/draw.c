@@ -13,11 +13,19 @@ static bool embed_image(FILE *file, const pipeline_input_t *image) {
   return true;
 }
 
-/* XML has no way to write U+FFFE and U+FFFF. */
-static void write_escaped(FILE *file, const char *text) {
-  while (*text) {
+/* A label is one line of at most LABEL_CHARACTERS. */
+enum { LABEL_CHARACTERS = 100 };
+
+/* Writes what there is room for, and counts it in `*used`. XML cannot hold U+FFFE and U+FFFF. */
+static void write_escaped(FILE *file, const char *text, int *used) {
+  while (*text && *used <= LABEL_CHARACTERS) {
+    const bool breaks_line = *text == '\n';
     const short_text_t shown = next_character(&text);
-    if (strchr("<>&", *shown.text)) {
+    if (++*used > LABEL_CHARACTERS) {
+      fputs("\u2026", file);
+    } else if (breaks_line) {
+      fputc(' ', file);
+    } else if (strchr("<>&", *shown.text)) {
       fprintf(file, "&#%d;", *shown.text);
     } else {
       const bool is_character =
@@ -49,15 +57,13 @@ static size_t count_points(const pipeline_value_t *value) {
 }
 
 /* The texts of a record and of the records in it. Those in its lists belong to other items. */
-static bool write_texts(FILE *file, const pipeline_value_t *value, bool any_before) {
+static void write_texts(FILE *file, const pipeline_value_t *value, int *used) {
   const char *text = pipeline_result_text(value);
-  if (text && any_before) fputc(' ', file);
-  if (text) write_escaped(file, text);
-  bool any = any_before || text;
+  if (text && *used) write_escaped(file, " ", used);
+  if (text) write_escaped(file, text, used);
   for (size_t i = 0; pipeline_result_field_name(value, i); i++) {
-    any = write_texts(file, child_of(value, i), any);
+    write_texts(file, child_of(value, i), used);
   }
-  return any;
 }
 
 /* Along the top edge unless that is steep, and with a white rim, so that it reads on any picture.
@@ -86,7 +92,9 @@ static void draw_quad(const canvas_t *canvas, const pipeline_value_t *quad,
   fputs("\"/>\n", file);
   open_label(canvas, quad);
   const double score = number_at(record, "score");
-  if (!write_texts(file, record, false) && !isnan(score)) fprintf(file, "%.2f", score);
+  int used = 0;
+  write_texts(file, record, &used);
+  if (!used && !isnan(score)) fprintf(file, "%.2f", score);
   fputs("</text>\n", file);
 }
 

@@ -1,8 +1,9 @@
-/* From one operand to one request's inputs. */
+/* From one operand to the inputs of its requests, one for each page. */
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/dtype.h"
@@ -16,9 +17,10 @@ struct feed_file {
   const char *type; /* As pipeline_describe gives it. */
   const char *path;
   bool is_alone; /* Its path is the whole operand. */
-  pipeline_input_t *image;
+  pipeline_document_t *document;
   npy_t npy;
-  void *data; /* Of a tensor, or of an image that is still encoded. */
+  /* Of a tensor once it is read, or of an image file that is held in memory. Its data is owned. */
+  pipeline_input_t content;
 };
 
 static pipeline_status_t refuse(pipeline_error_t *error, const char *message) {
@@ -53,13 +55,11 @@ static pipeline_status_t ask_for_names(const pipeline_value_t *declared, pipelin
   return PIPELINE_BAD_INPUT;
 }
 
-pipeline_status_t feed_split(feed_t *feed, const pipeline_value_t *declared, const char *operand,
-                             pipeline_error_t *error) {
+static pipeline_status_t split(feed_t *feed, const pipeline_value_t *declared, const char *operand,
+                               pipeline_error_t *error) {
   const size_t most = pipeline_result_count(declared);
-  *feed = (feed_t){.text = strdup(operand),
-                   .files = calloc(most, sizeof *feed->files),
-                   .inputs = calloc(most, sizeof *feed->inputs)};
-  if (!feed->text || !feed->files || !feed->inputs) return refuse(error, "out of memory");
+  *feed = (feed_t){.text = strdup(operand), .files = calloc(most, sizeof *feed->files)};
+  if (!feed->text || !feed->files) return refuse(error, "out of memory");
   const char *name = name_at(declared, operand);
   if (most == 1 && (!name || access(operand, F_OK) == 0)) {
     add_file(feed, declared, pipeline_result_field_name(declared, 0), feed->text);
@@ -98,10 +98,6 @@ const char *feed_title(const feed_t *feed) {
   return is_standard_input(path) ? "stdin" : basename(path);
 }
 
-const pipeline_input_t *feed_image(const feed_t *feed) {
-  return main_file(feed)->image;
-}
-
 /* ---- Contents -------------------------------------------------------------------------------- */
 
 /* Reads to the end, or just past the limit. The path may be a pipe, so its size is not asked. */
@@ -123,29 +119,6 @@ static pipeline_dtype_t dtype_for(const feed_file_t *file) {
     if (strcmp(file->type, dtype_names[i]) == 0) return (pipeline_dtype_t)i;
   }
   return file->npy.dtype;
-}
-
-static pipeline_status_t decode_tensor(feed_file_t *file, const void *data, size_t bytes,
-                                       pipeline_input_t *out, pipeline_error_t *error) {
-  const pipeline_status_t status = npy_parse(data, bytes, &file->npy, error);
-  if (status != PIPELINE_OK) return status;
-  *out = (pipeline_input_t){.size = sizeof *out,
-                            .kind = PIPELINE_INPUT_TENSOR,
-                            .dtype = dtype_for(file),
-                            .rank = file->npy.rank,
-                            .shape = file->npy.shape};
-  out->bytes = npy_bytes(&file->npy, out->dtype);
-  out->data = file->data = malloc(out->bytes + 1);
-  return file->data ? npy_read(&file->npy, out->dtype, file->data, error)
-                    : refuse(error, "out of memory");
-}
-
-static pipeline_status_t decode(feed_file_t *file, const void *data, size_t bytes,
-                                pipeline_input_t *out, pipeline_error_t *error) {
-  if (!is_image(file)) return decode_tensor(file, data, bytes, out, error);
-  const pipeline_status_t status = pipeline_image_decode(data, bytes, &file->image, error);
-  if (status == PIPELINE_OK) *out = *file->image;
-  return status;
 }
 
 static pipeline_status_t cannot_read(pipeline_error_t *error) {
@@ -170,56 +143,180 @@ static pipeline_status_t explain_read(const feed_file_t *file, pipeline_error_t 
   if (errno != EISDIR) return cannot_read(error);
   snprintf(error->message, sizeof error->message, "it is a folder%s",
            !file->is_alone  ? "; only a config with one input takes one, as a plain path"
-           : is_image(file) ? " with no .jpg, .jpeg or .png file directly in it"
-                            : " with no .npy file directly in it");
+           : is_image(file) ? " with no image or PDF to read"
+                            : " with no .npy file to read");
   return PIPELINE_BAD_INPUT;
 }
 
-static pipeline_status_t read_file(feed_file_t *file, bool encoded, pipeline_input_t *out,
+/* The caller frees `*data`, even on failure. */
+static pipeline_status_t read_file(const feed_file_t *file, char **data, size_t *bytes,
                                    pipeline_error_t *error) {
   FILE *stream = NULL;
   pipeline_status_t status = open_file(file, &stream, error);
   if (status != PIPELINE_OK) return status;
-  char *data = NULL;
-  size_t bytes = 0;
-  if (!read_all(stream, &data, &bytes)) {
+  if (!read_all(stream, data, bytes)) {
     status = explain_read(file, error);
-  } else if (bytes > FILE_LIMIT) {
+  } else if (*bytes > FILE_LIMIT) {
     status = refuse(error, "the file is over the limit of 1 GiB");
-  } else if (encoded && is_image(file)) {
-    *out = (pipeline_input_t){
-        .size = sizeof *out, .kind = PIPELINE_INPUT_ENCODED, .data = data, .bytes = bytes};
-    file->data = data;
-    data = NULL;
-  } else {
-    status = decode(file, data, bytes, out, error);
   }
   if (stream != stdin) fclose(stream);
-  free(data);
-  out->name = file->name;
   return status;
 }
 
-pipeline_status_t feed_read(feed_t *feed, bool encoded, pipeline_error_t *error) {
-  for (size_t i = 0; i < feed->count; i++) {
-    pipeline_error_t cause;
-    const pipeline_status_t status = read_file(&feed->files[i], encoded, &feed->inputs[i], &cause);
-    if (status == PIPELINE_OK) continue;
-    if (feed->count == 1) return refuse(error, cause.message);
-    snprintf(error->message, sizeof error->message, "input '%.100s': %.900s", feed->files[i].name,
-             cause.message);
-    return status;
+static pipeline_status_t convert_tensor(feed_file_t *file, pipeline_error_t *error) {
+  const pipeline_dtype_t dtype = dtype_for(file);
+  const size_t bytes = npy_bytes(&file->npy, dtype);
+  void *elements = malloc(bytes + 1);
+  if (!elements) return refuse(error, "out of memory");
+  file->content = (pipeline_input_t){.size = sizeof file->content,
+                                     .kind = PIPELINE_INPUT_TENSOR,
+                                     .data = elements,
+                                     .bytes = bytes,
+                                     .dtype = dtype,
+                                     .rank = file->npy.rank,
+                                     .shape = file->npy.shape};
+  return npy_read(&file->npy, dtype, elements, error);
+}
+
+/* Unless that has been done. */
+static pipeline_status_t read_tensor(feed_file_t *file, pipeline_error_t *error) {
+  if (file->content.data) return PIPELINE_OK;
+  char *data = NULL;
+  size_t bytes = 0;
+  pipeline_status_t status = read_file(file, &data, &bytes, error);
+  if (status == PIPELINE_OK) status = npy_parse(data, bytes, &file->npy, error);
+  if (status == PIPELINE_OK) status = convert_tensor(file, error);
+  free(data);
+  return status;
+}
+
+/* A regular file is read as its pages need it. A pipe has to be held in memory. */
+static pipeline_status_t open_image(feed_file_t *file, const options_t *options,
+                                    pipeline_error_t *error) {
+  const pipeline_document_options_t settings = {sizeof settings, true, options->dpi};
+  struct stat facts;
+  if (!options->encoded && !is_standard_input(file->path) && stat(file->path, &facts) == 0 &&
+      S_ISREG(facts.st_mode) && facts.st_size > 0) {
+    return pipeline_document_open(file->path, &settings, &file->document, error);
   }
-  return PIPELINE_OK;
+  char *data = NULL;
+  size_t bytes = 0;
+  const pipeline_status_t status = read_file(file, &data, &bytes, error);
+  file->content = (pipeline_input_t){.size = sizeof file->content,
+                                     .kind = PIPELINE_INPUT_ENCODED,
+                                     .data = data,
+                                     .bytes = bytes,
+                                     .dpi = options->dpi};
+  if (status != PIPELINE_OK) return status;
+  return pipeline_document_open_bytes(data, bytes, &settings, &file->document, error);
+}
+
+/* ---- Pages ----------------------------------------------------------------------------------- */
+
+/* Where there are several inputs, says which one a failure is about. */
+static pipeline_status_t name_input(const feed_t *feed, const feed_file_t *file,
+                                    pipeline_status_t status, pipeline_error_t *error) {
+  if (status == PIPELINE_OK || feed->count == 1) return status;
+  const pipeline_error_t cause = *error;
+  snprintf(error->message, sizeof error->message, "input '%.100s': %.900s", file->name,
+           cause.message);
+  return status;
+}
+
+static pipeline_status_t add_pages(feed_t *feed, const feed_file_t *file, pipeline_error_t *error) {
+  const size_t count = pipeline_document_page_count(file->document);
+  if (feed->page_count == 1) feed->page_count = count;
+  if (count == 1 || count == feed->page_count) return PIPELINE_OK;
+  snprintf(error->message, sizeof error->message,
+           "it has %zu pages, but another input has %zu; each must have as many, or just one",
+           count, feed->page_count);
+  return PIPELINE_BAD_INPUT;
+}
+
+static pipeline_status_t count_chosen(feed_t *feed, const char *list, pipeline_error_t *error) {
+  for (size_t page = 0; (page = next_page(list, page, feed->page_count));) feed->chosen_count++;
+  if (feed->chosen_count) return PIPELINE_OK;
+  snprintf(error->message, sizeof error->message,
+           "it ends with page %zu, before any that --pages names", feed->page_count);
+  return PIPELINE_BAD_INPUT;
+}
+
+pipeline_status_t feed_open(feed_t *feed, const options_t *options,
+                            const pipeline_value_t *declared, const char *operand,
+                            pipeline_error_t *error) {
+  pipeline_status_t status = split(feed, declared, operand, error);
+  feed->page_count = 1;
+  for (feed_file_t *file = feed->files; !status && file < feed->files + feed->count; file++) {
+    if (!is_image(file)) continue;
+    status = open_image(file, options, error);
+    if (status == PIPELINE_OK) status = add_pages(feed, file, error);
+    status = name_input(feed, file, status, error);
+  }
+  if (status == PIPELINE_OK) status = count_chosen(feed, options->pages, error);
+  /* Tensors that several requests share are read now. Others wait, so that jobs read them at once.
+   */
+  for (size_t i = 0; !status && feed->chosen_count > 1 && i < feed->count; i++) {
+    feed_file_t *file = &feed->files[i];
+    if (!is_image(file)) status = name_input(feed, file, read_tensor(file, error), error);
+  }
+  return status;
+}
+
+static pipeline_status_t read_input(feed_file_t *file, bool encoded, size_t number,
+                                    pipeline_input_t *input, pipeline_input_t **image,
+                                    pipeline_error_t *error) {
+  pipeline_status_t status = PIPELINE_OK;
+  if (pipeline_document_page_count(file->document) == 1) number = 1;
+  if (!is_image(file)) {
+    status = read_tensor(file, error);
+  } else if (!encoded) {
+    status = pipeline_document_decode(file->document, number, image, sizeof **image, error);
+  }
+  *input = *image ? **image : file->content;
+  input->name = file->name;
+  input->page = number;
+  return status;
+}
+
+pipeline_status_t feed_read(feed_t *feed, const options_t *options, size_t number, page_t *page,
+                            pipeline_error_t *error) {
+  *page = (page_t){.inputs = calloc(feed->count, sizeof(pipeline_input_t)),
+                   .images = calloc(feed->count, sizeof(pipeline_input_t *))};
+  if (!page->inputs || !page->images) return refuse(error, "out of memory");
+  page->count = feed->count;
+  pipeline_status_t status = PIPELINE_OK;
+  for (size_t i = 0; i < feed->count && !status; i++) {
+    feed_file_t *file = &feed->files[i];
+    status = read_input(file, options->encoded, number, &page->inputs[i], &page->images[i], error);
+    status = name_input(feed, file, status, error);
+  }
+  return status;
+}
+
+const pipeline_input_t *page_image(const page_t *page) {
+  for (size_t i = 0; i < page->count; i++) {
+    if (page->images[i]) return page->images[i];
+  }
+  return NULL;
+}
+
+void page_clear(page_t *page) {
+  for (size_t i = 0; i < page->count; i++) pipeline_image_free(page->images[i]);
+  free(page->images);
+  free(page->inputs);
+}
+
+void feed_close(feed_t *feed) {
+  for (size_t i = 0; i < feed->count; i++) {
+    pipeline_document_close(feed->files[i].document);
+    feed->files[i].document = NULL;
+  }
 }
 
 void feed_clear(feed_t *feed) {
-  for (size_t i = 0; i < feed->count; i++) {
-    pipeline_image_free(feed->files[i].image);
-    free(feed->files[i].data);
-  }
+  feed_close(feed);
+  for (size_t i = 0; i < feed->count; i++) free((void *)feed->files[i].content.data);
   free(feed->files);
-  free(feed->inputs);
   free(feed->text);
   *feed = (feed_t){0};
 }

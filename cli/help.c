@@ -8,13 +8,16 @@ const option_t all_options[] = {
     {"budget", 'b', "SIZE", "The most that the pool may hold, such as 512MiB"},
     {"models", 'm', "DIR", "Where models are (default: $TARN_MODELS, else the user's cache)"},
     {"jobs", 'j', "N", "Requests at a time (default: 1)"},
+    {"recursive", 'r', NULL, "Also read a folder's subfolders; -r for short"},
+    {"pages", 'p', "LIST", "Read only these pages of each file, such as 1,3-5,8-"},
+    {"dpi", 'D', "N", "Dots an inch at which to draw a PDF (default: 200)"},
     {"set", 'S', "STEP.SETTING=VALUE", "Change a step's setting (may be repeated)"},
     {"output", 'o', "NAME", "Compute only this output (may be repeated)"},
     {"gallery", 'G', "STEP=FILE.npy", "Replace a match step's gallery; ids in FILE.txt"},
     {"text", 't', NULL, "Print the text alone, then the memory accounts"},
     {"draw", 'w', "DIR", "Write an SVG of each input with its boxes and text"},
     {"crops", 'c', "DIR", "Write outputs of pixels as PNG files, not into the JSON"},
-    {"rounds", 'r', "N", "Timed passes over the inputs (default: 5)"},
+    {"rounds", 'n', "N", "Timed passes over the inputs (default: 5)"},
     {"encoded", 'e', NULL, "Time from the bytes of each image's file"},
     {"stats", 's', "FILE", "Write the memory accounts as JSON"},
     {"metrics", 'M', "FILE", "Write the metrics as Prometheus text"},
@@ -27,18 +30,18 @@ const option_t all_options[] = {
     {0},
 };
 
-#define ABOUT_INPUTS                                                                             \
-  "An INPUT is a JPEG or PNG, or a .npy for a tensor or boxes. A folder stands for such files\n" \
-  "in it, and - for standard input. Where the config has several inputs it is\n"                 \
-  "NAME=PATH,NAME=PATH.\n"
+#define ABOUT_INPUTS                                                                              \
+  "An INPUT is a JPEG, PNG, BMP, TIFF, WebP, GIF, HEIC, AVIF or PDF, or a .npy for a tensor or\n" \
+  "boxes. A folder stands for such files in it, and - for standard input. Where the config has\n" \
+  "several inputs it is NAME=PATH,NAME=PATH. Each page of a TIFF or PDF is a request.\n"
 
 const command_t all_commands[] = {
-    {"run", command_run, "dbmjSoGtwcsMTl", OPERANDS_WITH_INPUTS, "CONFIG INPUT...",
-     "a config and at least one input", "Print one JSON line for each input, in order",
+    {"run", command_run, "dbmjrpDSoGtwcsMTl", OPERANDS_WITH_INPUTS, "CONFIG INPUT...",
+     "a config and at least one input", "Print one JSON line for each input or page, in order",
      ABOUT_INPUTS,
      "  tarn run configs/ocr.yaml scan.jpg --text\n"
-     "  tarn run configs/ocr.yaml scans/ --jobs 4 --draw pictures > lines.jsonl\n"
-     "  pdftoppm -png -singlefile letter.pdf | tarn run configs/ocr.yaml -\n"
+     "  tarn run configs/ocr.yaml -r scans/ --jobs 4 --draw pictures > lines.jsonl\n"
+     "  tarn run configs/ocr.yaml report.pdf --pages 1-3 --dpi 300\n"
      "  tarn run embed.yaml ids=ids.npy,mask=mask.npy\n"},
     {"check", command_check, "dbmlgJ", OPERANDS_ONE, "CONFIG", "one config",
      "Check a config, and print each model's memory need", NULL,
@@ -47,7 +50,7 @@ const command_t all_commands[] = {
     {"inspect", command_inspect, "J", OPERANDS_ONE, "MODEL.onnx", "one model",
      "Print a model's ports, unsupported operators and fused plan", NULL,
      "  tarn inspect detector.onnx\n"},
-    {"bench", command_bench, "dbmjSoGresMTlJ", OPERANDS_WITH_INPUTS, "CONFIG INPUT...",
+    {"bench", command_bench, "dbmjrpDSoGnesMTlJ", OPERANDS_WITH_INPUTS, "CONFIG INPUT...",
      "a config and at least one input", "Time the pipeline, from decoded pixels to outputs",
      ABOUT_INPUTS,
      "  tarn bench configs/ocr.yaml scans/ --jobs 8\n"

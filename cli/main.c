@@ -30,20 +30,19 @@ static bool read_assignment(const char *option, const char *form, assignments_t 
   return true;
 }
 
-static const char *const level_names[] = {"debug", "info", "warning", "error"};
-
-static void print_log(pipeline_log_level_t level, const char *message, void *context) {
-  (void)context;
-  complain("%s: %s", level_names[level], message);
+static bool read_pages(options_t *options) {
+  options->pages = optarg;
+  if (is_page_list(optarg)) return true;
+  complain("--pages takes pages from 1 and ranges of them, such as 1,3-5,8-, not '%s'", optarg);
+  return false;
 }
 
-static bool start_log(void) {
-  for (pipeline_log_level_t level = PIPELINE_LOG_DEBUG; level <= PIPELINE_LOG_ERROR; level++) {
-    if (strcmp(optarg, level_names[level]) != 0) continue;
-    pipeline_set_log(level, print_log, NULL);
-    return true;
-  }
-  complain("--log takes debug, info, warning or error, not '%s'", optarg);
+static bool read_dpi(options_t *options) {
+  enum { MOST = 2400 };
+  char *end = NULL;
+  options->dpi = strtod(optarg, &end);
+  if (!*end && options->dpi >= 1 && options->dpi <= MOST) return true;
+  complain("--dpi takes a number from 1 to %d, not '%s'", MOST, optarg);
   return false;
 }
 
@@ -52,10 +51,12 @@ static bool apply_option(int code, options_t *options) {
   if (code == 'G') return read_assignment("--gallery", "STEP=FILE.npy", &options->galleries);
   if (code == 'o' && !has_room("--output", options->output_count)) return false;
   if (code == 'o') options->outputs[options->output_count++] = optarg;
-  if (code == 'l') return start_log();
+  if (code == 'l') return options->logs = start_log(optarg);
+  if (code == 'p') return read_pages(options);
+  if (code == 'D') return read_dpi(options);
   if (code == 'c') options->crops = optarg;
   if (code == 'j') return read_count("--jobs", 256, &options->jobs);
-  if (code == 'r') return read_count("--rounds", 100000, &options->rounds);
+  if (code == 'n') return read_count("--rounds", 100000, &options->rounds);
   if (code == 'd') options->device = optarg;
   if (code == 'b') options->budget = optarg;
   if (code == 'm') options->models = optarg;
@@ -64,6 +65,7 @@ static bool apply_option(int code, options_t *options) {
   if (code == 'T') options->trace = optarg;
   if (code == 'w') options->draw = optarg;
   options->encoded |= code == 'e';
+  options->recursive |= code == 'r';
   options->text |= code == 't';
   options->dot |= code == 'g';
   options->json |= code == 'J';
@@ -133,7 +135,7 @@ int main(int argc, char **argv) {
   }
   options_t options = {.jobs = 1, .rounds = 5};
   bool given[CODE_LIMIT] = {0};
-  for (int code; (code = getopt_long(argc, argv, ":h", long_options, NULL)) != -1;) {
+  for (int code; (code = getopt_long(argc, argv, ":hr", long_options, NULL)) != -1;) {
     if (code == '?' || code == ':') return refuse_option(code, argv[optind - 1]);
     if (!apply_option(code, &options)) return EXIT_CANNOT_START;
     given[code] = true;

@@ -12,7 +12,8 @@ enum { REDRAW_MILLISECONDS = 100 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
-  size_t total; /* 0 while there is no line. */
+  bool watched;
+  size_t total;
   size_t done;
   size_t failed;
   double started;
@@ -28,6 +29,7 @@ double now_milliseconds(void) {
 
 /* These two are called with the lock held. A line that wrapped could not be erased. */
 static void draw(double now) {
+  if (!progress.watched || progress.total < 2) return;
   char line[128];
   int length = snprintf(line, sizeof line, "%zu of %zu", progress.done, progress.total);
   if (progress.failed) length += sprintf(line + length, ", %zu failed", progress.failed);
@@ -51,11 +53,18 @@ static void erase(void) {
 
 void progress_begin(size_t total) {
   const char *terminal = getenv("TERM");
-  if (total < 2 || !isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0)) return;
+  if (!isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0)) return;
   pthread_mutex_lock(&lock);
+  progress.watched = true;
   progress.total = total;
   progress.started = now_milliseconds();
   draw(progress.started);
+  pthread_mutex_unlock(&lock);
+}
+
+void progress_add(size_t more) {
+  pthread_mutex_lock(&lock);
+  progress.total += more;
   pthread_mutex_unlock(&lock);
 }
 
@@ -65,14 +74,14 @@ void progress_advance(bool failed) {
   progress.done++;
   progress.failed += failed;
   const bool is_due = !progress.visible || now >= progress.drawn + REDRAW_MILLISECONDS;
-  if (progress.total && is_due) draw(now);
+  if (is_due) draw(now);
   pthread_mutex_unlock(&lock);
 }
 
 void progress_end(void) {
   pthread_mutex_lock(&lock);
   erase();
-  progress.total = 0;
+  progress.watched = false;
   pthread_mutex_unlock(&lock);
 }
 

@@ -26,6 +26,12 @@ short_text_t show_shape(const pipeline_value_t *shape) {
   return shown;
 }
 
+short_text_t show_page(size_t page) {
+  short_text_t shown = {""};
+  if (page) snprintf(shown.text, sizeof shown.text, " (page %zu)", page);
+  return shown;
+}
+
 char *format_text(const char *format, ...) {
   char *text = NULL;
   va_list arguments;

@@ -17,6 +17,7 @@ c_library(
         "@jansson",
         "@jpeg",
         "@spng",
+        "@stb",
         "@yaml",
     ],
     alwayslink = True,

@@ -20,6 +20,9 @@ HEADER = Path("include/tarn/pipeline.h")
 # The parser needs only to know that these are types.
 _STANDARD_TYPES = ["bool", "size_t", "int32_t", "int64_t", "uint8_t", "uint32_t", "uint64_t"]
 
+# These hand out a struct with the size that it had in their own release, however it has grown.
+_GIVE_FIRST_SIZE = ["pipeline_image_decode"]
+
 
 def type_of(declaration: Any) -> str:
     """Without the names of it and its parameters, which programs do not rely on."""
@@ -89,6 +92,24 @@ def describe(header: Path, library: Path) -> list[str]:
     return evaluate(facts, header)
 
 
+def unsized_gifts(facts: list[str]) -> list[str]:
+    """Functions that hand out a growing struct without being told the caller's size of it.
+
+    That matters where the library also reads the struct: a program would copy it into its own,
+    smaller one, and pass that back with the library's `size` in it.
+    """
+    growing = re.findall(r"^member (\w+) 0 size:", "\n".join(facts), re.M)
+    taken = [re.sub(r"^function [^(]*", "", line) for line in facts]
+    return [
+        f"a function that hands out a {name} must take the caller's size after it: {line}"
+        for name in growing
+        if any(f"const {name} *" in line for line in taken)
+        for line in facts
+        if re.search(rf"^function .*\b{name} \*(\(|\*(?!, size_t))", line)
+        and line.split()[2].rstrip(":") not in _GIVE_FIRST_SIZE
+    ]
+
+
 def breaches(old: list[str], new: list[str], version: str) -> list[str]:
     """What would break a program that was built against `old`. `version` is the header's."""
     old_words = [line.split() for line in old]
@@ -104,7 +125,7 @@ def breaches(old: list[str], new: list[str], version: str) -> list[str]:
             found.append(f"a new member must come after the old size, padding included: {line}")
         elif kind == "size" and subject in sizes and subject not in growing:
             found.append(f"only a struct that starts with its size may grow: {line}")
-    return found
+    return found + unsized_gifts(new)
 
 
 def main() -> None:

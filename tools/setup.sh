@@ -128,9 +128,19 @@ run_bazel() {
   env "${environment[@]}" "$bazel" "${startup[@]}" "$1" "${bazel_options[@]}" --show_result=0 "${@:2}" >&2
 }
 
+# What Tarn opens at first need. Since Ubuntu 24.04 and Debian 13 libvips's package has another name,
+# and libheif's decoders for HEIC and AVIF are packages of their own.
+need_optional_libraries() {
+  local libc vips=(libvips42)
+  libc=$(getconf GNU_LIBC_VERSION | cut -d. -f2) # Those releases are the first with glibc 2.39.
+  ((libc < 39)) || vips=(libvips42t64 libheif-plugin-libde265 libheif-plugin-dav1d)
+  need_packages libfribidi0 "${vips[@]}"
+}
+
 need_build_tools() {
   need_packages g++ python3 libexif-dev libjansson-dev libjpeg-dev libopenblas-dev \
-    libprotobuf-c-dev libspng-dev libyaml-dev nettle-dev protobuf-c-compiler
+    libprotobuf-c-dev libspng-dev libstb-dev libyaml-dev nettle-dev protobuf-c-compiler
+  need_optional_libraries
   need_bazel
   if [[ ${TARN_CUDA:-} == off ]] || ! { command -v nvcc >/dev/null || [[ -x ${CUDA_HOME:-/usr/local/cuda}/bin/nvcc ]]; }; then
     say "No CUDA toolkit is in use, so this build is for the CPU only"

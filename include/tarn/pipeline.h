@@ -149,8 +149,8 @@ typedef struct pipeline_request {
 /* ---- Images and documents -------------------------------------------------------------------- */
 
 /* JPEG, PNG and BMP are always read. TIFF, WebP, GIF, HEIC, AVIF and PDF need libvips, which is
- * opened at first need. They fail with PIPELINE_UNSUPPORTED where it is not installed, and in a
- * child that was forked after it had been used. A file's content gives its format, not its name. */
+ * opened at first need, and fail with PIPELINE_UNSUPPORTED where it is not installed. A file's
+ * content gives its format, not its name. */
 
 /* Decodes a file of one page, other than a PDF, into upright RGB pixels, exactly as a request
  * would. The caller may set `(*out)->name` or copy `**out`, and frees `*out` with

@@ -15,6 +15,9 @@
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/result.h"
 #include "pipeline/config/loader.h"
+#include "pipeline/image/format.h"
+#include "pipeline/image/libvips.h"
+#include "pipeline/steps/bidi.h"
 
 #ifdef TARN_HAS_CUDA
 #include <cublasLt.h>
@@ -216,6 +219,34 @@ static void check_openblas(diagnosis_t *diagnosis, bool is_needed) {
             "Install it: libopenblas0 on Debian and Ubuntu.");
 }
 
+static void check_libvips(diagnosis_t *diagnosis) {
+  static const char advice[] = "To read TIFF, WebP, GIF, HEIC, AVIF and PDF, " LIBVIPS_ADVICE ".";
+  pipeline_error_t error;
+  if (libvips_open(&error) != PIPELINE_OK) {
+    add_check(diagnosis, "libvips", STATE_MISSING, error.message, advice);
+    return;
+  }
+  char path[PATH_MAX];
+  const char *found =
+      SAY(diagnosis, "%s, in %s", libvips.vips_version_string(), path_of(LIBVIPS_FILE, path));
+  state_t state = STATE_OK;
+  for (size_t i = 0; found && optional_format(i); i++) {
+    if (format_open_libraries(optional_format(i), NULL) == PIPELINE_OK) continue;
+    found = SAY(diagnosis, "%s, %s %s", found, state ? "or" : "without", optional_format(i)->name);
+    state = STATE_MISSING;
+  }
+  add_check(diagnosis, "libvips", state, found, advice);
+}
+
+static void check_fribidi(diagnosis_t *diagnosis) {
+  pipeline_error_t error;
+  char path[PATH_MAX];
+  const bool found = bidi_open(&error) == PIPELINE_OK;
+  add_check(diagnosis, "FriBidi", found ? STATE_OK : STATE_MISSING,
+            found ? SAY(diagnosis, "in %s", path_of("libfribidi.so.0", path)) : error.message,
+            "Only right-to-left text needs it: libfribidi0 on Debian and Ubuntu.");
+}
+
 /* In the folder, and those in it. */
 static size_t count_models(const char *folder) {
   size_t count = 0;
@@ -264,6 +295,8 @@ pipeline_status_t pipeline_diagnose(pipeline_result_t **out, pipeline_error_t *e
   const bool on_host = chosen.kind == DEVICE_HOST;
   check_cuda(&diagnosis);
   check_openblas(&diagnosis, on_host);
+  check_libvips(&diagnosis);
+  check_fribidi(&diagnosis);
   check_models(&diagnosis);
   check_budget(&diagnosis);
   arena_clear(&diagnosis.arena);

@@ -1,4 +1,5 @@
 /* The public functions that decode images and documents. */
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "pipeline/api/arguments.h"
@@ -35,6 +36,7 @@ pipeline_status_t pipeline_image_decode_sized(const void *data, size_t bytes,
   bitmap_t bitmap;
   pipeline_status_t status = check_input_size(input_size, error);
   if (status == PIPELINE_OK) status = document_decode_input(&file, false, &bitmap, error);
+  log_deliver();
   return status ? status : hand_over(&bitmap, out, input_size, error);
 }
 
@@ -50,7 +52,8 @@ void pipeline_image_free(pipeline_input_t *image) {
 }
 
 /* Takes over `source`. */
-static pipeline_status_t open_document(source_t source, const pipeline_document_options_t *options,
+static pipeline_status_t open_document(byte_source_t source,
+                                       const pipeline_document_options_t *options,
                                        pipeline_document_t **out, pipeline_error_t *error) {
   pipeline_document_options_t own;
   pipeline_status_t status =
@@ -74,7 +77,7 @@ pipeline_status_t pipeline_document_open(const char *path,
                                          pipeline_document_t **out, pipeline_error_t *error) {
   if (out) *out = NULL;
   if (!path || !out) return error_null_argument(error);
-  source_t source;
+  byte_source_t source;
   const pipeline_status_t status = source_open(path, &source, error);
   return status ? status : open_document(source, options, out, error);
 }
@@ -99,6 +102,7 @@ pipeline_status_t pipeline_document_decode(const pipeline_document_t *document, 
   bitmap_t bitmap;
   pipeline_status_t status = check_input_size(input_size, error);
   if (status == PIPELINE_OK) status = document_decode(document, page, &bitmap, error);
+  log_deliver();
   return status ? status : hand_over(&bitmap, out, input_size, error);
 }
 

@@ -2,17 +2,22 @@
 #ifndef TARN_PIPELINE_IMAGE_DOCUMENT_H
 #define TARN_PIPELINE_IMAGE_DOCUMENT_H
 
-#include "pipeline/image/image.h"
-#include "pipeline/image/source.h"
+#include "pipeline/image/format.h"
+#include "pipeline/image/pdf.h"
+#include "pipeline/image/tiff_pages.h"
 
-/* Nothing changes it once it is open, so threads may share it. */
+/* Threads may share it, and it may not be moved. */
 typedef struct pipeline_document {
-  source_t source;
+  byte_source_t source;
+  const format_t *format;
   size_t page_count;
+  double dpi;
+  tiff_pages_t tiff;
+  pdf_t *pdf;
 } document_t;
 
 /* Takes over `source`. The caller clears `document`, even on failure. */
-pipeline_status_t document_init(document_t *document, source_t source,
+pipeline_status_t document_init(document_t *document, byte_source_t source,
                                 const pipeline_document_options_t *options,
                                 pipeline_error_t *error);
 void document_clear(document_t *document);

@@ -3,7 +3,6 @@
 #include <libexif/exif-data.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 
@@ -18,6 +17,14 @@ pipeline_status_t image_check_size(int64_t width, int64_t height, pipeline_error
       error, PIPELINE_BAD_INPUT,
       "the image is %lldx%lld, but it must have from 1 to %d pixels, and at most %d to a side",
       (long long)width, (long long)height, PIXEL_LIMIT, SIDE_LIMIT);
+}
+
+pipeline_status_t bitmap_create(int64_t width, int64_t height, size_t pixel_bytes, bitmap_t *out,
+                                pipeline_error_t *error) {
+  const pipeline_status_t status = image_check_size(width, height, error);
+  if (status != PIPELINE_OK) return status;
+  *out = (bitmap_t){memory_take(width * height * pixel_bytes), (int32_t)width, (int32_t)height};
+  return out->rgb ? PIPELINE_OK : error_no_memory(error);
 }
 
 pipeline_input_t bitmap_as_input(const bitmap_t *bitmap, const char *name) {
@@ -54,7 +61,7 @@ int exif_orientation(const uint8_t *data, size_t bytes) {
   return orientation <= 8 ? orientation : 0;
 }
 
-static pipeline_status_t set_upright(bitmap_t *bitmap, int orientation, pipeline_error_t *error) {
+pipeline_status_t bitmap_set_upright(bitmap_t *bitmap, int orientation, pipeline_error_t *error) {
   enum { STRIP = 32 }; /* Columns at a time, so that a turned image is still read from the cache. */
   if (orientation < 2) return PIPELINE_OK;
   const bool transposed = orientation >= 5;
@@ -83,26 +90,61 @@ static pipeline_status_t set_upright(bitmap_t *bitmap, int orientation, pipeline
   return PIPELINE_OK;
 }
 
-pipeline_status_t image_decode(const void *data, size_t bytes, bitmap_t *out,
-                               pipeline_error_t *error) {
-  *out = (bitmap_t){0};
-  if (!bytes) return error_set(error, PIPELINE_BAD_INPUT, "the image file is empty");
-  const bool jpeg = bytes >= 2 && memcmp(data, "\xff\xd8", 2) == 0;
-  const bool png = bytes >= 4 && memcmp(data, "\x89PNG", 4) == 0;
-  pipeline_status_t status = file_check_real(data, bytes, PIPELINE_BAD_INPUT, error);
-  if (status != PIPELINE_OK) return status;
-  if (!jpeg && !png)
-    return error_set(error, PIPELINE_BAD_INPUT,
-                     "the file is not a JPEG or PNG image; convert it to one");
-  int orientation = 0;
-  const size_t failures = memory_failures();
-  status = (jpeg ? decode_jpeg : decode_png)(data, bytes, out, &orientation, error);
-  /* Short of memory, libexif drops the orientation and libspng blames the file. */
-  if (memory_failures() != failures) status = error_no_memory(error);
-  if (status == PIPELINE_OK) status = set_upright(out, orientation, error);
-  if (status != PIPELINE_OK) {
-    memory_free(out->rgb);
-    *out = (bitmap_t){0};
+void bitmap_flatten(bitmap_t *bitmap) {
+  uint8_t *pixels = bitmap->rgb;
+  const size_t count = (size_t)bitmap->width * bitmap->height;
+  uint64_t luminance = 0;
+  uint64_t coverage = 0;
+  for (const uint8_t *p = pixels; p < pixels + 4 * count; p += 4) {
+    luminance += (uint64_t)(299 * p[0] + 587 * p[1] + 114 * p[2]) * p[3];
+    coverage += p[3];
   }
-  return status;
+  const int background = luminance >= coverage * 128 * 1000 ? 0 : 255;
+  for (size_t i = 0; i < count; i++) {
+    const int alpha = pixels[4 * i + 3];
+    for (int c = 0; c < 3; c++)
+      pixels[3 * i + c] = (pixels[4 * i + c] * alpha + background * (255 - alpha) + 127) / 255;
+  }
+}
+
+/* The two pixels of an axis between which a stretched pixel lies. */
+typedef struct neighbours {
+  int64_t first;
+  int64_t second;
+  int share; /* The second's, out of 256. */
+} neighbours_t;
+
+static neighbours_t find_neighbours(int64_t at, int64_t length, int64_t stretched_length) {
+  const int64_t centre = max_int((2 * at + 1) * length * 128 / stretched_length - 128, 0);
+  return (neighbours_t){centre / 256, min_int(centre / 256 + 1, length - 1), (int)(centre % 256)};
+}
+
+static int blend(int first, int second, int share) {
+  return (first * (256 - share) + second * share + 128) / 256;
+}
+
+pipeline_status_t bitmap_stretch(bitmap_t *bitmap, int64_t width, int64_t height,
+                                 pipeline_error_t *error) {
+  if (width == bitmap->width && height == bitmap->height) return PIPELINE_OK;
+  bitmap_t stretched;
+  const pipeline_status_t status = bitmap_create(width, height, 3, &stretched, error);
+  if (status != PIPELINE_OK) return status;
+  uint8_t *to = stretched.rgb;
+  for (int64_t y = 0; y < height; y++) {
+    const neighbours_t rows = find_neighbours(y, bitmap->height, height);
+    const uint8_t *above = bitmap->rgb + rows.first * bitmap->width * 3;
+    const uint8_t *below = bitmap->rgb + rows.second * bitmap->width * 3;
+    for (int64_t x = 0; x < width; x++) {
+      const neighbours_t columns = find_neighbours(x, bitmap->width, width);
+      for (int c = 0; c < 3; c++) {
+        const int64_t left = 3 * columns.first + c;
+        const int64_t right = 3 * columns.second + c;
+        *to++ = blend(blend(above[left], above[right], columns.share),
+                      blend(below[left], below[right], columns.share), rows.share);
+      }
+    }
+  }
+  memory_free(bitmap->rgb);
+  *bitmap = stretched;
+  return PIPELINE_OK;
 }

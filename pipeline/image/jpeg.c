@@ -7,7 +7,6 @@
 
 #include <jerror.h>
 
-#include "base/memory.h"
 #include "pipeline/image/image.h"
 
 /* Each scan is a pass over the image, so a small file with thousands would take minutes. */
@@ -19,6 +18,10 @@ typedef struct decoder {
   struct jpeg_progress_mgr progress;
   jmp_buf escape;
   bool reached_end;
+  /* For arithmetic coding: the source as it is at the end marker, and the zeros read before that.
+   */
+  struct jpeg_source_mgr at_end_marker;
+  size_t implied_zeros;
   pipeline_status_t status;
   pipeline_error_t *error;
 } decoder_t;
@@ -46,6 +49,7 @@ static void on_message(j_common_ptr jpeg, int level) {
   if (level >= 0) return;
   decoder->reached_end |= code == JWRN_JPEG_EOF;
   if (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC ||
+      code == JWRN_ARITH_BAD_CODE ||
       (code == JWRN_JPEG_EOF && (decoder->jpeg.progressive_mode || decoder->jpeg.arith_code))) {
     on_error(jpeg);
   }
@@ -59,13 +63,55 @@ static void on_progress(j_common_ptr jpeg) {
   longjmp(decoder->escape, 1);
 }
 
-/* Adobe's files, which are nearly all that use CMYK, hold the inks inverted. */
-static void rgb_from_inks(const uint8_t *inks, bool inverted, int32_t count, uint8_t *rgb) {
-  const int flip = inverted ? 0 : 255;
-  for (int64_t x = 0; x < count; x++) {
-    for (int c = 0; c < 3; c++)
-      rgb[3 * x + c] = ((inks[4 * x + c] ^ flip) * (inks[4 * x + 3] ^ flip) + 127) / 255;
+/* An arithmetic coder leaves out the zero bytes that would end a scan, and the decoder supplies as
+ * many as it needs, so a file that was cut and then given an end marker decodes to noise. In a
+ * whole file those zeros stand for a blank end, which costs a few bytes and then next to nothing.
+ */
+static size_t most_implied_zeros(const struct jpeg_decompress_struct *jpeg) {
+  enum { FOR_ADAPTING = 32, PIXELS_FOR_EACH_MORE = 1 << 19 };
+  return FOR_ADAPTING + (size_t)jpeg->image_width * jpeg->image_height / PIXELS_FOR_EACH_MORE;
+}
+
+static boolean supply_zero(j_decompress_ptr jpeg) {
+  static const JOCTET zero = 0;
+  decoder_t *decoder = (decoder_t *)jpeg;
+  const bool is_scan_done = jpeg->input_iMCU_row == jpeg->total_iMCU_rows;
+  if (is_scan_done) {
+    *jpeg->src = decoder->at_end_marker;
+    return TRUE;
   }
+  if (++decoder->implied_zeros > most_implied_zeros(jpeg)) {
+    decoder->reached_end = true;
+    on_error((j_common_ptr)jpeg);
+  }
+  jpeg->src->next_input_byte = &zero;
+  jpeg->src->bytes_in_buffer = 1;
+  return TRUE;
+}
+
+/* Hides the end marker until the last scan is done, so that supply_zero can count the zeros. */
+static void count_implied_zeros(decoder_t *decoder) {
+  struct jpeg_source_mgr *source = decoder->jpeg.src;
+  const JOCTET *end = memmem(source->next_input_byte, source->bytes_in_buffer, "\xff\xd9", 2);
+  if (!end) return;
+  while (end > source->next_input_byte && end[-1] == 0xff) end--; /* A marker may be padded. */
+  const size_t before_end = end - source->next_input_byte;
+  decoder->at_end_marker = *source;
+  decoder->at_end_marker.next_input_byte = end;
+  decoder->at_end_marker.bytes_in_buffer -= before_end;
+  source->bytes_in_buffer = before_end;
+  source->fill_input_buffer = supply_zero;
+}
+
+/* Whether some scan gave each coefficient of each component. libjpeg takes the others for zero. */
+static bool has_all_scans(const struct jpeg_decompress_struct *jpeg) {
+  for (int c = 0; c < jpeg->num_components; c++) {
+    if (!jpeg->comp_info[c].quant_table) return false; /* A component's first scan sets it. */
+    for (int k = 0; jpeg->progressive_mode && k < DCTSIZE2; k++) {
+      if (jpeg->coef_bits[c][k] < 0) return false;
+    }
+  }
+  return true;
 }
 
 static pipeline_status_t read_image(decoder_t *decoder, bitmap_t *out, int *orientation) {
@@ -76,22 +122,27 @@ static pipeline_status_t read_image(decoder_t *decoder, bitmap_t *out, int *orie
        marker = marker->next) {
     *orientation = exif_orientation(marker->data, marker->data_length);
   }
-  pipeline_status_t status =
-      image_check_size(jpeg->image_width, jpeg->image_height, decoder->error);
+  const pipeline_status_t status =
+      bitmap_create(jpeg->image_width, jpeg->image_height, 3, out, decoder->error);
   if (status != PIPELINE_OK) return status;
   const size_t row_bytes = (size_t)jpeg->image_width * 3;
-  *out = (bitmap_t){memory_take(row_bytes * jpeg->image_height), (int32_t)jpeg->image_width,
-                    (int32_t)jpeg->image_height};
-  if (!out->rgb) return error_no_memory(decoder->error);
   const bool inked = jpeg->num_components == 4;
   jpeg->out_color_space = inked ? JCS_CMYK : JCS_RGB;
   JSAMPARRAY inks =
       jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, jpeg->image_width * 4, 1);
-  jpeg_start_decompress(jpeg);
+  if (jpeg->arith_code) count_implied_zeros(decoder);
+  jpeg_start_decompress(jpeg); /* Where there are several scans, it reads them all. */
+  if (!has_all_scans(jpeg)) {
+    return error_set(decoder->error, PIPELINE_BAD_INPUT,
+                     "the JPEG is cut short: it lacks some of its scans");
+  }
   while (jpeg->output_scanline < jpeg->output_height) {
     JSAMPROW row = out->rgb + jpeg->output_scanline * row_bytes;
     jpeg_read_scanlines(jpeg, inked ? inks : &row, 1);
-    if (inked) rgb_from_inks(inks[0], jpeg->saw_Adobe_marker, out->width, row);
+    /* Adobe's files, which are nearly all that use CMYK, hold the inks inverted. */
+    for (size_t x = 0; inked && x < jpeg->image_width; x++) {
+      rgb_from_inks(inks[0] + 4 * x, jpeg->saw_Adobe_marker, row + 3 * x);
+    }
   }
   return PIPELINE_OK;
 }

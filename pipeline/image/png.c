@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "pipeline/image/image.h"
+#include "pipeline/image/source.h"
 
 static pipeline_status_t png_status(int result, pipeline_error_t *error) {
   if (!result) return PIPELINE_OK;
@@ -12,21 +13,41 @@ static pipeline_status_t png_status(int result, pipeline_error_t *error) {
   return error_set(error, PIPELINE_BAD_INPUT, "the PNG cannot be read: %s", spng_strerror(result));
 }
 
-/* Packs RGBA into RGB in place. Light content goes on black and dark content on white, so that text
- * on a clear background shows either way. */
-static void flatten(uint8_t *pixels, size_t count) {
-  uint64_t luminance = 0;
-  uint64_t coverage = 0;
-  for (const uint8_t *p = pixels; p < pixels + 4 * count; p += 4) {
-    luminance += (uint64_t)(299 * p[0] + 587 * p[1] + 114 * p[2]) * p[3];
-    coverage += p[3];
+/* libspng refuses a file with over 1,000 chunks that it would store, and that limit cannot be
+ * raised. No such chunk affects the pixels, so it reads the file through a stream that leaves them
+ * out. */
+typedef struct chunk_stream {
+  const uint8_t *data;
+  size_t bytes;
+  size_t position;
+  size_t next_chunk;
+} chunk_stream_t;
+
+enum { SIGNATURE_BYTES = 8, FIELD_BYTES = 4 }; /* A chunk's fields are its length, type and CRC. */
+
+static bool is_annotation(const uint8_t *type) {
+  static const char *const types[] = {"tEXt", "zTXt", "iTXt", "sPLT"};
+  for (size_t i = 0; i < COUNT_OF(types); i++) {
+    if (memcmp(type, types[i], FIELD_BYTES) == 0) return true;
   }
-  const int background = luminance >= coverage * 128 * 1000 ? 0 : 255;
-  for (size_t i = 0; i < count; i++) {
-    const int alpha = pixels[4 * i + 3];
-    for (int c = 0; c < 3; c++)
-      pixels[3 * i + c] = (pixels[4 * i + c] * alpha + background * (255 - alpha) + 127) / 255;
+  return false;
+}
+
+static int read_stream(spng_ctx *png, void *context, void *to, size_t bytes) {
+  (void)png;
+  chunk_stream_t *stream = context;
+  while (stream->next_chunk <= stream->position &&
+         stream->next_chunk + 2 * FIELD_BYTES <= stream->bytes) {
+    const uint8_t *chunk = stream->data + stream->next_chunk;
+    const bool skipped =
+        stream->next_chunk == stream->position && is_annotation(chunk + FIELD_BYTES);
+    stream->next_chunk += 3 * FIELD_BYTES + read_unsigned(chunk, FIELD_BYTES, true);
+    if (skipped) stream->position = stream->next_chunk;
   }
+  if (stream->position + bytes > stream->bytes) return SPNG_IO_EOF;
+  memcpy(to, stream->data + stream->position, bytes);
+  stream->position += bytes;
+  return 0;
 }
 
 static pipeline_status_t read_orientation(spng_ctx *png, int *orientation,
@@ -46,15 +67,13 @@ static pipeline_status_t read_image(spng_ctx *png, bitmap_t *out, int *orientati
                                     pipeline_error_t *error) {
   struct spng_ihdr header;
   pipeline_status_t status = png_status(spng_get_ihdr(png, &header), error);
-  if (status == PIPELINE_OK) status = image_check_size(header.width, header.height, error);
+  if (status == PIPELINE_OK) status = bitmap_create(header.width, header.height, 4, out, error);
   if (status != PIPELINE_OK) return status;
   const size_t count = (size_t)header.width * header.height;
-  *out = (bitmap_t){memory_take(4 * count), (int32_t)header.width, (int32_t)header.height};
-  if (!out->rgb) return error_no_memory(error);
   status = png_status(spng_decode_image(png, out->rgb, 4 * count, SPNG_FMT_RGBA8, SPNG_DECODE_TRNS),
                       error);
   if (status != PIPELINE_OK) return status;
-  flatten(out->rgb, count);
+  bitmap_flatten(out);
   return read_orientation(png, orientation, error);
 }
 
@@ -64,8 +83,9 @@ pipeline_status_t decode_png(const void *data, size_t bytes, bitmap_t *out, int 
   spng_ctx *png = spng_ctx_new2(&allocator, 0);
   if (!png) return error_no_memory(error);
   spng_set_chunk_limits(png, 64 * MIB, 256 * MIB);
-  spng_set_png_buffer(png, data, bytes);
-  pipeline_status_t status = read_image(png, out, orientation, error);
+  chunk_stream_t stream = {data, bytes, .next_chunk = SIGNATURE_BYTES};
+  pipeline_status_t status = png_status(spng_set_png_stream(png, read_stream, &stream), error);
+  if (status == PIPELINE_OK) status = read_image(png, out, orientation, error);
   spng_ctx_free(png);
   return status;
 }

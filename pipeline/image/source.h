@@ -5,23 +5,30 @@
 
 #include "base/error.h"
 
-typedef struct source {
+typedef struct byte_source {
   const uint8_t *data; /* Borrowed. */
   int descriptor;      /* Negative if the bytes are in `data`. */
   size_t bytes;
-} source_t;
+} byte_source_t;
 
-source_t source_of_bytes(const void *data, size_t bytes);
-pipeline_status_t source_open(const char *path, source_t *out, pipeline_error_t *error);
-void source_close(source_t *source);
+byte_source_t source_of_bytes(const void *data, size_t bytes);
+pipeline_status_t source_open(const char *path, byte_source_t *out, pipeline_error_t *error);
+void source_close(byte_source_t *source);
 
 /* Fails unless all of the range is there. */
-pipeline_status_t source_read(const source_t *source, uint64_t offset, size_t bytes, void *to,
+pipeline_status_t source_read(const byte_source_t *source, uint64_t offset, size_t bytes, void *to,
                               pipeline_error_t *error);
 
 /* Points `*data` at all the bytes. If they had to be read, they lie in `*copy`, which the caller
  * frees with memory_free, even on failure. */
-pipeline_status_t source_read_all(const source_t *source, const uint8_t **data, void **copy,
+pipeline_status_t source_read_all(const byte_source_t *source, const uint8_t **data, void **copy,
                                   pipeline_error_t *error);
+
+/* An integer of up to eight bytes, as a file holds it. */
+static inline uint64_t read_unsigned(const uint8_t *field, size_t bytes, bool big_endian) {
+  uint64_t value = 0;
+  for (size_t i = 0; i < bytes; i++) value = value << 8 | field[big_endian ? i : bytes - 1 - i];
+  return value;
+}
 
 #endif

@@ -1,4 +1,4 @@
-/* JPEG and PNG files, with their EXIF. */
+/* JPEG, PNG and BMP files, with their EXIF, and the list of a TIFF's pages. */
 #include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,11 +28,16 @@ static void mend_checksums(char *png, size_t bytes) {
   }
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
-  char *file = malloc(bytes + !bytes);
-  require(file);
-  memcpy(file, data, bytes);
-  if (bytes > 4 && memcmp(file, "\x89PNG", 4) == 0) mend_checksums(file, bytes);
+static void count_pages(const char *file, size_t bytes) {
+  pipeline_document_t *document = NULL;
+  pipeline_error_t error;
+  if (succeeded(pipeline_document_open_bytes(file, bytes, NULL, &document, &error), &error)) {
+    require(pipeline_document_page_count(document) >= 1);
+  }
+  pipeline_document_close(document);
+}
+
+static void decode(const char *file, size_t bytes) {
   pipeline_input_t *image = NULL;
   pipeline_error_t error;
   if (succeeded(pipeline_image_decode(file, bytes, &image, &error), &error)) {
@@ -40,6 +45,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     (void)((const volatile uint8_t *)image->data)[image->bytes - 1];
   }
   pipeline_image_free(image);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
+  char *file = malloc(bytes + !bytes);
+  require(file);
+  memcpy(file, data, bytes);
+  if (bytes > 4 && memcmp(file, "\x89PNG", 4) == 0) mend_checksums(file, bytes);
+  /* libvips is not given pixels to decode: it aborts when an allocation is refused, as here. */
+  const bool is_built_in = bytes && (*data == 0xff || *data == 0x89 || *data == 'B');
+  (is_built_in ? decode : count_pages)(file, bytes);
   free(file);
   return 0;
 }

@@ -236,6 +236,8 @@ def image_seeds(workshop):
     forms = [("PNG", mode, {}) for mode in ("1", "L", "LA", "RGB", "RGBA", "I;16")]
     forms += [("PNG", "P", {"transparency": 1}), ("JPEG", "RGB", {"restart_marker_blocks": 1})]
     forms += [("JPEG", m, {"progressive": p}) for m in ("L", "RGB", "CMYK") for p in (False, True)]
+    forms += [("BMP", mode, {}) for mode in ("1", "P", "RGB", "RGBA")]
+    forms += [("TIFF", "L", {"save_all": True, "append_images": [pixels]})]
     for index, (kind, mode, options) in enumerate(forms):
         file, exif = io.BytesIO(), Image.Exif()
         exif[0x0112] = index % 9

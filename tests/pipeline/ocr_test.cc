@@ -64,7 +64,7 @@ TEST(Images, LostPixelsAreRefusedButHarmlessFaultsAreNot) {
   EXPECT_CONTAINS(Decoded("<?xml version='1.0'?><svg/>"), "not a JPEG or PNG");
   EXPECT_CONTAINS(Decoded("<?xml version='1.0'?><Error><Code>AccessDenied"), "web page");
   EXPECT_CONTAINS(Decoded("<html><head><title>404"), "web page");
-  EXPECT_CONTAINS(Decoded("GIF89a"), "not a JPEG or PNG");
+  EXPECT_CONTAINS(Decoded("8BPS"), "not a JPEG or PNG");
 }
 
 TEST(Images, AHugeOneIsRefusedFromItsHeader) {

@@ -44,7 +44,7 @@ def test_bad_files_get_an_error_line_and_the_rest_are_read(tmp_path):
     rows = [json.loads(line) for line in output.splitlines()]
     for row, cause in zip(
         rows[:4],
-        ["No such file", "folder with no .jpg", "not a JPEG or PNG", "cut short"],
+        ["No such file", "folder with no image", "not a JPEG or PNG", "cut short"],
         strict=True,
     ):
         assert cause in row["error"]

@@ -74,13 +74,15 @@ def test_json_and_the_picture(odd, tmp_path):
     assert f"{ODD}\\xff\\xc3.png" in row["input"]
     assert row["found"][0][ODD][:-1] == f"{ODD}\uffff"
     picture = ElementTree.parse(tmp_path / "drawn" / f"{FILE}.png.svg")
-    assert [node.text[:-1] for node in picture.findall("{*}text")] == [f"{SHOWN}\ufffd"]
+    label = SHOWN.replace("\\x0a", " ") + "\ufffd"
+    assert [node.text[:-1] for node in picture.findall("{*}text")] == [label]
     assert ODD in json.loads(printed("check", odd[0], "--device", DEVICE, "--json")[0])["models"]
 
 
 def test_the_terminal(odd, tmp_path):
     text, log = printed("run", *odd, "--device", DEVICE, "--text", "--log", "debug")
-    assert text.count(SHOWN) == 3, "the file, the label and the account"
+    assert text.count(SHOWN) == 2, "the file and the account"
+    assert SHOWN.replace("\\x0a", "\n") in text, "the label"
     assert f"model '{SHOWN}': loaded" in log
     assert f"{FILE_SHOWN}.yaml took" in log
     assert f"{FILE_SHOWN}.yaml is valid" in printed("check", odd[0], "--device", DEVICE)[0]

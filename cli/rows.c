@@ -1,0 +1,55 @@
+/* The output of `tarn run` for one task: a line of JSON, or its text. */
+#include <stdlib.h>
+
+#include "cli/cli.h"
+
+static void print_json_string(const char *text) {
+  json_t *string = json_of_bytes(text);
+  char *json = json_dumps(string, JSON_ENCODE_ANY);
+  print_json_text(json ? json : "null");
+  free(json);
+  json_decref(string);
+}
+
+void print_row(const task_t *task, const char *outputs, const char *failure) {
+  fputs("{\"input\": ", stdout);
+  print_json_string(task->operand);
+  if (task->shown_page) printf(", \"input_page\": %zu", task->shown_page);
+  if (outputs) {
+    if (outputs[1] != '}') fputs(", ", stdout);
+    print_json_line(outputs + 1);
+    return;
+  }
+  fputs(", \"error\": ", stdout);
+  print_json_string(failure);
+  puts("}");
+}
+
+/* Line breaks and tabs lay the text out. Other control characters are shown as escapes. */
+static void print_lines(const char *text) {
+  while (*text) {
+    if (*text == '\n' || *text == '\t') {
+      putchar(*text++);
+    } else {
+      fputs(next_character(&text).text, stdout);
+    }
+  }
+  putchar('\n');
+}
+
+/* A record's field `text` speaks for the whole record. */
+static void print_value(const pipeline_value_t *value) {
+  const char *own = pipeline_result_text(value);
+  const char *text = own ? own : text_at(value, "text");
+  if (text) print_lines(text);
+  for (size_t i = 0; !text && i < pipeline_result_count(value); i++)
+    print_value(child_of(value, i));
+}
+
+void print_texts(const task_t *task, const pipeline_value_t *outputs) {
+  fputs("== ", stdout);
+  print_plain(stdout, task->operand, 0);
+  puts(show_page(task->shown_page).text);
+  print_value(outputs);
+  putchar('\n');
+}

@@ -1,0 +1,87 @@
+#include "pipeline/image/libvips.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/shared_library.h"
+
+libvips_t libvips;
+
+static _Thread_local library_visit_t *current_visit;
+
+/* Tarn leaves no thread running in these libraries, so a forked child can use them, unless one of
+ * its parent's threads was inside and may have held a lock. */
+static atomic_size_t threads_inside;
+static bool was_forked_in_use;
+
+static void note_fork(void) {
+  was_forked_in_use |= threads_inside > 0;
+}
+
+static void watch_forks(void) {
+  pthread_atfork(NULL, NULL, note_fork);
+}
+
+static pipeline_status_t start_library(pipeline_error_t *error) {
+  static const char *const names[] = {LIBVIPS_FUNCTIONS(DECLARED_NAME) NULL};
+  static shared_library_t library = {LIBVIPS_FILE, names, &libvips};
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  pipeline_status_t status = shared_library_open(&library, error);
+  if (status != PIPELINE_OK) return status;
+  pthread_mutex_lock(&lock); /* vips_init may be called again, but not by two threads at once. */
+  const int failure = libvips.vips_init("tarn");
+  pthread_mutex_unlock(&lock);
+  return failure ? error_set(error, PIPELINE_UNSUPPORTED, "libvips cannot start") : PIPELINE_OK;
+}
+
+/* On success the caller takes itself from `threads_inside` when it is done. */
+static pipeline_status_t enter(pipeline_error_t *error) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watch_forks);
+  if (was_forked_in_use) {
+    return error_set(error, PIPELINE_UNSUPPORTED,
+                     "this process was forked while another thread was using libvips");
+  }
+  threads_inside++;
+  const pipeline_status_t status = start_library(error);
+  if (status != PIPELINE_OK) threads_inside--;
+  return status;
+}
+
+pipeline_status_t libvips_open(pipeline_error_t *error) {
+  const pipeline_status_t status = enter(error);
+  if (status == PIPELINE_OK) threads_inside--;
+  return status;
+}
+
+static void on_message(const char *domain, int level, const char *message, void *context) {
+  library_visit_t *visit = current_visit;
+  if (!visit) {
+    libvips.g_log_default_handler(domain, level, message, context);
+    return;
+  }
+  const char *const *sign = visit->signs_of_damage;
+  while (*sign && !strstr(message, *sign)) sign++;
+  if (*sign && !visit->damage_count++) {
+    snprintf(visit->first_damage, sizeof visit->first_damage, "%s", message);
+  }
+}
+
+pipeline_status_t library_visit_begin(library_visit_t *visit, pipeline_error_t *error) {
+  enum { CRITICAL = 1 << 3, WARNING = 1 << 4, MESSAGE = 1 << 5, INFO = 1 << 6 };
+  const pipeline_status_t status = enter(error);
+  if (status != PIPELINE_OK) return status;
+  current_visit = visit;
+  /* GLib keeps a stack of handlers, so the program's own is back in force once this is removed. */
+  visit->handler = libvips.g_log_set_handler(visit->log_domain, CRITICAL | WARNING | MESSAGE | INFO,
+                                             on_message, NULL);
+  return PIPELINE_OK;
+}
+
+void library_visit_end(library_visit_t *visit) {
+  libvips.g_log_remove_handler(visit->log_domain, visit->handler);
+  current_visit = NULL;
+  threads_inside--;
+}
