@@ -1,45 +1,16 @@
 """Draws images of kinds that the page set lacks, with their true text."""
 
-import io
-import os
 import random
 import re
 from collections.abc import Callable
-from pathlib import Path
 
-import numpy as np
-from PIL import Image, ImageDraw, ImageFilter, ImageFont
+from PIL import Image, ImageDraw
 from skimage import data
 
-Sample = tuple[Image.Image, list[str]]
+from bench.drawing import Sample, as_photographed, font
 
 WORDS = re.findall(r"\w+", "Harbour Bakery Station Market Garden Coffee Ticket Museum Bridge Open")
 CHINESE = re.findall("..", "今天天气我们学习中文图书火车欢迎光临北京上海时间工作朋友电话银行医院")
-FONTS = {
-    "sans": "truetype/dejavu/DejaVuSans.ttf",
-    "mono": "truetype/dejavu/DejaVuSansMono.ttf",
-    "cjk": "opentype/noto/NotoSansCJK-Regular.ttc",
-}
-
-
-def font(name: str, size: int) -> ImageFont.FreeTypeFont:
-    paths = [
-        Path(root, "share/fonts", FONTS[name])
-        for root in ("/usr", os.environ.get("TARN_PREFIX", "/usr"))
-    ]
-    return ImageFont.truetype(next(path for path in paths if path.exists()), size)
-
-
-def as_photographed(image: Image.Image, chance: random.Random) -> Image.Image:
-    """Uneven light, blur, noise and JPEG loss."""
-    pixels = np.asarray(image.filter(ImageFilter.GaussianBlur(0.7)), np.float32)
-    light = np.linspace(chance.uniform(0.6, 1), chance.uniform(0.6, 1), image.width)[:, None]
-    noise = np.random.default_rng(chance.randrange(1 << 30)).normal(0, 5, pixels.shape)
-    saved = io.BytesIO()
-    Image.fromarray((pixels * light + noise).clip(0, 255).astype(np.uint8)).save(
-        saved, "JPEG", quality=70
-    )
-    return Image.open(saved)
 
 
 def sign(chance: random.Random) -> Sample:

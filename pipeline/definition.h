@@ -4,6 +4,7 @@
 
 #include "engine/model.h"
 #include "pipeline/cell.h"
+#include "pipeline/reading_order.h"
 
 typedef struct step step_t;
 typedef struct step_type step_type_t;
@@ -65,8 +66,9 @@ struct step {
   const struct tree *tree; /* Its part of the config, which a request's overrides are laid over. */
   void *settings;
   model_t *model;
-  const scope_t *scope; /* Where it runs. */
-  const scope_t *reads; /* For a step that reads a set, that set. */
+  const scope_t *scope;      /* Where it runs. */
+  const scope_t *reads;      /* For a step that reads a set, that set. */
+  const scope_t *also_reads; /* A second set, which a setting names; or NULL. */
   const scope_t *makes;
   size_t position;
   bool on_device;  /* That is where it reads its tensors. */
@@ -82,6 +84,12 @@ struct step {
   gallery_t *gallery;
 };
 
+typedef struct reading_order {
+  reading_rules_t rules;
+  const slot_t *outline; /* Each item's upright image or quad; NULL to keep the set's order. */
+  const slot_t *text;    /* May be NULL. */
+} reading_order_t;
+
 /* A value, or a record of fields. In a scope below its parent's, it is a list of those. */
 typedef struct output {
   const char *name;
@@ -90,7 +98,7 @@ typedef struct output {
   const struct output *fields;
   size_t field_count;
   condition_t where;
-  const slot_t *reading_order;
+  reading_order_t reading_order;
 } output_t;
 
 enum { BOX_QUAD, BOX_SCORE, BOX_INDEX, BOX_PORTS };

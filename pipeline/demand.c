@@ -20,7 +20,8 @@ static void need_tests(demand_t *demand, const condition_t *condition, size_t re
 static void need_output(demand_t *demand, const output_t *output) {
   need_scope(demand, output->scope);
   need_slot(demand, output->slot, SIZE_MAX);
-  need_slot(demand, output->reading_order, SIZE_MAX);
+  need_slot(demand, output->reading_order.outline, SIZE_MAX);
+  need_slot(demand, output->reading_order.text, SIZE_MAX);
   need_tests(demand, &output->where, SIZE_MAX);
   for (size_t i = 0; i < output->field_count; i++) need_output(demand, &output->fields[i]);
 }
@@ -33,6 +34,7 @@ static void consider_step(demand_t *demand, const step_t *step) {
   demand->steps[step->position] = needed;
   if (!needed) return;
   need_scope(demand, step->reads ? step->reads : step->scope);
+  need_scope(demand, step->also_reads);
   need_slot(demand, step->otherwise, step->position);
   need_tests(demand, &step->when, step->position);
   need_tests(demand, &step->where, step->position);

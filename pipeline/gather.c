@@ -4,7 +4,7 @@
 #include "base/numbers.h"
 #include "kernels/shared/element.h"
 #include "pipeline/json.h"
-#include "pipeline/reading_order.h"
+#include "pipeline/text_lines.h"
 
 /* Rounded to one of `parts` of a pixel. */
 static json_t *points_json(const point_t *points, size_t count, double parts) {
@@ -96,6 +96,7 @@ static json_t *gather_one(request_t *request, const output_t *output, const scop
 static json_t *gather_list(request_t *request, const output_t *output, const scope_t *outer,
                            size_t parent) {
   const scope_t *scope = output->scope;
+  const reading_order_t *order = &output->reading_order;
   const scope_t *holder = scope_holding(outer, scope);
   const item_range_t items = request_items_within(request, scope, holder,
                                                   request_ancestor(request, outer, parent, holder));
@@ -104,12 +105,11 @@ static json_t *gather_list(request_t *request, const output_t *output, const sco
   size_t count = 0;
   for (size_t item = items.first; item < items.end; item++) {
     if (!request_holds(request, &output->where, scope, item)) continue;
-    const cell_t *image =
-        output->reading_order ? request_cell(request, output->reading_order, scope, item) : NULL;
-    if (image && image->kind == KIND_IMAGE) lines[count].quad = image_view_corners(&image->image);
-    lines[count++].item = item;
+    lines[count++] =
+        text_line_of(order->outline ? request_cell(request, order->outline, scope, item) : NULL,
+                     order->text ? request_cell(request, order->text, scope, item) : NULL, item);
   }
-  if (output->reading_order) sort_in_reading_order(lines, count);
+  if (order->outline && !sort_in_reading_order(lines, count, order->rules)) return NULL;
   json_t *list = json_array();
   for (size_t i = 0; i < count; i++) {
     json_push(&list, gather_one(request, output, scope, lines[i].item));

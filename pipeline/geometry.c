@@ -46,6 +46,26 @@ box_t quad_bounds(const quadrangle_t *quad) {
   return box;
 }
 
+static quadrangle_t quad_turned(quadrangle_t quad, double cosine, double sine) {
+  for (point_t *p = quad.corners; p < quad.corners + 4; p++) {
+    *p = (point_t){p->x * cosine - p->y * sine, p->x * sine + p->y * cosine};
+  }
+  return quad;
+}
+
+box_t quad_bounds_along(const quadrangle_t *quad, point_t direction) {
+  const quadrangle_t straight = quad_turned(*quad, direction.x, -direction.y);
+  return quad_bounds(&straight);
+}
+
+quadrangle_t quad_around(const quadrangle_t *a, const quadrangle_t *b, point_t direction) {
+  const box_t one = quad_bounds_along(a, direction);
+  const box_t other = quad_bounds_along(b, direction);
+  const box_t both = {fmin(one.left, other.left), fmin(one.top, other.top),
+                      fmax(one.right, other.right), fmax(one.bottom, other.bottom)};
+  return quad_turned(box_corners(both), direction.x, direction.y);
+}
+
 point_t quad_size(const quadrangle_t *quad) {
   const point_t *p = quad->corners;
   return (point_t){fmax(point_distance(p[0], p[1]), point_distance(p[3], p[2])),
@@ -78,20 +98,27 @@ static size_t cut_polygon(const point_t *in, size_t count, point_t a, point_t b,
   return kept;
 }
 
-double quad_overlap(const quadrangle_t *a, const quadrangle_t *b) {
+double quad_area(const quadrangle_t *quad) {
+  return fabs(signed_area(quad->corners, 4));
+}
+
+double quad_shared_area(const quadrangle_t *a, const quadrangle_t *b) {
   enum { MOST_CORNERS = 4 << 4 }; /* No cut can more than double them, whatever the quads. */
   point_t polygons[2][MOST_CORNERS];
-  const double area_a = fabs(signed_area(a->corners, 4));
   const double area_b = signed_area(b->corners, 4);
-  if (area_a == 0 || area_b == 0) return 0;
+  if (quad_area(a) == 0 || area_b == 0) return 0;
   memcpy(polygons[0], a->corners, sizeof a->corners);
   size_t count = 4;
   for (int i = 0; i < 4; i++) {
     count = cut_polygon(polygons[i % 2], count, b->corners[i], b->corners[(i + 1) % 4], area_b,
                         polygons[(i + 1) % 2]);
   }
-  const double shared = fabs(signed_area(polygons[0], count));
-  return shared / (area_a + fabs(area_b) - shared);
+  return fabs(signed_area(polygons[0], count));
+}
+
+double quad_overlap(const quadrangle_t *a, const quadrangle_t *b) {
+  const double shared = quad_shared_area(a, b);
+  return shared == 0 ? 0 : shared / (quad_area(a) + quad_area(b) - shared);
 }
 
 transform_t transform_scaling(point_t scale, point_t shift) {

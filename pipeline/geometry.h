@@ -46,9 +46,15 @@ box_t box_intersection(box_t a, box_t b);
 bool box_has_area(box_t box);
 
 box_t quad_bounds(const quadrangle_t *quad);
+/* The same, in axes of which x runs along the unit vector `direction`. */
+box_t quad_bounds_along(const quadrangle_t *quad, point_t direction);
+/* The smallest rectangle that holds both quads, and whose top runs along `direction`. */
+quadrangle_t quad_around(const quadrangle_t *a, const quadrangle_t *b, point_t direction);
 /* The longer of each two opposite sides, as {width, height}. */
 point_t quad_size(const quadrangle_t *quad);
-/* Intersection over union, of convex quads. */
+double quad_area(const quadrangle_t *quad);
+/* These two take convex quads. The overlap is their intersection over their union. */
+double quad_shared_area(const quadrangle_t *a, const quadrangle_t *b);
 double quad_overlap(const quadrangle_t *a, const quadrangle_t *b);
 
 /* p * scale + shift */

@@ -3,63 +3,83 @@
 #include <math.h>
 #include <stdlib.h>
 
-static point_t run_of(const text_line_t *line) {
-  const point_t *p = line->quad.corners;
-  return (point_t){p[1].x - p[0].x + p[2].x - p[3].x, p[1].y - p[0].y + p[2].y - p[3].y};
+#include "base/memory.h"
+#include "pipeline/gutters.h"
+#include "pipeline/page_frame.h"
+#include "pipeline/paragraphs.h"
+
+/* How often a part of the page may be cut again. It bounds the time on any input. */
+enum { MOST_CUTS = 48 };
+
+/* The lines are sorted from the top. */
+static void order_rows(text_line_t *lines, size_t count) {
+  for (size_t first = 0, end = 0; first < count; first = end) {
+    end = row_end(lines, count, first);
+    sort_from_left(lines + first, end - first);
+    for (size_t i = first; i < end; i++) lines[i].starts_row = i == first;
+  }
 }
 
-/* The lines vote by length for right, down, left or up, and the winners give the exact angle. A
- * long line's angle is surer than a word's, so there it counts for more still. */
-static point_t text_direction(const text_line_t *lines, size_t count) {
-  double votes[4] = {0};
-  point_t sums[4] = {{0}};
-  int winner = 0;
+/* Cuts at the longest gutter. What lies above it comes first, then its two sides, then the rest. */
+static void order_columns(gutter_search_t *search, text_line_t *lines, size_t count, double next_y,
+                          int cuts) {
+  gutter_t gutter;
+  if (cuts == MOST_CUTS || !find_gutter(search, lines, count, next_y, &gutter)) {
+    order_rows(lines, count);
+    return;
+  }
+  const double after_columns = gutter.end < count ? lines[gutter.end].placed.y : next_y;
+  const double next_ys[] = {lines[gutter.first].placed.y, after_columns, after_columns, next_y};
+  sort_from_left(lines + gutter.first, gutter.end - gutter.first);
+  size_t middle = gutter.first;
+  while (middle < gutter.end && placed_middle(&lines[middle].placed) < gutter.x) middle++;
+  const size_t bounds[] = {0, gutter.first, middle, gutter.end, count};
+  for (int part = 0; part < 4; part++) {
+    sort_from_top(lines + bounds[part], bounds[part + 1] - bounds[part]);
+    order_columns(search, lines + bounds[part], bounds[part + 1] - bounds[part], next_ys[part],
+                  cuts + 1);
+  }
+}
+
+static bool runs_across_the_rows(const text_line_t *line) {
+  return quad_size(&line->quad).x > 3 * placed_width(&line->placed);
+}
+
+/* A note that runs up the margin, such as an archive's stamp, would otherwise land in the middle of
+ * a sentence. Moves those to the end, and returns how many lines come before them. */
+static size_t set_margin_notes_aside(text_line_t *lines, size_t count) {
+  double left = INFINITY;
+  double right = -INFINITY;
   for (size_t i = 0; i < count; i++) {
-    const point_t run = run_of(&lines[i]);
-    const double length = hypot(run.x, run.y);
-    const int way = fabs(run.x) >= fabs(run.y) ? 2 * (run.x < 0) : 1 + 2 * (run.y < 0);
-    votes[way] += length;
-    sums[way] = (point_t){sums[way].x + run.x * length, sums[way].y + run.y * length};
-    if (votes[way] > votes[winner]) winner = way;
+    if (runs_across_the_rows(&lines[i])) continue;
+    left = fmin(left, lines[i].placed.left);
+    right = fmax(right, lines[i].placed.right);
   }
-  const double norm = hypot(sums[winner].x, sums[winner].y);
-  return norm > 0 ? (point_t){sums[winner].x / norm, sums[winner].y / norm} : (point_t){1, 0};
-}
-
-static int compare(double a, double b, const text_line_t *left, const text_line_t *right) {
-  if (a != b) return a < b ? -1 : 1;
-  return (left->item > right->item) - (left->item < right->item);
-}
-
-static int from_top(const void *left, const void *right) {
-  return compare(((const text_line_t *)left)->position.y, ((const text_line_t *)right)->position.y,
-                 left, right);
-}
-
-static int from_start(const void *left, const void *right) {
-  return compare(((const text_line_t *)left)->position.x, ((const text_line_t *)right)->position.x,
-                 left, right);
-}
-
-static void place(text_line_t *line, point_t direction) {
-  const point_t *p = line->quad.corners;
-  const point_t centre = {(p[0].x + p[1].x + p[2].x + p[3].x) / 4,
-                          (p[0].y + p[1].y + p[2].y + p[3].y) / 4};
-  line->position = (point_t){centre.x * direction.x + centre.y * direction.y,
-                             centre.y * direction.x - centre.x * direction.y};
-  line->height = fmin(point_distance(p[0], p[3]), point_distance(p[0], p[1]));
-}
-
-void sort_in_reading_order(text_line_t *lines, size_t count) {
-  if (count < 2) return;
-  const point_t direction = text_direction(lines, count);
-  for (size_t i = 0; i < count; i++) place(&lines[i], direction);
-  qsort(lines, count, sizeof *lines, from_top);
-  for (size_t first = 0, end = 1; first < count; first = end++) {
-    while (end < count && lines[end].position.y - lines[first].position.y <
-                              fmin(lines[first].height, lines[end].height) / 2) {
-      end++;
-    }
-    qsort(lines + first, end - first, sizeof *lines, from_start);
+  size_t kept = 0;
+  for (size_t i = 0; i < count; i++) {
+    const text_line_t line = lines[i];
+    const double middle = placed_middle(&line.placed);
+    if (runs_across_the_rows(&line) && (middle < left || middle > right)) continue;
+    lines[i] = lines[kept];
+    lines[kept++] = line;
   }
+  sort_from_top(lines + kept, count - kept);
+  return kept;
+}
+
+void sort_by_rows(text_line_t *lines, size_t count) {
+  sort_in_reading_order(lines, count, (reading_rules_t){.columns = false});
+}
+
+bool sort_in_reading_order(text_line_t *lines, size_t count, reading_rules_t rules) {
+  if (!count) return true;
+  place_lines(lines, count, rules.direction == TEXT_RIGHT_TO_LEFT);
+  const size_t body = rules.columns ? set_margin_notes_aside(lines, count) : 0;
+  order_rows(lines + body, count - body);
+  if (!body) return true;
+  gutter_search_t *search = gutter_search_create(body, find_paragraphs(lines, body));
+  if (!search) return false;
+  order_columns(search, lines, body, INFINITY, 0);
+  memory_free(search);
+  return true;
 }

@@ -35,7 +35,8 @@ static size_t select_items(request_t *request, const step_t *step, item_range_t 
           *request_cell(request, step->otherwise, step->scope, item);
     }
     for (size_t i = 0; i < step->input_count && runs && !step->reads; i++) {
-      runs = request_cell(request, step->inputs[i], step->scope, item)->kind != KIND_NULL;
+      const slot_t *input = step->inputs[i];
+      runs = !input || request_cell(request, input, step->scope, item)->kind != KIND_NULL;
     }
     if (runs) items[count++] = item;
   }
@@ -110,7 +111,7 @@ static pipeline_status_t run_each(const step_batch_t *batch, pipeline_error_t *e
       call.members = request_items_within(request, step->reads, step->scope, call.item);
     }
     for (size_t i = 0; i < step->input_count && !step->reads; i++) {
-      call.in[i] = step_batch_input(batch, i, k);
+      if (step->inputs[i]) call.in[i] = step_batch_input(batch, i, k);
     }
     if (step->output_count && step->outputs->scope == step->scope) {
       call.out = step_batch_outputs(batch, k);

@@ -13,7 +13,7 @@ static bool tests_only(const condition_t *condition, const step_t *decider) {
 static bool chooses_views(const step_t *chooser, const step_t *decider) {
   for (size_t i = 0; i < chooser->input_count; i++) {
     const slot_t *input = chooser->inputs[i];
-    if (!input || input->kind == KIND_TENSOR || input->producer == decider) return false;
+    if (input && (input->kind == KIND_TENSOR || input->producer == decider)) return false;
   }
   return chooser->otherwise && chooser->otherwise->kind == KIND_IMAGE && chooser->type->run &&
          chooser->output_count == 1 && !chooser->makes && !chooser->reads &&
@@ -33,6 +33,7 @@ static bool select_item(request_t *request, const step_t *decider, const step_t 
   step_call_t call = {request, chooser, choices_settings(request->choices, chooser), item,
                       .out = request_cell(request, chooser->outputs, scope, item)};
   for (size_t i = 0; i < chooser->input_count; i++) {
+    if (!chooser->inputs[i]) continue;
     call.in[i] = request_cell(request, chooser->inputs[i], scope, item);
     if (call.in[i]->kind == KIND_NULL) return false;
   }

@@ -33,6 +33,7 @@ static json_t *step_json(const step_t *step) {
   push_tested(&reads, &step->where);
   const scope_t *seen = step->reads ? step->reads : step->scope;
   if (!step->inputs[0] || step->inputs[0]->scope != seen) push_subset(&reads, seen);
+  if (step->also_reads) push_subset(&reads, step->also_reads);
   json_t *record =
       json_pack("{sssoss?}", "op", step->type->name, "reads", reads, "for_each", step->scope->name);
   if (!step->model) return record;
@@ -47,7 +48,8 @@ static json_t *step_json(const step_t *step) {
 
 static void push_read_by(json_t **names, const output_t *output) {
   push_once(names, output->slot);
-  push_once(names, output->reading_order);
+  push_once(names, output->reading_order.outline);
+  push_once(names, output->reading_order.text);
   push_tested(names, &output->where);
   push_subset(names, output->scope);
   for (size_t i = 0; i < output->field_count; i++) push_read_by(names, &output->fields[i]);

@@ -55,10 +55,11 @@ static json_t *list_of(json_t *items, int least, int most) {
 /* A table leaves these to its caller, and they mean the same wherever they are. */
 static json_t *tree(const char *key) {
   static const char *const forms[][2] = {
-      {"across", "name"},     {"alphabet", "classes"},   {"classes", "names"},
-      {"fields", "fields"},   {"file", "name"},          {"gallery", "name"},
-      {"ids", "name"},        {"labels", "classes"},     {"metadata", "name"},
-      {"path", "name"},       {"reading_order", "name"}, {"shape", "shape"},
+      {"across", "name"},     {"alphabet", "classes"}, {"classes", "names"},
+      {"fields", "fields"},   {"file", "name"},        {"gallery", "name"},
+      {"ids", "name"},        {"labels", "classes"},   {"metadata", "name"},
+      {"from", "name"},       {"path", "names"},       {"reading_order", "order"},
+      {"regions", "name"},    {"text", "name"},        {"shape", "shape"},
       {"where", "condition"},
   };
   for (size_t i = 0; i < COUNT_OF(forms); i++) {
@@ -134,10 +135,12 @@ static json_t *from_of(const step_type_t *type) {
   json_t *required = json_array();
   for (size_t i = 0; i < count; i++) {
     json_put(&ports, type->inputs[i].name, shared("name"));
-    if (type->reading == READS_PORTS) json_push(&required, json_text(type->inputs[i].name));
+    if (type->reading == READS_PORTS && !type->inputs[i].optional)
+      json_push(&required, json_text(type->inputs[i].name));
   }
+  const bool needs_names = json_array_size(required) > 1;
   json_t *map = closed_map(ports, required);
-  return count > 1 && type->reading == READS_PORTS ? map : map_or(map, shared("name"));
+  return needs_names ? map : map_or(map, shared("name"));
 }
 
 static json_t *step_of(const step_type_t *type) {
@@ -175,6 +178,7 @@ static json_t *definitions(void) {
   json_put(&all, "classes", map_or(map_by(word_source_params, json_object()), shared("names")));
   json_put(&all, "condition",
            map_of(map_or(map_by(bounds_params, json_object()), shared("names"))));
+  json_put(&all, "order", map_or(map_by(reading_order_params, json_object()), shared("name")));
   json_put(&all, "fields", map_of(map_or(map_by(record_params, json_object()), shared("name"))));
   return all;
 }
@@ -186,7 +190,7 @@ static json_t *whole_config(void) {
            named_map_of(map_or(map_by(tensor_input_params, json_object()),
                                choice((const char *[]){"image", "boxes", NULL}))));
   json_put(&sections, "models",
-           named_map_of(map_or(map_by(model_params, json_object()), shared("name"))));
+           named_map_of(map_or(map_by(model_params, json_object()), shared("names"))));
   json_put(&sections, "steps", named_map_of(any_step()));
   json_put(&sections, "outputs", shared("fields"));
   json_t *schema = map_by(section_params, sections);

@@ -129,7 +129,10 @@ static pipeline_status_t place_outside(const wiring_t *wiring) {
 static pipeline_status_t connect_set(const wiring_t *wiring) {
   step_t *step = wiring->step;
   pipeline_status_t status;
-  if (wiring->from->kind == TREE_MAP || step->input_count == 1) {
+  const bool names_a_value =
+      step->input_count == 1 || (strchr(wiring->from->text, '.') && !step->type->inputs->optional &&
+                                 needs_only_first(step->type->inputs, step->input_count));
+  if (wiring->from->kind == TREE_MAP || names_a_value) {
     status = connect_ports(wiring, step->type->inputs);
   } else {
     source_t source;

@@ -81,7 +81,8 @@ pipeline_status_t load_inputs(loader_t *loader, const tree_t *inputs) {
     return tree_error(inputs, loader->error, "a pipeline has from 1 to %d inputs", MAX_PORTS);
   }
   definition->inputs = arena_zeroed(loader->arena, inputs->count, sizeof(input_t));
-  definition->scopes = arena_zeroed(loader->arena, 1 + MAX_PORTS + STEP_LIMIT, sizeof(scope_t *));
+  definition->scopes =
+      arena_zeroed(loader->arena, 1 + MAX_PORTS + 2 * STEP_LIMIT, sizeof(scope_t *));
   if (!definition->inputs || !definition->scopes) return error_no_memory(loader->error);
   loader->root = loader_add_scope(loader, NULL, NULL);
   if (!loader->root) return error_no_memory(loader->error);

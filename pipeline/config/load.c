@@ -1,6 +1,5 @@
 /* The top level of a config, and what its parts share. */
 #include <limits.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -37,51 +36,11 @@ slot_t loader_new_slot(loader_t *loader, const scope_t *scope, const char *owner
                   .example = {-1}};
 }
 
-pipeline_status_t loader_find_file(loader_t *loader, const tree_t *path, pipeline_status_t fault,
-                                   const char **out) {
-  *out = path->text;
-  if (path->text[0] == '/') return PIPELINE_OK;
-  const char *folders[] = {loader->definition->config_folder, loader->definition->model_folder};
-  for (int i = 0; i < 2; i++) {
-    *out = arena_format(loader->arena, "%s/%s", folders[i], path->text);
-    if (!*out) return error_no_memory(loader->error);
-    if (access(*out, F_OK) == 0) return PIPELINE_OK;
-  }
-  error_format(loader->error, fault,
-               "there is no '%s' beside the config or in the model folder, %s; fetch it "
-               "(tarn-fetch-models has "
-               "PP-OCR), or name its folder with --models or TARN_MODELS",
-               path->text, folders[1]);
-  tree_locate_error(path, fault, loader->error);
-  return fault;
-}
-
-pipeline_status_t loader_find_given_file(loader_t *loader, const char *path, const tree_t *place,
-                                         pipeline_status_t fault, const char **out) {
-  tree_t given = *place;
-  given.text = *out = path;
-  return access(path, F_OK) == 0 ? PIPELINE_OK : loader_find_file(loader, &given, fault, out);
-}
-
 /* So that a later swap or reload does not depend on the working directory. */
 static const char *absolute(arena_t *arena, const char *path, size_t length) {
   char here[PATH_MAX];
   if (*path == '/' || !getcwd(here, sizeof here)) return arena_text(arena, path, length);
   return arena_format(arena, "%s%s%.*s", here, length ? "/" : "", (int)length, path);
-}
-
-static const char *variable(const char *name) {
-  const char *value = getenv(name);
-  return value && *value ? value : NULL;
-}
-
-const char *loader_model_folder(arena_t *arena, const char *given) {
-  if (!given) given = variable("TARN_MODELS");
-  if (given) return given;
-  const char *cache = variable("XDG_CACHE_HOME");
-  const char *home = variable("HOME");
-  if (cache) return arena_format(arena, "%s/tarn/models", cache);
-  return arena_format(arena, "%s/.cache/tarn/models", home ? home : ".");
 }
 
 static pipeline_status_t check_version(const tree_t *root, pipeline_error_t *error) {

@@ -17,7 +17,7 @@ const step_type_t *step_type_at(size_t index);
 
 /* The keys of the config's own maps, which its schema lists too. */
 extern const param_t section_params[], tensor_input_params[], model_params[], record_params[],
-    bounds_params[], word_source_params[];
+    reading_order_params[], bounds_params[], word_source_params[];
 
 typedef struct loader {
   definition_t *definition;
@@ -66,6 +66,12 @@ pipeline_status_t loader_check_names(loader_t *loader, const tree_t *map, const 
 /* Looks for a relative path beside the config, then in the model folder. */
 pipeline_status_t loader_find_file(loader_t *loader, const tree_t *path, pipeline_status_t fault,
                                    const char **out);
+
+/* The same for one path or a list of them, of which it takes the first that exists, with a warning
+ * if that is not the first. `*place` is the entry that it took. */
+pipeline_status_t loader_find_first_file(loader_t *loader, const tree_t *paths, const char *subject,
+                                         pipeline_status_t fault, const tree_t **place,
+                                         const char **out);
 
 /* For a path that a swap was given: as it stands, else as loader_find_file would. */
 pipeline_status_t loader_find_given_file(loader_t *loader, const char *path, const tree_t *place,

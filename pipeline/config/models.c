@@ -19,29 +19,38 @@ const param_t model_params[] = {
     {0},
 };
 
+static bool lists_paths(const tree_t *tree) {
+  for (size_t i = 0; i < tree_entry_count(tree); i++) {
+    if (!*tree_entry(tree, i)->text) return false;
+  }
+  return tree_entry_count(tree) > 0;
+}
+
 static pipeline_status_t load_model(loader_t *loader, const char *name, const tree_t *tree,
                                     model_t **out) {
   const char *subject = arena_format(loader->arena, "model '%s'", name);
   if (!subject) return error_no_memory(loader->error);
   model_settings_t settings = {.path = tree, .graphs = true};
   pipeline_status_t status = PIPELINE_OK;
-  if (tree->kind != TREE_SCALAR) {
+  if (tree->kind != TREE_SCALAR && tree->kind != TREE_LIST) {
     status = params_read(tree, subject, model_params, NULL, &settings, loader->error);
   }
   if (status != PIPELINE_OK) return status;
-  if (!*settings.path->text) {
-    return tree_error(settings.path, loader->error, "%s needs the path of a file", subject);
+  const tree_t *place = settings.path;
+  if (!lists_paths(place)) {
+    return tree_error(place, loader->error, "%s needs the path of a file, or a list of them",
+                      subject);
   }
   const char *path = NULL;
   const char *swapped = loader->source->swap.path;
-  status = swapped
-               ? loader_find_given_file(loader, swapped, settings.path, PIPELINE_BAD_MODEL, &path)
-               : loader_find_file(loader, settings.path, PIPELINE_BAD_MODEL, &path);
+  status = swapped ? loader_find_given_file(loader, swapped, place, PIPELINE_BAD_MODEL, &path)
+                   : loader_find_first_file(loader, settings.path, subject, PIPELINE_BAD_MODEL,
+                                            &place, &path);
   if (status != PIPELINE_OK) return status;
   const model_options_t options = {
       {settings.precision, settings.graphs}, settings.quota, settings.pinned, settings.lazy};
   status = model_open(loader->definition->runtime, path, name, &options, out, loader->error);
-  if (status != PIPELINE_OK) tree_locate_error(settings.path, status, loader->error);
+  if (status != PIPELINE_OK) tree_locate_error(place, status, loader->error);
   return status;
 }
 

@@ -1,10 +1,17 @@
 #include "pipeline/config/loader.h"
+#include "pipeline/text_lines.h"
 
 typedef struct record_settings {
   const tree_t *fields;
   const tree_t *where;
   const tree_t *reading_order;
 } record_settings_t;
+
+typedef struct order_settings {
+  reading_rules_t rules;
+  const tree_t *from;
+  const tree_t *text;
+} order_settings_t;
 
 static pipeline_status_t load_output(loader_t *loader, const tree_t *tree, output_t *output);
 
@@ -47,6 +54,37 @@ static pipeline_status_t check_nesting(loader_t *loader, const tree_t *map,
   return PIPELINE_OK;
 }
 
+const param_t reading_order_params[] = {
+    {PARAM(order_settings_t, from, PARAM_TREE), .required = true},
+    {PARAM(order_settings_t, text, PARAM_TREE)},
+    READING_PARAMS,
+    {0},
+};
+
+static pipeline_status_t load_reading_order(loader_t *loader, const tree_t *tree,
+                                            const char *subject, output_t *output) {
+  reading_order_t *order = &output->reading_order;
+  order_settings_t settings = {.from = tree};
+  pipeline_status_t status = PIPELINE_OK;
+  if (tree->kind == TREE_MAP) {
+    status =
+        params_read(tree, "'reading_order'", reading_order_params, NULL, &settings, loader->error);
+  }
+  order->rules = settings.rules;
+  if (!status) status = read_value(loader, settings.from, subject, &output->scope, &order->outline);
+  if (status != PIPELINE_OK) return status;
+  if (order->outline->kind != KIND_IMAGE && order->outline->kind != KIND_QUAD) {
+    return tree_error(settings.from, loader->error,
+                      "'reading_order' takes each item's upright image or its quad, not %s",
+                      kind_phrase(order->outline->kind));
+  }
+  if (!settings.text) return PIPELINE_OK;
+  status = read_value(loader, settings.text, subject, &output->scope, &order->text);
+  if (status || order->text->kind == KIND_TEXT) return status;
+  return tree_error(settings.text, loader->error, "'text' takes text, but '%s' is %s",
+                    settings.text->text, kind_phrase(order->text->kind));
+}
+
 const param_t record_params[] = {
     {PARAM(record_settings_t, fields, PARAM_TREE), .required = true},
     {PARAM(record_settings_t, where, PARAM_TREE)},
@@ -69,13 +107,7 @@ static pipeline_status_t load_output(loader_t *loader, const tree_t *tree, outpu
     status = load_condition(loader, settings.where, subject, &output->scope, &output->where);
   }
   if (!status && settings.reading_order) {
-    status =
-        read_value(loader, settings.reading_order, subject, &output->scope, &output->reading_order);
-    if (!status && output->reading_order->kind != KIND_IMAGE) {
-      status = tree_error(settings.reading_order, loader->error,
-                          "'reading_order' takes each item's upright image, not %s",
-                          kind_phrase(output->reading_order->kind));
-    }
+    status = load_reading_order(loader, settings.reading_order, subject, output);
   }
   return status ? status : check_nesting(loader, settings.fields, output);
 }

@@ -53,7 +53,8 @@ static pipeline_status_t check_else(loader_t *loader, const step_t *step, const 
   const tree_t *place = tree_get(step->tree, "else");
   const slot_t *other = step->otherwise;
   if (!other) return PIPELINE_OK;
-  if (step->output_count != (step->model ? OUTPUT_FORMS : 1) || step->makes) {
+  if (step->output_count != (step->model ? OUTPUT_FORMS : 1) || step->makes ||
+      step->type->gives_to_members) {
     return tree_error(place, loader->error, "'else' stands in for one value, but %s makes several",
                       subject);
   }
@@ -71,14 +72,30 @@ static pipeline_status_t check_else(loader_t *loader, const step_t *step, const 
 
 static pipeline_status_t add_set(loader_t *loader, step_t *step) {
   const step_type_t *type = step->type;
-  const bool thins = type->reading == READS_SET;
-  scope_t *set = loader_add_scope(loader, thins ? step->reads : step->scope, step->name);
+  const bool thins = type->reading == READS_SET && !type->group_outputs;
+  const size_t outer_outputs = type->own_outputs + type->group_outputs;
+  const scope_t *parent = thins ? step->reads : step->scope;
+  if (type->group_outputs) {
+    scope_t *groups = loader_add_scope(loader, parent, step->name);
+    if (!groups) return error_no_memory(loader->error);
+    groups->ports = step->outputs + type->own_outputs;
+    groups->port_count = type->group_outputs;
+    parent = groups;
+  }
+  scope_t *set = loader_add_scope(loader, parent, step->name);
   if (!set) return error_no_memory(loader->error);
   step->makes = set;
   set->is_subset = thins;
-  set->ports = thins ? step->reads->ports : step->outputs + type->own_outputs;
-  set->port_count = thins ? step->reads->port_count : step->output_count - type->own_outputs;
+  set->ports = thins ? step->reads->ports : step->outputs + outer_outputs;
+  set->port_count = thins ? step->reads->port_count : step->output_count - outer_outputs;
   return PIPELINE_OK;
+}
+
+static const scope_t *scope_of_output(const step_t *step, size_t index) {
+  const step_type_t *type = step->type;
+  if (type->gives_to_members) return step->reads;
+  if (!step->makes || index < type->own_outputs) return step->scope;
+  return index < type->own_outputs + type->group_outputs ? step->makes->parent : step->makes;
 }
 
 static pipeline_status_t add_outputs(loader_t *loader, step_t *step) {
@@ -92,8 +109,8 @@ static pipeline_status_t add_outputs(loader_t *loader, step_t *step) {
     const step_port_t port = graph
                                  ? (step_port_t){graph->outputs[i / OUTPUT_FORMS].name, KIND_TENSOR}
                                  : type->outputs[i];
-    const scope_t *scope = step->makes && i >= type->own_outputs ? step->makes : step->scope;
-    step->outputs[i] = loader_new_slot(loader, scope, step->name, port.name, port.kind);
+    step->outputs[i] =
+        loader_new_slot(loader, scope_of_output(step, i), step->name, port.name, port.kind);
     step->outputs[i].producer = step;
     step->outputs[i].dtype = port.dtype;
   }

@@ -84,7 +84,7 @@ static pipeline_status_t consider(void *context, const rectangle_t *core, pipeli
 
 static pipeline_status_t add_items(const step_call_t *call, search_t *search,
                                    pipeline_error_t *error) {
-  sort_in_reading_order(search->lines, search->count);
+  sort_by_rows(search->lines, search->count);
   step_note_cut_short(call, search->cut_short);
   for (size_t i = 0; i < search->count; i++) {
     cell_t *out = NULL;

@@ -92,6 +92,15 @@ pipeline_status_t detector_prepare(loader_t *loader, step_t *step, const tree_t 
   return tree_locate(tree_get(tree, "from"), status, loader->error);
 }
 
+pipeline_status_t detector_prepare_labelled(loader_t *loader, step_t *step, const tree_t *tree,
+                                            const tree_t *labels) {
+  pipeline_status_t status = load_labels(loader, step, labels);
+  if (status != PIPELINE_OK) return status;
+  if (!step->words.count) return tree_error(labels, loader->error, "there are no labels");
+  step->outputs[DETECTED_LABEL].choices = step->words.at;
+  return detector_prepare(loader, step, tree);
+}
+
 static pipeline_status_t add_item(const step_call_t *call, const detector_t *detector,
                                   const candidate_t *candidate, pipeline_error_t *error) {
   cell_t *out = NULL;

@@ -52,6 +52,13 @@ typedef struct detector_settings {
     }                                              \
   }
 
+#define LABELLED_OUTPUTS                                                 \
+  {                                                                      \
+    {"quad", KIND_QUAD}, {"score", KIND_NUMBER}, {"label", KIND_TEXT}, { \
+      "index", KIND_NUMBER                                               \
+    }                                                                    \
+  }
+
 typedef struct candidate {
   ranked_t rank;
   box_t box;
@@ -78,6 +85,9 @@ struct detector {
 };
 
 pipeline_status_t detector_prepare(loader_t *loader, step_t *step, const tree_t *tree);
+/* For a step with LABELLED_OUTPUTS. It reads the list of classes first. */
+pipeline_status_t detector_prepare_labelled(loader_t *loader, step_t *step, const tree_t *tree,
+                                            const tree_t *labels);
 pipeline_status_t detector_run(const step_call_t *call, pipeline_error_t *error);
 
 /* False for NaN and infinity too. */

@@ -14,7 +14,7 @@ typedef struct step_port {
   kind_t kind;     /* KIND_NULL for any. */
   dtype_t dtype;   /* Of an output. */
   bool takes_best; /* It reads a model's output as OUTPUT_BEST. */
-  bool optional;   /* Only where a set is read. */
+  bool optional;   /* Its entry in a step's inputs may be NULL. */
 } step_port_t;
 
 typedef enum step_reading {
@@ -30,7 +30,7 @@ typedef struct step_call {
   const void *settings;
   size_t item;
   item_range_t members;        /* Of the set that it reads... */
-  const cell_t *in[MAX_PORTS]; /* ...or else its inputs, of which none is null. */
+  const cell_t *in[MAX_PORTS]; /* ...or else its inputs: NULL if unconnected, never null. */
   cell_t *out;                 /* A cell for each output that is not a new item's. */
   const tensor_cell_t *digest; /* On the host, if its type makes one. */
 } step_call_t;
@@ -54,8 +54,12 @@ struct step_type {
    * reads a set, it makes a subset of that. */
   bool makes_set;
   size_t own_outputs;
-  bool on_device;    /* Otherwise its tensors are fetched to the host first. */
-  bool takes_either; /* It can run on views that are not yet chosen, and on tensors of them. */
+  /* If not 0, the items that it adds lie within groups, which it also adds. The groups have this
+   * many outputs, which come before the items'. */
+  size_t group_outputs;
+  bool gives_to_members; /* Its outputs are further values of the items of the set that it reads. */
+  bool on_device;        /* Otherwise its tensors are fetched to the host first. */
+  bool takes_either;     /* It can run on views that are not yet chosen, and on tensors of them. */
 
   const param_t *params;
   const void *defaults;
@@ -127,6 +131,11 @@ static inline const cell_t *step_member_input(const step_call_t *call, size_t in
   static const cell_t none = {KIND_NULL};
   const slot_t *slot = call->step->inputs[input];
   return slot ? request_cell(call->request, slot, call->step->reads, member) : &none;
+}
+
+/* For a type that `gives_to_members`. */
+static inline cell_t *step_member_outputs(const step_call_t *call, size_t member) {
+  return request_cell(call->request, call->step->outputs, call->step->reads, member);
 }
 
 /* `*out` is the new item's cells. */

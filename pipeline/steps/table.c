@@ -1,17 +1,41 @@
 #include "base/memory.h"
 #include "pipeline/steps/step.h"
 
-extern const step_type_t align_step, classify_step, crop_step, ctc_decode_step, db_boxes_step,
-    filter_step, l2_normalize_step, make_tensor_step, nms_step, reduce_step, retinaface_boxes_step,
-    rotate_step, scale_step, scrfd_boxes_step, slice_step, softmax_step, tile_step, to_number_step,
-    to_pixels_step, to_tensor_step, yolo_boxes_step, yunet_boxes_step;
+extern const step_type_t align_step, assign_step, classify_step, crop_step, ctc_decode_step,
+    db_boxes_step, filter_step, join_step, l2_normalize_step, make_tensor_step, nms_step,
+    orient_step, picodet_boxes_step, reduce_step, retinaface_boxes_step, rotate_step, scale_step,
+    scrfd_boxes_step, slice_step, softmax_step, tile_step, to_number_step, to_pixels_step,
+    to_tensor_step, yolo_boxes_step, yunet_boxes_step;
 
-static const step_type_t *const built_in[] = {
-    &align_step,     &classify_step,         &crop_step,        &ctc_decode_step, &db_boxes_step,
-    &filter_step,    &l2_normalize_step,     &make_tensor_step, &match_step,      &nms_step,
-    &reduce_step,    &retinaface_boxes_step, &rotate_step,      &scale_step,      &scrfd_boxes_step,
-    &slice_step,     &softmax_step,          &tile_step,        &to_number_step,  &to_pixels_step,
-    &to_tensor_step, &yolo_boxes_step,       &yunet_boxes_step,
+/* The steps of the first release, whose names no program can register. */
+static const step_type_t *const original[] = {
+    &align_step,
+    &classify_step,
+    &crop_step,
+    &ctc_decode_step,
+    &db_boxes_step,
+    &filter_step,
+    &l2_normalize_step,
+    &match_step,
+    &nms_step,
+    &reduce_step,
+    &retinaface_boxes_step,
+    &rotate_step,
+    &scale_step,
+    &scrfd_boxes_step,
+    &slice_step,
+    &softmax_step,
+    &tile_step,
+    &to_number_step,
+    &to_pixels_step,
+    &to_tensor_step,
+    &yolo_boxes_step,
+    &yunet_boxes_step,
+};
+
+/* A program may have had a step of one of these names before Tarn did, so its own comes first. */
+static const step_type_t *const later[] = {
+    &assign_step, &join_step, &make_tensor_step, &orient_step, &picodet_boxes_step,
 };
 
 static struct {
@@ -21,26 +45,33 @@ static struct {
   size_t capacity;
 } added = {PTHREAD_MUTEX_INITIALIZER};
 
+/* Whether a step that comes before the later ones has the name. The caller holds the lock. */
+static bool is_taken(const char *name) {
+  for (size_t i = 0; i < COUNT_OF(original); i++) {
+    if (strcmp(original[i]->name, name) == 0) return true;
+  }
+  for (size_t i = 0; i < added.count; i++) {
+    if (strcmp(added.types[i]->name, name) == 0) return true;
+  }
+  return false;
+}
+
 /* The caller holds the lock. */
 static const step_type_t *type_at(size_t index) {
-  if (index < COUNT_OF(built_in)) return built_in[index];
-  index -= COUNT_OF(built_in);
+  if (index < COUNT_OF(original)) return original[index];
+  index -= COUNT_OF(original);
+  for (size_t i = 0; i < COUNT_OF(later); i++) {
+    if (!is_taken(later[i]->name) && index-- == 0) return later[i];
+  }
   return index < added.count ? added.types[index] : NULL;
 }
 
-/* Likewise. */
-static const step_type_t *find(const char *name, suggestion_t *suggestion) {
+const step_type_t *step_type_find(const char *name, suggestion_t *suggestion) {
   const step_type_t *type;
-  for (size_t i = 0; (type = type_at(i)); i++) {
-    if (strcmp(type->name, name) == 0) return type;
+  pthread_mutex_lock(&added.lock);
+  for (size_t i = 0; (type = type_at(i)) && strcmp(type->name, name) != 0; i++) {
     if (suggestion) suggestion_offer(suggestion, type->name);
   }
-  return NULL;
-}
-
-const step_type_t *step_type_find(const char *name, suggestion_t *suggestion) {
-  pthread_mutex_lock(&added.lock);
-  const step_type_t *type = find(name, suggestion);
   pthread_mutex_unlock(&added.lock);
   return type;
 }
@@ -55,7 +86,7 @@ const step_type_t *step_type_at(size_t index) {
 pipeline_status_t step_type_add(const step_type_t *type, pipeline_error_t *error) {
   pipeline_status_t status = PIPELINE_OK;
   pthread_mutex_lock(&added.lock);
-  if (find(type->name, NULL)) {
+  if (is_taken(type->name)) {
     status = error_set(error, PIPELINE_BAD_INPUT, "that name is taken");
   } else if (memory_reserve(&added.types, &added.capacity, added.count + 1,
                             sizeof(step_type_t *))) {

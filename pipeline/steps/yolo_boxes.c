@@ -260,11 +260,7 @@ static pipeline_status_t configure(const step_t *step, void *own, const tree_t *
 
 static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *tree) {
   const tree_t *labels = ((const settings_t *)step->settings)->labels;
-  pipeline_status_t status = load_labels(loader, step, labels);
-  if (status != PIPELINE_OK) return status;
-  if (!step->words.count) return tree_error(labels, loader->error, "there are no labels");
-  step->outputs[DETECTED_LABEL].choices = step->words.at;
-  return detector_prepare(loader, step, tree);
+  return detector_prepare_labelled(loader, step, tree, labels);
 }
 
 static const char *const layouts[] = {"v4", "v5", "v8", NULL};
@@ -284,10 +280,7 @@ const step_type_t yolo_boxes_step = {
     .name = "yolo_boxes",
     .reading = READS_HEADS,
     .inputs = {{"heads", KIND_TENSOR}},
-    .outputs = {{"quad", KIND_QUAD},
-                {"score", KIND_NUMBER},
-                {"label", KIND_TEXT},
-                {"index", KIND_NUMBER}},
+    .outputs = LABELLED_OUTPUTS,
     .makes_set = true,
     .params = params,
     .defaults = &(const settings_t){DETECTOR_DEFAULTS(decode, 0.25)},
