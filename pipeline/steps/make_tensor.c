@@ -225,7 +225,7 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   }
   tensor_cell_t tensor = {DTYPE_F32, shape_for(settings, measures), .host = values};
   status = bytes_to_device(lane, values, elements->count * sizeof *values, &tensor.device, error);
-  if (!status && shape_elements(&tensor.shape) > (int64_t)elements->count) {
+  if (!status && elements->count && shape_elements(&tensor.shape) > (int64_t)elements->count) {
     status = repeat(lane, &tensor, (int32_t)elements->count, error);
   }
   return status ? status : tensor_store(call->request, &tensor, call->out, error);

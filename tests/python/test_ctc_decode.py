@@ -1,13 +1,16 @@
 """The text that `ctc_decode` reads from scores that are made to spell it."""
 
 import ctypes.util
+import os
 import re
+import subprocess
 
 import numpy as np
 import pytest
 from graphs import Graph, pipeline_of
 
 import tarn
+from bench.paths import COMMAND
 
 needs_fribidi = pytest.mark.skipif(
     not ctypes.util.find_library("fribidi"), reason="FriBidi is not installed"
@@ -175,6 +178,24 @@ def test_a_tensor_of_any_length_is_checked_as_it_comes(tmp_path):
                 pipeline.run(x=np.zeros((1, 3, classes), np.float32))
 
 
+def test_a_models_else_is_read_where_it_is_skipped(tmp_path):
+    g = Graph(tmp_path)
+    g.save(g.Softmax(g.Neg(g.input(1, 1, 3))))
+    with pipeline_of(
+        tmp_path,
+        inputs={"x": {"type": "float32", "shape": [1, 1, 3]}},
+        models={"net": "model.onnx"},
+        steps={
+            "first": {"op": "to_number", "from": "x", "index": 0},
+            "odds": {"model": "net", "from": "x", "when": {"first": 0.25}, "else": "x"},
+            "read": {"op": "ctc_decode", "from": "odds", "alphabet": ["a", "b"]},
+        },
+        outputs=OUTPUTS,
+    ) as pipeline:
+        for first, text in [(0.25, "a"), (0.125, "b")]:
+            assert pipeline.run(x=np.array([[[first, 0, 0.75]]], np.float32))["text"] == text
+
+
 def read_stripes(folder, alphabet, lines, softmax_step, **settings):
     """Each line is a row of pixels, whose colours are the classes: black, red, green and blue."""
     g = Graph(folder)
@@ -266,3 +287,21 @@ def test_right_to_left_characters_keep_their_quads(tmp_path):
     alphabet = list("12A".translate(SCRIPTS))
     texts, spans = read_stripes(tmp_path, alphabet, [[1, 2, 2, 3, 0, 3]], False, direction="rtl")
     assert (texts, spans) == (["AA12".translate(SCRIPTS)], [[(5, 6), (3, 4), (0, 1), (1, 3)]])
+
+
+def test_only_right_to_left_text_needs_fribidi(tmp_path):
+    read(tmp_path, ODDS, ["a", "b"], direction="ltr")
+    config = tmp_path / "config.yaml"
+    (tmp_path / "libfribidi.so.0").touch()
+    folders = [str(tmp_path), *os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)]
+    hidden = os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
+
+    def check():
+        command = [COMMAND, "check", config, "--device", "cpu"]
+        return subprocess.run(command, env=hidden, capture_output=True, text=True, check=False)
+
+    assert check().returncode == 0
+    config.write_text(config.read_text().replace('"ltr"', '"rtl"'))
+    refused = check()
+    assert refused.returncode != 0
+    assert "install the package libfribidi0" in refused.stderr
