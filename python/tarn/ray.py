@@ -91,7 +91,7 @@ class Stage:
             columns = {name: column.take(repeats) for name, column in columns.items()}
         for name, kind in self._added.items():
             columns[name] = pa.array([getattr(answer, name) for answer in answers], kind)
-        return pa.table(columns)
+        return pa.table(columns, metadata=batch.schema.metadata)
 
     def _answer_row(self, row: tuple[Any, ...]) -> list[_Answer]:
         inputs = dict(zip(self._inputs, row, strict=True))
