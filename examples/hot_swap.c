@@ -1,6 +1,6 @@
 /* Swaps the recognizer for another, and back, while threads read a page; then prints the accounts.
  *
- *   hot_swap configs/ocr.yaml page.jpg ppocr-v6/rec.onnx ppocr-v4/rec.onnx
+ *   hot_swap configs/ocr-v4.yaml page.jpg ppocr-v6/rec.onnx ppocr-v4/rec.onnx
  */
 #include <pthread.h>
 #include <stdatomic.h>
