@@ -30,7 +30,7 @@ pipeline_status_t document_init(document_t *document, byte_source_t source,
   if (!isfinite(document->dpi) || document->dpi < 0) {
     return error_set(error, PIPELINE_BAD_INPUT, "'dpi' must be a positive number");
   }
-  pipeline_status_t status = format_identify(&document->source, &document->format, error);
+  pipeline_status_t status = format_identify(&source, &document->format, error);
   if (status != PIPELINE_OK) return status;
   if (document->format->paging == PDF_PAGES && !options->allow_pdf) {
     return error_set(error, PIPELINE_BAD_INPUT,

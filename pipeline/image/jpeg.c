@@ -76,7 +76,10 @@ static boolean supply_zero(j_decompress_ptr jpeg) {
   static const JOCTET zero = 0;
   decoder_t *decoder = (decoder_t *)jpeg;
   const bool is_scan_done = jpeg->input_iMCU_row == jpeg->total_iMCU_rows;
-  if (is_scan_done) {
+  /* A scan that only adds low bits may rightly end in many zeros, and little is lost if it is cut.
+   */
+  const bool is_refinement = jpeg->progressive_mode && jpeg->Ah != 0;
+  if (is_scan_done || is_refinement) {
     *jpeg->src = decoder->at_end_marker;
     return TRUE;
   }

@@ -11,13 +11,17 @@ libvips_t libvips;
 
 static _Thread_local library_visit_t *current_visit;
 
-/* Tarn leaves no thread running in these libraries, so a forked child can use them, unless one of
- * its parent's threads was inside and may have held a lock. */
+/* A forked child can use these libraries, unless one of its parent's threads was inside and may
+ * have held a lock. But it would wait for ever for any workers that libvips had started in the
+ * parent. */
 static atomic_size_t threads_inside;
+static atomic_bool has_workers;
 static bool was_forked_in_use;
+static bool has_lost_workers;
 
 static void note_fork(void) {
   was_forked_in_use |= threads_inside > 0;
+  has_lost_workers = has_workers;
 }
 
 static void watch_forks(void) {
@@ -59,7 +63,9 @@ pipeline_status_t libvips_open(pipeline_error_t *error) {
 static void on_message(const char *domain, int level, const char *message, void *context) {
   library_visit_t *visit = current_visit;
   if (!visit) {
-    libvips.g_log_default_handler(domain, level, message, context);
+    /* A worker says this of a failure that the thread which it works for also learns of. */
+    if (!strstr(message, "error in tile"))
+      libvips.g_log_default_handler(domain, level, message, context);
     return;
   }
   const char *const *sign = visit->signs_of_damage;
@@ -71,8 +77,14 @@ static void on_message(const char *domain, int level, const char *message, void 
 
 pipeline_status_t library_visit_begin(library_visit_t *visit, pipeline_error_t *error) {
   enum { CRITICAL = 1 << 3, WARNING = 1 << 4, MESSAGE = 1 << 5, INFO = 1 << 6 };
+  if (visit->uses_workers && has_lost_workers) {
+    return error_set(error, PIPELINE_UNSUPPORTED,
+                     "this process was forked from one that had read a WebP, so it cannot read "
+                     "them; fork before that, or spawn a new program");
+  }
   const pipeline_status_t status = enter(error);
   if (status != PIPELINE_OK) return status;
+  if (visit->uses_workers) has_workers = true;
   current_visit = visit;
   /* GLib keeps a stack of handlers, so the program's own is back in force once this is removed. */
   visit->handler = libvips.g_log_set_handler(visit->log_domain, CRITICAL | WARNING | MESSAGE | INFO,

@@ -67,12 +67,13 @@ pipeline_status_t libvips_open(pipeline_error_t *error);
 typedef struct library_visit {
   const char *log_domain;
   const char *const *signs_of_damage; /* Parts of messages. The list ends with NULL. */
+  bool uses_workers;                  /* libvips will use its own threads, which it then keeps. */
   size_t damage_count;
   char first_damage[160];
   unsigned handler;
 } library_visit_t;
 
-/* The caller sets the first two members and zeroes the rest. It opens libvips if need be. Only a
+/* The caller sets the first three members and zeroes the rest. It opens libvips if need be. Only a
  * visit that has begun is ended. */
 pipeline_status_t library_visit_begin(library_visit_t *visit, pipeline_error_t *error);
 void library_visit_end(library_visit_t *visit);

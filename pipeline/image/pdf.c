@@ -58,6 +58,8 @@ static const char *const signs_of_damage[] = {"flate stream",
                                               "Bad 2D code",
                                               "JBIG2 stream",
                                               "Unknown filter",
+                                              "Could not find start of jpeg data",
+                                              "Bad image parameters",
                                               "Weird page contents",
                                               "Did no succeed opening JPX Stream",
                                               NULL};

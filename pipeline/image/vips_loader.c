@@ -1,5 +1,5 @@
 /* A loader is built directly, which keeps it out of libvips's cache of operations, and its rows are
- * fetched from a region, which needs none of libvips's threads. */
+ * fetched from a region, which needs none of libvips's threads unless the loader starts them. */
 #include "pipeline/image/vips_loader.h"
 
 #include <math.h>
@@ -11,7 +11,7 @@
 #include "pipeline/image/libvips.h"
 
 /* Values of libvips's enumerations, which are part of its ABI. */
-enum { ACCESS_SEQUENTIAL = 1, FAIL_ON_WARNING = 3, FOREIGN_PARTIAL = 1 };
+enum { ACCESS_SEQUENTIAL = 1, FAIL_ON_WARNING = 3 };
 enum { FORMAT_UCHAR = 0, FORMAT_USHORT = 2 };
 enum { SPACE_B_W = 1, SPACE_CMYK = 15, SPACE_SRGB = 22, SPACE_RGB16 = 25, SPACE_GREY16 = 26 };
 
@@ -161,15 +161,19 @@ pipeline_status_t check_vips_loader(const char *loader, pipeline_error_t *error)
   return error_set(error, PIPELINE_UNSUPPORTED, "this libvips was built without %s", loader);
 }
 
+/* WebP's loader cannot be read row by row, so libvips's workers first copy the whole image. */
+static bool uses_workers(const vips_file_t *file) {
+  return strcmp(file->loader, "webpload_source") == 0;
+}
+
 static pipeline_status_t run_loader(const vips_file_t *file, void *loader, void *source,
                                     bitmap_t *out, int *orientation, pipeline_error_t *error) {
   libvips.g_object_set(loader, "source", source, "access", ACCESS_SEQUENTIAL, NULL);
   /* A TIFF's warnings are mostly about its tags, so signs_of_damage judges those. */
   if (!file->page) libvips.g_object_set(loader, "fail_on", FAIL_ON_WARNING, NULL);
+  /* Or it would copy a large image to a temporary file. */
+  if (uses_workers(file)) libvips.g_object_set(loader, "memory", true, NULL);
   if (libvips.vips_object_build(loader)) return refuse(file, error); /* It reads only the header. */
-  /* Each of these loaders can give its rows in order, but WebP's does not say so, and libvips would
-   * then copy the image on its own threads, to a temporary file if it is large. */
-  libvips.g_object_set(loader, "flags", FOREIGN_PARTIAL, NULL);
   void *image = NULL;
   libvips.g_object_get(loader, "out", &image, NULL);
   *orientation = libvips.vips_image_get_orientation(image);
@@ -194,7 +198,7 @@ static size_t tolerated_damage(const vips_file_t *file, const bitmap_t *image) {
 
 pipeline_status_t decode_with_vips(const vips_file_t *file, bitmap_t *out, int *orientation,
                                    pipeline_error_t *error) {
-  library_visit_t visit = {"VIPS", signs_of_damage};
+  library_visit_t visit = {"VIPS", signs_of_damage, uses_workers(file)};
   pipeline_status_t status = library_visit_begin(&visit, error);
   if (status != PIPELINE_OK) return status;
   reader_t reader = {file};

@@ -16,7 +16,7 @@ typedef struct vips_file {
 /* Fails with PIPELINE_UNSUPPORTED if libvips was built without the loader. libvips is open. */
 pipeline_status_t check_vips_loader(const char *loader, pipeline_error_t *error);
 
-/* As a decode_function_t. All the work is done on the calling thread. */
+/* As a decode_function_t. */
 pipeline_status_t decode_with_vips(const vips_file_t *file, bitmap_t *out, int *orientation,
                                    pipeline_error_t *error);
 

@@ -49,7 +49,7 @@ def run(config, *arguments, status=0, **environment):
 
 
 def decode(folder, contents, *options, status=0):
-    """The rows for these files, whose names say nothing of their formats. Nothing else is printed."""
+    """The rows for these files, whose names hide their formats. Nothing else may be printed."""
     paths = [folder / f"file{i}" for i in range(len(contents))]
     for path, content in zip(paths, contents, strict=True):
         path.write_bytes(content)

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 from graphs import DEVICE
+from pictures import needs_libvips
 from test_command import tarn
 
 from bench.paths import LIBRARY
@@ -58,6 +59,20 @@ def test_this_machine_is_ready():
     if DEVICE != "cpu":
         assert re.search(r"^ok +cuda:0 +NVIDIA .*, compute capability \d+\.\d, .* free", text, re.M)
         assert re.search(r"^ok +cuDNN +9\.\d+\.\d+, in /", text, re.M)
+
+
+@needs_libvips
+def test_optional_libraries_are_found_and_may_be_missing(tmp_path):
+    assert re.fullmatch(r"ok: 8\.\d+\.\d+, in /\S+", checks_of()["libvips"])
+    for name in ("libpoppler-glib.so.8", "libfribidi.so.0"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / name).write_text("cut short")
+    search = os.environ.get("LD_LIBRARY_PATH", "")
+    checks = checks_of(LD_LIBRARY_PATH=f"{tmp_path}/libpoppler-glib.so.8:{search}")
+    assert re.fullmatch(r"missing: 8.*, without PDF", checks["libvips"])
+    assert checks["FriBidi"].startswith("ok: in /")
+    checks = checks_of(LD_LIBRARY_PATH=f"{tmp_path}/libfribidi.so.0:{search}")
+    assert checks["FriBidi"].startswith("missing: ")
 
 
 def test_settings_that_are_wrong_are_named(tmp_path):

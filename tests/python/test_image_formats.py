@@ -196,6 +196,8 @@ def test_arithmetic_coding_may_end_early_only_where_the_rest_is_blank(tmp_path, 
             image.paste(Image.open(io.BytesIO(photo_jpeg(640))).crop((0, 0, 640, blank_from)))
             huffman = saved(image, "JPEG")
             pairs[colour, blank_from] = recoded(huffman, "-arithmetic", *options), huffman
+    stripes = saved(Image.fromarray(np.tile(np.uint8([0] * 4 + [255] * 4), (512, 64))), "JPEG")
+    pairs["stripes"] = recoded(stripes, "-arithmetic", *options), stripes
     assert_same_pictures(tmp_path, pairs)
     whole = recoded(photo_jpeg(), "-arithmetic", *options)
     cuts = [whole[:length] + END_MARKER for length in range(400, len(whole) // 3, 97)]
