@@ -64,8 +64,9 @@ static void on_message(const char *domain, int level, const char *message, void 
   library_visit_t *visit = current_visit;
   if (!visit) {
     /* A worker says this of a failure that the thread which it works for also learns of. */
-    if (!strstr(message, "error in tile"))
+    if (!strstr(message, "error in tile")) {
       libvips.g_log_default_handler(domain, level, message, context);
+    }
     return;
   }
   const char *const *sign = visit->signs_of_damage;

@@ -187,6 +187,13 @@ static pipeline_status_t draw_page(void *page, double dpi, bitmap_t *out, pipeli
   return PIPELINE_OK;
 }
 
+/* Poppler passes over a page whose entry it cannot read, and so runs out of pages at the end. */
+static pipeline_status_t explain_missing_page(pipeline_error_t *error) {
+  return error_set(
+      error, PIPELINE_BAD_INPUT,
+      "the PDF has lost a page: this one, or an earlier one whose number then went to the next");
+}
+
 pipeline_status_t pdf_draw(pdf_t *pdf, size_t index, double dpi, bitmap_t *out,
                            pipeline_error_t *error) {
   library_visit_t visit = {"Poppler", signs_of_damage};
@@ -197,8 +204,7 @@ pipeline_status_t pdf_draw(pdf_t *pdf, size_t index, double dpi, bitmap_t *out,
   if (status == PIPELINE_OK) {
     void *page = poppler.poppler_document_get_page(parser, (int)index);
     visit.damage_count = 0; /* What was noted so far may be about other pages. */
-    status = page ? draw_page(page, dpi, out, error)
-                  : error_set(error, PIPELINE_BAD_INPUT, "the page is damaged or missing");
+    status = page ? draw_page(page, dpi, out, error) : explain_missing_page(error);
     if (page) libvips.g_object_unref(page);
     give_back_parser(pdf, parser);
   }

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from graphs import DEVICE
+from graphs import DEVICE, Graph
 from pictures import noise, pixels_config, run
 from test_command import tarn
 
@@ -57,6 +57,24 @@ def test_a_long_label_is_drawn_as_one_short_line(tmp_path):
         node.text for node in ElementTree.parse(tmp_path / "drawn/a.png.svg").findall("{*}text")
     ]
     assert labels == [f"heading {PAGE_TEXT}".replace("\n", " ")[:100] + "…"] * 2
+
+
+def test_a_warning_about_the_config_is_printed_once_and_a_failed_request_is_not(tmp_path):
+    g = Graph(tmp_path)
+    g.save(g.Relu(g.input(1, 2)))
+    config = {
+        "version": 1,
+        "inputs": {"x": {"type": "float32", "shape": [1, 2]}},
+        "models": {"net": {"path": ["absent.onnx", g.path.name]}},
+        "steps": {"y": {"model": "net", "from": "x"}},
+        "outputs": {"y": "y"},
+    }
+    (tmp_path / "net.yaml").write_text(json.dumps(config))
+    np.save(tmp_path / "wrong.npy", [1.0])
+    _, said = run(tmp_path / "net.yaml", tmp_path / "wrong.npy", status=1)
+    assert re.fullmatch(r"tarn: warning: .*falls back.*\n", said)
+    assert tarn("check", tmp_path / "net.yaml", "--device", DEVICE).stderr == said
+    assert not tarn("check", tmp_path / "net.yaml", "--device", DEVICE, "--log=error").stderr
 
 
 @pytest.mark.parametrize("sink", ["full disk", "closed pipe"])

@@ -105,6 +105,14 @@ def test_a_bad_pdf_or_page_gets_an_error_and_the_rest_are_read(tmp_path):
     assert (first, last) == ((1, 10), (5, 50))
 
 
+@needs_libvips
+def test_a_page_that_a_pdf_has_lost_gets_a_line(tmp_path):
+    file = grey_pdf(LEVELS[:3]).replace(b"5 0 obj\n<< /Type /Page", b"5 0 obj\nnothing of use")
+    outcomes = [outcome for _, outcome in summary(decode(tmp_path, [file], status=1))]
+    assert [outcome for outcome in outcomes if "lost a page" not in str(outcome)] == [10, 30]
+    assert len(outcomes) == 3
+
+
 def directories(file):
     """Of a little-endian TIFF: where each starts, and where its pointer to the next is."""
     (start,) = struct.unpack_from("<I", file, 4)
