@@ -79,7 +79,7 @@ def test_auto_takes_the_cpu_where_there_is_no_gpu_and_says_so():
 def test_the_model_folder_and_budget_can_be_given_either_way(tmp_path):
     config = shutil.copy(CONFIG, tmp_path)
     assert (
-        "no 'ppocr-v4/det.onnx'"
+        "no 'ppocr-v6/det.onnx'"
         in tarn("check", config, status=2, TARN_MODELS=str(tmp_path)).stderr
     )
     stats = tmp_path / "stats.json"
@@ -115,7 +115,8 @@ def test_the_model_folder_and_budget_can_be_given_either_way(tmp_path):
 def test_pictures_keep_text_as_text(tmp_path):
     config = tmp_path / "odd.yaml"
     config.write_text(
-        CONFIG.read_text()
+        CONFIG.with_name("ocr-v4.yaml")
+        .read_text()
         .replace("[upright, ", '["<b>&", ')
         .replace("text: reading.text", "text: angle.label")
         .replace("heatmap", 'a"b\\c')
