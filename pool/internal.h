@@ -55,8 +55,8 @@ struct pool {
    * be thousands, so it is left out of this list and counted in `kept_bytes`. */
   TAILQ_HEAD(, pool_region) regions;
   size_t kept_bytes;
-  TAILQ_HEAD(region_list, pool_region)
-  recycled; /* Those of `regions` that nobody has; newest first. */
+  /* Those of `regions` that wait for a new owner, newest first. */
+  TAILQ_HEAD(region_list, pool_region) recycled;
   size_t recycled_count;
   size_t budget_bytes;
   size_t held_bytes;
@@ -83,6 +83,7 @@ static inline size_t whole_pieces(const pool_region_t *region, size_t bytes) {
 void set_claim(pool_region_t *region, pool_account_t *account, pool_use_t use, size_t bytes);
 /* Unmaps the region's idle pieces, last first, until the pool holds no more than `target`. */
 void shed_idle_pieces(pool_region_t *region, size_t target);
+/* pool_region_recycle, for a region that is in the list. */
 void recycle_region(pool_region_t *region);
 /* Tells a profiler or the timeline of the figures that have changed. */
 void trace_pool(pool_t *pool);

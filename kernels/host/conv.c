@@ -1,9 +1,14 @@
-/* Convolution as a matrix product that reads its input in place. A tile of TILE_PIXELS x
- * HOST_PANEL sums fills twelve vector registers; a task is a block of tiles whose input stays in
- * the cache while the panels of weights pass over it. */
+/* Convolution as a matrix product that reads its input in place. A tile is the sums of a few pixels
+ * for one or more panels of outputs, and fills most of the vector registers. A task is a block of
+ * tiles whose input stays in the cache while the panels of weights pass over it. Each sum takes its
+ * terms in the same order whatever the tile. */
 #include "kernels/host/host_kernels.h"
 
-enum { TILE_PIXELS = 6, BLOCK_TILES = 8, BLOCK_PANELS = 16, ZERO_RUN = 2048 };
+enum { BLOCK_PIXELS = 48, BLOCK_PANELS = 18, ZERO_RUN = 2048 };
+/* A narrow tile is one panel, as two vectors. A wide one, for AVX-512, has a vector for each. */
+enum { NARROW_PIXELS = 6, WIDE_PIXELS = 8, WIDE_PANELS = 3 };
+
+typedef float floats16_t __attribute__((vector_size(64), aligned(4), may_alias));
 
 /* What a tap reads where it falls on padding. */
 static const float zeros[ZERO_RUN];
@@ -14,132 +19,208 @@ typedef struct conv_job {
   int32_t outputs; /* Likewise. */
   int64_t pixels;
   int64_t panels; /* In each group. */
+  int64_t panel_elements;
   int64_t panel_blocks;
 } conv_job_t;
 
 /* Where an output pixel's window starts. */
 typedef struct origin {
-  const float *image;
+  int64_t offset; /* In the input, where it may lie beside the image. */
   int32_t row;
   int32_t column;
 } origin_t;
 
-typedef floats8_t tile_t[TILE_PIXELS][2];
+/* Where a tile's operands are. */
+typedef struct tile {
+  const origin_t *origins;
+  bool is_inside; /* None of its taps falls on padding. */
+  int32_t first_input;
+  const float *weights;
+  const float *bias;
+} tile_t;
+
+/* A tile's progress through the taps, and through each tap's inputs, a run at a time. */
+typedef struct cursor {
+  int32_t row;
+  int32_t column;
+  int32_t input;
+} cursor_t;
 
 SHARED_INLINE origin_t origin_of(const kernel_t *kernel, int32_t pixel) {
   const window_t *window = &kernel->conv.window;
   const int32_t *dims = kernel->out.shape.dims;
   int32_t line = pixel / dims[2];
-  return (origin_t){
-      (const float *)kernel->in[0].data + (int64_t)(line / dims[1]) * kernel->in[0].strides[0],
-      line % dims[1] * window->stride[0] - window->pad_before[0],
-      pixel % dims[2] * window->stride[1] - window->pad_before[1],
-  };
+  const int32_t *strides = kernel->in[0].strides;
+  const int32_t row = line % dims[1] * window->stride[0] - window->pad_before[0];
+  const int32_t column = pixel % dims[2] * window->stride[1] - window->pad_before[1];
+  return (origin_t){(int64_t)(line / dims[1]) * strides[0] + (int64_t)row * strides[1] +
+                        (int64_t)column * strides[2],
+                    row, column};
 }
 
-SHARED_INLINE const float *tap_source(const view_t *in, const origin_t *origin, int32_t down,
-                                      int32_t across, int32_t channel) {
-  int32_t row = origin->row + down;
-  int32_t column = origin->column + across;
-  if (row < 0 || row >= in->shape.dims[1] || column < 0 || column >= in->shape.dims[2])
-    return zeros;
-  return origin->image + (int64_t)row * in->strides[1] + (int64_t)column * in->strides[2] + channel;
+SHARED_INLINE bool tap_is_inside(const view_t *in, const origin_t *origin, int32_t down,
+                                 int32_t across) {
+  const int32_t row = origin->row + down;
+  const int32_t column = origin->column + across;
+  return row >= 0 && row < in->shape.dims[1] && column >= 0 && column < in->shape.dims[2];
 }
 
-SHARED_INLINE void accumulate(tile_t sums, const float *const *sources, const floats8_t *weights,
-                              int64_t count) {
-  for (int64_t k = 0; k < count; k++) {
-    floats8_t low = weights[2 * k];
-    floats8_t high = weights[2 * k + 1];
-#pragma GCC unroll 6
-    for (int p = 0; p < TILE_PIXELS; p++) {
-      sums[p][0] += sources[p][k] * low;
-      sums[p][1] += sources[p][k] * high;
-    }
-  }
-}
-
-SHARED_INLINE void multiply_tile(const conv_job_t *job, const origin_t *origins, int32_t group,
-                                 const floats8_t *weights, const floats8_t *bias, tile_t out) {
-  const window_t *window = &job->kernel->conv.window;
-  tile_t sums;
-  for (int p = 0; p < TILE_PIXELS; p++) {
-    sums[p][0] = bias[0];
-    sums[p][1] = bias[1];
-  }
-  for (int32_t row = 0; row < window->size[0]; row++) {
-    for (int32_t column = 0; column < window->size[1]; column++) {
-      for (int32_t first = 0; first < job->inputs; first += ZERO_RUN) {
-        const float *sources[TILE_PIXELS];
-        for (int p = 0; p < TILE_PIXELS; p++) {
-          sources[p] = tap_source(&job->kernel->in[0], &origins[p], row * window->dilation[0],
-                                  column * window->dilation[1], group * job->inputs + first);
-        }
-        int64_t count = min_int(ZERO_RUN, job->inputs - first);
-        accumulate(sums, sources, weights, count);
-        weights += 2 * count;
-      }
-    }
-  }
-  for (int p = 0; p < TILE_PIXELS; p++) {
-    out[p][0] = sums[p][0];
-    out[p][1] = sums[p][1];
-  }
-}
-
-SHARED_INLINE void store_tile(const kernel_t *kernel, tile_t tile, int64_t pixel, int pixels,
-                              int32_t channel, int channels) {
-  const view_t *residual = &kernel->in[3];
-  float *results = (float *)tile;
-  for (int p = 0; residual->data && p < pixels; p++) {
-    const float *add = (const float *)residual->data + (pixel + p) * residual->strides[2] + channel;
-    for (int c = 0; c < channels; c++) results[p * HOST_PANEL + c] += add[c];
-  }
-  epilogue_apply(&kernel->epilogue, results, TILE_PIXELS * HOST_PANEL);
-  for (int p = 0; p < pixels; p++) {
-    float *to = (float *)kernel->out.data + (pixel + p) * kernel->out.strides[2] + channel;
-    if (channels == HOST_PANEL) {
-      ((floats8_t *)to)[0] = tile[p][0];
-      ((floats8_t *)to)[1] = tile[p][1];
-    } else if (channels == CHANNEL_GROUP) {
-      ((floats8_t *)to)[0] = tile[p][0];
-    } else {
-      memcpy(to, tile[p], channels * sizeof(float));
-    }
-  }
-}
-
-SHARED_INLINE void conv_block(const conv_job_t *job, int64_t task) {
-  enum { BLOCK_PIXELS = TILE_PIXELS * BLOCK_TILES };
-  const kernel_t *kernel = job->kernel;
+SHARED_INLINE bool windows_are_inside(const kernel_t *kernel, const origin_t *origins, int pixels) {
   const window_t *window = &kernel->conv.window;
-  int64_t first_pixel = task / job->panel_blocks * BLOCK_PIXELS;
-  int64_t pixels = min_int(BLOCK_PIXELS, job->pixels - first_pixel);
+  bool inside = true;
+  for (int p = 0; p < pixels; p++) {
+    inside &=
+        tap_is_inside(&kernel->in[0], &origins[p], 0, 0) &&
+        tap_is_inside(&kernel->in[0], &origins[p], (window->size[0] - 1) * window->dilation[0],
+                      (window->size[1] - 1) * window->dilation[1]);
+  }
+  return inside;
+}
+
+/* Finds each pixel's next run of inputs, and returns its length, or 0 at the end. */
+SHARED_INLINE int64_t next_run(const conv_job_t *job, const tile_t *tile, int pixels, cursor_t *at,
+                               const float **sources) {
+  const window_t *window = &job->kernel->conv.window;
+  if (at->row == window->size[0]) return 0;
+  const view_t *in = &job->kernel->in[0];
+  const int32_t down = at->row * window->dilation[0];
+  const int32_t across = at->column * window->dilation[1];
+  const int64_t tap = (int64_t)down * in->strides[1] + (int64_t)across * in->strides[2] +
+                      tile->first_input + at->input;
+  const float *image = in->data;
+  if (tile->is_inside) {
+    UNROLLED(p, pixels) sources[p] = image + (tile->origins[p].offset + tap);
+  } else {
+    UNROLLED(p, pixels) {
+      const origin_t *origin = &tile->origins[p];
+      sources[p] = tap_is_inside(in, origin, down, across) ? image + (origin->offset + tap) : zeros;
+    }
+  }
+  const int32_t count = (int32_t)min_int(ZERO_RUN, job->inputs - at->input);
+  at->input += count;
+  if (at->input == job->inputs) *at = (cursor_t){at->row, at->column + 1};
+  if (at->column == window->size[1]) *at = (cursor_t){at->row + 1};
+  return count;
+}
+
+/* Defines a function that computes `pixels` x `vectors` vectors of sums, whose weights lie `step`
+ * floats apart, and writes them as [panel][pixel][HOST_PANEL]. The counts must be constants where
+ * it is inlined, so that the sums stay in registers. */
+#define DEFINE_MULTIPLY(name, vector_t, pixels)                                                 \
+  SHARED_INLINE void name(const conv_job_t *job, const tile_t *tile, int vectors, int64_t step, \
+                          float *out) {                                                         \
+    enum { WIDTH = sizeof(vector_t) / sizeof(float), IN_PANEL = HOST_PANEL / WIDTH };           \
+    vector_t sums[pixels][WIDE_PANELS];                                                         \
+    UNROLLED(p, pixels) UNROLLED(v, vectors) sums[p][v] = ((const vector_t *)tile->bias)[v];    \
+    const float *weights = tile->weights;                                                       \
+    const float *sources[pixels];                                                               \
+    cursor_t at = {0};                                                                          \
+    for (int64_t count; (count = next_run(job, tile, pixels, &at, sources));) {                 \
+      for (int64_t k = 0; k < count; k++, weights += HOST_PANEL) {                              \
+        vector_t factors[WIDE_PANELS];                                                          \
+        UNROLLED(v, vectors) factors[v] = *(const vector_t *)(weights + v * step);              \
+        UNROLLED(p, pixels) UNROLLED(v, vectors) sums[p][v] += sources[p][k] * factors[v];      \
+      }                                                                                         \
+    }                                                                                           \
+    UNROLLED(p, pixels) UNROLLED(v, vectors) {                                                  \
+      ((vector_t *)out)[(v / IN_PANEL * (pixels) + p) * IN_PANEL + v % IN_PANEL] = sums[p][v];  \
+    }                                                                                           \
+  }
+
+DEFINE_MULTIPLY(multiply_narrow, floats8_t, NARROW_PIXELS)
+DEFINE_MULTIPLY(multiply_wide, floats16_t, WIDE_PIXELS)
+
+SHARED_INLINE void multiply(const conv_job_t *job, const tile_t *tile, bool wide, int panels,
+                            float *sums) {
+  if (!wide) {
+    multiply_narrow(job, tile, 2, CHANNEL_GROUP, sums);
+  } else if (panels == 1) {
+    multiply_wide(job, tile, 1, job->panel_elements, sums);
+  } else if (panels == 2) {
+    multiply_wide(job, tile, 2, job->panel_elements, sums);
+  } else {
+    multiply_wide(job, tile, WIDE_PANELS, job->panel_elements, sums);
+  }
+}
+
+/* Finishes and stores `pixels` x `channels` of the sums of one panel of a tile. */
+SHARED_INLINE void store_panel(const kernel_t *kernel, float *sums, int tile_pixels, int64_t pixel,
+                               int64_t pixels, int32_t channel, int channels) {
+  const view_t *residual = &kernel->in[3];
+  for (int64_t p = 0; residual->data && p < pixels; p++) {
+    const float *add = (const float *)residual->data + (pixel + p) * residual->strides[2] + channel;
+#pragma omp simd
+    for (int c = 0; c < channels; c++) sums[p * HOST_PANEL + c] += add[c];
+  }
+  epilogue_apply(&kernel->epilogue, sums, tile_pixels * HOST_PANEL);
+  for (int64_t p = 0; p < pixels; p++) {
+    float *to = (float *)kernel->out.data + (pixel + p) * kernel->out.strides[2] + channel;
+    if (channels == CHANNEL_GROUP) {
+      *(floats8_t *)to = *(floats8_t *)(sums + p * HOST_PANEL);
+    } else {
+#pragma omp simd
+      for (int c = 0; c < channels; c++) to[c] = sums[p * HOST_PANEL + c];
+    }
+  }
+}
+
+/* How many of the next panels one tile takes. Two tiles of two are faster than three and one. */
+SHARED_INLINE int panels_in_tile(int64_t left, bool wide) {
+  if (!wide) return 1;
+  return left == WIDE_PANELS + 1 ? 2 : (int)min_int(left, WIDE_PANELS);
+}
+
+SHARED_INLINE void conv_block(const conv_job_t *job, int64_t task, bool wide) {
+  const kernel_t *kernel = job->kernel;
+  const int tile_pixels = wide ? WIDE_PIXELS : NARROW_PIXELS;
+  const int64_t first_pixel = task / job->panel_blocks * BLOCK_PIXELS;
+  const int64_t pixels = min_int(BLOCK_PIXELS, job->pixels - first_pixel);
   origin_t origins[BLOCK_PIXELS];
   for (int p = 0; p < BLOCK_PIXELS; p++) {
     origins[p] = origin_of(kernel, (int32_t)(first_pixel + min_int(p, pixels - 1)));
   }
-  int64_t panel_vectors = (int64_t)2 * window->size[0] * window->size[1] * job->inputs;
-  int64_t first_panel = task % job->panel_blocks * BLOCK_PANELS;
-  int64_t end_panel = min_int(first_panel + BLOCK_PANELS, job->panels * kernel->conv.groups);
-  for (int64_t panel = first_panel; panel < end_panel; panel++) {
-    int32_t group = (int32_t)(panel / job->panels);
-    int32_t in_group = (int32_t)(panel % job->panels) * HOST_PANEL;
-    int32_t channel = group * job->outputs + in_group;
-    const floats8_t *weights = (const floats8_t *)kernel->in[1].data + panel * panel_vectors;
-    const floats8_t *bias = (const floats8_t *)((const float *)kernel->in[2].data + channel);
-    for (int p = 0; p < pixels; p += TILE_PIXELS) {
-      tile_t tile;
-      multiply_tile(job, &origins[p], group, weights, bias, tile);
-      store_tile(kernel, tile, first_pixel + p, (int)min_int(TILE_PIXELS, pixels - p), channel,
-                 (int)min_int(HOST_PANEL, job->outputs - in_group));
+  bool is_inside[BLOCK_PIXELS / NARROW_PIXELS];
+  for (int p = 0; p < BLOCK_PIXELS; p += tile_pixels) {
+    is_inside[p / tile_pixels] = windows_are_inside(kernel, &origins[p], tile_pixels);
+  }
+  const int64_t first_panel = task % job->panel_blocks * BLOCK_PANELS;
+  const int64_t end_panel = min_int(first_panel + BLOCK_PANELS, job->panels * kernel->conv.groups);
+  for (int64_t panel = first_panel; panel < end_panel;) {
+    const int32_t group = (int32_t)(panel / job->panels);
+    const int32_t in_group = (int32_t)(panel % job->panels) * HOST_PANEL;
+    const int32_t channel = group * job->outputs + in_group;
+    const int panels = panels_in_tile(min_int(end_panel, (group + 1) * job->panels) - panel, wide);
+    for (int p = 0; p < pixels; p += tile_pixels) {
+      const tile_t tile = {&origins[p], is_inside[p / tile_pixels], group * job->inputs,
+                           (const float *)kernel->in[1].data + panel * job->panel_elements,
+                           (const float *)kernel->in[2].data + channel};
+      _Alignas(sizeof(floats16_t)) float sums[WIDE_PANELS * WIDE_PIXELS * HOST_PANEL];
+      multiply(job, &tile, wide, panels, sums);
+      const int64_t count = min_int(tile_pixels, pixels - p);
+      for (int32_t first = 0; first < panels * HOST_PANEL; first += HOST_PANEL) {
+        float *part = sums + (int64_t)first * tile_pixels;
+        const int left = job->outputs - in_group - first;
+        /* With a constant count, the usual case has no loop over channels. */
+        if (left >= HOST_PANEL) {
+          store_panel(kernel, part, tile_pixels, first_pixel + p, count, channel + first,
+                      HOST_PANEL);
+        } else {
+          store_panel(kernel, part, tile_pixels, first_pixel + p, count, channel + first, left);
+        }
+      }
     }
+    panel += panels;
   }
 }
 
-VECTORISED_TASK(conv_task, conv_block)
+SHARED_INLINE void narrow_block(const conv_job_t *job, int64_t task) {
+  conv_block(job, task, false);
+}
 
-void host_conv(workers_t *workers, const kernel_t *kernel) {
+VECTORISED_TASK(conv_task, narrow_block)
+
+static void run_conv(workers_t *workers, const kernel_t *kernel, task_t *task) {
+  const window_t *window = &kernel->conv.window;
   conv_job_t job = {
       .kernel = kernel,
       .inputs = kernel->in[0].shape.dims[3] / kernel->conv.groups,
@@ -147,7 +228,28 @@ void host_conv(workers_t *workers, const kernel_t *kernel) {
       .pixels = shape_span(&kernel->out.shape, 0, 3),
   };
   job.panels = divide_up(job.outputs, HOST_PANEL);
+  job.panel_elements = (int64_t)HOST_PANEL * window->size[0] * window->size[1] * job.inputs;
   job.panel_blocks = divide_up(job.panels * kernel->conv.groups, BLOCK_PANELS);
-  int64_t pixel_blocks = divide_up(job.pixels, (int64_t)TILE_PIXELS * BLOCK_TILES);
-  workers_run_flushing(workers, conv_task, &job, pixel_blocks * job.panel_blocks);
+  workers_run_flushing(workers, task, &job, divide_up(job.pixels, BLOCK_PIXELS) * job.panel_blocks);
+}
+
+void host_conv_narrow(workers_t *workers, const kernel_t *kernel) {
+  run_conv(workers, kernel, conv_task);
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx512f,avx512dq,avx512vl,fma"))) static void conv_task_avx512(
+    const void *job, int64_t task) {
+  conv_block(job, task, true);
+}
+#endif
+
+void host_conv(workers_t *workers, const kernel_t *kernel) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+    run_conv(workers, kernel, conv_task_avx512);
+    return;
+  }
+#endif
+  host_conv_narrow(workers, kernel);
 }

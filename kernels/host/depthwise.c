@@ -1,8 +1,9 @@
-/* A task is one output row. Away from the left and right edges, WIDE_RUN pixels of a channel
- * group share each weight. */
+/* A task is one output row, computed in patches of a few pixels by a few channel groups. A patch
+ * has eight sums where it can, which is enough to keep the multipliers busy. Away from the left and
+ * right edges, its pixels share each weight. */
 #include "kernels/host/host_kernels.h"
 
-enum { WIDE_RUN = 8 };
+enum { PATCH_SUMS = 8, WIDE_RUN = 4 };
 
 typedef struct output_row {
   const kernel_t *kernel;
@@ -12,15 +13,18 @@ typedef struct output_row {
   float *out;
 } output_row_t;
 
-/* With `run` above 1, no tap may fall beside the image. */
-SHARED_INLINE void convolve_run(const output_row_t *row, int32_t x, int64_t channel, int run) {
+/* `run` and `groups` are constants where it is inlined. With `run` above 1, no tap may fall beside
+ * the image. */
+SHARED_INLINE void convolve_patch(const output_row_t *row, int32_t x, int64_t channel, int run,
+                                  int groups) {
   const kernel_t *kernel = row->kernel;
   const view_t *in = &kernel->in[0];
   const window_t *window = &kernel->conv.window;
   const int64_t step = (int64_t)window->stride[1] * in->strides[2];
   const int32_t left = x * window->stride[1] - window->pad_before[1];
-  floats8_t sums[WIDE_RUN];
-  for (int p = 0; p < run; p++) sums[p] = *(floats8_t *)((float *)kernel->in[2].data + channel);
+  const floats8_t *bias = (floats8_t *)((float *)kernel->in[2].data + channel);
+  floats8_t sums[PATCH_SUMS];
+  UNROLLED(i, run * groups) sums[i] = bias[i % groups];
   for (int32_t down = 0; down < window->size[0]; down++) {
     int64_t y = row->top + down * window->dilation[0];
     if (y < 0 || y >= in->shape.dims[1]) continue;
@@ -29,14 +33,27 @@ SHARED_INLINE void convolve_run(const output_row_t *row, int32_t x, int64_t chan
     for (int32_t across = 0; across < window->size[1]; across++) {
       int64_t column = left + across * window->dilation[1];
       if (run == 1 && (column < 0 || column >= in->shape.dims[2])) continue;
-      floats8_t weight = *(const floats8_t *)(weights + across * row->pitch + channel);
+      const floats8_t *factors = (const floats8_t *)(weights + across * row->pitch + channel);
       const float *source = line + column * in->strides[2];
-      for (int p = 0; p < run; p++) sums[p] += *(const floats8_t *)(source + p * step) * weight;
+      UNROLLED(i, run * groups) {
+        sums[i] +=
+            ((const floats8_t *)(source + i / groups * step))[i % groups] * factors[i % groups];
+      }
     }
   }
-  for (int64_t p = 0; p < run; p++) {
-    *(floats8_t *)(row->out + (x + p) * kernel->out.strides[2] + channel) = sums[p];
-  }
+  const int64_t out_step = kernel->out.strides[2];
+  float *out = row->out + x * out_step + channel;
+  UNROLLED(i, run * groups)((floats8_t *)(out + i / groups * out_step))[i % groups] = sums[i];
+}
+
+/* All the channels of `run` pixels. */
+SHARED_INLINE void convolve_run(const output_row_t *row, int32_t x, int run) {
+  const int groups = PATCH_SUMS / run;
+  const int64_t width = (int64_t)groups * CHANNEL_GROUP;
+  int64_t channel = 0;
+  for (; channel + width <= row->pitch; channel += width)
+    convolve_patch(row, x, channel, run, groups);
+  for (; channel < row->pitch; channel += CHANNEL_GROUP) convolve_patch(row, x, channel, run, 1);
 }
 
 SHARED_INLINE void finish_pixel(const output_row_t *row, int64_t line, int64_t x) {
@@ -66,12 +83,10 @@ SHARED_INLINE void depthwise_row(const kernel_t *kernel, int64_t line) {
   for (int32_t x = 0; x < dims[2];) {
     int64_t left = (int64_t)x * window->stride[1] - window->pad_before[1];
     bool wide = left >= 0 && left + reach < kernel->in[0].shape.dims[2] && x + WIDE_RUN <= dims[2];
-    for (int64_t channel = 0; channel < row.pitch; channel += CHANNEL_GROUP) {
-      if (wide) {
-        convolve_run(&row, x, channel, WIDE_RUN);
-      } else {
-        convolve_run(&row, x, channel, 1);
-      }
+    if (wide) {
+      convolve_run(&row, x, WIDE_RUN);
+    } else {
+      convolve_run(&row, x, 1);
     }
     for (int32_t end = x + (wide ? WIDE_RUN : 1); x < end; x++) finish_pixel(&row, line, x);
   }

@@ -9,6 +9,11 @@
 /* One channel group, at any float's alignment. */
 typedef float floats8_t __attribute__((vector_size(32), aligned(4), may_alias));
 
+/* A loop of at most eight turns, known when compiling, over values that should stay in registers.
+ */
+#define UNROLLED(index, count) \
+  _Pragma("GCC unroll 8") for (int64_t index = 0; (index) < (count); (index)++)
+
 /* The outputs that KERNEL_CONV computes together. */
 enum { HOST_PANEL = 16 };
 
@@ -23,5 +28,7 @@ typedef void host_kernel_t(workers_t *workers, const kernel_t *kernel);
 host_kernel_t host_attention, host_best, host_channel_sums, host_conv, host_depthwise, host_formula,
     host_gate, host_layer_norm, host_map, host_matmul, host_pool, host_reduce, host_resize,
     host_sample, host_softmax, host_top;
+/* What host_conv does on a processor without AVX-512. */
+host_kernel_t host_conv_narrow;
 
 #endif

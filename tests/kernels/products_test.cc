@@ -2,6 +2,10 @@
 
 #include "tests/kernels/harness.h"
 
+extern "C" {
+#include "kernels/host/host_kernels.h"
+}
+
 namespace {
 
 struct ConvCase {
@@ -104,6 +108,16 @@ class Conv : public KernelTest {
       return Activate(kernel.epilogue,
                       product + bias.values[at[3]] + (given.residual ? residual.At(at) : 0));
     });
+    if (device->id.kind == DEVICE_HOST && format.kernel == KERNEL_CONV) {
+      ExpectTheSameWithoutAvx512(kernel, out, Output(dims, multiple));
+    }
+  }
+
+  void ExpectTheSameWithoutAvx512(kernel_t kernel, Operand first, const Operand &second) {
+    first.values = Read(first);
+    kernel.out = second.view;
+    host_conv_narrow(nullptr, &kernel);
+    Expect(second, [&](const Dims &at) { return first.At(at); });
   }
 };
 KERNEL_TYPES(Conv);
