@@ -4,8 +4,13 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "base/file.h"
+
 static pipeline_status_t fill_table(shared_library_t *library, pipeline_error_t *error) {
   void *handle = dlopen(library->file, RTLD_NOW | RTLD_LOCAL);
+  if (!handle && file_check_shortage(error)) {
+    return error_prefix(error, PIPELINE_OUT_OF_MEMORY, "%s", library->file);
+  }
   if (!handle) return error_set(error, PIPELINE_UNSUPPORTED, "%s", dlerror());
   for (size_t i = 0; library->names[i]; i++) {
     void *function = dlsym(handle, library->names[i]);

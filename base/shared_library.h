@@ -19,7 +19,8 @@ typedef struct shared_library {
   void *handle;             /* Set once the table is filled. The library is never closed. */
 } shared_library_t;
 
-/* Fills the table unless that has been done. Fails with PIPELINE_UNSUPPORTED. */
+/* Fills the table unless that has been done. Fails with PIPELINE_UNSUPPORTED, or with
+ * PIPELINE_OUT_OF_MEMORY if the process can open no more files. */
 pipeline_status_t shared_library_open(shared_library_t *library, pipeline_error_t *error);
 
 #endif

@@ -27,6 +27,8 @@ def font(name: str, size: int) -> ImageFont.FreeTypeFont:
         Path(root, "share/fonts", FONTS[name])
         for root in ("/usr", os.environ.get("TARN_PREFIX", "/usr"))
     ]
+    if not any(path.exists() for path in paths):
+        raise FileNotFoundError(f"the font {paths[0]} is not installed")
     return ImageFont.truetype(next(path for path in paths if path.exists()), size)
 
 

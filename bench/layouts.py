@@ -142,10 +142,18 @@ class Page:
         self.put(self.body.right, y, number, "ra", 0.85)
 
     def scanned(self, most_slant: float) -> Sample:
-        """At a slant, and now and then on its side or upside down."""
+        """At a slant, and now and then in perspective, on its side or upside down."""
         slant = self.chance.uniform(-most_slant, most_slant)
         turn = self.chance.choice([0, 0, 0, 0, 0, 90, 180, 270])
-        image = self.image.rotate(slant + turn, Image.Resampling.BICUBIC, True, fillcolor="white")
+        tilt = self.chance.choice([0, 0, 0.12]) / max(self.image.size)
+        image = self.image.transform(
+            self.image.size,
+            Image.Transform.PERSPECTIVE,
+            (1, 0, 0, 0, 1, 0, *(self.chance.uniform(-tilt, 0) for _ in range(2))),
+            Image.Resampling.BICUBIC,
+            fillcolor="white",
+        )
+        image = image.rotate(slant + turn, Image.Resampling.BICUBIC, True, fillcolor="white")
         return as_photographed(image, self.chance), self.lines
 
 
@@ -215,10 +223,24 @@ def till_roll(chance: random.Random) -> Sample:
     return page.scanned(7)
 
 
+def tight_crop(chance: random.Random) -> Sample:
+    """A number, a word or a phrase, cut out with hardly any margin."""
+    face = font(chance.choice(FACES), chance.choice([14, 18, 24, 32, 48, 72]))
+    text = chance.choice(
+        [str(chance.randrange(10, 99999)), chance.choice(VOCABULARY[20:]), chance.choice([*FIELDS])]
+    )
+    left, top, right, bottom = map(int, face.getbbox(text))
+    margin = chance.randint(1, 6)
+    image = Image.new("RGB", (right - left + 2 * margin, bottom - top + 2 * margin), "white")
+    ImageDraw.Draw(image).text((margin - left, margin - top), text, "black", face)
+    return image, [text]
+
+
 LAYOUTS: dict[str, Callable[[random.Random], Sample]] = {
     "papers": paper,
     "reports": report,
     "forms": form,
     "invoices": invoice,
     "till rolls": till_roll,
+    "tight crops": tight_crop,
 }

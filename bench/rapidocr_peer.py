@@ -1,7 +1,7 @@
-"""Compares Tarn with RapidOCR on the CPU: line F1 on several kinds of image, then time a page.
+"""Compares Tarn with RapidOCR on the CPU: accuracy on several kinds of image, then time a page.
 
-Both use the same models, with their default settings and all the machine's cores. It fails if Tarn
-takes more than twice RapidOCR's time.
+Each uses its own default models and settings, and all the machine's cores. It fails if Tarn takes
+more than twice RapidOCR's time.
 """
 
 import json
@@ -11,36 +11,41 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
-from rapidocr_onnxruntime import RapidOCR
+from rapidocr import RapidOCR
 
-from bench.ocr import line_f1, read_images, texts_of
-from bench.paths import COMMAND, CONFIG, OCR_DATA
+from bench.drawing import Sample
+from bench.layouts import LAYOUTS
+from bench.ocr import line_f1, read_images, stored_truth, texts_of, word_error_rate
+from bench.paths import COMMAND, CONFIG
 from bench.samples import KINDS
 
 SAMPLES_OF_A_KIND = 8
 
-
-def peer_texts(peer: Any, image: Path) -> list[str]:
-    return [line[1] for line in peer(str(image))[0] or []]
+Truth = Mapping[Path, list[str] | None]
 
 
-def compare_accuracy(peer: Any, kind: str, truth: dict[Path, list[str]]) -> None:
-    ours = line_f1(zip(map(texts_of, read_images(list(truth), "cpu")), truth.values(), strict=True))
-    theirs = line_f1((peer_texts(peer, image), lines) for image, lines in truth.items())
-    print(f"{kind:24}{sum(map(len, truth.values())):6}{ours:8.3f}{theirs:10.3f}", flush=True)
+def compare_accuracy(peer: Any, kind: str, truth: Truth) -> None:
+    true = [lines or [] for lines in truth.values()]
+    ours = map(texts_of, read_images(list(truth), "cpu"))
+    theirs = (list(peer(str(image)).txts or []) for image in truth)
+    both = [list(zip(read, true, strict=True)) for read in (ours, theirs)]
+    scores = [score(pairs) for score in (line_f1, word_error_rate) for pairs in both]
+    print(f"{kind:24}{sum(map(len, true)):6}", *(f"{x:13.3f}" for x in scores), flush=True)
 
 
-def drawn_samples(kind: str, folder: Path) -> dict[Path, list[str]]:
+def drawn_samples(kind: str, draw: Callable[[random.Random], Sample], folder: Path) -> Truth:
     chance = random.Random(kind)
     truth = {}
     for index in range(SAMPLES_OF_A_KIND):
         path = folder / f"{index}.png"
-        image, truth[path] = KINDS[kind](chance)
+        image, truth[path] = draw(chance)
         image.save(path)
     return truth
 
@@ -56,17 +61,15 @@ def peer_milliseconds(peer: Any, pages: list[Path]) -> float:
 
 
 def main() -> int:
-    peer = RapidOCR()
-    print(f"{'line F1':24}{'lines':>6}{'Tarn':>8}{'RapidOCR':>10}")
-    for name in ("pages", "long"):
-        truth = json.loads((OCR_DATA / name / "truth.json").read_text())
-        compare_accuracy(
-            peer, name, {OCR_DATA / name / file: lines for file, lines in truth.items()}
-        )
+    peer = RapidOCR(params={"Global.log_level": "error"})
+    headings = ["line F1: Tarn", "RapidOCR", "WER: Tarn", "RapidOCR"]
+    print(f"{'RapidOCR ' + version('rapidocr'):24}{'lines':>6}", *(f"{x:>13}" for x in headings))
+    for name in ("pages", "long", "documents"):
+        compare_accuracy(peer, name, stored_truth(name))
     with tempfile.TemporaryDirectory() as folder:
-        for kind in KINDS:
-            compare_accuracy(peer, kind, drawn_samples(kind, Path(folder)))
-    pages = sorted((OCR_DATA / "pages").glob("*.jpg"))
+        for kind, draw in (KINDS | LAYOUTS).items():
+            compare_accuracy(peer, kind, drawn_samples(kind, draw, Path(folder)))
+    pages = list(stored_truth("pages"))[:SAMPLES_OF_A_KIND]
     theirs = peer_milliseconds(peer, pages)
     command = [COMMAND, "bench", CONFIG, "--device=cpu", "--rounds=1", "--json", *pages]
     ours = json.loads(subprocess.check_output([str(part) for part in command]))["p50_ms"]

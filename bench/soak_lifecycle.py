@@ -13,13 +13,13 @@ import numpy as np
 import tarn
 from bench import gauges, synthetic
 from bench.arrays import relative_error
-from bench.paths import CONFIG, MODELS
+from bench.paths import MODELS, V4_CONFIG
 from bench.soak_setting import PLAIN_TEXT, Setting, load_rgb, read
 from tarn import TarnError, pool_stats, trim_pool
 
 
 def read_once(setting: Setting) -> dict[str, tuple[int, int]]:
-    with tarn.Pipeline(CONFIG, setting.device) as pipeline:
+    with tarn.Pipeline(V4_CONFIG, setting.device) as pipeline:
         setting.require(
             read(pipeline, load_rgb("awkward/plain.png")) == PLAIN_TEXT, "the page is read"
         )
@@ -189,7 +189,7 @@ def small_budget(device: str) -> Iterator[None]:
 def out_of_memory(setting: Setting) -> None:
     page = load_rgb("awkward/plain.png")
     exhausted = setting.driver.all_memory_taken() if setting.on_gpu else no_more_host_memory()
-    with tarn.Pipeline(CONFIG, setting.device) as pipeline:
+    with tarn.Pipeline(V4_CONFIG, setting.device) as pipeline:
         for shortage, refusal in [
             (exhausted, tarn.OutOfMemoryError),
             (small_budget(setting.device), tarn.OverBudgetError),

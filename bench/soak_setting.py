@@ -14,7 +14,7 @@ from PIL import Image
 from bench.arrays import Array
 from bench.gauges import Driver
 from bench.ocr import squeezed, texts_of
-from bench.paths import CONFIG, MODELS, OCR_DATA
+from bench.paths import MODELS, OCR_DATA, V4_CONFIG
 from tarn import Pipeline
 
 PLAIN_TEXT = ["Receipt48213", "Amount97.50", "Guarantee"]
@@ -72,7 +72,7 @@ class Setting:
     def light_config(self) -> Path:
         """The OCR pipeline, without enlarging small images."""
         path = self.folder / "light.yaml"
-        path.write_text(CONFIG.read_text().replace("min_side: 736", "min_side: 32"))
+        path.write_text(V4_CONFIG.read_text().replace("min_side: 736", "min_side: 32"))
         return path
 
     def require(self, holds: object, what: str) -> None:

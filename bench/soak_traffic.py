@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw, ImageFont
 import tarn
 from bench import gauges
 from bench.arrays import Array
-from bench.paths import CONFIG, MODELS, OCR_DATA
+from bench.paths import MODELS, OCR_DATA, V4_CONFIG
 from bench.soak_setting import PLAIN_TEXT, Setting, load_rgb, on_threads, read, second_version
 from tarn import Pipeline, TarnError, pool_stats, trim_pool
 
@@ -154,7 +154,9 @@ def many_swaps(setting: Setting) -> None:
         ["awkward/plain.png"] if setting.short else [f"pages/page-{i:02}.jpg" for i in range(24)]
     )
     swaps = setting.count(1000, 6)
-    with Pipeline(setting.light_config() if setting.short else CONFIG, setting.device) as pipeline:
+    with Pipeline(
+        setting.light_config() if setting.short else V4_CONFIG, setting.device
+    ) as pipeline:
 
         def swap(count: int) -> None:
             for turn in range(count):
@@ -200,7 +202,7 @@ def tight_budgets(setting: Setting) -> None:
         if setting.short
         else [load_rgb(f"pages/{name}") for name in names]
     )
-    config = setting.light_config() if setting.short else CONFIG
+    config = setting.light_config() if setting.short else V4_CONFIG
     with Pipeline(config, setting.device) as pipeline:
         expected = [read(pipeline, page) for page in pages]
     budget = setting.count(96 if setting.on_gpu else 160, 34)

@@ -16,10 +16,12 @@ models:
 
 steps:
   # The model's classes are clockwise quarter turns, and each label is the turn that undoes one.
+  # It guesses at scraps that are not pages, so only a sure answer counts.
   turn_in:   {<<: *imagenet, from: page, height: 224, width: 224, fit: cover, crop_ratio: 0.875}
   turns:     {model: orientation, from: turn_in}
   turn:      {op: classify, from: turns, labels: [0, 270, 180, 90]}
-  sheet:     {op: rotate, from: {image: page, degrees: turn.label}}
+  sheet:     {op: rotate, from: {image: page, degrees: turn.label},
+              when: {turn.score: {above: 0.8}}, else: page}
 
   layout_in: {<<: *imagenet, from: sheet, height: 800, width: 608}
   heads:     {model: layout, from: layout_in}
@@ -29,7 +31,7 @@ steps:
   # Lines are found on the whole page and read as in ocr.yaml, so none depends on the layout.
   page_in:   {<<: *ppocr, from: sheet, min_side: 736, max_scale: 2, max_side: 2000, multiple_of: 32}
   heatmap:   {model: detector, from: page_in}
-  lines:     {op: db_boxes, from: heatmap, threshold: 0.3, box_threshold: 0.5, unclip: 1.6}
+  lines:     {op: db_boxes, from: heatmap, threshold: 0.2, box_threshold: 0.4, unclip: 1.5}
   strip:     {op: crop, from: {image: page, region: lines.quad}, lay_flat: true}
   angle_in:  {<<: *ppocr, from: strip, height: 48, width: 192, fit: crop_or_pad, windows: 3,
               overlap: false}
@@ -43,8 +45,8 @@ steps:
   legible:   {op: filter, from: reading, min_score: 0.5}
 
   regions:   {op: assign, from: {image: legible.upright, text: reading.text}, regions: areas,
-              columns: true, outside: text}
-  passage:   {op: join, from: {image: regions.item_image, text: regions.item_text}, columns: true}
+              columns: true, whole_rows: true, outside: text, keep_empty: figure}
+  passage:   {op: join, from: {text: regions.item_text, row: regions.item_row}}
   whole:     {op: join, from: passage, sort: false, row_separator: "\n\n"}
 
 outputs:

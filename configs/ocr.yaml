@@ -13,7 +13,7 @@ steps:
   page_in:  {op: to_tensor, from: page, min_side: 736, max_scale: 2, max_side: 2000, multiple_of: 32,
              channels: bgr, mean: 0.5, std: 0.5}
   heatmap:  {model: detector, from: page_in}
-  lines:    {op: db_boxes, from: heatmap, threshold: 0.3, box_threshold: 0.5, unclip: 1.6}
+  lines:    {op: db_boxes, from: heatmap, threshold: 0.2, box_threshold: 0.4, unclip: 1.5}
 
   # From here on, each step gives a value for each line.
   strip:    {op: crop, from: {image: page, region: lines.quad}, lay_flat: true}

@@ -104,6 +104,13 @@ static double space_above(const gutter_search_t *search, size_t row) {
   return (y - search->rows[row - 1].y) / search->pitch;
 }
 
+/* Whether the row has something on the right that does not start where that column does, as a page
+ * number has. */
+static bool strays(const gutter_search_t *search, const row_t *row) {
+  const text_line_t *line = row->nearest[RIGHT];
+  return line && line->placed.left - search->x > 4 * line->placed.height;
+}
+
 /* ---- What spans the columns ------------------------------------------------------------------ */
 
 static bool has_cells(const row_t *row) {
@@ -135,29 +142,24 @@ static bool is_short_heading(const gutter_search_t *search, size_t index) {
   const row_t *row = &search->rows[index];
   if (row->nearest[RIGHT] || has_prose(row) || index + 1 == search->row_count ||
       space_above(search, index) < BREAK || space_above(search, index + 1) < BREAK ||
-      !has_both_sides(row + 1)) {
+      !has_both_sides(row + 1) || strays(search, row + 1)) {
     return false;
   }
   for (size_t back = 1; back <= index && back <= most_uneven_rows; back++) {
-    if (search->rows[index - back].nearest[RIGHT]) return true;
+    if ((row - back)->nearest[RIGHT]) return !strays(search, row - back);
   }
   return false;
 }
 
 /* ---- Headers and footers --------------------------------------------------------------------- */
 
-/* Whether the row has something on the right that does not start where that column does, as a page
- * number has. */
-static bool strays(const gutter_search_t *search, const row_t *row) {
-  const text_line_t *line = row->nearest[RIGHT];
-  return line && line->placed.left - search->x > 4 * line->placed.height;
-}
-
 static row_range_t without_header(const gutter_search_t *search, row_range_t range) {
   const size_t end = min_int(range.first + MOST_HEADER_ROWS, range.end - 1);
   for (size_t row = range.first; row < end && !has_prose(&search->rows[row]); row++) {
     const double space = space_above(search, row + 1);
-    if (space >= WIDE_BREAK || (space >= BREAK && strays(search, &search->rows[row]))) {
+    const bool comes_first_anyway = row == range.first && !search->rows[row].nearest[RIGHT];
+    if (comes_first_anyway || space >= WIDE_BREAK ||
+        (space >= BREAK && strays(search, &search->rows[row]))) {
       range.first = row + 1;
     }
   }

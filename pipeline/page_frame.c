@@ -3,8 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "pipeline/slant.h"
-
 /* Twice the vector from the line's start to its end. */
 static point_t run_of(const text_line_t *line) {
   const point_t *p = line->quad.corners;
@@ -72,15 +70,8 @@ static placed_t turned_straight(const text_line_t *line, point_t direction) {
       (run.y * direction.x - run.x * direction.y) / (run.x * direction.x + run.y * direction.y)};
 }
 
-void place_lines(text_line_t *lines, size_t count, bool mirrored) {
+void place_lines(text_line_t *lines, size_t count) {
   const point_t direction = text_direction(lines, count);
   for (size_t i = 0; i < count; i++) lines[i].placed = turned_straight(&lines[i], direction);
-  sort_from_top(lines, count);
-  remove_slant(lines, count);
-  for (size_t i = 0; mirrored && i < count; i++) {
-    const double left = lines[i].placed.left;
-    lines[i].placed.left = -lines[i].placed.right;
-    lines[i].placed.right = -left;
-  }
   sort_from_top(lines, count);
 }

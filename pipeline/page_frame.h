@@ -10,9 +10,8 @@
  */
 point_t text_direction(const text_line_t *lines, size_t count);
 
-/* Fills each line's `placed`, and sorts the lines from the top. With `mirrored`, x grows to the
- * left. */
-void place_lines(text_line_t *lines, size_t count, bool mirrored);
+/* Fills each line's `placed`, with x along text_direction, and sorts the lines from the top. */
+void place_lines(text_line_t *lines, size_t count);
 
 /* Sorts lines that have been placed. */
 void sort_from_top(text_line_t *lines, size_t count);

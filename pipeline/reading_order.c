@@ -7,6 +7,7 @@
 #include "pipeline/gutters.h"
 #include "pipeline/page_frame.h"
 #include "pipeline/paragraphs.h"
+#include "pipeline/slant.h"
 
 /* How often a part of the page may be cut again. It bounds the time on any input. */
 enum { MOST_CUTS = 48 };
@@ -67,13 +68,26 @@ static size_t set_margin_notes_aside(text_line_t *lines, size_t count) {
   return kept;
 }
 
+static void mirror(text_line_t *lines, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    const double left = lines[i].placed.left;
+    lines[i].placed.left = -lines[i].placed.right;
+    lines[i].placed.right = -left;
+  }
+}
+
 void sort_by_rows(text_line_t *lines, size_t count) {
-  sort_in_reading_order(lines, count, (reading_rules_t){.columns = false});
+  if (!count) return;
+  place_lines(lines, count);
+  order_rows(lines, count);
 }
 
 bool sort_in_reading_order(text_line_t *lines, size_t count, reading_rules_t rules) {
   if (!count) return true;
-  place_lines(lines, count, rules.direction == TEXT_RIGHT_TO_LEFT);
+  place_lines(lines, count);
+  remove_slant(lines, count);
+  if (rules.direction == TEXT_RIGHT_TO_LEFT) mirror(lines, count);
+  sort_from_top(lines, count);
   const size_t body = rules.columns ? set_margin_notes_aside(lines, count) : 0;
   order_rows(lines + body, count - body);
   if (!body) return true;

@@ -34,7 +34,7 @@ typedef struct text_line {
   bool in_paragraph; /* It wraps, or the line above does. */
 } text_line_t;
 
-/* From the left, with each row running across the page. */
+/* Quick and rough: from the left, by rows that follow the mean of the lines' own angles. */
 void sort_by_rows(text_line_t *lines, size_t count);
 /* Returns false when out of memory, which can happen only with `columns`. */
 bool sort_in_reading_order(text_line_t *lines, size_t count, reading_rules_t rules);

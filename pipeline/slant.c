@@ -10,8 +10,9 @@ enum { NEIGHBOURS = 24 };
 
 /* How far a detector's corners stray, as a share of the line's height. */
 static const double CORNER_ERROR = 0.35;
-/* The same for two points that are meant to line up. */
-static const double ALIGNMENT_ERROR = 0.25;
+/* The same for the middles of two lines in one row, and for the ends of two on one margin. */
+static const double ROW_ERROR = 0.4;
+static const double MARGIN_ERROR = 0.25;
 static const double STEEPEST = 0.15;
 static const double WIDEST_FAN = 0.06;
 
@@ -22,11 +23,12 @@ typedef struct fan {
   double spread;
 } fan_t;
 
-/* Votes for the slopes from -`reach` to `reach`. */
+/* Votes for the slopes from -`reach` to `reach`. Until they are counted the arrays hold second
+ * differences, so that a vote for a wide range of slopes costs no more than for a narrow one. */
 typedef struct ballot {
   double reach;
-  double votes[SLOPES];
-  double positions[SLOPES]; /* Summed by the votes' weights. */
+  double votes[SLOPES + 1];
+  double positions[SLOPES + 1]; /* Summed by the votes' weights. */
 } ballot_t;
 
 /* Two points that may lie on one row or one margin, which would pass `position`. */
@@ -41,28 +43,55 @@ static double slope_at(const ballot_t *ballot, int index) {
   return (index - SLOPE_STEPS) * ballot->reach / SLOPE_STEPS;
 }
 
-/* The pair votes for its slope, and less for those that leave it up to its error out of line. */
-static void vote(ballot_t *ballot, pair_t pair) {
+/* Unlike fmin, it compiles to one instruction, which matters in these loops. */
+static inline double lesser(double a, double b) {
+  return a < b ? a : b;
+}
+
+/* From the fractional index `start` on, adds `rise` more votes to each slope than to the last. */
+static inline void add_ramp(ballot_t *ballot, double start, double rise, double position) {
+  if (start >= SLOPES - 1) return;
+  const int before = start < 0 ? -1 : (int)start;
+  const double late = (start - before) * rise;
+  ballot->votes[before + 1] += rise - late;
+  ballot->votes[before + 2] += late;
+  ballot->positions[before + 1] += (rise - late) * position;
+  ballot->positions[before + 2] += late * position;
+}
+
+/* The pair gives a whole vote to each slope that leaves it within half its error of being in line,
+ * and less to those that leave it within the error. Whole votes make a ballot count pairs, so that
+ * one more row in line outweighs any noise. */
+static inline void vote(ballot_t *ballot, pair_t pair) {
   const double along = fabs(pair.along);
   if (!(along > pair.error && fabs(pair.off) < along * ballot->reach + pair.error)) return;
-  const double steps = SLOPE_STEPS / ballot->reach;
-  const double centre = pair.off / pair.along * steps + SLOPE_STEPS;
-  const double spread = fmax(1, pair.error / along * steps);
-  const double fade = 1 / spread;
-  const int last = (int)fmin(SLOPES - 1, centre + spread);
-  for (int i = (int)ceil(fmax(0, centre - spread)); i <= last; i++) {
-    const double weight = 1 - fabs(i - centre) * fade;
-    ballot->votes[i] += weight;
-    ballot->positions[i] += weight * pair.position;
+  const double steps = SLOPE_STEPS / (ballot->reach * pair.along);
+  const double centre = pair.off * steps + SLOPE_STEPS;
+  const double half = (pair.error * fabs(steps) + 0.5) / 2;
+  const double rise = 1 / half;
+  add_ramp(ballot, centre - 2 * half, rise, pair.position);
+  add_ramp(ballot, centre - half, -rise, pair.position);
+  add_ramp(ballot, centre + half, -rise, pair.position);
+  add_ramp(ballot, centre + 2 * half, rise, pair.position);
+}
+
+static void count_votes(ballot_t *ballot) {
+  for (int pass = 0; pass < 2; pass++) {
+    for (int i = 1; i < SLOPES; i++) {
+      ballot->votes[i] += ballot->votes[i - 1];
+      ballot->positions[i] += ballot->positions[i - 1];
+    }
   }
 }
 
-/* A tie goes to the least slope. */
+/* A tie, to within rounding, goes to the least slope. */
 static int winner_of(const ballot_t *ballot) {
+  const double rounding = 1e-6;
   int best = SLOPE_STEPS;
   for (int away = 1; away <= SLOPE_STEPS; away++) {
-    if (ballot->votes[SLOPE_STEPS - away] > ballot->votes[best]) best = SLOPE_STEPS - away;
-    if (ballot->votes[SLOPE_STEPS + away] > ballot->votes[best]) best = SLOPE_STEPS + away;
+    for (int i = SLOPE_STEPS - away; i <= SLOPE_STEPS + away; i += 2 * away) {
+      if (ballot->votes[i] > ballot->votes[best] + rounding) best = i;
+    }
   }
   return best;
 }
@@ -81,10 +110,11 @@ static fan_t find_margins(const text_line_t *lines, size_t count, double half_wi
                           double *support) {
   ballot_t halves[2] = {{STEEPEST}, {STEEPEST}};
   for (size_t i = 0; i < count; i++) {
-    for (size_t k = i + 1; k < count && k <= i + NEIGHBOURS; k += 1 + (k - i) / 8) {
+    for (size_t k = i + 1; k < count && k <= i + 3 * NEIGHBOURS; k += 1 + (k - i) / 3) {
       const placed_t *a = &lines[i].placed;
       const placed_t *b = &lines[k].placed;
-      const pair_t pair = {b->y - a->y, .error = ALIGNMENT_ERROR * fmin(a->height, b->height)};
+      const pair_t pair = {b->y - a->y, .error = MARGIN_ERROR * lesser(a->height, b->height)};
+      if (pair.along * STEEPEST < 2 * pair.error) continue; /* Any slope would suit them. */
       vote_for_margin(halves, a->left, b->left, pair);
       vote_for_margin(halves, a->right, b->right, pair);
     }
@@ -92,6 +122,7 @@ static fan_t find_margins(const text_line_t *lines, size_t count, double half_wi
   double votes[2];
   point_t ribs[2]; /* Position and slope. */
   for (int half = 0; half < 2; half++) {
+    count_votes(&halves[half]);
     const int best = winner_of(&halves[half]);
     votes[half] = halves[half].votes[best];
     ribs[half] =
@@ -113,8 +144,9 @@ typedef struct election {
   ballot_t ballots[FANS];
 } election_t;
 
-/* The spread that the lines' own slopes suggest, by least squares, and how wrong that may be. */
-static void open_election(election_t *election, const text_line_t *lines, size_t count,
+/* The spread that the lines' own slopes suggest, by least squares, and how wrong that may be,
+ * decide what is put to the vote. False if no line is long and tall enough to have a slope. */
+static bool open_election(election_t *election, const text_line_t *lines, size_t count,
                           double half_height) {
   double areas = 0;
   double squares = 0;
@@ -129,14 +161,16 @@ static void open_election(election_t *election, const text_line_t *lines, size_t
     moment += square * line->y * line->slope;
     inertia += square * (line->y * line->y + line->height * line->height);
   }
+  if (!(areas >= 1)) return false;
   const double reach = fmin(STEEPEST, CORNER_ERROR * areas / squares);
-  const double suggested = inertia > 0 ? moment / inertia : 0;
+  const double suggested = moment / inertia;
   const double step = fmin(reach, WIDEST_FAN) / half_height / FAN_STEPS;
   const double nearest = step * round(suggested / step); /* So that 0 itself may be among them. */
   for (int fan = 0; fan < FANS; fan++) {
     election->spreads[fan] = nearest + (fan - FAN_STEPS) * step;
     election->ballots[fan] = (ballot_t){reach};
   }
+  return true;
 }
 
 static void vote_for_row(election_t *election, pair_t pair) {
@@ -151,11 +185,11 @@ static void vote_for_row(election_t *election, pair_t pair) {
  * one does. `square`, the slope at right angles to the margins, decides between them. */
 static fan_t find_rows(const text_line_t *lines, size_t count, double half_height, double square,
                        double support) {
-  const double square_votes = 0.5 * support * (double)count;
-  const double square_error = 0.04;
-  const double cost_of_spread = 0.1 * (double)count * half_height / WIDEST_FAN;
+  const double square_votes = 0.9 * support; /* Just under one row's. */
+  const double square_error = 0.03;
+  const double cost_of_spread = 0.05 * (double)count * half_height / WIDEST_FAN;
   election_t election;
-  open_election(&election, lines, count, half_height);
+  if (!open_election(&election, lines, count, half_height)) return (fan_t){0, 0};
   for (size_t i = 0; i < count; i++) {
     const placed_t *a = &lines[i].placed;
     const double width = placed_width(a);
@@ -163,7 +197,7 @@ static fan_t find_rows(const text_line_t *lines, size_t count, double half_heigh
     for (size_t k = i + 1; k < count && k <= i + NEIGHBOURS; k++) {
       const placed_t *b = &lines[k].placed;
       const pair_t pair = {placed_middle(b) - placed_middle(a), b->y - a->y,
-                           ALIGNMENT_ERROR * fmin(a->height, b->height), (a->y + b->y) / 2};
+                           ROW_ERROR * lesser(a->height, b->height), (a->y + b->y) / 2};
       const bool apart = a->right < b->left || b->right < a->left;
       if (apart && pair.off < STEEPEST * fabs(pair.along)) vote_for_row(&election, pair);
     }
@@ -172,9 +206,10 @@ static fan_t find_rows(const text_line_t *lines, size_t count, double half_heigh
   double most = 0;
   for (int fan = 0; fan < FANS; fan++) {
     ballot_t *ballot = &election.ballots[fan];
+    count_votes(ballot);
     for (int i = 0; i < SLOPES; i++) {
       ballot->votes[i] +=
-          square_votes * fmax(0, 1 - fabs(slope_at(ballot, i) - square) / square_error);
+          square_votes * (1 - lesser(1, fabs(slope_at(ballot, i) - square) / square_error));
     }
     const int winner = winner_of(ballot);
     const double votes = ballot->votes[winner] - cost_of_spread * fabs(election.spreads[fan]);

@@ -100,6 +100,10 @@ def name_of(family: Family) -> str:
     return Path(family["files"][0]["path"]).parts[0]
 
 
+def has_file(family: Family, start: str) -> bool:
+    return any(file["path"].startswith(start) for file in family["files"])
+
+
 def model_folder() -> Path:
     """Where the library looks."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -116,7 +120,12 @@ def own_manifest() -> Path:
 def parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help="a family, or its start (default: ppocr-v4)")
+    add(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help="a family or a file, or its start (default: ppocr)",
+    )
     add("--list", action="store_true", help="print each family and its licence, and fetch nothing")
     add("--models", type=Path, default=model_folder(), metavar="DIR", help="default: %(default)s")
     add("--manifest", type=Path, default=own_manifest(), metavar="FILE", help="another models.json")
@@ -134,10 +143,11 @@ def run(options: argparse.Namespace) -> None:
         for family in families:
             print(name_of(family), family["licence"], family["name"], sep="  ")
         return
-    for name in options.names or ["ppocr-v4"]:
-        chosen = [family for family in families if family["files"][0]["path"].startswith(name)]
+    for name in options.names or ["ppocr"]:
+        chosen = [family for family in families if has_file(family, name)]
         if not chosen:
-            sys.exit(f"no family is named {name!r}; there are {', '.join(map(name_of, families))}")
+            names = ", ".join(dict.fromkeys(map(name_of, families)))
+            sys.exit(f"no family is named {name!r}; there are {names}")
         for family in chosen:
             fetch(family, options.models)
 

@@ -52,9 +52,10 @@ libraries_of() {
 }
 
 # Real files only. The models lie beside the config, so nothing needs setting. The other machine
-# brings the C and C++ runtimes, zlib, OpenBLAS and NVIDIA's libraries.
+# brings the C and C++ runtimes, zlib, OpenBLAS and NVIDIA's libraries. After the folder come the
+# families of models to take.
 lay_out_bundle() {
-  local out=$1 limit_mib=45 size
+  local out=$1 limit_mib=45 size family
   rm -rf "$out"
   lay_out_product "$out"
   libraries_of bazel-bin/libtarn.so.0 bazel-bin/cli/tarn | xargs -d '\n' cp --dereference --target-directory "$out/lib"
@@ -64,12 +65,15 @@ lay_out_bundle() {
   copy_sources bench "$out/python"
   copy_sources tests/python "$out"
   rm -f "$out/tests/python/test_schema.py"   # It needs the docs, and no GPU.
-  rm "$out/tests/python/test_newer_model.py" # Its model would nearly double the bundle.
   install -D -m 644 -t "$out/tools" tools/*.py
-  cp --recursive --dereference "$TARN_MODELS/ppocr-v4" "$out/configs"
+  install -D -m 644 -t "$out/configs/ppocr-v4" "$TARN_MODELS/ppocr-v4/cls.onnx" # All OCR uses it.
+  for family in "${@:2}"; do
+    [[ -d $TARN_MODELS/$family ]] || fail "there are no models '$family' in $TARN_MODELS"
+    cp --recursive --dereference "$TARN_MODELS/$family" "$out/configs"
+  done
   cp --recursive tests/data "$out/tests"
   cp LICENSE "$out"
   size=$(du --summarize --block-size=1M "$out" | cut -f1)
-  ((size < limit_mib)) || fail "the bundle is $size MiB, and must stay under $limit_mib"
+  ((size < limit_mib)) || fail "the bundle is $size MiB, and must stay under $limit_mib; choose fewer models"
   say "$out is ready ($size MiB). Copy it to a GPU machine, and run its check and bench there."
 }

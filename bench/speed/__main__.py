@@ -9,19 +9,22 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
+from bench.paths import CONFIG
 from bench.speed import networks
 from bench.speed.breakdown import print_breakdown
 from bench.speed.catalog import NETWORKS
 from bench.speed.children import Failure
 from bench.speed.growth import print_growth
 from bench.speed.pages import Pages
+from bench.speed.reading import print_reading
 from bench.speed.report import Report
 from bench.speed.setting import Setting
 
-PARTS = ["networks", "pages", "swapping", *NETWORKS]
+PARTS = ["networks", "pages", "reading", "swapping", *NETWORKS]
 SWAPPING_SECONDS = 400
 OPENING_SECONDS = 60
 
@@ -42,8 +45,9 @@ def read_arguments() -> argparse.Namespace:
 
 
 def product_of(setting: Setting) -> str:
-    """It also brings the libraries and models into the system's file cache."""
-    with setting.tarn("check", "--json") as child:
+    """ocr.yaml loads with either family of models. This also brings the libraries into the system's
+    file cache."""
+    with replace(setting, config=CONFIG).tarn("check", "--json") as child:
         return str(json.loads(child.output(OPENING_SECONDS))["product"])
 
 
@@ -56,11 +60,14 @@ def run(setting: Setting, report: Report, parts: list[str], profile: bool) -> No
     if "pages" in parts:
         pages.measure(outcomes)
         print_growth(setting, report, pages.alone)
-        pages.print_accuracy()
+        pages.check_letters()
     if report.notes:
         print("", *report.notes, sep="\n")
     if profile:
         print_breakdown(pages)
+    if "reading" in parts:
+        with report.attempt("reading"):
+            print_reading(setting)
     if "swapping" in parts:
         print()
         with report.attempt("swapping"):

@@ -1,6 +1,5 @@
 """The rows for whole pages, as the `tarn` command times them."""
 
-import json
 import math
 import statistics
 import time
@@ -9,8 +8,7 @@ from typing import Any
 
 from PIL import Image
 
-from bench.ocr import line_f1, texts_of
-from bench.paths import OCR_DATA
+from bench.ocr import line_f1, stored_truth, texts_of
 from bench.speed import sheets
 from bench.speed.children import Failure, python_child
 from bench.speed.networks import Outcome
@@ -30,7 +28,7 @@ WAITS = Target("A warm page: waits for the device", "", 2)
 LEAST_F1 = 0.99
 BUDGET_MIB = 2048
 OCR_NETWORKS = ("detector", "classifier", "recognizer")
-LEAST_LINE_WIDTH = 192  # As configs/ocr.yaml pads them.
+LEAST_LINE_WIDTH = 192  # As configs/ocr-v4.yaml pads them.
 
 
 def scales_of(row: dict[str, Any], outcomes: dict[str, Outcome]) -> list[float]:
@@ -134,16 +132,12 @@ class Pages:
             f"Up to {uploads} uploads from pageable memory, which may block, are not counted."
         )
 
-    def print_accuracy(self) -> None:
+    def check_letters(self) -> None:
+        """Guards against timing a wrong answer. Spaces do not count, since PP-OCRv4 drops them."""
         if not self.readings:
-            print("\nLine F1: not measured")
             return
-        truth = json.loads((OCR_DATA / "pages/truth.json").read_text())
-        score = line_f1((texts_of(row), truth[Path(row["input"]).name]) for row in self.readings)
-        precision = "fp16" if self.setting.on_gpu else "fp32"
-        print(
-            f"\nLine F1 on {len(self.readings)} pages in {precision}: {score:.4f}, "
-            f"target >= {LEAST_F1}: {'met' if score >= LEAST_F1 else 'missed'}"
-        )
+        truth = stored_truth("pages")
+        pairs = ((texts_of(row), truth[Path(row["input"])] or []) for row in self.readings)
+        score = line_f1(pairs, gap="")
         if score < LEAST_F1:
             self.report.errors.append(f"the pages were misread: their line F1 is {score:.4f}")

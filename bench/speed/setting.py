@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench.paths import COMMAND, CONFIG, OCR_DATA
+from bench.paths import COMMAND, OCR_DATA, V4_CONFIG
 from bench.speed.children import Child
 
 COMMAND_SECONDS = 20
@@ -22,6 +22,7 @@ class Setting:
     device: str
     callers: int
     folder: Path
+    config: Path = V4_CONFIG
 
     @property
     def on_gpu(self) -> bool:
@@ -35,7 +36,9 @@ class Setting:
         return on_gpu if self.on_gpu else on_gpu * 20
 
     def tarn(self, command: str, *arguments: object, **environment: str) -> Child:
-        return Child(COMMAND, command, CONFIG, "--device", self.device, *arguments, **environment)
+        return Child(
+            COMMAND, command, self.config, "--device", self.device, *arguments, **environment
+        )
 
     def answers(self, command: str, *arguments: object) -> list[Any]:
         with self.tarn(command, *arguments) as child:

@@ -10,7 +10,7 @@ from PIL import Image
 
 import tarn
 from bench.gauges import Driver
-from bench.paths import CONFIG
+from bench.paths import V4_CONFIG
 from bench.speed.children import Parent
 from bench.speed.cupti import CallTracer, WorkTracer
 from bench.speed.setting import pages_for
@@ -23,7 +23,7 @@ Request = Callable[[], object]
 
 
 def warm_requests(device: str) -> list[Request]:
-    pipeline = tarn.Pipeline(CONFIG, device)
+    pipeline = tarn.Pipeline(V4_CONFIG, device)
     pages = [np.asarray(Image.open(path).convert("RGB")) for path in pages_for(device)]
     requests: list[Request] = [partial(pipeline.run, page=page) for page in pages]
     for request in requests * WARMING_PASSES:

@@ -135,7 +135,8 @@ static inline bool softmax_flattens(const graph_t *graph) {
 }
 tensor_t softmax_of(builder_t *builder, const node_t *softmax, tensor_t in);
 bool softmax_is_over_last_axis(const builder_t *builder, const node_t *softmax, int rank);
-/* fp32 [..., 2]: the position and the value of the largest element along the last axis. */
+/* fp32 [..., best_fields(softmax_first)]: KERNEL_BEST's fields for the largest element along the
+ * last axis. */
 tensor_t best_of(builder_t *builder, tensor_t in, bool softmax_first);
 
 #endif

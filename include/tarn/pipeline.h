@@ -32,7 +32,7 @@ typedef enum pipeline_status {
   PIPELINE_UNSUPPORTED = 4,   /* Valid, but this build or this machine cannot run it. */
   PIPELINE_OVER_QUOTA = 5,    /* A model needs more than its quota. */
   PIPELINE_OVER_BUDGET = 6,   /* The work cannot fit in the pool's budget. */
-  PIPELINE_OUT_OF_MEMORY = 7, /* The driver or the system refused memory; a retry may work. */
+  PIPELINE_OUT_OF_MEMORY = 7, /* Memory or an open file was refused; a retry may work. */
   PIPELINE_BUSY = 8,          /* Something is in use; try again later. */
   PIPELINE_TIMED_OUT = 9,     /* A deadline passed. */
   PIPELINE_DEVICE_LOST = 10,  /* The device failed; only a new process recovers. */
@@ -433,7 +433,8 @@ typedef struct pipeline_step {
 } pipeline_step_t;
 
 /* Makes the step known to configs that are loaded from now on, until the process ends. It copies
- * `step` and all its lists and names. A name that is taken is refused. */
+ * `step` and all its lists and names. A name that is taken is refused, but one that Tarn took
+ * after 0.2 goes to the program's step. */
 pipeline_status_t pipeline_register_step(const pipeline_step_t *step, pipeline_error_t *error);
 
 /* Each pipeline_call_* function that fails gives NULL, NaN or false, and fails the request whatever

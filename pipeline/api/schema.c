@@ -55,11 +55,22 @@ static json_t *list_of(json_t *items, int least, int most) {
 /* A table leaves these to its caller, and they mean the same wherever they are. */
 static json_t *tree(const char *key) {
   static const char *const forms[][2] = {
-      {"across", "name"},     {"alphabet", "classes"}, {"classes", "names"},
-      {"fields", "fields"},   {"file", "name"},        {"gallery", "name"},
-      {"ids", "name"},        {"labels", "classes"},   {"metadata", "name"},
-      {"from", "name"},       {"path", "names"},       {"reading_order", "order"},
-      {"regions", "name"},    {"text", "name"},        {"shape", "shape"},
+      {"across", "name"},
+      {"alphabet", "classes"},
+      {"classes", "names"},
+      {"fields", "fields"},
+      {"file", "name"},
+      {"gallery", "name"},
+      {"ids", "name"},
+      {"labels", "classes"},
+      {"metadata", "name"},
+      {"from", "name"},
+      {"keep_empty", "names"},
+      {"path", "names"},
+      {"reading_order", "order"},
+      {"regions", "name"},
+      {"text", "name"},
+      {"shape", "shape"},
       {"where", "condition"},
   };
   for (size_t i = 0; i < COUNT_OF(forms); i++) {

@@ -1,7 +1,9 @@
 /* Finding the files that a config names. */
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/log.h"
 #include "pipeline/config/loader.h"
 
@@ -12,6 +14,7 @@ static pipeline_status_t look_for(loader_t *loader, const char *path, const char
     *out = *path == '/' ? path : arena_format(loader->arena, "%s/%s", folders[i], path);
     if (!*out) return error_no_memory(loader->error);
     if (access(*out, F_OK) == 0) return PIPELINE_OK;
+    if (errno == ENOMEM) return file_failure(PIPELINE_OUT_OF_MEMORY, loader->error);
   }
   *out = NULL;
   return PIPELINE_OK;

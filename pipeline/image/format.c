@@ -88,6 +88,7 @@ pipeline_status_t format_open_libraries(const format_t *format, pipeline_error_t
         format->vips_loader ? check_vips_loader(format->vips_loader, &cause) : poppler_open(&cause);
   }
   if (status == PIPELINE_OK) return PIPELINE_OK;
+  if (status != PIPELINE_UNSUPPORTED) return error_set(error, status, "%s", cause.message);
   return error_set(error, status, "%s files need libvips; " LIBVIPS_ADVICE " (%s)", format->name,
                    cause.message);
 }

@@ -9,40 +9,49 @@
 
 /* The items' values, and then the regions', which `prepare` connects. */
 enum { IN_QUAD, IN_IMAGE, IN_TEXT, IN_SCORE, IN_REGION, IN_REGION_LABEL, IN_REGION_SCORE, INPUTS };
-/* A region's outputs. An item's are the first inputs, in their order. */
+/* A region's outputs. An item's are the first inputs, in their order, and then its row. */
 enum { OUT_QUAD, OUT_LABEL, OUT_SCORE, REGION_OUTPUTS };
+enum { OUT_ITEM_ROW = IN_REGION };
 
 typedef struct settings {
   reading_rules_t rules;
   const tree_t *regions;
   double min_share;
+  bool whole_rows;
   const char *outside;
+  const tree_t *keep_empty;
   const tree_t *across;
 } settings_t;
 
 typedef struct region {
   cell_t outputs[REGION_OUTPUTS];
+  quadrangle_t given; /* Its quad before it grew. The next two are of that. */
   box_t bounds;
   double area;
   bool covers_items; /* Though smaller regions may have taken them. */
   size_t item_count;
-  size_t first; /* Of its items, by their positions in reading order, which `next` links. */
+  size_t first; /* Of its items, by their positions in reading order. */
   size_t last;
   double place; /* In the order of the regions. */
 } region_t;
+
+typedef struct link {
+  size_t next; /* The position of its region's next line. */
+  size_t row;
+} link_t;
 
 typedef struct sorting {
   const step_call_t *call;
   text_line_t *lines;
   size_t line_count;
-  size_t *next;
+  link_t *links;     /* One for each line. */
   region_t *regions; /* Those that were given, then room for one for each line. */
   size_t given_count;
   size_t region_count;
   point_t direction;
 } sorting_t;
 
-static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *tree) {
+static pipeline_status_t connect_regions(loader_t *loader, step_t *step) {
   static const step_port_t ports[] = {
       {"quad", KIND_QUAD}, {"label", KIND_TEXT}, {"score", KIND_NUMBER}};
   const tree_t *name = ((const settings_t *)step->settings)->regions;
@@ -57,11 +66,6 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
   }
   step->input_count = INPUTS;
   step->also_reads = source.scope;
-  if (!step->inputs[IN_QUAD] && !step->inputs[IN_IMAGE]) {
-    return tree_error(tree_get(tree, "from"), loader->error,
-                      "step '%s' needs each item's 'quad' or 'image'; name one in its 'from'",
-                      step->name);
-  }
   if (!source.scope->parent || !step->inputs[IN_REGION]) {
     return tree_error(name, loader->error, "'%s' is not a set of items with a 'quad'", name->text);
   }
@@ -70,6 +74,21 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
       name, loader->error,
       "there is a set '%s' for each item of '%s', but step '%s' does not run for each", name->text,
       scope_owner(source.scope)->name, step->name);
+}
+
+static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *tree) {
+  if (!step->inputs[IN_QUAD] && !step->inputs[IN_IMAGE]) {
+    return tree_error(tree_get(tree, "from"), loader->error,
+                      "step '%s' needs each item's 'quad' or 'image'; name one in its 'from'",
+                      step->name);
+  }
+  pipeline_status_t status = connect_regions(loader, step);
+  const tree_t *labels = ((const settings_t *)step->settings)->keep_empty;
+  const step_rule_t rule = {
+      !step->inputs[IN_REGION_LABEL], {"keep_empty"}, "to regions with a label"};
+  if (!status) status = step_check_rules(tree, &rule, 1, loader->error);
+  return status || !labels ? status
+                           : check_texts(labels, step->inputs[IN_REGION_LABEL], loader->error);
 }
 
 static void read_regions(sorting_t *sorting, item_range_t given) {
@@ -82,8 +101,9 @@ static void read_regions(sorting_t *sorting, item_range_t given) {
       region.outputs[i] = *request_cell(sorting->call->request, slot, step->also_reads, item);
     }
     if (!region.outputs[OUT_QUAD].kind) continue;
-    region.bounds = quad_bounds(&region.outputs[OUT_QUAD].quad);
-    region.area = quad_area(&region.outputs[OUT_QUAD].quad);
+    region.given = region.outputs[OUT_QUAD].quad;
+    region.bounds = quad_bounds(&region.given);
+    region.area = quad_area(&region.given);
     sorting->regions[sorting->region_count++] = region;
   }
   sorting->given_count = sorting->region_count;
@@ -109,7 +129,7 @@ static region_t *holder_of(sorting_t *sorting, const text_line_t *line) {
   for (region_t *region = sorting->regions; region < sorting->regions + sorting->given_count;
        region++) {
     if (!box_has_area(box_intersection(bounds, region->bounds)) ||
-        quad_shared_area(&line->quad, &region->outputs[OUT_QUAD].quad) < least) {
+        quad_shared_area(&line->quad, &region->given) < least) {
       continue;
     }
     region->covers_items = true;
@@ -120,9 +140,10 @@ static region_t *holder_of(sorting_t *sorting, const text_line_t *line) {
 
 /* Whether a line goes on from the one before it, in its row or in the next. */
 static bool follows_closely(const text_line_t *line) {
+  const double double_spacing = 2.3; /* In heights of a line. */
   const double drop = line->placed.y - line[-1].placed.y;
   return !line->starts_row ||
-         (drop > 0 && drop < 2 * fmax(line->placed.height, line[-1].placed.height));
+         (drop > 0 && drop < double_spacing * fmax(line->placed.height, line[-1].placed.height));
 }
 
 /* For a line that no given region holds: the region of the line before, or a new one. */
@@ -131,35 +152,56 @@ static region_t *region_outside(sorting_t *sorting, size_t position) {
   region_t *region = sorting->regions + sorting->region_count;
   if (sorting->region_count > sorting->given_count && region[-1].last + 1 == position &&
       follows_closely(line)) {
-    region--;
-  } else {
-    const char *label = ((const settings_t *)sorting->call->settings)->outside;
-    *region = (region_t){{{KIND_QUAD, .quad = line->quad}, text_cell(label)}};
-    sorting->region_count++;
+    return region - 1;
   }
-  quadrangle_t *quad = &region->outputs[OUT_QUAD].quad;
-  *quad = quad_around(quad, &line->quad, sorting->direction);
+  const char *label = ((const settings_t *)sorting->call->settings)->outside;
+  *region = (region_t){{{KIND_QUAD, .quad = line->quad}, text_cell(label)}};
+  sorting->region_count++;
   return region;
 }
 
-static void deal_out_lines(sorting_t *sorting) {
-  for (size_t position = 0; position < sorting->line_count; position++) {
-    region_t *region = holder_of(sorting, &sorting->lines[position]);
-    if (!region) region = region_outside(sorting, position);
-    if (region->item_count++) {
-      sorting->next[region->last] = position;
-    } else {
-      region->first = position;
-      region->place = (double)position;
+static void add_line(sorting_t *sorting, region_t *region, size_t position, size_t row) {
+  if (region->item_count++) {
+    sorting->links[region->last].next = position;
+  } else {
+    region->first = position;
+    region->place = (double)position;
+  }
+  region->last = position;
+  sorting->links[position].row = row;
+}
+
+/* Lines from `first` up to `end` go together, to the first region that holds one of them. It grows
+ * round those that it does not hold. */
+static void deal_out(sorting_t *sorting, size_t first, size_t end, size_t row) {
+  region_t *region = NULL;
+  for (size_t position = first; position < end && !region; position++) {
+    region = holder_of(sorting, &sorting->lines[position]);
+  }
+  if (!region) region = region_outside(sorting, first);
+  quadrangle_t *quad = &region->outputs[OUT_QUAD].quad;
+  for (size_t position = first; position < end; position++) {
+    if (holder_of(sorting, &sorting->lines[position]) != region) {
+      *quad = quad_around(quad, &sorting->lines[position].quad, sorting->direction);
     }
-    region->last = position;
+    add_line(sorting, region, position, row);
+  }
+}
+
+static void deal_out_lines(sorting_t *sorting) {
+  const bool whole_rows = ((const settings_t *)sorting->call->settings)->whole_rows;
+  size_t row = 0;
+  for (size_t first = 0, end = 1; first < sorting->line_count; first = end++) {
+    row += first > 0 && sorting->lines[first].starts_row;
+    while (whole_rows && end < sorting->line_count && !sorting->lines[end].starts_row) end++;
+    deal_out(sorting, first, end, row);
   }
 }
 
 /* A region with no items, such as a picture, comes just before the nearest line under it, which is
  * usually its caption. With no such line it comes last. */
 static double place_of_empty(const sorting_t *sorting, const region_t *region) {
-  const box_t own = quad_bounds_along(&region->outputs[OUT_QUAD].quad, sorting->direction);
+  const box_t own = quad_bounds_along(&region->given, sorting->direction);
   double place = (double)sorting->line_count;
   double nearest = INFINITY;
   for (size_t position = 0; position < sorting->line_count; position++) {
@@ -182,6 +224,12 @@ static int by_place_then_from_top(const void *left, const void *right) {
   return (a->bounds.left > b->bounds.left) - (a->bounds.left < b->bounds.left);
 }
 
+static bool is_kept(const settings_t *settings, const region_t *region) {
+  if (region->item_count || region->covers_items) return region->item_count;
+  return !settings->keep_empty ||
+         label_is_listed(settings->keep_empty, &region->outputs[OUT_LABEL]);
+}
+
 static pipeline_status_t add_region(const sorting_t *sorting, const region_t *region,
                                     pipeline_error_t *error) {
   const step_call_t *call = sorting->call;
@@ -197,7 +245,8 @@ static pipeline_status_t add_region(const sorting_t *sorting, const region_t *re
     for (size_t port = 0; port < IN_REGION && !status; port++) {
       out[port] = *step_member_input(call, port, sorting->lines[position].item);
     }
-    position = sorting->next[position];
+    if (!status) out[OUT_ITEM_ROW] = number_cell((double)sorting->links[position].row);
+    position = sorting->links[position].next;
   }
   return status;
 }
@@ -210,10 +259,10 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
       request, step->also_reads, owner, request_ancestor(request, step->scope, call->item, owner));
   const size_t members = call->members.end - call->members.first;
   sorting_t sorting = {call, arena_zeroed(&request->arena, members, sizeof(text_line_t)),
-                       .next = arena_zeroed(&request->arena, members, sizeof(size_t)),
+                       .links = arena_zeroed(&request->arena, members, sizeof(link_t)),
                        .regions = arena_zeroed(&request->arena, given.end - given.first + members,
                                                sizeof(region_t))};
-  if (!sorting.lines || !sorting.next || !sorting.regions) return error_no_memory(error);
+  if (!sorting.lines || !sorting.links || !sorting.regions) return error_no_memory(error);
   read_regions(&sorting, given);
   read_lines(&sorting);
   const reading_rules_t rules = ((const settings_t *)call->settings)->rules;
@@ -229,7 +278,7 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   qsort(sorting.regions, sorting.region_count, sizeof(region_t), by_place_then_from_top);
   pipeline_status_t status = PIPELINE_OK;
   for (const region_t *region = sorting.regions; region < end && !status; region++) {
-    if (region->item_count || !region->covers_items) status = add_region(&sorting, region, error);
+    if (is_kept(call->settings, region)) status = add_region(&sorting, region, error);
   }
   return status;
 }
@@ -238,7 +287,9 @@ static const param_t params[] = {
     READING_PARAMS,
     {PARAM(settings_t, regions, PARAM_TREE), .required = true, .fixed = true},
     {PARAM(settings_t, min_share, PARAM_NUMBER), 0.01, 1},
+    {PARAM(settings_t, whole_rows, PARAM_FLAG)},
     {PARAM(settings_t, outside, PARAM_TEXT)},
+    {PARAM(settings_t, keep_empty, PARAM_TREE), .fixed = true},
     {PARAM(settings_t, across, PARAM_TREE), .fixed = true},
     {0},
 };
@@ -256,7 +307,8 @@ const step_type_t assign_step = {
                 {"item_quad", KIND_QUAD},
                 {"item_image", KIND_IMAGE},
                 {"item_text", KIND_TEXT},
-                {"item_score", KIND_NUMBER}},
+                {"item_score", KIND_NUMBER},
+                {"item_row", KIND_NUMBER}},
     .makes_set = true,
     .group_outputs = REGION_OUTPUTS,
     .params = params,

@@ -49,7 +49,7 @@ pipeline_status_t bidi_open(pipeline_error_t *error) {
       "fribidi_reorder_line",       NULL};
   static shared_library_t library = {"libfribidi.so.0", names, &fribidi};
   const pipeline_status_t status = shared_library_open(&library, error);
-  if (status == PIPELINE_OK) return status;
+  if (status != PIPELINE_UNSUPPORTED) return status;
   return error_prefix(error, status,
                       "right-to-left text needs FriBidi; install the package libfribidi0 (fribidi "
                       "outside Debian and Ubuntu)");

@@ -50,13 +50,6 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
                     step->name, step->reads->name, scope->name);
 }
 
-static bool is_listed(const tree_t *classes, const cell_t *label) {
-  for (size_t i = 0; label->kind == KIND_TEXT && i < tree_entry_count(classes); i++) {
-    if (strcmp(tree_entry(classes, i)->text, label->text) == 0) return true;
-  }
-  return false;
-}
-
 /* A test fails on a value that is null or NaN. */
 static bool passes(const step_call_t *call, ranked_t *member) {
   const settings_t *settings = call->settings;
@@ -70,7 +63,7 @@ static bool passes(const step_call_t *call, ranked_t *member) {
          (isinf(settings->max_size) || fmax(size.x, size.y) <= settings->max_size) &&
          (!settings->best || !isnan(member->score)) &&
          (!settings->classes ||
-          is_listed(settings->classes, step_member_input(call, LABEL, member->index))) &&
+          label_is_listed(settings->classes, step_member_input(call, LABEL, member->index))) &&
          request_holds(call->request, &call->step->where, call->step->reads, member->index);
 }
 

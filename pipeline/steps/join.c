@@ -2,7 +2,7 @@
 #include "pipeline/steps/step.h"
 #include "pipeline/text_lines.h"
 
-enum { TEXT, IMAGE, QUAD };
+enum { TEXT, IMAGE, QUAD, ROW };
 
 typedef struct settings {
   reading_rules_t rules;
@@ -13,16 +13,18 @@ typedef struct settings {
 } settings_t;
 
 static bool sorts(const step_t *step, const settings_t *settings) {
-  return settings->sort && (step->inputs[IMAGE] || step->inputs[QUAD]);
+  return settings->sort && !step->inputs[ROW] && (step->inputs[IMAGE] || step->inputs[QUAD]);
 }
 
 static pipeline_status_t configure(const step_t *step, void *own, const tree_t *tree,
                                    pipeline_error_t *error) {
-  const step_rule_t rule = {!sorts(step, own),
-                            {"columns", "direction", "separator"},
-                            "to items that are sorted by an image or a quad; otherwise each is a "
-                            "row, and 'row_separator' goes between them"};
-  return step_check_rules(tree, &rule, 1, error);
+  const step_rule_t rules[] = {
+      {!sorts(step, own), {"columns", "direction"}, "where it sorts items by an image or a quad"},
+      {!sorts(step, own) && !step->inputs[ROW],
+       {"separator"},
+       "within a row, and here each item is a row of its own; use 'row_separator'"},
+  };
+  return step_check_rules(tree, rules, COUNT_OF(rules), error);
 }
 
 /* Returns the length of the whole, which it writes unless `out` is NULL. */
@@ -45,11 +47,14 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   if (!lines) return error_no_memory(error);
   const size_t outline = call->step->inputs[IMAGE] ? IMAGE : QUAD;
   size_t count = 0;
+  double last_row = NAN;
   for (size_t member = call->members.first; member < call->members.end; member++) {
     lines[count] = text_line_of(step_member_input(call, outline, member),
                                 step_member_input(call, TEXT, member), member);
-    lines[count].starts_row = true;
-    count += lines[count].text && *lines[count].text;
+    if (!lines[count].text || !*lines[count].text) continue;
+    const cell_t *row = step_member_input(call, ROW, member);
+    lines[count++].starts_row = !row->kind || row->number != last_row;
+    last_row = row->kind ? row->number : NAN;
   }
   if (sorts(call->step, settings) && !sort_in_reading_order(lines, count, settings->rules)) {
     return error_no_memory(error);
@@ -75,7 +80,8 @@ const step_type_t join_step = {
     .reading = READS_SET,
     .inputs = {{"text", KIND_TEXT},
                {"image", KIND_IMAGE, .optional = true},
-               {"quad", KIND_QUAD, .optional = true}},
+               {"quad", KIND_QUAD, .optional = true},
+               {"row", KIND_NUMBER, .optional = true}},
     .outputs = {{"text", KIND_TEXT}},
     .params = params,
     .defaults = &(const settings_t){.sort = true, .separator = " ", .row_separator = "\n"},

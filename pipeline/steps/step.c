@@ -38,6 +38,13 @@ pipeline_status_t step_check_rules(const tree_t *tree, const step_rule_t *rules,
   return PIPELINE_OK;
 }
 
+bool label_is_listed(const tree_t *classes, const cell_t *label) {
+  for (size_t i = 0; label->kind == KIND_TEXT && i < tree_entry_count(classes); i++) {
+    if (strcmp(tree_entry(classes, i)->text, label->text) == 0) return true;
+  }
+  return false;
+}
+
 pipeline_status_t step_batch_stack(const step_batch_t *batch, size_t first, size_t *count,
                                    view_t *view, pipeline_error_t *error) {
   lane_t *lane = batch->request->lane;

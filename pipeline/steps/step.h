@@ -11,10 +11,9 @@ enum { STEP_PORTS = 8, SIDE_LIMIT = 1 << 16 };
 
 typedef struct step_port {
   const char *name;
-  kind_t kind;     /* KIND_NULL for any. */
-  dtype_t dtype;   /* Of an output. */
-  bool takes_best; /* It reads a model's output as OUTPUT_BEST. */
-  bool optional;   /* Its entry in a step's inputs may be NULL. */
+  kind_t kind;   /* KIND_NULL for any. */
+  dtype_t dtype; /* Of an output. */
+  bool optional; /* Its entry in a step's inputs may be NULL. */
 } step_port_t;
 
 typedef enum step_reading {
@@ -100,6 +99,9 @@ size_t step_port_count(const step_port_t *ports);
 bool step_key_is_common(const char *key);
 pipeline_status_t step_read_settings(const step_t *step, const tree_t *tree, arena_t *arena,
                                      void **out, pipeline_error_t *error);
+
+/* `classes` is a setting with one label or a list of them. A null label is not listed. */
+bool label_is_listed(const tree_t *classes, const cell_t *label);
 
 /* A rule on which settings go together. */
 typedef struct step_rule {

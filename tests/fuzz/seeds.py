@@ -72,6 +72,18 @@ CHAINS = {
   kept: {{op: nms, from: found, iou: 0.4, per_class: no}}""",
         "{fields: {q: kept.quad, l: kept.label}}",
     ),
+    "layout": (
+        "pico: pico.onnx",
+        f"""{SMALL_INPUT}
+  sides: {{model: pico, from: in}}
+  areas: {{op: picodet_boxes, from: sides, labels: [0, 90], strides: [8], threshold: 0.1}}
+  piece: {{op: crop, from: {{image: page, region: areas.quad}}}}
+  guess: {{op: rotate, from: {{image: piece, degrees: areas.label}}}}
+  stood: {{op: orient, from: {{image: guess, confidence: areas.score}}, min_aspect: 2}}
+  held: {{op: assign, from: {{image: stood, text: areas.label}}, regions: areas, columns: yes}}
+  words: {{op: join, from: {{text: held.item_text, quad: held.item_quad}}, direction: rtl}}""",
+        "{fields: {t: words}, reading_order: {from: held.quad, text: words, columns: yes}}",
+    ),
     "grids": (
         "grid: grid.onnx",
         f"""{SMALL_INPUT}
@@ -93,6 +105,7 @@ CHAINS = {
 }
 HEADS = {
     "table": [(1, 6, 20)],
+    "pico": [(1, 4, 2), (1, 4, 8)],
     "grid": [(1, 12, 2, 2)],
     "yunet": [(1, 4, 1), (1, 4, 1), (1, 4, 4), (1, 4, 10)],
     "scrfd": [(8, 1), (8, 4), (8, 10)],

@@ -16,7 +16,7 @@ class CustomStep : public ToyTest {
                              const std::vector<pipeline_port_t> &outputs,
                              const std::vector<pipeline_setting_t> &settings = {}) {
     static int count = 0;
-    op = "test.step" + std::to_string(count++);
+    op = name ? name : "test.step" + std::to_string(count++);
     pipeline_step_t step = {sizeof step,     op.c_str(),      inputs.data(),
                             inputs.size(),   outputs.data(),  outputs.size(),
                             settings.data(), settings.size(), makes_set};
@@ -37,11 +37,24 @@ class CustomStep : public ToyTest {
   }
 
   std::string op;
+  const char *name = nullptr;
   bool makes_set = false;
   bool only_cuda = false;
   pipeline_status_t status = PIPELINE_OK;
   std::function<void(pipeline_call_t *)> body;
 };
+
+TEST_F(CustomStep, KeepsItsNameThoughALaterReleaseHasAStepOfThatName) {
+  const std::vector<pipeline_port_t> ports = {Port("word", PIPELINE_PORT_TEXT)};
+  name = "crop";
+  EXPECT_EQ(Register(ports, ports), PIPELINE_BAD_INPUT);
+  name = "picodet_boxes";
+  ASSERT_OK(Register(ports, ports));
+  EXPECT_EQ(Register(ports, ports), PIPELINE_BAD_INPUT);
+  body = [](pipeline_call_t *call) { pipeline_call_set_text(call, "word", "mine"); };
+  EXPECT_EQ(TextAt(RunToy("  own: {op: OP, from: color.label}", "{words: own}"), "words/0"),
+            "mine");
+}
 
 TEST_F(CustomStep, ReadsValuesAndSettings) {
   ASSERT_OK(

@@ -255,7 +255,7 @@ TEST(ReadingOrder, FollowsTheTextAtAnyAngle) {
           20};
       lines.push_back({rectangle_corners(&box), item});
     }
-    sort_in_reading_order(lines.data(), lines.size());
+    ASSERT_TRUE(sort_in_reading_order(lines.data(), lines.size(), {}));
     for (size_t i = 0; i < lines.size(); i++) EXPECT_EQ(lines[i].item, i) << degrees;
   }
 }

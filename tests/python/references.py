@@ -170,6 +170,18 @@ def classified(boxes, scores):
     return {"box": boxes, "score": scores.max(1), "index": scores.argmax(1)}
 
 
+def picodet(heads, height, width, strides):
+    levels = []
+    for i, stride in enumerate(strides):
+        scores, bins = (head[0].astype(float) for head in heads[i :: len(strides)])
+        chances = softmax(bins.reshape(len(bins), 4, -1))
+        sides = chances @ np.arange(chances.shape[-1])
+        centres = cells(height, width, stride) + 0.5
+        box = np.hstack([centres - sides[:, :2], centres + sides[:, 2:]]) * stride
+        levels.append(classified(box, scores))
+    return joined(levels)
+
+
 def yolo_table(table, objectness):
     """With one row for each box."""
     scores = table[:, 5:] * table[:, 4:5] if objectness else table[:, 4:]

@@ -11,8 +11,8 @@ from graphs import DEVICE
 from test_command import STRIP, tarn
 
 from bench.arrays import relative_error
-from bench.ocr import read_images
-from bench.paths import CONFIG
+from bench.ocr import edit_distance, line_f1, read_images, word_error_rate
+from bench.paths import CONFIG, V4_CONFIG
 from bench.speed import sheets, traffic
 from bench.speed.breakdown import busy_nanoseconds
 from bench.speed.catalog import NETWORKS, network_for
@@ -86,13 +86,22 @@ def test_driver_calls_are_told_apart() -> None:
     assert traffic.allocations(calls) == 4
 
 
+def test_scores_count_spaces_and_order() -> None:
+    pages = [(["c d", "ab"], ["a b", "c d"])]
+    assert (line_f1(pages), line_f1(pages, gap="")) == (0.5, 1)
+    assert word_error_rate(pages) == 3 / 4
+    assert edit_distance(list("kitten"), list("sitting")) == 3
+    assert (edit_distance([], ["a"]), edit_distance(["a", "b"], [])) == (1, 2)
+
+
 def test_overlapping_work_counts_once() -> None:
     assert busy_nanoseconds([("c", 30, 35), ("a", 0, 10), ("b", 2, 4), ("b", 8, 12)]) == 17
 
 
+@pytest.mark.models("ppocr-v4")
 def test_each_sheet_has_one_line_of_a_new_width(tmp_path: Path) -> None:
     steps = []
-    for row in read_images(sheets.with_new_widths(tmp_path, 12), DEVICE):
+    for row in read_images(sheets.with_new_widths(tmp_path, 12), DEVICE, config=V4_CONFIG):
         (line,) = row["lines"]
         width, height, *_ = np.linalg.norm(np.diff(line["quad"], axis=0), axis=1)
         steps.append(np.ceil(max(48 * width / height, 320) / 64))

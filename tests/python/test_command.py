@@ -135,7 +135,7 @@ def test_check_prints_each_models_need():
 
 
 def test_inspect_shows_ports_and_what_is_unsupported(tmp_path):
-    assert "x: float32 ?x3x?x?" in tarn("inspect", MODELS / "ppocr-v4/det.onnx").stdout
+    assert "x: float32 ?x3x?x?" in tarn("inspect", MODELS / "ppocr-v4/cls.onnx").stdout
     g = Graph(tmp_path)
     g.save(g.Det(g.input(2, 2)))
     assert re.search("unsupported +Det", tarn("inspect", g.path).stdout)

@@ -22,7 +22,7 @@ def net(tmp_path):
 
 
 def detector(net, decoder, **image):
-    names = ["index", "label"] if decoder["op"] == "yolo_boxes" else ["landmarks"]
+    names = ["index", "label"] if "labels" in decoder else ["landmarks"]
     size = {"height": HEIGHT, "width": WIDTH, "fit": "letterbox", "pad": 114}
     steps = {
         "in": {"op": "to_tensor", "from": "photo"} | size | image,
@@ -46,6 +46,17 @@ def check(net, decoder, decoded, frame=FRAME, **image):
 
 def yolo(layout, **settings):
     return {"op": "yolo_boxes", "layout": layout, "labels": LABELS} | settings
+
+
+@pytest.mark.parametrize(("bins", "order"), [(8, 1), (5, -1)])
+def test_picodet(net, bins, order):
+    strides = (8, 16, 32, 64)
+    scores = [net.Sigmoid(net.rows(stride, len(LABELS))) for stride in strides]
+    net.finish((scores + [net.rows(stride, 4 * bins) for stride in strides])[::order])
+    decoded = ref.picodet(net.answer(BATCH)[::order], HEIGHT, WIDTH, strides)
+    check(net, {"op": "picodet_boxes", "labels": LABELS}, decoded)
+    with pytest.raises(tarn.BadConfigError, match="takes scores .Nx2, one for each label"):
+        detector(net, {"op": "picodet_boxes", "labels": LABELS[:2]})
 
 
 def test_yunet(tmp_path):

@@ -70,6 +70,7 @@ def test_a_users_own_file_is_not_overwritten(family, tmp_path):
     [
         "--manifest models.json family --models cache/tarn/models",
         "--manifest models.json fam",
+        "--manifest models.json family/a.onnx",
         "models.json cache/tarn/models",
         "models.json cache/tarn/models family/",
     ],

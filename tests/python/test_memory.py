@@ -10,6 +10,7 @@ from graphs import DEVICE
 from bench.soak import SCENARIOS
 
 
+@pytest.mark.models("ppocr-v4")
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_scenario(name):
     command = [

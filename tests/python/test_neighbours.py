@@ -29,7 +29,7 @@ def in_a_new_process(code):
 def test_a_crop_reads_the_same_whatever_is_beside_it(tmp_path):
     (tmp_path / "read.yaml").write_text("""version: 1
 inputs: {page: image, lines: boxes}
-models: {recognizer: {path: ppocr-v4/rec.onnx, precision: fp16}}
+models: {recognizer: {path: [ppocr-v6/rec.onnx, ppocr-v4/rec.onnx], precision: fp16}}
 steps:
   strip: {op: crop, from: {image: page, region: lines.quad}}
   text_in: {op: to_tensor, from: strip, height: 48, min_width: 320, width_step: 64,

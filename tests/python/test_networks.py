@@ -52,6 +52,7 @@ def crops(count, height, width):
         ("rec", crops, (2, 48, 1003)),
     ],
 )
+@pytest.mark.models("ppocr-v4")
 def test_fp32_agrees_with_onnx_runtime(network, make, size):
     path = MODELS / f"ppocr-v4/{network}.onnx"
     feeds = {"x": make(*size)}
@@ -65,6 +66,7 @@ def test_fp32_agrees_with_onnx_runtime(network, make, size):
 
 @pytest.mark.parametrize("precision", TOLERANCES)
 @pytest.mark.parametrize("network", ["cls", "rec"])
+@pytest.mark.models("ppocr-v4")
 def test_an_item_is_bit_identical_whatever_it_is_batched_with(network, precision):
     batch = crops(5, 48, 192)
     others = np.concatenate([batch[:1], -batch[1:]])
