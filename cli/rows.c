@@ -37,19 +37,20 @@ static void print_lines(const char *text) {
   putchar('\n');
 }
 
-/* A record's field `text` speaks for the whole record. */
-static void print_value(const pipeline_value_t *value) {
-  const char *own = pipeline_result_text(value);
-  const char *text = own ? own : text_at(value, "text");
+/* With `has_whole`, a record that has a `text` is a part of what is printed already. */
+static void print_value(const pipeline_value_t *value, bool has_whole) {
+  const char *text = pipeline_result_text(value);
   if (text) print_lines(text);
-  for (size_t i = 0; !text && i < pipeline_result_count(value); i++)
-    print_value(child_of(value, i));
+  for (size_t i = 0; i < pipeline_result_count(value); i++) {
+    const pipeline_value_t *child = child_of(value, i);
+    if (!has_whole || !text_at(child, "text")) print_value(child, has_whole);
+  }
 }
 
 void print_texts(const task_t *task, const pipeline_value_t *outputs) {
   fputs("== ", stdout);
   print_plain(stdout, task->operand, 0);
   puts(show_page(task->shown_page).text);
-  print_value(outputs);
+  print_value(outputs, text_at(outputs, "text") != NULL);
   putchar('\n');
 }

@@ -16,6 +16,8 @@ enum { MOST_PLACES = 512, MOST_HEADER_ROWS = 3, LEAST_TABLE_ROWS = 3 };
 
 /* The share of its height by which a detector's outline reaches past the ink. */
 static const double OUTLINE_MARGIN = 0.35;
+/* In heights of a line. */
+static const double WIDEST_GUTTER = 3.5;
 /* From one row to the next, in pitches: a space that sets text off, and one that sets it apart. */
 static const double BREAK = 1.35;
 static const double WIDE_BREAK = 2.4;
@@ -113,10 +115,15 @@ static bool strays(const gutter_search_t *search, const row_t *row) {
 
 /* ---- What spans the columns ------------------------------------------------------------------ */
 
-static bool has_cells(const row_t *row) {
+/* Cells that touch the gutter from both sides belong to two tables, one in each column. */
+static bool has_cells(const gutter_search_t *search, const row_t *row) {
   const double longest_cell = 6;
-  return has_both_sides(row) && fmin(length_in_heights(row->nearest[LEFT]),
-                                     length_in_heights(row->nearest[RIGHT])) < longest_cell;
+  const text_line_t *left = row->nearest[LEFT];
+  const text_line_t *right = row->nearest[RIGHT];
+  if (!left || !right) return false;
+  const bool touch = ink_start(right) - search->x < right->placed.height / 2 &&
+                     search->x - ink_end(left) < WIDEST_GUTTER * left->placed.height;
+  return !touch && fmin(length_in_heights(left), length_in_heights(right)) < longest_cell;
 }
 
 /* A table is a run of rows with no prose, set off above and below, most of which have cells on both
@@ -127,7 +134,7 @@ static void mark_tables(gutter_search_t *search) {
     size_t with_cells = 0;
     for (end = first; end < search->row_count && !rows[end].spans && !has_prose(&rows[end]);
          end++) {
-      with_cells += has_cells(&rows[end]);
+      with_cells += has_cells(search, &rows[end]);
     }
     const bool set_off = space_above(search, first) >= BREAK && space_above(search, end) >= BREAK;
     if (!set_off || with_cells < LEAST_TABLE_ROWS || 2 * with_cells <= end - first) continue;
@@ -166,15 +173,20 @@ static row_range_t without_header(const gutter_search_t *search, row_range_t ran
   return range;
 }
 
-/* A heading is about as near to what follows the stretch as to the stretch, or nearer. */
+/* Whether a row that is set off under the columns is no part of them. On the left that shows in
+ * both columns ending just above it, or in its being about as near to what follows as to them. */
+static bool follows_the_columns(const gutter_search_t *search, size_t index) {
+  const row_t *row = &search->rows[index];
+  if (row->nearest[RIGHT]) return strays(search, row);
+  return row[-1].nearest[RIGHT] ||
+         space_above(search, index + 1) < 1.2 * space_above(search, index);
+}
+
 static row_range_t without_footer(const gutter_search_t *search, row_range_t range) {
   const size_t first = max_int((int64_t)range.end - MOST_HEADER_ROWS, range.first + 1);
   for (size_t row = range.end - 1; row >= first && !has_prose(&search->rows[row]); row--) {
     const double space = space_above(search, row);
-    const bool leads_on =
-        !search->rows[row].nearest[RIGHT] && space_above(search, row + 1) < 1.2 * space;
-    if (space >= WIDE_BREAK ||
-        (space >= BREAK && (leads_on || strays(search, &search->rows[row])))) {
+    if (space >= WIDE_BREAK || (space >= BREAK && follows_the_columns(search, row))) {
       range.end = row;
     }
   }
@@ -233,7 +245,7 @@ static bool stands_alone(const side_t *other, const side_t *prose, size_t level_
   const bool justified = prose->justified >= 4 && (double)prose->justified >= 0.7 * prose->wraps;
   if (as_wide && other->wraps >= 1) return true;
   if (other->extent < 0.4 * prose->widest) return false;
-  if (justified || other->last_y < middle_y) return true;
+  if ((justified && other->extent >= 0.7 * prose->widest) || other->last_y < middle_y) return true;
   const bool level = 4 * level_rows >= 3 * other->lines;
   const bool one_for_each = fabs((double)other->lines / (double)prose->paragraphs - 1) <= 0.35;
   return !level && !one_for_each;

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/shared_library.h"
@@ -86,7 +87,7 @@ static pipeline_status_t create_parser(const byte_source_t *source, void **out,
   if (source->descriptor >= 0) {
     /* Poppler closes it, and would take descriptor 0 for a pipe. */
     const int descriptor = fcntl(source->descriptor, F_DUPFD_CLOEXEC, 1);
-    if (descriptor < 0) return error_set(error, PIPELINE_BUSY, "cannot read the file: %m");
+    if (descriptor < 0) return file_failure(PIPELINE_BAD_INPUT, error);
     *out = poppler.poppler_document_new_from_fd(descriptor, NULL, &failure);
   } else {
     void *bytes = poppler.g_bytes_new_static(source->data, source->bytes);

@@ -4,10 +4,10 @@
 #include "pipeline/steps/bidi.h"
 #include "pipeline/steps/step.h"
 #include "pipeline/tensors.h"
+#include "pipeline/text_lines.h"
 
 /* The step has the first two as outputs, and each character all three. */
 enum { TEXT, SCORE, QUAD };
-enum { DIRECTION_LTR, DIRECTION_RTL };
 
 typedef struct settings {
   const tree_t *alphabet;
@@ -76,7 +76,7 @@ static pipeline_status_t read_line(const step_call_t *call, const positions_t *p
   if (!line->at) return error_no_memory(error);
   collapse(&alphabet, positions, score_field, line->at);
   if (characters_are_white(line)) line->count = 0;
-  if (settings->direction == DIRECTION_RTL) status = bidi_to_logical(line, arena, error);
+  if (settings->direction == TEXT_RIGHT_TO_LEFT) status = bidi_to_logical(line, arena, error);
   if (!status && settings->trim && !characters_trim(line, arena)) status = error_no_memory(error);
   return status;
 }
@@ -181,7 +181,7 @@ static pipeline_status_t configure(const step_t *step, void *own, const tree_t *
                                    pipeline_error_t *error) {
   (void)step;
   const settings_t *settings = own;
-  if (settings->direction != DIRECTION_RTL) return PIPELINE_OK;
+  if (settings->direction != TEXT_RIGHT_TO_LEFT) return PIPELINE_OK;
   return tree_locate(tree_get(tree, "direction"), bidi_open(error), error);
 }
 
@@ -205,13 +205,11 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
   return tree_locate(settings->alphabet, check_shape(step, example, loader->error), loader->error);
 }
 
-static const char *const directions[] = {"ltr", "rtl", NULL};
-
 static const param_t params[] = {
     {PARAM(settings_t, alphabet, PARAM_TREE), .required = true, .fixed = true},
     {PARAM(settings_t, blank, PARAM_CHOICE), .choices = blank_place_names, .fixed = true},
     {PARAM(settings_t, logits, PARAM_FLAG)},
-    {PARAM(settings_t, direction, PARAM_CHOICE), .choices = directions},
+    {PARAM(settings_t, direction, PARAM_CHOICE), .choices = direction_names},
     {PARAM(settings_t, trim, PARAM_FLAG)},
     {0},
 };

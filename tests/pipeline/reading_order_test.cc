@@ -83,6 +83,26 @@ class ReadingOrder : public testing::Test {
   std::mt19937 random{1};
 };
 
+TEST_F(ReadingOrder, RowsFollowTheTextAtAnyAngle) {
+  for (double degrees : {0, 4, -7, 90, 180, 183, 270}) {
+    const double cosine = std::cos(degrees * M_PI / 180);
+    const double sine = std::sin(degrees * M_PI / 180);
+    lines.clear();
+    for (size_t item : {3, 0, 5, 1, 4, 2}) {
+      const size_t row = item / 2;
+      const point_t centre = {item % 2 ? 700.0 : 100.0, 30.0 * row - (item % 2 ? 4 : 0)};
+      const rectangle_t box = {
+          {centre.x * cosine - centre.y * sine, centre.x * sine + centre.y * cosine},
+          {cosine, sine},
+          150,
+          20};
+      lines.push_back({rectangle_corners(&box), item});
+    }
+    ASSERT_TRUE(sort_in_reading_order(lines.data(), lines.size(), {}));
+    for (size_t i = 0; i < lines.size(); i++) EXPECT_EQ(lines[i].item, i) << degrees;
+  }
+}
+
 TEST_F(ReadingOrder, ProseGoesByColumnsOnlyIfAsked) {
   Paragraph(0, 0, 300, 4);
   Paragraph(400, 0, 300, 4);
@@ -127,6 +147,33 @@ TEST_F(ReadingOrder, AHeadingThatIsShorterThanAColumnStartsBothAgain) {
     Line(0, y, 200, "A heading");
     Paragraph(0, y + 45, 420, 5);
     Paragraph(470, y + 45, 420, 5);
+  }
+  EXPECT_TRUE(InOrder());
+}
+
+TEST_F(ReadingOrder, AShortFooterCloseUnderTheLeftColumnComesLast) {
+  Paragraph(0, 0, 420, 5);
+  Paragraph(470, 0, 420, 5);
+  Line(0, 5.8 * kPitch, 150, "A footer");
+  EXPECT_TRUE(InOrder());
+}
+
+TEST_F(ReadingOrder, TermsStayBesideTheirJustifiedDefinitions) {
+  for (int term = 0; term < 3; term++) {
+    Line(0, term * 5 * kPitch, 140, "A term");
+    for (int i = 0; i < 4; i++) Line(290, (term * 5 + i) * kPitch, i < 3 ? 600 : 200, "and so on");
+  }
+  EXPECT_TRUE(InOrder());
+}
+
+TEST_F(ReadingOrder, TablesSideBySideStayInTheirColumns) {
+  for (const double left : {0, 470}) {
+    Paragraph(left, 0, 420, 5);
+    for (int row = 6; row < 10; row++) {
+      Line(left, row * kPitch, 90, "Bolts");
+      Line(left + 350, row * kPitch, 70, "12.50");
+    }
+    Paragraph(left, 11 * kPitch, 420, 5);
   }
   EXPECT_TRUE(InOrder());
 }

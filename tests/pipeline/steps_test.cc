@@ -1,9 +1,5 @@
 #include "tests/pipeline/toy.h"
 
-extern "C" {
-#include "pipeline/reading_order.h"
-}
-
 namespace {
 
 class Steps : public ToyTest {
@@ -238,26 +234,6 @@ TEST_F(Steps, CtcDropsBlanksAndRepeatsAndKnowsTheSpace) {
             "xx zy");
   EXPECT_FALSE(Load(Replaced(Replaced(yaml, "{metadata: letters}", "[a, b]"), "time", "8")));
   EXPECT_CONTAINS(error.message, "the alphabet has 2 entries, but the model has 5 classes");
-}
-
-TEST(ReadingOrder, FollowsTheTextAtAnyAngle) {
-  for (double degrees : {0, 4, -7, 90, 180, 183, 270}) {
-    const double cosine = std::cos(degrees * M_PI / 180);
-    const double sine = std::sin(degrees * M_PI / 180);
-    std::vector<text_line_t> lines;
-    for (size_t item : {3, 0, 5, 1, 4, 2}) {
-      const size_t row = item / 2;
-      const point_t centre = {item % 2 ? 700.0 : 100.0, 30.0 * row - (item % 2 ? 4 : 0)};
-      const rectangle_t box = {
-          {centre.x * cosine - centre.y * sine, centre.x * sine + centre.y * cosine},
-          {cosine, sine},
-          150,
-          20};
-      lines.push_back({rectangle_corners(&box), item});
-    }
-    ASSERT_TRUE(sort_in_reading_order(lines.data(), lines.size(), {}));
-    for (size_t i = 0; i < lines.size(); i++) EXPECT_EQ(lines[i].item, i) << degrees;
-  }
 }
 
 }  // namespace

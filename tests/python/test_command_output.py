@@ -43,11 +43,12 @@ def regions(**fields):
     ("outputs", "expected"),
     [
         ({"regions": regions(text="kind.label"), "text": "page_text.label"}, [PAGE_TEXT]),
-        ({"regions": regions(text="page_text.label")}, [PAGE_TEXT] * 2),
+        ({"regions": regions(text="page_text.label")}, ["heading", PAGE_TEXT] * 2),
+        ({"kind": "kind.label", "text": "page_text.label"}, ["heading", PAGE_TEXT]),
         ({"regions": regions(), "body": "page_text.label"}, ["heading", "heading", PAGE_TEXT]),
     ],
 )
-def test_a_field_named_text_speaks_for_its_record(tmp_path, outputs, expected):
+def test_the_parts_of_a_whole_text_are_not_printed_again(tmp_path, outputs, expected):
     assert run_labelled(tmp_path, outputs, "--text").startswith("\n".join(expected) + "\n\n")
 
 

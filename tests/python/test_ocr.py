@@ -61,11 +61,14 @@ def test_documents_are_read_in_order():
 @needs_v6
 @pytest.mark.parametrize("kind", ["papers", "reports", "forms", "till rolls", "tight crops"])
 def test_drawn_layouts_are_read_in_order(tmp_path, kind):
-    chance = random.Random(kind)
+    """At least two pages, and enough words that one misread letter is not 2% of them."""
+    chance, samples = random.Random(kind), []
     try:
-        images, truths = zip(*(LAYOUTS[kind](chance) for _ in range(2)), strict=True)
+        while len(samples) < 2 or sum(len(" ".join(lines).split()) for _, lines in samples) < 100:
+            samples.append(LAYOUTS[kind](chance))
     except FileNotFoundError as error:
         pytest.skip(str(error))
+    images, truths = zip(*samples, strict=True)
     assert word_error_rate(zip(texts_in(images, tmp_path), truths, strict=True)) <= 0.02
 
 
