@@ -53,27 +53,28 @@ libraries_of() {
 
 # Real files only. The models lie beside the config, so nothing needs setting. The other machine
 # brings the C and C++ runtimes, zlib, OpenBLAS and NVIDIA's libraries. After the folder come the
-# families of models to take.
+# models to take: folders or files of the model folder.
 lay_out_bundle() {
-  local out=$1 limit_mib=45 size family
+  local out=$1 limit_mib=45 size model
   rm -rf "$out"
   lay_out_product "$out"
   libraries_of bazel-bin/libtarn.so.0 bazel-bin/cli/tarn | xargs -d '\n' cp --dereference --target-directory "$out/lib"
   install -D -t "$out/bin" bazel-bin/tests/tarn_tests
+  strip "$out"/bin/*
   install -t "$out" tools/bundle/*
   install -D -m 644 -t "$out/configs" configs/*
   copy_sources bench "$out/python"
   copy_sources tests/python "$out"
   rm -f "$out/tests/python/test_schema.py"   # It needs the docs, and no GPU.
   install -D -m 644 -t "$out/tools" tools/*.py
-  install -D -m 644 -t "$out/configs/ppocr-v4" "$TARN_MODELS/ppocr-v4/cls.onnx" # All OCR uses it.
-  for family in "${@:2}"; do
-    [[ -d $TARN_MODELS/$family ]] || fail "there are no models '$family' in $TARN_MODELS"
-    cp --recursive --dereference "$TARN_MODELS/$family" "$out/configs"
+  for model in ppocr-v4/cls.onnx "${@:2}"; do # Every OCR config uses that classifier.
+    [[ -e $TARN_MODELS/$model ]] || fail "there is no '$model' in $TARN_MODELS"
+    mkdir -p "$out/configs/$(dirname "$model")"
+    cp --recursive --dereference --no-target-directory "$TARN_MODELS/$model" "$out/configs/$model"
   done
   cp --recursive tests/data "$out/tests"
   cp LICENSE "$out"
-  size=$(du --summarize --block-size=1M "$out" | cut -f1)
-  ((size < limit_mib)) || fail "the bundle is $size MiB, and must stay under $limit_mib; choose fewer models"
+  size=$(find "$out" -type f -printf '%s\n' | awk '{ sum += $1 } END { printf "%.2f", sum / 2^20 }')
+  ((${size%.*} < limit_mib)) || fail "the bundle is $size MiB, and must stay under $limit_mib; choose fewer models"
   say "$out is ready ($size MiB). Copy it to a GPU machine, and run its check and bench there."
 }
