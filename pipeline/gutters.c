@@ -27,6 +27,7 @@ typedef struct row {
   size_t first; /* Its lines. */
   size_t end;
   double y;
+  double right;                      /* Where its last line ends. */
   const text_line_t *nearest[SIDES]; /* NULL for a side with no line. */
   bool spans;                        /* It belongs to no one column. */
 } row_t;
@@ -40,6 +41,7 @@ struct gutter_search {
   double pitch;
   double x; /* The place that is being tried. */
   double next_y;
+  double right; /* Where the longest row ends. */
   double *starts;
   size_t row_count;
   row_t rows[];
@@ -160,13 +162,20 @@ static bool is_short_heading(const gutter_search_t *search, size_t index) {
 
 /* ---- Headers and footers --------------------------------------------------------------------- */
 
+/* A running head or foot has its right part at the page's edge, or has no other. A centred caption
+ * beside the other column's heading has neither. */
+static bool runs_across(const gutter_search_t *search, const row_t *row) {
+  return strays(search, row) &&
+         (!row->nearest[LEFT] || search->right - row->right < 2 * search->pitch);
+}
+
 static row_range_t without_header(const gutter_search_t *search, row_range_t range) {
   const size_t end = min_int(range.first + MOST_HEADER_ROWS, range.end - 1);
   for (size_t row = range.first; row < end && !has_prose(&search->rows[row]); row++) {
     const double space = space_above(search, row + 1);
     const bool comes_first_anyway = row == range.first && !search->rows[row].nearest[RIGHT];
     if (comes_first_anyway || space >= WIDE_BREAK ||
-        (space >= BREAK && strays(search, &search->rows[row]))) {
+        (space >= BREAK && runs_across(search, &search->rows[row]))) {
       range.first = row + 1;
     }
   }
@@ -177,7 +186,7 @@ static row_range_t without_header(const gutter_search_t *search, row_range_t ran
  * both columns ending just above it, or in its being about as near to what follows as to them. */
 static bool follows_the_columns(const gutter_search_t *search, size_t index) {
   const row_t *row = &search->rows[index];
-  if (row->nearest[RIGHT]) return strays(search, row);
+  if (row->nearest[RIGHT]) return runs_across(search, row);
   return row[-1].nearest[RIGHT] ||
          space_above(search, index + 1) < 1.2 * space_above(search, index);
 }
@@ -301,7 +310,10 @@ bool find_gutter(gutter_search_t *search, const text_line_t *lines, size_t count
   for (size_t first = 0, end = 0; first < count; first = end) {
     end = row_end(lines, count, first);
     const double y = (lines[first].placed.y + lines[end - 1].placed.y) / 2;
-    search->rows[search->row_count++] = (row_t){first, end, y};
+    double right = -INFINITY;
+    for (size_t i = first; i < end; i++) right = fmax(right, lines[i].placed.right);
+    search->right = first ? fmax(search->right, right) : right;
+    search->rows[search->row_count++] = (row_t){first, end, y, right};
   }
   double *starts = search->starts;
   for (size_t i = 0; i < count; i++) starts[i] = ink_start(&lines[i]);

@@ -178,6 +178,14 @@ TEST_F(ReadingOrder, TablesSideBySideStayInTheirColumns) {
   EXPECT_TRUE(InOrder());
 }
 
+TEST_F(ReadingOrder, ACaptionBesideTheFirstHeadingIsNoHeader) {
+  Line(0, 0, 90, "Abstract");
+  Paragraph(0, 1.6 * kPitch, 420, 6);
+  Line(600, 0, 160, "Table 1: sizes");
+  Paragraph(470, 2 * kPitch, 420, 6);
+  EXPECT_TRUE(InOrder());
+}
+
 TEST_F(ReadingOrder, TablesAndFormsStayInRowsThoughTheirCellsAreLong) {
   for (const char *text : {"A long description", "a long description"}) {
     lines.clear();
