@@ -2,12 +2,12 @@ load("//bazel:rules.bzl", "c_library", "layers_after")
 
 genrule(
     name = "onnx_schema",
-    srcs = ["onnx.proto"],
+    srcs = ["onnx/onnx.proto"],
     outs = [
-        "onnx.pb-c.c",
-        "onnx.pb-c.h",
+        "onnx/onnx.pb-c.c",
+        "onnx/onnx.pb-c.h",
     ],
-    cmd = "protoc-c --proto_path=$$(dirname $<) --c_out=$(RULEDIR) $<",
+    cmd = "protoc-c --proto_path=$$(dirname $<) --c_out=$(RULEDIR)/onnx $<",
 )
 
 c_library(

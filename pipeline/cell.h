@@ -2,7 +2,7 @@
 #ifndef TARN_PIPELINE_CELL_H
 #define TARN_PIPELINE_CELL_H
 
-#include "engine/lanes.h"
+#include "engine/runtime/lanes.h"
 #include "kernels/kernel.h"
 #include "pipeline/geometry.h"
 

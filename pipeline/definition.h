@@ -2,7 +2,7 @@
 #ifndef TARN_PIPELINE_DEFINITION_H
 #define TARN_PIPELINE_DEFINITION_H
 
-#include "engine/model.h"
+#include "engine/model/model.h"
 #include "pipeline/cell.h"
 #include "pipeline/reading_order.h"
 

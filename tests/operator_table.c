@@ -1,7 +1,7 @@
 /* Prints docs/operators.md from the engine's table. */
 #include <stdio.h>
 
-#include "engine/op.h"
+#include "engine/builder/op.h"
 
 static const char introduction[] =
     "# Operators\n\n"

@@ -1,5 +1,5 @@
 /* Arithmetic, tests and casts. */
-#include "engine/import.h"
+#include "engine/onnx/import.h"
 #include "engine/operators/operators.h"
 
 /* Of the activations, integers can have met only ReLU. */

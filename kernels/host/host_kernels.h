@@ -3,8 +3,8 @@
 #define TARN_KERNELS_HOST_HOST_KERNELS_H
 
 #include "base/numbers.h"
+#include "base/workers.h"
 #include "kernels/backend.h"
-#include "kernels/host/workers.h"
 
 /* One channel group, at any float's alignment. */
 typedef float floats8_t __attribute__((vector_size(32), aligned(4), may_alias));

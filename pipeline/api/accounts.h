@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "engine/model.h"
+#include "engine/model/model.h"
 #include "pipeline/json.h"
 
 /* It keeps `stats->size`. If the device does not answer, all but `outside_bytes` is still right. */

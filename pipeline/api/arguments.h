@@ -4,7 +4,7 @@
 
 #include "base/arena.h"
 #include "device/device.h"
-#include "engine/ticket.h"
+#include "engine/runtime/ticket.h"
 #include "kernels/view.h"
 
 /* A `size` this large was not set to a sizeof. */

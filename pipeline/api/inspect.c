@@ -1,6 +1,6 @@
 /* The report of a model file. */
 
-#include "engine/import.h"
+#include "engine/onnx/import.h"
 #include "engine/passes/passes.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/result.h"

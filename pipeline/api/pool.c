@@ -1,7 +1,7 @@
 /* The pool's settings, and giving its memory back. */
 #include "base/log.h"
 #include "base/process.h"
-#include "engine/runtime.h"
+#include "engine/runtime/runtime.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/queue.h"
 

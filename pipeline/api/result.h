@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/arena.h"
-#include "engine/runtime.h"
+#include "engine/runtime/runtime.h"
 #include "pipeline/json.h"
 
 struct pipeline_result {

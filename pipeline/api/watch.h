@@ -3,7 +3,7 @@
 #define TARN_PIPELINE_API_WATCH_H
 
 #include "base/trace.h"
-#include "engine/ticket.h"
+#include "engine/runtime/ticket.h"
 #include "pipeline/api/tally.h"
 
 /* One request's. It is begun, perhaps queued, perhaps started, and then ended exactly once. */

@@ -3,7 +3,7 @@
  * needed. */
 #include "base/memory.h"
 #include "base/trace.h"
-#include "engine/bundle.h"
+#include "engine/plan/bundle.h"
 #include "pipeline/steps/model_group.h"
 #include "pipeline/steps/spread.h"
 #include "pipeline/tensors.h"

@@ -2,7 +2,7 @@
 #ifndef TARN_PIPELINE_STEPS_SPREAD_H
 #define TARN_PIPELINE_STEPS_SPREAD_H
 
-#include "engine/lanes.h"
+#include "engine/runtime/lanes.h"
 
 typedef struct spread {
   const lane_t *own;

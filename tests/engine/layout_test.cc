@@ -1,8 +1,8 @@
 #include "tests/support/support.h"
 
 extern "C" {
-#include "engine/planner.h"
-#include "engine/tensor.h"
+#include "engine/builder/tensor.h"
+#include "engine/plan/planner.h"
 }
 
 namespace {

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "engine/import.h"
+#include "engine/onnx/import.h"
 #include "engine/passes/passes.h"
-#include "engine/plan.h"
-#include "engine/planner.h"
-#include "engine/runtime.h"
-#include "engine/weights.h"
+#include "engine/plan/plan.h"
+#include "engine/plan/planner.h"
+#include "engine/plan/weights.h"
+#include "engine/runtime/runtime.h"
 #include "tests/fuzz/target.h"
 
 enum { RUN_BYTES = 256 << 10 };

@@ -1,6 +1,6 @@
 #include "tests/support/cpu_runtime.h"
 
-#include "engine/runtime.h"
+#include "engine/runtime/runtime.h"
 
 lanes_t *device_lanes(const char *device) {
   runtime_t *runtime = NULL;

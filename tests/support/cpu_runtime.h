@@ -2,7 +2,7 @@
 #ifndef TARN_TESTS_SUPPORT_CPU_RUNTIME_H
 #define TARN_TESTS_SUPPORT_CPU_RUNTIME_H
 
-#include "engine/lanes.h"
+#include "engine/runtime/lanes.h"
 
 // They last until pipeline_shutdown. NULL on failure.
 lanes_t *device_lanes(const char *device);

@@ -1,0 +1,44 @@
+/* The threads that host kernels share. Several lanes may hand them work at once. */
+#ifndef TARN_BASE_WORKERS_H
+#define TARN_BASE_WORKERS_H
+
+#include "base/error.h"
+
+typedef struct workers workers_t;
+typedef void task_t(const void *context, int64_t index);
+
+/* `threads` counts the caller of workers_run. */
+pipeline_status_t workers_create(int threads, workers_t **out, pipeline_error_t *error);
+void workers_destroy(workers_t *workers);
+
+/* Runs `task` for each index under `count`, and returns when all are done. The calling thread
+ * takes part; with NULL `workers` it does them all. */
+void workers_run(workers_t *workers, task_t *task, const void *context, int64_t count);
+/* The same, but on x86 the tasks treat denormal floats as zero. It is for products with trained
+ * weights, which are often that small, and which x86 then multiplies many times more slowly. The
+ * tasks must hand no work to a library's threads, which would not flush. */
+void workers_run_flushing(workers_t *workers, task_t *task, const void *context, int64_t count);
+
+/* Defines the task `name` from the inline function `body`, compiled both for any processor and for
+ * one with AVX2. */
+#ifdef __x86_64__
+#define VECTORISED_TASK(name, body)                                                \
+  __attribute__((target("avx2,fma"))) static void name##_avx2(const void *context, \
+                                                              int64_t index) {     \
+    body(context, index);                                                          \
+  }                                                                                \
+  static void name(const void *context, int64_t index) {                           \
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {         \
+      name##_avx2(context, index);                                                 \
+    } else {                                                                       \
+      body(context, index);                                                        \
+    }                                                                              \
+  }
+#else
+#define VECTORISED_TASK(name, body)                      \
+  static void name(const void *context, int64_t index) { \
+    body(context, index);                                \
+  }
+#endif
+
+#endif

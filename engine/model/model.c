@@ -1,0 +1,144 @@
+#include "engine/model/model.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "base/trace.h"
+
+static pipeline_status_t open_account(model_t *model, pipeline_error_t *error) {
+  const session_t *session = model->session;
+  size_t quota = model->options.quota_bytes;
+  if (quota && quota <= session->weight_bytes) {
+    return error_set(error, PIPELINE_OVER_QUOTA, "its weights take %s, but its quota is %s",
+                     size_text(session->weight_bytes).text, size_text(quota).text);
+  }
+  return pool_account_open(session->runtime->pool, "running model", model->name,
+                           quota ? quota - session->weight_bytes : 0, &model->account, error);
+}
+
+pipeline_status_t model_open(runtime_t *runtime, const char *path, const char *name,
+                             const model_options_t *options, model_t **out,
+                             pipeline_error_t *error) {
+  *out = NULL;
+  model_t *model = memory_zeroed(1, sizeof *model + strlen(name) + 1);
+  if (!model) return error_no_memory(error);
+  memcpy(model->name, name, strlen(name) + 1);
+  model->references = 1;
+  model->options = *options;
+  pipeline_status_t status = session_open(runtime, path, name, options->session, options->lazy,
+                                          &model->session, &model->source, error);
+  if (status == PIPELINE_OK) status = open_account(model, error);
+  if (status != PIPELINE_OK) {
+    model_release(model);
+    return error_prefix(error, status, "model '%s'", name);
+  }
+  model->graph = model->session->program.graph;
+  pthread_mutex_lock(&runtime->session_lock);
+  LIST_INSERT_HEAD(&model->session->users, model, link);
+  pthread_mutex_unlock(&runtime->session_lock);
+  *out = model;
+  return PIPELINE_OK;
+}
+
+model_t *model_retain(model_t *model) {
+  model->references++;
+  return model;
+}
+
+void model_release(model_t *model) {
+  if (!model || --model->references) return;
+  if (model->graph) {
+    model_set_pinning(model, false);
+    pthread_mutex_lock(&model->session->runtime->session_lock);
+    LIST_REMOVE(model, link);
+    pthread_mutex_unlock(&model->session->runtime->session_lock);
+  }
+  pool_account_close(model->account);
+  session_release(model->session, model->source);
+  memory_free(model);
+}
+
+void model_set_pinning(model_t *model, bool pinning) {
+  session_t *session = model->session;
+  pinning = pinning && model->options.pinned && session->weight_bytes;
+  pthread_mutex_lock(&session->runtime->session_lock);
+  pool_pin(session->weights, pinning - model->pinning);
+  model->pinning = pinning;
+  pthread_mutex_unlock(&session->runtime->session_lock);
+}
+
+bool model_is_pinned(const model_t *model) {
+  const session_t *session = model->session;
+  pthread_mutex_lock(&session->runtime->session_lock);
+  const model_t *user = LIST_FIRST(&session->users);
+  while (user && !user->pinning) user = LIST_NEXT(user, link);
+  pthread_mutex_unlock(&session->runtime->session_lock);
+  return user != NULL;
+}
+
+pipeline_status_t model_check_fits(const model_t *model, pipeline_error_t *error) {
+  const session_t *session = model->session;
+  return pool_check_demand(
+      &(pool_demand_t){model->account, .weights = session->weight_bytes ? session->weights : NULL},
+      error);
+}
+
+pipeline_status_t model_plan(model_t *model, lane_t *lane, const plan_key_t *key, model_run_t *run,
+                             pipeline_error_t *error) {
+  *run = (model_run_t){.model = model, .lane = lane};
+  pipeline_status_t status =
+      plan_cache_take(&model->session->plans, lane, key, &run->cached, error);
+  if (status != PIPELINE_OK) return error_prefix(error, status, "model '%s'", model->name);
+  run->plan = &run->cached->plan;
+  run->claim = (claim_t){model->account, model->session, run->plan->scratch_bytes};
+  trace_begin(TRACE_MODEL, model->name);
+  return PIPELINE_OK;
+}
+
+pipeline_status_t model_claim(model_run_t *run, pipeline_error_t *error) {
+  const double before = run->lane->waited_seconds;
+  pipeline_status_t status = claim_begin(&run->claim, run->lane, error);
+  run->model->waited_microseconds += (uint64_t)((run->lane->waited_seconds - before) * 1e6);
+  run->claimed = status == PIPELINE_OK;
+  if (run->claimed || !run->model->graph->input_count) return status;
+  return error_prefix(error, status, "for an input of %s",
+                      shape_text(&run->plan->key.shapes[0]).text);
+}
+
+view_t model_input(const model_run_t *run, size_t input) {
+  return plan_view(&run->plan->inputs[input], pool_region_address(run->lane->scratch));
+}
+
+static pipeline_status_t check_indices(const model_run_t *run, pipeline_error_t *error) {
+  lane_t *lane = run->lane;
+  device_stream_t *stream = lane->launcher.stream;
+  const view_t word = plan_view(&run->plan->fault, pool_region_address(lane->scratch));
+  arena_t arena = {0};
+  char *copy = NULL;
+  int32_t code = 0;
+  pipeline_status_t status =
+      staging_download(&lane->staging, stream, word.data, sizeof code, &arena, &copy, error);
+  if (!status) status = lane->device->ops->stream_wait(stream, error);
+  if (!status) memcpy(&code, copy, sizeof code);
+  arena_clear(&arena);
+  if (status || !code) return status;
+  const node_t *node = &run->model->graph->nodes[code - 1];
+  return error_set(error, PIPELINE_BAD_INPUT,
+                   "model '%s': %s node '%s': an index is outside its axis", run->model->name,
+                   node->type, node->name);
+}
+
+pipeline_status_t model_launch(const model_run_t *run, pipeline_error_t *error) {
+  pipeline_status_t status =
+      plan_cache_launch(&run->model->session->plans, run->cached, run->lane, error);
+  return status || run->plan->fault.block < 0 ? status : check_indices(run, error);
+}
+
+view_t model_result(const model_run_t *run, size_t result) {
+  return plan_view(&run->plan->results[result], pool_region_address(run->lane->scratch));
+}
+
+void model_end(model_run_t *run) {
+  if (run->claimed) claim_end(&run->claim, run->lane);
+  trace_end();
+  plan_cache_give_back(&run->model->session->plans, run->cached);
+}

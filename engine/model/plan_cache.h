@@ -1,0 +1,52 @@
+/* A session's recent plans, with the device graphs of those that recur. Both are bounded. */
+#ifndef TARN_ENGINE_MODEL_PLAN_CACHE_H
+#define TARN_ENGINE_MODEL_PLAN_CACHE_H
+
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include "engine/plan/plan.h"
+#include "engine/runtime/lanes.h"
+
+enum { PLAN_LIMIT = 256, GRAPH_LIMIT = 192 };
+
+/* A graph holds the addresses of one lane's scratch. Only that lane's holder touches this. */
+typedef struct lane_graph {
+  device_graph_t *graph;
+  bool has_run;
+  bool cannot_record;
+} lane_graph_t;
+
+typedef struct cached_plan {
+  plan_t plan;
+  TAILQ_ENTRY(cached_plan) link;
+  int users;
+  lane_graph_t on_lane[LANE_COUNT];
+} cached_plan_t;
+
+typedef struct plan_cache {
+  const program_t *program;
+  const char *name; /* Of the model. */
+  device_t *device;
+  bool use_graphs;
+  pthread_mutex_t lock;
+  TAILQ_HEAD(plan_list, cached_plan) plans; /* Most recently used first. */
+  size_t plan_count;
+  atomic_size_t graph_count;
+  atomic_size_t graphs_built;
+} plan_cache_t;
+
+void plan_cache_init(plan_cache_t *cache, const program_t *program, const char *name,
+                     device_t *device, bool use_graphs);
+void plan_cache_clear(plan_cache_t *cache);
+
+/* Finds or builds a plan, which lasts until it is given back. */
+pipeline_status_t plan_cache_take(plan_cache_t *cache, lane_t *lane, const plan_key_t *key,
+                                  cached_plan_t **out, pipeline_error_t *error);
+void plan_cache_give_back(plan_cache_t *cache, cached_plan_t *plan);
+
+/* Launches the plan on the lane's scratch: kernel by kernel the first time, then as a graph. */
+pipeline_status_t plan_cache_launch(plan_cache_t *cache, cached_plan_t *plan, lane_t *lane,
+                                    pipeline_error_t *error);
+
+#endif

@@ -1,0 +1,86 @@
+/* A model's launches for one set of input shapes. A plan addresses scratch by offset, so it serves
+ * every lane, and it never changes once built. */
+#ifndef TARN_ENGINE_PLAN_PLAN_H
+#define TARN_ENGINE_PLAN_PLAN_H
+
+#include "engine/builder/builder.h"
+#include "engine/plan/planner.h"
+
+/* Each output of a model can be had whole, or as the position and value of the largest element
+ * along its last axis, which spares writing a wide tensor. */
+typedef enum output_form { OUTPUT_WHOLE, OUTPUT_BEST, OUTPUT_FORMS } output_form_t;
+
+enum { MAX_RESULTS = MAX_PORTS * OUTPUT_FORMS };
+
+static inline size_t result_index(size_t output, output_form_t form) {
+  return output * OUTPUT_FORMS + form;
+}
+
+typedef struct plan_key {
+  uint64_t wanted; /* A bit for each result_index. */
+  const shape_t *shapes;
+  /* For each input, its packed elements on the host, if plan_needs_values says so. It may be NULL
+   * if no input needs that. */
+  const view_t *values;
+} plan_key_t;
+
+static inline bool plan_needs_values(const graph_t *graph, size_t input, const shape_t *shape) {
+  return graph->inputs[input].value->decides_shapes && shape_elements(shape) <= SMALL_TENSOR;
+}
+
+bool plan_keys_equal(const graph_t *graph, const plan_key_t *a, const plan_key_t *b);
+
+/* The `wanted` that asks for every output whole. */
+static inline uint64_t whole_outputs(const graph_t *graph) {
+  uint64_t wanted = 0;
+  for (size_t i = 0; i < graph->output_count; i++)
+    wanted |= (uint64_t)1 << result_index(i, OUTPUT_WHOLE);
+  return wanted;
+}
+
+/* What a plan is built from. */
+typedef struct program {
+  graph_t *graph;
+  char *weights;
+  dtype_t float_type;
+  bool tf32;
+} program_t;
+
+typedef struct plan_port {
+  view_t view;
+  int32_t block;
+  int32_t classes; /* For OUTPUT_BEST: the length of the axis that was reduced. */
+} plan_port_t;
+
+typedef struct plan {
+  arena_t arena;
+  plan_key_t key;
+  launch_t *launches;
+  size_t launch_count;
+  block_t *blocks;
+  size_t block_count;
+  size_t scratch_bytes;
+  plan_port_t *inputs;
+  plan_port_t *results; /* By result_index. */
+  /* If it has a block: an int32 that a run leaves at 0, or at one more than the position of a node
+   * that was given an index outside its axis. */
+  plan_port_t fault;
+} plan_t;
+
+/* Follow with plan_clear, whatever the status. */
+pipeline_status_t plan_build(const program_t *program, launcher_t *launcher, const plan_key_t *key,
+                             plan_t *plan, pipeline_error_t *error);
+void plan_clear(plan_t *plan);
+
+/* The same plan with its blocks at other offsets. It borrows both, and takes from `arena`. */
+bool plan_move(const graph_t *graph, const plan_t *plan, block_t *blocks, arena_t *arena,
+               plan_t *moved);
+
+void plan_kernel(const plan_t *plan, size_t launch, char *scratch, kernel_t *kernel);
+/* Begins its operator's range. */
+void plan_trace_launch(const launch_t *launch);
+view_t plan_view(const plan_port_t *port, char *scratch);
+pipeline_status_t plan_launch(const plan_t *plan, launcher_t *launcher, char *scratch,
+                              pipeline_error_t *error);
+
+#endif

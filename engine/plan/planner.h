@@ -1,0 +1,19 @@
+/* Lays out blocks of scratch so that those in use at the same time never overlap. */
+#ifndef TARN_ENGINE_PLAN_PLANNER_H
+#define TARN_ENGINE_PLAN_PLANNER_H
+
+#include "base/error.h"
+
+enum { BLOCK_ALIGNMENT = 256 };
+
+typedef struct block {
+  size_t bytes;
+  int64_t first; /* The launches that use it, both ends included. None if `last` < `first`. */
+  int64_t last;
+  size_t offset; /* The planner's answer. */
+} block_t;
+
+pipeline_status_t plan_blocks(block_t *blocks, size_t count, size_t *total_bytes,
+                              pipeline_error_t *error);
+
+#endif
