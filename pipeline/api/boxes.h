@@ -2,7 +2,7 @@
 #ifndef TARN_PIPELINE_API_BOXES_H
 #define TARN_PIPELINE_API_BOXES_H
 
-#include "pipeline/request.h"
+#include "pipeline/run/request.h"
 
 pipeline_status_t boxes_check(const pipeline_input_t *input, shape_t *shape,
                               pipeline_error_t *error);

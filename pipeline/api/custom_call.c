@@ -2,8 +2,8 @@
  * it cannot hide it, nor keep a crowded request from starting again. */
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/custom.h"
+#include "pipeline/run/tensors.h"
 #include "pipeline/steps/sampling.h"
-#include "pipeline/tensors.h"
 
 struct pipeline_call {
   const step_call_t *turn;

@@ -5,7 +5,7 @@
 
 #include "base/arena.h"
 #include "engine/runtime/runtime.h"
-#include "pipeline/json.h"
+#include "pipeline/run/json.h"
 
 struct pipeline_result {
   json_t *outputs;

@@ -6,10 +6,10 @@
 #include "pipeline/api/handle.h"
 #include "pipeline/api/result.h"
 #include "pipeline/api/watch.h"
-#include "pipeline/gather.h"
 #include "pipeline/image/document.h"
-#include "pipeline/pixels.h"
-#include "pipeline/tensors.h"
+#include "pipeline/run/gather.h"
+#include "pipeline/run/pixels.h"
+#include "pipeline/run/tensors.h"
 
 typedef struct run {
   const definition_t *definition;

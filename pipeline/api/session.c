@@ -5,7 +5,7 @@
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/result.h"
 #include "pipeline/api/watch.h"
-#include "pipeline/tensors.h"
+#include "pipeline/run/tensors.h"
 
 struct pipeline_session {
   atomic_size_t references;

@@ -2,7 +2,7 @@
 #ifndef TARN_PIPELINE_API_TALLY_H
 #define TARN_PIPELINE_API_TALLY_H
 
-#include "pipeline/definition.h"
+#include "pipeline/definition/definition.h"
 
 enum { STATUS_COUNT = PIPELINE_CANCELLED + 1, LATENCY_BOUND_COUNT = 16 };
 

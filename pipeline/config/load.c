@@ -4,8 +4,8 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "pipeline/choices.h"
 #include "pipeline/config/loader.h"
+#include "pipeline/run/choices.h"
 
 pipeline_status_t loader_check_names(loader_t *loader, const tree_t *map, const char *subject) {
   pipeline_status_t status = expect_map(map, subject, loader->error);

@@ -2,8 +2,8 @@
 #ifndef TARN_PIPELINE_CONFIG_LOADER_H
 #define TARN_PIPELINE_CONFIG_LOADER_H
 
-#include "pipeline/config/params.h"
-#include "pipeline/definition.h"
+#include "pipeline/definition/definition.h"
+#include "pipeline/definition/params.h"
 
 enum { FORMAT_VERSION = 1, STEP_LIMIT = 256 };
 

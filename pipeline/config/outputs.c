@@ -1,5 +1,5 @@
 #include "pipeline/config/loader.h"
-#include "pipeline/text_lines.h"
+#include "pipeline/definition/text_lines.h"
 
 typedef struct record_settings {
   const tree_t *fields;

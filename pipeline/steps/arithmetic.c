@@ -2,8 +2,8 @@
  * tensors lie side by side share their launches. */
 #include <float.h>
 
+#include "pipeline/run/tensors.h"
 #include "pipeline/steps/step.h"
-#include "pipeline/tensors.h"
 
 enum { NO_AXIS = MAX_RANK };
 

@@ -2,7 +2,7 @@
 
 #include <float.h>
 
-#include "pipeline/tensors.h"
+#include "pipeline/run/tensors.h"
 
 /* What a term stands for. The sizes are in the order of their names. */
 typedef enum measure {

@@ -1,9 +1,9 @@
 /* The entry of a gallery that is nearest to an embedding, by cosine similarity. */
 #include <strings.h>
 
-#include "pipeline/gallery.h"
+#include "pipeline/run/tensors.h"
+#include "pipeline/steps/gallery.h"
 #include "pipeline/steps/step.h"
-#include "pipeline/tensors.h"
 
 enum { ID, SCORE, INDEX };
 

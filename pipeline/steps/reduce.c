@@ -1,8 +1,8 @@
 /* One value from those of a set's items. Items whose value is null do not count. */
 #include <stdlib.h>
 
+#include "pipeline/run/tensors.h"
 #include "pipeline/steps/step.h"
-#include "pipeline/tensors.h"
 
 enum { BY_MEAN, BY_MAX, BY_MIN, BY_SUM, BY_VOTE, BY_COUNT };
 

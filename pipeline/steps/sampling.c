@@ -1,7 +1,7 @@
 #include "pipeline/steps/sampling.h"
 
 #include "pipeline/image/image.h"
-#include "pipeline/tensors.h"
+#include "pipeline/run/tensors.h"
 
 enum { MOST_TAPS = 16 };
 

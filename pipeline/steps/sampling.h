@@ -2,7 +2,7 @@
 #ifndef TARN_PIPELINE_STEPS_SAMPLING_H
 #define TARN_PIPELINE_STEPS_SAMPLING_H
 
-#include "pipeline/cell.h"
+#include "pipeline/definition/cell.h"
 
 sample_job_t sample_job_for(const frame_t *frame, bool bgr);
 

@@ -1,6 +1,6 @@
 #include "pipeline/steps/step.h"
 
-#include "pipeline/tensors.h"
+#include "pipeline/run/tensors.h"
 
 const char *const step_common_keys[] = {"op", "model", "from", "when", "else", NULL};
 

@@ -5,7 +5,7 @@
 
 #include "base/numbers.h"
 #include "pipeline/config/loader.h"
-#include "pipeline/request.h"
+#include "pipeline/run/request.h"
 
 enum { STEP_PORTS = 8, SIDE_LIMIT = 1 << 16 };
 

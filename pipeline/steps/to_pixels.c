@@ -1,7 +1,7 @@
 /* An image as bytes, which a result hands to the caller as they are. */
+#include "pipeline/run/tensors.h"
 #include "pipeline/steps/sampling.h"
 #include "pipeline/steps/step.h"
-#include "pipeline/tensors.h"
 
 typedef struct settings {
   int height;

@@ -1,8 +1,8 @@
 /* An image as a model's input. This step only works out what to sample; the model that reads the
  * tensor has it written straight into its own input. */
+#include "pipeline/run/tensors.h"
 #include "pipeline/steps/sampling.h"
 #include "pipeline/steps/step.h"
-#include "pipeline/tensors.h"
 
 enum { FIT_STRETCH, FIT_CROP_OR_PAD, FIT_LETTERBOX, FIT_COVER };
 enum { PLACE_TOP_LEFT, PLACE_CENTRE };

@@ -8,7 +8,7 @@
 #include "base/npy.h"
 #include "base/numbers.h"
 #include "base/text.h"
-#include "pipeline/json.h"
+#include "pipeline/run/json.h"
 #include "tests/fuzz/target.h"
 
 typedef void parser_t(char *text, size_t bytes);

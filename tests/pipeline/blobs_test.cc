@@ -5,7 +5,7 @@
 
 extern "C" {
 #include "kernels/backend.h"
-#include "pipeline/steps/blobs.h"
+#include "pipeline/steps/detect/blobs.h"
 }
 
 namespace {

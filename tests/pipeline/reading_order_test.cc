@@ -8,7 +8,7 @@
 #include "gtest/gtest.h"
 
 extern "C" {
-#include "pipeline/reading_order.h"
+#include "pipeline/reading/reading_order.h"
 }
 
 namespace {

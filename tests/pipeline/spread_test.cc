@@ -1,7 +1,7 @@
 #include "tests/support/support.h"
 
 extern "C" {
-#include "pipeline/steps/spread.h"
+#include "pipeline/steps/model/spread.h"
 }
 
 namespace {

@@ -1,0 +1,252 @@
+/* The accounts, as structs, as JSON and as a table. */
+#include "pipeline/reports/accounts.h"
+
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "pipeline/api/arguments.h"
+#include "pipeline/api/handle.h"
+#include "pipeline/api/result.h"
+
+pipeline_status_t read_pool_stats(runtime_t *runtime, pipeline_pool_stats_t *stats,
+                                  pipeline_error_t *error) {
+  device_memory_t memory = {0};
+  pipeline_status_t status = runtime->device->ops->memory(runtime->device, &memory, error);
+  /* The accounts matter most in a shortage, which costs only the figure of what lies outside. */
+  if (status == PIPELINE_OUT_OF_MEMORY) status = PIPELINE_OK;
+  const pool_totals_t totals = pool_totals(runtime->pool);
+  const host_share_t host = host_cache_share(&runtime->host_cache, NULL);
+  *stats = (pipeline_pool_stats_t){
+      .size = stats->size,
+      .budget_bytes = totals.budget_bytes,
+      .held_bytes = totals.held_bytes,
+      .peak_held_bytes = totals.peak_held_bytes,
+      .weight_bytes = totals.bytes[POOL_WEIGHTS],
+      .scratch_bytes = totals.bytes[POOL_SCRATCH],
+      .edge_bytes = totals.bytes[POOL_EDGES],
+      .slack_bytes = totals.slack_bytes,
+      .idle_bytes = totals.idle_bytes,
+      .outside_bytes = memory.used_bytes - min_int(memory.used_bytes, totals.held_bytes),
+      .pinned_bytes = totals.pinned_bytes,
+      .host_budget_bytes = host.budget_bytes,
+      .host_bytes = host.bytes,
+      .host_pinned_bytes = host.pinned_bytes,
+      .driver_objects = device_count(runtime->device, 0),
+      .host_staging_bytes = lanes_staging_bytes(&runtime->lanes),
+  };
+  return status;
+}
+
+pipeline_model_stats_t read_model_stats(const model_t *model) {
+  const session_t *session = model->session;
+  const pool_balance_t scratch = pool_account_balance(model->account);
+  return (pipeline_model_stats_t){
+      .weight_bytes = session->weight_bytes,
+      .scratch_bytes = scratch.bytes[POOL_SCRATCH],
+      .peak_bytes = (session->loads ? session->weight_bytes : 0) + scratch.peak_bytes,
+      .quota_bytes = model->options.quota_bytes,
+      .host_bytes = host_cache_share(&session->runtime->host_cache, session).bytes,
+      .runs = model->runs,
+      .loads = session->loads,
+      .file_loads = session->file_loads,
+      .prefetches = session->prefetches,
+      .evictions = session->evictions,
+      .graphs_built = session->plans.graphs_built,
+      .wait_seconds = (double)model->waited_microseconds * 1e-6,
+      .resident = session->resident || !session->weight_bytes,
+      .pinned = model_is_pinned(model),
+  };
+}
+
+pipeline_status_t pipeline_pool_stats(const char *device, pipeline_pool_stats_t *stats,
+                                      pipeline_error_t *error) {
+  if (!stats) return error_null_argument(error);
+  pipeline_pool_stats_t own;
+  runtime_t *runtime = NULL;
+  pipeline_status_t status = read_sized(&own, sizeof own, stats, "pipeline_pool_stats_t", error);
+  if (status == PIPELINE_OK) status = runtime_get(device, &runtime, error);
+  if (status == PIPELINE_OK) status = read_pool_stats(runtime, &own, error);
+  if (status == PIPELINE_OK) memcpy(stats, &own, min_int(own.size, sizeof own));
+  runtime_release(runtime);
+  return status;
+}
+
+pipeline_status_t pipeline_model_account(pipeline_t *pipeline, const char *model,
+                                         pipeline_model_stats_t *stats, pipeline_error_t *error) {
+  if (!pipeline || !model || !stats) return error_null_argument(error);
+  pipeline_model_stats_t own;
+  pipeline_status_t status = read_sized(&own, sizeof own, stats, "pipeline_model_stats_t", error);
+  if (status == PIPELINE_OK) status = process_check(error);
+  if (status != PIPELINE_OK) return status;
+  const definition_t *definition = version_take(pipeline);
+  const model_t *found = NULL;
+  status = definition_find_model(definition, model, &found, error);
+  if (status == PIPELINE_OK) {
+    own = read_model_stats(found);
+    own.size = stats->size;
+    memcpy(stats, &own, min_int(own.size, sizeof own));
+  }
+  version_give_back(pipeline, definition);
+  return status;
+}
+
+/* ---- JSON ------------------------------------------------------------------------------------ */
+
+#define PUT_COUNT(record, stats, member) \
+  json_put(record, #member, json_integer((json_int_t)(stats)->member))
+
+static json_t *pool_json(const pipeline_pool_stats_t *stats) {
+  json_t *pool = json_object();
+  PUT_COUNT(&pool, stats, budget_bytes);
+  PUT_COUNT(&pool, stats, held_bytes);
+  PUT_COUNT(&pool, stats, peak_held_bytes);
+  PUT_COUNT(&pool, stats, weight_bytes);
+  PUT_COUNT(&pool, stats, scratch_bytes);
+  PUT_COUNT(&pool, stats, edge_bytes);
+  PUT_COUNT(&pool, stats, slack_bytes);
+  PUT_COUNT(&pool, stats, idle_bytes);
+  PUT_COUNT(&pool, stats, outside_bytes);
+  PUT_COUNT(&pool, stats, pinned_bytes);
+  PUT_COUNT(&pool, stats, host_budget_bytes);
+  PUT_COUNT(&pool, stats, host_bytes);
+  PUT_COUNT(&pool, stats, host_pinned_bytes);
+  PUT_COUNT(&pool, stats, host_staging_bytes);
+  PUT_COUNT(&pool, stats, driver_objects);
+  return pool;
+}
+
+static json_t *model_json(const model_t *model) {
+  const pipeline_model_stats_t stats = read_model_stats(model);
+  json_t *account = json_object();
+  PUT_COUNT(&account, &stats, weight_bytes);
+  PUT_COUNT(&account, &stats, scratch_bytes);
+  PUT_COUNT(&account, &stats, peak_bytes);
+  PUT_COUNT(&account, &stats, quota_bytes);
+  PUT_COUNT(&account, &stats, host_bytes);
+  PUT_COUNT(&account, &stats, runs);
+  PUT_COUNT(&account, &stats, loads);
+  PUT_COUNT(&account, &stats, file_loads);
+  PUT_COUNT(&account, &stats, prefetches);
+  PUT_COUNT(&account, &stats, evictions);
+  PUT_COUNT(&account, &stats, graphs_built);
+  json_put(&account, "wait_seconds", json_real(stats.wait_seconds));
+  json_put(&account, "resident", json_boolean(stats.resident));
+  json_put(&account, "pinned", json_boolean(stats.pinned));
+  return account;
+}
+
+/* Every model that is loaded on the device, by any pipeline, once. */
+static json_t *sessions_json(runtime_t *runtime) {
+  json_t *sessions = json_array();
+  pthread_mutex_lock(&runtime->session_lock);
+  const session_t *session;
+  LIST_FOREACH(session, &runtime->sessions, link) {
+    json_t *users = json_array();
+    const model_t *user;
+    LIST_FOREACH(user, &session->users, link) {
+      json_push(&users, json_text(user->name));
+    }
+    json_push(&sessions, json_pack("{sssIsbso}", "sha256", session->sha256, "weight_bytes",
+                                   (json_int_t)session->weight_bytes, "resident",
+                                   (int)session->resident, "users", users));
+  }
+  pthread_mutex_unlock(&runtime->session_lock);
+  return sessions;
+}
+
+static json_t *accounts_json(const definition_t *definition, const pipeline_pool_stats_t *stats) {
+  json_t *models = json_object();
+  for (size_t i = 0; i < definition->model_count; i++) {
+    json_put(&models, definition->models[i]->name, model_json(definition->models[i]));
+  }
+  const pool_balance_t edges = pool_account_balance(definition->account);
+  return json_pack("{sssosos{sIsI}so}", "device", definition->runtime->device->name, "pool",
+                   pool_json(stats), "models", models, "pipeline", "edge_bytes",
+                   (json_int_t)edges.bytes[POOL_EDGES], "peak_bytes", (json_int_t)edges.peak_bytes,
+                   "sessions", sessions_json(definition->runtime));
+}
+
+/* ---- The table ------------------------------------------------------------------------------- */
+
+static void write_model_row(FILE *table, const model_t *model) {
+  const pipeline_model_stats_t stats = read_model_stats(model);
+  char name[256] = "";
+  text_append_line(name, sizeof name, model->name);
+  int width = 20;
+  for (const char *at = name; *at; at++) width -= (*at & 0xc0) != 0x80;
+  fputs(name, table);
+  const char *place = stats.resident ? "device" : stats.host_bytes ? "host" : "file";
+  fprintf(table, "%*s %-7s %10s %10s %10s %8llu %6llu %9llu %8.2f\n", (int)max_int(width, 0), "",
+          stats.pinned && stats.resident ? "pinned" : place, size_text(stats.weight_bytes).text,
+          size_text(stats.peak_bytes).text, size_text(stats.host_bytes).text,
+          (unsigned long long)stats.runs, (unsigned long long)stats.loads,
+          (unsigned long long)stats.evictions, stats.wait_seconds);
+}
+
+typedef struct table_source {
+  const definition_t *definition;
+  const pipeline_pool_stats_t *stats;
+} table_source_t;
+
+static void write_table(FILE *table, const void *context) {
+  const definition_t *definition = ((const table_source_t *)context)->definition;
+  const pipeline_pool_stats_t *stats = ((const table_source_t *)context)->stats;
+  fprintf(table, "%-20s %-7s %10s %10s %10s %8s %6s %9s %8s\n", "account", "where", "weights",
+          "peak", "on host", "runs", "loads", "evictions", "waited s");
+  for (size_t i = 0; i < definition->model_count; i++) {
+    write_model_row(table, definition->models[i]);
+  }
+  fprintf(table, "%-39s %10s\n", "(between steps)",
+          size_text(pool_account_balance(definition->account).peak_bytes).text);
+  fprintf(table,
+          "The pool on %s holds %s, of which %s is idle. Its peak was %s, and its budget is %s.\n",
+          definition->runtime->device->name, size_text(stats->held_bytes).text,
+          size_text(stats->idle_bytes).text, size_text(stats->peak_held_bytes).text,
+          size_text(stats->budget_bytes).text);
+  fprintf(table, "In use outside the pool: %s.\n", size_text(stats->outside_bytes).text);
+}
+
+json_t *written_text(void (*write)(FILE *text, const void *context), const void *context) {
+  char *text = NULL;
+  size_t length = 0;
+  FILE *stream = open_memstream(&text, &length);
+  if (!stream) return NULL;
+  write(stream, context);
+  const bool complete = !ferror(stream);
+  json_t *whole = fclose(stream) == 0 && complete && text ? json_text(text) : NULL;
+  free(text);
+  return whole;
+}
+
+static json_t *accounts_table(const definition_t *definition, const pipeline_pool_stats_t *stats) {
+  return written_text(write_table, &(table_source_t){definition, stats});
+}
+
+static pipeline_status_t report(pipeline_t *pipeline,
+                                json_t *(*write)(const definition_t *,
+                                                 const pipeline_pool_stats_t *),
+                                pipeline_result_t **out, pipeline_error_t *error) {
+  pipeline_status_t status = process_check(error);
+  if (status != PIPELINE_OK) return status;
+  const definition_t *definition = version_take(pipeline);
+  pipeline_pool_stats_t stats = {0};
+  status = read_pool_stats(definition->runtime, &stats, error);
+  if (status == PIPELINE_OK) status = result_create(write(definition, &stats), out, error);
+  version_give_back(pipeline, definition);
+  return status;
+}
+
+pipeline_status_t pipeline_accounts(pipeline_t *pipeline, pipeline_result_t **out,
+                                    pipeline_error_t *error) {
+  if (out) *out = NULL;
+  return pipeline && out ? report(pipeline, accounts_json, out, error) : error_null_argument(error);
+}
+
+pipeline_status_t pipeline_accounts_table(pipeline_t *pipeline, pipeline_result_t **out,
+                                          pipeline_error_t *error) {
+  if (out) *out = NULL;
+  return pipeline && out ? report(pipeline, accounts_table, out, error)
+                         : error_null_argument(error);
+}

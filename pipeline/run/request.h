@@ -1,0 +1,84 @@
+/* The state of one run of a pipeline. */
+#ifndef TARN_PIPELINE_RUN_REQUEST_H
+#define TARN_PIPELINE_RUN_REQUEST_H
+
+#include "pipeline/run/choices.h"
+
+enum { ITEM_LIMIT = 100000, CHUNK_ITEMS = 64 };
+
+/* The items of a scope, in the order of their parents. Each has a row of cells. */
+typedef struct set {
+  size_t count;
+  size_t *parents;
+  size_t parent_capacity;
+  cell_t *cells;
+  size_t row_capacity;
+} set_t;
+
+typedef struct step_record {
+  double seconds;
+  bool cut_short;
+  lane_set_t lanes; /* That its model ran on. */
+} step_record_t;
+
+typedef struct kept_tensor {
+  const char *name;
+  const tensor_cell_t *tensor;
+} kept_tensor_t;
+
+typedef struct request {
+  const definition_t *definition;
+  const choices_t *choices;
+  lane_t *lane;
+  bool outputs_on_device;
+  size_t chunk_items;   /* At most CHUNK_ITEMS. */
+  bool chunk_too_large; /* It is over budget, and a smaller chunk would need less. */
+  arena_t arena;
+  set_t *sets;            /* By scope. */
+  step_record_t *records; /* By step. */
+
+  /* The outputs that are given by reference, as gathering finds them. */
+  kept_tensor_t *kept;
+  size_t kept_count;
+  size_t kept_capacity;
+} request_t;
+
+/* Follow with request_clear, whatever the status. */
+pipeline_status_t request_init(request_t *request, const definition_t *definition,
+                               const choices_t *choices, lane_t *lane, pipeline_error_t *error);
+void request_clear(request_t *request);
+
+/* `*row` is the item's cells, all null. It moves when the next item is added. */
+pipeline_status_t request_add_item(request_t *request, const scope_t *scope, size_t parent,
+                                   cell_t **row, pipeline_error_t *error);
+
+/* The item of `outer` that an item of `scope` lies within. */
+size_t request_ancestor(const request_t *request, const scope_t *scope, size_t item,
+                        const scope_t *outer);
+typedef struct item_range {
+  size_t first;
+  size_t end;
+} item_range_t;
+
+/* The items of `inner` that lie within an item of `outer`. */
+item_range_t request_items_within(const request_t *request, const scope_t *inner,
+                                  const scope_t *outer, size_t item);
+/* A slot's value, as an item of `scope` sees it. */
+cell_t *request_cell(const request_t *request, const slot_t *slot, const scope_t *scope,
+                     size_t item);
+bool test_passes(const test_t *test, const cell_t *cell);
+bool request_holds(const request_t *request, const condition_t *condition, const scope_t *scope,
+                   size_t item);
+
+static inline const slot_use_t *request_use(const request_t *request, const slot_t *slot) {
+  return &request->choices->demand.slots[slot->index];
+}
+
+static inline bool request_gives_on_host(const request_t *request, const slot_t *slot) {
+  return request_use(request, slot)->last_reader == SIZE_MAX && !request->outputs_on_device;
+}
+
+/* Runs the steps that are needed, and fetches the outputs. The inputs' cells must be filled. */
+pipeline_status_t request_run_steps(request_t *request, pipeline_error_t *error);
+
+#endif

@@ -1,0 +1,175 @@
+#include "pipeline/steps/gallery.h"
+
+#include <strings.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "pipeline/config/loader.h"
+#include "pipeline/run/tensors.h"
+#include "pipeline/steps/npy.h"
+
+/* Entries are scored this many at a time, so that a search's memory does not grow with them. */
+enum { SLAB_ENTRIES = 1 << 15 };
+
+/* ---- Searching ------------------------------------------------------------------------------- */
+
+static pipeline_status_t search_slab(const gallery_t *gallery, lane_t *lane, const view_t *queries,
+                                     int32_t first, void *scores, void *best,
+                                     pipeline_error_t *error) {
+  const int32_t rows = queries->shape.dims[0];
+  const int32_t length = gallery->length;
+  const int32_t entries = (int32_t)min_int(SLAB_ENTRIES, gallery->count - first);
+  kernel_t product = {KERNEL_MATMUL,
+                      .out = view_dense(scores, DTYPE_F32, &(shape_t){3, {1, rows, entries}}),
+                      .in = {view_dense(queries->data, DTYPE_F32, &(shape_t){3, {1, rows, length}}),
+                             {(float *)gallery->rows + (size_t)first * length,
+                              DTYPE_F32,
+                              {3, {1, length, entries}},
+                              {0, 1, length}}}};
+  const kernel_t choice = {KERNEL_BEST,
+                           .out = view_dense(best, DTYPE_F32, &(shape_t){2, {rows, 2}}),
+                           .in = {view_dense(scores, DTYPE_F32, &(shape_t){2, {rows, entries}})}};
+  const size_t edges_top = lane->edges.top;
+  pipeline_status_t status = lane->launcher.backend->ops->prepare(&lane->launcher, &product, error);
+  if (!status && product.workspace_bytes) {
+    status = claim_edge(lane, product.workspace_bytes, &product.workspace, error);
+  }
+  if (!status) status = kernel_launch(&lane->launcher, &product, error);
+  lane->edges.top = edges_top;
+  return status ? status : kernel_launch(&lane->launcher, &choice, error);
+}
+
+/* `best` is what KERNEL_BEST gave for each slab in turn. */
+static void choose_among_slabs(const float *best, int32_t slabs, int32_t rows, nearest_t *out) {
+  for (int32_t row = 0; row < rows; row++) {
+    out[row] = (nearest_t){-1, -INFINITY};
+    for (int32_t slab = 0; slab < slabs; slab++) {
+      const float *own = best + 2 * (slab * rows + row);
+      if (!(isfinite(own[1]) && own[1] > out[row].score)) continue;
+      out[row] = (nearest_t){slab * SLAB_ENTRIES + (int32_t)own[0], own[1]};
+    }
+  }
+}
+
+pipeline_status_t gallery_search(const gallery_t *gallery, lane_t *lane, const view_t *queries,
+                                 nearest_t *out, pipeline_error_t *error) {
+  const int32_t rows = queries->shape.dims[0];
+  const int32_t slabs = (int32_t)divide_up(gallery->count, SLAB_ENTRIES);
+  const size_t slab_bytes = sizeof(float) * 2 * rows;
+  void *scores = NULL;
+  void *best = NULL;
+  pipeline_status_t status = claim_edge(
+      lane, sizeof(float) * rows * min_int(SLAB_ENTRIES, gallery->count), &scores, error);
+  if (!status) status = claim_edge(lane, slabs * slab_bytes, &best, error);
+  for (int32_t slab = 0; slab < slabs && !status; slab++) {
+    status = search_slab(gallery, lane, queries, slab * SLAB_ENTRIES, scores,
+                         (char *)best + slab * slab_bytes, error);
+  }
+  arena_t arena = {0};
+  char *copy = NULL;
+  device_stream_t *stream = lane->launcher.stream;
+  if (!status) {
+    status =
+        staging_download(&lane->staging, stream, best, slabs * slab_bytes, &arena, &copy, error);
+  }
+  if (!status) status = lane->device->ops->stream_wait(stream, error);
+  if (!status) choose_among_slabs((const float *)copy, slabs, rows, out);
+  arena_clear(&arena);
+  return status;
+}
+
+/* ---- Loading --------------------------------------------------------------------------------- */
+
+static pipeline_status_t normalize_rows(const matrix_t *matrix, pipeline_error_t *error) {
+  for (int32_t row = 0; row < matrix->rows; row++) {
+    float *numbers = matrix->at + (size_t)row * matrix->columns;
+    double squares = 0;
+    for (int32_t i = 0; i < matrix->columns; i++) squares += (double)numbers[i] * numbers[i];
+    if (!isfinite(squares) || squares == 0) {
+      return error_set(error, PIPELINE_BAD_CONFIG, "row %d is all zeros, or is not finite", row);
+    }
+    const double length = sqrt(squares);
+    for (int32_t i = 0; i < matrix->columns; i++) numbers[i] = (float)(numbers[i] / length);
+  }
+  return PIPELINE_OK;
+}
+
+static pipeline_status_t read_ids(gallery_t *gallery, const char *path, pipeline_error_t *error) {
+  words_t *ids = &gallery->ids;
+  pipeline_status_t status = labels_from_file(path, &gallery->arena, ids, error);
+  if (!status && ids->count &&
+      strncasecmp(ids->at[0], GALLERY_HEADING, strlen(GALLERY_HEADING)) == 0) {
+    gallery->recognizer = ids->at[0] + strlen(GALLERY_HEADING);
+    gallery->recognizer += strspn(gallery->recognizer, " \t");
+    *ids = (words_t){ids->at + 1, ids->count - 1};
+  }
+  if (!status && ids->count != (size_t)gallery->count) {
+    status = error_set(error, PIPELINE_BAD_CONFIG, "it has %zu ids, but the gallery has %d rows",
+                       ids->count, gallery->count);
+  }
+  return status == PIPELINE_OK ? status : error_prefix(error, status, "%s", path);
+}
+
+static const char *ids_beside(arena_t *arena, const char *path) {
+  const char *dot = strrchr(basename(path), '.');
+  return arena_format(arena, "%.*s.txt", (int)(dot ? (size_t)(dot - path) : strlen(path)), path);
+}
+
+typedef struct upload {
+  gallery_t *gallery;
+  const float *rows;
+} upload_t;
+
+/* It searches once, so that no request pays for loading a library. */
+static pipeline_status_t upload_rows(void *context, lane_t *lane, pipeline_error_t *error) {
+  const upload_t *upload = context;
+  gallery_t *gallery = upload->gallery;
+  const size_t bytes = sizeof(float) * gallery->count * gallery->length;
+  pipeline_status_t status = claim_begin(&(claim_t){.result_bytes = edge_size(bytes)}, lane, error);
+  if (!status) status = edges_take(&lane->results, bytes, &gallery->rows, error);
+  if (!status) {
+    status =
+        lane->device->ops->upload(lane->launcher.stream, gallery->rows, upload->rows, bytes, error);
+  }
+  const view_t first = view_dense(gallery->rows, DTYPE_F32, &(shape_t){2, {1, gallery->length}});
+  nearest_t itself;
+  if (!status) status = gallery_search(gallery, lane, &first, &itself, error);
+  if (!status) gallery->edges = edges_keep(&lane->results);
+  return status;
+}
+
+pipeline_status_t gallery_open(const definition_t *definition, const char *path,
+                               const char *ids_path, gallery_t **out, pipeline_error_t *error) {
+  gallery_t *gallery = *out = memory_zeroed(1, sizeof *gallery);
+  if (!gallery) return error_no_memory(error);
+  gallery->references = 1;
+  matrix_t matrix;
+  pipeline_status_t status = npy_read_matrix(path, &matrix, error);
+  if (!status) status = normalize_rows(&matrix, error);
+  if (status) error_prepend(error, status, "%s", path);
+  gallery->count = matrix.rows;
+  gallery->length = matrix.columns;
+  if (!ids_path) ids_path = ids_beside(&gallery->arena, path);
+  if (!status) status = ids_path ? read_ids(gallery, ids_path, error) : error_no_memory(error);
+  if (!status && gallery->count) {
+    status = lanes_run_load(&definition->runtime->lanes, definition->account, upload_rows,
+                            &(upload_t){gallery, matrix.at}, error);
+  }
+  memory_free(matrix.at);
+  if (status == PIPELINE_OK) return status;
+  gallery_release(gallery);
+  *out = NULL;
+  return status;
+}
+
+gallery_t *gallery_retain(gallery_t *gallery) {
+  if (gallery) gallery->references++;
+  return gallery;
+}
+
+void gallery_release(gallery_t *gallery) {
+  if (!gallery || --gallery->references) return;
+  edges_release(&gallery->edges);
+  arena_clear(&gallery->arena);
+  memory_free(gallery);
+}

@@ -1,0 +1,35 @@
+/* The step that runs a model. Its ports are the model's, and it takes items in batches. */
+#ifndef TARN_PIPELINE_STEPS_MODEL_MODEL_H
+#define TARN_PIPELINE_STEPS_MODEL_MODEL_H
+
+#include "pipeline/steps/step.h"
+
+extern const step_type_t model_step;
+
+typedef struct model_step_settings {
+  int batch;
+  int lanes;
+  const tree_t *outputs;
+  int32_t fixed_batch; /* The rows that the model takes in each run; 0 if it takes any number. */
+  bool reads_values; /* The numbers in some input decide shapes, so each item needs its own plan. */
+
+  size_t example_scratch_bytes; /* For its inputs' example shapes; 0 if they have none. */
+  bool example_fits;
+} model_step_settings_t;
+
+pipeline_status_t model_step_run(const step_batch_t *batch, pipeline_error_t *error);
+/* Plans it for its example and, with `runs`, runs that, so that no request pays for loading a
+ * library. */
+pipeline_status_t model_step_warm(const definition_t *definition, step_t *step, bool runs,
+                                  pipeline_error_t *error);
+/* A bit for each output that something reads. */
+uint64_t model_step_wanted(const step_t *step, const demand_t *demand);
+/* The input that says how many rows an item has: the first that `make_tensor` did not make, if
+ * there is one. */
+size_t model_step_leading_input(const step_t *step);
+/* Whether an item whose leading input has this shape is run as rows of a batch. If not, the model
+ * may do as it likes with the first axis. */
+bool model_step_batches(const step_t *step, const model_step_settings_t *settings,
+                        const shape_t *shape);
+
+#endif

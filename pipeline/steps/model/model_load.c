@@ -1,0 +1,213 @@
+/* What the model step does at load: naming outputs, checking shapes, and warming. */
+#include "pipeline/run/tensors.h"
+#include "pipeline/steps/make_tensor.h"
+#include "pipeline/steps/model/model.h"
+
+uint64_t model_step_wanted(const step_t *step, const demand_t *demand) {
+  uint64_t wanted = 0;
+  for (size_t i = 0; i < step->output_count; i++) {
+    wanted |= (uint64_t)demand->slots[step->outputs[i].index].read << i;
+  }
+  return wanted;
+}
+
+size_t model_step_leading_input(const step_t *step) {
+  for (size_t i = 0; i < step->input_count; i++) {
+    if (!slot_is_made_tensor(step->inputs[i])) return i;
+  }
+  return 0;
+}
+
+static const slot_t *leading_slot(const step_t *step) {
+  return step->inputs[model_step_leading_input(step)];
+}
+
+bool model_step_batches(const step_t *step, const model_step_settings_t *settings,
+                        const shape_t *shape) {
+  const int32_t rows = shape->rank ? shape->dims[0] : 1;
+  const int32_t fixed = settings->fixed_batch;
+  if (settings->reads_values || (rows == 1 && (fixed ? fixed : settings->batch) == 1)) return false;
+  /* Outside a set, only an image's first axis is known to be a batch. */
+  return step->scope->parent || (fixed && rows != fixed && leading_slot(step)->example_frame.width);
+}
+
+/* Inputs that do not all fix the same first axis can only be run for one row at a time. */
+static pipeline_status_t configure(const step_t *step, void *own, const tree_t *tree,
+                                   pipeline_error_t *error) {
+  (void)tree;
+  (void)error;
+  model_step_settings_t *settings = own;
+  for (size_t i = 0; i < step->input_count; i++) {
+    const shape_t *declared = &step->model->graph->inputs[i].shape;
+    const int32_t rows =
+        declared->rank > 0 ? (int32_t)max_int(declared->dims[0], 0) : !declared->rank;
+    settings->fixed_batch = !i || rows == settings->fixed_batch ? rows : 1;
+    settings->reads_values |= step->model->graph->inputs[i].value->decides_shapes;
+  }
+  /* The host's work is done as it is queued, so more lanes would only take more scratch. */
+  const bool overlaps = step->model->session->runtime->device->id.kind != DEVICE_HOST;
+  if (!settings->lanes) settings->lanes = overlaps ? LANE_COUNT : 1;
+  return PIPELINE_OK;
+}
+
+static pipeline_status_t rename_output(loader_t *loader, step_t *step, const tree_t *alias,
+                                       const tree_t *name) {
+  const graph_t *graph = step->model->graph;
+  suggestion_t suggestion = {name->text};
+  for (size_t i = 0; i < graph->output_count; i++) {
+    suggestion_offer(&suggestion, graph->outputs[i].name);
+    if (strcmp(graph->outputs[i].name, name->text) != 0) continue;
+    for (int form = 0; form < OUTPUT_FORMS; form++) {
+      step->outputs[result_index(i, form)].port = alias->text;
+    }
+    return PIPELINE_OK;
+  }
+  (void)tree_error(name, loader->error, "model '%s' has no output '%s'", step->model->name,
+                   name->text);
+  return suggestion_append(&suggestion, loader->error);
+}
+
+static pipeline_status_t check_input_types(loader_t *loader, const step_t *step,
+                                           const tree_t *from) {
+  for (size_t i = 0; i < step->input_count; i++) {
+    const port_t *port = &step->model->graph->inputs[i];
+    const slot_t *slot = step->inputs[i];
+    if (slot_is_made_tensor(slot)) {
+      const pipeline_status_t status =
+          make_tensor_check_type(slot->producer, port->dtype, loader->error);
+      if (status != PIPELINE_OK) return status;
+      continue;
+    }
+    if (slot->dtype == port->dtype ||
+        (dtype_is_float(slot->dtype) && dtype_is_float(port->dtype))) {
+      continue;
+    }
+    return tree_error(from, loader->error, "model '%s' takes %s as '%s', but '%s' is %s",
+                      step->model->name, dtype_name(port->dtype), port->name, slot->owner,
+                      dtype_name(slot->dtype));
+  }
+  return PIPELINE_OK;
+}
+
+/* The rows that its examples are run as, or 0 if they are run as they are. */
+static int32_t example_batch(const step_t *step) {
+  const model_step_settings_t *settings = step->settings;
+  const bool batched =
+      step->input_count && model_step_batches(step, settings, &leading_slot(step)->example);
+  return batched ? settings->fixed_batch : 0;
+}
+
+static bool example_shapes(const step_t *step, shape_t *shapes) {
+  if (((const model_step_settings_t *)step->settings)->reads_values) return false;
+  for (size_t i = 0; i < step->input_count; i++) {
+    shapes[i] = step->inputs[i]->example;
+    if (shapes[i].rank < 0) return false;
+    if (example_batch(step)) shapes[i].dims[0] = example_batch(step);
+  }
+  return true;
+}
+
+/* Plans the model for its inputs' examples, which gives its outputs theirs. */
+static pipeline_status_t plan_example(void *context, lane_t *lane, pipeline_error_t *error) {
+  step_t *step = context;
+  shape_t shapes[MAX_PORTS];
+  if (!example_shapes(step, shapes)) return PIPELINE_OK;
+  const plan_key_t key = {whole_outputs(step->model->graph), shapes};
+  plan_t plan;
+  pipeline_status_t status =
+      plan_build(&step->model->session->program, &lane->launcher, &key, &plan, error);
+  for (size_t i = 0; i < step->output_count && !status; i += OUTPUT_FORMS) {
+    step->outputs[i].example = plan.results[i].view.shape;
+    if (example_batch(step)) step->outputs[i].example.dims[0] = leading_slot(step)->example.dims[0];
+  }
+  plan_clear(&plan);
+  return status;
+}
+
+static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *tree) {
+  const model_step_settings_t *settings = step->settings;
+  const tree_t *from = tree_get(tree, "from");
+  for (size_t i = 0; i < step->output_count; i += OUTPUT_FORMS) {
+    dtype_t dtype = step->model->graph->outputs[i / OUTPUT_FORMS].dtype;
+    step->outputs[i].dtype = dtype_is_float(dtype) ? DTYPE_F32 : dtype;
+    for (size_t k = 0; k < step->input_count && !step->outputs[i].example_frame.width; k++) {
+      step->outputs[i].example_frame = step->inputs[k]->example_frame;
+    }
+  }
+  pipeline_status_t status = check_input_types(loader, step, from);
+  if (!status && settings->outputs) {
+    status = expect_map(settings->outputs, "'outputs'", loader->error);
+  }
+  for (size_t i = 0; settings->outputs && i < settings->outputs->count && !status; i++) {
+    status = rename_output(loader, step, settings->outputs->keys[i], settings->outputs->items[i]);
+  }
+  if (status) return status;
+  status = lanes_run_load(&loader->definition->runtime->lanes, loader->definition->account,
+                          plan_example, step, loader->error);
+  if (status == PIPELINE_OK) return status;
+  if (status == PIPELINE_BAD_INPUT) status = PIPELINE_BAD_CONFIG;
+  error_prepend(loader->error, status, "step '%s' cannot run model '%s' on '%s'", step->name,
+                step->model->name, step->input_count ? leading_slot(step)->owner : "nothing");
+  tree_locate_error(from, status, loader->error);
+  return status;
+}
+
+typedef struct warming {
+  step_t *step;
+  uint64_t wanted;
+  bool runs;
+} warming_t;
+
+static pipeline_status_t run_on_zeros(model_run_t *run, pipeline_error_t *error) {
+  pipeline_status_t status = model_claim(run, error);
+  for (size_t i = 0; i < run->model->graph->input_count && !status; i++) {
+    const view_t input = model_input(run, i);
+    status = view_clear(run->lane, &input, error);
+  }
+  return status ? status : model_launch(run, error);
+}
+
+static pipeline_status_t warm_example(void *context, lane_t *lane, pipeline_error_t *error) {
+  const warming_t *warming = context;
+  model_step_settings_t *settings = warming->step->settings;
+  shape_t shapes[MAX_PORTS];
+  const plan_key_t key = {warming->wanted, shapes};
+  if (!example_shapes(warming->step, shapes)) return PIPELINE_OK;
+  model_run_t run;
+  pipeline_status_t status = model_plan(warming->step->model, lane, &key, &run, error);
+  if (status != PIPELINE_OK) return status;
+  settings->example_scratch_bytes = run.plan->scratch_bytes;
+  if (warming->runs) {
+    status = run_on_zeros(&run, error);
+    settings->example_fits = status == PIPELINE_OK;
+  }
+  model_end(&run);
+  return status;
+}
+
+pipeline_status_t model_step_warm(const definition_t *definition, step_t *step, bool runs,
+                                  pipeline_error_t *error) {
+  warming_t warming = {step, model_step_wanted(step, &definition->demand), runs};
+  pipeline_status_t status = lanes_run_load(&definition->runtime->lanes, definition->account,
+                                            warm_example, &warming, error);
+  return status == PIPELINE_OK ? status : error_prefix(error, status, "step '%s'", step->name);
+}
+
+static const param_t params[] = {
+    {PARAM(model_step_settings_t, batch, PARAM_INTEGER), 1, 4096},
+    {PARAM(model_step_settings_t, lanes, PARAM_INTEGER), 1, LANE_COUNT},
+    {PARAM(model_step_settings_t, outputs, PARAM_TREE), .fixed = true},
+    {0},
+};
+
+const step_type_t model_step = {
+    .name = "model",
+    .on_device = true,
+    .takes_either = true,
+    .params = params,
+    .defaults = &(const model_step_settings_t){0},
+    .settings_size = sizeof(model_step_settings_t),
+    .configure = configure,
+    .prepare = prepare,
+    .run_batch = model_step_run,
+};

@@ -1,0 +1,31 @@
+/* Which class of a CTC model stands for what: an entry of its alphabet, the space, or the blank. */
+#ifndef TARN_PIPELINE_STEPS_TEXT_ALPHABET_H
+#define TARN_PIPELINE_STEPS_TEXT_ALPHABET_H
+
+#include "pipeline/definition/definition.h"
+
+typedef enum blank_place { BLANK_UNSTATED = -1, BLANK_FIRST, BLANK_LAST } blank_place_t;
+/* In that order, from BLANK_FIRST, ending with NULL. */
+extern const char *const blank_place_names[];
+
+typedef struct alphabet {
+  const words_t *words;
+  int32_t first; /* The class of the first word. */
+  int32_t blank;
+} alphabet_t;
+
+/* Fails if the words list the blank at both ends, or not where `stated` puts it. */
+pipeline_status_t alphabet_check_blank(const words_t *words, blank_place_t stated,
+                                       pipeline_error_t *error);
+/* Lays checked words over a model's classes, and fails if their numbers do not agree. */
+pipeline_status_t alphabet_fit(const words_t *words, blank_place_t stated, int32_t classes,
+                               alphabet_t *out, pipeline_error_t *error);
+
+/* NULL for the blank. */
+static inline const char *alphabet_entry(const alphabet_t *alphabet, int32_t index) {
+  if (index == alphabet->blank) return NULL;
+  const size_t word = (size_t)(index - alphabet->first);
+  return word < alphabet->words->count ? alphabet->words->at[word] : " ";
+}
+
+#endif
