@@ -12,7 +12,8 @@ _ARCHITECTURES = [
     "-gencode=arch=compute_90,code=compute_90",
 ]
 
-# The instructions that only Hopper has are not carried forward, so such a module has no PTX.
+# The instructions that only Hopper has are not carried forward, so the modules in
+# kernels/cuda/hopper/ have no PTX.
 _HOPPER_ONLY = ["-gencode=arch=compute_90a,code=sm_90a"]
 
 # A layer may use only the layers before it.
@@ -47,8 +48,8 @@ def cuda_module(name, src, hdrs):
         cmd = " ".join([
             NVCC,
             "--fatbin -O3 -std=c++17 -Werror=all-warnings -Xfatbin=-compress-all",
-            "-I$$(dirname $(location {}))/../..".format(src),
-        ] + (_HOPPER_ONLY if "hopper" in name else _ARCHITECTURES) + [
+            "-I$$(dirname $(location {})){}".format(src, "/.." * (src.count("/") + 1)),
+        ] + (_HOPPER_ONLY if src.startswith("cuda/hopper/") else _ARCHITECTURES) + [
             # ptxas notes each wait that it adds for Hopper's products, and has no switch for that.
             "$(location {}) -o $@.fatbin 2>&1 | sed /C7519/d &&".format(src),
             "$$(dirname {})/bin2c --const --type longlong --name {} $@.fatbin > $@".format(NVCC, name),

@@ -1,17 +1,20 @@
 load("//bazel:rules.bzl", "c_library", "cuda_module", "if_cuda", "layers_after")
 
-CUDA_MODULES = if_cuda(glob(["cuda/*.cu"]))
+CUDA_MODULES = {
+    "cuda_module_" + source.split("/")[-1].removesuffix(".cu"): source
+    for source in if_cuda(glob(["cuda/**/*.cu"]))
+}
 
 [
     cuda_module(
-        name = "cuda_module_" + source[len("cuda/"):-len(".cu")],
+        name = name,
         src = source,
         hdrs = glob([
-            "cuda/*.cuh",
+            "cuda/**/*.cuh",
             "shared/*.h",
         ]) + ["cuda/arguments.h"],
     )
-    for source in CUDA_MODULES
+    for name, source in CUDA_MODULES.items()
 ]
 
 c_library(
@@ -19,10 +22,7 @@ c_library(
     srcs = glob([
         "*.c",
         "host/*.c",
-    ]) + if_cuda(glob(["cuda/*.c"])) + [
-        "cuda_module_" + source[len("cuda/"):-len(".cu")] + ".c"
-        for source in CUDA_MODULES
-    ],
+    ]) + if_cuda(glob(["cuda/**/*.c"])) + [name + ".c" for name in CUDA_MODULES],
     hdrs = glob(["**/*.h"]),
     # These let loops vectorise; none of them changes how NaN and infinity behave.
     copts = [

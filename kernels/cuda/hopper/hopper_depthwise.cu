@@ -2,7 +2,7 @@
 // which the copy engine fetches two ahead and stores. Each warp owns one group of one strip of
 // DIAGONAL_COLUMNS pixels, so the fewer the groups, the wider the tile.
 #include "kernels/cuda/diagonal.cuh"
-#include "kernels/cuda/hopper.cuh"
+#include "kernels/cuda/hopper/hopper.cuh"
 
 namespace {
 

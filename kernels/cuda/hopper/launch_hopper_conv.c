@@ -1,5 +1,5 @@
 /* Choosing a tile for Hopper's convolution, and launching it. */
-#include "kernels/cuda/tensor_maps.h"
+#include "kernels/cuda/hopper/tensor_maps.h"
 
 enum { ROW_BYTES = HOPPER_DEPTH * 2 };
 

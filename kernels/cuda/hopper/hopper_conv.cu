@@ -8,7 +8,7 @@
 // that the next tap reads the same stage from one pixel further on.
 #include <float.h>
 
-#include "kernels/cuda/hopper.cuh"
+#include "kernels/cuda/hopper/hopper.cuh"
 
 namespace {
 

@@ -1,6 +1,6 @@
 /* Describing fp16 operands to Hopper's copy engine. */
-#ifndef TARN_KERNELS_CUDA_TENSOR_MAPS_H
-#define TARN_KERNELS_CUDA_TENSOR_MAPS_H
+#ifndef TARN_KERNELS_CUDA_HOPPER_TENSOR_MAPS_H
+#define TARN_KERNELS_CUDA_HOPPER_TENSOR_MAPS_H
 
 #include "kernels/cuda/cuda_backend.h"
 

@@ -1,4 +1,4 @@
-#include "kernels/cuda/tensor_maps.h"
+#include "kernels/cuda/hopper/tensor_maps.h"
 
 #define MAP_OPTIONS(swizzle)                                                  \
   CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, \

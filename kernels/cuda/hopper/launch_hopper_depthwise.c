@@ -1,5 +1,5 @@
 /* Choosing a tile for Hopper's depthwise convolution, and launching it. */
-#include "kernels/cuda/tensor_maps.h"
+#include "kernels/cuda/hopper/tensor_maps.h"
 
 enum { WARPS = HOPPER_DEPTHWISE_THREADS / WARP, GROUP_BYTES = CHANNEL_GROUP * 2 };
 

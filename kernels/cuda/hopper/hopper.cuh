@@ -1,6 +1,6 @@
 // What only Hopper has: the copy engine for tensors, its barriers, and products by four warps.
-#ifndef TARN_KERNELS_CUDA_HOPPER_CUH
-#define TARN_KERNELS_CUDA_HOPPER_CUH
+#ifndef TARN_KERNELS_CUDA_HOPPER_HOPPER_CUH
+#define TARN_KERNELS_CUDA_HOPPER_HOPPER_CUH
 
 #include "kernels/cuda/tensor_core.cuh"
 
