@@ -7,7 +7,7 @@ import sys
 import pytest
 from graphs import DEVICE
 
-from bench.soak import SCENARIOS
+from bench.soak.__main__ import SCENARIOS
 
 
 @pytest.mark.models("ppocr-v4")

@@ -15,7 +15,7 @@ import tarn
 from bench import gauges, synthetic
 from bench.arrays import relative_error
 from bench.paths import CONFIG, LIBRARY
-from bench.soak_setting import PLAIN_TEXT, load_rgb, read
+from bench.soak.setting import PLAIN_TEXT, load_rgb, read
 
 PAGE = load_rgb("awkward/plain.png")
 

@@ -8,10 +8,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import soak_lifecycle, soak_service, soak_traffic
-from bench.soak_setting import Setting
+from bench.soak import lifecycle, service, traffic
+from bench.soak.setting import Setting
 
-SCENARIOS = {**soak_lifecycle.SCENARIOS, **soak_traffic.SCENARIOS, **soak_service.SCENARIOS}
+SCENARIOS = {**lifecycle.SCENARIOS, **traffic.SCENARIOS, **service.SCENARIOS}
 
 
 def main() -> int:

@@ -14,7 +14,7 @@ import tarn
 from bench import gauges, synthetic
 from bench.arrays import relative_error
 from bench.paths import MODELS, V4_CONFIG
-from bench.soak_setting import PLAIN_TEXT, Setting, load_rgb, read
+from bench.soak.setting import PLAIN_TEXT, Setting, load_rgb, read
 from tarn import TarnError, pool_stats, trim_pool
 
 

@@ -17,7 +17,7 @@ import tarn
 from bench import gauges
 from bench.arrays import Array
 from bench.paths import MODELS, OCR_DATA, V4_CONFIG
-from bench.soak_setting import PLAIN_TEXT, Setting, load_rgb, on_threads, read, second_version
+from bench.soak.setting import PLAIN_TEXT, Setting, load_rgb, on_threads, read, second_version
 from tarn import Pipeline, TarnError, pool_stats, trim_pool
 
 MIB = 1 << 20

@@ -20,8 +20,8 @@ import numpy as np
 import tarn
 from bench import gauges
 from bench.paths import OCR_DATA
-from bench.soak_clients import Client, Dense, Painter, Reader, WrongAnswerError
-from bench.soak_setting import Setting
+from bench.soak.clients import Client, Dense, Painter, Reader, WrongAnswerError
+from bench.soak.setting import Setting
 from bench.synthetic import MIB
 
 THREADS = 32

@@ -16,7 +16,7 @@ from bench import synthetic
 from bench.arrays import Array, relative_error
 from bench.ocr import squeezed, texts_of
 from bench.paths import MODELS
-from bench.soak_setting import PLAIN_TEXT, Setting, load_rgb, second_version
+from bench.soak.setting import PLAIN_TEXT, Setting, load_rgb, second_version
 from tarn import Pipeline
 
 
