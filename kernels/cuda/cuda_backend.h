@@ -31,12 +31,13 @@ int choose_hopper_depthwise(const launcher_t *launcher, const kernel_t *kernel);
 pipeline_status_t launch_hopper_depthwise(launcher_t *launcher, const kernel_t *kernel, int index,
                                           pipeline_error_t *error);
 bool patch_suits(const patch_shape_t *patch, const kernel_t *kernel);
-/* One place for each `channels` of each patch of pixels. */
-image_grid_t grid_over(const view_t *image, int channels, int patch_rows, int patch_columns);
 /* True if it is omitted, or is of floats whose last axis is either aligned and adjacent or
  * constant. */
 bool view_moves_in_groups(const view_t *view);
-/* All but `output_tiles`. */
+/* The arguments that all convolutions share. The grid has a place for each channel group of each
+ * output pixel. */
+conv_arguments_t conv_arguments(const kernel_t *kernel);
+/* The arguments of a dense convolution, except for `output_tiles`. */
 conv_arguments_t dense_conv_arguments(const kernel_t *kernel);
 
 /* The kernels must not depend on one another. Their calls of launch_part are gathered. */
@@ -76,6 +77,17 @@ static inline divisor_t divisor_of(int64_t value) {
 static inline image_t image_of(const view_t *view) {
   const int32_t *dims = view->shape.dims;
   return (image_t){view->data, dims[1], dims[2], dims[3], view->strides[2]};
+}
+
+/* A grid with one place for each `channels` of each patch of pixels. */
+static inline image_grid_t grid_over(const view_t *image, int channels, int patch_rows,
+                                     int patch_columns) {
+  const int32_t *dims = image->shape.dims;
+  const int64_t groups = divide_up(dims[3], channels);
+  const int64_t columns = divide_up(dims[2], patch_columns);
+  const int64_t rows = divide_up(dims[1], patch_rows);
+  return (image_grid_t){divisor_of(groups), divisor_of(columns), divisor_of(rows),
+                        (uint32_t)(groups * columns * rows * dims[0])};
 }
 
 /* Launches enough blocks of `threads` for `count` threads in all. */

@@ -1,16 +1,7 @@
-/* Launches of the kernels that write images. */
+/* Launches of dense convolutions, and the choice among their kernels and tiles. */
 #include "kernels/cuda/cuda_backend.h"
 
-image_grid_t grid_over(const view_t *image, int channels, int patch_rows, int patch_columns) {
-  const int32_t *dims = image->shape.dims;
-  const int64_t groups = divide_up(dims[3], channels);
-  const int64_t columns = divide_up(dims[2], patch_columns);
-  const int64_t rows = divide_up(dims[1], patch_rows);
-  return (image_grid_t){divisor_of(groups), divisor_of(columns), divisor_of(rows),
-                        (uint32_t)(groups * columns * rows * dims[0])};
-}
-
-static conv_arguments_t conv_arguments(const kernel_t *kernel) {
+conv_arguments_t conv_arguments(const kernel_t *kernel) {
   return (conv_arguments_t){
       .in = image_of(&kernel->in[0]),
       .out = image_of(&kernel->out),
@@ -107,57 +98,4 @@ pipeline_status_t launch_narrow_conv(launcher_t *launcher, const kernel_t *kerne
       .argument = &arguments,
   };
   return launch_part(launcher, &launch, sizeof arguments, error);
-}
-
-bool patch_suits(const patch_shape_t *patch, const kernel_t *kernel) {
-  const window_t *window = &kernel->conv.window;
-  return patch->dtype == kernel->out.dtype && patch->size == window->size[0] &&
-         patch->size == window->size[1] && patch->stride_down == window->stride[0] &&
-         patch->stride_across == window->stride[1] && window->dilation[0] == 1 &&
-         window->dilation[1] == 1;
-}
-
-/* It takes the largest patch that still keeps every multiprocessor busy. */
-pipeline_status_t launch_depthwise(launcher_t *launcher, const kernel_t *kernel,
-                                   pipeline_error_t *error) {
-  const int hopper_shape = choose_hopper_depthwise(launcher, kernel);
-  if (hopper_shape >= 0) return launch_hopper_depthwise(launcher, kernel, hopper_shape, error);
-  const int64_t enough_threads = (int64_t)gpu_of(launcher)->multiprocessors * 3 * DEPTHWISE_THREADS;
-  conv_arguments_t arguments = conv_arguments(kernel);
-  CUfunction function = functions_of(launcher)->depthwise[kernel->out.dtype];
-  for (int i = 0; i < DIAGONAL_COUNT && !kernel->in[3].data; i++) {
-    if (!patch_suits(&diagonal_shapes[i], kernel)) continue;
-    arguments.grid = grid_over(&kernel->out, DEPTHWISE_THREADS / WARP * CHANNEL_GROUP,
-                               DIAGONAL_ROWS, DIAGONAL_COLUMNS);
-    return launch_threads(launcher, functions_of(launcher)->diagonals[i],
-                          (int64_t)arguments.grid.count * DEPTHWISE_THREADS, DEPTHWISE_THREADS,
-                          &arguments, sizeof arguments, error);
-  }
-  for (int i = 0; i < PATCH_COUNT; i++) {
-    const patch_shape_t *patch = &patch_shapes[i];
-    if (!patch_suits(patch, kernel)) continue;
-    function = functions_of(launcher)->patches[i];
-    arguments.grid = grid_over(&kernel->out, 2, patch->rows, patch->columns);
-    if (arguments.grid.count >= enough_threads) break;
-  }
-  return launch_threads(launcher, function, arguments.grid.count, DEPTHWISE_THREADS, &arguments,
-                        sizeof arguments, error);
-}
-
-pipeline_status_t launch_resample(launcher_t *launcher, const kernel_t *kernel,
-                                  pipeline_error_t *error) {
-  resample_arguments_t arguments = {.in = image_of(&kernel->in[0]),
-                                    .out = image_of(&kernel->out),
-                                    .residual = image_of(&kernel->in[1]),
-                                    .grid = grid_over(&kernel->out, CHANNEL_GROUP, 1, 1)};
-  const CUfunction *function = functions_of(launcher)->resize;
-  if (kernel->kind == KERNEL_POOL) {
-    arguments.pool = kernel->pool;
-    function = kernel->pool.pooling == POOLING_MAX ? functions_of(launcher)->max_pool
-                                                   : functions_of(launcher)->average_pool;
-  } else {
-    arguments.resize = kernel->resize;
-  }
-  return launch_threads(launcher, function[kernel->out.dtype], arguments.grid.count, BLOCK_THREADS,
-                        &arguments, sizeof arguments, error);
 }
