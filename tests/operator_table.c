@@ -1,7 +1,7 @@
 /* Prints docs/operators.md from the engine's table. */
 #include <stdio.h>
 
-#include "engine/builder/op.h"
+#include "engine/operators/table.h"
 
 static const char introduction[] =
     "# Operators\n\n"

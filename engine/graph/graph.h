@@ -76,7 +76,7 @@ typedef struct filter {
 } filter_t;
 
 struct node {
-  const op_t *op; /* NULL if it is not supported. */
+  const op_t *op; /* Set by pass_prepare, which leaves it NULL if the node is not supported. */
   const char *type;
   const char *name;
   value_t **inputs; /* An omitted one is NULL. Use node_input. */

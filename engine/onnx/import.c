@@ -5,7 +5,6 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "engine/builder/op.h"
 #include "engine/onnx/import_file.h"
 #include "engine/onnx/import_tensor.h"
 
@@ -165,7 +164,6 @@ static pipeline_status_t import_node(importer_t *importer, const Onnx__Node *sou
   if (node_is(&node, "Constant") && node.attribute_count == 1 && node.output_count == 1) {
     return define_constant(importer, &node, keep_text(importer, first_output));
   }
-  node.op = op_find(node.type);
   graph->nodes[graph->node_count] = node;
   return connect_node(importer, source, &graph->nodes[graph->node_count++]);
 }

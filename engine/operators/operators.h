@@ -3,7 +3,7 @@
 #define TARN_ENGINE_OPERATORS_OPERATORS_H
 
 #include "base/numbers.h"
-#include "engine/builder/op.h"
+#include "engine/operators/table.h"
 
 op_lower_t lower_activation, lower_affine, lower_arg_best, lower_attention, lower_batch_norm,
     lower_blocks, lower_cast, lower_clip, lower_concat, lower_constant_of_shape, lower_conv,

@@ -11,7 +11,8 @@ pipeline_status_t graph_optimize(graph_t *graph, pipeline_error_t *error);
  * outputs; what is then left unread is pruned after the pass. */
 typedef pipeline_status_t pass_t(graph_t *graph, node_t *node, pipeline_error_t *error);
 
-/* Checks and prepares a node, and computes it now if its inputs are constant. */
+/* Finds a node's operator, checks and prepares the node, and computes it now if its inputs are
+ * constant. */
 pass_t pass_prepare;
 /* Activations, softmaxes, layer norms and attention that an exporter has spelled out. */
 pass_t pass_recognize;

@@ -71,6 +71,7 @@ pipeline_status_t pass_prepare(graph_t *graph, node_t *node, pipeline_error_t *e
     if (node->inputs[i] && node->inputs[i]->replacement)
       node->inputs[i] = node->inputs[i]->replacement;
   }
+  node->op = op_find(node->type);
   if (!node->op) return graph_refuse(graph, error, "%s", node->type);
   trim_outputs(node);
   if (has_extra_ports(node)) {
