@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/custom.h"
+#include "pipeline/steps/table.h"
 
 static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *tree) {
   const custom_step_t *custom = (const custom_step_t *)step->type;

@@ -5,7 +5,7 @@
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/handle.h"
 #include "pipeline/api/watch.h"
-#include "pipeline/steps/step.h"
+#include "pipeline/steps/table.h"
 
 const definition_t *version_take(pipeline_t *pipeline) {
   pthread_mutex_lock(&pipeline->lock);

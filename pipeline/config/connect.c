@@ -1,6 +1,5 @@
 /* A step's `from`. */
 #include "pipeline/config/loader.h"
-#include "pipeline/steps/step.h"
 
 typedef struct wiring {
   loader_t *loader;

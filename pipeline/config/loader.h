@@ -2,24 +2,18 @@
 #ifndef TARN_PIPELINE_CONFIG_LOADER_H
 #define TARN_PIPELINE_CONFIG_LOADER_H
 
-#include "pipeline/definition/definition.h"
-#include "pipeline/definition/params.h"
+#include "pipeline/definition/step_type.h"
 
 enum { FORMAT_VERSION = 1, STEP_LIMIT = 256 };
 
 /* Starts the name of a section that only holds anchors. */
 #define ANCHOR_SECTION "x-"
 
-/* What every step may have besides its settings, ending with NULL. */
-extern const char *const step_common_keys[];
-/* NULL past the last. The built-in steps come first, and the rest as they were registered. */
-const step_type_t *step_type_at(size_t index);
-
 /* The keys of the config's own maps, which its schema lists too. */
 extern const param_t section_params[], tensor_input_params[], model_params[], record_params[],
     reading_order_params[], bounds_params[], word_source_params[];
 
-typedef struct loader {
+struct loader {
   definition_t *definition;
   arena_t *arena;
   const definition_source_t *source;
@@ -30,7 +24,7 @@ typedef struct loader {
   size_t trail_length;
   bool *dependencies; /* See loader_dependencies. */
   pipeline_error_t *error;
-} loader_t;
+};
 
 pipeline_status_t load_inputs(loader_t *loader, const tree_t *inputs);
 pipeline_status_t load_models(loader_t *loader, const tree_t *models);

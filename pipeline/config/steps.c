@@ -1,6 +1,7 @@
 /* Steps are loaded as they are first read from, so each is checked against what it reads. */
 #include "pipeline/config/loader.h"
 #include "pipeline/steps/model/model.h"
+#include "pipeline/steps/table.h"
 
 static pipeline_status_t choose_model(loader_t *loader, step_t *step, const tree_t *name) {
   const definition_t *definition = loader->definition;

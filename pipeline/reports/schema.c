@@ -6,6 +6,7 @@
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/result.h"
 #include "pipeline/steps/model/model.h"
+#include "pipeline/steps/table.h"
 
 #define NUMBER_PATTERN " *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)? *"
 

@@ -6,8 +6,8 @@
 #include "base/numbers.h"
 #include "base/trace.h"
 #include "pipeline/run/select.h"
+#include "pipeline/run/step_call.h"
 #include "pipeline/run/tensors.h"
-#include "pipeline/steps/step.h"
 
 typedef struct stage {
   request_t *request;

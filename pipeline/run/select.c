@@ -1,7 +1,7 @@
 #include "pipeline/run/select.h"
 
 #include "base/trace.h"
-#include "pipeline/steps/step.h"
+#include "pipeline/run/step_call.h"
 
 static bool tests_only(const condition_t *condition, const step_t *decider) {
   for (size_t i = 0; i < condition->count; i++) {

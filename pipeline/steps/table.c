@@ -1,5 +1,7 @@
+#include "pipeline/steps/table.h"
+
 #include "base/memory.h"
-#include "pipeline/steps/step.h"
+#include "base/numbers.h"
 
 extern const step_type_t align_step, assign_step, classify_step, crop_step, ctc_decode_step,
     db_boxes_step, filter_step, join_step, l2_normalize_step, make_tensor_step, nms_step,

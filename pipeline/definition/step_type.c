@@ -1,6 +1,4 @@
-#include "pipeline/steps/step.h"
-
-#include "pipeline/run/tensors.h"
+#include "pipeline/definition/step_type.h"
 
 const char *const step_common_keys[] = {"op", "model", "from", "when", "else", NULL};
 
@@ -36,27 +34,4 @@ pipeline_status_t step_check_rules(const tree_t *tree, const step_rule_t *rules,
     }
   }
   return PIPELINE_OK;
-}
-
-bool label_is_listed(const tree_t *classes, const cell_t *label) {
-  for (size_t i = 0; label->kind == KIND_TEXT && i < tree_entry_count(classes); i++) {
-    if (strcmp(tree_entry(classes, i)->text, label->text) == 0) return true;
-  }
-  return false;
-}
-
-pipeline_status_t step_batch_stack(const step_batch_t *batch, size_t first, size_t *count,
-                                   view_t *view, pipeline_error_t *error) {
-  lane_t *lane = batch->request->lane;
-  const tensor_cell_t *head = step_batch_input(batch, 0, first)->tensor;
-  const size_t bytes = tensor_bytes(head->dtype, &head->shape);
-  for (*count = 1; !head->jobs && first + *count < batch->count; ++*count) {
-    const tensor_cell_t *next = step_batch_input(batch, 0, first + *count)->tensor;
-    if (next->device != (const char *)head->device + *count * bytes || next->dtype != head->dtype ||
-        !shape_equal(&next->shape, &head->shape) || (*count + 1) * bytes > INT32_MAX) {
-      break;
-    }
-    lane_join(lane, next->writers);
-  }
-  return tensor_view(lane, head, view, error);
 }
