@@ -1,14 +1,14 @@
 #include "pipeline/definition/definition.h"
 
 #include "base/memory.h"
-#include "pipeline/steps/gallery.h"
-#include "pipeline/steps/model/model.h"
+#include "pipeline/definition/step_type.h"
 
 void definition_destroy(definition_t *definition) {
   if (!definition) return;
   for (size_t i = 0; i < definition->model_count; i++) model_release(definition->models[i]);
   for (size_t i = 0; i < definition->step_count; i++) {
-    gallery_release(definition->steps[i]->gallery);
+    const step_t *step = definition->steps[i];
+    if (step->state) step->type->release(step->state);
   }
   pool_account_close(definition->account);
   runtime_release(definition->runtime);
@@ -47,10 +47,6 @@ const model_t *slot_model(const slot_t *slot) {
   return NULL;
 }
 
-static bool example_fitted(const step_t *step) {
-  return step && step->model && ((model_step_settings_t *)step->settings)->example_fits;
-}
-
 pipeline_status_t definition_warm(definition_t *definition, const definition_t *previous,
                                   pipeline_error_t *error) {
   pipeline_status_t status = PIPELINE_OK;
@@ -59,15 +55,7 @@ pipeline_status_t definition_warm(definition_t *definition, const definition_t *
   }
   for (size_t i = 0; i < definition->step_count && !status; i++) {
     step_t *step = definition->steps[i];
-    if (!step->model) continue;
-    const bool fitted = example_fitted(definition_step(previous, step->name));
-    const bool runs = !step->model->options.lazy && !definition_has_model(previous, step->model);
-    ((model_step_settings_t *)step->settings)->example_fits = fitted;
-    status = model_step_warm(definition, step, runs, error);
-    /* Real inputs may be smaller than the example. */
-    if ((status == PIPELINE_OVER_BUDGET || status == PIPELINE_OVER_QUOTA) && !fitted) {
-      status = PIPELINE_OK;
-    }
+    if (step->type->warm) status = step->type->warm(definition, step, previous, error);
   }
   return status;
 }

@@ -10,7 +10,6 @@ typedef struct step step_t;
 typedef struct step_type step_type_t;
 
 typedef struct slot slot_t;
-typedef struct gallery gallery_t;
 
 /* A value exists once in the root scope, or once for each item of a set. A subset, as `filter`
  * makes, is a scope with at most one item in each item of its parent, whose values it so sees. */
@@ -81,7 +80,7 @@ struct step {
   slot_t *otherwise;
   condition_t where; /* For the items that it reads. */
   words_t words;
-  gallery_t *gallery;
+  void *state; /* What its type keeps outside the definition's arena, or NULL. See `release`. */
 };
 
 typedef struct reading_order {

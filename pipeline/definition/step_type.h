@@ -52,6 +52,12 @@ struct step_type {
                                  pipeline_error_t *error);
   /* Optional, and only at load: reads files, and checks and describes shapes. */
   pipeline_status_t (*prepare)(loader_t *loader, step_t *step, const tree_t *tree);
+  /* Optional. Called once the whole definition is loaded and before it serves, for work that no
+   * request should pay for. `previous` is the version that it replaces, or NULL. */
+  pipeline_status_t (*warm)(const definition_t *definition, step_t *step,
+                            const definition_t *previous, pipeline_error_t *error);
+  /* Frees a step's `state`, if that was set, even when the load has failed. */
+  void (*release)(void *state);
   /* Optional, for a step on the host. Has the device boil the first input down to a tensor that is
    * quicker to search, and that is fetched in the same wait. */
   pipeline_status_t (*digest)(lane_t *lane, const void *settings, const tensor_cell_t *input,

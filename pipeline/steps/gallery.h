@@ -8,7 +8,7 @@
 /* Starts the first line of the ids, and is followed by a model's SHA-256. */
 #define GALLERY_HEADING "# recognizer:"
 
-struct gallery {
+typedef struct gallery {
   atomic_size_t references;
   arena_t arena;
   words_t ids;
@@ -17,7 +17,7 @@ struct gallery {
   int32_t length;
   void *rows; /* On the device, each of unit length. */
   edges_t edges;
-};
+} gallery_t;
 
 /* A NULL `ids_path` stands for `path` with ".txt" as its extension. */
 pipeline_status_t gallery_open(const definition_t *definition, const char *path,

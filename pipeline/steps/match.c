@@ -60,7 +60,7 @@ static pipeline_status_t open_gallery(loader_t *loader, step_t *step) {
   const bool named = source->swap.step ? strcmp(source->swap.step, step->name) == 0
                                        : loader_swaps_model(loader, slot_model(step->inputs[0]));
   if (swaps && !(named && source->swap.gallery_path)) {
-    step->gallery = gallery_retain(definition_step(source->previous, step->name)->gallery);
+    step->state = gallery_retain(definition_step(source->previous, step->name)->state);
     return PIPELINE_OK;
   }
   const char *path = NULL;
@@ -71,7 +71,9 @@ static pipeline_status_t open_gallery(loader_t *loader, step_t *step) {
     status = find_file(loader, step, source->swap.ids_path, swaps ? NULL : settings->ids, &ids);
   }
   if (status || !path) return status;
-  status = gallery_open(loader->definition, path, ids, &step->gallery, loader->error);
+  gallery_t *gallery = NULL;
+  status = gallery_open(loader->definition, path, ids, &gallery, loader->error);
+  step->state = gallery;
   return tree_locate(step->tree, status, loader->error);
 }
 
@@ -80,17 +82,22 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
   const step_rule_t rule = {!tree_get(tree, "gallery"), {"ids"}, "with 'gallery'"};
   pipeline_status_t status = step_check_rules(tree, &rule, 1, loader->error);
   if (!status) status = open_gallery(loader, step);
-  if (status || !step->gallery) return status;
+  const gallery_t *gallery = step->state;
+  if (status || !gallery) return status;
   if (embedding->example.rank >= 0) {
-    status = check_length(step->gallery, &embedding->example, loader->error);
+    status = check_length(gallery, &embedding->example, loader->error);
   }
-  if (!status) status = check_recognizer(step->gallery, slot_model(embedding), loader->error);
+  if (!status) status = check_recognizer(gallery, slot_model(embedding), loader->error);
   return tree_locate(tree, status, loader->error);
+}
+
+static void release(void *state) {
+  gallery_release(state);
 }
 
 static pipeline_status_t find_nearest(const step_batch_t *batch, nearest_t *nearest,
                                       pipeline_error_t *error) {
-  const gallery_t *gallery = batch->step->gallery;
+  const gallery_t *gallery = batch->step->state;
   lane_t *lane = batch->request->lane;
   view_t queries;
   pipeline_status_t status = view_claim(
@@ -109,7 +116,7 @@ static pipeline_status_t find_nearest(const step_batch_t *batch, nearest_t *near
 
 static pipeline_status_t run_batch(const step_batch_t *batch, pipeline_error_t *error) {
   const settings_t *settings = batch->settings;
-  const gallery_t *gallery = batch->step->gallery;
+  const gallery_t *gallery = batch->step->state;
   const bool searches = gallery && gallery->count;
   nearest_t nearest[CHUNK_ITEMS];
   pipeline_status_t status = searches ? find_nearest(batch, nearest, error) : PIPELINE_OK;
@@ -142,5 +149,6 @@ const step_type_t match_step = {
     .defaults = &(const settings_t){.unknown = "unknown"},
     .settings_size = sizeof(settings_t),
     .prepare = prepare,
+    .release = release,
     .run_batch = run_batch,
 };

@@ -18,10 +18,6 @@ typedef struct model_step_settings {
 } model_step_settings_t;
 
 pipeline_status_t model_step_run(const step_batch_t *batch, pipeline_error_t *error);
-/* Plans it for its example and, with `runs`, runs that, so that no request pays for loading a
- * library. */
-pipeline_status_t model_step_warm(const definition_t *definition, step_t *step, bool runs,
-                                  pipeline_error_t *error);
 /* A bit for each output that something reads. */
 uint64_t model_step_wanted(const step_t *step, const demand_t *demand);
 /* The input that says how many rows an item has: the first that `make_tensor` did not make, if

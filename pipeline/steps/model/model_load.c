@@ -185,12 +185,24 @@ static pipeline_status_t warm_example(void *context, lane_t *lane, pipeline_erro
   return status;
 }
 
-pipeline_status_t model_step_warm(const definition_t *definition, step_t *step, bool runs,
-                                  pipeline_error_t *error) {
+static bool example_fitted(const step_t *step) {
+  return step && step->model && ((model_step_settings_t *)step->settings)->example_fits;
+}
+
+/* Plans the model for its example and, if it is new and not lazy, runs that, so that no request
+ * pays for loading a library. */
+static pipeline_status_t warm(const definition_t *definition, step_t *step,
+                              const definition_t *previous, pipeline_error_t *error) {
+  const bool fitted = example_fitted(definition_step(previous, step->name));
+  const bool runs = !step->model->options.lazy && !definition_has_model(previous, step->model);
+  ((model_step_settings_t *)step->settings)->example_fits = fitted;
   warming_t warming = {step, model_step_wanted(step, &definition->demand), runs};
   pipeline_status_t status = lanes_run_load(&definition->runtime->lanes, definition->account,
                                             warm_example, &warming, error);
-  return status == PIPELINE_OK ? status : error_prefix(error, status, "step '%s'", step->name);
+  /* Real inputs may be smaller than the example. */
+  const bool too_large = status == PIPELINE_OVER_BUDGET || status == PIPELINE_OVER_QUOTA;
+  if (status == PIPELINE_OK || (too_large && !fitted)) return PIPELINE_OK;
+  return error_prefix(error, status, "step '%s'", step->name);
 }
 
 static const param_t params[] = {
@@ -209,5 +221,6 @@ const step_type_t model_step = {
     .settings_size = sizeof(model_step_settings_t),
     .configure = configure,
     .prepare = prepare,
+    .warm = warm,
     .run_batch = model_step_run,
 };
