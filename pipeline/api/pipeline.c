@@ -97,7 +97,7 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
   const double start = monotonic_seconds();
   trace_begin(TRACE_LOAD, yaml_path);
   const definition_source_t source = {yaml_path, own.device, own.model_folder};
-  status = definition_load(&source, &pipeline->current, error);
+  status = definition_load(&source, &all_steps, &pipeline->current, error);
   if (status == PIPELINE_OK) status = queue_create(pipeline, &own, &pipeline->queue, error);
   if (status == PIPELINE_OK) status = check_pins_fit(pipeline->current, error);
   if (status == PIPELINE_OK) {
@@ -124,7 +124,7 @@ static pipeline_status_t replace(pipeline_t *pipeline, definition_source_t sourc
   definition_t *previous = pipeline->current;
   definition_t *fresh = NULL;
   source.previous = previous;
-  pipeline_status_t status = definition_load(&source, &fresh, error);
+  pipeline_status_t status = definition_load(&source, &all_steps, &fresh, error);
   if (status != PIPELINE_OK) return status;
   for (size_t i = 0; i < fresh->model_count; i++) {
     if (model_is_pinned(fresh->models[i])) model_set_pinning(fresh->models[i], true);

@@ -5,6 +5,7 @@
 #include "base/trace.h"
 #include "engine/runtime/ticket.h"
 #include "pipeline/api/tally.h"
+#include "pipeline/config/load.h"
 
 /* One request's. It is begun, perhaps queued, perhaps started, and then ended exactly once. */
 typedef struct watch {

@@ -153,12 +153,12 @@ static void mention_no_break_space(const char *text, pipeline_error_t *error) {
                line);
 }
 
-pipeline_status_t definition_load(const definition_source_t *source, definition_t **out,
-                                  pipeline_error_t *error) {
+pipeline_status_t definition_load(const definition_source_t *source, const step_table_t *step_table,
+                                  definition_t **out, pipeline_error_t *error) {
   *out = NULL;
   definition_t *definition = memory_zeroed(1, sizeof *definition);
   if (!definition) return error_no_memory(error);
-  loader_t loader = {definition, &definition->arena, source, .error = error};
+  loader_t loader = {definition, &definition->arena, source, step_table, .error = error};
   const tree_t *root = NULL;
   sections_t sections;
   pipeline_status_t status = read_config(&loader, &root);

@@ -1,8 +1,8 @@
-/* From a YAML tree to a checked definition. */
+/* What the parts of the loader share, and what a step's `prepare` can ask of it. */
 #ifndef TARN_PIPELINE_CONFIG_LOADER_H
 #define TARN_PIPELINE_CONFIG_LOADER_H
 
-#include "pipeline/definition/step_type.h"
+#include "pipeline/config/load.h"
 
 enum { FORMAT_VERSION = 1, STEP_LIMIT = 256 };
 
@@ -17,6 +17,7 @@ struct loader {
   definition_t *definition;
   arena_t *arena;
   const definition_source_t *source;
+  const step_table_t *step_table;
   scope_t *root;
   const tree_t *step_trees;
   step_t *steps;        /* As the file lists them. */

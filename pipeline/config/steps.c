@@ -1,12 +1,10 @@
 /* Steps are loaded as they are first read from, so each is checked against what it reads. */
 #include "pipeline/config/loader.h"
-#include "pipeline/steps/model/model.h"
-#include "pipeline/steps/table.h"
 
 static pipeline_status_t choose_model(loader_t *loader, step_t *step, const tree_t *name) {
   const definition_t *definition = loader->definition;
   suggestion_t suggestion = {name->text};
-  step->type = &model_step;
+  step->type = loader->step_table->model;
   for (size_t i = 0; i < definition->model_count; i++) {
     step->model = definition->models[i];
     if (strcmp(step->model->name, name->text) == 0) return PIPELINE_OK;
@@ -25,7 +23,7 @@ static pipeline_status_t choose_type(loader_t *loader, step_t *step, const tree_
   }
   if (model) return choose_model(loader, step, model);
   suggestion_t suggestion = {op->text};
-  step->type = step_type_find(op->text, &suggestion);
+  step->type = loader->step_table->find(op->text, &suggestion);
   if (step->type) return PIPELINE_OK;
   (void)tree_error(op, loader->error, "step '%s' has the unknown op '%s'", step->name, op->text);
   return suggestion_append(&suggestion, loader->error);

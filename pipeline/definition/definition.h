@@ -145,30 +145,6 @@ typedef struct definition {
   demand_t demand; /* Of all the outputs. */
 } definition_t;
 
-/* What to load: a config, or with `swap` the config of `previous` with one model or one gallery
- * changed. */
-typedef struct definition_source {
-  const char *path;
-  const char *device;
-  const char *model_folder;
-  const definition_t *previous; /* Whose device, model folder and account carry over. */
-  struct {
-    const char *model;
-    const char *path;
-    const char *classes_path;
-    const char *gallery_path;
-    const char *ids_path;
-    const char *step; /* Whose gallery changes, if no model does. */
-  } swap;
-} definition_source_t;
-
-static inline bool source_is_swap(const definition_source_t *source) {
-  return source->swap.model || source->swap.step;
-}
-
-/* Its models are not yet pinned or warm. */
-pipeline_status_t definition_load(const definition_source_t *source, definition_t **out,
-                                  pipeline_error_t *error);
 void definition_destroy(definition_t *definition);
 
 /* Fails if a model can never fit, or no longer fits where it did in `previous`, which may be NULL.

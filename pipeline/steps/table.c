@@ -1,7 +1,7 @@
 #include "pipeline/steps/table.h"
 
 #include "base/memory.h"
-#include "base/numbers.h"
+#include "pipeline/steps/model/model.h"
 
 extern const step_type_t align_step, assign_step, classify_step, crop_step, ctc_decode_step,
     db_boxes_step, filter_step, join_step, l2_normalize_step, make_tensor_step, nms_step,
@@ -68,7 +68,7 @@ static const step_type_t *type_at(size_t index) {
   return index < added.count ? added.types[index] : NULL;
 }
 
-const step_type_t *step_type_find(const char *name, suggestion_t *suggestion) {
+static const step_type_t *find_type(const char *name, suggestion_t *suggestion) {
   const step_type_t *type;
   pthread_mutex_lock(&added.lock);
   for (size_t i = 0; (type = type_at(i)) && strcmp(type->name, name) != 0; i++) {
@@ -77,6 +77,8 @@ const step_type_t *step_type_find(const char *name, suggestion_t *suggestion) {
   pthread_mutex_unlock(&added.lock);
   return type;
 }
+
+const step_table_t all_steps = {.model = &model_step, .find = find_type};
 
 const step_type_t *step_type_at(size_t index) {
   pthread_mutex_lock(&added.lock);

@@ -3,12 +3,11 @@
 #ifndef TARN_PIPELINE_STEPS_TABLE_H
 #define TARN_PIPELINE_STEPS_TABLE_H
 
-#include "pipeline/definition/step_type.h"
+#include "pipeline/config/load.h"
 
+extern const step_table_t all_steps;
 extern const step_type_t match_step;
 
-/* NULL if there is none, and then every name has been offered to `suggestion`. */
-const step_type_t *step_type_find(const char *name, suggestion_t *suggestion);
 /* NULL past the last. The built-in steps come first, and the rest as they were registered. */
 const step_type_t *step_type_at(size_t index);
 /* The type must last until the process ends. */
