@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "pipeline/config/loader.h"
-#include "pipeline/run/choices.h"
+#include "pipeline/definition/demand.h"
 
 pipeline_status_t loader_check_names(loader_t *loader, const tree_t *map, const char *subject) {
   pipeline_status_t status = expect_map(map, subject, loader->error);

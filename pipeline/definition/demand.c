@@ -1,5 +1,6 @@
+#include "pipeline/definition/demand.h"
+
 #include "pipeline/definition/params.h"
-#include "pipeline/run/choices.h"
 
 static void need_scope(demand_t *demand, const scope_t *scope) {
   for (; scope; scope = scope->parent) demand->scopes[scope->index] = true;

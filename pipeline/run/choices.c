@@ -1,6 +1,7 @@
 /* An override is laid over its step's part of the config, which is then read as it was at load. */
 #include "pipeline/run/choices.h"
 
+#include "pipeline/definition/demand.h"
 #include "pipeline/definition/step_type.h"
 
 enum { VALUE_LIMIT = 64 << 10 };

@@ -17,10 +17,6 @@ typedef struct choices {
   overridden_t *steps; /* By position; NULL if nothing is overridden. */
 } choices_t;
 
-/* Works back from the outputs that are named, or from all if none is. */
-pipeline_status_t demand_find(const definition_t *definition, const char *const *outputs,
-                              size_t count, arena_t *arena, demand_t *out, pipeline_error_t *error);
-
 /* Initialise, override, settle, and then clear, whatever the status. */
 pipeline_status_t choices_init(choices_t *choices, const definition_t *definition,
                                const char *const *outputs, size_t count, pipeline_error_t *error);
