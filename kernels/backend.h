@@ -21,6 +21,9 @@ typedef struct backend_ops {
   void (*close_launcher)(launcher_t *launcher);
   filter_format_t (*filter_format)(const backend_t *backend, const filter_shape_t *shape,
                                    dtype_t dtype);
+  /* Whether this backend can launch the kernel. Only a convolution with `peaks_of` is ever refused.
+   */
+  bool (*supports)(const backend_t *backend, const kernel_t *kernel);
   /* Opens the libraries that the kernel needs and sets its `workspace_bytes`. Addresses are not
    * read. It must come before the launch of a conv, a matmul or attention. */
   pipeline_status_t (*prepare)(launcher_t *launcher, kernel_t *kernel, pipeline_error_t *error);
@@ -35,9 +38,6 @@ typedef struct backend_ops {
 struct backend {
   const backend_ops_t *ops;
   bool computes_in_half;
-  /* It uses the kernels that only Hopper has, and can find peaks. Tests clear it to run the others.
-   */
-  bool uses_hopper;
 
   /* The number of input elements past which a larger batch is no faster for each item. */
   int64_t batch_elements;

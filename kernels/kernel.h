@@ -85,7 +85,7 @@ typedef struct kernel {
     struct {
       window_t window;
       int32_t groups;
-      int32_t peaks_of; /* Only for a backend that `uses_hopper`. */
+      int32_t peaks_of; /* Not every backend `supports` it. */
     } conv;
     float attention_scale;
     pool_params_t pool;

@@ -29,14 +29,17 @@ static bool is_whole(tensor_t tensor, const view_t *image) {
 tensor_t best_by_peaks(builder_t *builder, tensor_t in, bool softmax_first) {
   enum { EXACT_POSITIONS = 1 << 24 };
   const launch_t *writer = last_writer(builder, in.buffer->block);
-  if (!builder->launcher->backend->uses_hopper || !writer || !is_plain_product(&writer->kernel) ||
-      !is_whole(in, &writer->kernel.out)) {
+  if (!writer || !is_plain_product(&writer->kernel) || !is_whole(in, &writer->kernel.out)) {
     return (tensor_t){0};
   }
   launch_t product = *writer;
   shape_t shape = product.kernel.out.shape;
   const int32_t classes = product.kernel.conv.peaks_of = shape.dims[3];
-  if (classes <= PEAK_RUN || classes > EXACT_POSITIONS) return (tensor_t){0};
+  const backend_t *backend = builder->launcher->backend;
+  if (classes <= PEAK_RUN || classes > EXACT_POSITIONS ||
+      !backend->ops->supports(backend, &product.kernel)) {
+    return (tensor_t){0};
+  }
   shape.dims[3] = (int32_t)divide_up(classes, PEAK_RUN) * PEAK_FIELDS;
   const tensor_t peaks = builder_new_fp32(builder, &shape, PACKING_DENSE);
   builder_repeat(builder, &product, peaks);

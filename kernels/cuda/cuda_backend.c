@@ -1,6 +1,7 @@
 #include "kernels/cuda/cuda_backend.h"
 
 #include "base/memory.h"
+#include "kernels/cuda/generation.h"
 
 static void cuda_close(backend_t *backend) {
   cuda_enter(device_of(backend));
@@ -26,11 +27,15 @@ static filter_format_t cuda_filter_format(const backend_t *backend, const filter
   const int64_t taps = (int64_t)shape->size[0] * shape->size[1];
   const bool aligned = shape->inputs % CHANNEL_GROUP == 0 && shape->outputs % CHANNEL_GROUP == 0;
   const bool heavy = aligned && shape->inputs * taps >= DEEP && shape->outputs >= WIDE;
-  if (dtype != DTYPE_F16 || shape->groups > 1 || (heavy && !backend->uses_hopper))
+  if (dtype != DTYPE_F16 || shape->groups > 1 || (heavy && !uses_hopper(backend)))
     return (filter_format_t){KERNEL_LIBRARY_CONV, 1, 1};
   if (shape->inputs <= NARROW_CHANNELS && taps <= NARROW_TAPS)
     return (filter_format_t){KERNEL_NARROW_CONV, 1, NARROW_CHANNELS};
   return (filter_format_t){KERNEL_CONV, 1, CHANNEL_GROUP, TILE_OUTPUTS};
+}
+
+static bool cuda_supports(const backend_t *backend, const kernel_t *kernel) {
+  return kernel->kind != KERNEL_CONV || !kernel->conv.peaks_of || uses_hopper(backend);
 }
 
 static pipeline_status_t cuda_prepare(launcher_t *launcher, kernel_t *kernel,
@@ -84,9 +89,15 @@ static pipeline_status_t cuda_launch_kernel(launcher_t *launcher, const kernel_t
   return cuda_launch_together(launcher, kernel, 1, error);
 }
 
+void cuda_backend_allow_hopper(backend_t *backend, bool allowed) {
+  cuda_backend_t *own = (cuda_backend_t *)backend;
+  own->uses_hopper = allowed && own->device->generation == CUDA_HOPPER;
+}
+
 pipeline_status_t cuda_backend_open(device_t *device, backend_t **out, pipeline_error_t *error) {
-  static const backend_ops_t ops = {cuda_close,   cuda_close_launcher, cuda_filter_format,
-                                    cuda_prepare, cuda_launch_kernel,  cuda_launch_together};
+  static const backend_ops_t ops = {cuda_close,          cuda_close_launcher, cuda_filter_format,
+                                    cuda_supports,       cuda_prepare,        cuda_launch_kernel,
+                                    cuda_launch_together};
   enum { BATCH_ELEMENTS = 4 << 20, BUNDLE_ELEMENTS = 3 << 20 };
   cuda_backend_t *backend = memory_zeroed(1, sizeof *backend);
   if (!backend) return error_no_memory(error);
@@ -99,9 +110,9 @@ pipeline_status_t cuda_backend_open(device_t *device, backend_t **out, pipeline_
     cuda_close(&backend->base);
     return status;
   }
-  backend->base.uses_hopper = backend->device->generation == CUDA_HOPPER;
+  cuda_backend_allow_hopper(&backend->base, true);
   /* Elsewhere, convolutions with a window have no kernel that takes parts. */
-  if (backend->base.uses_hopper) backend->base.bundle_elements = BUNDLE_ELEMENTS;
+  if (backend->uses_hopper) backend->base.bundle_elements = BUNDLE_ELEMENTS;
   *out = &backend->base;
   return PIPELINE_OK;
 }

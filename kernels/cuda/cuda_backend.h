@@ -12,6 +12,7 @@ typedef struct cuda_backend {
   backend_t base;
   cuda_device_t *device;
   cuda_functions_t functions;
+  bool uses_hopper; /* Whether it launches the kernels in hopper/. */
 } cuda_backend_t;
 
 pipeline_status_t cuda_backend_open(device_t *device, backend_t **out, pipeline_error_t *error);
@@ -57,6 +58,10 @@ void close_cublas(launcher_t *launcher);
 
 static inline device_t *device_of(const backend_t *backend) {
   return &((const cuda_backend_t *)backend)->device->base;
+}
+
+static inline bool uses_hopper(const backend_t *backend) {
+  return ((const cuda_backend_t *)backend)->uses_hopper;
 }
 
 static inline const cuda_device_t *gpu_of(const launcher_t *launcher) {

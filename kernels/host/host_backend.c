@@ -88,9 +88,14 @@ static pipeline_status_t choose_thread_count(int *out, pipeline_error_t *error) 
   return PIPELINE_OK;
 }
 
+static bool host_supports(const backend_t *backend, const kernel_t *kernel) {
+  (void)backend;
+  return kernel->kind != KERNEL_CONV || !kernel->conv.peaks_of;
+}
+
 pipeline_status_t host_backend_open(backend_t **out, pipeline_error_t *error) {
-  static const backend_ops_t ops = {host_close, host_close_launcher, host_filter_format,
-                                    host_prepare, host_launch};
+  static const backend_ops_t ops = {host_close,    host_close_launcher, host_filter_format,
+                                    host_supports, host_prepare,        host_launch};
   /* Small batches keep a layer's activations in the cache until the next one reads them. */
   enum { BATCH_ELEMENTS = 300000 };
   int threads = 1;

@@ -1,5 +1,9 @@
 #include "tests/kernels/harness.h"
 
+extern "C" {
+#include "kernels/cuda/generation.h"
+}
+
 namespace {
 
 constexpr size_t kGuardBytes = 256;
@@ -98,6 +102,12 @@ Operand KernelTest::Make(dtype_t dtype, const Dims &dims, int multiple,
   operand.region = static_cast<char *>(Upload(image.data(), image.size()));
   operand.view.data = operand.region + kGuardBytes;
   return operand;
+}
+
+void KernelTest::AllowHopper([[maybe_unused]] bool allowed) {
+#ifdef TARN_HAS_CUDA
+  if (device->id.kind == DEVICE_CUDA) cuda_backend_allow_hopper(launcher.backend, allowed);
+#endif
 }
 
 std::vector<double> KernelTest::RandomValues(const Dims &dims, double spread) {

@@ -41,6 +41,9 @@ class KernelTest : public testing::TestWithParam<dtype_t> {
   std::vector<double> RandomValues(const Dims &dims, double spread = 1);
   void *Upload(const void *data, size_t bytes);
 
+  // Does nothing on a device other than a Hopper GPU.
+  void AllowHopper(bool allowed);
+
   // Launches directly, then again as a graph where the device has them.
   void Launch(kernel_t kernel);
   std::vector<double> Read(const Operand &operand);

@@ -188,7 +188,7 @@ TEST_P(Conv, DepthwiseOfFewChannelsOrRows) {
 }
 
 TEST_P(Conv, AsOnGpusOtherThanHopper) {
-  const bool uses_hopper = std::exchange(launcher.backend->uses_hopper, false);
+  AllowHopper(false);
   for (int size : {3, 5, 7}) {
     Check({{2, 13, 41}, {45, 1, 1, {size, size}}, {1, 1}, {size / 2, size / 2}});
     Check({{2, 3, 41}, {21, 1, 1, {size, size}}, {2, 1}, {size / 2, size / 2}});
@@ -197,7 +197,7 @@ TEST_P(Conv, AsOnGpusOtherThanHopper) {
   Check({{2, 9, 9}, {1, 24, 20, {3, 3}}, {1, 1}, {1, 1}, 1, true});
   Check({{1, 95, 97}, {1, 128, 70, {1, 1}}});
   Check({{1, 5, 6}, {1, 256, 96, {3, 3}}, {1, 1}, {1, 1}});
-  launcher.backend->uses_hopper = uses_hopper;
+  AllowHopper(true);
 }
 
 TEST_P(Conv, Grouped) {

@@ -14,7 +14,7 @@ bool suits_hopper_conv(const launcher_t *launcher, const kernel_t *kernel) {
       return false;
     }
   }
-  return launcher->backend->uses_hopper;
+  return uses_hopper(launcher->backend);
 }
 
 typedef struct schedule {

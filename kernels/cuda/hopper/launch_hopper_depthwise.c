@@ -5,7 +5,7 @@ enum { WARPS = HOPPER_DEPTHWISE_THREADS / WARP, GROUP_BYTES = CHANNEL_GROUP * 2 
 
 int choose_hopper_depthwise(const launcher_t *launcher, const kernel_t *kernel) {
   int chosen = -1;
-  if (!launcher->backend->uses_hopper || kernel->in[3].data) return -1;
+  if (!uses_hopper(launcher->backend) || kernel->in[3].data) return -1;
   for (int i = 0; i < HOPPER_DEPTHWISE_COUNT; i++) {
     const patch_shape_t *shape = &hopper_depthwise_shapes[i];
     if (patch_suits(shape, kernel) && (chosen < 0 || shape->rows >= kernel->out.shape.dims[1]))
