@@ -1,15 +1,12 @@
-load("//bazel:rules.bzl", "c_library", "layers_after")
+load("//bazel:rules.bzl", "c_library", "folder_library")
 
-c_library(
+folder_library(
     name = "base",
-    srcs = glob(["*.c"]),
-    hdrs = glob(["*.h"]),
     linkopts = [
         "-ldl",
         "-lm",
         "-pthread",
     ],
-    visibility = layers_after("base"),
     deps = [
         "//include:public_header",
         "@cuda//:headers",

@@ -1,6 +1,7 @@
 """How Tarn's C, CUDA and tests are compiled."""
 
 load("@cuda//:toolkit.bzl", "HAS_CUDA", "NVCC")
+load(":order.bzl", "folders_after")
 
 _WARNINGS = ["-Wall", "-Wextra", "-Wshadow", "-Wvla", "-Werror", "-Wno-missing-field-initializers"]
 _C_OPTIONS = _WARNINGS + ["-std=c11", "-D_GNU_SOURCE", "-Wmissing-prototypes", "-Wstrict-prototypes"]
@@ -16,13 +17,6 @@ _ARCHITECTURES = [
 # kernels/cuda/hopper/ have no PTX.
 _HOPPER_ONLY = ["-gencode=arch=compute_90a,code=sm_90a"]
 
-# A layer may use only the layers before it.
-_LAYERS = ["base", "device", "pool", "kernels", "engine", "pipeline"]
-
-def layers_after(layer):
-    """The visibility of a target in `layer`: itself, later layers and the tests."""
-    return ["//{}:__subpackages__".format(name) for name in _LAYERS[_LAYERS.index(layer):] + ["tests"]]
-
 def if_cuda(items):
     return items if HAS_CUDA else []
 
@@ -32,6 +26,22 @@ def _c_options():
 
 def c_library(name, copts = [], **attributes):
     native.cc_library(name = name, copts = _c_options() + copts, **attributes)
+
+def folder_library(name, srcs = None, **attributes):
+    """The one target of a folder of the library, which only later folders may depend on.
+
+    Args:
+      name: The folder's own name.
+      srcs: By default, every C file in the folder and below it.
+      **attributes: As for cc_library.
+    """
+    c_library(
+        name = name,
+        srcs = srcs or native.glob(["**/*.c"]),
+        hdrs = native.glob(["**/*.h"]),
+        visibility = folders_after(native.package_name()),
+        **attributes
+    )
 
 def c_binary(name, **attributes):
     native.cc_binary(name = name, copts = _c_options(), **attributes)

@@ -1,12 +1,10 @@
-load("//bazel:rules.bzl", "c_library", "if_cuda", "layers_after")
+load("//bazel:rules.bzl", "folder_library", "if_cuda")
 
-c_library(
+folder_library(
     name = "device",
     srcs = glob([
         "*.c",
         "host/*.c",
     ]) + if_cuda(glob(["cuda/*.c"])),
-    hdrs = glob(["**/*.h"]),
-    visibility = layers_after("device"),
     deps = ["//base"],
 )

@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "c_library", "cuda_module", "if_cuda", "layers_after")
+load("//bazel:rules.bzl", "cuda_module", "folder_library", "if_cuda")
 
 CUDA_MODULES = {
     "cuda_module_" + source.split("/")[-1].removesuffix(".cu"): source
@@ -17,13 +17,12 @@ CUDA_MODULES = {
     for name, source in CUDA_MODULES.items()
 ]
 
-c_library(
+folder_library(
     name = "kernels",
     srcs = glob([
         "*.c",
         "host/*.c",
     ]) + if_cuda(glob(["cuda/**/*.c"])) + [name + ".c" for name in CUDA_MODULES],
-    hdrs = glob(["**/*.h"]),
     # These let loops vectorise; none of them changes how NaN and infinity behave.
     copts = [
         "-O3",
@@ -32,7 +31,6 @@ c_library(
         "-fno-trapping-math",
         "-fopenmp-simd",
     ],
-    visibility = layers_after("kernels"),
     deps = [
         "//device",
         "@openblas",

@@ -1,24 +1,11 @@
-load("//bazel:rules.bzl", "c_library")
-
 exports_files(["exports.map"])
 
-c_library(
+# The whole library, which its last folder brings with it.
+alias(
     name = "pipeline",
-    srcs = glob(["**/*.c"]),
-    hdrs = glob(["**/*.h"]),
-    copts = ["-fopenmp-simd"],
+    actual = "//pipeline/reports",
     visibility = [
         "//:__pkg__",
         "//tests:__subpackages__",
     ],
-    deps = [
-        "//engine",
-        "@exif",
-        "@jansson",
-        "@jpeg",
-        "@spng",
-        "@stb",
-        "@yaml",
-    ],
-    alwayslink = True,
 )

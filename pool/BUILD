@@ -1,9 +1,6 @@
-load("//bazel:rules.bzl", "c_library", "layers_after")
+load("//bazel:rules.bzl", "folder_library")
 
-c_library(
+folder_library(
     name = "pool",
-    srcs = glob(["*.c"]),
-    hdrs = glob(["*.h"]),
-    visibility = layers_after("pool"),
     deps = ["//device"],
 )

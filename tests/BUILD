@@ -2,7 +2,7 @@ load("//bazel:rules.bzl", "c_binary", "if_cuda", "test_library")
 
 SUITES = {
     "base": ["//base"],
-    "engine": ["//engine"],
+    "engine": ["//engine/model"],
     "kernels": ["//kernels"],
     "pipeline": ["//pipeline"],
     "pool": ["//pool"],
@@ -99,7 +99,7 @@ cc_binary(
 c_binary(
     name = "operator_table",
     srcs = ["operator_table.c"],
-    deps = ["//engine"],
+    deps = ["//engine/operators"],
 )
 
 # buildifier: disable=native-sh-test

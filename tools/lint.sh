@@ -18,7 +18,7 @@ need_buildifier() {
 
 # nvcc, with warnings as errors, is the lint for .cu files: clang-tidy cannot parse current CUDA.
 lint_c() {
-  run_bazel build //engine:onnx_schema @cuda//:headers @openblas @gtest @exif @jansson @jpeg @microhttpd @nettle @protobuf_c @spng @stb @yaml
+  run_bazel build //engine/onnx:schema @cuda//:headers @openblas @gtest @exif @jansson @jpeg @microhttpd @nettle @protobuf_c @spng @stb @yaml
   local external folder sources=('*.c') flags=(-I. -Iinclude -isystem bazel-bin -D_GNU_SOURCE -fopenmp-simd)
   external=$(readlink -f bazel-out)/../../../external
   for folder in "$external"/{cuda,openblas,gtest,exif,jansson,jpeg,microhttpd,nettle,protobuf_c,spng,stb,yaml}/include "$external/cuda/cudnn"; do

@@ -1,0 +1,9 @@
+load("//bazel:rules.bzl", "folder_library")
+
+folder_library(
+    name = "runtime",
+    deps = [
+        "//kernels",
+        "//pool",
+    ],
+)

@@ -1,0 +1,7 @@
+load("//bazel:rules.bzl", "folder_library")
+
+folder_library(
+    name = "reports",
+    deps = ["//pipeline/api"],
+    alwayslink = True,  # It has public functions, which nothing in the library calls.
+)
