@@ -8,21 +8,31 @@
 
 #include "base/numbers.h"
 
-/* Levenshtein's, ignoring case, over the first characters of each. */
+static bool same_letter(char a, char b) {
+  return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
+
+/* How many slips turn one name into the other, ignoring case. A slip is a character that is added,
+ * dropped or replaced, or two neighbours that are swapped. Only the starts of long names count. */
 static size_t edit_distance(const char *a, const char *b) {
   enum { LONGEST = 64 };
-  const size_t length = strnlen(b, LONGEST);
-  size_t row[LONGEST + 1];
-  for (size_t k = 0; k <= length; k++) row[k] = k;
-  for (size_t i = 0; i < strnlen(a, LONGEST); i++) {
-    size_t diagonal = row[0]++;
-    for (size_t k = 0; k < length; k++) {
-      size_t replace = diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[k]));
-      diagonal = row[k + 1];
-      row[k + 1] = min_int(replace, min_int(row[k], row[k + 1]) + 1);
+  const size_t rows = strnlen(a, LONGEST);
+  const size_t columns = strnlen(b, LONGEST);
+  uint8_t slips[LONGEST + 1][LONGEST + 1]; /* Between the first i of `a` and the first k of `b`. */
+  for (size_t i = 0; i <= rows; i++) {
+    for (size_t k = 0; k <= columns; k++) {
+      if (!i || !k) {
+        slips[i][k] = i + k;
+        continue;
+      }
+      const bool swapped =
+          i > 1 && k > 1 && same_letter(a[i - 1], b[k - 2]) && same_letter(a[i - 2], b[k - 1]);
+      slips[i][k] = min_int(slips[i - 1][k - 1] + !same_letter(a[i - 1], b[k - 1]),
+                            min_int(slips[i - 1][k], slips[i][k - 1]) + 1);
+      if (swapped) slips[i][k] = min_int(slips[i][k], slips[i - 2][k - 2] + 1);
     }
   }
-  return row[length];
+  return slips[rows][columns];
 }
 
 void suggestion_offer(suggestion_t *suggestion, const char *name) {
@@ -39,8 +49,14 @@ void suggestion_offer(suggestion_t *suggestion, const char *name) {
   suggestion->distance = distance;
 }
 
+/* With more than one slip in three characters, the nearest name is just another word. */
+static bool is_close(const suggestion_t *suggestion) {
+  const size_t slips = suggestion->distance;
+  return 3 * slips <= strlen(suggestion->wrong) && 3 * slips <= strlen(suggestion->nearest);
+}
+
 pipeline_status_t suggestion_append(const suggestion_t *suggestion, pipeline_error_t *error) {
-  if (suggestion->nearest && suggestion->distance <= 1 + strlen(suggestion->wrong) / 4) {
+  if (suggestion->nearest && is_close(suggestion)) {
     error_append(error, "; did you mean '%s'?", suggestion->nearest);
   } else if (suggestion->nearest) {
     error_append(error, "; the choices are %s", suggestion->all);
