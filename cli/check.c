@@ -28,51 +28,6 @@ static void print_needs(const options_t *options, const pipeline_value_t *facts)
   }
 }
 
-static void print_escaped(const char *text) {
-  while (*text) {
-    const short_text_t shown = next_character(&text);
-    for (const char *at = shown.text; *at; at++) {
-      if (*at == '"' || *at == '\\') putchar('\\');
-      putchar(*at);
-      if (*at == '&') fputs("amp;", stdout);
-    }
-  }
-}
-
-/* Outputs may share a name with a step, so their nodes get a prefix that no step can have. */
-static void print_nodes(const pipeline_value_t *section, const char *prefix, const char *shape) {
-  for (size_t i = 0; i < pipeline_result_count(section); i++) {
-    const char *name = pipeline_result_field_name(section, i);
-    const pipeline_value_t *node = child_of(section, i);
-    const char *model = text_at(node, "model");
-    const char *kind = model ? model : text_at(node, "op");
-    printf("  \"%s", prefix);
-    print_escaped(name);
-    printf("\" [shape=%s, peripheries=%d, label=\"", model ? "box3d" : shape,
-           text_at(node, "for_each") ? 2 : 1);
-    print_escaped(name);
-    if (kind) fputs("\\n", stdout);
-    print_escaped(kind ? kind : "");
-    puts("\"];");
-    const pipeline_value_t *reads = pipeline_result_field(node, "reads");
-    for (size_t k = 0; k < pipeline_result_count(reads); k++) {
-      fputs("  \"", stdout);
-      print_escaped(pipeline_result_text(child_of(reads, k)));
-      printf("\" -> \"%s", prefix);
-      print_escaped(name);
-      puts("\";");
-    }
-  }
-}
-
-static void print_dot(const pipeline_value_t *facts) {
-  puts("digraph pipeline {");
-  print_nodes(pipeline_result_field(facts, "inputs"), "", "ellipse");
-  print_nodes(pipeline_result_field(facts, "steps"), "", "box");
-  print_nodes(pipeline_result_field(facts, "outputs"), "output.", "ellipse");
-  puts("}");
-}
-
 int command_check(const options_t *options) {
   pipeline_result_t *description = NULL;
   pipeline_t *pipeline = open_pipeline(options, &description);

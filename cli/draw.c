@@ -1,3 +1,4 @@
+/* The pictures of --draw: an input image with its outputs on top, as SVG. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,8 +38,17 @@ static void write_escaped(FILE *file, const char *text, int *used) {
 
 typedef struct canvas {
   FILE *file;
-  double font_size; /* Lines and dots are in proportion. */
+  double font_size;  /* Lines and dots are in proportion. */
+  const char *color; /* Of the output that is being drawn. */
 } canvas_t;
+
+/* By an output's position, so that it has the same colour in every picture of a run. Each is dark
+ * enough to read against the white rim of a label. */
+static const char *output_color(size_t position) {
+  static const char *const colors[] = {"crimson", "#0066dd", "#008a3c", "#e06c00", "#8e2fd0",
+                                       "#008b9a", "#d4209b", "#7a4a1e", "#6f7d00", "#1b2a6b"};
+  return colors[position % (sizeof colors / sizeof *colors)];
+}
 
 static double coordinate(const pipeline_value_t *points, size_t index, size_t axis) {
   return pipeline_result_number(pipeline_result_item(pipeline_result_item(points, index), axis));
@@ -75,17 +85,17 @@ static void open_label(const canvas_t *canvas, const pipeline_value_t *quad) {
   const double degrees =
       atan2(coordinate(quad, 1, 1) - top, coordinate(quad, 1, 0) - left) * 180 / M_PI;
   fprintf(canvas->file,
-          "<text transform=\"translate(%g %g) rotate(%.1f)\" font-size=\"%g\" fill=\"crimson\" "
+          "<text transform=\"translate(%g %g) rotate(%.1f)\" font-size=\"%g\" fill=\"%s\" "
           "stroke=\"white\" stroke-width=\"%g\" paint-order=\"stroke\">",
           fmax(left, 0), fmax(top - font / 5, font), fabs(degrees) < 45 ? degrees : 0, font,
-          font / 4);
+          canvas->color, font / 4);
 }
 
 static void draw_quad(const canvas_t *canvas, const pipeline_value_t *quad,
                       const pipeline_value_t *record) {
   FILE *file = canvas->file;
   const double font = canvas->font_size;
-  fprintf(file, "<polygon fill=\"none\" stroke=\"crimson\" stroke-width=\"%g\" points=\"",
+  fprintf(file, "<polygon fill=\"none\" stroke=\"%s\" stroke-width=\"%g\" points=\"", canvas->color,
           font / 10);
   for (size_t i = 0; i < 4; i++)
     fprintf(file, "%g,%g ", coordinate(quad, i, 0), coordinate(quad, i, 1));
@@ -106,24 +116,85 @@ static void draw_value(const canvas_t *canvas, const pipeline_value_t *value,
     return;
   }
   for (size_t i = 0; i < points; i++) {
-    fprintf(canvas->file, "<circle cx=\"%g\" cy=\"%g\" r=\"%g\" fill=\"lime\"/>\n",
-            coordinate(value, i, 0), coordinate(value, i, 1), canvas->font_size / 6);
+    fprintf(
+        canvas->file,
+        "<circle cx=\"%g\" cy=\"%g\" r=\"%g\" fill=\"%s\" stroke=\"white\" stroke-width=\"%g\"/>\n",
+        coordinate(value, i, 0), coordinate(value, i, 1), canvas->font_size / 4, canvas->color,
+        canvas->font_size / 16);
   }
   for (size_t i = 0; !points && i < pipeline_result_count(value); i++) {
     draw_value(canvas, child_of(value, i), value);
   }
 }
 
+static bool has_points(const pipeline_value_t *value) {
+  bool found = count_points(value) > 0;
+  for (size_t i = 0; !found && i < pipeline_result_count(value); i++) {
+    found = has_points(child_of(value, i));
+  }
+  return found;
+}
+
+/* The legend lies under the image, so that it hides nothing. It has a row for each output that is
+ * drawn. This is a row's height, and also the indent of its text, in font sizes. */
+#define LEGEND_ROW 1.6
+
+typedef struct legend {
+  double font_size;
+  double top;
+  double width; /* The image's, or more if a name needs it. */
+  double height;
+} legend_t;
+
+static legend_t measure_legend(const pipeline_input_t *image, const pipeline_value_t *outputs) {
+  const double font = fmax(12, round(fmax(image->width, image->height) / 60));
+  legend_t legend = {font, .top = image->height, .width = image->width};
+  for (size_t i = 0; i < pipeline_result_count(outputs); i++) {
+    if (!has_points(child_of(outputs, i))) continue;
+    /* Text is about two thirds of the font's size wide for each byte. */
+    const double bytes = (double)strnlen(pipeline_result_field_name(outputs, i), LABEL_CHARACTERS);
+    legend.width = fmax(legend.width, ceil(font * (LEGEND_ROW + bytes * 2 / 3)));
+    legend.height += font * LEGEND_ROW;
+  }
+  return legend;
+}
+
+static void draw_legend(FILE *file, const legend_t *legend, const pipeline_value_t *outputs) {
+  const double font = legend->font_size;
+  const double margin = font * (LEGEND_ROW - 1) / 2;
+  fprintf(file, "<g class=\"legend\" font-size=\"%g\" transform=\"translate(0 %g)\">\n", font,
+          legend->top);
+  fprintf(file, "<rect width=\"%g\" height=\"%g\" fill=\"#f2f2f2\"/>\n", legend->width,
+          legend->height);
+  double top = margin;
+  for (size_t i = 0; i < pipeline_result_count(outputs); i++) {
+    if (!has_points(child_of(outputs, i))) continue;
+    fprintf(file, "<rect x=\"%g\" y=\"%g\" width=\"%g\" height=\"%g\" fill=\"%s\"/>\n", margin, top,
+            font, font, output_color(i));
+    fprintf(file, "<text x=\"%g\" y=\"%g\">", font * LEGEND_ROW, top + font * 0.85);
+    int used = 0;
+    write_escaped(file, pipeline_result_field_name(outputs, i), &used);
+    fputs("</text>\n", file);
+    top += font * LEGEND_ROW;
+  }
+  fputs("</g>\n", file);
+}
+
 bool draw_result(const char *path, const pipeline_input_t *image, const pipeline_value_t *outputs) {
   FILE *file = fopen(path, "w");
   if (!file) return false;
+  const legend_t legend = measure_legend(image, outputs);
   fprintf(file,
-          "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %d\" "
+          "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %g %g\" "
           "font-family=\"sans-serif\">\n",
-          image->width, image->height);
+          legend.width, legend.top + legend.height);
   bool written = embed_image(file, image);
-  const canvas_t canvas = {file, fmax(10, fmin(image->width, image->height) / 80)};
-  draw_value(&canvas, outputs, NULL);
+  const double font_size = fmax(10, fmin(image->width, image->height) / 80);
+  for (size_t i = 0; i < pipeline_result_count(outputs); i++) {
+    const canvas_t canvas = {file, font_size, output_color(i)};
+    draw_value(&canvas, child_of(outputs, i), outputs);
+  }
+  if (legend.height > 0) draw_legend(file, &legend, outputs);
   fputs("</svg>\n", file);
   written = written && !ferror(file);
   return fclose(file) == 0 && written;

@@ -23,7 +23,7 @@ const option_t all_options[] = {
     {"metrics", 'M', "FILE", "Write the metrics as Prometheus text"},
     {"trace", 'T', "FILE", "Write a timeline of steps and memory, for ui.perfetto.dev"},
     {"log", 'l', "LEVEL", "Print the library's log: debug, info, warning or error"},
-    {"dot", 'g', NULL, "Print the graph for Graphviz"},
+    {"dot", 'g', NULL, "Print the graph, with shapes and conditions, for Graphviz"},
     {"json", 'J', NULL, "Print JSON"},
     {"help", 'h'},
     {"version", 'v'},
@@ -48,7 +48,7 @@ const command_t all_commands[] = {
      "  tarn check configs/ocr.yaml --budget 256MiB\n"
      "  tarn check configs/ocr.yaml --dot | dot -Tsvg > graph.svg\n"},
     {"inspect", command_inspect, "J", OPERANDS_ONE, "MODEL.onnx", "one model",
-     "Print a model's ports, unsupported operators and fused plan", NULL,
+     "Print a model's ports, metadata, unsupported operators and plan", NULL,
      "  tarn inspect detector.onnx\n"},
     {"bench", command_bench, "dbmjrpDSoGnesMTlJ", OPERANDS_WITH_INPUTS, "CONFIG INPUT...",
      "a config and at least one input", "Time the pipeline, from decoded pixels to outputs",

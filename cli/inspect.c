@@ -1,5 +1,6 @@
 /* tarn inspect */
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/cli.h"
 
@@ -17,6 +18,47 @@ static void print_list(const pipeline_value_t *texts, const char *title) {
   for (size_t i = 0; i < pipeline_result_count(texts); i++) {
     printf("%-12s ", title);
     print_plain(stdout, pipeline_result_text(child_of(texts, i)), 0);
+    putchar('\n');
+  }
+}
+
+/* Prints as much of `text` as fits in about `room` columns, and returns the rest. */
+static const char *print_start(const char *text, int room) {
+  while (*text && room > 0) {
+    const bool breaks_line = *text == '\n';
+    const short_text_t character = next_character(&text);
+    const char *shown = breaks_line ? "\\n" : character.text;
+    fputs(shown, stdout);
+    room -= *shown == '\\' ? (int)strlen(shown) : 1;
+  }
+  return text;
+}
+
+/* In lines if there are several, since labels and alphabets have one entry on each. */
+static void print_length(const char *text) {
+  size_t lines = 0;
+  size_t characters = 0;
+  while (*text) {
+    const bool breaks_line = *text == '\n';
+    next_character(&text);
+    lines += breaks_line || !*text;
+    characters++;
+  }
+  printf(" (%zu %s)", lines > 1 ? lines : characters, lines > 1 ? "lines" : "characters");
+}
+
+static void print_metadata(const pipeline_value_t *keys, const pipeline_value_t *values) {
+  enum { VALUE_COLUMNS = 60 };
+  for (size_t i = 0; i < pipeline_result_count(keys); i++) {
+    const char *key = pipeline_result_text(child_of(keys, i));
+    const char *value = text_at(values, key);
+    printf("%-12s ", "metadata");
+    print_plain(stdout, key, 0);
+    fputs(": ", stdout);
+    if (*print_start(value, VALUE_COLUMNS)) {
+      fputs("\u2026", stdout);
+      print_length(value);
+    }
     putchar('\n');
   }
 }
@@ -47,7 +89,8 @@ static void print_report(const pipeline_value_t *report) {
   print_ports(pipeline_result_field(report, "outputs"), "output");
   printf("%-12s %.0f: about %s in fp32, %s in fp16\n", "weights", parameters,
          show_bytes(4 * parameters).text, show_bytes(2 * parameters).text);
-  print_list(pipeline_result_field(report, "metadata"), "metadata");
+  print_metadata(pipeline_result_field(report, "metadata"),
+                 pipeline_result_field(report, "metadata_values"));
   print_list(unsupported, "unsupported");
   if (!pipeline_result_count(unsupported))
     print_plan(pipeline_result_field(report, "plan"), number_at(report, "nodes"));

@@ -1,4 +1,9 @@
 /* The report of a checked pipeline. */
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "base/process.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/handle.h"
@@ -25,6 +30,60 @@ static void push_tested(json_t **names, const condition_t *condition) {
   for (size_t i = 0; i < condition->count; i++) push_once(names, condition->tests[i].slot);
 }
 
+/* A test keeps `above: 0.8` as the inclusive bound next to 0.8. This gives whichever of the two
+ * equal forms has the short number. `outward` is the infinity on the side that fails the test. */
+static void put_bound(json_t **test, double bound, double outward, const char *inclusive,
+                      const char *exclusive) {
+  if (fabs(bound) >= DBL_MAX) return;
+  const double beyond = nextafter(bound, outward);
+  char digits[32];
+  snprintf(digits, sizeof digits, "%.*g", DBL_DIG, beyond);
+  const bool excludes = bound != 0 && strtod(digits, NULL) == beyond;
+  json_put(test, excludes ? exclusive : inclusive, json_real(excludes ? beyond : bound));
+}
+
+static json_t *value_name_json(const slot_t *slot) {
+  const bool has_siblings = slot->port && (!slot->producer || slot->producer->output_count > 1);
+  if (!has_siblings) return json_string(slot->owner);
+  json_t *port = json_text(slot->port);
+  json_t *name = port ? json_sprintf("%s.%s", slot->owner, json_string_value(port)) : NULL;
+  json_decref(port);
+  return name;
+}
+
+static json_t *test_json(const test_t *test) {
+  json_t *record = json_pack("{so}", "value", value_name_json(test->slot));
+  if (test->texts) {
+    json_t *texts = json_array();
+    for (const char *const *text = test->texts; *text; text++) json_push(&texts, json_text(*text));
+    json_put(&record, "one_of", texts);
+  } else if (test->low == test->high) {
+    json_put(&record, "equals", json_number(test->low));
+  } else {
+    put_bound(&record, test->low, -INFINITY, "at_least", "above");
+    put_bound(&record, test->high, INFINITY, "at_most", "below");
+  }
+  return record;
+}
+
+static json_t *with_tests(json_t *tests, const condition_t *condition) {
+  for (size_t i = 0; i < condition->count; i++) json_push(&tests, test_json(&condition->tests[i]));
+  return tests;
+}
+
+/* Slots that follow one another with one name are forms of one tensor. */
+static json_t *tensors_json(const step_t *step) {
+  json_t *tensors = json_array();
+  for (size_t i = 0; i < step->output_count; i++) {
+    const slot_t *slot = &step->outputs[i];
+    if (slot->kind != KIND_TENSOR || (i && strcmp(slot->port, slot[-1].port) == 0)) continue;
+    json_push(&tensors,
+              json_pack("{sossso}", "name", json_text(slot->port), "type", dtype_name(slot->dtype),
+                        "example_shape", json_shape(&slot->example)));
+  }
+  return tensors;
+}
+
 static json_t *step_json(const step_t *step) {
   json_t *reads = json_array();
   for (size_t i = 0; i < step->input_count; i++) push_once(&reads, step->inputs[i]);
@@ -36,6 +95,10 @@ static json_t *step_json(const step_t *step) {
   if (step->also_reads) push_subset(&reads, step->also_reads);
   json_t *record =
       json_pack("{sssoss?}", "op", step->type->name, "reads", reads, "for_each", step->scope->name);
+  json_put(&record, "tensors", tensors_json(step));
+  json_put(&record, "when", with_tests(json_array(), &step->when));
+  json_put(&record, "else", step->otherwise ? value_name_json(step->otherwise) : json_null());
+  json_put(&record, "where", with_tests(json_array(), &step->where));
   if (!step->model) return record;
   const model_step_settings_t *settings = step->settings;
   json_put(&record, "model", json_string(step->model->name));
@@ -53,6 +116,21 @@ static void push_read_by(json_t **names, const output_t *output) {
   push_tested(names, &output->where);
   push_subset(names, output->scope);
   for (size_t i = 0; i < output->field_count; i++) push_read_by(names, &output->fields[i]);
+}
+
+/* Adds the tests of an output and of the lists within it. */
+static json_t *with_output_tests(json_t *tests, const output_t *output) {
+  tests = with_tests(tests, &output->where);
+  for (size_t i = 0; i < output->field_count; i++) {
+    tests = with_output_tests(tests, &output->fields[i]);
+  }
+  return tests;
+}
+
+static json_t *output_json(const output_t *output) {
+  json_t *reads = json_array();
+  push_read_by(&reads, output);
+  return json_pack("{soso}", "reads", reads, "where", with_output_tests(json_array(), output));
 }
 
 static json_t *input_json(const input_t *input) {
@@ -84,9 +162,8 @@ static json_t *definition_json(const definition_t *definition) {
     json_put(&steps, definition->steps[i]->name, step_json(definition->steps[i]));
   }
   for (size_t i = 0; i < definition->outputs.field_count; i++) {
-    json_t *reads = json_array();
-    push_read_by(&reads, &definition->outputs.fields[i]);
-    json_put(&outputs, definition->outputs.fields[i].name, json_pack("{so}", "reads", reads));
+    const output_t *output = &definition->outputs.fields[i];
+    json_put(&outputs, output->name, output_json(output));
   }
   const device_t *device = definition->runtime->device;
   return json_pack("{sssososososo}", "device", device->name, "product", json_text(device->product),

@@ -47,6 +47,18 @@ static int64_t count_parameters(const graph_t *graph) {
   return count;
 }
 
+static json_t *metadata_values_json(const graph_t *graph) {
+  json_t *values = json_object();
+  for (size_t i = 0; i < graph->metadata_count; i++) {
+    json_t *key = json_text(graph->metadata[i].name);
+    const char *name = json_string_value(key);
+    /* Of two entries with one key, the first counts, as it does in a config. */
+    if (!json_object_get(values, name)) json_put(&values, name, json_text(graph->metadata[i].text));
+    json_decref(key);
+  }
+  return values;
+}
+
 static pipeline_status_t report_on(graph_t *graph, pipeline_result_t **out,
                                    pipeline_error_t *error) {
   const json_int_t nodes = (json_int_t)graph->node_count;
@@ -63,10 +75,11 @@ static pipeline_status_t report_on(graph_t *graph, pipeline_result_t **out,
   for (size_t i = 0; i < graph->node_count && !graph->refusal_count; i++)
     json_push(&plan, node_json(&graph->nodes[i]));
   return result_create(
-      json_pack("{sIsIsIsososososo}", "opset", (json_int_t)graph->opset, "nodes", nodes,
+      json_pack("{sIsIsIsosososososo}", "opset", (json_int_t)graph->opset, "nodes", nodes,
                 "parameters", parameters, "inputs", ports_json(graph->inputs, graph->input_count),
                 "outputs", ports_json(graph->outputs, graph->output_count), "metadata", metadata,
-                "unsupported", unsupported, "plan", plan),
+                "metadata_values", metadata_values_json(graph), "unsupported", unsupported, "plan",
+                plan),
       out, error);
 }
 

@@ -95,7 +95,7 @@ def test_graphviz_draws_each_name_as_it_is(odd):
     picture = ElementTree.fromstring(through("dot", "-Tsvg", text=dot))
     groups = picture.findall(".//{*}g")
     nodes = [[t.text for t in g.findall("{*}text")] for g in groups if g.get("class") == "node"]
-    assert [SHOWN, SHOWN] in nodes
+    assert [SHOWN, SHOWN, "float32 1x3x1x1"] in nodes
     assert (len(nodes), sum(g.get("class") == "edge" for g in groups)) == (7, 7)
 
 
