@@ -19,7 +19,7 @@ enum {
 /* What an operator's kernels can read and write. Each allows less than the one before. */
 typedef enum op_reach {
   REACH_ANY,       /* Floats of either width, mixed as they come. */
-  REACH_ONE_WIDTH, /* Floats of the session's precision. */
+  REACH_ONE_WIDTH, /* Floats of the compiled model's precision. */
   REACH_DEVICE,    /* The same, and it is never computed while planning. */
 } op_reach_t;
 

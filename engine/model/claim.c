@@ -13,15 +13,15 @@ static pipeline_status_t check(void *context, lane_t *lane, pipeline_error_t *er
       .scratch_bytes = claim->scratch_bytes,
       .edge_bytes = round_up(edges_claim_for(&lane->edges, claim->edge_bytes), DEVICE_GRANULE) +
                     round_up(edges_claim_for(&lane->results, claim->result_bytes), DEVICE_GRANULE),
-      .weights = claim->session && claim->session->weight_bytes ? claim->session->weights : NULL,
+      .weights = claim->compiled && claim->compiled->weight_bytes ? claim->compiled->weights : NULL,
   };
   return pool_check_demand(&demand, error);
 }
 
 static void let_go(const claim_t *claim, lane_t *lane) {
-  if (!claim->session) return;
+  if (!claim->compiled) return;
   pool_park(lane->scratch, lane->launcher.stream);
-  pool_let_go(claim->session->weights);
+  pool_let_go(claim->compiled->weights);
 }
 
 /* The weights are held first, so that making room cannot evict them, and brought in last, so that
@@ -32,8 +32,8 @@ static pipeline_status_t take(void *context, lane_t *runner, pipeline_error_t *e
   const size_t edges_before = lane->edges.claimed;
   const size_t results_before = lane->results.claimed;
   pipeline_status_t status = PIPELINE_OK;
-  if (claim->session) {
-    pool_hold(claim->session->weights);
+  if (claim->compiled) {
+    pool_hold(claim->compiled->weights);
     status = pool_claim(runner->scratch, account_of(claim, lane), POOL_SCRATCH,
                         claim->scratch_bytes, error);
   }
@@ -44,7 +44,7 @@ static pipeline_status_t take(void *context, lane_t *runner, pipeline_error_t *e
     status = edges_set_claim(&lane->results, edges_claim_for(&lane->results, claim->result_bytes),
                              error);
   }
-  if (!status && claim->session) status = session_make_resident(claim->session, error);
+  if (!status && claim->compiled) status = compiled_model_make_resident(claim->compiled, error);
   if (status == PIPELINE_OK) return status;
   edges_set_claim(&lane->edges, edges_before, NULL);
   edges_set_claim(&lane->results, results_before, NULL);
@@ -54,8 +54,8 @@ static pipeline_status_t take(void *context, lane_t *runner, pipeline_error_t *e
 
 pipeline_status_t claim_begin(const claim_t *claim, lane_t *lane, pipeline_error_t *error) {
   pipeline_status_t status = lane_claim(lane, check, take, (void *)claim, error);
-  if (!status && claim->session) {
-    lane->device->ops->stream_follow(lane->launcher.stream, claim->session->filled);
+  if (!status && claim->compiled) {
+    lane->device->ops->stream_follow(lane->launcher.stream, claim->compiled->filled);
   }
   return status;
 }
@@ -63,21 +63,21 @@ pipeline_status_t claim_begin(const claim_t *claim, lane_t *lane, pipeline_error
 lane_t *claim_aside(const claim_t *claim, lane_t *lane, lane_set_t avoided) {
   lane_t *borrowed = lane_borrow(lane, avoided);
   if (!borrowed) return NULL;
-  const session_t *session = claim->session;
+  const compiled_model_t *compiled = claim->compiled;
   const size_t more = round_up(edges_claim_for(&lane->edges, claim->edge_bytes), DEVICE_GRANULE) -
                       round_up(lane->edges.claimed, DEVICE_GRANULE) +
-                      (session->resident ? 0 : round_up(session->weight_bytes, DEVICE_GRANULE));
+                      (compiled->resident ? 0 : round_up(compiled->weight_bytes, DEVICE_GRANULE));
   if (!pool_has_spare(borrowed->scratch, claim->scratch_bytes, more) ||
       take((void *)claim, borrowed, NULL) != PIPELINE_OK) {
     lane_give_back(borrowed);
     return NULL;
   }
-  lane->device->ops->stream_follow(borrowed->launcher.stream, session->filled);
+  lane->device->ops->stream_follow(borrowed->launcher.stream, compiled->filled);
   return borrowed;
 }
 
 void claim_end(const claim_t *claim, lane_t *lane) {
-  lane->device->ops->event_record(lane->launcher.stream, claim->session->last_run[lane->index]);
+  lane->device->ops->event_record(lane->launcher.stream, claim->compiled->last_run[lane->index]);
   let_go(claim, lane);
   (lane->borrower ? lane_give_back : lane_released)(lane);
 }

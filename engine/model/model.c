@@ -5,14 +5,14 @@
 #include "base/trace.h"
 
 static pipeline_status_t open_account(model_t *model, pipeline_error_t *error) {
-  const session_t *session = model->session;
+  const compiled_model_t *compiled = model->compiled;
   size_t quota = model->options.quota_bytes;
-  if (quota && quota <= session->weight_bytes) {
+  if (quota && quota <= compiled->weight_bytes) {
     return error_set(error, PIPELINE_OVER_QUOTA, "its weights take %s, but its quota is %s",
-                     size_text(session->weight_bytes).text, size_text(quota).text);
+                     size_text(compiled->weight_bytes).text, size_text(quota).text);
   }
-  return pool_account_open(session->runtime->pool, "running model", model->name,
-                           quota ? quota - session->weight_bytes : 0, &model->account, error);
+  return pool_account_open(compiled->runtime->pool, "running model", model->name,
+                           quota ? quota - compiled->weight_bytes : 0, &model->account, error);
 }
 
 pipeline_status_t model_open(runtime_t *runtime, const char *path, const char *name,
@@ -24,17 +24,18 @@ pipeline_status_t model_open(runtime_t *runtime, const char *path, const char *n
   memcpy(model->name, name, strlen(name) + 1);
   model->references = 1;
   model->options = *options;
-  pipeline_status_t status = session_open(runtime, path, name, options->session, options->lazy,
-                                          &model->session, &model->source, error);
+  pipeline_status_t status =
+      compiled_model_open(runtime, path, name, options->compile, options->lazy, &model->compiled,
+                          &model->source, error);
   if (status == PIPELINE_OK) status = open_account(model, error);
   if (status != PIPELINE_OK) {
     model_release(model);
     return error_prefix(error, status, "model '%s'", name);
   }
-  model->graph = model->session->program.graph;
-  pthread_mutex_lock(&runtime->session_lock);
-  LIST_INSERT_HEAD(&model->session->users, model, link);
-  pthread_mutex_unlock(&runtime->session_lock);
+  model->graph = model->compiled->program.graph;
+  pthread_mutex_lock(&runtime->compiled_lock);
+  LIST_INSERT_HEAD(&model->compiled->users, model, link);
+  pthread_mutex_unlock(&runtime->compiled_lock);
   *out = model;
   return PIPELINE_OK;
 }
@@ -48,37 +49,38 @@ void model_release(model_t *model) {
   if (!model || --model->references) return;
   if (model->graph) {
     model_set_pinning(model, false);
-    pthread_mutex_lock(&model->session->runtime->session_lock);
+    pthread_mutex_lock(&model->compiled->runtime->compiled_lock);
     LIST_REMOVE(model, link);
-    pthread_mutex_unlock(&model->session->runtime->session_lock);
+    pthread_mutex_unlock(&model->compiled->runtime->compiled_lock);
   }
   pool_account_close(model->account);
-  session_release(model->session, model->source);
+  compiled_model_release(model->compiled, model->source);
   memory_free(model);
 }
 
 void model_set_pinning(model_t *model, bool pinning) {
-  session_t *session = model->session;
-  pinning = pinning && model->options.pinned && session->weight_bytes;
-  pthread_mutex_lock(&session->runtime->session_lock);
-  pool_pin(session->weights, pinning - model->pinning);
+  compiled_model_t *compiled = model->compiled;
+  pinning = pinning && model->options.pinned && compiled->weight_bytes;
+  pthread_mutex_lock(&compiled->runtime->compiled_lock);
+  pool_pin(compiled->weights, pinning - model->pinning);
   model->pinning = pinning;
-  pthread_mutex_unlock(&session->runtime->session_lock);
+  pthread_mutex_unlock(&compiled->runtime->compiled_lock);
 }
 
 bool model_is_pinned(const model_t *model) {
-  const session_t *session = model->session;
-  pthread_mutex_lock(&session->runtime->session_lock);
-  const model_t *user = LIST_FIRST(&session->users);
+  const compiled_model_t *compiled = model->compiled;
+  pthread_mutex_lock(&compiled->runtime->compiled_lock);
+  const model_t *user = LIST_FIRST(&compiled->users);
   while (user && !user->pinning) user = LIST_NEXT(user, link);
-  pthread_mutex_unlock(&session->runtime->session_lock);
+  pthread_mutex_unlock(&compiled->runtime->compiled_lock);
   return user != NULL;
 }
 
 pipeline_status_t model_check_fits(const model_t *model, pipeline_error_t *error) {
-  const session_t *session = model->session;
+  const compiled_model_t *compiled = model->compiled;
   return pool_check_demand(
-      &(pool_demand_t){model->account, .weights = session->weight_bytes ? session->weights : NULL},
+      &(pool_demand_t){model->account,
+                       .weights = compiled->weight_bytes ? compiled->weights : NULL},
       error);
 }
 
@@ -86,10 +88,10 @@ pipeline_status_t model_plan(model_t *model, lane_t *lane, const plan_key_t *key
                              pipeline_error_t *error) {
   *run = (model_run_t){.model = model, .lane = lane};
   pipeline_status_t status =
-      plan_cache_take(&model->session->plans, lane, key, &run->cached, error);
+      plan_cache_take(&model->compiled->plans, lane, key, &run->cached, error);
   if (status != PIPELINE_OK) return error_prefix(error, status, "model '%s'", model->name);
   run->plan = &run->cached->plan;
-  run->claim = (claim_t){model->account, model->session, run->plan->scratch_bytes};
+  run->claim = (claim_t){model->account, model->compiled, run->plan->scratch_bytes};
   trace_begin(TRACE_MODEL, model->name);
   return PIPELINE_OK;
 }
@@ -129,7 +131,7 @@ static pipeline_status_t check_indices(const model_run_t *run, pipeline_error_t 
 
 pipeline_status_t model_launch(const model_run_t *run, pipeline_error_t *error) {
   pipeline_status_t status =
-      plan_cache_launch(&run->model->session->plans, run->cached, run->lane, error);
+      plan_cache_launch(&run->model->compiled->plans, run->cached, run->lane, error);
   return status || run->plan->fault.block < 0 ? status : check_indices(run, error);
 }
 
@@ -140,5 +142,5 @@ view_t model_result(const model_run_t *run, size_t result) {
 void model_end(model_run_t *run) {
   if (run->claimed) claim_end(&run->claim, run->lane);
   trace_end();
-  plan_cache_give_back(&run->model->session->plans, run->cached);
+  plan_cache_give_back(&run->model->compiled->plans, run->cached);
 }

@@ -1,4 +1,5 @@
-/* One user's reference to a session: its name, its quota, its pin, and the account of its scratch.
+/* One user's reference to a compiled model: its name, its quota, its pin, and the account of its
+ * scratch.
  */
 #ifndef TARN_ENGINE_MODEL_MODEL_H
 #define TARN_ENGINE_MODEL_MODEL_H
@@ -6,7 +7,7 @@
 #include "engine/model/claim.h"
 
 typedef struct model_options {
-  session_options_t session;
+  compile_options_t compile;
   size_t quota_bytes; /* For the weights and the scratch on all lanes together; 0 for none. */
   bool pinned;
   bool lazy;
@@ -15,7 +16,7 @@ typedef struct model_options {
 typedef struct model {
   LIST_ENTRY(model) link;
   atomic_size_t references;
-  session_t *session;
+  compiled_model_t *compiled;
   model_source_t *source;
   const graph_t *graph;
   model_options_t options;
@@ -35,7 +36,7 @@ void model_release(model_t *model);
 
 /* Applies or lifts the pin of a model whose options ask for one. */
 void model_set_pinning(model_t *model, bool pinning);
-/* True if any user pins the model's session. */
+/* True if any user pins the model's compiled model. */
 bool model_is_pinned(const model_t *model);
 
 /* Fails if its weights could never be on the device. */

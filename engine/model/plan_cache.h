@@ -1,4 +1,4 @@
-/* A session's recent plans, with the device graphs of those that recur. Both are bounded. */
+/* A compiled model's recent plans, with the device graphs of those that recur. Both are bounded. */
 #ifndef TARN_ENGINE_MODEL_PLAN_CACHE_H
 #define TARN_ENGINE_MODEL_PLAN_CACHE_H
 

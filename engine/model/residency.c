@@ -1,53 +1,53 @@
-/* Moving a session's weights off the device and back. */
+/* Moving a compiled model's weights off the device and back. */
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/trace.h"
-#include "engine/model/session.h"
+#include "engine/model/compiled_model.h"
 #include "engine/passes/passes.h"
 #include "engine/plan/weights.h"
 
-void session_evict(void *context) {
-  session_t *session = context;
-  runtime_t *runtime = session->runtime;
+void compiled_model_evict(void *context) {
+  compiled_model_t *compiled = context;
+  runtime_t *runtime = compiled->runtime;
   device_t *device = runtime->device;
-  trace_begin_for_model(TRACE_RESIDENCY, "evict", session->name);
-  log_note(PIPELINE_LOG_DEBUG, "model '%s': evicted from %s (%s)", session->name, device->name,
-           size_text(session->weight_bytes).text);
-  session->resident = false;
-  session->evictions++;
-  if (host_cache_save(&runtime->host_cache, session, session->program.weights,
-                      session->weight_bytes))
+  trace_begin_for_model(TRACE_RESIDENCY, "evict", compiled->name);
+  log_note(PIPELINE_LOG_DEBUG, "model '%s': evicted from %s (%s)", compiled->name, device->name,
+           size_text(compiled->weight_bytes).text);
+  compiled->resident = false;
+  compiled->evictions++;
+  if (host_cache_save(&runtime->host_cache, compiled, compiled->program.weights,
+                      compiled->weight_bytes))
     keeper_call(&runtime->keeper);
-  device->ops->event_wait(device, session->filled);
+  device->ops->event_wait(device, compiled->filled);
   for (int lane = 0; lane < LANE_COUNT; lane++)
-    device->ops->event_wait(device, session->last_run[lane]);
+    device->ops->event_wait(device, compiled->last_run[lane]);
   trace_end();
 }
 
-void session_shed_bulk(session_t *session) {
-  model_files_unmap(session->program.graph->files);
-  graph_shed_bulk(session->program.graph);
-  session->has_bulk = false;
+void compiled_model_shed_bulk(compiled_model_t *compiled) {
+  model_files_unmap(compiled->program.graph->files);
+  graph_shed_bulk(compiled->program.graph);
+  compiled->has_bulk = false;
   memory_trim();
 }
 
-static pipeline_status_t upload_from(session_t *session, const graph_t *graph,
+static pipeline_status_t upload_from(compiled_model_t *compiled, const graph_t *graph,
                                      pipeline_error_t *error) {
-  const runtime_t *runtime = session->runtime;
-  const weights_target_t target = {runtime->device, runtime->transfers, session->program.weights,
-                                   session->program.float_type};
+  const runtime_t *runtime = compiled->runtime;
+  const weights_target_t target = {runtime->device, runtime->transfers, compiled->program.weights,
+                                   compiled->program.float_type};
   return weights_upload(graph, graph->files, &target, error);
 }
 
 /* Compiling is deterministic, so the same files give the same weights at the same offsets. */
-static pipeline_status_t rebuild_from(session_t *session, model_files_t *files,
+static pipeline_status_t rebuild_from(compiled_model_t *compiled, model_files_t *files,
                                       pipeline_error_t *error) {
   graph_t *graph = NULL;
   char sha256[SHA256_TEXT];
   size_t bytes = 0;
   pipeline_status_t status = import_graph(files, &graph, sha256, error);
-  if (status ? status != PIPELINE_OUT_OF_MEMORY : strcmp(sha256, session->sha256) != 0) {
+  if (status ? status != PIPELINE_OUT_OF_MEMORY : strcmp(sha256, compiled->sha256) != 0) {
     status = error_set(
         error, PIPELINE_BAD_MODEL,
         "it was overwritten after it was loaded, so its weights cannot be read again; reload "
@@ -55,9 +55,9 @@ static pipeline_status_t rebuild_from(session_t *session, model_files_t *files,
   }
   if (!status) status = graph_optimize(graph, error);
   if (!status)
-    status =
-        weights_place(graph, session->runtime->backend, session->program.float_type, &bytes, error);
-  if (!status) status = upload_from(session, graph, error);
+    status = weights_place(graph, compiled->runtime->backend, compiled->program.float_type, &bytes,
+                           error);
+  if (!status) status = upload_from(compiled, graph, error);
   graph_destroy(graph);
   model_files_unmap(files);
   memory_trim();
@@ -65,11 +65,11 @@ static pipeline_status_t rebuild_from(session_t *session, model_files_t *files,
 }
 
 /* One user's files may have been overwritten while another's have not. */
-static pipeline_status_t rebuild(session_t *session, pipeline_error_t *error) {
+static pipeline_status_t rebuild(compiled_model_t *compiled, pipeline_error_t *error) {
   pipeline_status_t status = PIPELINE_BAD_MODEL;
   model_source_t *source;
-  LIST_FOREACH(source, &session->sources, link) {
-    status = rebuild_from(session, &source->files, error);
+  LIST_FOREACH(source, &compiled->sources, link) {
+    status = rebuild_from(compiled, &source->files, error);
     if (status != PIPELINE_BAD_MODEL) break;
   }
   return status;
@@ -77,64 +77,68 @@ static pipeline_status_t rebuild(session_t *session, pipeline_error_t *error) {
 
 /* Each piece is mapped, and what it displaces unmapped, while the one before is being copied.
  * A trim may drop the host's copy meanwhile, and a prefetch is not worth reading the files for. */
-static pipeline_status_t fill(session_t *session, bool prefetch, pipeline_error_t *error) {
+static pipeline_status_t fill(compiled_model_t *compiled, bool prefetch, pipeline_error_t *error) {
   bool cached = true;
   pipeline_status_t status = PIPELINE_OK;
-  for (size_t first = 0; first < session->weight_bytes && !status; first += POOL_FIXED_PIECE) {
-    const size_t bytes = min_int(POOL_FIXED_PIECE, session->weight_bytes - first);
-    status = pool_claim(session->weights, session->account, POOL_WEIGHTS, first + bytes, error);
+  for (size_t first = 0; first < compiled->weight_bytes && !status; first += POOL_FIXED_PIECE) {
+    const size_t bytes = min_int(POOL_FIXED_PIECE, compiled->weight_bytes - first);
+    status = pool_claim(compiled->weights, compiled->account, POOL_WEIGHTS, first + bytes, error);
     if (status || !cached) continue;
-    status = host_cache_restore(&session->runtime->host_cache, session, session->program.weights,
+    status = host_cache_restore(&compiled->runtime->host_cache, compiled, compiled->program.weights,
                                 first, bytes, &cached, error);
   }
   if (status || cached) return status;
   if (prefetch) return error_set(error, PIPELINE_BUSY, "the host's copy was dropped");
-  if (session->file_loads++) {
+  if (compiled->file_loads++) {
     log_note(PIPELINE_LOG_INFO, "model '%s': not in the host cache, so its file is read again",
-             session->name);
+             compiled->name);
   }
-  return session->has_bulk ? upload_from(session, session->program.graph, error)
-                           : rebuild(session, error);
+  return compiled->has_bulk ? upload_from(compiled, compiled->program.graph, error)
+                            : rebuild(compiled, error);
 }
 
 /* The caller holds `filling`. */
-static pipeline_status_t bring_in(session_t *session, bool prefetch, pipeline_error_t *error) {
-  const runtime_t *runtime = session->runtime;
-  if (session->resident) return PIPELINE_OK;
-  pipeline_status_t status = pool_make_room(session->weights, session->account, POOL_WEIGHTS,
-                                            session->weight_bytes, error);
+static pipeline_status_t bring_in(compiled_model_t *compiled, bool prefetch,
+                                  pipeline_error_t *error) {
+  const runtime_t *runtime = compiled->runtime;
+  if (compiled->resident) return PIPELINE_OK;
+  pipeline_status_t status = pool_make_room(compiled->weights, compiled->account, POOL_WEIGHTS,
+                                            compiled->weight_bytes, error);
   if (status != PIPELINE_OK) return status;
-  trace_begin_for_model(TRACE_RESIDENCY, "swap in", session->name);
-  status = fill(session, prefetch, error);
+  trace_begin_for_model(TRACE_RESIDENCY, "swap in", compiled->name);
+  status = fill(compiled, prefetch, error);
   trace_end();
   if (status != PIPELINE_OK) {
-    pool_park(session->weights, runtime->transfers);
+    pool_park(compiled->weights, runtime->transfers);
     return status;
   }
-  runtime->device->ops->event_record(runtime->transfers, session->filled);
-  if (session->loads++) {
-    log_note(PIPELINE_LOG_DEBUG, "model '%s': swapped in to %s", session->name,
+  runtime->device->ops->event_record(runtime->transfers, compiled->filled);
+  if (compiled->loads++) {
+    log_note(PIPELINE_LOG_DEBUG, "model '%s': swapped in to %s", compiled->name,
              runtime->device->name);
   }
-  session->resident = true;
+  compiled->resident = true;
   return PIPELINE_OK;
 }
 
-pipeline_status_t session_make_resident(session_t *session, pipeline_error_t *error) {
-  if (session->resident || !session->weight_bytes) return PIPELINE_OK;
-  pthread_mutex_lock(&session->filling);
-  pipeline_status_t status = bring_in(session, false, error);
-  pthread_mutex_unlock(&session->filling);
+pipeline_status_t compiled_model_make_resident(compiled_model_t *compiled,
+                                               pipeline_error_t *error) {
+  if (compiled->resident || !compiled->weight_bytes) return PIPELINE_OK;
+  pthread_mutex_lock(&compiled->filling);
+  pipeline_status_t status = bring_in(compiled, false, error);
+  pthread_mutex_unlock(&compiled->filling);
   return status;
 }
 
-void session_prefetch(session_t *session) {
-  if (session->resident || !host_cache_share(&session->runtime->host_cache, session).pinned_bytes)
+void compiled_model_prefetch(compiled_model_t *compiled) {
+  if (compiled->resident ||
+      !host_cache_share(&compiled->runtime->host_cache, compiled).pinned_bytes)
     return;
-  pool_hold(session->weights);
-  if (pthread_mutex_trylock(&session->filling) == 0) {
-    if (!session->resident && bring_in(session, true, NULL) == PIPELINE_OK) session->prefetches++;
-    pthread_mutex_unlock(&session->filling);
+  pool_hold(compiled->weights);
+  if (pthread_mutex_trylock(&compiled->filling) == 0) {
+    if (!compiled->resident && bring_in(compiled, true, NULL) == PIPELINE_OK)
+      compiled->prefetches++;
+    pthread_mutex_unlock(&compiled->filling);
   }
-  pool_let_go(session->weights);
+  pool_let_go(compiled->weights);
 }

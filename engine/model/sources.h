@@ -1,6 +1,6 @@
-/* The files that a session's users named. They all had the same content when they were opened, so
- * the weights can be built again from any that still does. Users who name the same files share one
- * source, which is closed with the last of them. The caller guards the list. */
+/* The files that a compiled model's users named. They all had the same content when they were
+ * opened, so the weights can be built again from any that still does. Users who name the same files
+ * share one source, which is closed with the last of them. The caller guards the list. */
 #ifndef TARN_ENGINE_MODEL_SOURCES_H
 #define TARN_ENGINE_MODEL_SOURCES_H
 

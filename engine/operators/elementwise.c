@@ -93,7 +93,7 @@ bool casts_to_integers(const node_t *node) {
   return node_is(node, "Cast") && cast_type(node) != DTYPE_F32;
 }
 
-/* The session's precision, not the model, decides how wide floats are. */
+/* The compiled model's precision, not the model, decides how wide floats are. */
 void lower_cast(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
   *out = builder_cast(builder, in[0], in[1].buffer ? in[1].buffer->dtype : cast_type(node));
 }

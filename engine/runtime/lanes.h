@@ -1,5 +1,5 @@
-/* A lane is a stream with its own library handles and scratch. Any session runs on any lane, and a
- * request holds one from start to end.
+/* A lane is a stream with its own library handles and scratch. Any compiled model runs on any lane,
+ * and a request holds one from start to end.
  *
  * Lanes also decide who waits for memory. A claim takes all that it needs or nothing, and waits
  * holding only its request's edges. While a request waits, no younger one takes more. If waiting

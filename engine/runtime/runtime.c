@@ -18,7 +18,7 @@ static void runtime_destroy(runtime_t *runtime, bool reset_device) {
   if (runtime->backend) runtime->backend->ops->close(runtime->backend);
   if (runtime->device) runtime->device->ops->close(runtime->device, reset_device);
   pthread_mutex_destroy(&runtime->load_lock);
-  pthread_mutex_destroy(&runtime->session_lock);
+  pthread_mutex_destroy(&runtime->compiled_lock);
   memory_free(runtime);
 }
 
@@ -39,7 +39,7 @@ static pipeline_status_t runtime_create(device_id_t id, runtime_t **out, pipelin
   runtime_t *runtime = memory_zeroed(1, sizeof *runtime);
   if (!runtime) return error_no_memory(error);
   pthread_mutex_init(&runtime->load_lock, NULL);
-  pthread_mutex_init(&runtime->session_lock, NULL);
+  pthread_mutex_init(&runtime->compiled_lock, NULL);
   uint64_t budget = 0;
   pipeline_status_t status = device_open(id, &runtime->device, error);
   if (status == PIPELINE_OK) status = backend_open(runtime->device, &runtime->backend, error);

@@ -19,9 +19,9 @@ typedef struct runtime {
   host_cache_t host_cache;
   keeper_t keeper;
 
-  pthread_mutex_t load_lock;    /* Held while a model is compiled, so that it is compiled once. */
-  pthread_mutex_t session_lock; /* For the list, and each session's references and users. */
-  LIST_HEAD(, session) sessions;
+  pthread_mutex_t load_lock;     /* Held while a model is compiled, so that it is compiled once. */
+  pthread_mutex_t compiled_lock; /* For the list, and each compiled model's references and users. */
+  LIST_HEAD(, compiled_model) compiled_models;
 } runtime_t;
 
 /* `device` is a name that device_choose takes. The caller releases `*out`. */

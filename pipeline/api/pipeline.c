@@ -44,10 +44,11 @@ static void set_pins(const definition_t *definition, const definition_t *other, 
   }
 }
 
-static const model_t *first_to_pin(const definition_t *definition, const session_t *session) {
+static const model_t *first_to_pin(const definition_t *definition,
+                                   const compiled_model_t *compiled) {
   for (size_t i = 0; i < definition->model_count; i++) {
     const model_t *model = definition->models[i];
-    if (model->session == session && model->options.pinned) return model;
+    if (model->compiled == compiled && model->options.pinned) return model;
   }
   return NULL;
 }
@@ -60,8 +61,8 @@ static pipeline_status_t check_pins_fit(const definition_t *definition, pipeline
   for (size_t i = 0; i < definition->model_count; i++) {
     const model_t *model = definition->models[i];
     const size_t bytes =
-        model_is_pinned(model) ? 0 : round_up(model->session->weight_bytes, DEVICE_GRANULE);
-    const model_t *pinner = first_to_pin(definition, model->session);
+        model_is_pinned(model) ? 0 : round_up(model->compiled->weight_bytes, DEVICE_GRANULE);
+    const model_t *pinner = first_to_pin(definition, model->compiled);
     if (pinner == model) added += bytes;
     if (!pinner) largest_other = max_int(largest_other, bytes);
   }

@@ -40,7 +40,7 @@ static pipeline_status_t open_session(pipeline_session_t *session, const char *p
   if (!status)
     status =
         pool_account_open(session->runtime->pool, "session", name, 0, &session->account, error);
-  const model_options_t model_options = {.session = {precision, !graphs_off}};
+  const model_options_t model_options = {.compile = {precision, !graphs_off}};
   if (!status)
     status = model_open(session->runtime, path, name, &model_options, &session->model, error);
   return status ? status : model_check_fits(session->model, error);

@@ -49,14 +49,14 @@ request_counts_t tally_requests(tally_t *tally) {
 /* ---- Models ---------------------------------------------------------------------------------- */
 
 static uint64_t own_count(const model_t *model, model_count_t which) {
-  const session_t *session = model->session;
+  const compiled_model_t *compiled = model->compiled;
   const uint64_t counts[MODEL_COUNTS] = {
       [COUNT_RUNS] = model->runs,
       [COUNT_WAITED_MICROSECONDS] = model->waited_microseconds,
-      [COUNT_LOADS] = session->loads,
-      [COUNT_FILE_LOADS] = session->file_loads,
-      [COUNT_EVICTIONS] = session->evictions,
-      [COUNT_GRAPHS_BUILT] = session->plans.graphs_built,
+      [COUNT_LOADS] = compiled->loads,
+      [COUNT_FILE_LOADS] = compiled->file_loads,
+      [COUNT_EVICTIONS] = compiled->evictions,
+      [COUNT_GRAPHS_BUILT] = compiled->plans.graphs_built,
   };
   return counts[which];
 }
@@ -65,7 +65,7 @@ static uint64_t own_count(const model_t *model, model_count_t which) {
 static uint64_t retiring_count(const lineage_t *lineage, model_count_t which) {
   const model_t *retiring = lineage->retiring;
   if (!retiring || retiring == lineage->model) return 0;
-  const bool shared = which >= COUNT_LOADS && retiring->session == lineage->model->session;
+  const bool shared = which >= COUNT_LOADS && retiring->compiled == lineage->model->compiled;
   return shared ? 0 : own_count(retiring, which);
 }
 

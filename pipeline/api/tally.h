@@ -19,7 +19,7 @@ typedef enum model_count {
   /* A model's own... */
   COUNT_RUNS,
   COUNT_WAITED_MICROSECONDS,
-  /* ...and those of its session, which the next version may share. */
+  /* ...and those of its compiled model, which the next version may share. */
   COUNT_LOADS,
   COUNT_FILE_LOADS,
   COUNT_EVICTIONS,

@@ -40,22 +40,22 @@ pipeline_status_t read_pool_stats(runtime_t *runtime, pipeline_pool_stats_t *sta
 }
 
 pipeline_model_stats_t read_model_stats(const model_t *model) {
-  const session_t *session = model->session;
+  const compiled_model_t *compiled = model->compiled;
   const pool_balance_t scratch = pool_account_balance(model->account);
   return (pipeline_model_stats_t){
-      .weight_bytes = session->weight_bytes,
+      .weight_bytes = compiled->weight_bytes,
       .scratch_bytes = scratch.bytes[POOL_SCRATCH],
-      .peak_bytes = (session->loads ? session->weight_bytes : 0) + scratch.peak_bytes,
+      .peak_bytes = (compiled->loads ? compiled->weight_bytes : 0) + scratch.peak_bytes,
       .quota_bytes = model->options.quota_bytes,
-      .host_bytes = host_cache_share(&session->runtime->host_cache, session).bytes,
+      .host_bytes = host_cache_share(&compiled->runtime->host_cache, compiled).bytes,
       .runs = model->runs,
-      .loads = session->loads,
-      .file_loads = session->file_loads,
-      .prefetches = session->prefetches,
-      .evictions = session->evictions,
-      .graphs_built = session->plans.graphs_built,
+      .loads = compiled->loads,
+      .file_loads = compiled->file_loads,
+      .prefetches = compiled->prefetches,
+      .evictions = compiled->evictions,
+      .graphs_built = compiled->plans.graphs_built,
       .wait_seconds = (double)model->waited_microseconds * 1e-6,
-      .resident = session->resident || !session->weight_bytes,
+      .resident = compiled->resident || !compiled->weight_bytes,
       .pinned = model_is_pinned(model),
   };
 }
@@ -138,22 +138,22 @@ static json_t *model_json(const model_t *model) {
 }
 
 /* Every model that is loaded on the device, by any pipeline, once. */
-static json_t *sessions_json(runtime_t *runtime) {
-  json_t *sessions = json_array();
-  pthread_mutex_lock(&runtime->session_lock);
-  const session_t *session;
-  LIST_FOREACH(session, &runtime->sessions, link) {
+static json_t *compiled_models_json(runtime_t *runtime) {
+  json_t *compiled_models = json_array();
+  pthread_mutex_lock(&runtime->compiled_lock);
+  const compiled_model_t *compiled;
+  LIST_FOREACH(compiled, &runtime->compiled_models, link) {
     json_t *users = json_array();
     const model_t *user;
-    LIST_FOREACH(user, &session->users, link) {
+    LIST_FOREACH(user, &compiled->users, link) {
       json_push(&users, json_text(user->name));
     }
-    json_push(&sessions, json_pack("{sssIsbso}", "sha256", session->sha256, "weight_bytes",
-                                   (json_int_t)session->weight_bytes, "resident",
-                                   (int)session->resident, "users", users));
+    json_push(&compiled_models, json_pack("{sssIsbso}", "sha256", compiled->sha256, "weight_bytes",
+                                          (json_int_t)compiled->weight_bytes, "resident",
+                                          (int)compiled->resident, "users", users));
   }
-  pthread_mutex_unlock(&runtime->session_lock);
-  return sessions;
+  pthread_mutex_unlock(&runtime->compiled_lock);
+  return compiled_models;
 }
 
 static json_t *accounts_json(const definition_t *definition, const pipeline_pool_stats_t *stats) {
@@ -165,7 +165,7 @@ static json_t *accounts_json(const definition_t *definition, const pipeline_pool
   return json_pack("{sssosos{sIsI}so}", "device", definition->runtime->device->name, "pool",
                    pool_json(stats), "models", models, "pipeline", "edge_bytes",
                    (json_int_t)edges.bytes[POOL_EDGES], "peak_bytes", (json_int_t)edges.peak_bytes,
-                   "sessions", sessions_json(definition->runtime));
+                   "sessions", compiled_models_json(definition->runtime));
 }
 
 /* ---- The table ------------------------------------------------------------------------------- */

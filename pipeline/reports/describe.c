@@ -141,10 +141,10 @@ static json_t *input_json(const input_t *input) {
 }
 
 static json_t *model_json(const model_t *model) {
-  const session_t *session = model->session;
-  return json_pack("{sssssI}", "sha256", session->sha256, "precision",
-                   precision_names[session->options.precision], "weight_bytes",
-                   (json_int_t)session->weight_bytes);
+  const compiled_model_t *compiled = model->compiled;
+  return json_pack("{sssssI}", "sha256", compiled->sha256, "precision",
+                   precision_names[compiled->options.precision], "weight_bytes",
+                   (json_int_t)compiled->weight_bytes);
 }
 
 static json_t *definition_json(const definition_t *definition) {

@@ -111,13 +111,13 @@ static void read_pool(scrape_t *scrape, runtime_t *runtime) {
 
 static void read_model(scrape_t *scrape, const char *pipeline_labels, const lineage_t *lineage) {
   const model_t *model = lineage->model;
-  const session_t *session = model->session;
+  const compiled_model_t *compiled = model->compiled;
   model_figures_t figures = {
       checked(scrape, arena_format(&scrape->arena, "%s,model=\"%s\"", pipeline_labels,
                                    escaped(scrape, model->name))),
       checked(scrape, arena_format(&scrape->arena, ",device=\"%s\",precision=\"%s\",sha256=\"%s\"",
-                                   session->runtime->device->name,
-                                   precision_names[session->options.precision], session->sha256)),
+                                   compiled->runtime->device->name,
+                                   precision_names[compiled->options.precision], compiled->sha256)),
       read_model_stats(model)};
   figures.resident = figures.stats.resident;
   figures.pinned = figures.stats.pinned;

@@ -152,7 +152,7 @@ json_t *gather_details(const request_t *request) {
   json_t *lanes = json_object();
   for (size_t i = 0; i < definition->model_count; i++) {
     json_put(&models, definition->models[i]->name,
-             json_string(definition->models[i]->session->sha256));
+             json_string(definition->models[i]->compiled->sha256));
   }
   for (size_t i = 0; i < definition->step_count; i++) {
     const char *name = definition->steps[i]->name;

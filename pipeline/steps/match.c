@@ -27,19 +27,19 @@ static pipeline_status_t check_length(const gallery_t *gallery, const shape_t *s
 static pipeline_status_t check_recognizer(const gallery_t *gallery, const model_t *model,
                                           pipeline_error_t *error) {
   if (!model ||
-      (gallery->recognizer && strcasecmp(gallery->recognizer, model->session->sha256) == 0)) {
+      (gallery->recognizer && strcasecmp(gallery->recognizer, model->compiled->sha256) == 0)) {
     return PIPELINE_OK;
   }
   if (gallery->recognizer) {
     return error_set(error, PIPELINE_BAD_CONFIG,
                      "the gallery was made for another recognizer: its SHA-256 is %s, but that of "
                      "model '%s' is %s; make the gallery again",
-                     gallery->recognizer, model->name, model->session->sha256);
+                     gallery->recognizer, model->name, model->compiled->sha256);
   }
   return error_set(error, PIPELINE_BAD_CONFIG,
                    "the gallery's ids do not say which recognizer made it; if model '%s' did, put "
                    "this line first: " GALLERY_HEADING " %s",
-                   model->name, model->session->sha256);
+                   model->name, model->compiled->sha256);
 }
 
 /* `given` is from a swap, and stands in for `tree`. With neither, the path is NULL. */

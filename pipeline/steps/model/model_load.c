@@ -45,7 +45,7 @@ static pipeline_status_t configure(const step_t *step, void *own, const tree_t *
     settings->reads_values |= step->model->graph->inputs[i].value->decides_shapes;
   }
   /* The host's work is done as it is queued, so more lanes would only take more scratch. */
-  const bool overlaps = step->model->session->runtime->device->id.kind != DEVICE_HOST;
+  const bool overlaps = step->model->compiled->runtime->device->id.kind != DEVICE_HOST;
   if (!settings->lanes) settings->lanes = overlaps ? LANE_COUNT : 1;
   return PIPELINE_OK;
 }
@@ -115,7 +115,7 @@ static pipeline_status_t plan_example(void *context, lane_t *lane, pipeline_erro
   const plan_key_t key = {whole_outputs(step->model->graph), shapes};
   plan_t plan;
   pipeline_status_t status =
-      plan_build(&step->model->session->program, &lane->launcher, &key, &plan, error);
+      plan_build(&step->model->compiled->program, &lane->launcher, &key, &plan, error);
   for (size_t i = 0; i < step->output_count && !status; i += OUTPUT_FORMS) {
     step->outputs[i].example = plan.results[i].view.shape;
     if (example_batch(step)) step->outputs[i].example.dims[0] = leading_slot(step)->example.dims[0];

@@ -60,7 +60,7 @@ static bool claim_borrowed_lane(job_t *job, model_run_t *run) {
   const size_t quota = run->model->options.quota_bytes;
   if (job->avoided == ALL_LANES ||
       (quota &&
-       run->model->session->weight_bytes + LANE_COUNT * run->claim.scratch_bytes > quota)) {
+       run->model->compiled->weight_bytes + LANE_COUNT * run->claim.scratch_bytes > quota)) {
     return false;
   }
   lane_t *borrowed = claim_aside(&run->claim, run->lane, job->avoided);
@@ -107,7 +107,7 @@ static void prefetch_next_model(const job_t *job) {
   for (size_t position = job->step->position + 1; position < definition->step_count; position++) {
     const model_t *next = definition->steps[position]->model;
     if (!next || !job->request->choices->demand.steps[position]) continue;
-    session_prefetch(next->session);
+    compiled_model_prefetch(next->compiled);
     return;
   }
 }
@@ -211,7 +211,7 @@ static pipeline_status_t queue_bundle(job_t *job, model_run_t *run, pipeline_err
     inputs_t inputs;
     status = describe_inputs(job, &job->parts[i], &inputs, error);
     if (!status)
-      status = plan_cache_take(&model->session->plans, run->lane, &inputs.key, &cached[i], error);
+      status = plan_cache_take(&model->compiled->plans, run->lane, &inputs.key, &cached[i], error);
     if (status) error_prepend(error, status, "model '%s'", model->name);
     if (!status) job->unsuited = !plan_suits_bundles(plans[i] = &cached[i]->plan);
   }
@@ -224,7 +224,7 @@ static pipeline_status_t queue_bundle(job_t *job, model_run_t *run, pipeline_err
     bundle_clear(&bundle);
   }
   for (size_t i = 1; i < job->part_count && cached[i]; i++)
-    plan_cache_give_back(&model->session->plans, cached[i]);
+    plan_cache_give_back(&model->compiled->plans, cached[i]);
   return status;
 }
 
