@@ -13,7 +13,7 @@ typedef struct launcher {
   device_stream_t *stream;
   void *cudnn; /* Each is created when a kernel first needs it. */
   void *cublas;
-  struct gathering *gathering; /* The GPU's, while it puts several kernels into one launch. */
+  struct ragged_launch *ragged; /* The GPU's, while it puts several kernels into one launch. */
 } launcher_t;
 
 typedef struct backend_ops {
@@ -29,7 +29,7 @@ typedef struct backend_ops {
   pipeline_status_t (*prepare)(launcher_t *launcher, kernel_t *kernel, pipeline_error_t *error);
   pipeline_status_t (*launch)(launcher_t *launcher, const kernel_t *kernel,
                               pipeline_error_t *error);
-  /* Optional. From 2 to BUNDLE_PARTS kernels of one kind, none of which is empty or depends on
+  /* Optional. From 2 to RAGGED_PARTS kernels of one kind, none of which is empty or depends on
    * another. */
   pipeline_status_t (*launch_together)(launcher_t *launcher, const kernel_t *kernels, size_t count,
                                        pipeline_error_t *error);
@@ -42,7 +42,7 @@ struct backend {
   /* The number of input elements past which a larger batch is no faster for each item. */
   int64_t batch_elements;
   /* The most input elements, of several shapes, that are best run as one; 0 if none are. */
-  int64_t bundle_elements;
+  int64_t ragged_elements;
 };
 
 pipeline_status_t backend_open(device_t *device, backend_t **out, pipeline_error_t *error);
@@ -51,7 +51,7 @@ pipeline_status_t backend_open(device_t *device, backend_t **out, pipeline_error
 pipeline_status_t kernel_launch(launcher_t *launcher, const kernel_t *kernel,
                                 pipeline_error_t *error);
 
-/* Up to BUNDLE_PARTS kernels of one kind, none of which depends on another, in as few launches as
+/* Up to RAGGED_PARTS kernels of one kind, none of which depends on another, in as few launches as
  * can be. The array is overwritten. */
 pipeline_status_t kernels_launch(launcher_t *launcher, kernel_t *kernels, size_t count,
                                  pipeline_error_t *error);

@@ -199,7 +199,7 @@ typedef struct sample_target {
 
 typedef struct sample_arguments {
   sample_job_t jobs[SAMPLE_JOBS];
-  sample_target_t targets[BUNDLE_PARTS];
+  sample_target_t targets[RAGGED_PARTS];
   normalization_t normalization;
   dtype_t dtype;
   uint8_t target_of_job[SAMPLE_JOBS];

@@ -42,15 +42,15 @@ struct Block {
 // A launch's blocks go to each part in turn. Those that are not used end where the last does.
 template <typename Arguments>
 struct Parts {
-  uint32_t ends[BUNDLE_PARTS];
-  alignas(tensor_map_t) Arguments at[BUNDLE_PARTS];
+  uint32_t ends[RAGGED_PARTS];
+  alignas(tensor_map_t) Arguments at[RAGGED_PARTS];
 };
 
 // An eager kernel that has `block` in place of blockIdx.x and gridDim.x, and its twin name_parts,
 // which does the work of several launches of it. A part may be given more rows of threads, and more
 // shared memory, than it asks for.
-#define PARTED_KERNEL(...) PARTED_KERNEL_NAMED(__VA_ARGS__)
-#define PARTED_KERNEL_NAMED(name, Arguments, ...)                        \
+#define RAGGED_KERNEL(...) RAGGED_KERNEL_NAMED(__VA_ARGS__)
+#define RAGGED_KERNEL_NAMED(name, Arguments, ...)                        \
   SHARED_INLINE void name##_body(const Arguments &a, Block block);       \
   EAGER_KERNEL(name, Arguments, __VA_ARGS__) {                           \
     name##_body(a, {blockIdx.x, gridDim.x});                             \
@@ -63,11 +63,11 @@ struct Parts {
   SHARED_INLINE void name##_body(const Arguments &a, Block block)
 
 // Likewise name_f32 and name_f16, from a function template whose first parameter is the type.
-#define PARTED_FLOAT_KERNELS(name, Arguments, function, ...) \
-  PARTED_KERNEL(name##_f32, Arguments, __VA_ARGS__) {        \
+#define RAGGED_FLOAT_KERNELS(name, Arguments, function, ...) \
+  RAGGED_KERNEL(name##_f32, Arguments, __VA_ARGS__) {        \
     function<float>(a, block);                               \
   }                                                          \
-  PARTED_KERNEL(name##_f16, Arguments, __VA_ARGS__) {        \
+  RAGGED_KERNEL(name##_f16, Arguments, __VA_ARGS__) {        \
     function<half>(a, block);                                \
   }
 

@@ -98,7 +98,7 @@ pipeline_status_t cuda_backend_open(device_t *device, backend_t **out, pipeline_
   static const backend_ops_t ops = {cuda_close,          cuda_close_launcher, cuda_filter_format,
                                     cuda_supports,       cuda_prepare,        cuda_launch_kernel,
                                     cuda_launch_together};
-  enum { BATCH_ELEMENTS = 4 << 20, BUNDLE_ELEMENTS = 3 << 20 };
+  enum { BATCH_ELEMENTS = 4 << 20, RAGGED_ELEMENTS = 3 << 20 };
   cuda_backend_t *backend = memory_zeroed(1, sizeof *backend);
   if (!backend) return error_no_memory(error);
   backend->base = (backend_t){&ops, .computes_in_half = true, .batch_elements = BATCH_ELEMENTS};
@@ -112,7 +112,7 @@ pipeline_status_t cuda_backend_open(device_t *device, backend_t **out, pipeline_
   }
   cuda_backend_allow_hopper(&backend->base, true);
   /* Elsewhere, convolutions with a window have no kernel that takes parts. */
-  if (backend->uses_hopper) backend->base.bundle_elements = BUNDLE_ELEMENTS;
+  if (backend->uses_hopper) backend->base.ragged_elements = RAGGED_ELEMENTS;
   *out = &backend->base;
   return PIPELINE_OK;
 }

@@ -178,18 +178,18 @@ SHARED_INLINE void attend(const attention_arguments_t &a, int block) {
 
 }  // namespace
 
-PARTED_KERNEL(flash_attention_16, attention_arguments_t, FLASH_THREADS, 4) {
+RAGGED_KERNEL(flash_attention_16, attention_arguments_t, FLASH_THREADS, 4) {
   attend<16>(a, block.number);
 }
 
-PARTED_KERNEL(flash_attention_32, attention_arguments_t, FLASH_THREADS, 4) {
+RAGGED_KERNEL(flash_attention_32, attention_arguments_t, FLASH_THREADS, 4) {
   attend<32>(a, block.number);
 }
 
-PARTED_KERNEL(flash_attention_64, attention_arguments_t, FLASH_THREADS, 4) {
+RAGGED_KERNEL(flash_attention_64, attention_arguments_t, FLASH_THREADS, 4) {
   attend<64>(a, block.number);
 }
 
-PARTED_KERNEL(flash_attention_128, attention_arguments_t, FLASH_THREADS, 2) {
+RAGGED_KERNEL(flash_attention_128, attention_arguments_t, FLASH_THREADS, 2) {
   attend<128>(a, block.number);
 }

@@ -30,13 +30,13 @@ typedef struct entry {
   int module;
   const char *name;
   CUfunction *function;
-  bool parted;
+  bool ragged;
 } entry_t;
 
-#define TYPED_ENTRIES(module, name, parted)                             \
-  {MODULE_##module, #name "_f32", &functions->name[DTYPE_F32], parted}, \
-      {MODULE_##module, #name "_f16", &functions->name[DTYPE_F16], parted},
-#define PLAIN_ENTRY(module, name, parted) {MODULE_##module, #name, &functions->name, parted},
+#define TYPED_ENTRIES(module, name, ragged)                             \
+  {MODULE_##module, #name "_f32", &functions->name[DTYPE_F32], ragged}, \
+      {MODULE_##module, #name "_f16", &functions->name[DTYPE_F16], ragged},
+#define PLAIN_ENTRY(module, name, ragged) {MODULE_##module, #name, &functions->name, ragged},
 #define TILE_ENTRY(name, ...) {MODULE_conv, #name, &functions->conv[TILE_##name]},
 #define HOPPER_ENTRY(groups, outputs, blocks)               \
   {MODULE_hopper_conv, "hopper_conv_" #groups "x" #outputs, \
@@ -74,7 +74,7 @@ static CUresult add_twin(const cuda_device_t *device, cuda_functions_t *function
                        &(entry_t){entry->module, name, &pair[1]});
 }
 
-CUfunction parted_twin(const cuda_functions_t *functions, CUfunction function) {
+CUfunction ragged_twin(const cuda_functions_t *functions, CUfunction function) {
   for (size_t i = 0; i < functions->twin_count; i++) {
     if (functions->twins[i][0] == function) return functions->twins[i][1];
   }
@@ -97,7 +97,7 @@ pipeline_status_t cuda_functions_load(const cuda_device_t *device, cuda_function
   for (size_t i = 0; i < COUNT_OF(entries) && !result; i++) {
     CUmodule module = functions->modules[entries[i].module];
     if (module) result = find_function(device, module, &entries[i]);
-    if (module && !result && entries[i].parted) result = add_twin(device, functions, &entries[i]);
+    if (module && !result && entries[i].ragged) result = add_twin(device, functions, &entries[i]);
   }
   return cuda_status(result, "load Tarn's kernels", error);
 }

@@ -11,7 +11,7 @@
   X(formula) X(gate) X(hopper_conv) X(hopper_depthwise) X(map) X(narrow_conv) X(reduce) \
   X(resample) X(rows) X(shallow_conv) X(top)
 
-/* module, name, whether it is a PARTED_KERNEL. The first exist for each float type, as NAME_f32 and
+/* module, name, whether it is a RAGGED_KERNEL. The first exist for each float type, as NAME_f32 and
  * NAME_f16. */
 #define TYPED_FUNCTIONS(X) \
   X(depthwise, depthwise, 0) X(gate, gate, 1) X(reduce, channel_sums, 1) \
@@ -38,8 +38,8 @@
 #define PATCH_INDEX(type, dtype, ...) PATCH_NAME(type, __VA_ARGS__),
 #define MODULE_INDEX(name) MODULE_##name,
 #define TILE_INDEX(name, ...) TILE_##name,
-#define TYPED_MEMBER(module, name, parted) CUfunction name[2]; /* By dtype. */
-#define PLAIN_MEMBER(module, name, parted) CUfunction name;
+#define TYPED_MEMBER(module, name, ragged) CUfunction name[2]; /* By dtype. */
+#define PLAIN_MEMBER(module, name, ragged) CUfunction name;
 
 enum { CUDA_MODULES(MODULE_INDEX) MODULE_COUNT };
 enum { CONV_TILES(TILE_INDEX) TILE_COUNT };
@@ -101,6 +101,6 @@ pipeline_status_t cuda_functions_load(const cuda_device_t *device, cuda_function
 void cuda_functions_unload(cuda_functions_t *functions);
 
 /* NULL if it has none. */
-CUfunction parted_twin(const cuda_functions_t *functions, CUfunction function);
+CUfunction ragged_twin(const cuda_functions_t *functions, CUfunction function);
 
 #endif

@@ -132,4 +132,4 @@ SHARED_INLINE void apply_gate(const gate_arguments_t &a, Block block) {
 
 }  // namespace
 
-PARTED_FLOAT_KERNELS(gate, gate_arguments_t, apply_gate, GATE_THREADS, 2)
+RAGGED_FLOAT_KERNELS(gate, gate_arguments_t, apply_gate, GATE_THREADS, 2)

@@ -30,7 +30,7 @@ SHARED_INLINE Group read_group(const map_arguments_t &a, int operand, int32_t of
 
 // A thread owns one channel group. Every operand is a float, and along the innermost axis is either
 // aligned and adjacent or constant.
-PARTED_KERNEL(map_groups, map_arguments_t, BLOCK_THREADS) {
+RAGGED_KERNEL(map_groups, map_arguments_t, BLOCK_THREADS) {
   await_earlier_kernels();
   if (block.thread() >= a.count) return;
   const Offsets offsets = offsets_of(a, block.thread(), CHANNEL_GROUP);
@@ -56,7 +56,7 @@ PARTED_KERNEL(map_groups, map_arguments_t, BLOCK_THREADS) {
 }
 
 // A plain copy between floats. A thread owns COPY_RUN elements, a block's width apart.
-PARTED_KERNEL(copy_floats, map_arguments_t, BLOCK_THREADS) {
+RAGGED_KERNEL(copy_floats, map_arguments_t, BLOCK_THREADS) {
   await_earlier_kernels();
   const uint32_t first = block.number * BLOCK_THREADS * COPY_RUN + threadIdx.x;
   float values[COPY_RUN];
@@ -76,7 +76,7 @@ PARTED_KERNEL(copy_floats, map_arguments_t, BLOCK_THREADS) {
 }
 
 // A thread owns one element, of any type.
-PARTED_KERNEL(map_elements, map_arguments_t, BLOCK_THREADS) {
+RAGGED_KERNEL(map_elements, map_arguments_t, BLOCK_THREADS) {
   await_earlier_kernels();
   if (block.thread() >= a.count) return;
   const Offsets offsets = offsets_of(a, block.thread(), 1);

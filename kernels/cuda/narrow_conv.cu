@@ -93,10 +93,10 @@ SHARED_INLINE void convolve(const narrow_conv_arguments_t &a, Block block) {
 
 }  // namespace
 
-PARTED_KERNEL(narrow_conv_32, narrow_conv_arguments_t, BLOCK_THREADS, 3) {
+RAGGED_KERNEL(narrow_conv_32, narrow_conv_arguments_t, BLOCK_THREADS, 3) {
   convolve<32>(a, block);
 }
 
-PARTED_KERNEL(narrow_conv_64, narrow_conv_arguments_t, BLOCK_THREADS, 2) {
+RAGGED_KERNEL(narrow_conv_64, narrow_conv_arguments_t, BLOCK_THREADS, 2) {
   convolve<64>(a, block);
 }

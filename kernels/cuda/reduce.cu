@@ -25,7 +25,7 @@ SHARED_INLINE void sum_channels(const channel_sums_arguments_t &a, Block block) 
 
 }  // namespace
 
-PARTED_FLOAT_KERNELS(channel_sums, channel_sums_arguments_t, sum_channels, SUMS_THREADS)
+RAGGED_FLOAT_KERNELS(channel_sums, channel_sums_arguments_t, sum_channels, SUMS_THREADS)
 
 // A warp owns one output, or a thread does.
 KERNEL(reduce, BLOCK_THREADS, reduce_arguments_t) {

@@ -79,8 +79,8 @@ SHARED_INLINE void sample_run(const sample_arguments_t &a) {
 
 }  // namespace
 
-PARTED_FLOAT_KERNELS(average_pool, resample_arguments_t, average_group, BLOCK_THREADS)
-PARTED_FLOAT_KERNELS(max_pool, resample_arguments_t, largest_group, BLOCK_THREADS)
+RAGGED_FLOAT_KERNELS(average_pool, resample_arguments_t, average_group, BLOCK_THREADS)
+RAGGED_FLOAT_KERNELS(max_pool, resample_arguments_t, largest_group, BLOCK_THREADS)
 FLOAT_KERNELS(resize, BLOCK_THREADS, resample_arguments_t, resize_group)
 
 KERNEL(sample, BLOCK_THREADS, sample_arguments_t) {

@@ -104,7 +104,7 @@ pipeline_status_t host_backend_open(backend_t **out, pipeline_error_t *error) {
   host_backend_t *backend = memory_zeroed(1, sizeof *backend);
   if (!backend) return error_no_memory(error);
   backend->base =
-      (backend_t){.ops = &ops, .batch_elements = BATCH_ELEMENTS, .bundle_elements = BATCH_ELEMENTS};
+      (backend_t){.ops = &ops, .batch_elements = BATCH_ELEMENTS, .ragged_elements = BATCH_ELEMENTS};
   status = workers_create(threads, &backend->workers, error);
   if (status != PIPELINE_OK) {
     host_close(&backend->base);

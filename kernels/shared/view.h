@@ -15,7 +15,7 @@
 
 enum {
   MAX_RANK = 8,
-  BUNDLE_PARTS = 10, /* The shapes in one launch. Most kernels' arguments then fit in 4 KiB. */
+  RAGGED_PARTS = 10, /* The shapes in one launch. Most kernels' arguments then fit in 4 KiB. */
   /* A pixel's or a row's channels start at a multiple of this many elements, so that kernels move
    * them as whole vectors. What lies between the last channel and the next pixel is undefined:
    * kernels may read it and overwrite it, but no result depends on it. */

@@ -91,7 +91,7 @@ def test_bicubic_follows_a_turn_and_any_shrinking(tmp_path):
 
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
 def test_a_model_gets_gray_strips_as_the_device_turns_them(interpolation, tmp_path):
-    """The strips have several widths, so they form a bundle, and their `when` is put off."""
+    """The strips have several widths, so they form a ragged batch, and their `when` is put off."""
     side = Graph(tmp_path)
     side.save(side.Flatten(side.input(1, 1, 1, 2)))
     side.path.rename(tmp_path / "side.onnx")

@@ -255,7 +255,7 @@ struct HopperConv {
 }  // namespace
 
 #define DEFINE_CONV(groups, outputs, blocks)                                                 \
-  PARTED_KERNEL(hopper_conv_##groups##x##outputs, hopper_conv_arguments_t,                   \
+  RAGGED_KERNEL(hopper_conv_##groups##x##outputs, hopper_conv_arguments_t,                   \
                 groups *HOPPER_GROUP_THREADS + WARP, blocks) {                               \
     __shared__ Barrier barriers[2][HOPPER_MOST_STAGES];                                      \
     HopperConv<groups, outputs>{a, block, barriers[0], barriers[1], aligned_shared_memory()} \

@@ -121,7 +121,7 @@ struct HopperDepthwise {
 }  // namespace
 
 #define DEFINE_DEPTHWISE(size, down, across, rows, blocks)                                        \
-  PARTED_KERNEL(HOPPER_DEPTHWISE_NAME(size, down, across, rows, blocks),                          \
+  RAGGED_KERNEL(HOPPER_DEPTHWISE_NAME(size, down, across, rows, blocks),                          \
                 hopper_depthwise_arguments_t, HOPPER_DEPTHWISE_THREADS, blocks) {                 \
     __shared__ Barrier filled[2];                                                                 \
     HopperDepthwise<size, down, across, rows>{a, filled, shared_address(aligned_shared_memory())} \

@@ -90,7 +90,7 @@ static pipeline_status_t flush_samples(sampler_t *sampler, pipeline_error_t *err
   feeder->samples[feeder->sample_count++] = sample_kernel(&to, sampler->jobs, sampler->sampling);
   sampler->jobs += sampler->count;
   sampler->count = 0;
-  return feeder->sample_count == BUNDLE_PARTS ? feeder_finish(feeder, error) : PIPELINE_OK;
+  return feeder->sample_count == RAGGED_PARTS ? feeder_finish(feeder, error) : PIPELINE_OK;
 }
 
 /* Writes `count` rows of a tensor, from its row `first`, to the batch's row `at`. */

@@ -31,7 +31,7 @@ pipeline_status_t groups_divide(const step_batch_t *batch, size_t *order, group_
 /* Writes a run's inputs. Sampling is put off, so that several groups' can go in one launch. */
 typedef struct feeder {
   lane_t *lane;
-  kernel_t samples[BUNDLE_PARTS];
+  kernel_t samples[RAGGED_PARTS];
   size_t sample_count;
 } feeder_t;
 

@@ -1,9 +1,9 @@
-/* Runs a model over groups of items. Small groups go in one bundle where the device gains by that.
- * A run is on a borrowed lane if others, or another branch, can be queued before its results are
- * needed. */
+/* Runs a model over groups of items. Small groups go in one ragged batch where the device gains by
+ * that. A run is on a borrowed lane if others, or another branch, can be queued before its results
+ * are needed. */
 #include "base/memory.h"
 #include "base/trace.h"
-#include "engine/plan/bundle.h"
+#include "engine/plan/ragged_batch.h"
 #include "pipeline/run/tensors.h"
 #include "pipeline/steps/model/model_group.h"
 #include "pipeline/steps/model/spread.h"
@@ -18,7 +18,7 @@ typedef struct part {
       results[MAX_RESULTS]; /* The shape of one row, and the address of the group's first. */
 } part_t;
 
-/* The runs of one group, or the one run of a bundle. */
+/* The runs of one group, or the one run of a ragged batch. */
 typedef struct job {
   request_t *request;
   const step_t *step;
@@ -27,7 +27,7 @@ typedef struct job {
   part_t *parts;
   size_t part_count;
   bool has_results;
-  bool unsuited; /* Its plans cannot be bundled. */
+  bool unsuited; /* Its plans cannot be in a ragged batch. */
   lane_set_t avoided;
   lane_set_t writers; /* The borrowed lane that it has run on, if any. */
 } job_t;
@@ -121,7 +121,7 @@ static tensor_cell_t result_rows(const part_t *part, size_t index, int32_t first
 
 static pipeline_status_t copy_results(const job_t *job, size_t index, lane_t *lane,
                                       pipeline_error_t *error) {
-  kernel_t copies[BUNDLE_PARTS];
+  kernel_t copies[RAGGED_PARTS];
   for (size_t i = 0; i < job->part_count; i++) {
     const part_t *part = &job->parts[i];
     const tensor_cell_t rows = result_rows(part, index, part->first, part->count);
@@ -151,16 +151,16 @@ static pipeline_status_t feed(const job_t *job, lane_t *lane, pipeline_error_t *
   return status;
 }
 
-/* With no bundle, it is `run`'s own plan that is launched. */
-static pipeline_status_t queue_run(job_t *job, model_run_t *run, const bundle_t *bundle,
+/* With no ragged batch, it is `run`'s own plan that is launched. */
+static pipeline_status_t queue_run(job_t *job, model_run_t *run, const ragged_batch_t *batch,
                                    pipeline_error_t *error) {
   pipeline_status_t status = claim_memory(job, run, error);
   lane_t *lane = run->lane;
   if (!status) status = feed(job, lane, error);
   if (status != PIPELINE_OK) return status;
-  status = bundle
-               ? bundle_launch(bundle, &lane->launcher, pool_region_address(lane->scratch), error)
-               : model_launch(run, error);
+  status =
+      batch ? ragged_batch_launch(batch, &lane->launcher, pool_region_address(lane->scratch), error)
+            : model_launch(run, error);
   for (size_t i = 0; i < job->step->output_count && !status; i++) {
     if (job->wanted >> i & 1) status = copy_results(job, i, lane, error);
   }
@@ -201,27 +201,27 @@ static pipeline_status_t describe_inputs(const job_t *job, const part_t *part, i
 }
 
 /* `run` has the first part's plan. */
-static pipeline_status_t queue_bundle(job_t *job, model_run_t *run, pipeline_error_t *error) {
+static pipeline_status_t queue_ragged_batch(job_t *job, model_run_t *run, pipeline_error_t *error) {
   model_t *model = run->model;
-  cached_plan_t *cached[BUNDLE_PARTS] = {0};
-  const plan_t *plans[BUNDLE_PARTS] = {run->plan};
+  cached_plan_t *cached[RAGGED_PARTS] = {0};
+  const plan_t *plans[RAGGED_PARTS] = {run->plan};
   pipeline_status_t status = PIPELINE_OK;
-  job->unsuited = !plan_suits_bundles(run->plan);
+  job->unsuited = !plan_suits_ragged_batches(run->plan);
   for (size_t i = 1; i < job->part_count && !status && !job->unsuited; i++) {
     inputs_t inputs;
     status = describe_inputs(job, &job->parts[i], &inputs, error);
     if (!status)
       status = plan_cache_take(&model->compiled->plans, run->lane, &inputs.key, &cached[i], error);
     if (status) error_prepend(error, status, "model '%s'", model->name);
-    if (!status) job->unsuited = !plan_suits_bundles(plans[i] = &cached[i]->plan);
+    if (!status) job->unsuited = !plan_suits_ragged_batches(plans[i] = &cached[i]->plan);
   }
   if (!status && !job->unsuited) {
-    bundle_t bundle;
-    status = bundle_build(model->graph, plans, job->part_count, &bundle, error);
-    for (size_t i = 0; i < job->part_count; i++) job->parts[i].plan = &bundle.parts[i];
-    run->claim.scratch_bytes = bundle.scratch_bytes;
-    if (!status) status = queue_run(job, run, &bundle, error);
-    bundle_clear(&bundle);
+    ragged_batch_t batch;
+    status = ragged_batch_build(model->graph, plans, job->part_count, &batch, error);
+    for (size_t i = 0; i < job->part_count; i++) job->parts[i].plan = &batch.parts[i];
+    run->claim.scratch_bytes = batch.scratch_bytes;
+    if (!status) status = queue_run(job, run, &batch, error);
+    ragged_batch_clear(&batch);
   }
   for (size_t i = 1; i < job->part_count && cached[i]; i++)
     plan_cache_give_back(&model->compiled->plans, cached[i]);
@@ -235,7 +235,8 @@ static pipeline_status_t run_parts(job_t *job, pipeline_error_t *error) {
   if (!status) status = model_plan(job->step->model, job->request->lane, &inputs.key, &run, error);
   if (status != PIPELINE_OK) return status;
   job->parts->plan = run.plan;
-  status = job->part_count > 1 ? queue_bundle(job, &run, error) : queue_run(job, &run, NULL, error);
+  status = job->part_count > 1 ? queue_ragged_batch(job, &run, error)
+                               : queue_run(job, &run, NULL, error);
   model_end(&run);
   return status;
 }
@@ -287,7 +288,7 @@ static pipeline_status_t deal_out(const job_t *job, const part_t *part, pipeline
   return PIPELINE_OK;
 }
 
-/* Without `has_results` afterwards, they could not run as a bundle. */
+/* Without `has_results` afterwards, they could not run as a ragged batch. */
 static pipeline_status_t run_groups(job_t *job, const group_t *groups, size_t count,
                                     pipeline_error_t *error) {
   job->part_count = count;
@@ -307,12 +308,12 @@ static pipeline_status_t run_groups(job_t *job, const group_t *groups, size_t co
 }
 
 /* How many groups, from the first, to run as one. */
-static size_t bundle_size(const job_t *job, const group_t *groups, size_t count) {
+static size_t ragged_batch_size(const job_t *job, const group_t *groups, size_t count) {
   const model_step_settings_t *settings = job->settings;
-  int64_t elements = job->request->lane->launcher.backend->bundle_elements;
+  int64_t elements = job->request->lane->launcher.backend->ragged_elements;
   int64_t rows = settings->batch ? settings->batch : INT32_MAX;
   size_t size = 0;
-  for (; size < count && size < BUNDLE_PARTS && groups[size].batched && !settings->fixed_batch;
+  for (; size < count && size < RAGGED_PARTS && groups[size].batched && !settings->fixed_batch;
        size++) {
     if ((elements -= groups[size].elements) < 0 || (rows -= groups[size].rows) < 0) break;
   }
@@ -340,17 +341,17 @@ pipeline_status_t model_step_run(const step_batch_t *batch, pipeline_error_t *er
   pipeline_status_t status = groups_divide(batch, order, groups, &count, error);
   if (status != PIPELINE_OK) return status;
   job_t job = {request, step, batch->settings, model_step_wanted(step, &request->choices->demand),
-               memory_take(min_int(count, BUNDLE_PARTS) * sizeof(part_t))};
+               memory_take(min_int(count, RAGGED_PARTS) * sizeof(part_t))};
   if (!job.parts) return error_no_memory(error);
   spread_t spread =
       spread_begin(request->lane, !step->forks, job.settings->lanes, other_branches(batch));
   if (step->forks || (job.settings->lanes > 1 && count > 1)) lane_fork(request->lane);
-  bool bundles = true;
+  bool ragged = true;
   for (size_t done = 0; done < count && !status;) {
-    const size_t size = bundles ? bundle_size(&job, groups + done, count - done) : 1;
+    const size_t size = ragged ? ragged_batch_size(&job, groups + done, count - done) : 1;
     const lane_set_t avoided = job.avoided = spread_avoided(&spread);
     status = run_groups(&job, groups + done, size, error);
-    bundles &= job.has_results;
+    ragged &= job.has_results;
     if (!job.has_results) continue;
     int64_t elements = 0;
     for (size_t i = 0; i < size; i++) elements += groups[done++].elements;

@@ -1,11 +1,11 @@
-#include "engine/plan/bundle.h"
+#include "engine/plan/ragged_batch.h"
 
 #include "base/numbers.h"
 #include "base/trace.h"
 
 enum { PART_ALIGNMENT = 16 }; /* Rows of whole channel groups leave no gap between two parts. */
 
-bool plan_suits_bundles(const plan_t *plan) {
+bool plan_suits_ragged_batches(const plan_t *plan) {
   enum { LAUNCHES_FOR_EACH_LONE_ONE = 8 };
   size_t lone = 0;
   for (size_t i = 0; i < plan->launch_count; i++) {
@@ -18,14 +18,14 @@ bool plan_suits_bundles(const plan_t *plan) {
   return plan->fault.block < 0 && lone * LAUNCHES_FOR_EACH_LONE_ONE <= plan->launch_count;
 }
 
-/* Each of the bundle's blocks holds at most one of each part's. */
+/* Each of the ragged batch's blocks holds at most one of each part's. */
 typedef struct layout {
-  bundle_t *bundle;
+  ragged_batch_t *batch;
   size_t count; /* Of parts. */
   block_t *blocks;
   size_t block_count;
-  block_t **homes[BUNDLE_PARTS]; /* By a part's block; NULL until that is first used. */
-  size_t next[BUNDLE_PARTS];     /* Each part's launch. */
+  block_t **homes[RAGGED_PARTS]; /* By a part's block; NULL until that is first used. */
+  size_t next[RAGGED_PARTS];     /* Each part's launch. */
 } layout_t;
 
 /* Notes a use of a block of each part, or -1. Those that are new go side by side. */
@@ -35,7 +35,7 @@ static void use_blocks(layout_t *layout, const int32_t *used, int64_t time) {
     if (used[part] < 0) continue;
     block_t **home = &layout->homes[part][used[part]];
     if (!*home) {
-      block_t *own = &layout->bundle->parts[part].blocks[used[part]];
+      block_t *own = &layout->batch->parts[part].blocks[used[part]];
       if (!fresh) *(fresh = &layout->blocks[layout->block_count++]) = (block_t){.first = time};
       *home = fresh;
       own->offset = fresh->bytes;
@@ -46,8 +46,8 @@ static void use_blocks(layout_t *layout, const int32_t *used, int64_t time) {
 }
 
 static void use_ports(layout_t *layout, bool results, size_t count, int64_t time) {
-  const plan_t *parts = layout->bundle->parts;
-  int32_t used[BUNDLE_PARTS];
+  const plan_t *parts = layout->batch->parts;
+  int32_t used[RAGGED_PARTS];
   for (size_t i = 0; i < count; i++) {
     for (size_t part = 0; part < layout->count; part++)
       used[part] = (results ? parts[part].results : parts[part].inputs)[i].block;
@@ -56,7 +56,7 @@ static void use_ports(layout_t *layout, bool results, size_t count, int64_t time
 }
 
 static const launch_t *next_launch(const layout_t *layout, size_t part) {
-  const plan_t *plan = &layout->bundle->parts[part];
+  const plan_t *plan = &layout->batch->parts[part];
   return layout->next[part] < plan->launch_count ? &plan->launches[layout->next[part]] : NULL;
 }
 
@@ -70,7 +70,7 @@ static const launch_t *leading_launch(const layout_t *layout) {
   const launch_t *leader = NULL;
   size_t most = 0;
   for (size_t part = 0; part < layout->count; part++) {
-    const plan_t *plan = &layout->bundle->parts[part];
+    const plan_t *plan = &layout->batch->parts[part];
     const launch_t *launch = next_launch(layout, part);
     if (!launch || (leader && comes_later(launch, leader))) continue;
     size_t left = 1;
@@ -84,79 +84,78 @@ static const launch_t *leading_launch(const layout_t *layout) {
 }
 
 static void take_turn(layout_t *layout, const launch_t *leader) {
-  bundle_t *bundle = layout->bundle;
-  int32_t used[LAUNCH_OPERANDS][BUNDLE_PARTS];
+  ragged_batch_t *batch = layout->batch;
+  int32_t used[LAUNCH_OPERANDS][RAGGED_PARTS];
   for (size_t part = 0; part < layout->count; part++) {
     const launch_t *launch = next_launch(layout, part);
     const bool joins =
         launch && launch->node == leader->node && launch->kernel.kind == leader->kernel.kind;
     for (int k = 0; k < LAUNCH_OPERANDS; k++) used[k][part] = joins ? launch->blocks[k] : -1;
-    bundle->turns[bundle->turn_count] |= joins << part;
+    batch->turns[batch->turn_count] |= joins << part;
     layout->next[part] += joins;
   }
-  for (int k = 0; k < LAUNCH_OPERANDS; k++)
-    use_blocks(layout, used[k], (int64_t)bundle->turn_count);
-  bundle->turn_count++;
+  for (int k = 0; k < LAUNCH_OPERANDS; k++) use_blocks(layout, used[k], (int64_t)batch->turn_count);
+  batch->turn_count++;
 }
 
 static pipeline_status_t place_parts(const graph_t *graph, const layout_t *layout,
                                      const plan_t *const *plans, pipeline_error_t *error) {
-  bundle_t *bundle = layout->bundle;
+  ragged_batch_t *batch = layout->batch;
   for (size_t part = 0; part < layout->count; part++) {
-    block_t *blocks = bundle->parts[part].blocks;
+    block_t *blocks = batch->parts[part].blocks;
     for (size_t i = 0; i < plans[part]->block_count; i++) {
       if (layout->homes[part][i]) blocks[i].offset += layout->homes[part][i]->offset;
     }
-    if (!plan_move(graph, plans[part], blocks, &bundle->arena, &bundle->parts[part]))
+    if (!plan_move(graph, plans[part], blocks, &batch->arena, &batch->parts[part]))
       return error_no_memory(error);
   }
   return PIPELINE_OK;
 }
 
-pipeline_status_t bundle_build(const graph_t *graph, const plan_t *const *plans, size_t count,
-                               bundle_t *bundle, pipeline_error_t *error) {
-  *bundle = (bundle_t){.count = count};
-  layout_t layout = {bundle, count};
+pipeline_status_t ragged_batch_build(const graph_t *graph, const plan_t *const *plans, size_t count,
+                                     ragged_batch_t *batch, pipeline_error_t *error) {
+  *batch = (ragged_batch_t){.count = count};
+  layout_t layout = {batch, count};
   size_t blocks = 0;
   size_t launches = 0;
   for (size_t part = 0; part < count; part++) {
     const plan_t *plan = plans[part];
-    bundle->parts[part] = *plan;
-    bundle->parts[part].blocks =
-        arena_copy(&bundle->arena, plan->blocks, plan->block_count * sizeof(block_t));
-    layout.homes[part] = arena_zeroed(&bundle->arena, plan->block_count, sizeof(block_t *));
-    if (!bundle->parts[part].blocks || !layout.homes[part]) return error_no_memory(error);
+    batch->parts[part] = *plan;
+    batch->parts[part].blocks =
+        arena_copy(&batch->arena, plan->blocks, plan->block_count * sizeof(block_t));
+    layout.homes[part] = arena_zeroed(&batch->arena, plan->block_count, sizeof(block_t *));
+    if (!batch->parts[part].blocks || !layout.homes[part]) return error_no_memory(error);
     blocks += plan->block_count;
     launches += plan->launch_count;
   }
-  layout.blocks = arena_take(&bundle->arena, blocks * sizeof(block_t));
-  bundle->turns = arena_zeroed(&bundle->arena, launches, sizeof *bundle->turns);
-  if (!layout.blocks || !bundle->turns) return error_no_memory(error);
+  layout.blocks = arena_take(&batch->arena, blocks * sizeof(block_t));
+  batch->turns = arena_zeroed(&batch->arena, launches, sizeof *batch->turns);
+  if (!layout.blocks || !batch->turns) return error_no_memory(error);
 
   use_ports(&layout, false, graph->input_count, -1);
   for (const launch_t *leader; (leader = leading_launch(&layout));) take_turn(&layout, leader);
-  use_ports(&layout, true, graph->output_count * OUTPUT_FORMS, (int64_t)bundle->turn_count);
+  use_ports(&layout, true, graph->output_count * OUTPUT_FORMS, (int64_t)batch->turn_count);
   pipeline_status_t status =
-      plan_blocks(layout.blocks, layout.block_count, &bundle->scratch_bytes, error);
+      plan_blocks(layout.blocks, layout.block_count, &batch->scratch_bytes, error);
   return status ? status : place_parts(graph, &layout, plans, error);
 }
 
-void bundle_clear(bundle_t *bundle) {
-  arena_clear(&bundle->arena);
+void ragged_batch_clear(ragged_batch_t *batch) {
+  arena_clear(&batch->arena);
 }
 
-pipeline_status_t bundle_launch(const bundle_t *bundle, launcher_t *launcher, char *scratch,
-                                pipeline_error_t *error) {
+pipeline_status_t ragged_batch_launch(const ragged_batch_t *batch, launcher_t *launcher,
+                                      char *scratch, pipeline_error_t *error) {
   const bool traced = trace_wants_operators();
-  size_t next[BUNDLE_PARTS] = {0};
+  size_t next[RAGGED_PARTS] = {0};
   pipeline_status_t status = PIPELINE_OK;
-  for (size_t turn = 0; turn < bundle->turn_count && !status; turn++) {
-    kernel_t kernels[BUNDLE_PARTS];
+  for (size_t turn = 0; turn < batch->turn_count && !status; turn++) {
+    kernel_t kernels[RAGGED_PARTS];
     size_t count = 0;
-    for (size_t part = 0; part < bundle->count; part++) {
-      if (!(bundle->turns[turn] >> part & 1)) continue;
-      if (traced && !count) plan_trace_launch(&bundle->parts[part].launches[next[part]]);
-      plan_kernel(&bundle->parts[part], next[part]++, scratch, &kernels[count++]);
+    for (size_t part = 0; part < batch->count; part++) {
+      if (!(batch->turns[turn] >> part & 1)) continue;
+      if (traced && !count) plan_trace_launch(&batch->parts[part].launches[next[part]]);
+      plan_kernel(&batch->parts[part], next[part]++, scratch, &kernels[count++]);
     }
     status = kernels_launch(launcher, kernels, count, error);
     if (traced) trace_end();

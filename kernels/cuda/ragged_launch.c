@@ -2,77 +2,76 @@
  * alone, on its share of the GPU, and the launch gives each its own run of blocks. */
 #include "kernels/cuda/cuda_backend.h"
 
-struct gathering {
+struct ragged_launch {
   double share; /* Of the part that is being described. */
   cuda_launch_t launch;
   size_t count;
   struct {
-    uint32_t ends[BUNDLE_PARTS];
-    hopper_conv_arguments_t room[BUNDLE_PARTS]; /* No kernel with parts has larger arguments. */
+    uint32_t ends[RAGGED_PARTS];
+    hopper_conv_arguments_t room[RAGGED_PARTS]; /* No kernel with parts has larger arguments. */
   } argument;
 };
 
 int64_t own_blocks(const launcher_t *launcher, int64_t each) {
   const double all = (double)(gpu_of(launcher)->multiprocessors * each);
-  return (int64_t)fmax(1, launcher->gathering ? all * launcher->gathering->share : all);
+  return (int64_t)fmax(1, launcher->ragged ? all * launcher->ragged->share : all);
 }
 
 static pipeline_status_t flush(launcher_t *launcher, pipeline_error_t *error) {
-  struct gathering *gathering = launcher->gathering;
-  const size_t count = gathering->count;
+  struct ragged_launch *ragged = launcher->ragged;
+  const size_t count = ragged->count;
   if (!count) return PIPELINE_OK;
-  cuda_launch_t launch = gathering->launch;
-  gathering->count = 0;
-  launch.argument = gathering->argument.room;
+  cuda_launch_t launch = ragged->launch;
+  ragged->count = 0;
+  launch.argument = ragged->argument.room;
   if (count > 1) {
-    for (size_t i = count; i < BUNDLE_PARTS; i++) gathering->argument.ends[i] = launch.grid[0];
-    launch.function = parted_twin(functions_of(launcher), launch.function);
-    launch.argument = &gathering->argument;
+    for (size_t i = count; i < RAGGED_PARTS; i++) ragged->argument.ends[i] = launch.grid[0];
+    launch.function = ragged_twin(functions_of(launcher), launch.function);
+    launch.argument = &ragged->argument;
   }
   return cuda_launch(launcher->stream, &launch, error);
 }
 
-static bool can_join(const struct gathering *gathering, const cuda_launch_t *launch) {
-  const cuda_launch_t *joint = &gathering->launch;
-  return gathering->count && joint->function == launch->function &&
+static bool can_join(const struct ragged_launch *ragged, const cuda_launch_t *launch) {
+  const cuda_launch_t *joint = &ragged->launch;
+  return ragged->count && joint->function == launch->function &&
          joint->grid[1] == launch->grid[1] && joint->block[0] == launch->block[0] &&
          (int64_t)joint->grid[0] + launch->grid[0] <= INT32_MAX;
 }
 
 pipeline_status_t launch_part(launcher_t *launcher, const cuda_launch_t *launch,
                               size_t argument_bytes, pipeline_error_t *error) {
-  struct gathering *gathering = launcher->gathering;
-  if (!gathering || !parted_twin(functions_of(launcher), launch->function))
+  struct ragged_launch *ragged = launcher->ragged;
+  if (!ragged || !ragged_twin(functions_of(launcher), launch->function))
     return cuda_launch(launcher->stream, launch, error);
-  const pipeline_status_t status =
-      can_join(gathering, launch) ? PIPELINE_OK : flush(launcher, error);
-  cuda_launch_t *joint = &gathering->launch;
-  if (gathering->count) {
+  const pipeline_status_t status = can_join(ragged, launch) ? PIPELINE_OK : flush(launcher, error);
+  cuda_launch_t *joint = &ragged->launch;
+  if (ragged->count) {
     joint->grid[0] += launch->grid[0];
     joint->block[1] = (unsigned)max_int(joint->block[1], launch->block[1]);
     joint->shared_bytes = (unsigned)max_int(joint->shared_bytes, launch->shared_bytes);
   } else {
     *joint = *launch;
   }
-  memcpy((char *)gathering->argument.room + gathering->count * argument_bytes, launch->argument,
+  memcpy((char *)ragged->argument.room + ragged->count * argument_bytes, launch->argument,
          argument_bytes);
-  gathering->argument.ends[gathering->count++] = joint->grid[0];
+  ragged->argument.ends[ragged->count++] = joint->grid[0];
   return status;
 }
 
 pipeline_status_t launch_parts(launcher_t *launcher, cuda_kernel_t *describe,
                                const kernel_t *kernels, size_t count, pipeline_error_t *error) {
-  struct gathering gathering; /* Too large to clear for each launch. */
-  gathering.count = 0;
+  struct ragged_launch ragged; /* Too large to clear for each launch. */
+  ragged.count = 0;
   double elements = 0;
   for (size_t i = 0; i < count; i++) elements += (double)shape_elements(&kernels[i].out.shape);
   pipeline_status_t status = PIPELINE_OK;
-  launcher->gathering = &gathering;
+  launcher->ragged = &ragged;
   for (size_t i = 0; i < count && !status; i++) {
-    gathering.share = (double)shape_elements(&kernels[i].out.shape) / elements;
+    ragged.share = (double)shape_elements(&kernels[i].out.shape) / elements;
     status = describe(launcher, &kernels[i], error);
   }
   if (!status) status = flush(launcher, error);
-  launcher->gathering = NULL;
+  launcher->ragged = NULL;
   return status;
 }

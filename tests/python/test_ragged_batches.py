@@ -1,4 +1,4 @@
-"""Items of several widths, which run as one bundle, against each of them alone."""
+"""Items of several widths, which run as one ragged batch, against each of them alone."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ import tarn
 from bench.arrays import relative_error
 
 HEIGHT = 13
-# More widths than one bundle takes.
+# More widths than one ragged batch takes.
 WIDTHS = [9, 70, 9, 33, 17, 70, 131, 21, 9, 48, 10, 11, 29, 12, 16, 64, 65]
 PRECISION = "fp32" if DEVICE == "cpu" else "fp16"
 CONFIG = f"""version: 1
