@@ -21,7 +21,8 @@ typedef struct backend_ops {
   void (*close_launcher)(launcher_t *launcher);
   filter_format_t (*filter_format)(const backend_t *backend, const filter_shape_t *shape,
                                    dtype_t dtype);
-  /* Whether this backend can launch the kernel. Only a convolution with `peaks_of` is ever refused.
+  /* Whether this backend can launch the kernel. Only a convolution with `partial_argmax_of` is ever
+   * refused.
    */
   bool (*supports)(const backend_t *backend, const kernel_t *kernel);
   /* Opens the libraries that the kernel needs and sets its `workspace_bytes`. Addresses are not

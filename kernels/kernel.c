@@ -15,14 +15,14 @@ static bool treat_rows_alike(const kernel_t *a, const kernel_t *b) {
     return false;
   switch (a->kind) {
     case KERNEL_CONV:
-      return a->conv.peaks_of == b->conv.peaks_of && window_is_pointwise(&a->conv.window) &&
-             window_is_pointwise(&b->conv.window);
+      return a->conv.partial_argmax_of == b->conv.partial_argmax_of &&
+             window_is_pointwise(&a->conv.window) && window_is_pointwise(&b->conv.window);
     case KERNEL_SOFTMAX:
       return a->logarithm == b->logarithm;
     case KERNEL_LAYER_NORM:
       return a->epsilon == b->epsilon;
-    case KERNEL_BEST:
-      return a->softmax_first == b->softmax_first && a->of_peaks == b->of_peaks;
+    case KERNEL_ARGMAX:
+      return a->softmax_first == b->softmax_first && a->of_partials == b->of_partials;
     default:
       return false;
   }

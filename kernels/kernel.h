@@ -23,8 +23,8 @@ typedef enum kernel_kind {
   /* Image out = epilogue(in[0] * filter in[1] + fp32 bias in[2] + optional image in[3]). The
    * filter's format decides which of the four is used. KERNEL_NARROW_CONV takes an in[0] of any
    * strides. KERNEL_LIBRARY_CONV computes the product alone, over packed images with even padding.
-   * With `peaks_of`, a pointwise KERNEL_CONV of that many outputs, with no residual or epilogue,
-   * writes only their fp32 peaks.
+   * With `partial_argmax_of`, a pointwise KERNEL_CONV of that many outputs, with no residual or
+   * epilogue, writes only their fp32 peaks.
    */
   KERNEL_CONV,
   KERNEL_NARROW_CONV,
@@ -56,9 +56,9 @@ typedef enum kernel_kind {
   KERNEL_SOFTMAX,
   KERNEL_LAYER_NORM,
   /* Packed fp32 out [R, 2] = each row's first largest position and its value, or with
-   * `softmax_first` its probability. Out [R, BEST_FIELDS] has the probability after those. With
-   * `of_peaks`, the rows are given by their peaks. */
-  KERNEL_BEST,
+   * `softmax_first` its probability. Out [R, ARGMAX_FIELDS] has the probability after those. With
+   * `of_partials`, the rows are given by their peaks. */
+  KERNEL_ARGMAX,
   /* out [N, 3, H, W], or luma [N, 1, H, W], of any strides, from one job for each N. The jobs are
      host memory. */
   KERNEL_SAMPLE,
@@ -85,7 +85,7 @@ typedef struct kernel {
     struct {
       window_t window;
       int32_t groups;
-      int32_t peaks_of; /* Not every backend `supports` it. */
+      int32_t partial_argmax_of; /* Not every backend `supports` it. */
     } conv;
     float attention_scale;
     pool_params_t pool;
@@ -96,7 +96,7 @@ typedef struct kernel {
     bool logarithm; /* Of a softmax. */
     struct {
       bool softmax_first;
-      bool of_peaks;
+      bool of_partials;
     };
     bool largest_first;
     formula_t formula;
@@ -108,9 +108,9 @@ typedef struct kernel {
   };
 } kernel_t;
 
-/* The length of KERNEL_BEST's rows that gives the probability exactly once. */
-static inline int32_t best_fields(bool softmax_first) {
-  return softmax_first ? BEST_PROBABILITY : BEST_FIELDS;
+/* The length of KERNEL_ARGMAX's rows that gives the probability exactly once. */
+static inline int32_t argmax_fields(bool softmax_first) {
+  return softmax_first ? ARGMAX_PROBABILITY : ARGMAX_FIELDS;
 }
 
 static inline int32_t attention_widest_head(dtype_t dtype) {

@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "engine/operators/table.h"
 
-op_lower_t lower_activation, lower_affine, lower_arg_best, lower_attention, lower_batch_norm,
+op_lower_t lower_activation, lower_affine, lower_arg_extreme, lower_attention, lower_batch_norm,
     lower_blocks, lower_cast, lower_clip, lower_concat, lower_constant_of_shape, lower_conv,
     lower_conv_by_taps, lower_conv_transpose, lower_conv_transpose_by_taps, lower_cum_sum,
     lower_dense, lower_dropout, lower_elu, lower_expand, lower_flatten, lower_gate, lower_gather,
@@ -135,8 +135,8 @@ static inline bool softmax_flattens(const graph_t *graph) {
 }
 tensor_t softmax_of(builder_t *builder, const node_t *softmax, tensor_t in);
 bool softmax_is_over_last_axis(const builder_t *builder, const node_t *softmax, int rank);
-/* fp32 [..., best_fields(softmax_first)]: KERNEL_BEST's fields for the largest element along the
- * last axis. */
-tensor_t best_of(builder_t *builder, tensor_t in, bool softmax_first);
+/* fp32 [..., argmax_fields(softmax_first)]: KERNEL_ARGMAX's fields for the largest element along
+ * the last axis. */
+tensor_t argmax_of(builder_t *builder, tensor_t in, bool softmax_first);
 
 #endif

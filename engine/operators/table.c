@@ -23,8 +23,8 @@ const op_t standard_ops[] = {
     {UNARY("Abs", TYPES_NUMBER, MAP_ABS)},
     {BINARY("Add", MAP_ADD)},
     {TEST("And", 2, TYPES_BOOL, MAP_MINIMUM)},
-    {"ArgMax", 1, 1, TYPES_NUMBER, lower_arg_best, NULL, true},
-    {"ArgMin", 1, 1, TYPES_NUMBER, lower_arg_best, NULL, false},
+    {"ArgMax", 1, 1, TYPES_NUMBER, lower_arg_extreme, NULL, true},
+    {"ArgMin", 1, 1, TYPES_NUMBER, lower_arg_extreme, NULL, false},
     {"AveragePool", 1, 1, TYPES_FLOAT, lower_pool, prepare_pool, POOLING_AVERAGE, ON_DEVICE,
      .limits = "Up to three dimensions; in three, not with all of `dilations`, `ceil_mode` and "
                "`count_include_pad`"},

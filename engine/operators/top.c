@@ -28,7 +28,7 @@ void lower_top_k(builder_t *builder, const node_t *node, const tensor_t *in, ten
 }
 
 /* The variant is true for ArgMax. */
-void lower_arg_best(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+void lower_arg_extreme(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
   const int last = in[0].shape.rank - 1;
   const int axis = builder_axis(builder, node_int(node, "axis", 0), last + 1);
   if (builder->status) return;

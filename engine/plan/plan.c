@@ -3,7 +3,7 @@
 #include "base/trace.h"
 #include "engine/operators/operators.h"
 #include "engine/plan/join.h"
-#include "engine/plan/peaks.h"
+#include "engine/plan/partial_argmax.h"
 
 static void **address_of(kernel_t *kernel, int operand) {
   if (operand == 0) return &kernel->out.data;
@@ -119,14 +119,14 @@ static void add_nodes(builder_t *builder, tensor_t *computed) {
 }
 
 /* The best of a softmax is found from its input, which leaves the softmax itself unread. */
-static tensor_t best_of_value(builder_t *builder, const value_t *value, tensor_t tensor,
-                              const tensor_t *computed) {
+static tensor_t argmax_of_value(builder_t *builder, const value_t *value, tensor_t tensor,
+                                const tensor_t *computed) {
   const node_t *producer = value->producer;
   const bool softmax = node_is(producer, "Softmax") &&
                        softmax_is_over_last_axis(builder, producer, tensor.shape.rank);
   if (softmax) tensor = builder_value(builder, producer->inputs[0], computed);
-  const tensor_t best = best_by_peaks(builder, tensor, softmax);
-  return best.buffer ? best : best_of(builder, tensor, softmax);
+  const tensor_t best = argmax_by_partials(builder, tensor, softmax);
+  return best.buffer ? best : argmax_of(builder, tensor, softmax);
 }
 
 static void add_results(builder_t *builder, plan_t *plan, const tensor_t *computed) {
@@ -137,9 +137,9 @@ static void add_results(builder_t *builder, plan_t *plan, const tensor_t *comput
     if (!(plan->key.wanted >> i & 1)) continue;
     const value_t *value = graph->outputs[i / OUTPUT_FORMS].value;
     tensor_t tensor = builder_value(builder, value, computed);
-    if (i % OUTPUT_FORMS == OUTPUT_BEST) {
+    if (i % OUTPUT_FORMS == OUTPUT_ARGMAX) {
       port->classes = tensor.shape.rank ? tensor.shape.dims[tensor.shape.rank - 1] : 0;
-      tensor = best_of_value(builder, value, tensor, computed);
+      tensor = argmax_of_value(builder, value, tensor, computed);
     }
     port->view = builder_place(builder, tensor, &port->block);
   }

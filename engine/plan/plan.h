@@ -8,7 +8,7 @@
 
 /* Each output of a model can be had whole, or as the position and value of the largest element
  * along its last axis, which spares writing a wide tensor. */
-typedef enum output_form { OUTPUT_WHOLE, OUTPUT_BEST, OUTPUT_FORMS } output_form_t;
+typedef enum output_form { OUTPUT_WHOLE, OUTPUT_ARGMAX, OUTPUT_FORMS } output_form_t;
 
 enum { MAX_RESULTS = MAX_PORTS * OUTPUT_FORMS };
 
@@ -49,7 +49,7 @@ typedef struct program {
 typedef struct plan_port {
   view_t view;
   int32_t block;
-  int32_t classes; /* For OUTPUT_BEST: the length of the axis that was reduced. */
+  int32_t classes; /* For OUTPUT_ARGMAX: the length of the axis that was reduced. */
 } plan_port_t;
 
 typedef struct plan {

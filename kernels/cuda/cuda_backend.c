@@ -35,7 +35,7 @@ static filter_format_t cuda_filter_format(const backend_t *backend, const filter
 }
 
 static bool cuda_supports(const backend_t *backend, const kernel_t *kernel) {
-  return kernel->kind != KERNEL_CONV || !kernel->conv.peaks_of || uses_hopper(backend);
+  return kernel->kind != KERNEL_CONV || !kernel->conv.partial_argmax_of || uses_hopper(backend);
 }
 
 static pipeline_status_t cuda_prepare(launcher_t *launcher, kernel_t *kernel,
@@ -69,7 +69,7 @@ static pipeline_status_t cuda_launch_together(launcher_t *launcher, const kernel
       [KERNEL_GATE] = launch_gate,
       [KERNEL_SOFTMAX] = launch_rows,
       [KERNEL_LAYER_NORM] = launch_rows,
-      [KERNEL_BEST] = launch_rows,
+      [KERNEL_ARGMAX] = launch_rows,
   };
   cuda_enter(device_of(launcher->backend));
   cuda_kernel_t *const launch = by_kind[kernels->kind];

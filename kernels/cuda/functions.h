@@ -15,8 +15,8 @@
  * NAME_f16. */
 #define TYPED_FUNCTIONS(X) \
   X(depthwise, depthwise, 0) X(gate, gate, 1) X(reduce, channel_sums, 1) \
-  X(resample, average_pool, 1) X(resample, max_pool, 1) X(resample, resize, 0) X(rows, best, 0) \
-  X(rows, layer_norm, 0) X(rows, softmax, 0) X(rows, held_best, 0) X(rows, held_layer_norm, 0) \
+  X(resample, average_pool, 1) X(resample, max_pool, 1) X(resample, resize, 0) X(rows, argmax, 0) \
+  X(rows, layer_norm, 0) X(rows, softmax, 0) X(rows, held_argmax, 0) X(rows, held_layer_norm, 0) \
   X(rows, held_softmax, 0)
 
 #define PLAIN_FUNCTIONS(X) \
@@ -29,7 +29,7 @@
   X(reduce, reduce, 0) X(reduce, reduce_integers, 0) X(resample, sample, 0) \
   X(resample, sample_gray, 0) X(resample, sample_bicubic, 0) X(resample, sample_bicubic_gray, 0) \
   X(shallow_conv, shallow_conv_32, 0) X(shallow_conv, shallow_conv_64, 0) X(top, top_one, 0) \
-  X(top, top_several, 0) X(hopper_conv, hopper_peaks, 0) X(rows, best_of_peaks, 0)
+  X(top, top_several, 0) X(hopper_conv, hopper_partial_argmax, 0) X(rows, argmax_of_partials, 0)
 /* clang-format on */
 
 #define HOPPER_TILE_INDEX(groups, outputs, blocks) HOPPER_TILE_##groups##x##outputs,

@@ -58,7 +58,7 @@ pipeline_status_t launch_conv(launcher_t *launcher, const kernel_t *kernel,
                               pipeline_error_t *error) {
   enum { SHALLOW = 56 };
   const cuda_backend_t *backend = (const cuda_backend_t *)launcher->backend;
-  if (kernel->conv.peaks_of) return launch_hopper_peaks(launcher, kernel, error);
+  if (kernel->conv.partial_argmax_of) return launch_hopper_partial_argmax(launcher, kernel, error);
   if (window_is_pointwise(&kernel->conv.window) && kernel->in[0].shape.dims[3] <= SHALLOW)
     return launch_shallow_conv(launcher, kernel, error);
   if (suits_hopper_conv(launcher, kernel)) return launch_hopper_conv(launcher, kernel, error);

@@ -113,7 +113,7 @@ static bool rows_can_be_held(const kernel_t *kernel) {
   }
   return kernel->in[0].shape.dims[1] <= BLOCK_THREADS * ROW_GROUPS * CHANNEL_GROUP &&
          kernel->in[0].strides[1] == 1 &&
-         (kernel->kind == KERNEL_BEST || rows_move_in_groups(&kernel->out));
+         (kernel->kind == KERNEL_ARGMAX || rows_move_in_groups(&kernel->out));
 }
 
 pipeline_status_t launch_rows(launcher_t *launcher, const kernel_t *kernel,
@@ -136,17 +136,17 @@ pipeline_status_t launch_rows(launcher_t *launcher, const kernel_t *kernel,
   if (kernel->kind == KERNEL_LAYER_NORM) {
     function = held ? functions->held_layer_norm : functions->layer_norm;
     arguments.epsilon = kernel->epsilon;
-  } else if (kernel->kind == KERNEL_BEST) {
-    function = held ? functions->held_best : functions->best;
+  } else if (kernel->kind == KERNEL_ARGMAX) {
+    function = held ? functions->held_argmax : functions->argmax;
     arguments.softmax_first = kernel->softmax_first;
-    arguments.gives_both = kernel->out.shape.dims[1] == BEST_FIELDS;
+    arguments.gives_both = kernel->out.shape.dims[1] == ARGMAX_FIELDS;
   } else {
     arguments.logarithm = kernel->logarithm;
   }
-  const bool of_peaks = kernel->kind == KERNEL_BEST && kernel->of_peaks;
-  unsigned threads = arguments.columns > LONG_ROW && !of_peaks ? BLOCK_THREADS : WARP;
+  const bool of_partials = kernel->kind == KERNEL_ARGMAX && kernel->of_partials;
+  unsigned threads = arguments.columns > LONG_ROW && !of_partials ? BLOCK_THREADS : WARP;
   unsigned rows = BLOCK_THREADS / threads;
-  cuda_launch_t launch = {of_peaks ? functions->best_of_peaks : function[in->dtype],
+  cuda_launch_t launch = {of_partials ? functions->argmax_of_partials : function[in->dtype],
                           {(unsigned)divide_up(arguments.rows, rows)},
                           {threads, rows},
                           0,

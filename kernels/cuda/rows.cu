@@ -144,18 +144,18 @@ SHARED_INLINE void layer_norm_row(const rows_arguments_t &a) {
 }
 
 // The row's first thread writes.
-SHARED_INLINE void store_best(const rows_arguments_t &a, float position, float peak,
-                              float probability) {
+SHARED_INLINE void store_argmax(const rows_arguments_t &a, float position, float peak,
+                                float probability) {
   if (threadIdx.x != 0) return;
-  float *out =
-      static_cast<float *>(a.out) + row_number() * (a.gives_both ? BEST_FIELDS : BEST_PROBABILITY);
-  out[BEST_POSITION] = position;
-  out[BEST_VALUE] = a.softmax_first ? probability : peak;
-  if (a.gives_both) out[BEST_PROBABILITY] = probability;
+  float *out = static_cast<float *>(a.out) +
+               row_number() * (a.gives_both ? ARGMAX_FIELDS : ARGMAX_PROBABILITY);
+  out[ARGMAX_POSITION] = position;
+  out[ARGMAX_VALUE] = a.softmax_first ? probability : peak;
+  if (a.gives_both) out[ARGMAX_PROBABILITY] = probability;
 }
 
 template <typename T, template <typename> class Row>
-SHARED_INLINE void best_of_row(const rows_arguments_t &a) {
+SHARED_INLINE void argmax_of_row(const rows_arguments_t &a) {
   if (row_number() >= a.rows) return;
   const Row<T> row{a};
   const float peak = largest(row);
@@ -164,32 +164,32 @@ SHARED_INLINE void best_of_row(const rows_arguments_t &a) {
   const float position = row_reduce(REDUCTION_MIN, first);
   const float probability =
       a.softmax_first || a.gives_both ? 1 / sum_of_exponentials(row, peak) : 0;
-  store_best(a, position < a.columns ? position : 0, peak, probability);
+  store_argmax(a, position < a.columns ? position : 0, peak, probability);
 }
 
 }  // namespace
 
 FLOAT_KERNELS(softmax, BLOCK_THREADS, rows_arguments_t, softmax_row, StreamedRow)
 FLOAT_KERNELS(layer_norm, BLOCK_THREADS, rows_arguments_t, layer_norm_row, StreamedRow)
-FLOAT_KERNELS(best, BLOCK_THREADS, rows_arguments_t, best_of_row, StreamedRow)
+FLOAT_KERNELS(argmax, BLOCK_THREADS, rows_arguments_t, argmax_of_row, StreamedRow)
 FLOAT_KERNELS(held_softmax, BLOCK_THREADS, rows_arguments_t, softmax_row, HeldRow)
 FLOAT_KERNELS(held_layer_norm, BLOCK_THREADS, rows_arguments_t, layer_norm_row, HeldRow)
-FLOAT_KERNELS(held_best, BLOCK_THREADS, rows_arguments_t, best_of_row, HeldRow)
+FLOAT_KERNELS(held_argmax, BLOCK_THREADS, rows_arguments_t, argmax_of_row, HeldRow)
 
 // A warp owns a row.
-KERNEL(best_of_peaks, BLOCK_THREADS, rows_arguments_t) {
+KERNEL(argmax_of_partials, BLOCK_THREADS, rows_arguments_t) {
   if (row_number() >= a.rows) return;
   const float4 *peaks = reinterpret_cast<const float4 *>(static_cast<const float *>(a.in) +
                                                          row_number() * a.in_pitch);
-  const int count = a.columns / PEAK_FIELDS;
+  const int count = a.columns / PARTIAL_ARGMAX_FIELDS;
   float peak = -INFINITY, position = INFINITY, total = 0;
   for (int i = threadIdx.x; i < count; i += WARP) peak = fmaxf(peak, peaks[i].x);
   peak = warp_reduce(REDUCTION_MAX, peak);
   for (int i = threadIdx.x; i < count; i += WARP) {
     const float4 run = peaks[i];
-    if (run.x == peak && run.y < (i + 1) * PEAK_RUN) position = fminf(position, run.y);
+    if (run.x == peak && run.y < (i + 1) * PARTIAL_ARGMAX_RUN) position = fminf(position, run.y);
     total += run.z * fast_exp(run.x - peak);
   }
   position = warp_reduce(REDUCTION_MIN, position);
-  store_best(a, position < INFINITY ? position : 0, peak, 1 / warp_reduce(REDUCTION_SUM, total));
+  store_argmax(a, position < INFINITY ? position : 0, peak, 1 / warp_reduce(REDUCTION_SUM, total));
 }

@@ -35,7 +35,7 @@ void host_run(workers_t *workers, const kernel_t *kernel) {
       [KERNEL_GATE] = host_gate,
       [KERNEL_SOFTMAX] = host_softmax,
       [KERNEL_LAYER_NORM] = host_layer_norm,
-      [KERNEL_BEST] = host_best,
+      [KERNEL_ARGMAX] = host_argmax,
       [KERNEL_SAMPLE] = host_sample,
   };
   kernels[kernel->kind](workers, kernel);
@@ -90,7 +90,7 @@ static pipeline_status_t choose_thread_count(int *out, pipeline_error_t *error) 
 
 static bool host_supports(const backend_t *backend, const kernel_t *kernel) {
   (void)backend;
-  return kernel->kind != KERNEL_CONV || !kernel->conv.peaks_of;
+  return kernel->kind != KERNEL_CONV || !kernel->conv.partial_argmax_of;
 }
 
 pipeline_status_t host_backend_open(backend_t **out, pipeline_error_t *error) {

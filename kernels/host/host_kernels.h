@@ -25,9 +25,9 @@ size_t host_attention_workspace(const kernel_t *kernel);
 void host_softmax_row(const float *in, float *out, int32_t count);
 
 typedef void host_kernel_t(workers_t *workers, const kernel_t *kernel);
-host_kernel_t host_attention, host_best, host_channel_sums, host_conv, host_depthwise, host_formula,
-    host_gate, host_layer_norm, host_map, host_matmul, host_pool, host_reduce, host_resize,
-    host_sample, host_softmax, host_top;
+host_kernel_t host_attention, host_argmax, host_channel_sums, host_conv, host_depthwise,
+    host_formula, host_gate, host_layer_norm, host_map, host_matmul, host_pool, host_reduce,
+    host_resize, host_sample, host_softmax, host_top;
 /* What host_conv does on a processor without AVX-512. */
 host_kernel_t host_conv_narrow;
 

@@ -69,7 +69,7 @@ SHARED_INLINE void layer_norm_row(const kernel_t *kernel, int64_t row) {
   for (int32_t i = 0; offset && i < count; i++) out[i] += offset[i];
 }
 
-SHARED_INLINE void best_of_row(const kernel_t *kernel, int64_t row) {
+SHARED_INLINE void argmax_of_row(const kernel_t *kernel, int64_t row) {
   const float *in = row_at(&kernel->in[0], row);
   int32_t count = kernel->in[0].shape.dims[1];
   float peak = largest(in, count);
@@ -80,17 +80,17 @@ SHARED_INLINE void best_of_row(const kernel_t *kernel, int64_t row) {
     position = candidate < position ? candidate : position;
   }
   float *out = row_at(&kernel->out, row);
-  const bool gives_both = kernel->out.shape.dims[1] == BEST_FIELDS;
+  const bool gives_both = kernel->out.shape.dims[1] == ARGMAX_FIELDS;
   const float probability =
       kernel->softmax_first || gives_both ? 1 / sum_of_exponentials(in, count, peak) : 0;
-  out[BEST_POSITION] = position < count ? (float)position : 0;
-  out[BEST_VALUE] = kernel->softmax_first ? probability : peak;
-  if (gives_both) out[BEST_PROBABILITY] = probability;
+  out[ARGMAX_POSITION] = position < count ? (float)position : 0;
+  out[ARGMAX_VALUE] = kernel->softmax_first ? probability : peak;
+  if (gives_both) out[ARGMAX_PROBABILITY] = probability;
 }
 
 VECTORISED_TASK(softmax_task, softmax_row)
 VECTORISED_TASK(layer_norm_task, layer_norm_row)
-VECTORISED_TASK(best_task, best_of_row)
+VECTORISED_TASK(argmax_task, argmax_of_row)
 
 void host_softmax_row(const float *in, float *out, int32_t count) {
   kernel_t kernel;
@@ -108,6 +108,6 @@ void host_layer_norm(workers_t *workers, const kernel_t *kernel) {
   workers_run(workers, layer_norm_task, kernel, kernel->out.shape.dims[0]);
 }
 
-void host_best(workers_t *workers, const kernel_t *kernel) {
-  workers_run(workers, best_task, kernel, kernel->out.shape.dims[0]);
+void host_argmax(workers_t *workers, const kernel_t *kernel) {
+  workers_run(workers, argmax_task, kernel, kernel->out.shape.dims[0]);
 }

@@ -8,8 +8,8 @@
 
 enum { TESTED_CLASSES = 32, TESTED_ROWS = 16 };
 
-/* What KERNEL_BEST writes for a row. The probability is the softmax's, and may be left off. */
-enum { BEST_POSITION, BEST_VALUE, BEST_PROBABILITY, BEST_FIELDS };
+/* What KERNEL_ARGMAX writes for a row. The probability is the softmax's, and may be left off. */
+enum { ARGMAX_POSITION, ARGMAX_VALUE, ARGMAX_PROBABILITY, ARGMAX_FIELDS };
 
 SHARED_INLINE double mean_score(const float *scores, size_t rows, size_t classes, size_t index) {
   double sum = 0;

@@ -5,9 +5,9 @@
 #include "kernels/shared/element.h"
 #include "kernels/shared/map.h"
 
-/* A peak sums up PEAK_RUN values in a row: the largest, its first position in the whole row, and
- * the sum of the exponentials of their differences from it. */
-enum { PEAK_RUN = 128, PEAK_FIELDS = 4 };
+/* A peak sums up PARTIAL_ARGMAX_RUN values in a row: the largest, its first position in the whole
+ * row, and the sum of the exponentials of their differences from it. */
+enum { PARTIAL_ARGMAX_RUN = 128, PARTIAL_ARGMAX_FIELDS = 4 };
 
 typedef enum reduction {
   REDUCTION_SUM,

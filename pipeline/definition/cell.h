@@ -62,7 +62,7 @@ typedef struct tensor_cell {
   const sample_job_t *jobs; /* One for each position of the first axis. */
   const sampling_t *sampling;
   frame_t frame;
-  int32_t classes;    /* In the form OUTPUT_BEST: how many each row had. */
+  int32_t classes;    /* In the form OUTPUT_ARGMAX: how many each row had. */
   lane_set_t writers; /* The borrowed lanes that its readers must join. */
   bool by_reference;  /* A result gives it as a pipeline_tensor_t, even on the host. */
 } tensor_cell_t;

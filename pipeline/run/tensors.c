@@ -77,18 +77,18 @@ pipeline_status_t view_normalize(lane_t *lane, const view_t *to, const view_t *f
   return status;
 }
 
-pipeline_status_t view_best(lane_t *lane, const view_t *from, view_t *out,
-                            pipeline_error_t *error) {
-  kernel_t best = {KERNEL_BEST, .in = {*from}};
+pipeline_status_t view_argmax(lane_t *lane, const view_t *from, view_t *out,
+                              pipeline_error_t *error) {
+  kernel_t argmax = {KERNEL_ARGMAX, .in = {*from}};
   pipeline_status_t status =
-      view_claim(lane, DTYPE_F32, &(shape_t){2, {from->shape.dims[0], BEST_FIELDS}}, out, error);
+      view_claim(lane, DTYPE_F32, &(shape_t){2, {from->shape.dims[0], ARGMAX_FIELDS}}, out, error);
   if (!status && from->dtype != DTYPE_F32) {
-    status = view_claim(lane, DTYPE_F32, &from->shape, &best.in[0], error);
-    if (!status) status = view_copy(lane, &best.in[0], from, error);
+    status = view_claim(lane, DTYPE_F32, &from->shape, &argmax.in[0], error);
+    if (!status) status = view_copy(lane, &argmax.in[0], from, error);
   }
   if (status != PIPELINE_OK) return status;
-  best.out = *out;
-  return kernel_launch(&lane->launcher, &best, error);
+  argmax.out = *out;
+  return kernel_launch(&lane->launcher, &argmax, error);
 }
 
 pipeline_status_t tensor_write(lane_t *lane, const tensor_cell_t *tensor, const view_t *to,

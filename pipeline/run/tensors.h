@@ -30,8 +30,9 @@ pipeline_status_t view_sample(lane_t *lane, const view_t *to, const sample_job_t
 pipeline_status_t view_normalize(lane_t *lane, const view_t *to, const view_t *from,
                                  pipeline_error_t *error);
 
-/* Finds the best of each row of a matrix of any type, as BEST_FIELDS floats in a new edge. */
-pipeline_status_t view_best(lane_t *lane, const view_t *from, view_t *out, pipeline_error_t *error);
+/* Finds the best of each row of a matrix of any type, as ARGMAX_FIELDS floats in a new edge. */
+pipeline_status_t view_argmax(lane_t *lane, const view_t *from, view_t *out,
+                              pipeline_error_t *error);
 
 /* Writes a whole tensor, sampling it if need be. */
 pipeline_status_t tensor_write(lane_t *lane, const tensor_cell_t *tensor, const view_t *to,

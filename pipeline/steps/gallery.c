@@ -26,7 +26,7 @@ static pipeline_status_t search_slab(const gallery_t *gallery, lane_t *lane, con
                               DTYPE_F32,
                               {3, {1, length, entries}},
                               {0, 1, length}}}};
-  const kernel_t choice = {KERNEL_BEST,
+  const kernel_t choice = {KERNEL_ARGMAX,
                            .out = view_dense(best, DTYPE_F32, &(shape_t){2, {rows, 2}}),
                            .in = {view_dense(scores, DTYPE_F32, &(shape_t){2, {rows, entries}})}};
   const size_t edges_top = lane->edges.top;
@@ -39,7 +39,7 @@ static pipeline_status_t search_slab(const gallery_t *gallery, lane_t *lane, con
   return status ? status : kernel_launch(&lane->launcher, &choice, error);
 }
 
-/* `best` is what KERNEL_BEST gave for each slab in turn. */
+/* `best` is what KERNEL_ARGMAX gave for each slab in turn. */
 static void choose_among_slabs(const float *best, int32_t slabs, int32_t rows, nearest_t *out) {
   for (int32_t row = 0; row < rows; row++) {
     out[row] = (nearest_t){-1, -INFINITY};

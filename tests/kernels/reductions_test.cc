@@ -144,15 +144,16 @@ TEST_P(Reduce, BestTakesTheFirstOfEquals) {
     const Operand in = Make(GetParam(), {11, columns}, 8, values);
     for (int form = 0; form < 3; form++) {
       const bool softmax_first = form == 1;
-      const Operand out = Make(DTYPE_F32, {11, form == 2 ? BEST_FIELDS : 2}, 1, {});
-      kernel_t kernel = {KERNEL_BEST, false, {}, out.view, {in.view}};
+      const Operand out = Make(DTYPE_F32, {11, form == 2 ? ARGMAX_FIELDS : 2}, 1, {});
+      kernel_t kernel = {KERNEL_ARGMAX, false, {}, out.view, {in.view}};
       kernel.softmax_first = softmax_first;
       Launch(kernel);
       Expect(out, [&](const Dims &at) {
         const std::vector<double> row = RowOf(in, at[0]);
         const auto best = std::max_element(row.begin(), row.end());
         if (at[1] == 0) return static_cast<double>(best - row.begin());
-        return softmax_first || at[1] == BEST_PROBABILITY ? std::exp(*best) / Sum(row, Exp) : *best;
+        return softmax_first || at[1] == ARGMAX_PROBABILITY ? std::exp(*best) / Sum(row, Exp)
+                                                            : *best;
       });
     }
   }

@@ -24,22 +24,23 @@ struct Ring {
 };
 
 // Of the lane's two rows of a tile, whose first pixel is its warp's.
-SHARED_INLINE void store_peaks(const conv_arguments_t &a, ConvSums<PEAK_RUN> &sums, int first_pixel,
-                               int first_channel) {
+SHARED_INLINE void store_partial_argmax(const conv_arguments_t &a,
+                                        ConvSums<PARTIAL_ARGMAX_RUN> &sums, int first_pixel,
+                                        int first_channel) {
   constexpr float LOG2_E = 1.44269504f;
   const auto each = [&](int row, auto visit) {
 #pragma unroll
-    for (int i = 0; i < PEAK_RUN / 4; i++)
+    for (int i = 0; i < PARTIAL_ARGMAX_RUN / 4; i++)
       visit(i / CHANNEL_GROUP * 32 + i % CHANNEL_GROUP, sums.at[i / 2 * 4 + row * 2 + i % 2]);
   };
   const int lane = threadIdx.x % WARP;
   const int own_channel = first_channel + lane % 4 * CHANNEL_GROUP;
 #pragma unroll
   for (int row = 0; row < 2; row++) {
-    if (first_channel + PEAK_RUN > a.out.channels)
+    if (first_channel + PARTIAL_ARGMAX_RUN > a.out.channels)
       each(row, [&](int c, float &x) { x = own_channel + c < a.out.channels ? x : -INFINITY; });
     float peak = -FLT_MAX, total = 0;
-    int first = PEAK_RUN;  // A position past the run stands for none.
+    int first = PARTIAL_ARGMAX_RUN;  // A position past the run stands for none.
     each(row, [&](int, float x) { peak = fmaxf(peak, x); });
     peak = quad_reduce(REDUCTION_MAX, peak);
     each(row, [&](int c, float x) {
@@ -51,11 +52,11 @@ SHARED_INLINE void store_peaks(const conv_arguments_t &a, ConvSums<PEAK_RUN> &su
     const uint32_t pixel = first_pixel + row * 8 + lane / 4;
     if (lane % 4 || pixel >= a.grid.count) continue;
     reinterpret_cast<float4 *>(static_cast<float *>(a.out.data) +
-                               pixel * a.out.pitch)[first_channel / PEAK_RUN] = fields;
+                               pixel * a.out.pitch)[first_channel / PARTIAL_ARGMAX_RUN] = fields;
   }
 }
 
-template <int GROUPS, int OUTPUTS, bool PEAKS = false>
+template <int GROUPS, int OUTPUTS, bool PARTIAL_ARGMAX = false>
 struct HopperConv {
   static constexpr int PIXELS = GROUPS * HOPPER_GROUP_PIXELS;
   static constexpr int ROW_BYTES = HOPPER_DEPTH * sizeof(half);
@@ -227,8 +228,8 @@ struct HopperConv {
       if (tile.number == block.number) await_earlier_kernels();
       multiply_tile(sums.at, ring);
       const int first = tile.first_pixel + threadIdx.x / WARP * 16;
-      if constexpr (PEAKS) {
-        store_peaks(a.conv, sums, first, tile.first_channel);
+      if constexpr (PARTIAL_ARGMAX) {
+        store_partial_argmax(a.conv, sums, first, tile.first_channel);
       } else {
         add_residual(sums, residual_steps(tile.first_channel), ring);
         sums.store_at(
@@ -264,9 +265,9 @@ struct HopperConv {
 
 HOPPER_TILES(DEFINE_CONV)
 
-EAGER_KERNEL(hopper_peaks, hopper_conv_arguments_t, 2 * HOPPER_GROUP_THREADS + WARP, 2) {
+EAGER_KERNEL(hopper_partial_argmax, hopper_conv_arguments_t, 2 * HOPPER_GROUP_THREADS + WARP, 2) {
   __shared__ Barrier barriers[2][HOPPER_MOST_STAGES];
-  HopperConv<2, PEAK_RUN, true>{
+  HopperConv<2, PARTIAL_ARGMAX_RUN, true>{
       a, {blockIdx.x, gridDim.x}, barriers[0], barriers[1], aligned_shared_memory()}
       .run();
 }

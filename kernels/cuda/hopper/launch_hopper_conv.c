@@ -162,11 +162,12 @@ pipeline_status_t launch_hopper_conv(launcher_t *launcher, const kernel_t *kerne
 }
 
 /* The output keeps the pitch of its peaks. */
-pipeline_status_t launch_hopper_peaks(launcher_t *launcher, const kernel_t *kernel,
-                                      pipeline_error_t *error) {
+pipeline_status_t launch_hopper_partial_argmax(launcher_t *launcher, const kernel_t *kernel,
+                                               pipeline_error_t *error) {
   kernel_t product = *kernel;
-  product.out.shape.dims[3] = kernel->conv.peaks_of;
+  product.out.shape.dims[3] = kernel->conv.partial_argmax_of;
   const schedule_t schedule =
       schedule_for(&product, HOPPER_TILE_2x128, 1, (int)own_blocks(launcher, 1));
-  return launch_schedule(launcher, &product, schedule, functions_of(launcher)->hopper_peaks, error);
+  return launch_schedule(launcher, &product, schedule,
+                         functions_of(launcher)->hopper_partial_argmax, error);
 }

@@ -40,7 +40,7 @@ static pipeline_status_t describe_result(const job_t *job, part_t *part, size_t 
   tensor_cell_t *result = &part->results[index];
   shape_t shape = port->view.shape;
   bool has_batch_axis =
-      shape.rank > (index % OUTPUT_FORMS == OUTPUT_BEST) && shape.dims[0] == count;
+      shape.rank > (index % OUTPUT_FORMS == OUTPUT_ARGMAX) && shape.dims[0] == count;
   if (batched) shape.dims[0] = 1;
   if (batched && (!has_batch_axis || (job->has_results && !shape_equal(&shape, &result->shape)))) {
     return error_set(error, PIPELINE_BAD_MODEL,

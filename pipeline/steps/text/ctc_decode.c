@@ -17,10 +17,11 @@ typedef struct settings {
   bool trim;
 } settings_t;
 
-/* What KERNEL_BEST gave for each position. */
+/* What KERNEL_ARGMAX gave for each position. */
 typedef struct positions {
   const float *fields;
-  int32_t width; /* The fields of one. A model that ends in a softmax gives no BEST_PROBABILITY. */
+  int32_t
+      width; /* The fields of one. A model that ends in a softmax gives no ARGMAX_PROBABILITY. */
   int32_t count;
   int32_t classes;
 } positions_t;
@@ -34,9 +35,9 @@ static float field_at(const positions_t *positions, int32_t at, int field) {
 static bool can_be_probabilities(const positions_t *positions) {
   const float rounding = 0.01f;
   for (int32_t at = 0; at < positions->count; at++) {
-    const float best = field_at(positions, at, BEST_VALUE);
+    const float best = field_at(positions, at, ARGMAX_VALUE);
     const float mean_exponential =
-        expf(best) / (field_at(positions, at, BEST_PROBABILITY) * (float)positions->classes);
+        expf(best) / (field_at(positions, at, ARGMAX_PROBABILITY) * (float)positions->classes);
     if (isfinite(best) && (best < 0 || best > 1 + rounding || mean_exponential < 1 - rounding)) {
       return false;
     }
@@ -49,8 +50,8 @@ static size_t collapse(const alphabet_t *alphabet, const positions_t *positions,
                        character_t *out) {
   size_t found = 0;
   for (int32_t first = 0, end = 0; first < positions->count; first = end) {
-    const float index = field_at(positions, end++, BEST_POSITION);
-    while (end < positions->count && field_at(positions, end, BEST_POSITION) == index) end++;
+    const float index = field_at(positions, end++, ARGMAX_POSITION);
+    while (end < positions->count && field_at(positions, end, ARGMAX_POSITION) == index) end++;
     const char *entry = alphabet_entry(alphabet, (int32_t)index);
     if (!entry) continue;
     const float score = clip_float(field_at(positions, first, score_field), 0, 1);
@@ -69,8 +70,8 @@ static pipeline_status_t read_line(const step_call_t *call, const positions_t *p
       alphabet_fit(&call->step->words, settings->blank, positions->classes, &alphabet, error);
   if (status != PIPELINE_OK) return status;
   const bool logits =
-      positions->width == BEST_FIELDS && (settings->logits || !can_be_probabilities(positions));
-  const int score_field = logits ? BEST_PROBABILITY : BEST_VALUE;
+      positions->width == ARGMAX_FIELDS && (settings->logits || !can_be_probabilities(positions));
+  const int score_field = logits ? ARGMAX_PROBABILITY : ARGMAX_VALUE;
   line->count = collapse(&alphabet, positions, score_field, NULL);
   line->at = arena_zeroed(arena, line->count + 1, sizeof *line->at);
   if (!line->at) return error_no_memory(error);
@@ -101,7 +102,7 @@ static pipeline_status_t add_characters(const step_call_t *call, const character
   return PIPELINE_OK;
 }
 
-/* `best` is the batch's tensor `k` in the form OUTPUT_BEST, on the host. */
+/* `best` is the batch's tensor `k` in the form OUTPUT_ARGMAX, on the host. */
 static pipeline_status_t decode(const step_batch_t *batch, size_t k, const tensor_cell_t *best,
                                 pipeline_error_t *error) {
   const step_call_t call = {batch->request, batch->step, batch->settings, batch->items[k],
@@ -132,7 +133,7 @@ static pipeline_status_t check_shape(const step_t *step, const shape_t *shape,
                    shape_text(shape).text);
 }
 
-/* Has the device bring `*count` tensors, from `first` on, into the form OUTPUT_BEST. */
+/* Has the device bring `*count` tensors, from `first` on, into the form OUTPUT_ARGMAX. */
 static pipeline_status_t find_best(const step_batch_t *batch, size_t first, size_t *count,
                                    tensor_cell_t *best, pipeline_error_t *error) {
   view_t scores;
@@ -144,7 +145,7 @@ static pipeline_status_t find_best(const step_batch_t *batch, size_t first, size
   const view_t rows =
       view_dense(scores.data, scores.dtype, &(shape_t){2, {(int32_t)*count * positions, classes}});
   view_t out;
-  status = view_best(batch->request->lane, &rows, &out, error);
+  status = view_argmax(batch->request->lane, &rows, &out, error);
   for (size_t k = 0; k < *count && !status; k++) {
     const view_t own = view_rows(&out, (int32_t)k * positions, positions);
     best[first + k] = (tensor_cell_t){DTYPE_F32, own.shape, own.data,
@@ -195,7 +196,7 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
   const settings_t *settings = step->settings;
   const shape_t *example = &step->inputs[0]->example;
   step->on_device = !has_best_form(step->inputs[0]);
-  if (!step->on_device) step->inputs[0] += OUTPUT_BEST;
+  if (!step->on_device) step->inputs[0] += OUTPUT_ARGMAX;
   pipeline_status_t status = load_words(loader, step, settings->alphabet);
   if (status != PIPELINE_OK) return status;
   const tree_t *blank = tree_get(tree, "blank");

@@ -1,4 +1,4 @@
-#include "engine/plan/peaks.h"
+#include "engine/plan/partial_argmax.h"
 
 #include "base/numbers.h"
 
@@ -26,7 +26,7 @@ static bool is_whole(tensor_t tensor, const view_t *image) {
          (shape.dims[0] == 1 || rows.strides[0] == image->strides[2]);
 }
 
-tensor_t best_by_peaks(builder_t *builder, tensor_t in, bool softmax_first) {
+tensor_t argmax_by_partials(builder_t *builder, tensor_t in, bool softmax_first) {
   enum { EXACT_POSITIONS = 1 << 24 };
   const launch_t *writer = last_writer(builder, in.buffer->block);
   if (!writer || !is_plain_product(&writer->kernel) || !is_whole(in, &writer->kernel.out)) {
@@ -34,22 +34,23 @@ tensor_t best_by_peaks(builder_t *builder, tensor_t in, bool softmax_first) {
   }
   launch_t product = *writer;
   shape_t shape = product.kernel.out.shape;
-  const int32_t classes = product.kernel.conv.peaks_of = shape.dims[3];
+  const int32_t classes = product.kernel.conv.partial_argmax_of = shape.dims[3];
   const backend_t *backend = builder->launcher->backend;
-  if (classes <= PEAK_RUN || classes > EXACT_POSITIONS ||
+  if (classes <= PARTIAL_ARGMAX_RUN || classes > EXACT_POSITIONS ||
       !backend->ops->supports(backend, &product.kernel)) {
     return (tensor_t){0};
   }
-  shape.dims[3] = (int32_t)divide_up(classes, PEAK_RUN) * PEAK_FIELDS;
-  const tensor_t peaks = builder_new_fp32(builder, &shape, PACKING_DENSE);
-  builder_repeat(builder, &product, peaks);
+  shape.dims[3] = (int32_t)divide_up(classes, PARTIAL_ARGMAX_RUN) * PARTIAL_ARGMAX_FIELDS;
+  const tensor_t partials = builder_new_fp32(builder, &shape, PACKING_DENSE);
+  builder_repeat(builder, &product, partials);
 
-  const tensor_t rows = builder_rows(builder, peaks, PACKING_ROWS);
-  const int32_t fields = best_fields(softmax_first);
+  const tensor_t rows = builder_rows(builder, partials, PACKING_ROWS);
+  const int32_t fields = argmax_fields(softmax_first);
   const tensor_t out =
       builder_new_fp32(builder, &(shape_t){2, {rows.shape.dims[0], fields}}, PACKING_DENSE);
-  builder_emit(builder, (kernel_t){KERNEL_BEST, .softmax_first = softmax_first, .of_peaks = true},
-               out, &rows, 1);
+  builder_emit(builder,
+               (kernel_t){KERNEL_ARGMAX, .softmax_first = softmax_first, .of_partials = true}, out,
+               &rows, 1);
   shape = in.shape;
   shape.dims[shape.rank - 1] = fields;
   return builder_reshape(builder, out, &shape);
