@@ -21,7 +21,7 @@ typedef struct launch {
   /* For each operand in scratch, its block, and the kernel's pointer is an offset. Else -1. */
   int32_t blocks[LAUNCH_OPERANDS];
   const node_t *node; /* That it was made for; NULL for the making of results. */
-  bool joins;         /* It is a copy into a part of its output that nothing else writes. */
+  bool is_concat;     /* It is a copy into a part of its output that nothing else writes. */
 } launch_t;
 
 typedef struct builder {
@@ -147,7 +147,7 @@ tensor_t builder_test(builder_t *builder, map_op_t op, const tensor_t *in);
 tensor_t builder_affine(builder_t *builder, tensor_t a, float scale, float shift);
 void builder_copy(builder_t *builder, tensor_t to, tensor_t from);
 /* The same, where nothing else writes `to`, so that `from` may be computed there instead. */
-void builder_join(builder_t *builder, tensor_t to, tensor_t from);
+void builder_concat(builder_t *builder, tensor_t to, tensor_t from);
 
 /* Where a tensor lies on the device. One that is only on the host is written there first. */
 view_t builder_place(builder_t *builder, tensor_t tensor, int32_t *block);

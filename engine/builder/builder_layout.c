@@ -152,8 +152,8 @@ void builder_copy(builder_t *builder, tensor_t to, tensor_t from) {
   builder_map_into(builder, to, MAP_COPY, &from, NULL);
 }
 
-void builder_join(builder_t *builder, tensor_t to, tensor_t from) {
+void builder_concat(builder_t *builder, tensor_t to, tensor_t from) {
   const size_t before = builder->launch_count;
   builder_copy(builder, to, from);
-  if (builder->launch_count > before) builder->launches[builder->launch_count - 1].joins = true;
+  if (builder->launch_count > before) builder->launches[builder->launch_count - 1].is_concat = true;
 }

@@ -68,7 +68,7 @@ void lower_concat(builder_t *builder, const node_t *node, const tensor_t *in, te
   *out = builder_new_like(builder, dtype, &shape, in[0]);
   int64_t start = 0;
   for (size_t i = 0; i < node->input_count && !builder->status; i++) {
-    builder_join(builder, tensor_slice(*out, axis, start, in[i].shape.dims[axis], 1), in[i]);
+    builder_concat(builder, tensor_slice(*out, axis, start, in[i].shape.dims[axis], 1), in[i]);
     start += in[i].shape.dims[axis];
   }
 }

@@ -2,7 +2,7 @@
 
 #include "base/trace.h"
 #include "engine/operators/operators.h"
-#include "engine/plan/join.h"
+#include "engine/plan/concat_in_place.h"
 #include "engine/plan/partial_argmax.h"
 
 static void **address_of(kernel_t *kernel, int operand) {
@@ -199,7 +199,7 @@ static void lay_out_scratch(builder_t *builder, plan_t *plan) {
   if (!builder_have_memory(builder, blocks && fixed)) return;
   fix_ports(plan->inputs, builder->graph->input_count, fixed);
   fix_ports(plan->results, builder->graph->output_count * OUTPUT_FORMS, fixed);
-  join_in_place(builder, fixed);
+  concat_in_place(builder, fixed);
   keep_live_launches(builder, plan, blocks);
   if (builder->status) return;
   builder->status = plan_blocks(blocks, builder->block_count, &plan->scratch_bytes, builder->error);

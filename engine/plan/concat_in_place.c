@@ -1,4 +1,4 @@
-#include "engine/plan/join.h"
+#include "engine/plan/concat_in_place.h"
 
 /* A block's pixels, `pitch` elements apart, become a run of another's channels. */
 typedef struct move {
@@ -81,11 +81,11 @@ static bool move_block(builder_t *builder, const move_t *move, bool for_real) {
   return true;
 }
 
-void join_in_place(builder_t *builder, const bool *fixed) {
+void concat_in_place(builder_t *builder, const bool *fixed) {
   for (size_t i = 0; i < builder->launch_count; i++) {
     launch_t *copy = &builder->launches[i];
     move_t move;
-    if (!copy->joins || !describe_move(builder, copy, &move) || fixed[move.from] ||
+    if (!copy->is_concat || !describe_move(builder, copy, &move) || fixed[move.from] ||
         !move_block(builder, &move, false)) {
       continue;
     }
