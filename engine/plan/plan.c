@@ -202,7 +202,8 @@ static void lay_out_scratch(builder_t *builder, plan_t *plan) {
   concat_in_place(builder, fixed);
   keep_live_launches(builder, plan, blocks);
   if (builder->status) return;
-  builder->status = plan_blocks(blocks, builder->block_count, &plan->scratch_bytes, builder->error);
+  builder->status =
+      lay_out_scratch(blocks, builder->block_count, &plan->scratch_bytes, builder->error);
   settle_ports(&plan->fault, 1, blocks);
   settle_ports(plan->inputs, builder->graph->input_count, blocks);
   settle_ports(plan->results, builder->graph->output_count * OUTPUT_FORMS, blocks);

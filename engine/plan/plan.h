@@ -4,7 +4,7 @@
 #define TARN_ENGINE_PLAN_PLAN_H
 
 #include "engine/builder/builder.h"
-#include "engine/plan/planner.h"
+#include "engine/plan/scratch_layout.h"
 
 /* Each output of a model can be had whole, or as the position and value of the largest element
  * along its last axis, which spares writing a wide tensor. */

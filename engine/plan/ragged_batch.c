@@ -136,7 +136,7 @@ pipeline_status_t ragged_batch_build(const graph_t *graph, const plan_t *const *
   for (const launch_t *leader; (leader = leading_launch(&layout));) take_turn(&layout, leader);
   use_ports(&layout, true, graph->output_count * OUTPUT_FORMS, (int64_t)batch->turn_count);
   pipeline_status_t status =
-      plan_blocks(layout.blocks, layout.block_count, &batch->scratch_bytes, error);
+      lay_out_scratch(layout.blocks, layout.block_count, &batch->scratch_bytes, error);
   return status ? status : place_parts(graph, &layout, plans, error);
 }
 

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "engine/builder/op.h"
-#include "engine/plan/planner.h"
+#include "engine/plan/scratch_layout.h"
 #include "engine/plan/twins.h"
 #include "kernels/shared/element.h"
 

@@ -2,12 +2,12 @@
 
 extern "C" {
 #include "engine/builder/tensor.h"
-#include "engine/plan/planner.h"
+#include "engine/plan/scratch_layout.h"
 }
 
 namespace {
 
-TEST(Planner, NeverOverlapsLiveBlocks) {
+TEST(ScratchLayout, NeverOverlapsLiveBlocks) {
   std::mt19937 random = TestRandom();
   for (int turn = 0; turn < 300; turn++) {
     std::vector<block_t> blocks(Between(random, 0, 60));
@@ -17,7 +17,7 @@ TEST(Planner, NeverOverlapsLiveBlocks) {
                first + Between(random, 0, turn % 3 * 30 + 4)};
     }
     size_t total = 0;
-    ASSERT_EQ(plan_blocks(blocks.data(), blocks.size(), &total, nullptr), PIPELINE_OK);
+    ASSERT_EQ(lay_out_scratch(blocks.data(), blocks.size(), &total, nullptr), PIPELINE_OK);
     for (const block_t &a : blocks) {
       ASSERT_EQ(a.offset % BLOCK_ALIGNMENT, 0U);
       ASSERT_LE(a.offset + a.bytes, total);
@@ -29,11 +29,11 @@ TEST(Planner, NeverOverlapsLiveBlocks) {
   }
 }
 
-TEST(Planner, AChainNeedsTwoBlocks) {
+TEST(ScratchLayout, AChainNeedsTwoBlocks) {
   std::vector<block_t> blocks(20000);
   for (int i = 0; i < 20000; i++) blocks[i] = {1024, i, i + 1};
   size_t total = 0;
-  ASSERT_EQ(plan_blocks(blocks.data(), blocks.size(), &total, nullptr), PIPELINE_OK);
+  ASSERT_EQ(lay_out_scratch(blocks.data(), blocks.size(), &total, nullptr), PIPELINE_OK);
   EXPECT_EQ(total, 2048U);
 }
 

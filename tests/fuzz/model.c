@@ -6,7 +6,7 @@
 #include "engine/onnx/import.h"
 #include "engine/passes/passes.h"
 #include "engine/plan/plan.h"
-#include "engine/plan/planner.h"
+#include "engine/plan/scratch_layout.h"
 #include "engine/plan/weights.h"
 #include "engine/runtime/runtime.h"
 #include "tests/fuzz/target.h"

@@ -1,5 +1,5 @@
 /* Largest block first, each at the lowest offset that is free for its whole life. */
-#include "engine/plan/planner.h"
+#include "engine/plan/scratch_layout.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -81,8 +81,8 @@ static void place(const layout_t *layout, block_t *block) {
   }
 }
 
-pipeline_status_t plan_blocks(block_t *blocks, size_t count, size_t *total_bytes,
-                              pipeline_error_t *error) {
+pipeline_status_t lay_out_scratch(block_t *blocks, size_t count, size_t *total_bytes,
+                                  pipeline_error_t *error) {
   block_t **order = memory_zeroed(3 * count, sizeof(block_t *));
   if (!order) return error_no_memory(error);
   layout_t layout = {.by_start = order + count, .rivals = order + 2 * count};

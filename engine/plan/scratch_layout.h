@@ -1,6 +1,6 @@
 /* Lays out blocks of scratch so that those in use at the same time never overlap. */
-#ifndef TARN_ENGINE_PLAN_PLANNER_H
-#define TARN_ENGINE_PLAN_PLANNER_H
+#ifndef TARN_ENGINE_PLAN_SCRATCH_LAYOUT_H
+#define TARN_ENGINE_PLAN_SCRATCH_LAYOUT_H
 
 #include "base/error.h"
 
@@ -13,7 +13,7 @@ typedef struct block {
   size_t offset; /* The planner's answer. */
 } block_t;
 
-pipeline_status_t plan_blocks(block_t *blocks, size_t count, size_t *total_bytes,
-                              pipeline_error_t *error);
+pipeline_status_t lay_out_scratch(block_t *blocks, size_t count, size_t *total_bytes,
+                                  pipeline_error_t *error);
 
 #endif
