@@ -21,14 +21,14 @@ typedef struct run {
   pipeline_request_t request;
   const ticket_t *ticket;
   bool allow_pdf;
-  choices_t choices;
+  request_options_t options;
   size_t chunk_items;
   bool chunk_too_large;
   pipeline_result_t *result;
 } run_t;
 
 static bool is_needed(const run_t *run, const input_t *input) {
-  const demand_t *demand = &run->choices.demand;
+  const demand_t *demand = &run->options.demand;
   return input->boxes ? demand->scopes[input->boxes->index]
                       : demand->slots[input->slots->index].read;
 }
@@ -139,7 +139,7 @@ static pipeline_status_t run_on_lane(void *context, lane_t *lane, pipeline_error
   pipeline_result_release(run->result);
   run->result = NULL;
   request_t request;
-  pipeline_status_t status = request_init(&request, run->definition, &run->choices, lane, error);
+  pipeline_status_t status = request_init(&request, run->definition, &run->options, lane, error);
   request.outputs_on_device = run->request.output_memory == PIPELINE_MEMORY_DEVICE;
   request.chunk_items = run->chunk_items;
   if (status == PIPELINE_OK) status = follow_caller(lane, &run->request, error);
@@ -163,17 +163,17 @@ static pipeline_status_t run_in_chunks(run_t *run, pipeline_error_t *error) {
   }
 }
 
-static pipeline_status_t read_choices(run_t *run, pipeline_error_t *error) {
+static pipeline_status_t read_options(run_t *run, pipeline_error_t *error) {
   const pipeline_request_t *request = &run->request;
-  pipeline_status_t status =
-      choices_init(&run->choices, run->definition, request->outputs, request->output_count, error);
+  pipeline_status_t status = request_options_init(&run->options, run->definition, request->outputs,
+                                                  request->output_count, error);
   const void *next = request->overrides;
   for (size_t i = 0; i < request->override_count && !status; i++) {
     pipeline_override_t override;
     status = read_next(&override, sizeof override, &next, "pipeline_override_t", error);
-    if (status == PIPELINE_OK) status = choices_override(&run->choices, &override, error);
+    if (status == PIPELINE_OK) status = request_options_override(&run->options, &override, error);
   }
-  return status ? status : choices_settle(&run->choices, error);
+  return status ? status : request_options_settle(&run->options, error);
 }
 
 pipeline_status_t handle_run(pipeline_t *pipeline, const pipeline_request_t *request,
@@ -191,13 +191,13 @@ pipeline_status_t handle_run(pipeline_t *pipeline, const pipeline_request_t *req
     status = read_inputs(request, pipeline->lanes->device, names, definition->input_count,
                          run.inputs, error);
   }
-  if (!status) status = read_choices(&run, error);
+  if (!status) status = read_options(&run, error);
   for (size_t i = 0; i < definition->input_count && !status; i++) {
     status = read_input(&run, i, error);
   }
   if (!status) status = run_in_chunks(&run, error);
   for (size_t i = 0; i < definition->input_count; i++) memory_free(run.decoded[i].rgb);
-  choices_clear(&run.choices);
+  request_options_clear(&run.options);
   version_give_back(pipeline, definition);
   if (status != PIPELINE_OK) pipeline_result_release(run.result);
   if (status == PIPELINE_OK) *out = run.result;

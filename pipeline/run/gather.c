@@ -129,7 +129,7 @@ json_t *gather_outputs(request_t *request) {
   const output_t *outputs = &request->definition->outputs;
   json_t *record = json_object();
   for (size_t i = 0; i < outputs->field_count; i++) {
-    if (!request->choices->demand.outputs[i]) continue;
+    if (!request->options->demand.outputs[i]) continue;
     json_put(&record, outputs->fields[i].name,
              gather(request, &outputs->fields[i], outputs->scope, 0));
   }

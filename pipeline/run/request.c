@@ -4,8 +4,9 @@
 #include "base/numbers.h"
 
 pipeline_status_t request_init(request_t *request, const definition_t *definition,
-                               const choices_t *choices, lane_t *lane, pipeline_error_t *error) {
-  *request = (request_t){definition, choices, lane};
+                               const request_options_t *options, lane_t *lane,
+                               pipeline_error_t *error) {
+  *request = (request_t){definition, options, lane};
   request->sets = arena_zeroed(&request->arena, definition->scope_count, sizeof(set_t));
   request->records = arena_zeroed(&request->arena, definition->step_count, sizeof(step_record_t));
   if (!request->sets || !request->records) return error_no_memory(error);

@@ -2,7 +2,7 @@
 #ifndef TARN_PIPELINE_RUN_REQUEST_H
 #define TARN_PIPELINE_RUN_REQUEST_H
 
-#include "pipeline/run/choices.h"
+#include "pipeline/run/request_options.h"
 
 enum { ITEM_LIMIT = 100000, CHUNK_ITEMS = 64 };
 
@@ -28,7 +28,7 @@ typedef struct kept_tensor {
 
 typedef struct request {
   const definition_t *definition;
-  const choices_t *choices;
+  const request_options_t *options;
   lane_t *lane;
   bool outputs_on_device;
   size_t chunk_items;   /* At most CHUNK_ITEMS. */
@@ -45,7 +45,8 @@ typedef struct request {
 
 /* Follow with request_clear, whatever the status. */
 pipeline_status_t request_init(request_t *request, const definition_t *definition,
-                               const choices_t *choices, lane_t *lane, pipeline_error_t *error);
+                               const request_options_t *options, lane_t *lane,
+                               pipeline_error_t *error);
 void request_clear(request_t *request);
 
 /* `*row` is the item's cells, all null. It moves when the next item is added. */
@@ -71,7 +72,7 @@ bool request_holds(const request_t *request, const condition_t *condition, const
                    size_t item);
 
 static inline const slot_use_t *request_use(const request_t *request, const slot_t *slot) {
-  return &request->choices->demand.slots[slot->index];
+  return &request->options->demand.slots[slot->index];
 }
 
 static inline bool request_gives_on_host(const request_t *request, const slot_t *slot) {

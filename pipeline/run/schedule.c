@@ -21,7 +21,7 @@ typedef struct stage {
 } stage_t;
 
 static bool is_needed(const request_t *request, size_t position) {
-  return request->choices->demand.steps[position];
+  return request->options->demand.steps[position];
 }
 
 /* Gives skipped items their `else`, and lists those that the step must run for. */
@@ -146,7 +146,7 @@ static pipeline_status_t run_step(stage_t *stage, const step_t *step, item_range
   request_t *request = stage->request;
   trace_begin(TRACE_STEP, step->name);
   size_t items[CHUNK_ITEMS];
-  step_batch_t batch = {request, step, choices_settings(request->choices, step), items,
+  step_batch_t batch = {request, step, request_options_settings(request->options, step), items,
                         select_items(request, step, chunk, items)};
   pipeline_status_t status = step->type->digest ? make_digests(stage, &batch, error) : PIPELINE_OK;
   if (!status) status = start_fetches(stage, &batch, error);

@@ -30,7 +30,7 @@ static bool select_item(request_t *request, const step_t *decider, const step_t 
   const scope_t *scope = chooser->scope;
   const cell_t *scores = request_cell(request, decider->inputs[0], scope, item);
   const cell_t *otherwise = request_cell(request, chooser->otherwise, scope, item);
-  step_call_t call = {request, chooser, choices_settings(request->choices, chooser), item,
+  step_call_t call = {request, chooser, request_options_settings(request->options, chooser), item,
                       .out = request_cell(request, chooser->outputs, scope, item)};
   for (size_t i = 0; i < chooser->input_count; i++) {
     if (!chooser->inputs[i]) continue;

@@ -62,7 +62,7 @@ static inline pipeline_status_t step_add_item(const step_call_t *call, cell_t **
 }
 
 static inline bool step_items_are_needed(const step_call_t *call) {
-  return call->request->choices->demand.scopes[call->step->makes->index];
+  return call->request->options->demand.scopes[call->step->makes->index];
 }
 
 static inline void step_note_cut_short(const step_call_t *call, bool cut_short) {

@@ -106,7 +106,7 @@ static void prefetch_next_model(const job_t *job) {
   const definition_t *definition = job->request->definition;
   for (size_t position = job->step->position + 1; position < definition->step_count; position++) {
     const model_t *next = definition->steps[position]->model;
-    if (!next || !job->request->choices->demand.steps[position]) continue;
+    if (!next || !job->request->options->demand.steps[position]) continue;
     compiled_model_prefetch(next->compiled);
     return;
   }
@@ -340,7 +340,7 @@ pipeline_status_t model_step_run(const step_batch_t *batch, pipeline_error_t *er
   size_t count = 0;
   pipeline_status_t status = groups_divide(batch, order, groups, &count, error);
   if (status != PIPELINE_OK) return status;
-  job_t job = {request, step, batch->settings, model_step_wanted(step, &request->choices->demand),
+  job_t job = {request, step, batch->settings, model_step_wanted(step, &request->options->demand),
                memory_take(min_int(count, RAGGED_PARTS) * sizeof(part_t))};
   if (!job.parts) return error_no_memory(error);
   spread_t spread =

@@ -5,9 +5,9 @@
 
 namespace {
 
-using RequestChoices = ToyTest;
+using RequestOptions = ToyTest;
 
-TEST_F(RequestChoices, AnOverrideHoldsForItsRequestAlone) {
+TEST_F(RequestOptions, AnOverrideHoldsForItsRequestAlone) {
   const Pipeline pipeline = Load(kToyConfig);
   const Picture picture = ThreePatches();
   const std::pair<Choices, const char *> cases[] = {
@@ -28,7 +28,7 @@ TEST_F(RequestChoices, AnOverrideHoldsForItsRequestAlone) {
   for (std::thread &thread : threads) thread.join();
 }
 
-TEST_F(RequestChoices, AnOverrideIsCheckedAsTheConfigIs) {
+TEST_F(RequestOptions, AnOverrideIsCheckedAsTheConfigIs) {
   const Pipeline pipeline = Load(kToyConfig);
   const std::string huge(70000, '1');
   const char *const cases[][3] = {
@@ -55,7 +55,7 @@ TEST_F(RequestChoices, AnOverrideIsCheckedAsTheConfigIs) {
                   "is given twice");
 }
 
-TEST_F(RequestChoices, WhatNoWantedOutputNeedsDoesNotRun) {
+TEST_F(RequestOptions, WhatNoWantedOutputNeedsDoesNotRun) {
   const Pipeline pipeline =
       Load(Replaced(Extended("", "{labels: color.label, scores: boxes.score, own: given.index}"),
                     "page: image", "page: image, given: boxes"));
@@ -74,7 +74,7 @@ TEST_F(RequestChoices, WhatNoWantedOutputNeedsDoesNotRun) {
   EXPECT_EQ(error.status, PIPELINE_BAD_INPUT);
 }
 
-TEST_F(RequestChoices, PixelsMayStayOnTheDevice) {
+TEST_F(RequestOptions, PixelsMayStayOnTheDevice) {
   const Pipeline pipeline = Load(
       Extended("  small: {op: to_pixels, from: patch, height: 2, width: 3}", "{crops: small}"));
   const Picture picture = ThreePatches();
@@ -89,7 +89,7 @@ TEST_F(RequestChoices, PixelsMayStayOnTheDevice) {
             "g");
 }
 
-TEST_F(RequestChoices, ARequestFromAnOlderHeaderHasNone) {
+TEST_F(RequestOptions, ARequestFromAnOlderHeaderHasNone) {
   const Pipeline pipeline = Load(kToyConfig);
   const Picture picture = ThreePatches();
   const pipeline_input_t input = picture.Input();

@@ -1,24 +1,25 @@
 /* An override is laid over its step's part of the config, which is then read as it was at load. */
-#include "pipeline/run/choices.h"
+#include "pipeline/run/request_options.h"
 
 #include "pipeline/definition/demand.h"
 #include "pipeline/definition/step_type.h"
 
 enum { VALUE_LIMIT = 64 << 10 };
 
-pipeline_status_t choices_init(choices_t *choices, const definition_t *definition,
-                               const char *const *outputs, size_t count, pipeline_error_t *error) {
-  *choices = (choices_t){definition, .demand = definition->demand};
+pipeline_status_t request_options_init(request_options_t *options, const definition_t *definition,
+                                       const char *const *outputs, size_t count,
+                                       pipeline_error_t *error) {
+  *options = (request_options_t){definition, .demand = definition->demand};
   if (!count) return PIPELINE_OK;
-  return demand_find(definition, outputs, count, &choices->arena, &choices->demand, error);
+  return demand_find(definition, outputs, count, &options->arena, &options->demand, error);
 }
 
-void choices_clear(choices_t *choices) {
-  arena_clear(&choices->arena);
+void request_options_clear(request_options_t *options) {
+  arena_clear(&options->arena);
 }
 
-const void *choices_settings(const choices_t *choices, const step_t *step) {
-  const void *own = choices->steps ? choices->steps[step->position].settings : NULL;
+const void *request_options_settings(const request_options_t *options, const step_t *step) {
+  const void *own = options->steps ? options->steps[step->position].settings : NULL;
   return own ? own : step->settings;
 }
 
@@ -29,10 +30,10 @@ static pipeline_status_t blame_request(pipeline_status_t status, pipeline_error_
   return PIPELINE_BAD_INPUT;
 }
 
-static pipeline_status_t find_step(choices_t *choices, const char *name, const step_t **out,
+static pipeline_status_t find_step(request_options_t *options, const char *name, const step_t **out,
                                    pipeline_error_t *error) {
-  const definition_t *definition = choices->definition;
-  suggestion_t suggestion = {arena_text(&choices->arena, name, strcspn(name, "."))};
+  const definition_t *definition = options->definition;
+  suggestion_t suggestion = {arena_text(&options->arena, name, strcspn(name, "."))};
   if (!suggestion.wrong) return error_no_memory(error);
   *out = definition_step(definition, suggestion.wrong);
   if (*out) return PIPELINE_OK;
@@ -62,15 +63,15 @@ static pipeline_status_t check_changeable(const step_t *step, const char *key,
   return suggestion_append(&suggestion, error);
 }
 
-static pipeline_status_t lay_over(choices_t *choices, const step_t *step, const char *key,
+static pipeline_status_t lay_over(request_options_t *options, const step_t *step, const char *key,
                                   const pipeline_override_t *override, pipeline_error_t *error) {
-  arena_t *arena = &choices->arena;
-  if (!choices->steps) {
-    choices->steps = arena_zeroed(arena, choices->definition->step_count, sizeof(overridden_t));
+  arena_t *arena = &options->arena;
+  if (!options->steps) {
+    options->steps = arena_zeroed(arena, options->definition->step_count, sizeof(overridden_t));
   }
   const char *place = arena_format(arena, "override '%s'", override->name);
-  if (!choices->steps || !place) return error_no_memory(error);
-  overridden_t *own = &choices->steps[step->position];
+  if (!options->steps || !place) return error_no_memory(error);
+  overridden_t *own = &options->steps[step->position];
   if (!own->tree) own->tree = step->tree;
   if (tree_get(own->tree, key) != tree_get(step->tree, key)) {
     return error_set(error, PIPELINE_BAD_CONFIG, "%s is given twice", place);
@@ -89,8 +90,9 @@ static pipeline_status_t lay_over(choices_t *choices, const step_t *step, const 
   return own->tree ? PIPELINE_OK : error_no_memory(error);
 }
 
-pipeline_status_t choices_override(choices_t *choices, const pipeline_override_t *override,
-                                   pipeline_error_t *error) {
+pipeline_status_t request_options_override(request_options_t *options,
+                                           const pipeline_override_t *override,
+                                           pipeline_error_t *error) {
   const char *dot = override->name ? strchr(override->name, '.') : NULL;
   if (!dot || !override->value) {
     return error_set(error, PIPELINE_BAD_INPUT,
@@ -98,18 +100,18 @@ pipeline_status_t choices_override(choices_t *choices, const pipeline_override_t
                      override->name ? override->name : "");
   }
   const step_t *step = NULL;
-  pipeline_status_t status = find_step(choices, override->name, &step, error);
+  pipeline_status_t status = find_step(options, override->name, &step, error);
   if (!status) status = check_changeable(step, dot + 1, error);
-  if (!status) status = lay_over(choices, step, dot + 1, override, error);
+  if (!status) status = lay_over(options, step, dot + 1, override, error);
   return blame_request(status, error);
 }
 
-pipeline_status_t choices_settle(choices_t *choices, pipeline_error_t *error) {
+pipeline_status_t request_options_settle(request_options_t *options, pipeline_error_t *error) {
   pipeline_status_t status = PIPELINE_OK;
-  for (size_t i = 0; choices->steps && i < choices->definition->step_count && !status; i++) {
-    overridden_t *own = &choices->steps[i];
+  for (size_t i = 0; options->steps && i < options->definition->step_count && !status; i++) {
+    overridden_t *own = &options->steps[i];
     if (!own->tree) continue;
-    status = step_read_settings(choices->definition->steps[i], own->tree, &choices->arena,
+    status = step_read_settings(options->definition->steps[i], own->tree, &options->arena,
                                 &own->settings, error);
   }
   return blame_request(status, error);
