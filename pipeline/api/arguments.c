@@ -4,7 +4,7 @@
 
 #include "base/numbers.h"
 #include "base/process.h"
-#include "pipeline/run/gather.h"
+#include "pipeline/run/outputs.h"
 
 pipeline_status_t read_sized(void *to, size_t size, const void *from, const char *type,
                              pipeline_error_t *error) {

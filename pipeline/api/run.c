@@ -7,7 +7,7 @@
 #include "pipeline/api/result.h"
 #include "pipeline/api/watch.h"
 #include "pipeline/image/document.h"
-#include "pipeline/run/gather.h"
+#include "pipeline/run/outputs.h"
 #include "pipeline/run/pixels.h"
 #include "pipeline/run/tensors.h"
 
@@ -123,9 +123,9 @@ static pipeline_status_t keep_device_outputs(request_t *request, pipeline_result
 
 static pipeline_status_t make_result(request_t *request, pipeline_result_t **out,
                                      pipeline_error_t *error) {
-  pipeline_status_t status = result_create(gather_outputs(request), out, error);
+  pipeline_status_t status = result_create(request_outputs_json(request), out, error);
   if (status != PIPELINE_OK) return status;
-  (*out)->details = gather_details(request);
+  (*out)->details = request_details_json(request);
   json_put(&(*out)->details, "request", json_integer((json_int_t)trace_served()));
   if (!(*out)->details) return error_no_memory(error);
   if (!request->kept_count) return PIPELINE_OK;

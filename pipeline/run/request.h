@@ -37,7 +37,7 @@ typedef struct request {
   set_t *sets;            /* By scope. */
   step_record_t *records; /* By step. */
 
-  /* The outputs that are given by reference, as they are collected; it finds them. */
+  /* The outputs that are given by reference, in the order of the result. */
   kept_tensor_t *kept;
   size_t kept_count;
   size_t kept_capacity;

@@ -30,7 +30,7 @@ static pipeline_status_t count_rows(group_t *group, pipeline_error_t *error) {
 }
 
 /* Moves the items that can be batched with the first to the front. */
-static group_t gather_group(const step_batch_t *batch, size_t *items, size_t count) {
+static group_t collect_group(const step_batch_t *batch, size_t *items, size_t count) {
   const step_t *step = batch->step;
   group_t group = {batch, items, 1};
   const size_t leading = model_step_leading_input(step);
@@ -55,7 +55,7 @@ pipeline_status_t groups_divide(const step_batch_t *batch, size_t *order, group_
   memcpy(order, batch->items, batch->count * sizeof *order);
   *count = 0;
   for (size_t done = 0; done < batch->count;) {
-    group_t group = gather_group(batch, order + done, batch->count - done);
+    group_t group = collect_group(batch, order + done, batch->count - done);
     pipeline_status_t status = count_rows(&group, error);
     if (status != PIPELINE_OK) return status;
     size_t place = (*count)++;

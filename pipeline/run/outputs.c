@@ -1,4 +1,4 @@
-#include "pipeline/run/gather.h"
+#include "pipeline/run/outputs.h"
 
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -81,8 +81,8 @@ static json_t *value_json(request_t *request, const char *name, const cell_t *ce
 static json_t *gather(request_t *request, const output_t *output, const scope_t *scope,
                       size_t item);
 
-static json_t *gather_one(request_t *request, const output_t *output, const scope_t *scope,
-                          size_t item) {
+static json_t *collect_one(request_t *request, const output_t *output, const scope_t *scope,
+                           size_t item) {
   if (output->slot) {
     return value_json(request, output->name, request_cell(request, output->slot, scope, item));
   }
@@ -93,8 +93,8 @@ static json_t *gather_one(request_t *request, const output_t *output, const scop
   return record;
 }
 
-static json_t *gather_list(request_t *request, const output_t *output, const scope_t *outer,
-                           size_t parent) {
+static json_t *collect_list(request_t *request, const output_t *output, const scope_t *outer,
+                            size_t parent) {
   const scope_t *scope = output->scope;
   const reading_order_t *order = &output->reading_order;
   const scope_t *holder = scope_holding(outer, scope);
@@ -112,20 +112,20 @@ static json_t *gather_list(request_t *request, const output_t *output, const sco
   if (order->outline && !sort_in_reading_order(lines, count, order->rules)) return NULL;
   json_t *list = json_array();
   for (size_t i = 0; i < count; i++) {
-    json_push(&list, gather_one(request, output, scope, lines[i].item));
+    json_push(&list, collect_one(request, output, scope, lines[i].item));
   }
   return list;
 }
 
 static json_t *gather(request_t *request, const output_t *output, const scope_t *scope,
                       size_t item) {
-  if (!scope_within(scope, output->scope)) return gather_list(request, output, scope, item);
+  if (!scope_within(scope, output->scope)) return collect_list(request, output, scope, item);
   return request_holds(request, &output->where, scope, item)
-             ? gather_one(request, output, scope, item)
+             ? collect_one(request, output, scope, item)
              : json_null();
 }
 
-json_t *gather_outputs(request_t *request) {
+json_t *request_outputs_json(request_t *request) {
   const output_t *outputs = &request->definition->outputs;
   json_t *record = json_object();
   for (size_t i = 0; i < outputs->field_count; i++) {
@@ -144,7 +144,7 @@ static json_t *lanes_json(lane_set_t lanes) {
   return list;
 }
 
-json_t *gather_details(const request_t *request) {
+json_t *request_details_json(const request_t *request) {
   const definition_t *definition = request->definition;
   json_t *models = json_object();
   json_t *cut_short = json_array();
