@@ -18,7 +18,7 @@ void compiled_model_evict(void *context) {
   compiled->evictions++;
   if (host_cache_save(&runtime->host_cache, compiled, compiled->program.weights,
                       compiled->weight_bytes))
-    keeper_call(&runtime->keeper);
+    housekeeper_call(&runtime->housekeeper);
   device->ops->event_wait(device, compiled->filled);
   for (int lane = 0; lane < LANE_COUNT; lane++)
     device->ops->event_wait(device, compiled->last_run[lane]);

@@ -10,7 +10,7 @@ static pthread_mutex_t runtimes_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, runtime) runtimes;
 
 static void runtime_destroy(runtime_t *runtime, bool reset_device) {
-  keeper_clear(&runtime->keeper);
+  housekeeper_clear(&runtime->housekeeper);
   host_cache_clear(&runtime->host_cache);
   if (runtime->transfers) runtime->device->ops->stream_destroy(runtime->transfers);
   lanes_clear(&runtime->lanes);
@@ -55,7 +55,7 @@ static pipeline_status_t runtime_create(device_id_t id, runtime_t **out, pipelin
   }
   lanes_init(&runtime->lanes, runtime->device, runtime->backend, runtime->pool);
   host_cache_init(&runtime->host_cache, runtime->device, runtime->transfers);
-  keeper_init(&runtime->keeper, runtime->pool, &runtime->host_cache);
+  housekeeper_init(&runtime->housekeeper, runtime->pool, &runtime->host_cache);
   LIST_INSERT_HEAD(&runtimes, runtime, link);
   *out = runtime;
   return PIPELINE_OK;

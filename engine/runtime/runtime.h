@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "engine/runtime/keeper.h"
+#include "engine/runtime/housekeeper.h"
 #include "engine/runtime/lanes.h"
 
 typedef struct runtime {
@@ -17,7 +17,7 @@ typedef struct runtime {
   bool staged;                /* Its lanes have been given staging areas. */
   device_stream_t *transfers; /* For weights, so that they move while lanes compute. */
   host_cache_t host_cache;
-  keeper_t keeper;
+  housekeeper_t housekeeper;
 
   pthread_mutex_t load_lock;     /* Held while a model is compiled, so that it is compiled once. */
   pthread_mutex_t compiled_lock; /* For the list, and each compiled model's references and users. */

@@ -2,8 +2,8 @@
 #ifndef TARN_PIPELINE_API_HANDLE_H
 #define TARN_PIPELINE_API_HANDLE_H
 
+#include "pipeline/api/counters.h"
 #include "pipeline/api/queue.h"
-#include "pipeline/api/tally.h"
 
 struct pipeline {
   atomic_size_t references;
@@ -16,7 +16,7 @@ struct pipeline {
   definition_t *current;
   size_t current_users;
   size_t previous_users;
-  tally_t tally;
+  counters_t counters;
 };
 
 const definition_t *version_take(pipeline_t *pipeline);

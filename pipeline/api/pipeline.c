@@ -4,7 +4,7 @@
 #include "base/process.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/handle.h"
-#include "pipeline/api/watch.h"
+#include "pipeline/api/request_trace.h"
 #include "pipeline/steps/table.h"
 
 const definition_t *version_take(pipeline_t *pipeline) {
@@ -92,7 +92,7 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
   pthread_mutex_init(&pipeline->replacing, NULL);
   pthread_mutex_init(&pipeline->lock, NULL);
   pthread_cond_init(&pipeline->drained, NULL);
-  tally_init(&pipeline->tally);
+  counters_init(&pipeline->counters);
   pipeline_error_t cause;
   if (!error) error = &cause; /* For the log. */
   const double start = monotonic_seconds();
@@ -105,9 +105,10 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
     set_pins(pipeline->current, NULL, true);
     status = definition_warm(pipeline->current, NULL, error);
   }
-  if (status == PIPELINE_OK) status = tally_follow(&pipeline->tally, pipeline->current, error);
+  if (status == PIPELINE_OK)
+    status = counters_follow(&pipeline->counters, pipeline->current, error);
   trace_end();
-  watch_change(NULL, &source, start, status, error);
+  trace_change(NULL, &source, start, status, error);
   if (status != PIPELINE_OK) {
     handle_destroy(pipeline);
     return status;
@@ -133,14 +134,14 @@ static pipeline_status_t replace(pipeline_t *pipeline, definition_source_t sourc
   set_pins(previous, fresh, false);
   status = check_pins_fit(fresh, error);
   if (status == PIPELINE_OK) status = definition_warm(fresh, previous, error);
-  if (status == PIPELINE_OK) status = tally_follow(&pipeline->tally, fresh, error);
+  if (status == PIPELINE_OK) status = counters_follow(&pipeline->counters, fresh, error);
   if (status != PIPELINE_OK) {
     set_pins(previous, fresh, true);
     definition_destroy(fresh);
     return status;
   }
   publish(pipeline, fresh);
-  tally_retire(&pipeline->tally);
+  counters_retire(&pipeline->counters);
   definition_destroy(previous);
   set_pins(fresh, NULL, true);
   return PIPELINE_OK;
@@ -192,7 +193,7 @@ static pipeline_status_t change(pipeline_t *pipeline, const definition_source_t 
   if (status == PIPELINE_OK) status = replace(pipeline, *source, error);
   trace_end();
   pthread_mutex_unlock(&pipeline->replacing);
-  watch_change(&pipeline->tally, source, start, status, error);
+  trace_change(&pipeline->counters, source, start, status, error);
   return status;
 }
 
@@ -235,7 +236,7 @@ void pipeline_release(pipeline_t *pipeline) {
 void handle_destroy(pipeline_t *pipeline) {
   queue_destroy(pipeline->queue);
   definition_destroy(pipeline->current);
-  tally_clear(&pipeline->tally);
+  counters_clear(&pipeline->counters);
   pthread_cond_destroy(&pipeline->drained);
   pthread_mutex_destroy(&pipeline->lock);
   pthread_mutex_destroy(&pipeline->replacing);

@@ -61,7 +61,7 @@ static void answer(queue_t *queue, submission_t *submission, pipeline_result_t *
                    const pipeline_error_t *error) {
   pthread_mutex_unlock(&queue->lock);
   in_callback = true;
-  watch_end(&submission->watch, result ? PIPELINE_OK : error->status, error);
+  request_trace_end(&submission->trace, result ? PIPELINE_OK : error->status, error);
   submission->callback(result, result ? NULL : error, submission->context);
   in_callback = false;
   submission_destroy(submission);
@@ -82,7 +82,7 @@ static void run_first(queue_t *queue) {
   pthread_mutex_unlock(&queue->lock);
   pipeline_result_t *result = NULL;
   pipeline_error_t error;
-  watch_start(&submission->watch);
+  request_trace_start(&submission->trace);
   handle_run(queue->pipeline, &submission->request, &submission->ticket, &result, &error);
   pthread_mutex_lock(&queue->lock);
   TAILQ_REMOVE(&queue->running, submission, link);
@@ -225,7 +225,7 @@ static pipeline_status_t enqueue(queue_t *queue, submission_t *submission, uint6
   if (status == PIPELINE_OK) status = start_threads(queue, error);
   if (status == PIPELINE_OK) {
     if (id) *id = submission->ticket.id;
-    watch_queue(&submission->watch);
+    request_trace_queue(&submission->trace);
     TAILQ_INSERT_TAIL(&queue->waiting, submission, link);
     queue->load.waiting++;
     unanswered++;
@@ -250,10 +250,10 @@ pipeline_status_t pipeline_submit(pipeline_t *pipeline, const pipeline_request_t
   pthread_once(&once, watch_for_exit);
   pipeline_error_t cause;
   if (!error) error = &cause; /* For the log. */
-  submission->watch = watch_request(&pipeline->tally, &submission->ticket);
+  submission->trace = request_trace_begin(&pipeline->counters, &submission->ticket);
   status = enqueue(pipeline->queue, submission, id, error);
   if (status == PIPELINE_OK) return status;
-  watch_end(&submission->watch, status, error);
+  request_trace_end(&submission->trace, status, error);
   submission_destroy(submission);
   return status;
 }

@@ -4,8 +4,8 @@
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/boxes.h"
 #include "pipeline/api/handle.h"
+#include "pipeline/api/request_trace.h"
 #include "pipeline/api/result.h"
-#include "pipeline/api/watch.h"
 #include "pipeline/image/document.h"
 #include "pipeline/run/outputs.h"
 #include "pipeline/run/pixels.h"
@@ -214,9 +214,9 @@ pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *r
   if (status != PIPELINE_OK) return status;
   pipeline_error_t cause;
   if (!error) error = &cause; /* For the log. */
-  watch_t watch = watch_request(&pipeline->tally, &ticket);
-  watch_start(&watch);
+  request_trace_t trace = request_trace_begin(&pipeline->counters, &ticket);
+  request_trace_start(&trace);
   status = handle_run(pipeline, &own, &ticket, out, error);
-  watch_end(&watch, status, error);
+  request_trace_end(&trace, status, error);
   return status;
 }

@@ -3,8 +3,8 @@
 #include "base/numbers.h"
 #include "base/process.h"
 #include "pipeline/api/arguments.h"
+#include "pipeline/api/request_trace.h"
 #include "pipeline/api/result.h"
-#include "pipeline/api/watch.h"
 #include "pipeline/run/tensors.h"
 
 struct pipeline_session {
@@ -63,7 +63,7 @@ pipeline_status_t pipeline_session_open(const char *onnx_path,
   const double start = monotonic_seconds();
   status = open_session(session, onnx_path, &own, error);
   if (!process_is_inherited()) {
-    watch_change(NULL, &(definition_source_t){onnx_path}, start, status, error);
+    trace_change(NULL, &(definition_source_t){onnx_path}, start, status, error);
   }
   if (status != PIPELINE_OK) {
     pipeline_session_release(session);
@@ -224,8 +224,8 @@ pipeline_status_t pipeline_session_run(pipeline_session_t *session,
   if (status != PIPELINE_OK) return status;
   pipeline_error_t cause;
   if (!error) error = &cause; /* For the log. */
-  watch_t watch = watch_session_request(session->model->name, &call.ticket);
-  watch_start(&watch);
+  request_trace_t trace = request_trace_begin_session(session->model->name, &call.ticket);
+  request_trace_start(&trace);
   status = lanes_check(lanes, &call.ticket, "before it started", error);
   if (!status) {
     status = read_session_inputs(&call.request, lanes->device, names, graph->input_count,
@@ -240,7 +240,7 @@ pipeline_status_t pipeline_session_run(pipeline_session_t *session,
     status = error_no_memory(error);
   }
   if (!status) status = lanes_run(lanes, &call.ticket, session->account, run_on_lane, &call, error);
-  watch_end(&watch, status, error);
+  request_trace_end(&trace, status, error);
   if (status != PIPELINE_OK) pipeline_result_release(call.result);
   if (status == PIPELINE_OK) *out = call.result;
   return status;

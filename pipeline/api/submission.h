@@ -5,12 +5,12 @@
 #include <sys/queue.h>
 
 #include "base/arena.h"
-#include "pipeline/api/watch.h"
+#include "pipeline/api/request_trace.h"
 
 typedef struct submission {
   TAILQ_ENTRY(submission) link;
   ticket_t ticket;
-  watch_t watch;
+  request_trace_t trace;
   pipeline_request_t request; /* Its lists and names lie in `arena`. */
   arena_t arena;
   pipeline_callback_t *callback;

@@ -132,24 +132,24 @@ static void read_pipeline(scrape_t *scrape, pipeline_t *pipeline) {
     const pipeline_figures_t *other = subject_at(&scrape->pipelines, i);
     if (other->pipeline == pipeline) return;
   }
-  tally_t *tally = &pipeline->tally;
-  const char *name = unique_name(scrape, tally->name);
+  counters_t *counters = &pipeline->counters;
+  const char *name = unique_name(scrape, counters->name);
   const pipeline_figures_t figures = {
       checked(scrape, arena_format(&scrape->arena, "pipeline=\"%s\"", escaped(scrape, name))),
       name,
       pipeline,
-      tally_requests(tally),
-      .in_flight = tally->in_flight,
+      counters_requests(counters),
+      .in_flight = counters->in_flight,
       .queued = queue_load(pipeline->queue).waiting,
-      .changes = tally->changes,
-      .failed_changes = tally->failed_changes};
+      .changes = counters->changes,
+      .failed_changes = counters->failed_changes};
   add_subject(scrape, &scrape->pipelines, &figures);
-  read_pool(scrape, tally->runtime);
-  pthread_mutex_lock(&tally->models_lock);
-  for (size_t i = 0; i < tally->lineage_count; i++) {
-    read_model(scrape, figures.labels, &tally->lineages[i]);
+  read_pool(scrape, counters->runtime);
+  pthread_mutex_lock(&counters->models_lock);
+  for (size_t i = 0; i < counters->lineage_count; i++) {
+    read_model(scrape, figures.labels, &counters->lineages[i]);
   }
-  pthread_mutex_unlock(&tally->models_lock);
+  pthread_mutex_unlock(&counters->models_lock);
 }
 
 /* ---- Writing --------------------------------------------------------------------------------- */

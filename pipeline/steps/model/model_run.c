@@ -5,8 +5,8 @@
 #include "base/trace.h"
 #include "engine/plan/ragged_batch.h"
 #include "pipeline/run/tensors.h"
+#include "pipeline/steps/model/lane_balance.h"
 #include "pipeline/steps/model/model_group.h"
-#include "pipeline/steps/model/spread.h"
 
 /* A group's share of a run. */
 typedef struct part {
@@ -343,19 +343,19 @@ pipeline_status_t model_step_run(const step_batch_t *batch, pipeline_error_t *er
   job_t job = {request, step, batch->settings, model_step_wanted(step, &request->options->demand),
                memory_take(min_int(count, RAGGED_PARTS) * sizeof(part_t))};
   if (!job.parts) return error_no_memory(error);
-  spread_t spread =
-      spread_begin(request->lane, !step->forks, job.settings->lanes, other_branches(batch));
+  lane_balance_t balance =
+      lane_balance_begin(request->lane, !step->forks, job.settings->lanes, other_branches(batch));
   if (step->forks || (job.settings->lanes > 1 && count > 1)) lane_fork(request->lane);
   bool ragged = true;
   for (size_t done = 0; done < count && !status;) {
     const size_t size = ragged ? ragged_batch_size(&job, groups + done, count - done) : 1;
-    const lane_set_t avoided = job.avoided = spread_avoided(&spread);
+    const lane_set_t avoided = job.avoided = lane_balance_avoided(&balance);
     status = run_groups(&job, groups + done, size, error);
     ragged &= job.has_results;
     if (!job.has_results) continue;
     int64_t elements = 0;
     for (size_t i = 0; i < size; i++) elements += groups[done++].elements;
-    spread_note(&spread, avoided, job.writers, elements);
+    lane_balance_note(&balance, avoided, job.writers, elements);
   }
   memory_free(job.parts);
   return status;

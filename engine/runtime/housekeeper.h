@@ -1,12 +1,12 @@
 /* The thread that does a pool's slow chores: pinning host copies, and giving back memory that has
  * been idle too long. It starts when there is first one to do. */
-#ifndef TARN_ENGINE_RUNTIME_KEEPER_H
-#define TARN_ENGINE_RUNTIME_KEEPER_H
+#ifndef TARN_ENGINE_RUNTIME_HOUSEKEEPER_H
+#define TARN_ENGINE_RUNTIME_HOUSEKEEPER_H
 
 #include "engine/runtime/host_cache.h"
 #include "pool/pool.h"
 
-typedef struct keeper {
+typedef struct housekeeper {
   pool_t *pool;
   host_cache_t *cache;
   pthread_mutex_t lock;
@@ -16,13 +16,13 @@ typedef struct keeper {
   bool called;
   bool stopping;
   double idle_seconds; /* 0 for never. */
-} keeper_t;
+} housekeeper_t;
 
-void keeper_init(keeper_t *keeper, pool_t *pool, host_cache_t *cache);
-void keeper_clear(keeper_t *keeper);
+void housekeeper_init(housekeeper_t *housekeeper, pool_t *pool, host_cache_t *cache);
+void housekeeper_clear(housekeeper_t *housekeeper);
 
 /* Both return false if the thread cannot be started. */
-bool keeper_call(keeper_t *keeper);
-bool keeper_set_idle_timeout(keeper_t *keeper, double seconds);
+bool housekeeper_call(housekeeper_t *housekeeper);
+bool housekeeper_set_idle_timeout(housekeeper_t *housekeeper, double seconds);
 
 #endif

@@ -1,6 +1,6 @@
 /* What a pipeline counts over its whole life, through swaps and reloads, for its metrics. */
-#ifndef TARN_PIPELINE_API_TALLY_H
-#define TARN_PIPELINE_API_TALLY_H
+#ifndef TARN_PIPELINE_API_COUNTERS_H
+#define TARN_PIPELINE_API_COUNTERS_H
 
 #include "pipeline/definition/definition.h"
 
@@ -34,7 +34,7 @@ typedef struct lineage {
   uint64_t carried[MODEL_COUNTS]; /* From those that are gone. */
 } lineage_t;
 
-typedef struct tally {
+typedef struct counters {
   char name[256]; /* Of the first config's file, as one line of UTF-8. */
   atomic_size_t in_flight;
   atomic_uint_least64_t changes;
@@ -47,22 +47,22 @@ typedef struct tally {
   runtime_t *runtime;
   lineage_t *lineages;
   size_t lineage_count;
-} tally_t;
+} counters_t;
 
-/* For a zeroed tally. */
-void tally_init(tally_t *tally);
-void tally_clear(tally_t *tally);
+/* For zeroed counters. */
+void counters_init(counters_t *counters);
+void counters_clear(counters_t *counters);
 
 /* Counts this definition's models from now on, each on top of the last one of its name. It borrows
- * the definition, and the one before until tally_retire. On failure nothing has changed. */
-pipeline_status_t tally_follow(tally_t *tally, const definition_t *definition,
-                               pipeline_error_t *error);
+ * the definition, and the one before until counters_retire. On failure nothing has changed. */
+pipeline_status_t counters_follow(counters_t *counters, const definition_t *definition,
+                                  pipeline_error_t *error);
 /* The definition before has answered its last request. */
-void tally_retire(tally_t *tally);
+void counters_retire(counters_t *counters);
 
 /* Ends one that was in flight. */
-void tally_request(tally_t *tally, pipeline_status_t status, double seconds);
-request_counts_t tally_requests(tally_t *tally);
+void counters_note_request(counters_t *counters, pipeline_status_t status, double seconds);
+request_counts_t counters_requests(counters_t *counters);
 /* The caller holds `models_lock`. */
 uint64_t lineage_count(const lineage_t *lineage, model_count_t which);
 

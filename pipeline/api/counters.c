@@ -1,4 +1,4 @@
-#include "pipeline/api/tally.h"
+#include "pipeline/api/counters.h"
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -8,41 +8,41 @@ const uint64_t latency_bound_microseconds[] = {
     250000, 500000, 1000000, 2500000, 5000000, 10000000, 30000000, 60000000,
 };
 
-void tally_init(tally_t *tally) {
-  pthread_mutex_init(&tally->counts_lock, NULL);
-  pthread_mutex_init(&tally->models_lock, NULL);
+void counters_init(counters_t *counters) {
+  pthread_mutex_init(&counters->counts_lock, NULL);
+  pthread_mutex_init(&counters->models_lock, NULL);
 }
 
-void tally_clear(tally_t *tally) {
-  memory_free(tally->lineages);
-  pthread_mutex_destroy(&tally->models_lock);
-  pthread_mutex_destroy(&tally->counts_lock);
+void counters_clear(counters_t *counters) {
+  memory_free(counters->lineages);
+  pthread_mutex_destroy(&counters->models_lock);
+  pthread_mutex_destroy(&counters->counts_lock);
 }
 
 /* ---- Requests -------------------------------------------------------------------------------- */
 
-void tally_request(tally_t *tally, pipeline_status_t status, double seconds) {
+void counters_note_request(counters_t *counters, pipeline_status_t status, double seconds) {
   const uint64_t microseconds = (uint64_t)(seconds * 1e6);
   size_t bucket = 0;
   while (bucket < LATENCY_BOUND_COUNT && microseconds > latency_bound_microseconds[bucket]) {
     bucket++;
   }
-  request_counts_t *counts = &tally->requests;
-  pthread_mutex_lock(&tally->counts_lock);
+  request_counts_t *counts = &counters->requests;
+  pthread_mutex_lock(&counters->counts_lock);
   /* A user's step may return any number. */
   counts->by_status[(unsigned)status < STATUS_COUNT ? status : PIPELINE_UNSUPPORTED]++;
   if (status == PIPELINE_OK) {
     counts->by_latency[bucket]++;
     counts->microseconds += microseconds;
   }
-  pthread_mutex_unlock(&tally->counts_lock);
-  tally->in_flight--;
+  pthread_mutex_unlock(&counters->counts_lock);
+  counters->in_flight--;
 }
 
-request_counts_t tally_requests(tally_t *tally) {
-  pthread_mutex_lock(&tally->counts_lock);
-  const request_counts_t counts = tally->requests;
-  pthread_mutex_unlock(&tally->counts_lock);
+request_counts_t counters_requests(counters_t *counters) {
+  pthread_mutex_lock(&counters->counts_lock);
+  const request_counts_t counts = counters->requests;
+  pthread_mutex_unlock(&counters->counts_lock);
   return counts;
 }
 
@@ -74,43 +74,44 @@ uint64_t lineage_count(const lineage_t *lineage, model_count_t which) {
          own_count(lineage->model, which);
 }
 
-static lineage_t succeed(const tally_t *tally, const model_t *model) {
+static lineage_t succeed(const counters_t *counters, const model_t *model) {
   lineage_t lineage = {0};
-  for (size_t i = 0; i < tally->lineage_count; i++) {
-    if (strcmp(tally->lineages[i].model->name, model->name) == 0) lineage = tally->lineages[i];
+  for (size_t i = 0; i < counters->lineage_count; i++) {
+    if (strcmp(counters->lineages[i].model->name, model->name) == 0)
+      lineage = counters->lineages[i];
   }
   lineage.retiring = lineage.model;
   lineage.model = model;
   return lineage;
 }
 
-pipeline_status_t tally_follow(tally_t *tally, const definition_t *definition,
-                               pipeline_error_t *error) {
+pipeline_status_t counters_follow(counters_t *counters, const definition_t *definition,
+                                  pipeline_error_t *error) {
   lineage_t *lineages = memory_zeroed(definition->model_count, sizeof *lineages);
   if (!lineages) return error_no_memory(error);
-  pthread_mutex_lock(&tally->models_lock);
-  if (!tally->runtime) {
-    tally->runtime = definition->runtime;
-    text_append_line(tally->name, sizeof tally->name, definition->name);
+  pthread_mutex_lock(&counters->models_lock);
+  if (!counters->runtime) {
+    counters->runtime = definition->runtime;
+    text_append_line(counters->name, sizeof counters->name, definition->name);
   }
   for (size_t i = 0; i < definition->model_count; i++) {
-    lineages[i] = succeed(tally, definition->models[i]);
+    lineages[i] = succeed(counters, definition->models[i]);
   }
-  memory_free(tally->lineages);
-  tally->lineages = lineages;
-  tally->lineage_count = definition->model_count;
-  pthread_mutex_unlock(&tally->models_lock);
+  memory_free(counters->lineages);
+  counters->lineages = lineages;
+  counters->lineage_count = definition->model_count;
+  pthread_mutex_unlock(&counters->models_lock);
   return PIPELINE_OK;
 }
 
-void tally_retire(tally_t *tally) {
-  pthread_mutex_lock(&tally->models_lock);
-  for (size_t i = 0; i < tally->lineage_count; i++) {
-    lineage_t *lineage = &tally->lineages[i];
+void counters_retire(counters_t *counters) {
+  pthread_mutex_lock(&counters->models_lock);
+  for (size_t i = 0; i < counters->lineage_count; i++) {
+    lineage_t *lineage = &counters->lineages[i];
     for (model_count_t which = 0; which < MODEL_COUNTS; which++) {
       lineage->carried[which] += retiring_count(lineage, which);
     }
     lineage->retiring = NULL;
   }
-  pthread_mutex_unlock(&tally->models_lock);
+  pthread_mutex_unlock(&counters->models_lock);
 }

@@ -1,0 +1,68 @@
+#include "engine/runtime/housekeeper.h"
+
+#include <math.h>
+
+#include "base/log.h"
+#include "base/numbers.h"
+#include "base/thread.h"
+#include "base/trace.h"
+
+void housekeeper_init(housekeeper_t *housekeeper, pool_t *pool, host_cache_t *cache) {
+  *housekeeper = (housekeeper_t){pool, cache};
+  pthread_mutex_init(&housekeeper->lock, NULL);
+  timed_condition_init(&housekeeper->wake);
+}
+
+void housekeeper_clear(housekeeper_t *housekeeper) {
+  if (!housekeeper->pool) return;
+  pthread_mutex_lock(&housekeeper->lock);
+  housekeeper->stopping = true;
+  const bool started = housekeeper->started;
+  pthread_cond_signal(&housekeeper->wake);
+  pthread_mutex_unlock(&housekeeper->lock);
+  if (started) pthread_join(housekeeper->thread, NULL);
+  pthread_cond_destroy(&housekeeper->wake);
+  pthread_mutex_destroy(&housekeeper->lock);
+}
+
+/* Memory goes back between one and one and a quarter timeouts after its last use. */
+static void rest(housekeeper_t *housekeeper) {
+  const double pause = housekeeper->idle_seconds > 0 ? housekeeper->idle_seconds / 4 : INFINITY;
+  timed_condition_wait(&housekeeper->wake, &housekeeper->lock, monotonic_seconds() + pause);
+}
+
+static void *housekeeper_main(void *argument) {
+  housekeeper_t *housekeeper = argument;
+  trace_name_thread("tarn keeper");
+  pthread_mutex_lock(&housekeeper->lock);
+  while (!housekeeper->stopping) {
+    const double idle_seconds = housekeeper->idle_seconds;
+    housekeeper->called = false;
+    pthread_mutex_unlock(&housekeeper->lock);
+    if (idle_seconds > 0) pool_expire(housekeeper->pool, monotonic_seconds() - idle_seconds);
+    host_cache_pin(housekeeper->cache);
+    log_deliver();
+    pthread_mutex_lock(&housekeeper->lock);
+    if (!housekeeper->called && !housekeeper->stopping) rest(housekeeper);
+  }
+  pthread_mutex_unlock(&housekeeper->lock);
+  return NULL;
+}
+
+bool housekeeper_call(housekeeper_t *housekeeper) {
+  pthread_mutex_lock(&housekeeper->lock);
+  if (!housekeeper->started)
+    housekeeper->started = thread_start(&housekeeper->thread, housekeeper_main, housekeeper);
+  housekeeper->called = true;
+  const bool started = housekeeper->started;
+  pthread_cond_signal(&housekeeper->wake);
+  pthread_mutex_unlock(&housekeeper->lock);
+  return started;
+}
+
+bool housekeeper_set_idle_timeout(housekeeper_t *housekeeper, double seconds) {
+  pthread_mutex_lock(&housekeeper->lock);
+  housekeeper->idle_seconds = seconds;
+  pthread_mutex_unlock(&housekeeper->lock);
+  return seconds == 0 || housekeeper_call(housekeeper);
+}
