@@ -192,7 +192,7 @@ static void fix_ports(const plan_port_t *ports, size_t count, bool *fixed) {
   }
 }
 
-static void lay_out_scratch(builder_t *builder, plan_t *plan) {
+static void place_blocks(builder_t *builder, plan_t *plan) {
   plan->block_count = builder->block_count;
   block_t *blocks = plan->blocks = arena_zeroed(&plan->arena, plan->block_count, sizeof *blocks);
   bool *fixed = arena_zeroed(&builder->arena, builder->block_count, sizeof *fixed);
@@ -234,7 +234,7 @@ pipeline_status_t plan_build(const program_t *program, launcher_t *launcher, con
     builder.node = NULL;
     add_results(&builder, plan, computed);
   }
-  if (!builder.status) lay_out_scratch(&builder, plan);
+  if (!builder.status) place_blocks(&builder, plan);
   builder_clear(&builder);
   return builder.status;
 }

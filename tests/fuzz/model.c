@@ -70,7 +70,8 @@ static void compile(graph_t *graph, model_files_t *files, bool half, bool best) 
   if (succeeded(weights_upload(graph, files, &target, &error), &error)) {
     graph_shed_bulk(graph);
     model_files_unmap(files);
-    plan_and_run(&program, &launcher, whole_outputs(graph) << (best ? OUTPUT_BEST : OUTPUT_WHOLE));
+    plan_and_run(&program, &launcher,
+                 whole_outputs(graph) << (best ? OUTPUT_ARGMAX : OUTPUT_WHOLE));
   }
   free(weights);
 }
