@@ -21,20 +21,13 @@ enum { VIEW_BORDER_REPEAT, VIEW_BORDER_BLACK };
 /* In that order, ending with NULL. */
 extern const char *const border_names[];
 
-/* A view's other transform, for when a test that only the device can make yet fails. */
-typedef struct either {
-  class_test_t test;
-  transform_t otherwise;
-} either_t;
-
 /* Part of an input image. Making one moves no pixels. */
 typedef struct image_view {
   const pixels_t *pixels; /* On the device; its channel offsets are red, green, blue. */
   transform_t to_pixels;  /* From the unit square. */
   double width;
   double height;
-  bool black_border;      /* Where it reaches past the pixels. */
-  const either_t *either; /* See pipeline/run/select.h. */
+  bool black_border; /* Where it reaches past the pixels. */
 } image_view_t;
 
 /* Where a tensor was sampled from. Models hand it on to their outputs. */
@@ -59,7 +52,7 @@ typedef struct tensor_cell {
   shape_t shape;
   const void *device;
   const void *host;
-  const sample_job_t *jobs; /* One for each position of the first axis. */
+  sample_job_t *jobs; /* One for each position of the first axis. */
   const sampling_t *sampling;
   frame_t frame;
   int32_t classes;    /* In the form OUTPUT_ARGMAX: how many each row had. */

@@ -41,7 +41,7 @@ struct step_type {
   size_t group_outputs;
   bool gives_to_members; /* Its outputs are further values of the items of the set that it reads. */
   bool on_device;        /* Otherwise its tensors are fetched to the host first. */
-  bool takes_either;     /* It can run on views that are not yet chosen, and on tensors of them. */
+  bool samples_lazily; /* It turns one image into a tensor of `jobs`, and moves no pixels itself. */
 
   const param_t *params;
   const void *defaults;
@@ -62,10 +62,10 @@ struct step_type {
    * quicker to search, and that is fetched in the same wait. */
   pipeline_status_t (*digest)(lane_t *lane, const void *settings, const tensor_cell_t *input,
                               tensor_cell_t *out, pipeline_error_t *error);
-  /* Optional. Restates a condition on the step's outputs as a test of its first input, where that
-   * lies on the device, or returns false. */
-  bool (*foresee)(const step_t *step, const condition_t *condition, const tensor_cell_t *input,
-                  class_test_t *out);
+  /* Optional, for run/deferred_when.h. Restates a `when` on this step's outputs as a test that a
+   * kernel can make of `input`, the step's scores. Returns false if it cannot. */
+  bool (*deferred_when)(const step_t *step, const condition_t *condition,
+                        const tensor_cell_t *input, class_test_t *out);
   /* One of these. It may be called again for the same request, which starts afresh if it is crowded
    * out. */
   pipeline_status_t (*run)(const step_call_t *call, pipeline_error_t *error);

@@ -71,6 +71,11 @@ bool test_passes(const test_t *test, const cell_t *cell);
 bool request_holds(const request_t *request, const condition_t *condition, const scope_t *scope,
                    size_t item);
 
+/* Whether any output that the request asks for depends on the step at `position`. */
+static inline bool request_needs_step(const request_t *request, size_t position) {
+  return request->options->demand.steps[position];
+}
+
 static inline const slot_use_t *request_use(const request_t *request, const slot_t *slot) {
   return &request->options->demand.slots[slot->index];
 }

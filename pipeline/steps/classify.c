@@ -63,8 +63,8 @@ static pipeline_status_t add_best_few(const step_call_t *call, pipeline_error_t 
   return status;
 }
 
-static bool foresee(const step_t *step, const condition_t *condition, const tensor_cell_t *input,
-                    class_test_t *out) {
+static bool restate_when(const step_t *step, const condition_t *condition,
+                         const tensor_cell_t *input, class_test_t *out) {
   const words_t *words = &step->words;
   if (!input->device || check_scores(words, input->dtype, &input->shape, NULL) != PIPELINE_OK ||
       words->count > TESTED_CLASSES || row_count(words, input) > TESTED_ROWS) {
@@ -125,6 +125,6 @@ const step_type_t classify_step = {
     .defaults = &(const settings_t){.top = 5},
     .settings_size = sizeof(settings_t),
     .prepare = prepare,
-    .foresee = foresee,
+    .deferred_when = restate_when,
     .run = run,
 };

@@ -258,7 +258,6 @@ const step_type_t make_tensor_step = {
     .inputs = {{"image"}},
     .outputs = {{"tensor", KIND_TENSOR, DTYPE_F32}},
     .on_device = true,
-    .takes_either = true,
     .params = params,
     .defaults = &(const settings_t){0},
     .settings_size = sizeof(settings_t),

@@ -33,10 +33,6 @@ sample_job_t sample_job_for(const frame_t *frame, bool bgr) {
     job.pixels.channel_offsets[c] = view->pixels->channel_offsets[SAMPLE_CHANNELS - 1 - c];
   }
   from_samples(frame, &view->to_pixels, job.to_pixels);
-  if (view->either) {
-    job.test = view->either->test;
-    from_samples(frame, &view->either->otherwise, job.otherwise);
-  }
   return job;
 }
 

@@ -210,15 +210,7 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   tensor_cell_t tensor = {call->step->outputs->dtype, shape_for(settings, &sizes), .jobs = jobs,
                           .sampling = &settings->sampling};
   for (int32_t window = 0; window < sizes.windows; window++) {
-    frame_t frame = window_frame(settings, image, &sizes, window);
-    if (image->either) {
-      either_t *either = arena_copy(&call->request->arena, image->either, sizeof *either);
-      if (!either) return error_no_memory(error);
-      image_view_t other = *image;
-      other.to_pixels = either->otherwise;
-      either->otherwise = window_frame(settings, &other, &sizes, window).view.to_pixels;
-      frame.view.either = either;
-    }
+    const frame_t frame = window_frame(settings, image, &sizes, window);
     jobs[window] = sample_job_for(&frame, settings->channels == CHANNELS_BGR);
     if (sizes.windows == 1) tensor.frame = frame;
   }
@@ -264,7 +256,7 @@ const step_type_t to_tensor_step = {
     .name = "to_tensor",
     .inputs = {{"image", KIND_IMAGE}},
     .outputs = {{"tensor", KIND_TENSOR}},
-    .takes_either = true,
+    .samples_lazily = true,
     .params = params,
     .defaults = &(const settings_t){.place = PLACE_CENTRE,
                                     .crop_ratio = 1,

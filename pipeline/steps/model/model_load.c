@@ -215,7 +215,6 @@ static const param_t params[] = {
 const step_type_t model_step = {
     .name = "model",
     .on_device = true,
-    .takes_either = true,
     .params = params,
     .defaults = &(const model_step_settings_t){0},
     .settings_size = sizeof(model_step_settings_t),
