@@ -73,14 +73,14 @@ static pipeline_status_t connect_heads(const wiring_t *wiring) {
   step->input_count = 0;
   for (size_t i = 0; i < tree_entry_count(wiring->from) && !status; i++) {
     const tree_t *name = tree_entry(wiring->from, i);
-    source_t source = {.count = 1, .stride = 1};
+    source_t source = {.count = 1};
     if (!strchr(name->text, '.')) {
       status = loader_find_source(wiring->loader, name, wiring->subject, &source);
       if (!status) {
         status = loader_narrow(wiring->loader, name, wiring->subject, source.scope, &step->scope);
       }
     }
-    for (size_t k = 0; k < source.count && !status; k += source.stride) {
+    for (size_t k = 0; k < source.count && !status; k++) {
       if (step->input_count == MAX_PORTS) {
         return tree_error(name, wiring->loader->error, "a step reads at most %d tensors",
                           MAX_PORTS);

@@ -79,7 +79,6 @@ typedef struct source {
   const char *name;
   slot_t *ports;
   size_t count;
-  size_t stride; /* A model's outputs come in several forms, of which a name means the first. */
   const scope_t *scope; /* Where the first of them is seen. */
 } source_t;
 

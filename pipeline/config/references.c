@@ -3,14 +3,12 @@
 
 static source_t source_of_step(const step_t *step) {
   const scope_t *set = step->makes;
-  if (set && set->is_subset) return (source_t){step->name, set->ports, set->port_count, 1, set};
-  return (source_t){step->name, step->outputs, step->output_count, step->model ? OUTPUT_FORMS : 1,
-                    step->outputs->scope};
+  if (set && set->is_subset) return (source_t){step->name, set->ports, set->port_count, set};
+  return (source_t){step->name, step->outputs, step_named_outputs(step), step->outputs->scope};
 }
 
 static source_t source_of_input(const input_t *input) {
-  return (source_t){input->name, input->slots, input->boxes ? BOX_PORTS : 1, 1,
-                    input->slots->scope};
+  return (source_t){input->name, input->slots, input->boxes ? BOX_PORTS : 1, input->slots->scope};
 }
 
 static pipeline_status_t find_owner(loader_t *loader, const tree_t *place, const char *owner,
@@ -52,7 +50,7 @@ pipeline_status_t loader_find_source(loader_t *loader, const tree_t *name, const
 }
 
 slot_t *source_port(const source_t *source, const char *port) {
-  for (size_t i = 0; port && i < source->count; i += source->stride) {
+  for (size_t i = 0; port && i < source->count; i++) {
     if (source->ports[i].port && strcmp(source->ports[i].port, port) == 0) return &source->ports[i];
   }
   return NULL;
@@ -61,7 +59,7 @@ slot_t *source_port(const source_t *source, const char *port) {
 static void report_no_port(loader_t *loader, const tree_t *place, const char *subject,
                            const source_t *source, const char *port) {
   suggestion_t suggestion = {port ? port : ""};
-  for (size_t i = 0; i < source->count; i += source->stride) {
+  for (size_t i = 0; i < source->count; i++) {
     if (source->ports[i].port) suggestion_offer(&suggestion, source->ports[i].port);
   }
   (void)tree_error(place, loader->error, "%s reads '%s', but %s '%s' has %s", subject, place->text,
@@ -105,9 +103,8 @@ pipeline_status_t loader_read_value(loader_t *loader, const tree_t *name, const 
     pipeline_status_t status = find_owner(loader, name, owner, subject, &source);
     if (status != PIPELINE_OK) return status;
     const bool thins = source.scope->is_subset && source.scope->name == source.name;
-    slot_t *slot = !rest && source.count == source.stride
-                       ? source.ports
-                       : source_port(&source, rest ? rest : port);
+    slot_t *slot =
+        !rest && source.count == 1 ? source.ports : source_port(&source, rest ? rest : port);
     if (thins && !subset) subset = source.scope;
     if (slot) {
       const scope_t *seen = subset ? subset : slot->scope;

@@ -52,8 +52,7 @@ static pipeline_status_t check_else(loader_t *loader, const step_t *step, const 
   const tree_t *place = tree_get(step->tree, "else");
   const slot_t *other = step->otherwise;
   if (!other) return PIPELINE_OK;
-  if (step->output_count != (step->model ? OUTPUT_FORMS : 1) || step->makes ||
-      step->type->gives_to_members) {
+  if (step->output_count != 1 || step->makes || step->type->gives_to_members) {
     return tree_error(place, loader->error, "'else' stands in for one value, but %s makes several",
                       subject);
   }
@@ -100,14 +99,15 @@ static const scope_t *scope_of_output(const step_t *step, size_t index) {
 static pipeline_status_t add_outputs(loader_t *loader, step_t *step) {
   const step_type_t *type = step->type;
   const graph_t *graph = step->model ? step->model->graph : NULL;
-  step->output_count = graph ? graph->output_count * OUTPUT_FORMS : step_port_count(type->outputs);
-  step->outputs = arena_zeroed(loader->arena, step->output_count, sizeof(slot_t));
+  step->output_count = graph ? graph->output_count : step_port_count(type->outputs);
+  /* Slots never move, so a model's list has room for the argmax of each output. */
+  step->outputs =
+      arena_zeroed(loader->arena, step->output_count * (graph ? OUTPUT_FORMS : 1), sizeof(slot_t));
   if (!step->outputs) return error_no_memory(loader->error);
   pipeline_status_t status = type->makes_set ? add_set(loader, step) : PIPELINE_OK;
   for (size_t i = 0; i < step->output_count && !status; i++) {
-    const step_port_t port = graph
-                                 ? (step_port_t){graph->outputs[i / OUTPUT_FORMS].name, KIND_TENSOR}
-                                 : type->outputs[i];
+    const step_port_t port =
+        graph ? (step_port_t){graph->outputs[i].name, KIND_TENSOR} : type->outputs[i];
     step->outputs[i] =
         loader_new_slot(loader, scope_of_output(step, i), step->name, port.name, port.kind);
     step->outputs[i].producer = step;

@@ -32,6 +32,8 @@ struct slot {
   size_t column;
   size_t index; /* Among all the definition's slots. */
   step_t *producer;
+  /* If set, this slot has no name of its own, and holds the argmax of that output of a model. */
+  const slot_t *argmax_of;
 
   dtype_t dtype;
   shape_t example;            /* A shape that the tensor can have; rank -1 if none is known. */
@@ -74,7 +76,7 @@ struct step {
   bool forks;      /* A model that does not depend on it comes before its results are awaited. */
   slot_t **inputs; /* An optional one may be NULL. */
   size_t input_count;
-  slot_t *outputs;
+  slot_t *outputs; /* Those that a config can name, and then any that have `argmax_of`. */
   size_t output_count;
   condition_t when;
   slot_t *otherwise;
@@ -158,6 +160,11 @@ pipeline_status_t definition_find_model(const definition_t *definition, const ch
 /* These two accept a NULL definition. */
 bool definition_has_model(const definition_t *definition, const model_t *model);
 const step_t *definition_step(const definition_t *definition, const char *name);
+
+/* How many of the step's outputs, from the first, a config can name. */
+static inline size_t step_named_outputs(const step_t *step) {
+  return step->model ? step->model->graph->output_count : step->output_count;
+}
 
 /* The last model that a tensor came through, or NULL. */
 const model_t *slot_model(const slot_t *slot);

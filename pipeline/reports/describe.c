@@ -43,7 +43,8 @@ static void put_bound(json_t **test, double bound, double outward, const char *i
 }
 
 static json_t *value_name_json(const slot_t *slot) {
-  const bool has_siblings = slot->port && (!slot->producer || slot->producer->output_count > 1);
+  const bool has_siblings =
+      slot->port && (!slot->producer || step_named_outputs(slot->producer) > 1);
   if (!has_siblings) return json_string(slot->owner);
   json_t *port = json_text(slot->port);
   json_t *name = port ? json_sprintf("%s.%s", slot->owner, json_string_value(port)) : NULL;
@@ -71,12 +72,11 @@ static json_t *with_tests(json_t *tests, const condition_t *condition) {
   return tests;
 }
 
-/* Slots that follow one another with one name are forms of one tensor. */
 static json_t *tensors_json(const step_t *step) {
   json_t *tensors = json_array();
-  for (size_t i = 0; i < step->output_count; i++) {
+  for (size_t i = 0; i < step_named_outputs(step); i++) {
     const slot_t *slot = &step->outputs[i];
-    if (slot->kind != KIND_TENSOR || (i && strcmp(slot->port, slot[-1].port) == 0)) continue;
+    if (slot->kind != KIND_TENSOR) continue;
     json_push(&tensors,
               json_pack("{sossso}", "name", json_text(slot->port), "type", dtype_name(slot->dtype),
                         "example_shape", json_shape(&slot->example)));

@@ -18,7 +18,13 @@ typedef struct model_step_settings {
 } model_step_settings_t;
 
 pipeline_status_t model_step_run(const step_batch_t *batch, pipeline_error_t *error);
-/* A bit for each output that something reads. */
+/* For a step that needs only the argmax along the last axis of the tensor `whole`. If a model makes
+ * that tensor, this gives a slot that the model fills instead, which spares writing every class.
+ * Otherwise it gives NULL. Only at load. */
+slot_t *model_step_argmax(loader_t *loader, const slot_t *whole);
+/* The result_index, in the model's plans, of one of the step's outputs. */
+size_t model_step_result(const step_t *step, size_t output);
+/* A plan key's `wanted`: a bit for each of the model's results that `demand` reads. */
 uint64_t model_step_wanted(const step_t *step, const demand_t *demand);
 /* The input that says how many rows an item has: the first that `make_tensor` did not make, if
  * there is one. */

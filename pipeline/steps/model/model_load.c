@@ -3,10 +3,31 @@
 #include "pipeline/steps/make_tensor.h"
 #include "pipeline/steps/model/model.h"
 
+slot_t *model_step_argmax(loader_t *loader, const slot_t *whole) {
+  step_t *step = whole->producer;
+  /* An `else` stands in only for a model's whole output. */
+  if (!step || !step->model || step->otherwise || !dtype_is_float(whole->dtype)) return NULL;
+  slot_t *slot = step->outputs;
+  for (; slot < step->outputs + step->output_count; slot++) {
+    if (slot->argmax_of == whole) return slot;
+  }
+  step->output_count++;
+  *slot = loader_new_slot(loader, whole->scope, whole->owner, whole->port, KIND_TENSOR);
+  slot->producer = step;
+  slot->argmax_of = whole;
+  return slot;
+}
+
+size_t model_step_result(const step_t *step, size_t output) {
+  const slot_t *whole = step->outputs[output].argmax_of;
+  return whole ? result_index(whole - step->outputs, OUTPUT_ARGMAX)
+               : result_index(output, OUTPUT_WHOLE);
+}
+
 uint64_t model_step_wanted(const step_t *step, const demand_t *demand) {
   uint64_t wanted = 0;
   for (size_t i = 0; i < step->output_count; i++) {
-    wanted |= (uint64_t)demand->slots[step->outputs[i].index].read << i;
+    wanted |= (uint64_t)demand->slots[step->outputs[i].index].read << model_step_result(step, i);
   }
   return wanted;
 }
@@ -57,9 +78,7 @@ static pipeline_status_t rename_output(loader_t *loader, step_t *step, const tre
   for (size_t i = 0; i < graph->output_count; i++) {
     suggestion_offer(&suggestion, graph->outputs[i].name);
     if (strcmp(graph->outputs[i].name, name->text) != 0) continue;
-    for (int form = 0; form < OUTPUT_FORMS; form++) {
-      step->outputs[result_index(i, form)].port = alias->text;
-    }
+    step->outputs[i].port = alias->text;
     return PIPELINE_OK;
   }
   (void)tree_error(name, loader->error, "model '%s' has no output '%s'", step->model->name,
@@ -116,8 +135,8 @@ static pipeline_status_t plan_example(void *context, lane_t *lane, pipeline_erro
   plan_t plan;
   pipeline_status_t status =
       plan_build(&step->model->compiled->program, &lane->launcher, &key, &plan, error);
-  for (size_t i = 0; i < step->output_count && !status; i += OUTPUT_FORMS) {
-    step->outputs[i].example = plan.results[i].view.shape;
+  for (size_t i = 0; i < step->output_count && !status; i++) {
+    step->outputs[i].example = plan.results[model_step_result(step, i)].view.shape;
     if (example_batch(step)) step->outputs[i].example.dims[0] = leading_slot(step)->example.dims[0];
   }
   plan_clear(&plan);
@@ -127,8 +146,8 @@ static pipeline_status_t plan_example(void *context, lane_t *lane, pipeline_erro
 static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *tree) {
   const model_step_settings_t *settings = step->settings;
   const tree_t *from = tree_get(tree, "from");
-  for (size_t i = 0; i < step->output_count; i += OUTPUT_FORMS) {
-    dtype_t dtype = step->model->graph->outputs[i / OUTPUT_FORMS].dtype;
+  for (size_t i = 0; i < step->output_count; i++) {
+    dtype_t dtype = step->model->graph->outputs[i].dtype;
     step->outputs[i].dtype = dtype_is_float(dtype) ? DTYPE_F32 : dtype;
     for (size_t k = 0; k < step->input_count && !step->outputs[i].example_frame.width; k++) {
       step->outputs[i].example_frame = step->inputs[k]->example_frame;

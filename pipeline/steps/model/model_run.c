@@ -1,7 +1,6 @@
 /* Runs a model over groups of items. Small groups go in one ragged batch where the device gains by
  * that. A run is on a borrowed lane if others, or another branch, can be queued before its results
  * are needed. */
-#include "base/memory.h"
 #include "base/trace.h"
 #include "engine/plan/ragged_batch.h"
 #include "pipeline/run/tensors.h"
@@ -14,8 +13,8 @@ typedef struct part {
   int32_t first; /* Rows. */
   int32_t count;
   const plan_t *plan;
-  tensor_cell_t
-      results[MAX_RESULTS]; /* The shape of one row, and the address of the group's first. */
+  /* By the step's outputs: the shape of one row, and the address of the group's first. */
+  tensor_cell_t *results;
 } part_t;
 
 /* The runs of one group, or the one run of a ragged batch. */
@@ -24,7 +23,7 @@ typedef struct job {
   const step_t *step;
   const model_step_settings_t *settings;
   uint64_t wanted;
-  part_t *parts;
+  part_t parts[RAGGED_PARTS];
   size_t part_count;
   bool has_results;
   bool unsuited; /* Its plans cannot be in a ragged batch. */
@@ -32,15 +31,23 @@ typedef struct job {
   lane_set_t writers; /* The borrowed lane that it has run on, if any. */
 } job_t;
 
+static bool is_wanted(const job_t *job, size_t output) {
+  return job->wanted >> model_step_result(job->step, output) & 1;
+}
+
+static const plan_port_t *result_port(const job_t *job, const part_t *part, size_t output) {
+  return &part->plan->results[model_step_result(job->step, output)];
+}
+
 static pipeline_status_t describe_result(const job_t *job, part_t *part, size_t index,
                                          pipeline_error_t *error) {
   const bool batched = part->group->batched;
-  const plan_port_t *port = &part->plan->results[index];
+  const plan_port_t *port = result_port(job, part, index);
   const int32_t count = batched ? part->plan->key.shapes[0].dims[0] : 1;
   tensor_cell_t *result = &part->results[index];
   shape_t shape = port->view.shape;
   bool has_batch_axis =
-      shape.rank > (index % OUTPUT_FORMS == OUTPUT_ARGMAX) && shape.dims[0] == count;
+      shape.rank > (job->step->outputs[index].argmax_of != NULL) && shape.dims[0] == count;
   if (batched) shape.dims[0] = 1;
   if (batched && (!has_batch_axis || (job->has_results && !shape_equal(&shape, &result->shape)))) {
     return error_set(error, PIPELINE_BAD_MODEL,
@@ -83,7 +90,7 @@ static pipeline_status_t claim_memory(job_t *job, model_run_t *run, pipeline_err
   for (size_t i = 0; i < count && !status; i++) {
     part_t *part = &job->parts[i % job->part_count];
     const size_t index = i / job->part_count;
-    if (!(job->wanted >> index & 1)) continue;
+    if (!is_wanted(job, index)) continue;
     status = describe_result(job, part, index, error);
     if (!status && !job->has_results) run->claim.edge_bytes += result_bytes(part, index);
   }
@@ -91,7 +98,7 @@ static pipeline_status_t claim_memory(job_t *job, model_run_t *run, pipeline_err
   for (size_t i = 0; i < count && !status && !job->has_results; i++) {
     part_t *part = &job->parts[i % job->part_count];
     const size_t index = i / job->part_count;
-    if (!(job->wanted >> index & 1)) continue;
+    if (!is_wanted(job, index)) continue;
     status = edges_take(&job->request->lane->edges, result_bytes(part, index),
                         (void **)&part->results[index].device, error);
   }
@@ -126,7 +133,7 @@ static pipeline_status_t copy_results(const job_t *job, size_t index, lane_t *la
     const part_t *part = &job->parts[i];
     const tensor_cell_t rows = result_rows(part, index, part->first, part->count);
     const view_t to = view_dense((void *)rows.device, rows.dtype, &rows.shape);
-    view_t from = plan_view(&part->plan->results[index], pool_region_address(lane->scratch));
+    view_t from = plan_view(result_port(job, part, index), pool_region_address(lane->scratch));
     from.shape = to.shape; /* Without the rows that fill up a fixed batch. */
     copies[i] = kernel_copy(&to, &from);
   }
@@ -162,7 +169,7 @@ static pipeline_status_t queue_run(job_t *job, model_run_t *run, const ragged_ba
       batch ? ragged_batch_launch(batch, &lane->launcher, pool_region_address(lane->scratch), error)
             : model_launch(run, error);
   for (size_t i = 0; i < job->step->output_count && !status; i++) {
-    if (job->wanted >> i & 1) status = copy_results(job, i, lane, error);
+    if (is_wanted(job, i)) status = copy_results(job, i, lane, error);
   }
   if (status != PIPELINE_OK) return status;
   run->model->runs++;
@@ -274,7 +281,7 @@ static pipeline_status_t deal_out(const job_t *job, const part_t *part, pipeline
   for (size_t k = 0; k < group->count; first += group_rows_of(group, group->items[k++])) {
     const size_t item = group->items[k];
     for (size_t i = 0; i < step->output_count; i++) {
-      if (!(job->wanted >> i & 1)) continue;
+      if (!is_wanted(job, i)) continue;
       tensor_cell_t rows = result_rows(part, i, first, group_rows_of(group, item));
       rows.writers = job->writers;
       for (size_t input = 0; input < step->input_count && !rows.frame.view.pixels; input++) {
@@ -295,10 +302,10 @@ static pipeline_status_t run_groups(job_t *job, const group_t *groups, size_t co
   job->has_results = false;
   job->writers = 0;
   for (size_t i = 0; i < count; i++) {
-    part_t *part = &job->parts[i];
-    part->group = &groups[i];
-    part->first = 0;
-    part->count = groups[i].rows;
+    job->parts[i] = (part_t){&groups[i], .count = groups[i].rows,
+                             .results = arena_zeroed(&job->request->arena, job->step->output_count,
+                                                     sizeof(tensor_cell_t))};
+    if (!job->parts[i].results) return error_no_memory(error);
   }
   pipeline_status_t status = count > 1 ? run_parts(job, error) : run_in_batches(job, error);
   if (count > 1 && !job->has_results && (is_memory_shortage(status) || job->unsuited))
@@ -340,9 +347,7 @@ pipeline_status_t model_step_run(const step_batch_t *batch, pipeline_error_t *er
   size_t count = 0;
   pipeline_status_t status = groups_divide(batch, order, groups, &count, error);
   if (status != PIPELINE_OK) return status;
-  job_t job = {request, step, batch->settings, model_step_wanted(step, &request->options->demand),
-               memory_take(min_int(count, RAGGED_PARTS) * sizeof(part_t))};
-  if (!job.parts) return error_no_memory(error);
+  job_t job = {request, step, batch->settings, model_step_wanted(step, &request->options->demand)};
   lane_balance_t balance =
       lane_balance_begin(request->lane, !step->forks, job.settings->lanes, other_branches(batch));
   if (step->forks || (job.settings->lanes > 1 && count > 1)) lane_fork(request->lane);
@@ -357,6 +362,5 @@ pipeline_status_t model_step_run(const step_batch_t *batch, pipeline_error_t *er
     for (size_t i = 0; i < size; i++) elements += groups[done++].elements;
     lane_balance_note(&balance, avoided, job.writers, elements);
   }
-  memory_free(job.parts);
   return status;
 }

@@ -2,6 +2,7 @@
  * and for any other tensor this step has the device find it. */
 #include "pipeline/definition/text_lines.h"
 #include "pipeline/run/tensors.h"
+#include "pipeline/steps/model/model.h"
 #include "pipeline/steps/step.h"
 #include "pipeline/steps/text/alphabet.h"
 #include "pipeline/steps/text/bidi.h"
@@ -186,17 +187,12 @@ static pipeline_status_t configure(const step_t *step, void *own, const tree_t *
   return tree_locate(tree_get(tree, "direction"), bidi_open(error), error);
 }
 
-/* An `else` stands in only for a model's whole output. */
-static bool has_best_form(const slot_t *slot) {
-  return slot->producer && slot->producer->model && !slot->producer->otherwise &&
-         dtype_is_float(slot->dtype);
-}
-
 static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *tree) {
   const settings_t *settings = step->settings;
   const shape_t *example = &step->inputs[0]->example;
-  step->on_device = !has_best_form(step->inputs[0]);
-  if (!step->on_device) step->inputs[0] += OUTPUT_ARGMAX;
+  slot_t *argmax = model_step_argmax(loader, step->inputs[0]);
+  step->on_device = !argmax;
+  if (argmax) step->inputs[0] = argmax;
   pipeline_status_t status = load_words(loader, step, settings->alphabet);
   if (status != PIPELINE_OK) return status;
   const tree_t *blank = tree_get(tree, "blank");
