@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/trace.h"
+#include "engine/plan/ragged_batch.h"
 
 void plan_cache_init(plan_cache_t *cache, const program_t *program, const char *name,
                      device_t *device, bool use_graphs) {
@@ -71,6 +72,7 @@ pipeline_status_t plan_cache_take(plan_cache_t *cache, lane_t *lane, const plan_
   trace_begin_for_model(TRACE_LOAD, "plan", cache->name);
   pipeline_status_t status = plan_build(cache->program, &lane->launcher, key, &fresh->plan, error);
   trace_end();
+  fresh->suits_ragged_batches = !status && ragged_batch_suits(&fresh->plan);
   if (status == PIPELINE_OK) *out = find_or_add(cache, key, fresh);
   if (*out != fresh) destroy_plan(cache, fresh);
   return status;

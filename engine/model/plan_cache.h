@@ -19,6 +19,7 @@ typedef struct lane_graph {
 
 typedef struct cached_plan {
   plan_t plan;
+  bool suits_ragged_batches;
   TAILQ_ENTRY(cached_plan) link;
   int users;
   lane_graph_t on_lane[LANE_COUNT];

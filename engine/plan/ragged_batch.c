@@ -5,7 +5,7 @@
 
 enum { PART_ALIGNMENT = 16 }; /* Rows of whole channel groups leave no gap between two parts. */
 
-bool plan_suits_ragged_batches(const plan_t *plan) {
+bool ragged_batch_suits(const plan_t *plan) {
   enum { LAUNCHES_FOR_EACH_LONE_ONE = 8 };
   size_t lone = 0;
   for (size_t i = 0; i < plan->launch_count; i++) {

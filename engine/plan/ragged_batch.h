@@ -19,7 +19,7 @@ typedef struct ragged_batch {
 } ragged_batch_t;
 
 /* False if too many of its kernels would still be launched one by one. */
-bool plan_suits_ragged_batches(const plan_t *plan);
+bool ragged_batch_suits(const plan_t *plan);
 
 /* The plans must suit, want the same results, and outlast it. Follow with ragged_batch_clear,
  * whatever the status. */

@@ -316,36 +316,54 @@ static bool ask_for_memory(const lane_t *lane) {
   return true;
 }
 
-/* Waits for this lane's turn and, with `after`, for a release later than that one. It changes
- * `*status` only if the work must stop. */
-static bool await_turn(lane_t *lane, const uint64_t *after, pipeline_status_t *status,
-                       pipeline_error_t *error) {
+static void begin_blocking(lane_t *lane) {
+  trace_begin(TRACE_WAIT, "wait for memory");
+  lane->waited_seconds -= monotonic_seconds();
+  lane->blocked = lane->short_of_memory = true;
+  pthread_cond_broadcast(&lane->lanes->changed);
+}
+
+static void end_blocking(lane_t *lane) {
+  lane->blocked = false;
+  lane->waited_seconds += monotonic_seconds();
+  trace_end();
+}
+
+/* A claim's last attempt: how it failed, and the count of releases that it had seen. Before the
+ * first attempt its status is PIPELINE_OK. */
+typedef struct attempt {
+  pipeline_status_t status;
+  uint64_t releases;
+} attempt_t;
+
+/* Waits until no older request is waiting, and some memory has been released since the last
+ * attempt. If none ever can be, it gives that attempt's failure. */
+static pipeline_status_t await_turn(lane_t *lane, attempt_t last, pipeline_error_t *error) {
   lanes_t *lanes = lane->lanes;
-  bool hopeful = true;
-  double start = 0;
-  while (!lane->must_restart) {
-    const bool behind = an_older_one_waits(lane);
-    if (!behind && (!after || *after != lanes->releases)) break;
-    const pipeline_status_t stop =
-        lanes_check(lanes, lane->ticket, "while it waited for memory", error);
-    if (stop != PIPELINE_OK) {
-      *status = stop;
-      hopeful = false;
+  pipeline_status_t status = PIPELINE_OK;
+  while (!status) {
+    if (lane->must_restart) {
+      status = error_set(error, PIPELINE_BUSY, "an older request needs the memory");
       break;
     }
-    if (!behind && !(hopeful = ask_for_memory(lane))) break;
-    if (!lane->blocked) {
-      trace_begin(TRACE_WAIT, "wait for memory");
-      start = monotonic_seconds();
-      lane->blocked = lane->short_of_memory = true;
-      pthread_cond_broadcast(&lanes->changed);
-    }
+    const bool behind = an_older_one_waits(lane);
+    if (!behind && (!last.status || last.releases != lanes->releases)) break;
+    status = lanes_check(lanes, lane->ticket, "while it waited for memory", error);
+    if (!status && !behind && !ask_for_memory(lane)) status = last.status;
+    if (status != PIPELINE_OK) break;
+    if (!lane->blocked) begin_blocking(lane);
     timed_condition_wait(&lanes->changed, &lanes->lock, deadline_of(lane->ticket));
   }
-  if (lane->blocked) trace_end();
-  if (lane->blocked) lane->waited_seconds += monotonic_seconds() - start;
-  lane->blocked = false;
-  return hopeful && !lane->must_restart;
+  if (lane->blocked) end_blocking(lane);
+  return status;
+}
+
+static pipeline_status_t call_unlocked(lane_work_t *work, void *context, lane_t *lane,
+                                       pipeline_error_t *error) {
+  pthread_mutex_unlock(&lane->lanes->lock);
+  const pipeline_status_t status = work(context, lane, error);
+  pthread_mutex_lock(&lane->lanes->lock);
+  return status;
 }
 
 pipeline_status_t lane_claim(lane_t *lane, lane_work_t *check, lane_work_t *take, void *context,
@@ -355,22 +373,17 @@ pipeline_status_t lane_claim(lane_t *lane, lane_work_t *check, lane_work_t *take
   if (status == PIPELINE_OK) status = check(context, lane, error);
   if (status != PIPELINE_OK) return status;
   pthread_mutex_lock(&lanes->lock);
-  uint64_t seen = 0;
-  for (const uint64_t *after = NULL; await_turn(lane, after, &status, error);) {
-    seen = lanes->releases;
-    pthread_mutex_unlock(&lanes->lock);
-    const bool possible = !after || (status = check(context, lane, error)) == PIPELINE_OK;
-    if (possible) status = take(context, lane, error);
-    pthread_mutex_lock(&lanes->lock);
-    if (!possible || !is_memory_shortage(status)) break;
+  status = await_turn(lane, (attempt_t){PIPELINE_OK}, error);
+  while (!status) {
+    attempt_t attempt = {.releases = lanes->releases};
+    status = attempt.status = call_unlocked(take, context, lane, error);
+    if (!is_memory_shortage(status)) break;
     /* What this attempt held for a moment may be why another failed, but is no news to this one. */
     lane->short_of_memory = true;
     note_release(lanes);
-    seen++;
-    after = &seen;
-  }
-  if (lane->must_restart) {
-    status = error_set(error, PIPELINE_BUSY, "an older request needs the memory");
+    attempt.releases++;
+    status = await_turn(lane, attempt, error);
+    if (!status) status = call_unlocked(check, context, lane, error);
   }
   if (lane->short_of_memory) pthread_cond_broadcast(&lanes->changed);
   lane->short_of_memory = false;

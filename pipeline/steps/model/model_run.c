@@ -23,11 +23,10 @@ typedef struct job {
   const step_t *step;
   const model_step_settings_t *settings;
   uint64_t wanted;
+  lane_set_t avoided; /* The lanes that its next run must not borrow. */
   part_t parts[RAGGED_PARTS];
   size_t part_count;
-  bool has_results;
-  bool unsuited; /* Its plans cannot be in a ragged batch. */
-  lane_set_t avoided;
+  bool has_results;   /* Whether the parts' results have been given their edges. */
   lane_set_t writers; /* The borrowed lane that it has run on, if any. */
 } job_t;
 
@@ -113,7 +112,7 @@ static void prefetch_next_model(const job_t *job) {
   const definition_t *definition = job->request->definition;
   for (size_t position = job->step->position + 1; position < definition->step_count; position++) {
     const model_t *next = definition->steps[position]->model;
-    if (!next || !job->request->options->demand.steps[position]) continue;
+    if (!next || !request_needs_step(job->request, position)) continue;
     compiled_model_prefetch(next->compiled);
     return;
   }
@@ -207,43 +206,65 @@ static pipeline_status_t describe_inputs(const job_t *job, const part_t *part, i
   return status;
 }
 
-/* `run` has the first part's plan. */
-static pipeline_status_t queue_ragged_batch(job_t *job, model_run_t *run, pipeline_error_t *error) {
-  model_t *model = run->model;
-  cached_plan_t *cached[RAGGED_PARTS] = {0};
-  const plan_t *plans[RAGGED_PARTS] = {run->plan};
-  pipeline_status_t status = PIPELINE_OK;
-  job->unsuited = !plan_suits_ragged_batches(run->plan);
-  for (size_t i = 1; i < job->part_count && !status && !job->unsuited; i++) {
-    inputs_t inputs;
-    status = describe_inputs(job, &job->parts[i], &inputs, error);
-    if (!status)
-      status = plan_cache_take(&model->compiled->plans, run->lane, &inputs.key, &cached[i], error);
-    if (status) error_prepend(error, status, "model '%s'", model->name);
-    if (!status) job->unsuited = !plan_suits_ragged_batches(plans[i] = &cached[i]->plan);
-  }
-  if (!status && !job->unsuited) {
-    ragged_batch_t batch;
-    status = ragged_batch_build(model->graph, plans, job->part_count, &batch, error);
-    for (size_t i = 0; i < job->part_count; i++) job->parts[i].plan = &batch.parts[i];
-    run->claim.scratch_bytes = batch.scratch_bytes;
-    if (!status) status = queue_run(job, run, &batch, error);
-    ragged_batch_clear(&batch);
-  }
-  for (size_t i = 1; i < job->part_count && cached[i]; i++)
-    plan_cache_give_back(&model->compiled->plans, cached[i]);
+/* Begins a run with the plan for the first part. */
+static pipeline_status_t begin_run(job_t *job, model_run_t *run, pipeline_error_t *error) {
+  inputs_t inputs;
+  pipeline_status_t status = describe_inputs(job, job->parts, &inputs, error);
+  if (!status) status = model_plan(job->step->model, job->request->lane, &inputs.key, run, error);
+  if (!status) job->parts->plan = run->plan;
   return status;
 }
 
-static pipeline_status_t run_parts(job_t *job, pipeline_error_t *error) {
+static pipeline_status_t take_plan(job_t *job, const part_t *part, cached_plan_t **out,
+                                   pipeline_error_t *error) {
+  const model_t *model = job->step->model;
   inputs_t inputs;
+  pipeline_status_t status = describe_inputs(job, part, &inputs, error);
+  if (!status) {
+    status = plan_cache_take(&model->compiled->plans, job->request->lane, &inputs.key, out, error);
+  }
+  return status ? error_prefix(error, status, "model '%s'", model->name) : status;
+}
+
+static pipeline_status_t queue_ragged_batch(job_t *job, model_run_t *run,
+                                            cached_plan_t *const *cached, pipeline_error_t *error) {
+  const plan_t *plans[RAGGED_PARTS];
+  for (size_t i = 0; i < job->part_count; i++) plans[i] = &cached[i]->plan;
+  ragged_batch_t batch;
+  pipeline_status_t status =
+      ragged_batch_build(run->model->graph, plans, job->part_count, &batch, error);
+  for (size_t i = 0; i < job->part_count; i++) job->parts[i].plan = &batch.parts[i];
+  run->claim.scratch_bytes = batch.scratch_bytes;
+  if (!status) status = queue_run(job, run, &batch, error);
+  ragged_batch_clear(&batch);
+  return status;
+}
+
+/* Runs all the parts as one. If a plan does not suit that, or the batch does not fit, it succeeds
+ * with nothing run, and the job has no results. */
+static pipeline_status_t try_ragged_batch(job_t *job, pipeline_error_t *error) {
   model_run_t run;
-  pipeline_status_t status = describe_inputs(job, job->parts, &inputs, error);
-  if (!status) status = model_plan(job->step->model, job->request->lane, &inputs.key, &run, error);
+  pipeline_status_t status = begin_run(job, &run, error);
   if (status != PIPELINE_OK) return status;
-  job->parts->plan = run.plan;
-  status = job->part_count > 1 ? queue_ragged_batch(job, &run, error)
-                               : queue_run(job, &run, NULL, error);
+  cached_plan_t *cached[RAGGED_PARTS] = {run.cached};
+  size_t taken = 1;
+  while (!status && cached[taken - 1]->suits_ragged_batches && taken < job->part_count) {
+    status = take_plan(job, &job->parts[taken], &cached[taken], error);
+    taken += !status;
+  }
+  if (!status && cached[taken - 1]->suits_ragged_batches) {
+    status = queue_ragged_batch(job, &run, cached, error);
+  }
+  while (--taken) plan_cache_give_back(&run.model->compiled->plans, cached[taken]);
+  model_end(&run);
+  return is_memory_shortage(status) && !job->has_results ? PIPELINE_OK : status;
+}
+
+static pipeline_status_t run_one_batch(job_t *job, pipeline_error_t *error) {
+  model_run_t run;
+  pipeline_status_t status = begin_run(job, &run, error);
+  if (status != PIPELINE_OK) return status;
+  status = queue_run(job, &run, NULL, error);
   model_end(&run);
   return status;
 }
@@ -262,7 +283,7 @@ static pipeline_status_t run_in_batches(job_t *job, pipeline_error_t *error) {
   int32_t limit = largest_batch(job, part->group);
   for (int32_t left; (left = part->group->rows - part->first);) {
     part->count = (int32_t)divide_up(left, divide_up(left, limit));
-    pipeline_status_t status = run_parts(job, error);
+    pipeline_status_t status = run_one_batch(job, error);
     if (is_memory_shortage(status) && part->count > 1) {
       limit = part->count / 2;
     } else if (status != PIPELINE_OK) {
@@ -295,22 +316,23 @@ static pipeline_status_t deal_out(const job_t *job, const part_t *part, pipeline
   return PIPELINE_OK;
 }
 
-/* Without `has_results` afterwards, they could not run as a ragged batch. */
-static pipeline_status_t run_groups(job_t *job, const group_t *groups, size_t count,
+/* Runs `*count` groups as one ragged batch or, where that cannot be, only the first of them, and
+ * then sets `*count` to 1. */
+static pipeline_status_t run_groups(job_t *job, const group_t *groups, size_t *count,
                                     pipeline_error_t *error) {
-  job->part_count = count;
-  job->has_results = false;
-  job->writers = 0;
-  for (size_t i = 0; i < count; i++) {
-    job->parts[i] = (part_t){&groups[i], .count = groups[i].rows,
-                             .results = arena_zeroed(&job->request->arena, job->step->output_count,
-                                                     sizeof(tensor_cell_t))};
-    if (!job->parts[i].results) return error_no_memory(error);
+  for (size_t i = 0; i < *count; i++) {
+    tensor_cell_t *results =
+        arena_zeroed(&job->request->arena, job->step->output_count, sizeof *results);
+    if (!results) return error_no_memory(error);
+    job->parts[i] = (part_t){&groups[i], .count = groups[i].rows, .results = results};
   }
-  pipeline_status_t status = count > 1 ? run_parts(job, error) : run_in_batches(job, error);
-  if (count > 1 && !job->has_results && (is_memory_shortage(status) || job->unsuited))
-    return PIPELINE_OK;
-  for (size_t i = 0; i < count && !status; i++) status = deal_out(job, &job->parts[i], error);
+  job->part_count = *count;
+  pipeline_status_t status = *count > 1 ? try_ragged_batch(job, error) : PIPELINE_OK;
+  if (!status && !job->has_results) {
+    job->part_count = *count = 1;
+    status = run_in_batches(job, error);
+  }
+  for (size_t i = 0; i < *count && !status; i++) status = deal_out(job, &job->parts[i], error);
   return status;
 }
 
@@ -320,8 +342,7 @@ static size_t ragged_batch_size(const job_t *job, const group_t *groups, size_t 
   int64_t elements = job->request->lane->launcher.backend->ragged_elements;
   int64_t rows = settings->batch ? settings->batch : INT32_MAX;
   size_t size = 0;
-  for (; size < count && size < RAGGED_PARTS && groups[size].batched && !settings->fixed_batch;
-       size++) {
+  for (; size < count && groups[size].batched && !settings->fixed_batch; size++) {
     if ((elements -= groups[size].elements) < 0 || (rows -= groups[size].rows) < 0) break;
   }
   return size ? size : 1;
@@ -347,19 +368,22 @@ pipeline_status_t model_step_run(const step_batch_t *batch, pipeline_error_t *er
   size_t count = 0;
   pipeline_status_t status = groups_divide(batch, order, groups, &count, error);
   if (status != PIPELINE_OK) return status;
-  job_t job = {request, step, batch->settings, model_step_wanted(step, &request->options->demand)};
+  const model_step_settings_t *settings = batch->settings;
+  const uint64_t wanted = model_step_wanted(step, &request->options->demand);
   lane_balance_t balance =
-      lane_balance_begin(request->lane, !step->forks, job.settings->lanes, other_branches(batch));
-  if (step->forks || (job.settings->lanes > 1 && count > 1)) lane_fork(request->lane);
-  bool ragged = true;
+      lane_balance_begin(request->lane, !step->forks, settings->lanes, other_branches(batch));
+  if (step->forks || (settings->lanes > 1 && count > 1)) lane_fork(request->lane);
+  size_t most_parts = RAGGED_PARTS;
   for (size_t done = 0; done < count && !status;) {
-    const size_t size = ragged ? ragged_batch_size(&job, groups + done, count - done) : 1;
-    const lane_set_t avoided = job.avoided = lane_balance_avoided(&balance);
-    status = run_groups(&job, groups + done, size, error);
-    ragged &= job.has_results;
-    if (!job.has_results) continue;
+    const lane_set_t avoided = lane_balance_avoided(&balance);
+    job_t job = {request, step, settings, wanted, avoided};
+    const size_t offered =
+        ragged_batch_size(&job, groups + done, min_int(count - done, most_parts));
+    size_t ran = offered;
+    status = run_groups(&job, groups + done, &ran, error);
+    if (ran < offered) most_parts = 1; /* What spoiled this batch would spoil the next. */
     int64_t elements = 0;
-    for (size_t i = 0; i < size; i++) elements += groups[done++].elements;
+    for (size_t i = 0; i < ran; i++) elements += groups[done++].elements;
     lane_balance_note(&balance, avoided, job.writers, elements);
   }
   return status;
