@@ -31,8 +31,10 @@ typedef pipeline_status_t op_prepare_t(graph_t *graph, node_t *node, pipeline_er
 
 struct op {
   const char *type;
-  int least_inputs;
-  int most_inputs;
+  struct {
+    int least;
+    int most;     /* May be OP_ANY_COUNT. */
+  } inputs;       /* How many a node may have. */
   unsigned types; /* Of its first input. */
   op_lower_t *lower;
   op_prepare_t *prepare;

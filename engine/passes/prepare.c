@@ -6,7 +6,7 @@ enum { FOLD_LIMIT = 1 << 26 };
 static pipeline_status_t check_inputs(const node_t *node, pipeline_error_t *error) {
   const op_t *op = node->op;
   size_t required =
-      op->most_inputs == OP_ANY_COUNT ? max_int(node->input_count, 1) : op->least_inputs;
+      op->inputs.most == OP_ANY_COUNT ? max_int(node->input_count, 1) : op->inputs.least;
   for (size_t i = 0; i < required; i++) {
     if (!node_input(node, i))
       return error_set(error, PIPELINE_BAD_MODEL, "it lacks input %zu", i + 1);
@@ -27,7 +27,7 @@ static bool has_extra_ports(const node_t *node) {
   const op_t *op = node->op;
   return (op->extra_outputs != OP_ANY_COUNT &&
           node->output_count > 1 + (size_t)op->extra_outputs) ||
-         (op->most_inputs != OP_ANY_COUNT && node->input_count > (size_t)op->most_inputs);
+         (op->inputs.most != OP_ANY_COUNT && node->input_count > (size_t)op->inputs.most);
 }
 
 static bool is_foldable(const node_t *node) {
