@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 
 #include "base/text.h"
 
@@ -33,19 +32,16 @@ static _Thread_local bool delivering;
 
 void log_note(pipeline_log_level_t level, const char *format, ...) {
   if ((int)level < atomic_load_explicit(&least_wanted, memory_order_relaxed)) return;
-  /* Longer than a message, so that a character that is cut in two here never shows. */
-  char text[sizeof queue->text + 4];
+  message_t message = {level};
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(text, sizeof text, format, arguments);
+  text_append_formatted(message.text, sizeof message.text, format, arguments);
   va_end(arguments);
   pthread_mutex_lock(&lock);
   if (waiting == LOG_QUEUE_LIMIT) {
     dropped++;
   } else if ((int)level >= least_wanted) {
-    message_t *message = &queue[(first + waiting++) % LOG_QUEUE_LIMIT];
-    *message = (message_t){level};
-    text_append_line(message->text, sizeof message->text, text);
+    queue[(first + waiting++) % LOG_QUEUE_LIMIT] = message;
   }
   pthread_mutex_unlock(&lock);
 }

@@ -52,3 +52,10 @@ void text_append_line(char *line, size_t capacity, const char *text) {
   }
   line[used] = '\0';
 }
+
+void text_append_formatted(char *line, size_t capacity, const char *format, va_list arguments) {
+  /* Longer than any line, so that a character that is cut in two here never shows. */
+  char text[TEXT_LINE_LIMIT + 4];
+  vsnprintf(text, sizeof text, format, arguments);
+  text_append_line(line, capacity, text);
+}

@@ -103,24 +103,30 @@ void trace_begin(trace_category_t category, const char *name) {
   if (notes_ranges()) begin(category, name, category == TRACE_MODEL ? name : NULL);
 }
 
-/* With room to spare, so that a character that is cut in two here never shows. */
-typedef char long_name_t[TIMELINE_NAME_BYTES + 4];
+static void begin_formatted(trace_category_t category, const char *model, const char *format,
+                            va_list arguments) {
+  char name[TIMELINE_NAME_BYTES] = "";
+  text_append_formatted(name, sizeof name, format, arguments);
+  begin(category, name, model);
+}
 
 void trace_begin_format(trace_category_t category, const char *format, ...) {
   if (!notes_ranges()) return;
-  long_name_t name;
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(name, sizeof name, format, arguments);
+  begin_formatted(category, NULL, format, arguments);
   va_end(arguments);
-  trace_begin(category, name);
+}
+
+static void begin_for_model(trace_category_t category, const char *model, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  begin_formatted(category, model, format, arguments);
+  va_end(arguments);
 }
 
 void trace_begin_for_model(trace_category_t category, const char *action, const char *model) {
-  if (!notes_ranges()) return;
-  long_name_t name;
-  snprintf(name, sizeof name, "%s %s", action, model);
-  begin(category, name, model);
+  if (notes_ranges()) begin_for_model(category, model, "%s %s", action, model);
 }
 
 void trace_end(void) {

@@ -25,6 +25,10 @@ int64_t shape_elements(const shape_t *shape) {
   return shape_span(shape, 0, shape->rank);
 }
 
+size_t tensor_bytes(dtype_t dtype, const shape_t *shape) {
+  return shape_elements(shape) * dtype_bytes(dtype);
+}
+
 bool shape_equal(const shape_t *a, const shape_t *b) {
   return a->rank == b->rank && memcmp(a->dims, b->dims, a->rank * sizeof a->dims[0]) == 0;
 }

@@ -10,6 +10,8 @@ const char *dtype_name(dtype_t dtype);
 /* The product of dimensions `first` to `end` - 1. It saturates instead of overflowing. */
 int64_t shape_span(const shape_t *shape, int first, int end);
 int64_t shape_elements(const shape_t *shape);
+/* The size of a packed tensor. */
+size_t tensor_bytes(dtype_t dtype, const shape_t *shape);
 bool shape_equal(const shape_t *a, const shape_t *b);
 /* In `declared`, a dimension of -1 matches any, and so does a rank of -1. */
 bool shape_matches(const shape_t *declared, const shape_t *shape);

@@ -37,7 +37,7 @@ def median_ms(run: Callable[[], object], device: str) -> float:
 
 def time_session(session: tarn.Session, name: str, x: Any) -> float:
     """As a C program would call it. `x` must be complete, and the output stays on the device."""
-    request = Request(session.device, on_device=True, stream=None, timeout=None)
+    request = Request(session.device, on_device=True, stream=None)
     request.add(name, x)
     struct, result, error = request.struct(), c_void_p(), _structs.Error()
     struct.stream = None

@@ -92,32 +92,38 @@ static void cuda_unpin(device_t *device, void *memory) {
   cuda_leave();
 }
 
-/* Asked in this form, the driver gives 0 for memory that it does not know, and no error. */
-static bool cuda_is_pinned(device_t *device, const void *memory) {
-  CUpointer_attribute which = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-  unsigned type = 0;
-  cuda_enter(device);
-  cuda.cuPointerGetAttributes(1, &which, (void *[]){&type}, (CUdeviceptr)memory);
-  cuda_leave();
-  return type != 0;
-}
+typedef struct pointer_facts {
+  CUresult result;
+  unsigned type; /* A CUmemorytype, or 0 for memory that the driver does not know. */
+  unsigned managed;
+  unsigned mapped;
+  int ordinal;
+} pointer_facts_t;
 
-/* Pinned and managed memory are within any GPU's reach. If the driver cannot say, the GPU is lost,
- * and the request will report that. */
-static bool cuda_can_read(device_t *device, const void *address) {
+/* Asked in this form, the driver gives no error for memory that it does not know. */
+static pointer_facts_t ask_about(device_t *device, const void *address) {
   CUpointer_attribute which[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
                                  CU_POINTER_ATTRIBUTE_MAPPED, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
-  unsigned type = 0;
-  unsigned managed = 0;
-  unsigned mapped = 0;
-  int ordinal = -1;
+  pointer_facts_t facts = {.ordinal = -1};
+  void *answers[] = {&facts.type, &facts.managed, &facts.mapped, &facts.ordinal};
   cuda_enter(device);
-  CUresult result = cuda.cuPointerGetAttributes(
-      COUNT_OF(which), which, (void *[]){&type, &managed, &mapped, &ordinal}, (CUdeviceptr)address);
+  facts.result = cuda.cuPointerGetAttributes(COUNT_OF(which), which, answers, (CUdeviceptr)address);
   cuda_leave();
-  if (result) return result != CUDA_ERROR_INVALID_VALUE;
-  return managed || type == CU_MEMORYTYPE_HOST ||
-         (type == CU_MEMORYTYPE_DEVICE && mapped && ordinal == device->id.ordinal);
+  return facts;
+}
+
+static bool cuda_is_pinned(device_t *device, const void *memory) {
+  return ask_about(device, memory).type != 0;
+}
+
+/* Page-locked and managed memory are within any GPU's reach. If the driver cannot say, the GPU is
+ * lost, and the request will report that. */
+static bool cuda_can_read(device_t *device, const void *address) {
+  const pointer_facts_t facts = ask_about(device, address);
+  if (facts.result) return facts.result != CUDA_ERROR_INVALID_VALUE;
+  return facts.managed || facts.type == CU_MEMORYTYPE_HOST ||
+         (facts.type == CU_MEMORYTYPE_DEVICE && facts.mapped &&
+          facts.ordinal == device->id.ordinal);
 }
 
 static void cuda_close(device_t *base, bool reset) {

@@ -112,14 +112,11 @@ view_t model_input(const model_run_t *run, size_t input) {
 
 static pipeline_status_t check_indices(const model_run_t *run, pipeline_error_t *error) {
   lane_t *lane = run->lane;
-  device_stream_t *stream = lane->launcher.stream;
   const view_t word = plan_view(&run->plan->fault, pool_region_address(lane->scratch));
   arena_t arena = {0};
   char *copy = NULL;
   int32_t code = 0;
-  pipeline_status_t status =
-      staging_download(&lane->staging, stream, word.data, sizeof code, &arena, &copy, error);
-  if (!status) status = lane->device->ops->stream_wait(stream, error);
+  pipeline_status_t status = lane_download(lane, word.data, sizeof code, &arena, &copy, error);
   if (!status) memcpy(&code, copy, sizeof code);
   arena_clear(&arena);
   if (status || !code) return status;

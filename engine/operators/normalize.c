@@ -96,19 +96,22 @@ void lower_layer_norm(builder_t *builder, const node_t *node, const tensor_t *in
   if (in[2].buffer) *out = builder_map(builder, MAP_ADD, (tensor_t[]){*out, in[2]}, NULL);
 }
 
+tensor_t emit_argmax(builder_t *builder, kernel_t argmax, tensor_t rows, shape_t shape) {
+  const int32_t fields = argmax_fields(argmax.softmax_first);
+  const tensor_t out =
+      builder_new_fp32(builder, &(shape_t){2, {rows.shape.dims[0], fields}}, PACKING_DENSE);
+  builder_emit(builder, argmax, out, &rows, 1);
+  shape.dims[shape.rank - 1] = fields;
+  return builder_reshape(builder, out, &shape);
+}
+
 tensor_t argmax_of(builder_t *builder, tensor_t in, bool softmax_first) {
-  enum { EXACT_POSITIONS = 1 << 24 };
   if (!builder_expect_float(builder, in, 1, MAX_RANK)) return in;
-  tensor_t rows = builder_rows(builder, in, PACKING_ROWS);
-  if (rows.shape.dims[1] < 1 || rows.shape.dims[1] > EXACT_POSITIONS) {
+  const tensor_t rows = builder_rows(builder, in, PACKING_ROWS);
+  if (rows.shape.dims[1] < 1 || rows.shape.dims[1] > ARGMAX_CLASS_LIMIT) {
     builder_fail(builder, PIPELINE_BAD_INPUT, "cannot pick the best of %d classes",
                  rows.shape.dims[1]);
   }
-  const int32_t fields = argmax_fields(softmax_first);
-  tensor_t out =
-      builder_new_fp32(builder, &(shape_t){2, {rows.shape.dims[0], fields}}, PACKING_DENSE);
-  builder_emit(builder, (kernel_t){KERNEL_ARGMAX, .softmax_first = softmax_first}, out, &rows, 1);
-  shape_t shape = in.shape;
-  shape.dims[shape.rank - 1] = fields;
-  return builder_reshape(builder, out, &shape);
+  return emit_argmax(builder, (kernel_t){KERNEL_ARGMAX, .softmax_first = softmax_first}, rows,
+                     in.shape);
 }

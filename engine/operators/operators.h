@@ -138,5 +138,9 @@ bool softmax_is_over_last_axis(const builder_t *builder, const node_t *softmax, 
 /* fp32 [..., argmax_fields(softmax_first)]: KERNEL_ARGMAX's fields for the largest element along
  * the last axis. */
 tensor_t argmax_of(builder_t *builder, tensor_t in, bool softmax_first);
+/* The most classes that argmax_of takes, since a position is given as a float. */
+enum { ARGMAX_CLASS_LIMIT = 1 << 24 };
+/* Emits a KERNEL_ARGMAX over the matrix `rows`, which stands for the last axis of `shape`. */
+tensor_t emit_argmax(builder_t *builder, kernel_t argmax, tensor_t rows, shape_t shape);
 
 #endif

@@ -1,6 +1,6 @@
 #include "engine/plan/partial_argmax.h"
 
-#include "base/numbers.h"
+#include "engine/operators/operators.h"
 
 static const launch_t *last_writer(const builder_t *builder, int32_t block) {
   for (size_t i = builder->launch_count; i > 0 && block >= 0; i--) {
@@ -27,7 +27,6 @@ static bool is_whole(tensor_t tensor, const view_t *image) {
 }
 
 tensor_t argmax_by_partials(builder_t *builder, tensor_t in, bool softmax_first) {
-  enum { EXACT_POSITIONS = 1 << 24 };
   const launch_t *writer = last_writer(builder, in.buffer->block);
   if (!writer || !is_plain_product(&writer->kernel) || !is_whole(in, &writer->kernel.out)) {
     return (tensor_t){0};
@@ -36,22 +35,13 @@ tensor_t argmax_by_partials(builder_t *builder, tensor_t in, bool softmax_first)
   shape_t shape = product.kernel.out.shape;
   const int32_t classes = product.kernel.conv.partial_argmax_of = shape.dims[3];
   const backend_t *backend = builder->launcher->backend;
-  if (classes <= PARTIAL_ARGMAX_RUN || classes > EXACT_POSITIONS ||
+  if (classes <= PARTIAL_ARGMAX_RUN || classes > ARGMAX_CLASS_LIMIT ||
       !backend->ops->supports(backend, &product.kernel)) {
     return (tensor_t){0};
   }
   shape.dims[3] = (int32_t)divide_up(classes, PARTIAL_ARGMAX_RUN) * PARTIAL_ARGMAX_FIELDS;
   const tensor_t partials = builder_new_fp32(builder, &shape, PACKING_DENSE);
   builder_repeat(builder, &product, partials);
-
-  const tensor_t rows = builder_rows(builder, partials, PACKING_ROWS);
-  const int32_t fields = argmax_fields(softmax_first);
-  const tensor_t out =
-      builder_new_fp32(builder, &(shape_t){2, {rows.shape.dims[0], fields}}, PACKING_DENSE);
-  builder_emit(builder,
-               (kernel_t){KERNEL_ARGMAX, .softmax_first = softmax_first, .of_partials = true}, out,
-               &rows, 1);
-  shape = in.shape;
-  shape.dims[shape.rank - 1] = fields;
-  return builder_reshape(builder, out, &shape);
+  const kernel_t argmax = {KERNEL_ARGMAX, .softmax_first = softmax_first, .of_partials = true};
+  return emit_argmax(builder, argmax, builder_rows(builder, partials, PACKING_ROWS), in.shape);
 }

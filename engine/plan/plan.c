@@ -32,10 +32,6 @@ static bool is_convolved(const graph_t *graph, const value_t *value, int rank) {
   return false;
 }
 
-static size_t view_bytes(const view_t *view) {
-  return shape_elements(&view->shape) * dtype_bytes(view->dtype);
-}
-
 /* NULL unless the key gives them, and they matter. */
 static const view_t *values_in(const graph_t *graph, const plan_key_t *key, size_t input) {
   return key->values && plan_needs_values(graph, input, &key->shapes[input]) ? &key->values[input]
@@ -44,7 +40,8 @@ static const view_t *values_in(const graph_t *graph, const plan_key_t *key, size
 
 static bool values_equal(const view_t *a, const view_t *b) {
   if (!a || !b) return a == b;
-  return a->dtype == b->dtype && (!view_bytes(a) || memcmp(a->data, b->data, view_bytes(a)) == 0);
+  const size_t bytes = tensor_bytes(a->dtype, &a->shape);
+  return a->dtype == b->dtype && (!bytes || memcmp(a->data, b->data, bytes) == 0);
 }
 
 bool plan_keys_equal(const graph_t *graph, const plan_key_t *a, const plan_key_t *b) {
@@ -64,7 +61,8 @@ static bool keep_key(const graph_t *graph, const plan_key_t *key, plan_t *plan) 
   for (size_t i = 0; values && i < graph->input_count; i++) {
     if (!values_in(graph, key, i)) continue;
     values[i] = key->values[i];
-    values[i].data = arena_copy(&plan->arena, values[i].data, view_bytes(&values[i]));
+    values[i].data =
+        arena_copy(&plan->arena, values[i].data, tensor_bytes(values[i].dtype, &values[i].shape));
     if (!values[i].data) return false;
   }
   return plan->key.shapes && (values || !key->values);
@@ -278,24 +276,23 @@ void plan_kernel(const plan_t *plan, size_t launch, char *scratch, kernel_t *ker
   }
 }
 
-void plan_trace_launch(const launch_t *launch) {
-  if (launch->node) {
-    trace_begin_format(TRACE_OPERATOR, "%s %s", launch->node->type, launch->node->name);
-  } else {
-    trace_begin(TRACE_OPERATOR, "results");
-  }
+pipeline_status_t plan_launch_kernels(launcher_t *launcher, const node_t *node, kernel_t *kernels,
+                                      size_t count, pipeline_error_t *error) {
+  const bool traced = trace_wants_operators();
+  if (traced && node) trace_begin_format(TRACE_OPERATOR, "%s %s", node->type, node->name);
+  if (traced && !node) trace_begin(TRACE_OPERATOR, "results");
+  const pipeline_status_t status = kernels_launch(launcher, kernels, count, error);
+  if (traced) trace_end();
+  return status;
 }
 
 pipeline_status_t plan_launch(const plan_t *plan, launcher_t *launcher, char *scratch,
                               pipeline_error_t *error) {
-  const bool traced = trace_wants_operators();
   pipeline_status_t status = PIPELINE_OK;
   for (size_t i = 0; i < plan->launch_count && !status; i++) {
     kernel_t kernel;
     plan_kernel(plan, i, scratch, &kernel);
-    if (traced) plan_trace_launch(&plan->launches[i]);
-    status = kernel_launch(launcher, &kernel, error);
-    if (traced) trace_end();
+    status = plan_launch_kernels(launcher, plan->launches[i].node, &kernel, 1, error);
   }
   return status;
 }

@@ -77,8 +77,10 @@ bool plan_move(const graph_t *graph, const plan_t *plan, block_t *blocks, arena_
                plan_t *moved);
 
 void plan_kernel(const plan_t *plan, size_t launch, char *scratch, kernel_t *kernel);
-/* Begins its operator's range. */
-void plan_trace_launch(const launch_t *launch);
+/* As kernels_launch, within a range for `node` if operators are being traced. A NULL `node` stands
+ * for the work on the model's results. */
+pipeline_status_t plan_launch_kernels(launcher_t *launcher, const node_t *node, kernel_t *kernels,
+                                      size_t count, pipeline_error_t *error);
 view_t plan_view(const plan_port_t *port, char *scratch);
 pipeline_status_t plan_launch(const plan_t *plan, launcher_t *launcher, char *scratch,
                               pipeline_error_t *error);

@@ -1,7 +1,6 @@
 #include "engine/plan/ragged_batch.h"
 
 #include "base/numbers.h"
-#include "base/trace.h"
 
 enum { PART_ALIGNMENT = 16 }; /* Rows of whole channel groups leave no gap between two parts. */
 
@@ -21,7 +20,6 @@ bool ragged_batch_suits(const plan_t *plan) {
 /* Each of the ragged batch's blocks holds at most one of each part's. */
 typedef struct layout {
   ragged_batch_t *batch;
-  size_t count; /* Of parts. */
   block_t *blocks;
   size_t block_count;
   block_t **homes[RAGGED_PARTS]; /* By a part's block; NULL until that is first used. */
@@ -31,7 +29,7 @@ typedef struct layout {
 /* Notes a use of a block of each part, or -1. Those that are new go side by side. */
 static void use_blocks(layout_t *layout, const int32_t *used, int64_t time) {
   block_t *fresh = NULL;
-  for (size_t part = 0; part < layout->count; part++) {
+  for (size_t part = 0; part < layout->batch->count; part++) {
     if (used[part] < 0) continue;
     block_t **home = &layout->homes[part][used[part]];
     if (!*home) {
@@ -49,7 +47,7 @@ static void use_ports(layout_t *layout, bool results, size_t count, int64_t time
   const plan_t *parts = layout->batch->parts;
   int32_t used[RAGGED_PARTS];
   for (size_t i = 0; i < count; i++) {
-    for (size_t part = 0; part < layout->count; part++)
+    for (size_t part = 0; part < layout->batch->count; part++)
       used[part] = (results ? parts[part].results : parts[part].inputs)[i].block;
     use_blocks(layout, used, time);
   }
@@ -69,7 +67,7 @@ static bool comes_later(const launch_t *a, const launch_t *b) {
 static const launch_t *leading_launch(const layout_t *layout) {
   const launch_t *leader = NULL;
   size_t most = 0;
-  for (size_t part = 0; part < layout->count; part++) {
+  for (size_t part = 0; part < layout->batch->count; part++) {
     const plan_t *plan = &layout->batch->parts[part];
     const launch_t *launch = next_launch(layout, part);
     if (!launch || (leader && comes_later(launch, leader))) continue;
@@ -86,7 +84,7 @@ static const launch_t *leading_launch(const layout_t *layout) {
 static void take_turn(layout_t *layout, const launch_t *leader) {
   ragged_batch_t *batch = layout->batch;
   int32_t used[LAUNCH_OPERANDS][RAGGED_PARTS];
-  for (size_t part = 0; part < layout->count; part++) {
+  for (size_t part = 0; part < layout->batch->count; part++) {
     const launch_t *launch = next_launch(layout, part);
     const bool joins =
         launch && launch->node == leader->node && launch->kernel.kind == leader->kernel.kind;
@@ -101,7 +99,7 @@ static void take_turn(layout_t *layout, const launch_t *leader) {
 static pipeline_status_t place_parts(const graph_t *graph, const layout_t *layout,
                                      const plan_t *const *plans, pipeline_error_t *error) {
   ragged_batch_t *batch = layout->batch;
-  for (size_t part = 0; part < layout->count; part++) {
+  for (size_t part = 0; part < layout->batch->count; part++) {
     block_t *blocks = batch->parts[part].blocks;
     for (size_t i = 0; i < plans[part]->block_count; i++) {
       if (layout->homes[part][i]) blocks[i].offset += layout->homes[part][i]->offset;
@@ -115,7 +113,7 @@ static pipeline_status_t place_parts(const graph_t *graph, const layout_t *layou
 pipeline_status_t ragged_batch_build(const graph_t *graph, const plan_t *const *plans, size_t count,
                                      ragged_batch_t *batch, pipeline_error_t *error) {
   *batch = (ragged_batch_t){.count = count};
-  layout_t layout = {batch, count};
+  layout_t layout = {batch};
   size_t blocks = 0;
   size_t launches = 0;
   for (size_t part = 0; part < count; part++) {
@@ -146,19 +144,18 @@ void ragged_batch_clear(ragged_batch_t *batch) {
 
 pipeline_status_t ragged_batch_launch(const ragged_batch_t *batch, launcher_t *launcher,
                                       char *scratch, pipeline_error_t *error) {
-  const bool traced = trace_wants_operators();
   size_t next[RAGGED_PARTS] = {0};
   pipeline_status_t status = PIPELINE_OK;
   for (size_t turn = 0; turn < batch->turn_count && !status; turn++) {
     kernel_t kernels[RAGGED_PARTS];
     size_t count = 0;
+    const node_t *node = NULL;
     for (size_t part = 0; part < batch->count; part++) {
       if (!(batch->turns[turn] >> part & 1)) continue;
-      if (traced && !count) plan_trace_launch(&batch->parts[part].launches[next[part]]);
+      node = batch->parts[part].launches[next[part]].node;
       plan_kernel(&batch->parts[part], next[part]++, scratch, &kernels[count++]);
     }
-    status = kernels_launch(launcher, kernels, count, error);
-    if (traced) trace_end();
+    status = plan_launch_kernels(launcher, node, kernels, count, error);
   }
   return status;
 }

@@ -236,6 +236,14 @@ pipeline_status_t lanes_run_load(lanes_t *lanes, pool_account_t *account, lane_w
   return lanes_run(lanes, NULL, account, work, context, error);
 }
 
+pipeline_status_t lane_download(lane_t *lane, const void *from, size_t bytes, arena_t *arena,
+                                char **out, pipeline_error_t *error) {
+  device_stream_t *stream = lane->launcher.stream;
+  const pipeline_status_t status =
+      staging_download(&lane->staging, stream, from, bytes, arena, out, error);
+  return status ? status : lane->device->ops->stream_wait(stream, error);
+}
+
 /* ---- Branches -------------------------------------------------------------------------------- */
 
 void lane_fork(lane_t *lane) {

@@ -110,6 +110,11 @@ pipeline_status_t lane_claim(lane_t *lane, lane_work_t *check, lane_work_t *take
 /* Tells waiting requests that this lane has let go of memory. */
 void lane_released(lane_t *lane);
 
+/* Copies device memory to the host after the lane's earlier work, and waits for it. `*out` lasts as
+ * long as both `arena` and the work on the lane do. */
+pipeline_status_t lane_download(lane_t *lane, const void *from, size_t bytes, arena_t *arena,
+                                char **out, pipeline_error_t *error);
+
 /* ---- Branches -------------------------------------------------------------------------------- */
 
 /* Lanes that are borrowed from now on start after the work that is on this one now. */

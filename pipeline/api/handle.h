@@ -4,6 +4,7 @@
 
 #include "pipeline/api/counters.h"
 #include "pipeline/api/queue.h"
+#include "pipeline/api/request_trace.h"
 
 struct pipeline {
   atomic_size_t references;
@@ -22,10 +23,8 @@ struct pipeline {
 const definition_t *version_take(pipeline_t *pipeline);
 void version_give_back(pipeline_t *pipeline, const definition_t *definition);
 
-/* Runs a request that admit_request has read. */
-pipeline_status_t handle_run(pipeline_t *pipeline, const pipeline_request_t *request,
-                             const ticket_t *ticket, pipeline_result_t **out,
-                             pipeline_error_t *error);
+/* Its `handle` is a pipeline_t. */
+request_answer_t handle_run;
 /* Nothing may be using it. It may be half built. */
 void handle_destroy(pipeline_t *pipeline);
 

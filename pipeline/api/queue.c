@@ -250,7 +250,8 @@ pipeline_status_t pipeline_submit(pipeline_t *pipeline, const pipeline_request_t
   pthread_once(&once, watch_for_exit);
   pipeline_error_t cause;
   if (!error) error = &cause; /* For the log. */
-  submission->trace = request_trace_begin(&pipeline->counters, &submission->ticket);
+  submission->trace =
+      request_trace_begin(pipeline->counters.name, &pipeline->counters, &submission->ticket);
   status = enqueue(pipeline->queue, submission, id, error);
   if (status == PIPELINE_OK) return status;
   request_trace_end(&submission->trace, status, error);

@@ -5,14 +5,12 @@
 
 #include "base/log.h"
 #include "base/numbers.h"
+#include "pipeline/api/arguments.h"
 
-request_trace_t request_trace_begin(counters_t *counters, const ticket_t *ticket) {
-  counters->in_flight++;
-  return (request_trace_t){counters, counters->name, ticket->id, ticket->arrived};
-}
-
-request_trace_t request_trace_begin_session(const char *name, const ticket_t *ticket) {
-  return (request_trace_t){.name = name, .id = ticket->id};
+request_trace_t request_trace_begin(const char *name, counters_t *counters,
+                                    const ticket_t *ticket) {
+  if (counters) counters->in_flight++;
+  return (request_trace_t){counters, name, ticket->id, ticket->arrived};
 }
 
 void request_trace_queue(request_trace_t *trace) {
@@ -49,6 +47,23 @@ void request_trace_end(request_trace_t *trace, pipeline_status_t status,
              pipeline_status_name(status), error->message);
   }
   log_deliver();
+}
+
+pipeline_status_t request_trace_call(const char *name, counters_t *counters,
+                                     request_answer_t *answer, void *handle,
+                                     const pipeline_request_t *given, pipeline_result_t **out,
+                                     pipeline_error_t *error) {
+  pipeline_request_t request;
+  ticket_t ticket;
+  pipeline_status_t status = admit_request(given, &request, &ticket, error);
+  if (status != PIPELINE_OK) return status;
+  pipeline_error_t cause;
+  if (!error) error = &cause; /* For the log. */
+  request_trace_t trace = request_trace_begin(name, counters, &ticket);
+  request_trace_start(&trace);
+  status = answer(handle, &request, &ticket, out, error);
+  request_trace_end(&trace, status, error);
+  return status;
 }
 
 typedef struct change_text {

@@ -19,9 +19,8 @@ typedef struct request_trace {
   trace_span_t queue_span;
 } request_trace_t;
 
-/* Both borrow their first argument until the end. */
-request_trace_t request_trace_begin(counters_t *counters, const ticket_t *ticket);
-request_trace_t request_trace_begin_session(const char *name, const ticket_t *ticket);
+/* Borrows `name` and `counters` until the end. A session has no counters, and gives NULL. */
+request_trace_t request_trace_begin(const char *name, counters_t *counters, const ticket_t *ticket);
 
 /* Another thread will start it. This may be called under a lock. */
 void request_trace_queue(request_trace_t *trace);
@@ -30,6 +29,17 @@ void request_trace_start(request_trace_t *trace);
 /* It delivers the log, so the caller holds no lock, lane or version. */
 void request_trace_end(request_trace_t *trace, pipeline_status_t status,
                        const pipeline_error_t *error);
+
+/* Answers a request that admit_request has read. `error` is never NULL. */
+typedef pipeline_status_t request_answer_t(void *handle, const pipeline_request_t *request,
+                                           const ticket_t *ticket, pipeline_result_t **out,
+                                           pipeline_error_t *error);
+
+/* Admits a caller's request, and has it answered on this thread within a trace of its own. */
+pipeline_status_t request_trace_call(const char *name, counters_t *counters,
+                                     request_answer_t *answer, void *handle,
+                                     const pipeline_request_t *given, pipeline_result_t **out,
+                                     pipeline_error_t *error);
 
 /* The end of a load, a swap or a reload that began at `start`. `counters` are those of a pipeline
  * that was serving already, or NULL. It delivers the log too. */

@@ -176,9 +176,10 @@ static pipeline_status_t read_options(run_t *run, pipeline_error_t *error) {
   return status ? status : request_options_settle(&run->options, error);
 }
 
-pipeline_status_t handle_run(pipeline_t *pipeline, const pipeline_request_t *request,
+pipeline_status_t handle_run(void *handle, const pipeline_request_t *request,
                              const ticket_t *ticket, pipeline_result_t **out,
                              pipeline_error_t *error) {
+  pipeline_t *pipeline = handle;
   const definition_t *definition = version_take(pipeline);
   run_t run = {.definition = definition,
                .request = *request,
@@ -208,15 +209,6 @@ pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *r
                                pipeline_result_t **out, pipeline_error_t *error) {
   if (out) *out = NULL;
   if (!pipeline || !request || !out) return error_null_argument(error);
-  pipeline_request_t own;
-  ticket_t ticket;
-  pipeline_status_t status = admit_request(request, &own, &ticket, error);
-  if (status != PIPELINE_OK) return status;
-  pipeline_error_t cause;
-  if (!error) error = &cause; /* For the log. */
-  request_trace_t trace = request_trace_begin(&pipeline->counters, &ticket);
-  request_trace_start(&trace);
-  status = handle_run(pipeline, &own, &ticket, out, error);
-  request_trace_end(&trace, status, error);
-  return status;
+  return request_trace_call(pipeline->counters.name, &pipeline->counters, handle_run, pipeline,
+                            request, out, error);
 }

@@ -89,7 +89,6 @@ void pipeline_session_release(pipeline_session_t *session) {
 typedef struct session_call {
   pipeline_session_t *session;
   pipeline_request_t request;
-  ticket_t ticket;
   pipeline_input_t inputs[MAX_PORTS];
   shape_t shapes[MAX_PORTS];
   view_t values[MAX_PORTS];
@@ -187,10 +186,8 @@ static pipeline_status_t enter_input(session_call_t *call, lane_t *lane, size_t 
     return bytes_to_device(lane, input->data, input->bytes, &call->on_device[index], error);
   }
   if (!plan_needs_values(graph, index, &values->shape)) return PIPELINE_OK;
-  values->data = arena_take(&call->result->arena, input->bytes);
-  if (!values->data) return error_no_memory(error);
-  return lane->device->ops->download(lane->launcher.stream, values->data, input->data, input->bytes,
-                                     error);
+  return lane_download(lane, input->data, input->bytes, &call->result->arena,
+                       (char **)&values->data, error);
 }
 
 static pipeline_status_t run_on_lane(void *context, lane_t *lane, pipeline_error_t *error) {
@@ -209,24 +206,17 @@ static pipeline_status_t run_on_lane(void *context, lane_t *lane, pipeline_error
   return status ? status : give_outputs(call, lane, error);
 }
 
-pipeline_status_t pipeline_session_run(pipeline_session_t *session,
-                                       const pipeline_request_t *request, pipeline_result_t **out,
-                                       pipeline_error_t *error) {
-  if (out) *out = NULL;
-  if (!session || !request || !out) return error_null_argument(error);
+static pipeline_status_t answer(void *handle, const pipeline_request_t *request,
+                                const ticket_t *ticket, pipeline_result_t **out,
+                                pipeline_error_t *error) {
+  pipeline_session_t *session = handle;
   const graph_t *graph = session->model->graph;
-  session_call_t call = {.session = session};
+  session_call_t call = {.session = session, .request = *request};
   const char *names[MAX_PORTS];
   for (size_t i = 0; i < graph->input_count; i++) names[i] = graph->inputs[i].name;
 
   lanes_t *lanes = &session->runtime->lanes;
-  pipeline_status_t status = admit_request(request, &call.request, &call.ticket, error);
-  if (status != PIPELINE_OK) return status;
-  pipeline_error_t cause;
-  if (!error) error = &cause; /* For the log. */
-  request_trace_t trace = request_trace_begin_session(session->model->name, &call.ticket);
-  request_trace_start(&trace);
-  status = lanes_check(lanes, &call.ticket, "before it started", error);
+  pipeline_status_t status = lanes_check(lanes, ticket, "before it started", error);
   if (!status) {
     status = read_session_inputs(&call.request, lanes->device, names, graph->input_count,
                                  call.inputs, error);
@@ -239,9 +229,16 @@ pipeline_status_t pipeline_session_run(pipeline_session_t *session,
   if (!status && !result_expect_tensors(call.result, graph->output_count)) {
     status = error_no_memory(error);
   }
-  if (!status) status = lanes_run(lanes, &call.ticket, session->account, run_on_lane, &call, error);
-  request_trace_end(&trace, status, error);
+  if (!status) status = lanes_run(lanes, ticket, session->account, run_on_lane, &call, error);
   if (status != PIPELINE_OK) pipeline_result_release(call.result);
   if (status == PIPELINE_OK) *out = call.result;
   return status;
+}
+
+pipeline_status_t pipeline_session_run(pipeline_session_t *session,
+                                       const pipeline_request_t *request, pipeline_result_t **out,
+                                       pipeline_error_t *error) {
+  if (out) *out = NULL;
+  if (!session || !request || !out) return error_null_argument(error);
+  return request_trace_call(session->model->name, NULL, answer, session, request, out, error);
 }

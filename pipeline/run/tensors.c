@@ -4,10 +4,6 @@
 
 #include "base/numbers.h"
 
-size_t tensor_bytes(dtype_t dtype, const shape_t *shape) {
-  return shape_elements(shape) * dtype_bytes(dtype);
-}
-
 pipeline_status_t tensor_check_size(const shape_t *shape, pipeline_error_t *error) {
   if (shape_elements(shape) <= INT32_MAX) return PIPELINE_OK;
   return error_set(error, PIPELINE_BAD_INPUT, "a tensor of %s is past the limit of 2^31 elements",

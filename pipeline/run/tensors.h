@@ -4,7 +4,6 @@
 
 #include "pipeline/run/request.h"
 
-size_t tensor_bytes(dtype_t dtype, const shape_t *shape);
 pipeline_status_t tensor_check_size(const shape_t *shape, pipeline_error_t *error);
 
 /* Gives the device's address of host data, which is a copy in the lane's edges unless the device is

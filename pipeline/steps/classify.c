@@ -43,7 +43,8 @@ static void put_class(const words_t *words, ranked_t class, cell_t *out) {
   out[INDEX] = number_cell((double)class.index);
 }
 
-static pipeline_status_t add_best_few(const step_call_t *call, pipeline_error_t *error) {
+/* Gives the best class as the step's own outputs, and the best few as its items. */
+static pipeline_status_t rank_classes(const step_call_t *call, pipeline_error_t *error) {
   const words_t *words = &call->step->words;
   const tensor_cell_t *tensor = call->in[0]->tensor;
   ranked_t *classes = memory_zeroed(words->count, sizeof *classes);
@@ -52,6 +53,7 @@ static pipeline_status_t add_best_few(const step_call_t *call, pipeline_error_t 
     classes[i] = (ranked_t){mean_score(tensor->host, row_count(words, tensor), words->count, i), i};
   }
   sort_by_score(classes, words->count, sizeof *classes);
+  put_class(words, classes[0], call->out);
   pipeline_status_t status = PIPELINE_OK;
   for (int64_t i = 0;
        i < min_int(words->count, ((const settings_t *)call->settings)->top) && !status; i++) {
@@ -98,10 +100,11 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   const tensor_cell_t *tensor = call->in[0]->tensor;
   pipeline_status_t status = check_scores(words, tensor->dtype, &tensor->shape, error);
   if (status != PIPELINE_OK) return status;
+  if (step_items_are_needed(call)) return rank_classes(call, error);
   ranked_t best;
   best.index = top_class(tensor->host, row_count(words, tensor), words->count, &best.score);
   put_class(words, best, call->out);
-  return step_items_are_needed(call) ? add_best_few(call, error) : PIPELINE_OK;
+  return PIPELINE_OK;
 }
 
 static const param_t params[] = {

@@ -67,12 +67,7 @@ pipeline_status_t gallery_search(const gallery_t *gallery, lane_t *lane, const v
   }
   arena_t arena = {0};
   char *copy = NULL;
-  device_stream_t *stream = lane->launcher.stream;
-  if (!status) {
-    status =
-        staging_download(&lane->staging, stream, best, slabs * slab_bytes, &arena, &copy, error);
-  }
-  if (!status) status = lane->device->ops->stream_wait(stream, error);
+  if (!status) status = lane_download(lane, best, slabs * slab_bytes, &arena, &copy, error);
   if (!status) choose_among_slabs((const float *)copy, slabs, rows, out);
   arena_clear(&arena);
   return status;
