@@ -65,10 +65,10 @@ typedef struct device_ops {
   void (*stream_leave)(void);
 
   /* Locks host memory, so that copies of it are fast and do not block. It is slow. */
-  bool (*pin)(device_t *device, void *memory, size_t bytes);
-  void (*unpin)(device_t *device, void *memory);
+  bool (*lock_pages)(device_t *device, void *memory, size_t bytes);
+  void (*unlock_pages)(device_t *device, void *memory);
   /* By anyone in the process. */
-  bool (*is_pinned)(device_t *device, const void *memory);
+  bool (*is_page_locked)(device_t *device, const void *memory);
   /* Whether a kernel could read the byte at an address that a caller gives. */
   bool (*can_read)(device_t *device, const void *address);
 
@@ -78,8 +78,9 @@ typedef struct device_ops {
   /* In stream order; returns when the bytes have arrived. */
   pipeline_status_t (*download)(device_stream_t *stream, void *to, const void *from, size_t bytes,
                                 pipeline_error_t *error);
-  /* In stream order, to pinned memory. The bytes are there once the stream has been waited for. */
-  pipeline_status_t (*download_pinned)(device_stream_t *stream, void *to, const void *from,
+  /* In stream order, to page-locked memory. The bytes are there once the stream has been waited
+   * for. */
+  pipeline_status_t (*download_locked)(device_stream_t *stream, void *to, const void *from,
                                        size_t bytes, pipeline_error_t *error);
 
   /* Between these two, launches on the stream are recorded instead of run. graph_end gives NULL if

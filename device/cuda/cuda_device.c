@@ -79,14 +79,14 @@ static void cuda_unmap(device_t *device, char *address, size_t bytes) {
   cuda_leave();
 }
 
-static bool cuda_pin(device_t *device, void *memory, size_t bytes) {
+static bool cuda_lock_pages(device_t *device, void *memory, size_t bytes) {
   cuda_enter(device);
   CUresult result = cuda.cuMemHostRegister(memory, bytes, 0);
   cuda_leave();
   return result == CUDA_SUCCESS;
 }
 
-static void cuda_unpin(device_t *device, void *memory) {
+static void cuda_unlock_pages(device_t *device, void *memory) {
   cuda_enter(device);
   cuda.cuMemHostUnregister(memory);
   cuda_leave();
@@ -112,7 +112,7 @@ static pointer_facts_t ask_about(device_t *device, const void *address) {
   return facts;
 }
 
-static bool cuda_is_pinned(device_t *device, const void *memory) {
+static bool cuda_is_page_locked(device_t *device, const void *memory) {
   return ask_about(device, memory).type != 0;
 }
 
@@ -152,13 +152,13 @@ static const device_ops_t cuda_ops = {
     .stream_follow_foreign = cuda_stream_follow_foreign,
     .stream_enter = cuda_stream_enter,
     .stream_leave = cuda_leave,
-    .pin = cuda_pin,
-    .unpin = cuda_unpin,
-    .is_pinned = cuda_is_pinned,
+    .lock_pages = cuda_lock_pages,
+    .unlock_pages = cuda_unlock_pages,
+    .is_page_locked = cuda_is_page_locked,
     .can_read = cuda_can_read,
     .upload = cuda_upload,
     .download = cuda_download,
-    .download_pinned = cuda_download_pinned,
+    .download_locked = cuda_download_locked,
     .graph_begin = cuda_graph_begin,
     .graph_end = cuda_graph_end,
     .graph_launch = cuda_graph_launch,

@@ -128,7 +128,7 @@ pipeline_status_t cuda_upload(device_stream_t *stream, void *to, const void *fro
   return cuda_status(result, "copy to the GPU", error);
 }
 
-pipeline_status_t cuda_download_pinned(device_stream_t *stream, void *to, const void *from,
+pipeline_status_t cuda_download_locked(device_stream_t *stream, void *to, const void *from,
                                        size_t bytes, pipeline_error_t *error) {
   if (!bytes) return PIPELINE_OK;
   cuda_enter(stream->device);

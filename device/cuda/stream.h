@@ -43,7 +43,7 @@ pipeline_status_t cuda_upload(device_stream_t *stream, void *to, const void *fro
                               pipeline_error_t *error);
 pipeline_status_t cuda_download(device_stream_t *stream, void *to, const void *from, size_t bytes,
                                 pipeline_error_t *error);
-pipeline_status_t cuda_download_pinned(device_stream_t *stream, void *to, const void *from,
+pipeline_status_t cuda_download_locked(device_stream_t *stream, void *to, const void *from,
                                        size_t bytes, pipeline_error_t *error);
 bool cuda_graph_begin(device_stream_t *stream);
 device_graph_t *cuda_graph_end(device_stream_t *stream);

@@ -150,19 +150,19 @@ static pipeline_status_t host_follow_foreign(device_stream_t *stream, void *fore
 }
 
 /* The host reads any of its memory at full speed. */
-static bool host_pin(device_t *device, void *memory, size_t bytes) {
+static bool host_lock_pages(device_t *device, void *memory, size_t bytes) {
   (void)device;
   (void)memory;
   (void)bytes;
   return true;
 }
 
-static void host_unpin(device_t *device, void *memory) {
+static void host_unlock_pages(device_t *device, void *memory) {
   (void)device;
   (void)memory;
 }
 
-static bool host_is_pinned(device_t *device, const void *memory) {
+static bool host_is_page_locked(device_t *device, const void *memory) {
   (void)device;
   (void)memory;
   return true;
@@ -199,13 +199,13 @@ static const device_ops_t host_ops = {
     .event_wait = host_event_ignore,
     .stream_follow = host_stream_ignore,
     .stream_follow_foreign = host_follow_foreign,
-    .pin = host_pin,
-    .unpin = host_unpin,
-    .is_pinned = host_is_pinned,
+    .lock_pages = host_lock_pages,
+    .unlock_pages = host_unlock_pages,
+    .is_page_locked = host_is_page_locked,
     .can_read = host_can_read,
     .upload = host_copy,
     .download = host_copy,
-    .download_pinned = host_copy,
+    .download_locked = host_copy,
 };
 
 /* Reservations count against `ulimit -v`, and a busy process has about ten of them. */

@@ -9,8 +9,8 @@ struct host_copy {
   size_t bytes;
   int users;  /* Threads that work on it without the lock. */
   bool whole; /* False until it has been filled, and again once it is being dropped. */
-  bool pin_tried;
-  bool pinned;
+  bool lock_tried;
+  bool page_locked;
 };
 
 void host_cache_init(host_cache_t *cache, device_t *device, device_stream_t *transfers) {
@@ -52,7 +52,7 @@ static void destroy_copy(host_cache_t *cache, host_copy_t *copy) {
   while (copy->users) pthread_cond_wait(&cache->freed, &cache->lock);
   begin_use(cache, copy);
   cache->device->ops->stream_wait(cache->transfers, NULL);
-  if (copy->pinned) cache->device->ops->unpin(cache->device, copy->data);
+  if (copy->page_locked) cache->device->ops->unlock_pages(cache->device, copy->data);
   memory_free_pages(copy->data, copy->bytes);
   end_use(cache, copy);
   cache->bytes -= copy->bytes;
@@ -116,7 +116,7 @@ host_share_t host_cache_share(host_cache_t *cache, const void *owner) {
   TAILQ_FOREACH(copy, &cache->copies, link) {
     if (owner && (copy->owner != owner || !copy->whole)) continue;
     share.bytes += copy->bytes;
-    share.pinned_bytes += copy->pinned ? copy->bytes : 0;
+    share.page_locked_bytes += copy->page_locked ? copy->bytes : 0;
   }
   pthread_mutex_unlock(&cache->lock);
   return share;
@@ -130,16 +130,16 @@ void host_cache_set_budget(host_cache_t *cache, size_t bytes) {
   pthread_mutex_unlock(&cache->lock);
 }
 
-void host_cache_pin(host_cache_t *cache) {
+void host_cache_lock_pages(host_cache_t *cache) {
   pthread_mutex_lock(&cache->lock);
   host_copy_t *copy;
   TAILQ_FOREACH(copy, &cache->copies, link) {
-    if (!copy->whole || copy->pin_tried) continue;
-    copy->pin_tried = true;
+    if (!copy->whole || copy->lock_tried) continue;
+    copy->lock_tried = true;
     begin_use(cache, copy);
-    bool pinned = cache->device->ops->pin(cache->device, copy->data, copy->bytes);
+    bool page_locked = cache->device->ops->lock_pages(cache->device, copy->data, copy->bytes);
     end_use(cache, copy);
-    copy->pinned = pinned;
+    copy->page_locked = page_locked;
   }
   pthread_mutex_unlock(&cache->lock);
 }

@@ -23,7 +23,7 @@ typedef struct host_cache {
 typedef struct host_share {
   size_t budget_bytes;
   size_t bytes;
-  size_t pinned_bytes;
+  size_t page_locked_bytes;
 } host_share_t;
 
 void host_cache_init(host_cache_t *cache, device_t *device, device_stream_t *transfers);
@@ -43,7 +43,7 @@ void host_cache_drop(host_cache_t *cache, const void *owner);
 host_share_t host_cache_share(host_cache_t *cache, const void *owner);
 
 void host_cache_set_budget(host_cache_t *cache, size_t bytes);
-/* Pins the copies that are new. It is slow, so it is never called for a request. */
-void host_cache_pin(host_cache_t *cache);
+/* Page-locks the copies that are new. It is slow, so it is never called for a request. */
+void host_cache_lock_pages(host_cache_t *cache);
 
 #endif

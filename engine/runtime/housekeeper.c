@@ -40,7 +40,7 @@ static void *housekeeper_main(void *argument) {
     housekeeper->called = false;
     pthread_mutex_unlock(&housekeeper->lock);
     if (idle_seconds > 0) pool_expire(housekeeper->pool, monotonic_seconds() - idle_seconds);
-    host_cache_pin(housekeeper->cache);
+    host_cache_lock_pages(housekeeper->cache);
     log_deliver();
     pthread_mutex_lock(&housekeeper->lock);
     if (!housekeeper->called && !housekeeper->stopping) rest(housekeeper);

@@ -1,5 +1,5 @@
-/* The thread that does a pool's slow chores: pinning host copies, and giving back memory that has
- * been idle too long. It starts when there is first one to do. */
+/* The thread that does a pool's slow chores: page-locking host copies, and giving back memory that
+ * has been idle too long. It starts when there is first one to do. */
 #ifndef TARN_ENGINE_RUNTIME_HOUSEKEEPER_H
 #define TARN_ENGINE_RUNTIME_HOUSEKEEPER_H
 

@@ -26,8 +26,8 @@ typedef struct runtime {
 
 /* `device` is a name that device_choose takes. The caller releases `*out`. */
 pipeline_status_t runtime_get(const char *device, runtime_t **out, pipeline_error_t *error);
-/* The same, for a user that will run work on the lanes. It is slow the first time, since it pins
- * their staging areas. */
+/* The same, for a user that will run work on the lanes. It is slow the first time, since it
+ * page-locks their staging areas. */
 pipeline_status_t runtime_get_for_work(const char *device, runtime_t **out,
                                        pipeline_error_t *error);
 runtime_t *runtime_retain(runtime_t *runtime);

@@ -27,14 +27,15 @@ workers_t *staging_start_copiers(void) {
 staging_t staging_open(device_t *device, size_t bytes, workers_t *copiers) {
   char *memory = memory_take_pages(bytes);
   if (!memory) return (staging_t){device};
-  if (device->ops->pin(device, memory, bytes)) return (staging_t){device, copiers, memory, bytes};
+  if (device->ops->lock_pages(device, memory, bytes))
+    return (staging_t){device, copiers, memory, bytes};
   memory_free_pages(memory, bytes);
   return (staging_t){device};
 }
 
 void staging_close(staging_t *staging) {
   if (!staging->memory) return;
-  staging->device->ops->unpin(staging->device, staging->memory);
+  staging->device->ops->unlock_pages(staging->device, staging->memory);
   memory_free_pages(staging->memory, staging->bytes);
   *staging = (staging_t){staging->device};
 }
@@ -77,7 +78,7 @@ pipeline_status_t staging_upload(staging_t *staging, device_stream_t *stream, vo
   const device_ops_t *ops = staging->device->ops;
   const size_t start = max_int(staging->downloads_end, staging->uploads_end);
   const size_t staged = min_int(bytes, staging->bytes - start);
-  if (staged < LEAST_STAGED_UPLOAD || ops->is_pinned(staging->device, from)) {
+  if (staged < LEAST_STAGED_UPLOAD || ops->is_page_locked(staging->device, from)) {
     return ops->upload(stream, to, from, bytes, error);
   }
   const copy_t copy = {staging->memory + start, from, staged};
@@ -99,7 +100,7 @@ pipeline_status_t staging_download(staging_t *staging, device_stream_t *stream, 
   }
   *out = staging->memory + staging->downloads_end;
   staging->downloads_end += size;
-  return ops->download_pinned(stream, *out, from, bytes, error);
+  return ops->download_locked(stream, *out, from, bytes, error);
 }
 
 bool staging_holds(const staging_t *staging, const void *place) {

@@ -32,7 +32,7 @@ pipeline_status_t read_pool_stats(runtime_t *runtime, pipeline_pool_stats_t *sta
       .pinned_bytes = totals.pinned_bytes,
       .host_budget_bytes = host.budget_bytes,
       .host_bytes = host.bytes,
-      .host_pinned_bytes = host.pinned_bytes,
+      .host_pinned_bytes = host.page_locked_bytes,
       .driver_objects = device_count(runtime->device, 0),
       .host_staging_bytes = lanes_staging_bytes(&runtime->lanes),
   };

@@ -24,7 +24,7 @@ class DistantDevice {
       self->FinishUploads();
       return self->real_backend_->launch(launcher, kernel, error);
     };
-    ops_.download_pinned = [](device_stream_t *, void *to, const void *from, size_t bytes,
+    ops_.download_locked = [](device_stream_t *, void *to, const void *from, size_t bytes,
                               pipeline_error_t *) {
       self->FinishUploads();
       std::memset(to, 0xff, bytes);
