@@ -49,8 +49,9 @@ void memory_shed(void *memory) {
   const size_t page = sysconf(_SC_PAGESIZE);
   const size_t lead = -(uintptr_t)memory % page;
   const size_t bytes = malloc_usable_size(memory);
-  if (bytes >= lead + page)
+  if (bytes >= lead + page) {
     madvise((char *)memory + lead, (bytes - lead) / page * page, MADV_DONTNEED);
+  }
   free(memory);
 }
 

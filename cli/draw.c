@@ -97,8 +97,9 @@ static void draw_quad(const canvas_t *canvas, const pipeline_value_t *quad,
   const double font = canvas->font_size;
   fprintf(file, "<polygon fill=\"none\" stroke=\"%s\" stroke-width=\"%g\" points=\"", canvas->color,
           font / 10);
-  for (size_t i = 0; i < 4; i++)
+  for (size_t i = 0; i < 4; i++) {
     fprintf(file, "%g,%g ", coordinate(quad, i, 0), coordinate(quad, i, 1));
+  }
   fputs("\"/>\n", file);
   open_label(canvas, quad);
   const double score = number_at(record, "score");

@@ -75,8 +75,9 @@ static void print_plan(const pipeline_value_t *plan, double nodes) {
     print_plain(stdout, text_at(node, "name"), 24);
     printf(" %s", text_at(node, "op"));
     if (weights) printf(" %s", show_shape(weights).text);
-    for (size_t k = 0; k < pipeline_result_count(then); k++)
+    for (size_t k = 0; k < pipeline_result_count(then); k++) {
       printf(" + %s", pipeline_result_text(child_of(then, k)));
+    }
     putchar('\n');
   }
 }
@@ -92,15 +93,17 @@ static void print_report(const pipeline_value_t *report) {
   print_metadata(pipeline_result_field(report, "metadata"),
                  pipeline_result_field(report, "metadata_values"));
   print_list(unsupported, "unsupported");
-  if (!pipeline_result_count(unsupported))
+  if (!pipeline_result_count(unsupported)) {
     print_plan(pipeline_result_field(report, "plan"), number_at(report, "nodes"));
+  }
 }
 
 int command_inspect(const options_t *options) {
   pipeline_result_t *report = NULL;
   pipeline_error_t error;
-  if (pipeline_session_inspect(options->subject, &report, &error))
+  if (pipeline_session_inspect(options->subject, &report, &error)) {
     return complain("%s", error.message);
+  }
   int status = options->json ? print_json(report) : EXIT_SUCCESS;
   if (!options->json) print_report(pipeline_result_outputs(report));
   pipeline_result_release(report);

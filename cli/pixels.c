@@ -57,8 +57,9 @@ static json_t *with_crops(json_t *value, const pipeline_result_t *result, const 
   const json_t *index = json_object_get(value, "tensor");
   if (json_is_integer(index)) return crop_json(result, json_integer_value(index), stem);
   for (size_t i = 0; i < json_array_size(value); i++) {
-    if (json_array_set_new(value, i, with_crops(json_array_get(value, i), result, stem)))
+    if (json_array_set_new(value, i, with_crops(json_array_get(value, i), result, stem))) {
       return NULL;
+    }
   }
   for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at)) {
     json_t *field = with_crops(json_object_iter_value(at), result, stem);

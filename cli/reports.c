@@ -74,8 +74,9 @@ static bool write_trace(const char *path) {
   pipeline_trace_stop(&trace, &error);
   const double dropped = number_at(
       pipeline_result_field(pipeline_result_outputs(trace), "metadata"), "dropped_events");
-  if (dropped > 0)
+  if (dropped > 0) {
     complain("%s has only the end of the run; %.0f events are left out", path, dropped);
+  }
   return write_report(path, trace, &error);
 }
 

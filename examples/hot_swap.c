@@ -51,8 +51,9 @@ static void show_who_answers(service_t *service) {
 static void swap_under_traffic(service_t *service, char **paths, int count) {
   pthread_t readers[READERS];
   int started = 0;
-  while (started < READERS && pthread_create(&readers[started], NULL, keep_reading, service) == 0)
+  while (started < READERS && pthread_create(&readers[started], NULL, keep_reading, service) == 0) {
     started++;
+  }
   show_who_answers(service);
   for (int i = 0; i < count; i++) {
     pipeline_error_t error;

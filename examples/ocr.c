@@ -25,8 +25,9 @@ int main(int argc, char **argv) {
   pipeline_error_t error;
   pipeline_status_t status = pipeline_load(argv[1], NULL, &pipeline, &error);
   if (status == PIPELINE_OK) status = pipeline_run(pipeline, &request, &result, &error);
-  if (status != PIPELINE_OK)
+  if (status != PIPELINE_OK) {
     fprintf(stderr, "%s: %s\n", pipeline_status_name(status), error.message);
+  }
 
   const pipeline_value_t *lines = pipeline_result_field(pipeline_result_outputs(result), "lines");
   for (size_t i = 0; i < pipeline_result_count(lines); i++) {

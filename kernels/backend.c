@@ -26,8 +26,9 @@ pipeline_status_t kernels_launch(launcher_t *launcher, kernel_t *kernels, size_t
   size_t kept = 0;
   for (size_t i = 0; i < count; i++) {
     if (!shape_elements(&kernels[i].out.shape) ||
-        (kept && kernel_extend(&kernels[kept - 1], &kernels[i])))
+        (kept && kernel_extend(&kernels[kept - 1], &kernels[i]))) {
       continue;
+    }
     if (kept != i) kernels[kept] = kernels[i];
     kept++;
   }

@@ -11,8 +11,9 @@ static bool epilogues_equal(const epilogue_t *a, const epilogue_t *b) {
 
 static bool treat_rows_alike(const kernel_t *a, const kernel_t *b) {
   if (a->workspace_bytes || a->in[1].data != b->in[1].data || a->in[2].data != b->in[2].data ||
-      !epilogues_equal(&a->epilogue, &b->epilogue))
+      !epilogues_equal(&a->epilogue, &b->epilogue)) {
     return false;
+  }
   switch (a->kind) {
     case KERNEL_CONV:
       return a->conv.partial_argmax_of == b->conv.partial_argmax_of &&

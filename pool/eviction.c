@@ -96,8 +96,9 @@ void pool_pin(pool_region_t *region, int change) {
 void pool_expire(pool_t *pool, double used_before) {
   pthread_mutex_lock(&pool->lock);
   pool_region_t *region;
-  while ((region = least_recently_used(pool, NULL)) && region->last_used < used_before)
+  while ((region = least_recently_used(pool, NULL)) && region->last_used < used_before) {
     evict(region);
+  }
   TAILQ_FOREACH(region, &pool->regions, link) {
     if (region->last_used < used_before) shed_idle_pieces(region, 0);
   }

@@ -93,8 +93,9 @@ tensor_t builder_number(builder_t *builder, dtype_t dtype, int64_t value) {
 
 tensor_t builder_fault_word(builder_t *builder, int32_t *code) {
   *code = (int32_t)(builder->node - builder->graph->nodes) + 1;
-  if (!builder->fault.buffer)
+  if (!builder->fault.buffer) {
     builder->fault = builder_new_filled(builder, DTYPE_I32, &(shape_t){0}, 0);
+  }
   return builder->fault;
 }
 
@@ -228,8 +229,9 @@ static void narrow_outputs(builder_t *builder, const node_t *node, tensor_t *out
   for (size_t i = 0; i < node->output_count && !builder->status; i++) {
     const tensor_t wide = out[i];
     if (!node->outputs[i] || node->outputs[i]->wide || wide.buffer->dtype != DTYPE_F32 ||
-        wide.buffer->stored == builder->float_type)
+        wide.buffer->stored == builder->float_type) {
       continue;
+    }
     builder->inputs_on_host = wide.buffer->host;
     out[i] = builder_unary(builder, MAP_COPY, wide);
   }

@@ -10,8 +10,9 @@ tensor_t builder_new_channels_last(builder_t *builder, dtype_t dtype, const shap
 
 tensor_t builder_new_like(builder_t *builder, dtype_t dtype, const shape_t *shape, tensor_t like) {
   bool channels_last = like.shape.rank == shape->rank && tensor_is_channels_last(&like);
-  if (channels_last && !builder->inputs_on_host)
+  if (channels_last && !builder->inputs_on_host) {
     return builder_new_channels_last(builder, dtype, shape);
+  }
   return builder_new(builder, dtype, shape, PACKING_DENSE);
 }
 

@@ -31,8 +31,9 @@ shape_t builder_shape(builder_t *builder, ints_t dims) {
                  dims.count, MAX_RANK);
     return shape;
   }
-  for (size_t i = 0; i < dims.count; i++)
+  for (size_t i = 0; i < dims.count; i++) {
     shape.dims[shape.rank++] = builder_dim(builder, dims.at[i]);
+  }
   return shape;
 }
 

@@ -31,8 +31,9 @@ tensor_t tensor_move_axis(tensor_t tensor, int from, int to) {
 }
 
 tensor_t tensor_slice(tensor_t tensor, int axis, int64_t start, int64_t count, int64_t step) {
-  if (count && shape_elements(&tensor.shape))
+  if (count && shape_elements(&tensor.shape)) {
     tensor.offset += (int32_t)(start * tensor.strides[axis]);
+  }
   if (count > 1) tensor.strides[axis] = (int32_t)(step * tensor.strides[axis]);
   tensor.shape.dims[axis] = (int32_t)count;
   return tensor;
@@ -119,8 +120,9 @@ tensor_t tensor_at_origin(tensor_t tensor) {
     while (copy.strides[along] > tensor.strides[axis]) along++;
     const int32_t step = tensor.strides[axis] / copy.strides[along];
     reached[along] += (int64_t)step * (tensor.shape.dims[axis] - 1);
-    if (tensor.strides[axis] % copy.strides[along] || reached[along] >= origin->shape.dims[along])
+    if (tensor.strides[axis] % copy.strides[along] || reached[along] >= origin->shape.dims[along]) {
       return tensor;
+    }
     moved.strides[axis] = step * origin->strides[along];
   }
   return moved;

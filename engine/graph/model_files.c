@@ -64,8 +64,9 @@ static bool stays_in_folder(const char *location) {
 
 static pipeline_status_t add_external(model_files_t *files, const char *location,
                                       pipeline_error_t *error) {
-  if (!stays_in_folder(location))
+  if (!stays_in_folder(location)) {
     return error_set(error, PIPELINE_BAD_MODEL, "it must lie within the model's folder");
+  }
   const char *slash = strrchr(files->path, '/');
   const int folder_length = slash ? (int)(slash + 1 - files->path) : 0;
   const char *path = arena_format(&files->arena, "%.*s%s", folder_length, files->path, location);

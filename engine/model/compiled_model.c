@@ -21,8 +21,9 @@ static void compiled_model_destroy(compiled_model_t *compiled) {
   host_cache_drop(&runtime->host_cache, compiled);
   plan_cache_clear(&compiled->plans);
   device->ops->event_destroy(device, compiled->filled);
-  for (int lane = 0; lane < LANE_COUNT; lane++)
+  for (int lane = 0; lane < LANE_COUNT; lane++) {
     device->ops->event_destroy(device, compiled->last_run[lane]);
+  }
   pool_account_close(compiled->account);
   graph_destroy(compiled->program.graph);
   source_release(LIST_FIRST(&compiled->sources)); /* Only one that was never opened has any left. */
@@ -34,8 +35,9 @@ static void compiled_model_destroy(compiled_model_t *compiled) {
 static pipeline_status_t report_refusals(const graph_t *graph, pipeline_error_t *error) {
   if (!graph->refusal_count) return PIPELINE_OK;
   error_format(error, PIPELINE_UNSUPPORTED, "Tarn does not support ");
-  for (size_t i = 0; i < graph->refusal_count; i++)
+  for (size_t i = 0; i < graph->refusal_count; i++) {
     error_append(error, "%s%s", i ? "; " : "", graph->refusals[i]);
+  }
   return PIPELINE_UNSUPPORTED;
 }
 
@@ -44,12 +46,15 @@ static pipeline_status_t reserve_weights(compiled_model_t *compiled, const char 
   runtime_t *runtime = compiled->runtime;
   device_t *device = runtime->device;
   pipeline_status_t status = device->ops->event_create(device, &compiled->filled, error);
-  for (int lane = 0; lane < LANE_COUNT && !status; lane++)
+  for (int lane = 0; lane < LANE_COUNT && !status; lane++) {
     status = device->ops->event_create(device, &compiled->last_run[lane], error);
-  if (!status)
+  }
+  if (!status) {
     status = pool_account_open(runtime->pool, "model", name, 0, &compiled->account, error);
-  if (!status)
+  }
+  if (!status) {
     status = pool_region_fixed(runtime->pool, compiled->weight_bytes, &compiled->weights, error);
+  }
   if (status) return status;
   compiled->program.weights = pool_region_address(compiled->weights);
   pool_make_evictable(compiled->weights, compiled_model_evict, compiled);
@@ -72,12 +77,14 @@ static pipeline_status_t compile(compiled_model_t *compiled, const char *name, b
   compiled->has_bulk = true;
   pipeline_status_t status = graph_optimize(program->graph, error);
   if (!status) status = report_refusals(program->graph, error);
-  if (!status)
+  if (!status) {
     status = weights_place(program->graph, runtime->backend, program->float_type,
                            &compiled->weight_bytes, error);
+  }
   if (!status) status = reserve_weights(compiled, name, error);
-  if (!status && !lazy)
+  if (!status && !lazy) {
     status = lanes_run_load(&runtime->lanes, compiled->account, upload_if_it_fits, compiled, error);
+  }
   compiled_model_shed_bulk(compiled);
   return status;
 }
@@ -130,8 +137,9 @@ pipeline_status_t compiled_model_open(runtime_t *runtime, const char *path, cons
   trace_begin_for_model(TRACE_LOAD, "load", name);
   const fenv_t mode = float_mode_reset();
   pipeline_status_t status = sources_open(&fresh->sources, path, source, error);
-  if (!status)
+  if (!status) {
     status = import_graph(&(*source)->files, &fresh->program.graph, fresh->sha256, error);
+  }
   if (!status) status = share_or_compile(fresh, name, lazy, out, error);
   if (!status && *out != fresh) {
     pthread_mutex_lock(&(*out)->filling);

@@ -119,7 +119,8 @@ pipeline_status_t plan_cache_launch(plan_cache_t *cache, cached_plan_t *plan, la
     if (!here->graph) cache->graph_count--;
   }
   here->has_run = true;
-  if (use_graphs && here->graph)
+  if (use_graphs && here->graph) {
     return cache->device->ops->graph_launch(lane->launcher.stream, here->graph, error);
+  }
   return plan_launch(&plan->plan, &lane->launcher, pool_region_address(lane->scratch), error);
 }

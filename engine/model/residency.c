@@ -17,11 +17,13 @@ void compiled_model_evict(void *context) {
   compiled->resident = false;
   compiled->evictions++;
   if (host_cache_save(&runtime->host_cache, compiled, compiled->program.weights,
-                      compiled->weight_bytes))
+                      compiled->weight_bytes)) {
     housekeeper_call(&runtime->housekeeper);
+  }
   device->ops->event_wait(device, compiled->filled);
-  for (int lane = 0; lane < LANE_COUNT; lane++)
+  for (int lane = 0; lane < LANE_COUNT; lane++) {
     device->ops->event_wait(device, compiled->last_run[lane]);
+  }
   trace_end();
 }
 
@@ -54,9 +56,10 @@ static pipeline_status_t rebuild_from(compiled_model_t *compiled, model_files_t 
         "it, and replace models by renaming");
   }
   if (!status) status = graph_optimize(graph, error);
-  if (!status)
+  if (!status) {
     status = weights_place(graph, compiled->runtime->backend, compiled->program.float_type, &bytes,
                            error);
+  }
   if (!status) status = upload_from(compiled, graph, error);
   graph_destroy(graph);
   model_files_unmap(files);
@@ -132,12 +135,14 @@ pipeline_status_t compiled_model_make_resident(compiled_model_t *compiled,
 
 void compiled_model_prefetch(compiled_model_t *compiled) {
   if (compiled->resident ||
-      !host_cache_share(&compiled->runtime->host_cache, compiled).page_locked_bytes)
+      !host_cache_share(&compiled->runtime->host_cache, compiled).page_locked_bytes) {
     return;
+  }
   pool_hold(compiled->weights);
   if (pthread_mutex_trylock(&compiled->filling) == 0) {
-    if (!compiled->resident && bring_in(compiled, true, NULL) == PIPELINE_OK)
+    if (!compiled->resident && bring_in(compiled, true, NULL) == PIPELINE_OK) {
       compiled->prefetches++;
+    }
     pthread_mutex_unlock(&compiled->filling);
   }
   pool_let_go(compiled->weights);

@@ -231,8 +231,9 @@ static pipeline_status_t import_body(importer_t *importer, const Onnx__Graph *so
   size_t names = source->n_initializer + source->n_input;
   for (size_t i = 0; i < source->n_node; i++) names += source->node[i]->n_output;
   graph->nodes = arena_zeroed(&graph->arena, source->n_node, sizeof *graph->nodes);
-  if (!graph->nodes || !hcreate_r(2 * names, &importer->names))
+  if (!graph->nodes || !hcreate_r(2 * names, &importer->names)) {
     return error_no_memory(importer->error);
+  }
   pipeline_status_t status = PIPELINE_OK;
   for (size_t i = 0; i < source->n_initializer && !status; i++) {
     status = import_initializer(importer, source->initializer[i]);

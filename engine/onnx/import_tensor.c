@@ -170,8 +170,9 @@ pipeline_status_t import_tensor(graph_t *graph, const Onnx__Tensor *tensor, cons
     stored = (stored_t){NULL, shape_elements(&shape) * dtype_bytes(dtype), dtype};
     pipeline_status_t status =
         find_external(graph, tensor, !is_attribute && stored.bytes >= MIB, &stored, error);
-    if (status != PIPELINE_OK)
+    if (status != PIPELINE_OK) {
       return error_prefix(error, status, "the external data of tensor '%s'", name);
+    }
   }
   if (stored.bytes != shape_elements(&shape) * dtype_bytes(stored.dtype)) {
     return error_set(error, PIPELINE_BAD_MODEL, "tensor '%s' is %s %s, but has %zu bytes of data",

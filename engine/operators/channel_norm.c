@@ -43,8 +43,9 @@ static void scale_channels(builder_t *builder, tensor_t out, tensor_t x, tensor_
   tensor_t operands[] = {x, scale, shift};
   for (int i = GAIN; i <= OFFSET; i++) {
     tensor_t *factor = &operands[i];
-    while (factor->shape.rank < x.shape.rank - 1)
+    while (factor->shape.rank < x.shape.rank - 1) {
       *factor = tensor_insert_axis(*factor, factor->shape.rank);
+    }
   }
   builder_map_into(builder, out, MAP_MULTIPLY_ADD, operands, epilogue);
 }
@@ -72,8 +73,9 @@ void lower_batch_norm(builder_t *builder, const node_t *node, const tensor_t *in
 void lower_group_norm(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
   const shape_t *shape = &in[0].shape;
   if (!builder_expect_rank(builder, in[0], 2, MAX_RANK) ||
-      !builder_expect_same_type(builder, in, 3))
+      !builder_expect_same_type(builder, in, 3)) {
     return;
+  }
   const int64_t groups = node_int(node, "num_groups", shape->dims[1]);
   const int64_t factors = shape_elements(&in[GAIN].shape);
   if (groups < 1 || groups > shape->dims[1] || shape->dims[1] % groups ||

@@ -60,8 +60,9 @@ static bool cuts_patches(const node_t *node, const filter_shape_t *shape, const 
   enum { LARGE_WINDOW = 64 };
   for (int i = 0; i < slides->count; i++) {
     const slide_t *slide = &slides->at[i];
-    if (slide->size != slide->stride || slide->dilation > 1 || slide->before || slide->after)
+    if (slide->size != slide->stride || slide->dilation > 1 || slide->before || slide->after) {
       return false;
+    }
   }
   return slides->count == 2 && shape->groups == 1 && shape->inputs < CHANNEL_GROUP &&
          shape->size[0] * shape->size[1] >= LARGE_WINDOW && !pads_to_same(node);

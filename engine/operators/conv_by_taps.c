@@ -16,8 +16,9 @@ static bool read_problem(builder_t *builder, const node_t *node, const tensor_t 
                          bool transposed, problem_t *problem) {
   const shape_t *weights = &in[1].shape;
   if (!builder_expect_same_type(builder, in, 3) ||
-      !builder_expect_rank(builder, in[0], weights->rank, weights->rank))
+      !builder_expect_rank(builder, in[0], weights->rank, weights->rank)) {
     return false;
+  }
   builder->status = slides_of_weights(node, weights, &problem->slides, builder->error);
   if (builder->status) return false;
   const int64_t groups = clamp_int(node_int(node, "group", 1), 0, INT32_MAX);

@@ -9,8 +9,9 @@ tensor_t map_with_epilogue(builder_t *builder, map_op_t op, const tensor_t *in,
   if (dtype == DTYPE_F32) return builder_map(builder, op, in, epilogue);
   const tensor_t out = builder_map(builder, op, in, NULL);
   if (epilogue_is_identity(epilogue)) return out;
-  if (!epilogue_is_relu(epilogue) || epilogue->affine)
+  if (!epilogue_is_relu(epilogue) || epilogue->affine) {
     builder_expect_float(builder, out, 0, MAX_RANK);
+  }
   return builder_binary(builder, MAP_MAXIMUM, out, builder_number(builder, dtype, 0));
 }
 

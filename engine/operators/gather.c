@@ -60,13 +60,15 @@ static indexing_t indices_do_not_fit(builder_t *builder, const tensor_t *table,
 static indexing_t by_elements(builder_t *builder, const node_t *node, tensor_t table,
                               tensor_t indices) {
   const int axis = builder_axis(builder, node_int(node, "axis", 0), table.shape.rank);
-  if (builder->status || indices.shape.rank != table.shape.rank)
+  if (builder->status || indices.shape.rank != table.shape.rank) {
     return indices_do_not_fit(builder, &table, &indices);
+  }
   tensor_t part = splice(table, axis, 1, 1);
   for (int i = 0; i < table.shape.rank; i++) {
     if (i == axis) continue;
-    if (indices.shape.dims[i] > table.shape.dims[i])
+    if (indices.shape.dims[i] > table.shape.dims[i]) {
       return indices_do_not_fit(builder, &table, &indices);
+    }
     part = tensor_slice(part, i, 0, indices.shape.dims[i], 1);
   }
   return (indexing_t){part, indices, lookup_over(&table, axis, 1), indices.shape};
@@ -107,8 +109,9 @@ static indexing_t read_indexing(builder_t *builder, const node_t *node, tensor_t
                  dtype_name(indices.buffer->dtype));
   }
   const indexing_t indexing = rules[node->op->variant](builder, node, table, indices);
-  if (!builder->status && indices.buffer->host)
+  if (!builder->status && indices.buffer->host) {
     check_known_indices(builder, &indexing.lookup, indices);
+  }
   return indexing;
 }
 

@@ -18,8 +18,9 @@ void lower_grid_sample(builder_t *builder, const node_t *node, const tensor_t *i
   const int rank = in[0].shape.rank;
   const int axes = rank - 2;
   if (!builder_expect_rank(builder, in[0], 3, 2 + GRID_AXES) ||
-      !builder_expect_float(builder, in[1], rank, rank))
+      !builder_expect_float(builder, in[1], rank, rank)) {
     return;
+  }
   if (in[1].shape.dims[0] != in[0].shape.dims[0] || in[1].shape.dims[rank - 1] != axes ||
       !shape_span(&in[0].shape, 2, rank)) {
     builder_fail(builder, PIPELINE_BAD_INPUT, "a grid of %s does not fit %s",

@@ -130,8 +130,9 @@ static tensor_t transposed_if(tensor_t tensor, bool transposes) {
 
 void lower_gemm(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
   const float beta = node_float(node, "beta", 1);
-  if (!builder_expect_rank(builder, in[1], 2, 2) || !builder_expect_same_type(builder, in, 3))
+  if (!builder_expect_rank(builder, in[1], 2, 2) || !builder_expect_same_type(builder, in, 3)) {
     return;
+  }
   *out = multiply_matrices(builder, transposed_if(in[0], node_int(node, "transA", 0)),
                            transposed_if(in[1], node_int(node, "transB", 0)));
   *out = scaled(builder, *out, node_float(node, "alpha", 1));

@@ -56,8 +56,9 @@ static tensor_t inside_from(tensor_t out, int first, const margins_t *margins,
 
 static void extend_all(builder_t *builder, pad_mode_t mode, tensor_t out, const margins_t *margins,
                        const shape_t *kept) {
-  if (!shape_elements(kept))
+  if (!shape_elements(kept)) {
     builder_fail(builder, PIPELINE_BAD_INPUT, "there is nothing to pad with");
+  }
   for (int axis = 0; axis < kept->rank && !builder->status; axis++) {
     const tensor_t whole = inside_from(out, axis + 1, margins, kept);
     const int64_t start = max_int(margins->before[axis], 0);

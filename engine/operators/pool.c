@@ -7,13 +7,15 @@ static pipeline_status_t read_pool(const node_t *node, slides_t *slides, pipelin
 
 pipeline_status_t prepare_pool(graph_t *graph, node_t *node, pipeline_error_t *error) {
   const size_t axes = node_ints(node, "kernel_shape").count;
-  if (axes > SLIDE_AXES)
+  if (axes > SLIDE_AXES) {
     return graph_refuse(graph, error, "%s in %zu dimensions", node->type, axes);
+  }
   slides_t slides;
   pipeline_status_t status = read_pool(node, &slides, error);
   if (status || axes < SLIDE_AXES || !node_int(node, "ceil_mode", 0) ||
-      !node_int(node, "count_include_pad", 0))
+      !node_int(node, "count_include_pad", 0)) {
     return status;
+  }
   /* Releases of ONNX disagree on what the last window is divided by. */
   const bool dilated =
       slides.at[0].dilation > 1 || slides.at[1].dilation > 1 || slides.at[2].dilation > 1;
@@ -46,8 +48,9 @@ static tensor_t average_axis(builder_t *builder, pooling_t pooling, const slide_
   const int32_t windows = shape->dims[axis];
   float *counts = arena_zeroed(&builder->arena, windows, sizeof *counts);
   if (!builder_have_memory(builder, counts)) return sums;
-  for (int32_t i = 0; i < windows; i++)
+  for (int32_t i = 0; i < windows; i++) {
     counts[i] = (float)pool_divisor(&pool, 1, i, in.shape.dims[axis]);
+  }
   const shape_t along_axis = {shape->rank - axis, {windows, 1, 1}};
   return builder_binary(builder, MAP_DIVIDE, sums,
                         builder_constant(builder, DTYPE_F32, &along_axis, counts));
@@ -77,16 +80,18 @@ static tensor_t maximum_axis(builder_t *builder, const slide_t *slide, int axis,
 /* In column-major order only the axes after the channels are reversed. */
 static tensor_t element_positions(builder_t *builder, const shape_t *shape, bool column_major) {
   int order[MAX_RANK] = {0, 1};
-  for (int axis = 2; axis < shape->rank; axis++)
+  for (int axis = 2; axis < shape->rank; axis++) {
     order[axis] = column_major ? shape->rank + 1 - axis : axis;
+  }
   const shape_t stored = tensor_permute((tensor_t){.shape = *shape}, order).shape;
   return tensor_permute(builder_positions(builder, &stored), order);
 }
 
 void lower_pool(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
   pooling_t pooling = node->op->variant;
-  if (pooling == POOLING_AVERAGE && node_int(node, "count_include_pad", 0))
+  if (pooling == POOLING_AVERAGE && node_int(node, "count_include_pad", 0)) {
     pooling = POOLING_AVERAGE_WITH_PADDING;
+  }
   slides_t slides;
   read_pool(node, &slides, NULL);
   if (!builder_expect_rank(builder, in[0], slides.count + 2, slides.count + 2)) return;
@@ -97,8 +102,9 @@ void lower_pool(builder_t *builder, const node_t *node, const tensor_t *in, tens
     return;
   }
   tensor_t positions = {0};
-  if (node->output_count > 1)
+  if (node->output_count > 1) {
     positions = element_positions(builder, &in[0].shape, node_int(node, "storage_order", 0));
+  }
   *out = in[0];
   for (int axis = shape.rank - 1; axis >= 2 && !builder->status; axis--) {
     const slide_t *slide = &slides.at[axis - 2];

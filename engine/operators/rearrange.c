@@ -30,8 +30,9 @@ static const char *const block_orders[] = {"DCR", "CRD", NULL};
 pipeline_status_t prepare_blocks(graph_t *graph, node_t *node, pipeline_error_t *error) {
   enum { LARGEST_BLOCK = 1 << 14 };
   const int64_t side = node_int(node, "blocksize", 0);
-  if (side >= 1 && side <= LARGEST_BLOCK)
+  if (side >= 1 && side <= LARGEST_BLOCK) {
     return check_choice(graph, node, "mode", block_orders, error);
+  }
   return error_set(error, PIPELINE_BAD_MODEL, "its blocksize must be from 1 to %d", LARGEST_BLOCK);
 }
 

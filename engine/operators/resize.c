@@ -24,8 +24,9 @@ static const char *const policies[] = {"stretch", "not_larger", "not_smaller", N
 
 pipeline_status_t prepare_resize(graph_t *graph, node_t *node, pipeline_error_t *error) {
   pipeline_status_t status = check_choice(graph, node, "mode", modes, error);
-  if (!status)
+  if (!status) {
     status = check_choice(graph, node, "coordinate_transformation_mode", mappings, error);
+  }
   if (!status) status = check_choice(graph, node, "nearest_mode", roundings, error);
   return status ? status : check_choice(graph, node, "keep_aspect_ratio_policy", policies, error);
 }
@@ -55,8 +56,9 @@ static bool is_given(tensor_t tensor) {
 
 static tensor_t given_scales(builder_t *builder, const node_t *node, const tensor_t *in) {
   const attribute_t *attribute = node_attribute(node, "scales");
-  if (!attribute || !value_is_float_constant(attribute->tensor))
+  if (!attribute || !value_is_float_constant(attribute->tensor)) {
     return in[is_legacy(builder, node) ? 1 : 2];
+  }
   return builder_value(builder, attribute->tensor, NULL);
 }
 
@@ -215,8 +217,9 @@ static bool is_ambiguous(const builder_t *builder, const node_t *node, const cha
 }
 
 static void check_change(builder_t *builder, const node_t *node, const change_t *change) {
-  if (change->to && !change->from)
+  if (change->to && !change->from) {
     builder_fail(builder, PIPELINE_BAD_INPUT, "an empty axis cannot grow");
+  }
   if (!is_ambiguous(builder, node, change)) return;
   builder_fail(builder, PIPELINE_UNSUPPORTED,
                "Tarn does not support align_corners with an input of scales that gives a "
@@ -230,8 +233,9 @@ static tensor_t resize_axes(builder_t *builder, const node_t *node, tensor_t ten
   builder->wide = blends_integers;
   if (blends_integers) tensor = builder_cast(builder, tensor, DTYPE_F32);
   for (int axis = tensor.shape.rank - 1; axis >= 0; axis--) {
-    if (changes_anything(&changes[axis]))
+    if (changes_anything(&changes[axis])) {
       tensor = resize_axis(builder, node, tensor, axis, &changes[axis]);
+    }
   }
   return blends_integers ? rounded_to(builder, tensor, dtype) : tensor;
 }

@@ -38,8 +38,9 @@ void lower_cum_sum(builder_t *builder, const node_t *node, const tensor_t *in, t
       .formula = {FORMULA_RUNNING_SUM, {2}, .exclusive = node_int(node, "exclusive", 0)}};
   tensor_t lines[] = {in[0], *out};
   for (int i = 0; i < 2; i++) {
-    if (node_int(node, "reverse", 0))
+    if (node_int(node, "reverse", 0)) {
       lines[i] = tensor_slice(lines[i], axis, extent - 1, extent, -1);
+    }
     kernel.formula.lookup.extents[i] = extent;
     kernel.formula.lookup.strides[i] = lines[i].strides[axis];
     lines[i] = tensor_remove_axis(lines[i], axis);

@@ -37,9 +37,10 @@ void lower_arg_extreme(builder_t *builder, const node_t *node, const tensor_t *i
   tensor_t lines = tensor_move_axis(in[0], axis, last);
   if (backwards) lines = tensor_slice(lines, last, length - 1, length, -1);
   *out = best_positions(builder, lines, 1, node->op->variant);
-  if (backwards)
+  if (backwards) {
     *out =
         builder_binary(builder, MAP_SUBTRACT, builder_number(builder, DTYPE_I64, length - 1), *out);
+  }
   *out = node_int(node, "keepdims", 1) ? tensor_move_axis(*out, last, axis)
                                        : tensor_remove_axis(*out, last);
 }

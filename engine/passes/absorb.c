@@ -98,8 +98,9 @@ pipeline_status_t pass_absorb(graph_t *graph, node_t *node, pipeline_error_t *er
   }
   for (int side = 0; side < 2 && node_is(node, "Add"); side++) {
     const node_t *resize = sole_producer(node->inputs[side]);
-    if (!resize || resize->op->lower != lower_resize || node_input(resize, RESIZE_RESIDUAL))
+    if (!resize || resize->op->lower != lower_resize || node_input(resize, RESIZE_RESIDUAL)) {
       continue;
+    }
     value_t *inputs[RESIZE_RESIDUAL + 1] = {[RESIZE_RESIDUAL] = node->inputs[!side]};
     memcpy(inputs, resize->inputs, resize->input_count * sizeof(value_t *));
     take_place(node, resize);

@@ -20,8 +20,9 @@ static bool is_mean_of_pixels(const node_t *node) {
   ints_t axes = reduced_axes(node, "ReduceMean");
   if (axes.count != 2) return node_is(node, "GlobalAveragePool");
   unsigned mask = 0;
-  for (size_t i = 0; i < 2; i++)
+  for (size_t i = 0; i < 2; i++) {
     mask |= axes.at[i] >= -4 && axes.at[i] < 4 ? 1U << (axes.at[i] & 3) : 0;
+  }
   return mask == 0xc;
 }
 

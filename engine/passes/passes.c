@@ -4,8 +4,9 @@ static pipeline_status_t run_pass(graph_t *graph, pass_t *pass, pipeline_error_t
   for (size_t i = 0; i < graph->node_count; i++) {
     node_t *node = &graph->nodes[i];
     pipeline_status_t status = pass(graph, node, error);
-    if (status != PIPELINE_OK)
+    if (status != PIPELINE_OK) {
       return error_prefix(error, status, "%s node '%s'", node->type, node->name);
+    }
   }
   for (size_t i = 0; i < graph->output_count; i++) {
     value_t **value = &graph->outputs[i].value;

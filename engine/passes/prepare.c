@@ -8,8 +8,9 @@ static pipeline_status_t check_inputs(const node_t *node, pipeline_error_t *erro
   size_t required =
       op->inputs.most == OP_ANY_COUNT ? max_int(node->input_count, 1) : op->inputs.least;
   for (size_t i = 0; i < required; i++) {
-    if (!node_input(node, i))
+    if (!node_input(node, i)) {
       return error_set(error, PIPELINE_BAD_MODEL, "it lacks input %zu", i + 1);
+    }
   }
   return PIPELINE_OK;
 }
@@ -68,8 +69,9 @@ static pipeline_status_t fold(graph_t *graph, const node_t *node, pipeline_error
 
 pipeline_status_t pass_prepare(graph_t *graph, node_t *node, pipeline_error_t *error) {
   for (size_t i = 0; i < node->input_count; i++) {
-    if (node->inputs[i] && node->inputs[i]->replacement)
+    if (node->inputs[i] && node->inputs[i]->replacement) {
       node->inputs[i] = node->inputs[i]->replacement;
+    }
   }
   node->op = op_find(node->type);
   if (!node->op) return graph_refuse(graph, error, "%s", node->type);

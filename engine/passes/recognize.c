@@ -157,8 +157,9 @@ static bool match_softmax(match_t *match, const node_t *node, int64_t *axis) {
   const node_t *peak = lowered->inputs[1]->producer;
   const ints_t peak_axes = reduced_axes(peak, "ReduceMax");
   if (peak_axes.count != 1 || peak_axes.at[0] != axes.at[0] ||
-      peak->inputs[0] != lowered->inputs[0])
+      peak->inputs[0] != lowered->inputs[0]) {
     return false;
+  }
   op_assign(&match->node, plain ? "Softmax" : "LogSoftmax");
   match->node.input_count = 1;
   match->inputs[0] = lowered->inputs[0];
@@ -199,8 +200,9 @@ static bool comes_from_shapes(const value_t *value, int depth) {
   if (!node || value->constant) return !value || value->constant;
   if (node->op->unread_inputs & 1) return true;
   for (size_t i = 0; i < node->input_count; i++) {
-    if (!depth || node->input_count > 4 || !comes_from_shapes(node->inputs[i], depth - 1))
+    if (!depth || node->input_count > 4 || !comes_from_shapes(node->inputs[i], depth - 1)) {
       return false;
+    }
   }
   return true;
 }
@@ -209,8 +211,9 @@ static bool comes_from_shapes(const value_t *value, int depth) {
 static value_t *collect_late_scale(value_t **value) {
   enum { DEEPEST = 8 };
   const node_t *product = produced_by(*value, "Mul");
-  if (!product || product->inputs[1]->constant || !comes_from_shapes(product->inputs[1], DEEPEST))
+  if (!product || product->inputs[1]->constant || !comes_from_shapes(product->inputs[1], DEEPEST)) {
     return NULL;
+  }
   *value = product->inputs[0];
   return product->inputs[1];
 }
@@ -243,8 +246,9 @@ static pipeline_status_t replace(graph_t *graph, node_t *node, match_t *match,
   fused->name = node->name;
   fused->outputs = node->outputs;
   fused->output_count = 1;
-  if (!node_set_inputs(graph, fused, match->inputs, fused->input_count))
+  if (!node_set_inputs(graph, fused, match->inputs, fused->input_count)) {
     return error_no_memory(error);
+  }
   *node = *fused;
   return PIPELINE_OK;
 }

@@ -141,8 +141,9 @@ static void add_results(builder_t *builder, plan_t *plan, const tensor_t *comput
     }
     port->view = builder_place(builder, tensor, &port->block);
   }
-  if (builder->fault.buffer)
+  if (builder->fault.buffer) {
     plan->fault.view = builder_place(builder, builder->fault, &plan->fault.block);
+  }
 }
 
 static void note_use(block_t *blocks, int32_t block, int64_t time) {
@@ -167,8 +168,9 @@ static void keep_live_launches(builder_t *builder, plan_t *plan, block_t *blocks
     if (launch->blocks[0] < 0) continue;
     const int32_t updated = launch->blocks[1 + kernel_updated_input(&launch->kernel)];
     if (blocks[launch->blocks[0]].last < 0 && blocks[updated].last < 0) continue;
-    for (int k = 0; k < LAUNCH_OPERANDS; k++)
+    for (int k = 0; k < LAUNCH_OPERANDS; k++) {
       note_use(blocks, launch->blocks[k], (int64_t)time - 1);
+    }
     builder->launches[--kept] = *launch;
   }
   for (size_t i = 0; i < graph->input_count; i++) note_use(blocks, plan->inputs[i].block, -1);
@@ -271,8 +273,9 @@ void plan_kernel(const plan_t *plan, size_t launch, char *scratch, kernel_t *ker
   const int32_t *blocks = plan->launches[launch].blocks;
   *kernel = plan->launches[launch].kernel;
   for (int k = 0; k < LAUNCH_OPERANDS; k++) {
-    if (blocks[k] >= 0)
+    if (blocks[k] >= 0) {
       advance(address_of(kernel, k), (uintptr_t)scratch + plan->blocks[blocks[k]].offset);
+    }
   }
 }
 

@@ -33,8 +33,9 @@ bool plan_keys_equal(const graph_t *graph, const plan_key_t *a, const plan_key_t
 /* The `wanted` that asks for every output whole. */
 static inline uint64_t whole_outputs(const graph_t *graph) {
   uint64_t wanted = 0;
-  for (size_t i = 0; i < graph->output_count; i++)
+  for (size_t i = 0; i < graph->output_count; i++) {
     wanted |= (uint64_t)1 << result_index(i, OUTPUT_WHOLE);
+  }
   return wanted;
 }
 

@@ -47,8 +47,9 @@ static void use_ports(layout_t *layout, bool results, size_t count, int64_t time
   const plan_t *parts = layout->batch->parts;
   int32_t used[RAGGED_PARTS];
   for (size_t i = 0; i < count; i++) {
-    for (size_t part = 0; part < layout->batch->count; part++)
+    for (size_t part = 0; part < layout->batch->count; part++) {
       used[part] = (results ? parts[part].results : parts[part].inputs)[i].block;
+    }
     use_blocks(layout, used, time);
   }
 }
@@ -72,8 +73,9 @@ static const launch_t *leading_launch(const layout_t *layout) {
     const launch_t *launch = next_launch(layout, part);
     if (!launch || (leader && comes_later(launch, leader))) continue;
     size_t left = 1;
-    while (layout->next[part] + left < plan->launch_count && launch[left].node == launch->node)
+    while (layout->next[part] + left < plan->launch_count && launch[left].node == launch->node) {
       left++;
+    }
     if (leader && launch->node == leader->node && left <= most) continue;
     leader = launch;
     most = left;
@@ -104,8 +106,9 @@ static pipeline_status_t place_parts(const graph_t *graph, const layout_t *layou
     for (size_t i = 0; i < plans[part]->block_count; i++) {
       if (layout->homes[part][i]) blocks[i].offset += layout->homes[part][i]->offset;
     }
-    if (!plan_move(graph, plans[part], blocks, &batch->arena, &batch->parts[part]))
+    if (!plan_move(graph, plans[part], blocks, &batch->arena, &batch->parts[part])) {
       return error_no_memory(error);
+    }
   }
   return PIPELINE_OK;
 }

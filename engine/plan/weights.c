@@ -17,8 +17,9 @@ static int64_t reserve(int64_t *total, int64_t elements, dtype_t dtype) {
 
 static int64_t weight_count(const node_t *node) {
   const filter_t *filter = node->filter;
-  if (node_is(node, OP_GATE))
+  if (node_is(node, OP_GATE)) {
     return 2 * round_up(filter->channels, CHANNEL_GROUP) * filter->shape.inputs;
+  }
   return filter_panel_count(&filter->shape, &filter->format) *
          filter_panel_elements(&filter->shape, &filter->format);
 }
@@ -194,8 +195,9 @@ static pipeline_status_t upload(shuttle_t *shuttle, piece_t piece) {
     const int64_t count = min_int(at_a_time, piece.units - first);
     char *memory = NULL;
     status = expose(shuttle, piece.offset + first * unit_bytes, count * unit_bytes, &memory);
-    if (!status && !piece.write(&piece, first, count, memory))
+    if (!status && !piece.write(&piece, first, count, memory)) {
       status = error_no_memory(shuttle->error);
+    }
   }
   return status;
 }

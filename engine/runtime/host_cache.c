@@ -125,8 +125,9 @@ host_share_t host_cache_share(host_cache_t *cache, const void *owner) {
 void host_cache_set_budget(host_cache_t *cache, size_t bytes) {
   pthread_mutex_lock(&cache->lock);
   cache->budget_bytes = bytes;
-  for (host_copy_t *copy; cache->bytes > bytes && (copy = find(cache, NULL));)
+  for (host_copy_t *copy; cache->bytes > bytes && (copy = find(cache, NULL));) {
     destroy_copy(cache, copy);
+  }
   pthread_mutex_unlock(&cache->lock);
 }
 

@@ -51,8 +51,9 @@ static void *housekeeper_main(void *argument) {
 
 bool housekeeper_call(housekeeper_t *housekeeper) {
   pthread_mutex_lock(&housekeeper->lock);
-  if (!housekeeper->started)
+  if (!housekeeper->started) {
     housekeeper->started = thread_start(&housekeeper->thread, housekeeper_main, housekeeper);
+  }
   housekeeper->called = true;
   const bool started = housekeeper->started;
   pthread_cond_signal(&housekeeper->wake);

@@ -27,8 +27,9 @@ workers_t *staging_start_copiers(void) {
 staging_t staging_open(device_t *device, size_t bytes, workers_t *copiers) {
   char *memory = memory_take_pages(bytes);
   if (!memory) return (staging_t){device};
-  if (device->ops->lock_pages(device, memory, bytes))
+  if (device->ops->lock_pages(device, memory, bytes)) {
     return (staging_t){device, copiers, memory, bytes};
+  }
   memory_free_pages(memory, bytes);
   return (staging_t){device};
 }

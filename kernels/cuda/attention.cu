@@ -78,8 +78,9 @@ SHARED_INLINE void attend(const attention_arguments_t &a) {
       softmax.add(score, values[key]);
     }
   }
-  for (int distance = 1; distance < ATTENTION_SPLITS; distance *= 2)
+  for (int distance = 1; distance < ATTENTION_SPLITS; distance *= 2) {
     softmax.merge_with_lane(distance);
+  }
   if (row >= query_count) return;
   float *out =
       static_cast<float *>(a.out.data) + view_offset(&a.out, 0, 2, head) + row * a.out.strides[2];

@@ -187,8 +187,9 @@ SHARED_INLINE void add_rows(Group sum, int rows, int groups, int row, int group,
     if (rows == 1) return;
     const int kept = (rows + 3) / 4;
     for (int i = 1; i < 4; i++) {
-      if (row < kept && row + i * kept < rows)
+      if (row < kept && row + i * kept < rows) {
         add_group(sum, partial[(row + i * kept) * groups + group]);
+      }
     }
   }
 }
@@ -215,8 +216,9 @@ SHARED_INLINE void each_tap(const image_t &in, const window_t &window, const Gri
 // Adds the group at the same place of an image that may be omitted.
 template <typename T>
 SHARED_INLINE void add_residual(Group &sum, const image_t &residual, const GridPosition &at) {
-  if (residual.data)
+  if (residual.data) {
     add_group(sum, load_group(pixel_at<T>(residual, at.image, at.row, at.column) + at.channel));
+  }
 }
 
 // Every lane gets the result.

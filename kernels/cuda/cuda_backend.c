@@ -27,10 +27,12 @@ static filter_format_t cuda_filter_format(const backend_t *backend, const filter
   const int64_t taps = (int64_t)shape->size[0] * shape->size[1];
   const bool aligned = shape->inputs % CHANNEL_GROUP == 0 && shape->outputs % CHANNEL_GROUP == 0;
   const bool heavy = aligned && shape->inputs * taps >= DEEP && shape->outputs >= WIDE;
-  if (dtype != DTYPE_F16 || shape->groups > 1 || (heavy && !uses_hopper(backend)))
+  if (dtype != DTYPE_F16 || shape->groups > 1 || (heavy && !uses_hopper(backend))) {
     return (filter_format_t){KERNEL_LIBRARY_CONV, 1, 1};
-  if (shape->inputs <= NARROW_CHANNELS && taps <= NARROW_TAPS)
+  }
+  if (shape->inputs <= NARROW_CHANNELS && taps <= NARROW_TAPS) {
     return (filter_format_t){KERNEL_NARROW_CONV, 1, NARROW_CHANNELS};
+  }
   return (filter_format_t){KERNEL_CONV, 1, CHANNEL_GROUP, TILE_OUTPUTS};
 }
 

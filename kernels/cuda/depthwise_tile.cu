@@ -64,8 +64,9 @@ struct DiagonalTile {
       const int pixel = first + threadIdx.x / GROUPS;
       const int row = first_row + pixel / DIAGONAL_COLUMNS;
       const int column = first_column + pixel % DIAGONAL_COLUMNS;
-      if (row >= a.out.height || column >= a.out.width || first_channel + own >= a.out.channels)
+      if (row >= a.out.height || column >= a.out.width || first_channel + own >= a.out.channels) {
         continue;
+      }
       *reinterpret_cast<uint4 *>(pixel_at<half>(a.out, image, row, column) + first_channel + own) =
           *reinterpret_cast<const uint4 *>(patch + pixel * PITCH + own);
     }

@@ -55,9 +55,10 @@ typedef struct entry {
 static CUresult find_function(const cuda_device_t *device, CUmodule module, const entry_t *entry) {
   int declared = 0;
   CUresult result = cuda.cuModuleGetFunction(entry->function, module, entry->name);
-  if (!result)
+  if (!result) {
     result =
         cuda.cuFuncGetAttribute(&declared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, *entry->function);
+  }
   if (result) return result;
   return cuda.cuFuncSetAttribute(*entry->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                  device->shared_bytes - declared);

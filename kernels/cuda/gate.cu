@@ -69,8 +69,9 @@ struct Gate {
         const Group means = load_group(channels + i * CHANNEL_GROUP);
         for (int c = 0; c < CHANNEL_GROUP; c++) sum += weights.at[c] * means.at[c];
       }
-      for (int distance = LANES / 2; distance; distance /= 2)
+      for (int distance = LANES / 2; distance; distance /= 2) {
         sum += __shfl_xor_sync(WHOLE_WARP, sum, distance);
+      }
       if (unit >= a.hidden_count || threadIdx.x % LANES) continue;
       sum += hidden[unit];
       epilogue_apply(&a.hidden, &sum, 1);
@@ -97,12 +98,14 @@ struct Gate {
     for (int first = block.number % a.slices * a.rows + row; first < a.pixels;
          first += AT_ONCE * step) {
       Group values[AT_ONCE];
-      for (int i = 0; i < AT_ONCE; i++)
+      for (int i = 0; i < AT_ONCE; i++) {
         values[i] = load_group(image + min(first + i * step, a.pixels - 1) * a.in.pitch);
+      }
       for (int i = 0; i < AT_ONCE; i++) {
         for (int c = 0; c < CHANNEL_GROUP; c++) values[i].at[c] *= gate.at[c];
-        if (first + i * step < a.pixels)
+        if (first + i * step < a.pixels) {
           store_group(out + (first + i * step) * a.out.pitch, values[i]);
+        }
       }
     }
   }

@@ -18,8 +18,9 @@ pipeline_status_t launch_attention(launcher_t *launcher, const kernel_t *kernel,
   const CUfunction by_width[] = {functions->flash_attention_16, functions->flash_attention_32,
                                  functions->flash_attention_64, functions->flash_attention_128};
   arguments.aligned = view_moves_in_groups(&kernel->out);
-  for (int i = 0; i < 3; i++)
+  for (int i = 0; i < 3; i++) {
     arguments.aligned &= view_moves_in_groups(&kernel->in[i]) && kernel->in[i].strides[3];
+  }
   const int doublings = (width > 16) + (width > 32) + (width > 64);
   const cuda_launch_t launch = {
       .function = by_width[doublings],

@@ -59,8 +59,9 @@ pipeline_status_t launch_conv(launcher_t *launcher, const kernel_t *kernel,
   enum { SHALLOW = 56 };
   const cuda_backend_t *backend = (const cuda_backend_t *)launcher->backend;
   if (kernel->conv.partial_argmax_of) return launch_hopper_partial_argmax(launcher, kernel, error);
-  if (window_is_pointwise(&kernel->conv.window) && kernel->in[0].shape.dims[3] <= SHALLOW)
+  if (window_is_pointwise(&kernel->conv.window) && kernel->in[0].shape.dims[3] <= SHALLOW) {
     return launch_shallow_conv(launcher, kernel, error);
+  }
   if (suits_hopper_conv(launcher, kernel)) return launch_hopper_conv(launcher, kernel, error);
   conv_arguments_t arguments = dense_conv_arguments(kernel);
   const int64_t pixels = arguments.grid.count;

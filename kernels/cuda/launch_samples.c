@@ -24,8 +24,9 @@ static pipeline_status_t flush(launcher_t *launcher, packing_t *packing, pipelin
 
 static CUfunction function_for(const cuda_functions_t *functions, const kernel_t *kernel) {
   const bool gray = kernel->out.shape.dims[1] == 1;
-  if (kernel->sample.bicubic)
+  if (kernel->sample.bicubic) {
     return gray ? functions->sample_bicubic_gray : functions->sample_bicubic;
+  }
   return gray ? functions->sample_gray : functions->sample;
 }
 

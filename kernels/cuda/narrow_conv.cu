@@ -72,8 +72,9 @@ SHARED_INLINE void convolve_pixels(const narrow_conv_arguments_t &a, const uint2
 #pragma unroll
     for (int block = 0; block < OUTPUTS / 8; block++) {
       const uint2 weights = filter[(step * (OUTPUTS / 8) + block) * WARP + lane];
-      for (int i = 0; i < 2; i++)
+      for (int i = 0; i < 2; i++) {
         multiply_add(sums.at + i * OUTPUTS / 2 + block * 4, pixels[i], weights.x, weights.y);
+      }
     }
   }
   sums.store(a.conv, first, blockIdx.y * OUTPUTS);

@@ -42,8 +42,9 @@ static bool can_join(const struct ragged_launch *ragged, const cuda_launch_t *la
 pipeline_status_t launch_part(launcher_t *launcher, const cuda_launch_t *launch,
                               size_t argument_bytes, pipeline_error_t *error) {
   struct ragged_launch *ragged = launcher->ragged;
-  if (!ragged || !ragged_twin(functions_of(launcher), launch->function))
+  if (!ragged || !ragged_twin(functions_of(launcher), launch->function)) {
     return cuda_launch(launcher->stream, launch, error);
+  }
   const pipeline_status_t status = can_join(ragged, launch) ? PIPELINE_OK : flush(launcher, error);
   cuda_launch_t *joint = &ragged->launch;
   if (ragged->count) {

@@ -11,8 +11,9 @@ SHARED_INLINE void pool_group(const resample_arguments_t &a, Block block) {
 
   Group out = group_of(reduction_start(reduction));
   each_tap<T>(a.in, a.pool.window, at, [&](int, const Group &in) {
-    for (int c = 0; c < CHANNEL_GROUP; c++)
+    for (int c = 0; c < CHANNEL_GROUP; c++) {
       out.at[c] = reduction_combine(reduction, out.at[c], in.at[c]);
+    }
   });
   if (reduction == REDUCTION_SUM) {
     const float scale = 1.0f / (pool_divisor(&a.pool, 0, at.row, a.in.height) *
@@ -72,8 +73,9 @@ SHARED_INLINE void sample_run(const sample_arguments_t &a) {
     sample_pixel(job, otherwise, bicubic, gray, &a.normalization, x, y, pixel);
     const int32_t offset =
         (blockIdx.y - to.first_job) * to.strides[0] + y * to.strides[2] + x * to.strides[3];
-    for (int c = 0; c < (gray ? 1 : SAMPLE_CHANNELS); c++)
+    for (int c = 0; c < (gray ? 1 : SAMPLE_CHANNELS); c++) {
       store_float(to.data, a.dtype, offset + c * to.strides[1], pixel[c]);
+    }
   }
 }
 

@@ -9,8 +9,9 @@ namespace {
 SHARED_INLINE uint4 first_channels(const half *from, int count) {
   uint4 bits = count > 0 ? *reinterpret_cast<const uint4 *>(from) : uint4{};
   uint32_t *pairs = &bits.x;
-  for (int i = 0; i < CHANNEL_GROUP / 2; i++)
+  for (int i = 0; i < CHANNEL_GROUP / 2; i++) {
     pairs[i] &= count > 2 * i + 1 ? ~0U : count > 2 * i ? 0xffff : 0;
+  }
   return bits;
 }
 
@@ -44,8 +45,9 @@ SHARED_INLINE void convolve(const conv_arguments_t &a) {
       const half *pixel = static_cast<const half *>(a.in.data) +
                           min(first + i * 8 + lane / 4, a.grid.count - 1) * a.in.pitch +
                           own_channel;
-      for (int part = 0; part < PARTS; part++)
+      for (int part = 0; part < PARTS; part++) {
         inputs[i][part] = first_channels(pixel + part * 32, channels - part * 32);
+      }
     }
     ConvSums<32, 2> sums;
     for (int i = 0; i < 32; i++) sums.at[i] = bias.at[i % 16];

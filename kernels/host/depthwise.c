@@ -51,8 +51,9 @@ SHARED_INLINE void convolve_run(const output_row_t *row, int32_t x, int run) {
   const int groups = PATCH_SUMS / run;
   const int64_t width = (int64_t)groups * CHANNEL_GROUP;
   int64_t channel = 0;
-  for (; channel + width <= row->pitch; channel += width)
+  for (; channel + width <= row->pitch; channel += width) {
     convolve_patch(row, x, channel, run, groups);
+  }
   for (; channel < row->pitch; channel += CHANNEL_GROUP) convolve_patch(row, x, channel, run, 1);
 }
 

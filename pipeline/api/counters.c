@@ -77,8 +77,9 @@ uint64_t lineage_count(const lineage_t *lineage, model_count_t which) {
 static lineage_t succeed(const counters_t *counters, const model_t *model) {
   lineage_t lineage = {0};
   for (size_t i = 0; i < counters->lineage_count; i++) {
-    if (strcmp(counters->lineages[i].model->name, model->name) == 0)
+    if (strcmp(counters->lineages[i].model->name, model->name) == 0) {
       lineage = counters->lineages[i];
+    }
   }
   lineage.retiring = lineage.model;
   lineage.model = model;

@@ -105,8 +105,9 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
     set_pins(pipeline->current, NULL, true);
     status = definition_warm(pipeline->current, NULL, error);
   }
-  if (status == PIPELINE_OK)
+  if (status == PIPELINE_OK) {
     status = counters_follow(&pipeline->counters, pipeline->current, error);
+  }
   trace_end();
   trace_change(NULL, &source, start, status, error);
   if (status != PIPELINE_OK) {

@@ -22,10 +22,12 @@ static pipeline_status_t configure(runtime_t *runtime, const pipeline_pool_optio
       options->budget_bytes ? pool_set_budget(runtime->pool, limited(options->budget_bytes), error)
                             : PIPELINE_OK;
   if (status != PIPELINE_OK) return status;
-  if (options->host_budget_bytes)
+  if (options->host_budget_bytes) {
     host_cache_set_budget(&runtime->host_cache, limited(options->host_budget_bytes));
-  if (idle == 0 || housekeeper_set_idle_timeout(&runtime->housekeeper, fmax(idle, 0)))
+  }
+  if (idle == 0 || housekeeper_set_idle_timeout(&runtime->housekeeper, fmax(idle, 0))) {
     return PIPELINE_OK;
+  }
   return error_set(error, PIPELINE_OUT_OF_MEMORY, "cannot start the thread for the idle timeout");
 }
 

@@ -276,8 +276,9 @@ pipeline_status_t queue_create(pipeline_t *pipeline, const pipeline_options_t *o
                      RUNNER_LIMIT);
   }
   size_t runners = options->threads;
-  if (!runners)
+  if (!runners) {
     runners = clamp_int(thread_core_count(), DEFAULT_FEWEST_RUNNERS, DEFAULT_MOST_RUNNERS);
+  }
   queue_t *queue = *out = memory_zeroed(1, sizeof *queue + runners * sizeof(pthread_t));
   if (!queue) return error_no_memory(error);
   queue->pipeline = pipeline;

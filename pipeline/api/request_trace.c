@@ -40,8 +40,9 @@ void request_trace_end(request_trace_t *trace, pipeline_status_t status,
     trace_serve(trace->outer_request);
   }
   trace_span_end(&trace->whole_span);
-  if (trace->counters)
+  if (trace->counters) {
     counters_note_request(trace->counters, status, monotonic_seconds() - trace->arrived);
+  }
   if (status != PIPELINE_OK) {
     log_note(level_of(status), "%s: request %" PRIu64 " failed (%s): %s", trace->name, trace->id,
              pipeline_status_name(status), error->message);

@@ -20,8 +20,9 @@ static pipeline_status_t choose(const char *given, const char *option, const cha
     if (!given || strcmp(given, choices[*out]) == 0) return PIPELINE_OK;
   }
   error_format(error, PIPELINE_BAD_CONFIG, "'%s' cannot be '%s'", option, given);
-  for (int i = 0; choices[i]; i++)
+  for (int i = 0; choices[i]; i++) {
     error_append(error, "%s%s", i ? ", " : "; the choices are ", choices[i]);
+  }
   return PIPELINE_BAD_CONFIG;
 }
 
@@ -37,12 +38,14 @@ static pipeline_status_t open_session(pipeline_session_t *session, const char *p
       choose(options->precision, "precision", precision_names, &precision, error);
   if (!status) status = choose(options->graphs, "graphs", switches, &graphs_off, error);
   if (!status) status = runtime_get_for_work(options->device, &session->runtime, error);
-  if (!status)
+  if (!status) {
     status =
         pool_account_open(session->runtime->pool, "session", name, 0, &session->account, error);
+  }
   const model_options_t model_options = {.compile = {precision, !graphs_off}};
-  if (!status)
+  if (!status) {
     status = model_open(session->runtime, path, name, &model_options, &session->model, error);
+  }
   return status ? status : model_check_fits(session->model, error);
 }
 
@@ -170,8 +173,9 @@ static pipeline_status_t run_planned(session_call_t *call, model_run_t *run,
     status = view_copy(run->lane, &to, &from, error);
   }
   if (status == PIPELINE_OK) status = model_launch(run, error);
-  for (size_t i = 0; i < graph->output_count && !status; i++)
+  for (size_t i = 0; i < graph->output_count && !status; i++) {
     status = pack_output(call, run, i, error);
+  }
   return status;
 }
 

@@ -102,8 +102,9 @@ void bitmap_flatten(bitmap_t *bitmap) {
   const int background = luminance >= coverage * 128 * 1000 ? 0 : 255;
   for (size_t i = 0; i < count; i++) {
     const int alpha = pixels[4 * i + 3];
-    for (int c = 0; c < 3; c++)
+    for (int c = 0; c < 3; c++) {
       pixels[3 * i + c] = (pixels[4 * i + c] * alpha + background * (255 - alpha) + 127) / 255;
+    }
   }
 }
 

@@ -22,8 +22,9 @@ static json_t *fusions_json(const node_t *node) {
   json_t *list = json_array();
   if (node_has_residual(node)) json_push(&list, json_string("residual"));
   const bool relu = epilogue_is_relu(epilogue);
-  if (epilogue->activation)
+  if (epilogue->activation) {
     json_push(&list, json_string(relu ? "relu" : activations[epilogue->activation]));
+  }
   if (epilogue->affine) json_push(&list, json_string("affine"));
   return list;
 }
@@ -68,12 +69,15 @@ static pipeline_status_t report_on(graph_t *graph, pipeline_result_t **out,
   json_t *unsupported = json_array();
   json_t *metadata = json_array();
   json_t *plan = json_array();
-  for (size_t i = 0; i < graph->refusal_count; i++)
+  for (size_t i = 0; i < graph->refusal_count; i++) {
     json_push(&unsupported, json_text(graph->refusals[i]));
-  for (size_t i = 0; i < graph->metadata_count; i++)
+  }
+  for (size_t i = 0; i < graph->metadata_count; i++) {
     json_push(&metadata, json_text(graph->metadata[i].name));
-  for (size_t i = 0; i < graph->node_count && !graph->refusal_count; i++)
+  }
+  for (size_t i = 0; i < graph->node_count && !graph->refusal_count; i++) {
     json_push(&plan, node_json(&graph->nodes[i]));
+  }
   return result_create(
       json_pack("{sIsIsIsosososososo}", "opset", (json_int_t)graph->opset, "nodes", nodes,
                 "parameters", parameters, "inputs", ports_json(graph->inputs, graph->input_count),

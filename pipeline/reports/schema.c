@@ -147,8 +147,9 @@ static json_t *from_of(const step_type_t *type) {
   json_t *required = json_array();
   for (size_t i = 0; i < count; i++) {
     json_put(&ports, type->inputs[i].name, shared("name"));
-    if (type->reading == READS_PORTS && !type->inputs[i].optional)
+    if (type->reading == READS_PORTS && !type->inputs[i].optional) {
       json_push(&required, json_text(type->inputs[i].name));
+    }
   }
   const bool needs_names = json_array_size(required) > 1;
   json_t *map = closed_map(ports, required);

@@ -153,8 +153,9 @@ pipeline_status_t deferred_when_run(const deferred_when_t *deferred, pipeline_er
   if (!status) status = stage_await_fetches(stage, next ? next : deferred->decider, error);
   if (!status) status = stage_run_step(stage, deferred->decider, chunk, error);
   for (size_t item = chunk.first; item < chunk.end && !status; item++) {
-    if (!request_holds(stage->request, &chooser->when, chooser->scope, item))
+    if (!request_holds(stage->request, &chooser->when, chooser->scope, item)) {
       take_else(deferred, item);
+    }
   }
   return status;
 }

@@ -41,16 +41,18 @@ std::vector<int32_t> Offsets(const tensor_t &tensor) {
   view_t view = {nullptr, DTYPE_F32, tensor.shape};
   memcpy(view.strides, tensor.strides, sizeof view.strides);
   std::vector<int32_t> offsets(shape_elements(&tensor.shape));
-  for (size_t i = 0; i < offsets.size(); i++)
+  for (size_t i = 0; i < offsets.size(); i++) {
     offsets[i] = tensor.offset + view_offset(&view, 0, view.shape.rank, i);
+  }
   return offsets;
 }
 
 shape_t RandomFactors(std::mt19937 &random, int elements) {
   shape_t shape = {Between(random, 1, 5), {1, 1, 1, 1, 1}};
   for (int prime : {2, 3}) {
-    for (; elements % prime == 0; elements /= prime)
+    for (; elements % prime == 0; elements /= prime) {
       shape.dims[Between(random, 0, shape.rank - 1)] *= prime;
+    }
   }
   return shape;
 }

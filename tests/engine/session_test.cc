@@ -165,8 +165,9 @@ TEST_F(Sessions, FilesThatAreNotModelsAreNamedForWhatTheyAre) {
 
 TEST_F(Sessions, DeeplyNestedSubgraphsDoNotRecurse) {
   std::string graph;
-  for (int depth = 0; depth < 10000; depth++)
+  for (int depth = 0; depth < 10000; depth++) {
     graph = OnnxWriter::Field(1, OnnxWriter::Field(5, OnnxWriter::Field(6, graph)));
+  }
   EXPECT_FALSE(Open(OnnxWriter::Field(7, graph)));
   EXPECT_EQ(error.status, PIPELINE_BAD_MODEL);
 }

@@ -42,8 +42,9 @@ std::vector<dtype_t> FloatTypes() {
 
 double Operand::At(const Dims &position) const {
   size_t index = 0;
-  for (int axis = 0; axis < view.shape.rank; axis++)
+  for (int axis = 0; axis < view.shape.rank; axis++) {
     index = index * view.shape.dims[axis] + position[axis];
+  }
   return values.at(index);
 }
 
@@ -113,8 +114,9 @@ void KernelTest::AllowHopper([[maybe_unused]] bool allowed) {
 std::vector<double> KernelTest::RandomValues(const Dims &dims, double spread) {
   std::vector<double> values(
       std::accumulate(dims.begin(), dims.end(), size_t{1}, std::multiplies<>()));
-  for (double &value : values)
+  for (double &value : values) {
     value = std::uniform_real_distribution<double>(-spread, spread)(random);
+  }
   return values;
 }
 
@@ -151,8 +153,9 @@ std::vector<double> KernelTest::Read(const Operand &operand) {
   EXPECT_EQ(guards, std::string(guards.size(), kPoison)) << "the kernel wrote outside its output";
   std::vector<double> values;
   values.reserve(operand.offsets.size());
-  for (int32_t offset : operand.offsets)
+  for (int32_t offset : operand.offsets) {
     values.push_back(Load(&image[kGuardBytes], operand.view.dtype, offset));
+  }
   return values;
 }
 

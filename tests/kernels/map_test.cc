@@ -61,8 +61,9 @@ TEST_P(Map, EveryOperationInGroupsAndOneByOne) {
       std::vector<double> first = RandomValues(dims, 3);
       std::vector<double> second = RandomValues(dims, 2);
       const bool positive = op == MAP_SQRT || op == MAP_POWER || op == MAP_LOG;
-      for (double &value : first)
+      for (double &value : first) {
         value = std::copysign(std::abs(value) + 0.1, positive ? 1 : value);
+      }
       for (double &value : second) value += std::copysign(0.1, value);
       const Operand a = Make(GetParam(), dims, 1, first);
       const Operand b = Make(GetParam(), dims, 8, second);

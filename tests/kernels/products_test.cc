@@ -28,8 +28,9 @@ class Conv : public KernelTest {
     const auto read = [](const void *source, int32_t output, int32_t row, int32_t column,
                          float *line) {
       const Weights &from = *static_cast<const Weights *>(source);
-      for (int i = 0; i < from.shape.inputs; i++)
+      for (int i = 0; i < from.shape.inputs; i++) {
         line[i] = static_cast<float>(from.values.At({output, row, column, i}));
+      }
     };
     const int64_t panels = filter_panel_count(&weights.shape, &format);
     std::vector<char> packed(panels * filter_panel_elements(&weights.shape, &format) *
@@ -124,8 +125,9 @@ KERNEL_TYPES(Conv);
 
 TEST_P(Conv, PointwiseAtOddSizes) {
   for (int inputs : {1, 3, 18, 45, 72}) {
-    for (int outputs : {1, 24, 42, 130})
+    for (int outputs : {1, 24, 42, 130}) {
       Check({{2, 5, 7}, {1, outputs, inputs, {1, 1}}, {1, 1}, {0, 0}, 1, outputs > 30});
+    }
   }
 }
 
@@ -139,8 +141,9 @@ TEST_P(Conv, WindowsWithStridesPaddingAndDilation) {
 
 // Enough pixels that a GPU picks each of its large tiles.
 TEST_P(Conv, ManyPixels) {
-  for (int outputs : {20, 64, 121})
+  for (int outputs : {20, 64, 121}) {
     Check({{3, 111, 107}, {1, outputs, 10, {1, 1}}, {1, 1}, {0, 0}, 1, true});
+  }
   Check({{1, 95, 97}, {1, 64, 16, {3, 3}}, {1, 1}, {1, 1}});
   Check({{1, 187, 189}, {1, 128, 12, {3, 3}}, {1, 1}, {1, 1}});
 }

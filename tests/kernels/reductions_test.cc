@@ -52,8 +52,9 @@ TEST_P(Reduce, ChannelSumsInRuns) {
     Launch({KERNEL_CHANNEL_SUMS, false, {}, out.view, {in.view}});
     Expect(out, [&](const Dims &at) {
       double sum = 0;
-      for (int x = at[1] * length; x < std::min(pixels, (at[1] + 1) * length); x++)
+      for (int x = at[1] * length; x < std::min(pixels, (at[1] + 1) * length); x++) {
         sum += in.At({at[0], 0, x, at[2]});
+      }
       return sum;
     });
   }
@@ -72,16 +73,18 @@ TEST_P(Reduce, Gate) {
     const Dims runs = {2, 1, std::max(size[3], 1), channels};
     const Operand sums = size[3] ? Make(DTYPE_F32, runs, 8, RandomValues(runs, pixels / 4.0)) : in;
     std::vector<double> weights = RandomValues({2, hidden, pitch}, 0.3);
-    for (size_t i = 0; i < weights.size(); i++)
+    for (size_t i = 0; i < weights.size(); i++) {
       weights[i] *= static_cast<int>(i % pitch) < channels;
+    }
     const Operand layers = Make(GetParam(), {2, hidden, pitch}, 1, weights);
     const Operand bias = Make(DTYPE_F32, {hidden + channels}, 1, RandomValues({hidden + channels}));
     const Operand out = Output({2, 1, pixels, channels}, 8);
     kernel_t kernel = {
         KERNEL_GATE, false, {ACTIVATION_SIGMOID}, out.view, {in.view, layers.view, bias.view}};
-    if (size[3])
+    if (size[3]) {
       kernel.in[3] = {
           sums.view.data, DTYPE_F32, {3, {2, size[3], channels}}, {size[3] * pitch, pitch, 1}};
+    }
     kernel.gate_hidden = {ACTIVATION_CLIP, 0, INFINITY};
     Launch(kernel);
     const size_t terms = sums.values.size() / 2;
@@ -92,8 +95,9 @@ TEST_P(Reduce, Gate) {
         unit += sums.values[i / hidden * terms + k] / pixels *
                 layers.values[i % hidden * pitch + k % channels];
       }
-      for (int c = 0; c < channels; c++)
+      for (int c = 0; c < channels; c++) {
         gates[i / hidden * channels + c] += std::max(unit, 0.0) * layers.At({1, i % hidden, c});
+      }
     }
     Expect(out, [&](const Dims &at) {
       return in.At(at) * Activate(kernel.epilogue,

@@ -28,8 +28,9 @@ TEST_P(Resample, PoolsOverPaddedWindows) {
     Expect(out, [&](const Dims &at) {
       std::vector<double> seen;
       for (int y = std::max(0, at[1] * 2 - 1); y < std::min(7, at[1] * 2 + 2); y++) {
-        for (int x = at[2]; x < std::min(9, at[2] + 2); x++)
+        for (int x = at[2]; x < std::min(9, at[2] + 2); x++) {
           seen.push_back(in.At({at[0], y, x, at[3]}));
+        }
       }
       if (pooling == POOLING_MAX) return *std::max_element(seen.begin(), seen.end());
       return std::accumulate(seen.begin(), seen.end(), 0.0) /

@@ -113,8 +113,9 @@ TEST_F(Nvtx, RangesNestDownToOperatorsAndCarryTheRequestsId) {
   }
   const double id = pipeline_result_number(
       pipeline_result_field(pipeline_result_details(result.get()), "request"));
-  for (const Call &call : calls)
+  for (const Call &call : calls) {
     EXPECT_TRUE(call.call != "push" || call.payload == id) << call.name;
+  }
   ASSERT_OK(pipeline_reload(pipeline.get(), nullptr, &error));
   EXPECT_EQ(Matching(Read(), "push reload/load first").at(0).payload, -1);
 }

@@ -29,8 +29,9 @@ class ChainTest : public ApiTest {
     // Made once: under ThreadSanitizer that takes longer than most of the tests do.
     static const std::map<int, std::string> models = {
         {2, Multiplier(2)}, {3, Multiplier(3)}, {5, Multiplier(5)}};
-    for (const auto &[factor, bytes] : models)
+    for (const auto &[factor, bytes] : models) {
       folder.Write(std::to_string(factor) + ".onnx", bytes);
+    }
   }
 
   static std::string Multiplier(int factor, int64_t width = kWidth) {
@@ -58,8 +59,9 @@ class ChainTest : public ApiTest {
   // Polls for something that the library's own thread does.
   template <typename Condition>
   static bool Eventually(Condition holds) {
-    for (int turn = 0; turn < 3000 && !holds(); turn++)
+    for (int turn = 0; turn < 3000 && !holds(); turn++) {
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
     return holds();
   }
 };

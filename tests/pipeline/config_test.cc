@@ -113,8 +113,9 @@ TEST_F(Config, YamlWorksAsPeopleSaveIt) {
       Replaced(Replaced(kToyConfig, "  page_in: {op: to_tensor, from: page}\n", ""),
                "outputs:", "  page_in: {op: to_tensor, from: page}\noutputs:"),
   };
-  for (const std::string &form : forms)
+  for (const std::string &form : forms) {
     EXPECT_EQ(Colors(Run(Load(form), {ThreePatches().Input()})), "rgb") << form;
+  }
 }
 
 TEST_F(Config, HostileYamlIsRefused) {

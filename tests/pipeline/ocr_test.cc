@@ -45,8 +45,9 @@ TEST(Images, EveryOrientationAndColourModelGivesTheSamePicture) {
     const std::string pixels = Decoded(Awkward(name));
     ASSERT_EQ(pixels.size(), plain.size()) << name;
     size_t far = 0;
-    for (size_t i = 0; i < plain.size(); i++)
+    for (size_t i = 0; i < plain.size(); i++) {
       far += std::abs(static_cast<uint8_t>(pixels[i]) - static_cast<uint8_t>(plain[i])) > 100;
+    }
     EXPECT_EQ(far, 0U) << name;
   }
 }
@@ -57,8 +58,9 @@ TEST(Images, LostPixelsAreRefusedButHarmlessFaultsAreNot) {
   EXPECT_EQ(Decoded(jpeg + "trailing bytes"), Decoded(jpeg));
   for (const char *name : {"grey.jpg", "progressive.jpg", "plain.png"}) {
     const std::string file = Awkward(name);
-    for (size_t length = 10; length + 30 < file.size(); length += 97)
+    for (size_t length = 10; length + 30 < file.size(); length += 97) {
       EXPECT_CONTAINS(Decoded(file.substr(0, length)).substr(0, 99), "is cut short");
+    }
   }
   EXPECT_EQ(Decoded(""), "the image file is empty");
   EXPECT_CONTAINS(Decoded("<?xml version='1.0'?><svg/>"), "not a JPEG or PNG");

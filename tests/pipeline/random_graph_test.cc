@@ -69,8 +69,9 @@ class RandomGraph {
         "models: {total: total.onnx, sum: sum.onnx}\nsteps:\n";
     for (const std::string &step : steps_) yaml += "  " + step + "\n";
     yaml += "outputs:\n";
-    for (const Name &name : outputs_)
+    for (const Name &name : outputs_) {
       yaml += "  o" + std::to_string(name.value) + ": " + name.text + "\n";
+    }
     return yaml;
   }
 
@@ -188,8 +189,9 @@ class RandomGraph {
           if (const Cell cell = Read(state, input, scope, item)) given.push_back(*cell);
         }
         Cell cell = given.size() == inputs.size() ? Cell(compute(state, given)) : std::nullopt;
-        if (!Holds(state, when, scope, item))
+        if (!Holds(state, when, scope, item)) {
           cell = other ? Read(state, *other, scope, item) : std::nullopt;
+        }
         state.values[value].push_back(cell);
       }
     });
@@ -348,8 +350,9 @@ Request RandomRequest(std::mt19937 &random, int most_boxes) {
   for (int count = Between(random, most_boxes / 2, most_boxes); count > 0; count--) {
     const int left = Between(random, 0, request.page.width - 7);
     const int top = Between(random, 0, request.page.height - 2);
-    for (int side : {left, top, left + Between(random, 1, 7), top + 2})
+    for (int side : {left, top, left + Between(random, 1, 7), top + 2}) {
       request.boxes.push_back(side);
+    }
   }
   return request;
 }
@@ -358,8 +361,9 @@ std::string Flattened(const pipeline_value_t *value) {
   const pipeline_value_kind_t kind = pipeline_result_kind(value);
   if (kind == PIPELINE_VALUE_NULL) return " null";
   if (kind == PIPELINE_VALUE_TEXT) return std::string(" ") + pipeline_result_text(value);
-  if (kind == PIPELINE_VALUE_NUMBER)
+  if (kind == PIPELINE_VALUE_NUMBER) {
     return " " + std::to_string(std::llround(pipeline_result_number(value)));
+  }
   std::string text;
   for (size_t i = 0; i < pipeline_result_count(value); i++) {
     const char *field = pipeline_result_field_name(value, i);
@@ -397,8 +401,9 @@ TEST_F(RandomPipelines, AgreeWithASerialInterpreter) {
         return result ? Flattened(pipeline_result_outputs(result.get())) : error.message;
       }));
     }
-    for (size_t i = 0; i < answers.size(); i++)
+    for (size_t i = 0; i < answers.size(); i++) {
       ASSERT_EQ(answers[i].get(), graph.Interpret(requests[i]));
+    }
   }
 }
 

@@ -42,8 +42,9 @@ class Eviction : public testing::Test {
   size_t Immovable(const Tenant *except) const {
     size_t bytes = 0;
     for (const Tenant &tenant : tenants) {
-      if (&tenant != except && (!tenant.is_weights || tenant.held))
+      if (&tenant != except && (!tenant.is_weights || tenant.held)) {
         bytes += round_up(tenant.live, 2 * MIB);
+      }
     }
     return bytes;
   }

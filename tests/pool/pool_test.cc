@@ -194,8 +194,9 @@ TEST_F(Pool, WhateverFitsIsGrantedAndTheAccountsAddUp) {
     const size_t bytes =
         Between(random, 0, 2) ? live[which] + (size_t{256} << Between(random, 0, 16)) : 0;
     size_t rounded = round_up(bytes, 2 * MIB);
-    for (int other = 0; other < 8; other++)
+    for (int other = 0; other < 8; other++) {
       rounded += other == which ? 0 : round_up(live[other], 2 * MIB);
+    }
     if (bytes) {
       ASSERT_EQ(Claim(regions[which], bytes),
                 rounded <= 32 * MIB ? PIPELINE_OK : PIPELINE_OVER_BUDGET)

@@ -149,8 +149,9 @@ SHARED_INLINE void start_product(float *sums, uint32_t left, uint32_t right) {
   } else {
     asm volatile(GROUP_PRODUCT("32", FROM_0, "%16, %17") : SUMS_16(0) : "l"(a), "l"(b));
   }
-  if constexpr (COLUMNS > PIECE)
+  if constexpr (COLUMNS > PIECE) {
     start_product<COLUMNS - PIECE>(sums + PIECE / 2, left, right + PIECE * 128);
+  }
 }
 
 // Keeps the compiler from moving other uses of the sums across this point.

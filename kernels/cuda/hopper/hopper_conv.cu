@@ -30,15 +30,17 @@ SHARED_INLINE void store_partial_argmax(const conv_arguments_t &a,
   constexpr float LOG2_E = 1.44269504f;
   const auto each = [&](int row, auto visit) {
 #pragma unroll
-    for (int i = 0; i < PARTIAL_ARGMAX_RUN / 4; i++)
+    for (int i = 0; i < PARTIAL_ARGMAX_RUN / 4; i++) {
       visit(i / CHANNEL_GROUP * 32 + i % CHANNEL_GROUP, sums.at[i / 2 * 4 + row * 2 + i % 2]);
+    }
   };
   const int lane = threadIdx.x % WARP;
   const int own_channel = first_channel + lane % 4 * CHANNEL_GROUP;
 #pragma unroll
   for (int row = 0; row < 2; row++) {
-    if (first_channel + PARTIAL_ARGMAX_RUN > a.out.channels)
+    if (first_channel + PARTIAL_ARGMAX_RUN > a.out.channels) {
       each(row, [&](int c, float &x) { x = own_channel + c < a.out.channels ? x : -INFINITY; });
+    }
     float peak = -FLT_MAX, total = 0;
     int first = PARTIAL_ARGMAX_RUN;  // A position past the run stands for none.
     each(row, [&](int, float x) { peak = fmaxf(peak, x); });
@@ -146,8 +148,9 @@ struct HopperConv {
                     tile.first_channel + (step - a.steps) * HOPPER_DEPTH, tile.first_pixel);
         } else {
           fetch_pixels(tile.first_pixel, ring.stage, step);
-          if (tile.number == block.number ? step >= early : !a.keeps_filter)
+          if (tile.number == block.number ? step >= early : !a.keeps_filter) {
             fetch_filter(tile.first_channel, ring.stage, step);
+          }
         }
         filled[ring.stage].arrive();
         ring.advance(a.stages);
@@ -177,8 +180,9 @@ struct HopperConv {
       do {
         begin_products();
 #pragma unroll
-        for (int byte = 0; byte < ROW_BYTES; byte += 32)
+        for (int byte = 0; byte < ROW_BYTES; byte += 32) {
           start_product<OUTPUTS>(sums, pixels + byte, filter + byte);
+        }
         pixels += ROW_BYTES;
         filter += TAP_BYTES;
       } while (++tap < a.span);

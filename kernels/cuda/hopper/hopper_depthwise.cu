@@ -59,9 +59,10 @@ struct HopperDepthwise {
     has_channels = first_group + group < a.groups;
     sums.load_filter(a.filter, a.bias, first_group + group, a.groups);
     for (int y = 0; y < 2; y++) {
-      for (int k = 0; k <= SIZE / 2; k++)
+      for (int k = 0; k <= SIZE / 2; k++) {
         sources[y][k] =
             address_of(inputs + y * PITCH, own_column * ACROSS + sums.column_of_load(k), group);
+      }
     }
     target = address_of(results, own_column + sums.lane % 16, group);
   }
@@ -106,12 +107,14 @@ struct HopperDepthwise {
       if (threadIdx.x == 0) await_store_reads();
       __syncthreads();
 #pragma unroll
-      for (int row = 0; row < ROWS && needed; row++)
+      for (int row = 0; row < ROWS && needed; row++) {
         store_two_fragments(target + row * RESULT_ROW_BYTES, sums.packed(row, 0),
                             sums.packed(row, 1));
+      }
       publish_to_copy_engine();
-      if (threadIdx.x == 0)
+      if (threadIdx.x == 0) {
         store_patch(results, a.out, first_group * CHANNEL_GROUP, tile.column, tile.row, tile.image);
+      }
       fetch(block.number + 2 * block.count, turn % 2);
     }
     if (threadIdx.x == 0) await_store_reads();

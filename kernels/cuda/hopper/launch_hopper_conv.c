@@ -141,8 +141,9 @@ static pipeline_status_t launch_schedule(launcher_t *launcher, const kernel_t *k
                         : map_windows(&arguments.in, conv, kernel->in[0].shape.dims[0],
                                       schedule.span, arguments.stage_pixels);
   if (!result) result = map_filter(&arguments.filter, conv, tile->outputs);
-  if (!result && conv->residual.data)
+  if (!result && conv->residual.data) {
     result = map_pixels(&arguments.residual, &conv->residual, conv->grid.count, tile->pixels);
+  }
   if (result) return cuda_status(result, "describe a convolution", error);
   const cuda_launch_t launch = {
       .function = function,

@@ -8,8 +8,9 @@ int choose_hopper_depthwise(const launcher_t *launcher, const kernel_t *kernel) 
   if (!uses_hopper(launcher->backend) || kernel->in[3].data) return -1;
   for (int i = 0; i < HOPPER_DEPTHWISE_COUNT; i++) {
     const patch_shape_t *shape = &hopper_depthwise_shapes[i];
-    if (patch_suits(shape, kernel) && (chosen < 0 || shape->rows >= kernel->out.shape.dims[1]))
+    if (patch_suits(shape, kernel) && (chosen < 0 || shape->rows >= kernel->out.shape.dims[1])) {
       chosen = i;
+    }
   }
   return chosen;
 }

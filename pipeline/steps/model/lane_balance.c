@@ -11,11 +11,13 @@ lane_balance_t lane_balance_begin(const lane_t *own, bool uses_own, int lanes, l
 lane_set_t lane_balance_avoided(const lane_balance_t *balance) {
   int least = -1;
   for (int i = 0; i < LANE_COUNT; i++) {
-    if (balance->chosen >> i & 1 && (least < 0 || balance->work[i] < balance->work[least]))
+    if (balance->chosen >> i & 1 && (least < 0 || balance->work[i] < balance->work[least])) {
       least = i;
+    }
   }
-  if (balance->to_add && (least < 0 || balance->work[least]))
+  if (balance->to_add && (least < 0 || balance->work[least])) {
     return balance->busy | balance->chosen;
+  }
   return least < 0 || least == balance->own->index ? ALL_LANES : ALL_LANES & ~(1U << least);
 }
 

@@ -59,8 +59,9 @@ pipeline_status_t groups_divide(const step_batch_t *batch, size_t *order, group_
     pipeline_status_t status = count_rows(&group, error);
     if (status != PIPELINE_OK) return status;
     size_t place = (*count)++;
-    for (; place && groups[place - 1].elements < group.elements; place--)
+    for (; place && groups[place - 1].elements < group.elements; place--) {
       groups[place] = groups[place - 1];
+    }
     groups[place] = group;
     done += group.count;
   }
