@@ -4,6 +4,7 @@
 #include "engine/operators/operators.h"
 #include "engine/plan/concat_in_place.h"
 #include "engine/plan/partial_argmax.h"
+#include "engine/plan/scratch_guard.h"
 
 static void **address_of(kernel_t *kernel, int operand) {
   if (operand == 0) return &kernel->out.data;
@@ -292,10 +293,14 @@ pipeline_status_t plan_launch_kernels(launcher_t *launcher, const node_t *node, 
 pipeline_status_t plan_launch(const plan_t *plan, launcher_t *launcher, char *scratch,
                               pipeline_error_t *error) {
   pipeline_status_t status = PIPELINE_OK;
+  scratch_guard(scratch, plan->scratch_bytes, true);
   for (size_t i = 0; i < plan->launch_count && !status; i++) {
     kernel_t kernel;
     plan_kernel(plan, i, scratch, &kernel);
+    scratch_guard_launch(plan, i, scratch, false);
     status = plan_launch_kernels(launcher, plan->launches[i].node, &kernel, 1, error);
+    scratch_guard_launch(plan, i, scratch, true);
   }
+  scratch_guard(scratch, plan->scratch_bytes, false);
   return status;
 }

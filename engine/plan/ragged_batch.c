@@ -1,6 +1,7 @@
 #include "engine/plan/ragged_batch.h"
 
 #include "base/numbers.h"
+#include "engine/plan/scratch_guard.h"
 
 enum { PART_ALIGNMENT = 16 }; /* Rows of whole channel groups leave no gap between two parts. */
 
@@ -149,6 +150,7 @@ pipeline_status_t ragged_batch_launch(const ragged_batch_t *batch, launcher_t *l
                                       char *scratch, pipeline_error_t *error) {
   size_t next[RAGGED_PARTS] = {0};
   pipeline_status_t status = PIPELINE_OK;
+  scratch_guard(scratch, batch->scratch_bytes, true);
   for (size_t turn = 0; turn < batch->turn_count && !status; turn++) {
     kernel_t kernels[RAGGED_PARTS];
     size_t count = 0;
@@ -156,9 +158,15 @@ pipeline_status_t ragged_batch_launch(const ragged_batch_t *batch, launcher_t *l
     for (size_t part = 0; part < batch->count; part++) {
       if (!(batch->turns[turn] >> part & 1)) continue;
       node = batch->parts[part].launches[next[part]].node;
-      plan_kernel(&batch->parts[part], next[part]++, scratch, &kernels[count++]);
+      plan_kernel(&batch->parts[part], next[part], scratch, &kernels[count++]);
+      scratch_guard_launch(&batch->parts[part], next[part], scratch, false);
     }
     status = plan_launch_kernels(launcher, node, kernels, count, error);
+    for (size_t part = 0; part < batch->count; part++) {
+      if (!(batch->turns[turn] >> part & 1)) continue;
+      scratch_guard_launch(&batch->parts[part], next[part]++, scratch, true);
+    }
   }
+  scratch_guard(scratch, batch->scratch_bytes, false);
   return status;
 }

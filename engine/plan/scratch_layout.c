@@ -44,7 +44,7 @@ static int by_offset(const void *left, const void *right) {
 }
 
 static size_t end_of(const block_t *block) {
-  return block->offset + round_up(block->bytes, BLOCK_ALIGNMENT);
+  return block->offset + round_up(block->bytes + BLOCK_GAP, BLOCK_ALIGNMENT);
 }
 
 static size_t first_brief_from(const layout_t *layout, int64_t time) {

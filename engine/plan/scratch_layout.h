@@ -6,6 +6,13 @@
 
 enum { BLOCK_ALIGNMENT = 256 };
 
+/* The least gap after each block, which scratch_guard.h poisons. */
+#ifdef __SANITIZE_ADDRESS__
+enum { BLOCK_GAP = 64 };
+#else
+enum { BLOCK_GAP = 0 };
+#endif
+
 typedef struct block {
   size_t bytes;
   int64_t first; /* The launches that use it, both ends included. None if `last` < `first`. */

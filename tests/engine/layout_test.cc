@@ -2,7 +2,7 @@
 
 extern "C" {
 #include "engine/builder/tensor.h"
-#include "engine/plan/scratch_layout.h"
+#include "engine/plan/plan.h"
 }
 
 namespace {
@@ -31,11 +31,40 @@ TEST(ScratchLayout, NeverOverlapsLiveBlocks) {
 
 TEST(ScratchLayout, AChainNeedsTwoBlocks) {
   std::vector<block_t> blocks(20000);
-  for (int i = 0; i < 20000; i++) blocks[i] = {1024, i, i + 1};
+  for (int i = 0; i < 20000; i++) blocks[i] = {1024 - BLOCK_GAP, i, i + 1};
   size_t total = 0;
   ASSERT_EQ(lay_out_scratch(blocks.data(), blocks.size(), &total, nullptr), PIPELINE_OK);
   EXPECT_EQ(total, 2048U);
 }
+
+#ifdef __SANITIZE_ADDRESS__
+// Copies `count` floats between two blocks that hold 64 each.
+void CopyBetweenBlocks(int32_t count) {
+  block_t blocks[] = {{256, 0, 0}, {256, 0, 0}};
+  const shape_t shape = {1, {count}};
+  const view_t view = view_dense(nullptr, DTYPE_F32, &shape);
+  launch_t launch = {kernel_copy(&view, &view)};
+  std::fill_n(launch.blocks, LAUNCH_OPERANDS, -1);
+  launch.blocks[0] = 0;
+  launch.blocks[1] = 1;
+  plan_t plan = {};
+  plan.launches = &launch;
+  plan.launch_count = 1;
+  plan.blocks = blocks;
+  ASSERT_EQ(lay_out_scratch(blocks, 2, &plan.scratch_bytes, nullptr), PIPELINE_OK);
+  std::vector<char> scratch(plan.scratch_bytes + 4096);
+  launcher_t launcher = {};
+  ASSERT_EQ(backend_open(OpenedTestDevice(), &launcher.backend, nullptr), PIPELINE_OK);
+  EXPECT_EQ(plan_launch(&plan, &launcher, scratch.data(), nullptr), PIPELINE_OK);
+  launcher.backend->ops->close(launcher.backend);
+}
+
+TEST(ScratchLayout, TheSanitizerSeesAKernelOverrunItsBlock) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  CopyBetweenBlocks(64);
+  EXPECT_DEATH(CopyBetweenBlocks(65), "use-after-poison");
+}
+#endif
 
 std::vector<int32_t> Offsets(const tensor_t &tensor) {
   view_t view = {nullptr, DTYPE_F32, tensor.shape};
