@@ -92,15 +92,18 @@ static pipeline_status_t cuda_launch_kernel(launcher_t *launcher, const kernel_t
 }
 
 void cuda_backend_allow_hopper(backend_t *backend, bool allowed) {
+  enum { RAGGED_ELEMENTS = 3 << 20 };
   cuda_backend_t *own = (cuda_backend_t *)backend;
   own->uses_hopper = allowed && own->device->generation == CUDA_HOPPER;
+  /* Only Hopper's kernel for convolutions with a window has a ragged form. */
+  backend->ragged_elements = own->uses_hopper ? RAGGED_ELEMENTS : 0;
 }
 
 pipeline_status_t cuda_backend_open(device_t *device, backend_t **out, pipeline_error_t *error) {
   static const backend_ops_t ops = {cuda_close,          cuda_close_launcher, cuda_filter_format,
                                     cuda_supports,       cuda_prepare,        cuda_launch_kernel,
                                     cuda_launch_together};
-  enum { BATCH_ELEMENTS = 4 << 20, RAGGED_ELEMENTS = 3 << 20 };
+  enum { BATCH_ELEMENTS = 4 << 20 };
   cuda_backend_t *backend = memory_zeroed(1, sizeof *backend);
   if (!backend) return error_no_memory(error);
   backend->base = (backend_t){&ops, .computes_in_half = true, .batch_elements = BATCH_ELEMENTS};
@@ -113,8 +116,6 @@ pipeline_status_t cuda_backend_open(device_t *device, backend_t **out, pipeline_
     return status;
   }
   cuda_backend_allow_hopper(&backend->base, true);
-  /* Elsewhere, convolutions with a window have no kernel that takes parts. */
-  if (backend->uses_hopper) backend->base.ragged_elements = RAGGED_ELEMENTS;
   *out = &backend->base;
   return PIPELINE_OK;
 }

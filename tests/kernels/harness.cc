@@ -1,5 +1,7 @@
 #include "tests/kernels/harness.h"
 
+#include <set>
+
 extern "C" {
 #include "kernels/cuda/generation.h"
 }
@@ -31,6 +33,12 @@ Dims PositionOf(const shape_t &shape, size_t index) {
 double Load(const char *data, dtype_t dtype, int32_t offset) {
   return dtype_is_float(dtype) ? load_float(data, dtype, offset)
                                : static_cast<double>(load_integer(data, dtype, offset));
+}
+
+bool HasRaggedForm(const kernel_t &kernel) {
+  const std::set kinds = {KERNEL_MAP, KERNEL_CONV, KERNEL_NARROW_CONV, KERNEL_DEPTHWISE, KERNEL_ATTENTION,
+                          KERNEL_POOL, KERNEL_CHANNEL_SUMS, KERNEL_GATE, KERNEL_SAMPLE};
+  return kinds.count(kernel.kind) && shape_elements(&kernel.out.shape);
 }
 
 }  // namespace
@@ -102,6 +110,7 @@ Operand KernelTest::Make(dtype_t dtype, const Dims &dims, int multiple,
   operand.region_bytes = image.size();
   operand.region = static_cast<char *>(Upload(image.data(), image.size()));
   operand.view.data = operand.region + kGuardBytes;
+  operand_bytes_[operand.region] = operand.region_bytes;
   return operand;
 }
 
@@ -128,10 +137,30 @@ Operand KernelTest::Output(const Dims &dims, int multiple) {
   return Make(GetParam(), dims, multiple, {});
 }
 
+kernel_t KernelTest::WithOwnOutput(kernel_t kernel) {
+  const auto &[region, bytes] = *std::prev(operand_bytes_.upper_bound(static_cast<char *>(kernel.out.data)));
+  std::string image(bytes, '\0');
+  EXPECT_OK(device->ops->download(launcher.stream, image.data(), region, bytes, &error));
+  char *copy = static_cast<char *>(Upload(image.data(), bytes));
+  ragged_outputs_.emplace(region, copy);
+  for (int k = 0; k <= KERNEL_INPUTS; k++) {
+    void *&data = k ? kernel.in[k - 1].data : kernel.out.data;
+    const uintptr_t offset = reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(region);
+    if (offset < bytes) data = copy + offset;
+  }
+  if (kernel.workspace_bytes) kernel.workspace = Reserve(round_up(kernel.workspace_bytes, 256));
+  return kernel;
+}
+
 void KernelTest::Launch(kernel_t kernel) {
   const device_ops_t *ops = device->ops;
   ASSERT_OK(launcher.backend->ops->prepare(&launcher, &kernel, &error));
   if (kernel.workspace_bytes) kernel.workspace = Reserve(round_up(kernel.workspace_bytes, 256));
+  ragged_outputs_.clear();
+  if (HasRaggedForm(kernel)) {
+    kernel_t parts[] = {WithOwnOutput(kernel), WithOwnOutput(kernel)};
+    ASSERT_OK(kernels_launch(&launcher, parts, std::size(parts), &error));
+  }
   ASSERT_OK(kernel_launch(&launcher, &kernel, &error));
   if (ops->graph_begin) {
     ASSERT_TRUE(ops->graph_begin(launcher.stream));
@@ -164,12 +193,20 @@ void KernelTest::Expect(const Operand &out, const std::function<double(const Dim
   const double tolerance = out.view.dtype == DTYPE_F16   ? 1e-3
                            : out.view.dtype == DTYPE_F32 ? 2e-5
                                                          : 0;
-  const std::vector<double> values = Read(out);
-  for (size_t i = 0; i < values.size(); i++) {
+  std::vector<std::vector<double>> launches = {Read(out)};
+  for (const auto &[region, copy] : ragged_outputs_) {
+    Operand part = out;
+    part.region = copy;
+    if (region == out.region) launches.push_back(Read(part));
+  }
+  for (size_t i = 0; i < out.offsets.size(); i++) {
     const Dims position = PositionOf(out.view.shape, i);
     const double expected = reference(position);
-    ASSERT_NEAR(values[i], expected, tolerance * std::max(1.0, std::abs(expected)))
-        << "at " << testing::PrintToString(position) << " of " << shape_text(&out.view.shape).text;
+    for (size_t part = 0; part < launches.size(); part++) {
+      ASSERT_NEAR(launches[part][i], expected, tolerance * std::max(1.0, std::abs(expected)))
+          << "at " << testing::PrintToString(position) << " of " << shape_text(&out.view.shape).text
+          << (part ? ", in a ragged launch" : "");
+    }
   }
 }
 

@@ -7,6 +7,7 @@
 #define TARN_TESTS_KERNELS_HARNESS_H
 
 #include <functional>
+#include <map>
 
 #include "tests/support/support.h"
 
@@ -44,7 +45,8 @@ class KernelTest : public testing::TestWithParam<dtype_t> {
   // Does nothing on a device other than a Hopper GPU.
   void AllowHopper(bool allowed);
 
-  // Launches directly, then again as a graph where the device has them.
+  // Launches directly, then again as a graph where the device has them. A kernel that has a ragged
+  // form also runs as both parts of one launch, into copies of its output that Expect checks too.
   void Launch(kernel_t kernel);
   std::vector<double> Read(const Operand &operand);
   void Expect(const Operand &out, const std::function<double(const Dims &)> &reference);
@@ -58,10 +60,13 @@ class KernelTest : public testing::TestWithParam<dtype_t> {
 
  private:
   char *Reserve(size_t bytes);
+  kernel_t WithOwnOutput(kernel_t kernel);
 
   pool_t *pool_ = nullptr;
   pool_account_t *account_ = nullptr;
   std::vector<pool_region_t *> regions_;
+  std::map<char *, size_t> operand_bytes_;  // By each operand's region.
+  std::multimap<char *, char *> ragged_outputs_;  // From the last output's region to its copies.
 };
 
 // The types that the test device computes in.

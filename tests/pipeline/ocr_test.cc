@@ -1,6 +1,11 @@
 // The real models on small images, so that the sanitizers see the whole path.
 #include "tests/support/api.h"
 
+extern "C" {
+#include "kernels/cuda/generation.h"
+#include "tests/support/cpu_runtime.h"
+}
+
 namespace {
 
 using Ocr = ApiTest;
@@ -36,6 +41,25 @@ TEST_F(Ocr, ReadsAPageAndGoesOnAfterABadOne) {
   }
   EXPECT_EQ(NumberAt(accounts, "pool/weight_bytes"), weights);
 }
+
+#ifdef TARN_HAS_CUDA
+TEST_F(Ocr, ReadsTheSameWithoutHoppersKernels) {
+  if (strcmp(TestDevice(), "cpu") == 0) GTEST_SKIP() << "it needs a GPU";
+  const auto read = [&](bool hopper) {
+    cuda_backend_allow_hopper(device_lanes(TestDevice())->backend, hopper);
+    const Result result = Run(LoadFile("configs/ocr.yaml"), {EncodedInput(Awkward("plain.png"))});
+    std::vector<std::string> lines;
+    for (size_t i = 0; i < pipeline_result_count(At(result, "lines")); i++) {
+      lines.push_back(TextAt(result, "lines/" + std::to_string(i) + "/text"));
+    }
+    return lines;
+  };
+  const std::vector<std::string> without = read(false);
+  EXPECT_EQ(without, read(true));
+  ASSERT_EQ(without.size(), 3U) << error.message;
+  EXPECT_EQ(without[2], "Guarantee");
+}
+#endif
 
 TEST(Images, EveryOrientationAndColourModelGivesTheSamePicture) {
   const std::string plain = Decoded(Awkward("plain.png"));

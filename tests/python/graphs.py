@@ -1,8 +1,10 @@
 """Builds ONNX graphs from expressions, and checks Tarn's answers against ONNX Runtime's."""
 
+import functools
 import json
 import os
 import re
+import subprocess
 
 import numpy as np
 import onnx
@@ -12,9 +14,19 @@ from onnx import helper, numpy_helper
 
 import tarn
 from bench.arrays import relative_error
+from bench.paths import COMMAND
 
 DEVICE = os.environ.get("TARN_TEST_DEVICE", "cpu")
 TOLERANCES = {"fp32": 1e-5} if DEVICE == "cpu" else {"fp32": 1e-5, "tf32": 5e-3, "fp16": 5e-3}
+
+
+@functools.cache
+def has_ragged_batches():
+    """The CPU and Hopper have them, and Hopper alone has partial argmax."""
+    if DEVICE == "cpu":
+        return True
+    report = subprocess.run([COMMAND, "doctor"], capture_output=True, text=True, check=False)
+    return re.search(r"compute capability (\d+)", report.stdout)[1] == "9"
 
 
 def reference(model, feeds):

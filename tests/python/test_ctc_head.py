@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from graphs import DEVICE, TOLERANCES, Graph, reference
+from graphs import DEVICE, TOLERANCES, Graph, has_ragged_batches, reference
 
 import tarn
 
@@ -38,6 +38,13 @@ def test_agrees_with_the_whole_output(rows, depth, classes, softmax, tmp_path):
     (tmp_path / "head.yaml").write_text(json.dumps(config))
     with tarn.Pipeline(tmp_path / "head.yaml", DEVICE) as pipeline:
         got = pipeline.run(x=g.feeds[x])
+        accounts = pipeline.accounts()
+
+    whole_bytes = rows * classes * 2
+    if whole_bytes > 8 << 20:  # Large enough to show in accounts that go by 2 MiB.
+        assert accounts["pipeline"]["peak_bytes"] < whole_bytes, "every class left the model"
+        if DEVICE != "cpu" and has_ragged_batches():
+            assert accounts["models"]["net"]["peak_bytes"] < whole_bytes, "every class was stored"
 
     odds = reference(g.path, g.feeds)[0][0]
     if not softmax:

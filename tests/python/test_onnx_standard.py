@@ -2,6 +2,7 @@
 
 import unittest
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -23,6 +24,7 @@ COMMON_OPERATORS = """
     Softmax Softplus SpaceToDepth Split Sqrt Squeeze Sub Tanh Tile TopK Transpose Unsqueeze Upsample
     Where
 """
+PASSING = Path(__file__).parents[1] / "data/onnx_node_tests.txt"
 TYPES = {
     onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name))
     for name in ("float32", "float16", "int64", "int32", "uint8", "bool")
@@ -86,6 +88,13 @@ def test_nearly_all_of_the_common_operators_pass(outcomes, capsys):
         )
     assert len(common) > 600
     assert len(failed) <= 0.03 * len(common), failed
+
+
+def test_what_is_listed_still_passes(outcomes):
+    """The list is of the newest ONNX that the tests install; an older one lacks some of it."""
+    listed = set(PASSING.read_text().split())
+    assert len(listed & set(outcomes)) > 0.8 * len(listed)
+    assert not {name: str(fault) for name, (_, fault) in outcomes.items() if fault and name in listed}
 
 
 def test_what_does_not_pass_is_refused(outcomes):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import DEVICE, TOLERANCES, Graph, reference
+from graphs import DEVICE, TOLERANCES, Graph, has_ragged_batches, reference
 from test_random_networks import Network
 
 import tarn
@@ -11,6 +11,7 @@ from bench.arrays import relative_error
 HEIGHT = 13
 # More widths than one ragged batch takes.
 WIDTHS = [9, 70, 9, 33, 17, 70, 131, 21, 9, 48, 10, 11, 29, 12, 16, 64, 65]
+RUNS = 2 if has_ragged_batches() else len(set(WIDTHS))
 PRECISION = "fp32" if DEVICE == "cpu" else "fp16"
 CONFIG = f"""version: 1
 inputs: {{page: image, regions: boxes}}
@@ -47,10 +48,14 @@ def runs_in_checking(g, output, folder):
 
 @pytest.mark.parametrize("seed", range(12 if DEVICE == "cpu" else 40))
 def test_random_networks(seed, tmp_path):
-    g = Graph(tmp_path)
-    network = Network(g, seed, (1, 3, HEIGHT, min(WIDTHS)))
-    features = network.build()
-    runs_in_checking(g, network.convolved(features, network.channels, 3), tmp_path)
+    """Some networks do not suit ragged batches, so it goes on until it has checked one that does."""
+    for turn in range(10):
+        g = Graph(tmp_path)
+        network = Network(g, seed + 1000 * turn, (1, 3, HEIGHT, min(WIDTHS)))
+        features = network.build()
+        if runs_in_checking(g, network.convolved(features, network.channels, 3), tmp_path) == RUNS:
+            return
+    pytest.fail("none of ten networks ran in ragged batches")
 
 
 def test_a_recognizer_runs_once_for_each_ten_widths(tmp_path):
@@ -65,7 +70,7 @@ def test_a_recognizer_runs_once_for_each_ten_widths(tmp_path):
     q, v = (g.Transpose(part, perm=[0, 2, 1, 3]) for part in (q, v))
     mixed = g.MatMul(g.Softmax(g.MatMul(q, g.Transpose(k, perm=[0, 2, 3, 1]))), v)
     x = g.Add(x, g.Reshape(g.Transpose(mixed, perm=[0, 2, 1, 3]), [0, 0, 24]))
-    assert runs_in_checking(g, g.Softmax(g.MatMul(x, g.weights(24, 37) / 4)), tmp_path) == 2
+    assert runs_in_checking(g, g.Softmax(g.MatMul(x, g.weights(24, 37) / 4)), tmp_path) == RUNS
 
 
 def test_a_recurrent_network_runs_once_for_each_width(tmp_path):
