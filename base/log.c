@@ -81,7 +81,8 @@ static void in_parent(void) {
   pthread_mutex_unlock(&lock);
 }
 
-/* The threads that were in the function are not in the child, and the queue is the parent's. */
+/* Threads that were inside the log function do not exist in the child, and the queued messages are
+ * the parent's to deliver. */
 static void in_child(void) {
   listener.generation++;
   current_calls = 0;

@@ -5,25 +5,26 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Zeroed. NULL only on failure, even for a size of 0. */
+/* Allocates `count` zeroed items. Returns NULL only on failure, even for a size of 0. */
 void *memory_zeroed(size_t count, size_t size);
-/* Not initialised. */
+/* Allocates memory that is not initialised. Returns NULL only on failure. */
 void *memory_take(size_t bytes);
 /* As realloc, but a size of 0 frees nothing. */
 void *memory_resize(void *memory, size_t bytes);
 void memory_free(void *memory);
-/* Also gives the block's pages back to the system. It is for megabytes that are seldom needed:
- * malloc would keep them at the top of each thread's arena, where no trim reaches. */
+/* Frees a block and gives its pages back to the system. Use it for megabytes that are seldom
+ * needed: malloc would keep them at the top of each thread's arena, where no trim reaches. */
 void memory_shed(void *memory);
 /* Has the allocator give freed memory back to the system. */
 void memory_trim(void);
 
-/* Zeroed pages straight from the system. A forked child does not share them, so they may be
- * pinned. */
+/* Takes zeroed pages straight from the system, or returns NULL. A forked child does not inherit
+ * them, so they are safe to page-lock. Free them with memory_free_pages and the same `bytes`. */
 void *memory_take_pages(size_t bytes);
 void memory_free_pages(void *pages, size_t bytes);
 
-/* Makes room for `count` items in the array that `items_address` points to. On failure the array
+/* Grows an array to hold at least `count` items. `items_address` is the address of the pointer to
+ * the array; that pointer and `*capacity` are updated. On failure it returns false, and the array
  * is as it was. */
 bool memory_reserve(void *items_address, size_t *capacity, size_t count, size_t item_size);
 

@@ -1,4 +1,5 @@
-/* Small arithmetic, and numbers as text. Parsing ignores the process's locale. */
+/* Small arithmetic, and numbers as text. Parsing ignores the process's locale, so that a config
+ * means the same in every program that loads it. */
 #ifndef TARN_BASE_NUMBERS_H
 #define TARN_BASE_NUMBERS_H
 
@@ -31,7 +32,8 @@ static inline int64_t round_up(int64_t value, int64_t multiple) {
   return divide_up(value, multiple) * multiple;
 }
 
-/* For values that are not negative. Overflow gives INT64_MAX, which fails any later limit. */
+/* Multiplies values that are not negative. Overflow gives INT64_MAX, which fails any later
+ * limit. */
 static inline int64_t saturating_multiply(int64_t a, int64_t b) {
   int64_t product;
   return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
@@ -39,14 +41,15 @@ static inline int64_t saturating_multiply(int64_t a, int64_t b) {
 
 /* False unless the whole text is one finite number. */
 bool parse_number(const char *text, double *out);
-/* "512MiB", "0.5 GB", "96M" or "1048576". A bare K, M, G or T is binary. */
+/* Reads a size such as "512MiB", "0.5 GB", "96M" or "1048576" into bytes. A bare K, M, G or T is
+ * binary. Returns false unless the text is a size from 1 byte to 2^60. */
 bool parse_size(const char *text, uint64_t *out);
 
 typedef struct {
   char text[24];
 } size_text_t;
 
-/* "4.5 MiB". Use `.text` within the same expression. */
+/* Formats a size for a message, such as "4.5 MiB". Use `.text` within the same expression. */
 size_text_t size_text(uint64_t bytes);
 
 double monotonic_seconds(void);

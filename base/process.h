@@ -5,11 +5,12 @@
 
 #include "base/error.h"
 
-/* Whether this process has devices open, or is about to. */
+/* Records whether this process has devices open. Set it before opening the first. */
 void process_set_in_use(bool in_use);
 
+/* True in a child that was forked while its parent had devices open. */
 bool process_is_inherited(void);
-/* Fails if it is. Call it before taking any lock. */
+/* Fails with PIPELINE_UNSUPPORTED if process_is_inherited. Call it before taking any lock. */
 pipeline_status_t process_check(pipeline_error_t *error);
 
 #endif

@@ -5,10 +5,12 @@
 #include "base/error.h"
 
 #define SYMBOL_TEXT_(name) #name
-/* Expands `name` first: headers rename functions to their current version. */
+/* A function's name as a string. `name` is expanded first, because a library's header may define it
+ * as a versioned name, such as cuMemGetInfo_v2. */
 #define SYMBOL_TEXT(name) SYMBOL_TEXT_(name)
 
-/* Apply these to a list of functions: one declares a table, the other the names that fill it. */
+/* Apply both macros to one list of functions: SYMBOL_POINTER declares the members of a
+ * shared_library_t's `table`, and SYMBOL_NAME gives the matching `names`. */
 #define SYMBOL_POINTER(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */
 #define SYMBOL_NAME(name) SYMBOL_TEXT(name),
 

@@ -32,7 +32,7 @@ const char *text_after_mark(const char *text) {
   return strncmp(text, mark, strlen(mark)) == 0 ? text + strlen(mark) : text;
 }
 
-/* Of a whole character. Terminals obey U+0080 to U+009F too. */
+/* `character` is one whole UTF-8 character. Terminals obey U+0080 to U+009F too. */
 static bool is_control(const unsigned char *character) {
   return *character < ' ' || *character == 0x7f || (*character == 0xc2 && character[1] < 0xa0);
 }

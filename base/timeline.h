@@ -1,4 +1,6 @@
-/* The process's record of what trace.h is told. It keeps the latest events, in a fixed space. */
+/* The process's own record of the events that trace.h is given, so that a trace can be taken with
+ * no profiler. It keeps the latest events in a ring of fixed size, so recording allocates nothing
+ * and may go on for any length of time. */
 #ifndef TARN_BASE_TIMELINE_H
 #define TARN_BASE_TIMELINE_H
 
@@ -13,11 +15,11 @@ typedef enum timeline_kind { TIMELINE_RANGE, TIMELINE_SPAN, TIMELINE_BYTES } tim
 typedef struct timeline_event {
   timeline_kind_t kind;
   trace_category_t category;
-  uint64_t value; /* The request, or the bytes. */
+  uint64_t value; /* The request's id, or for TIMELINE_BYTES the counter's value. */
   double start;   /* In monotonic_seconds. */
   char name[TIMELINE_NAME_BYTES];
 
-  /* timeline_add fills these in. */
+  /* timeline_add fills in the members from here on. */
   double end;
   pid_t thread;
   char thread_name[16];
@@ -30,15 +32,18 @@ typedef struct timeline {
   double start;
 } timeline_t;
 
-/* Fails with PIPELINE_BUSY if it is recording already. */
+/* Starts recording. Fails with PIPELINE_BUSY if the timeline is recording already. */
 pipeline_status_t timeline_start(pipeline_error_t *error);
-/* Gives the events in the order of their starts. */
+/* Stops recording, and hands the events to the caller in the order of their starts. Fails with
+ * PIPELINE_BAD_INPUT if the timeline was not recording. */
 pipeline_status_t timeline_stop(timeline_t *out, pipeline_error_t *error);
 
 bool timeline_is_recording(void);
-/* The event ends now. It is left out unless the timeline has been recording since it started. */
+/* Records a copy of `event` as ending now, on this thread. An event that began before the recording
+ * did is left out. */
 void timeline_add(const timeline_event_t *event);
-/* Grows with each start, and several times before the events of that moment are dropped. */
+/* A number that grows when a recording starts, and many times in each turn of the ring. Counters
+ * are sampled afresh when it changes, so that the ring does not lose a steady counter's value. */
 uint64_t timeline_era(void);
 
 #endif

@@ -69,8 +69,8 @@ uint64_t trace_served(void) {
   return here.request;
 }
 
-/* Within a range that was noted, every range is, so that each end finds its own beginning even if
- * the timeline has stopped and started since. */
+/* While a noted range is open, every range inside it is noted too, so that each trace_end finds its
+ * own beginning even if the timeline has stopped and started since. */
 static bool notes_ranges(void) {
   return trace_is_on() || here.depth;
 }

@@ -94,7 +94,7 @@ static void *worker_main(void *argument) {
   return NULL;
 }
 
-/* Unlocks. */
+/* Wakes the workers. The caller holds the lock, and this releases it. */
 static void announce(workers_t *workers) {
   atomic_fetch_add(&workers->announcements, 1);
   pthread_mutex_unlock(&workers->lock);

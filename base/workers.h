@@ -1,4 +1,6 @@
-/* The threads that host kernels share. Several lanes may hand them work at once. */
+/* A pool of threads for parallel loops on the host, such as kernels and large copies. Several lanes
+ * may hand it work at once. Each caller works on its own loop too, so it makes progress even when
+ * all the workers are busy. */
 #ifndef TARN_BASE_WORKERS_H
 #define TARN_BASE_WORKERS_H
 
@@ -7,16 +9,16 @@
 typedef struct workers workers_t;
 typedef void task_t(const void *context, int64_t index);
 
-/* `threads` counts the caller of workers_run. */
+/* Starts up to `threads` - 1 workers, since the caller of workers_run takes part as well. */
 pipeline_status_t workers_create(int threads, workers_t **out, pipeline_error_t *error);
 void workers_destroy(workers_t *workers);
 
 /* Runs `task` for each index under `count`, and returns when all are done. The calling thread
  * takes part; with NULL `workers` it does them all. */
 void workers_run(workers_t *workers, task_t *task, const void *context, int64_t count);
-/* The same, but on x86 the tasks treat denormal floats as zero. It is for products with trained
- * weights, which are often that small, and which x86 then multiplies many times more slowly. The
- * tasks must hand no work to a library's threads, which would not flush. */
+/* Runs tasks as workers_run does, but on x86 they treat denormal floats as zero. Use it for
+ * products with trained weights, which are often that small, and which x86 then multiplies many
+ * times more slowly. The tasks must hand no work to a library's threads, which would not flush. */
 void workers_run_flushing(workers_t *workers, task_t *task, const void *context, int64_t count);
 
 /* Defines the task `name` from the inline function `body`, compiled both for any processor and for
