@@ -1,6 +1,7 @@
-/* What the rest of the library needs of a device: pages, streams, events, copies and graphs.
- * Every function may be called from any thread; a stream belongs to one thread at a time,
- * unless it is used only for copies, events and waits. */
+/* What the rest of the library needs of a device: pages, streams, events, copies and graphs. The
+ * host implements it too, so that the pool, plans and scheduler run unchanged without a GPU. Every
+ * function may be called from any thread; a stream belongs to one thread at a time, unless it is
+ * used only for copies, events and waits. */
 #ifndef TARN_DEVICE_DEVICE_H
 #define TARN_DEVICE_DEVICE_H
 
@@ -23,12 +24,13 @@ typedef struct device_graph device_graph_t;
 
 typedef struct device_memory {
   size_t free_bytes;
-  /* By the driver's or the kernel's count: on the whole GPU, or by this process on the host. */
+  /* For a GPU, what all processes use of it. For the host, this process's resident memory. */
   size_t used_bytes;
 } device_memory_t;
 
 typedef struct device_ops {
-  /* `reset` also destroys the GPU's context, for every user of it in the process. */
+  /* Frees the device. `reset` also destroys the GPU's context, for every user of it in the
+   * process. */
   void (*close)(device_t *device, bool reset);
   pipeline_status_t (*memory)(device_t *device, device_memory_t *out, pipeline_error_t *error);
 
@@ -36,7 +38,7 @@ typedef struct device_ops {
   void (*unreserve)(device_t *device, char *address, size_t bytes);
   /* Backs reserved addresses with one physical piece, whose content is undefined. */
   pipeline_status_t (*map)(device_t *device, char *address, size_t bytes, pipeline_error_t *error);
-  /* Frees exactly one piece. It does not wait for work that uses it. */
+  /* Frees exactly one piece that `map` or `move` made. It does not wait for work that uses it. */
   void (*unmap)(device_t *device, char *address, size_t bytes);
   /* Like unmapping `from` and mapping `to`, but spares the driver clearing a new piece. `from` is
    * unmapped even on failure. */
@@ -51,40 +53,46 @@ typedef struct device_ops {
   pipeline_status_t (*event_create)(device_t *device, device_event_t **out,
                                     pipeline_error_t *error);
   void (*event_destroy)(device_t *device, device_event_t *event);
-  /* A failure of these three is the stream's, and its next wait reports it. */
+  /* Makes the event stand for the work now on the stream. event_record, event_wait and
+   * stream_follow return no status: the stream's next stream_wait reports a failure. */
   void (*event_record)(device_stream_t *stream, device_event_t *event);
+  /* Blocks the calling thread until the event's work is done. */
   void (*event_wait)(device_t *device, device_event_t *event);
   /* Later work on the stream waits for the event; the host does not. */
   void (*stream_follow)(device_stream_t *stream, device_event_t *event);
-  /* Likewise, for all that is now on a stream of the caller's. */
+  /* Later work on the stream waits for all that is now on `foreign`, a CUDA stream of the
+   * program's. The host device refuses with PIPELINE_BAD_INPUT. */
   pipeline_status_t (*stream_follow_foreign)(device_stream_t *stream, void *foreign,
                                              pipeline_error_t *error);
-  /* Bracket a user's own CUDA calls: the first makes the context current and gives the stream's
-   * handle. Both are NULL on the host. */
+  /* stream_enter and stream_leave bracket a user's own CUDA calls. stream_enter makes the context
+   * current and returns the CUDA stream. Both pointers are NULL on the host. */
   void *(*stream_enter)(device_stream_t *stream);
   void (*stream_leave)(void);
 
-  /* Locks host memory, so that copies of it are fast and do not block. It is slow. */
+  /* Page-locks host memory, so that copies of it are fast and do not block. Locking itself is slow.
+   * Returns false if the driver refuses. */
   bool (*lock_pages)(device_t *device, void *memory, size_t bytes);
   void (*unlock_pages)(device_t *device, void *memory);
-  /* By anyone in the process. */
+  /* Whether Tarn, or anything else in the process, has page-locked this memory. */
   bool (*is_page_locked)(device_t *device, const void *memory);
   /* Whether a kernel could read the byte at an address that a caller gives. */
   bool (*can_read)(device_t *device, const void *address);
 
-  /* In stream order. `from` must stay as it is until the stream has been waited for. */
+  /* Queues a copy from the host to the device. `from` must stay as it is until the stream has been
+   * waited for. */
   pipeline_status_t (*upload)(device_stream_t *stream, void *to, const void *from, size_t bytes,
                               pipeline_error_t *error);
-  /* In stream order; returns when the bytes have arrived. */
+  /* Copies to the host after the stream's earlier work, and returns when the bytes have arrived. */
   pipeline_status_t (*download)(device_stream_t *stream, void *to, const void *from, size_t bytes,
                                 pipeline_error_t *error);
-  /* In stream order, to page-locked memory. The bytes are there once the stream has been waited
+  /* Queues a copy to page-locked host memory. The bytes are there once the stream has been waited
    * for. */
   pipeline_status_t (*download_locked)(device_stream_t *stream, void *to, const void *from,
                                        size_t bytes, pipeline_error_t *error);
 
-  /* Between these two, launches on the stream are recorded instead of run. graph_end gives NULL if
-   * the graph cannot be built. All four are NULL on a device that has no graphs. */
+  /* After graph_begin returns true, launches on the stream are recorded instead of run, until
+   * graph_end, which gives NULL if the graph cannot be built. All four graph_* pointers are NULL on
+   * a device that has no graphs. */
   bool (*graph_begin)(device_stream_t *stream);
   device_graph_t *(*graph_end)(device_stream_t *stream);
   pipeline_status_t (*graph_launch)(device_stream_t *stream, device_graph_t *graph,
@@ -97,11 +105,11 @@ struct device {
   device_id_t id;
   char name[24];       /* "cpu" or "cuda:0" */
   char product[128];   /* "NVIDIA H100 80GB HBM3" */
-  size_t region_limit; /* The addresses that a region of unknown size should reserve. */
+  size_t region_limit; /* The bytes of addresses that a region of unknown size should reserve. */
   int64_t objects; /* Streams, events, graphs and library handles that exist. Use device_count. */
 };
 
-/* Returns the new count. */
+/* Adds `change` to the device's count of driver objects, atomically, and returns the new count. */
 static inline int64_t device_count(device_t *device, int change) {
   return __atomic_add_fetch(&device->objects, change, __ATOMIC_RELAXED);
 }

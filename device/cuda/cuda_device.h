@@ -14,14 +14,16 @@ typedef struct cuda_device {
   CUcontext context;
   int multiprocessors;
   int generation;   /* The major compute capability. */
-  int shared_bytes; /* The most that a block can have. */
+  int shared_bytes; /* The most shared memory that a block of threads can have. */
 } cuda_device_t;
 
-/* A machine with no driver, or no GPU, has 0. */
+/* Opens the driver and counts the GPUs. With no driver or no GPU, it succeeds with a count of 0.
+ * Call it before cuda_device_open. */
 pipeline_status_t cuda_count_devices(int *count, pipeline_error_t *error);
 pipeline_status_t cuda_device_open(int ordinal, device_t **out, pipeline_error_t *error);
 
-/* Bracket driver calls that need the context. */
+/* cuda_enter makes the device's context current on this thread, and cuda_leave restores the one
+ * before. Put them round driver calls that need the context. Pairs may nest. */
 static inline void cuda_enter(const device_t *device) {
   cuda.cuCtxPushCurrent(((const cuda_device_t *)device)->context);
 }

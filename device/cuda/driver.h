@@ -66,7 +66,7 @@ typedef struct cuda_driver {
   CUDA_DRIVER_FUNCTIONS(SYMBOL_POINTER)
 } cuda_driver_t;
 
-/* Filled once cuda_count_devices has found a device. */
+/* The driver's functions. They may be called once cuda_count_devices has found a device. */
 extern cuda_driver_t cuda;
 
 /* Turns a driver result into a status; `action` completes "cannot ...". */

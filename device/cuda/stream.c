@@ -14,12 +14,13 @@ struct device_stream {
   CUgraphNode last_node;
   bool last_is_kernel;
   bool recording_failed;
-  /* Equal while a wait has covered all the work that was queued. */
+  /* `finished` equals `queued` while a wait has covered all the work that was queued, and the next
+   * wait can then skip the driver. */
   atomic_uint_least64_t queued;
   atomic_uint_least64_t finished;
 };
 
-/* Follows each call that queues work. */
+/* Use in place of cuda_leave after a call that queues work. */
 static void leave_busy(device_stream_t *stream) {
   stream->queued++;
   cuda_leave();

@@ -10,22 +10,24 @@
 
 typedef struct cuda_launch {
   CUfunction function;
-  unsigned grid[3];  /* 0 stands for 1. */
-  unsigned block[2]; /* Likewise. */
+  unsigned grid[3];  /* The blocks along x, y and z; 0 stands for 1. */
+  unsigned block[2]; /* A block's threads along x and y; 0 stands for 1. */
   unsigned shared_bytes;
   const void *argument; /* Each kernel takes one struct by value. */
 } cuda_launch_t;
 
-/* These three need the context to be current. From Hopper on, a kernel may start before the one
- * ahead of it has ended, and must wait for that itself. */
+/* Queues a kernel, or adds it to the graph that is being recorded. The context must be current.
+ * From Hopper on, a kernel may start before the one ahead of it has ended, and must wait for that
+ * itself, with await_earlier_kernels. */
 pipeline_status_t cuda_launch(device_stream_t *stream, const cuda_launch_t *launch,
                               pipeline_error_t *error);
-/* Brackets one library call, which must run on `*out`. */
+/* cuda_library_begin and cuda_library_end bracket one call into cuDNN or cuBLASLt, which must run
+ * on the stream `*out`. The context must be current. If beginning fails, do not call the end. */
 pipeline_status_t cuda_library_begin(device_stream_t *stream, CUstream *out,
                                      pipeline_error_t *error);
 void cuda_library_end(device_stream_t *stream);
 
-/* The rest implement device_ops_t. */
+/* The functions below implement the members of device_ops_t, where their contracts are. */
 pipeline_status_t cuda_stream_create(device_t *device, const char *name, device_stream_t **out,
                                      pipeline_error_t *error);
 void cuda_stream_destroy(device_stream_t *stream);

@@ -1,4 +1,5 @@
-/* The host as a device. Work runs as it is launched, so its streams and events are NULL. */
+/* The host as a device, so that a machine with no GPU uses the same pool, plans and scheduler. Work
+ * runs as it is launched, so its streams and events are NULL. */
 #ifndef TARN_DEVICE_HOST_HOST_DEVICE_H
 #define TARN_DEVICE_HOST_HOST_DEVICE_H
 
