@@ -15,7 +15,8 @@ typedef struct shelf {
   size_t taken_count;
   size_t kept_count;
   size_t hole_count;
-  uint16_t holes[]; /* Slots that were given back. Without any, the taken ones are the first. */
+  /* The slots that were given back. If there are none, the first `taken_count` slots are taken. */
+  uint16_t holes[];
 } shelf_t;
 
 typedef struct slot_size {

@@ -8,7 +8,7 @@
 
 enum { BLOCK_UNIT = 256 };
 
-/* All zeros is no block. */
+/* A zeroed pool_block_t is empty: it holds no memory. */
 typedef struct pool_block {
   struct shelf *shelf;
   char *address; /* A multiple of BLOCK_UNIT. */
@@ -16,13 +16,15 @@ typedef struct pool_block {
   bool kept;
 } pool_block_t;
 
-/* Charges `bytes`, which is not 0, as edges to `account`, which has no quota. It takes no more of
- * the budget than a region of that size would, and fails as pool_claim does. */
+/* Takes a block of `bytes`, which must not be 0, and charges it as edges to `account`, which must
+ * have no quota. It takes no more of the budget than a region of that size would, and fails as
+ * pool_claim does. */
 pipeline_status_t pool_block_take(pool_account_t *account, size_t bytes, pool_block_t *out,
                                   pipeline_error_t *error);
-/* From now on the block counts as pinned: no work waits for it to be released. */
+/* Pins the block until its release, so that no work waits in the hope of getting its memory. */
 void pool_block_keep(pool_block_t *block);
-/* No work on the device may still use the block. Accepts no block, and leaves none. */
+/* Gives the memory back and zeroes `*block`, which may be empty already. No work on the device may
+ * still use the block. */
 void pool_block_release(pool_block_t *block);
 
 #endif

@@ -1,4 +1,6 @@
-/* What the pool's files share. The caller of each function here holds the lock. */
+/* The pool's structures, shared by its files and hidden from its users. One lock guards the pool
+ * with all its accounts and regions, because a claim may take memory from any of them. The caller
+ * of each function here holds that lock, unless its comment says otherwise. */
 #ifndef TARN_POOL_INTERNAL_H
 #define TARN_POOL_INTERNAL_H
 
@@ -8,7 +10,8 @@
 #include "base/numbers.h"
 #include "pool/pool.h"
 
-/* The sizes of slot, from BLOCK_UNIT to half a granule, whose blocks share shelves. */
+/* The number of slot sizes, from BLOCK_UNIT to half a granule, whose blocks share shelves. A shelf
+ * is a region that is cut into equal slots; see blocks.c. */
 enum { SLOT_SIZE_COUNT = 44 };
 
 LIST_HEAD(shelf_list, shelf);
@@ -20,7 +23,7 @@ struct pool_account {
   size_t quota_bytes;
   pool_balance_t balance;
   size_t traced_bytes;
-  struct shelf_list shelves[SLOT_SIZE_COUNT]; /* Those that have a free slot. */
+  struct shelf_list shelves[SLOT_SIZE_COUNT]; /* By slot size: the shelves that have a free slot. */
   char label[160];
 };
 
@@ -29,17 +32,18 @@ struct pool_region {
   pool_t *pool;
   char *address;
   size_t capacity;
-  size_t piece_bytes; /* The last piece ends at the capacity. */
+  size_t piece_bytes; /* The unit of mapping. The last piece is cut short at `capacity`. */
   size_t mapped_bytes;
-  device_event_t *fence; /* Passed once the work from before the last parking is done. */
+  /* Recorded by pool_park. Unmapping waits for it, since earlier work may still use the memory. */
+  device_event_t *fence;
   TAILQ_ENTRY(pool_region) recycled_link;
 
-  pool_account_t *account; /* NULL while the region is parked. */
+  pool_account_t *account; /* NULL while the region has no claim. */
   pool_use_t use;
   size_t claimed_bytes;
 
   double last_used;
-  pool_saver_t *save; /* NULL unless it is evictable. */
+  pool_saver_t *save; /* NULL unless the region is evictable. */
   void *save_context;
   int holds;
   int pins;
@@ -55,7 +59,7 @@ struct pool {
    * be thousands, so it is left out of this list and counted in `kept_bytes`. */
   TAILQ_HEAD(, pool_region) regions;
   size_t kept_bytes;
-  /* Those of `regions` that wait for a new owner, newest first. */
+  /* The members of `regions` that wait for a new owner, newest first. */
   TAILQ_HEAD(region_list, pool_region) recycled;
   size_t recycled_count;
   size_t budget_bytes;
@@ -67,13 +71,14 @@ struct pool {
     uint64_t era;
     size_t held_bytes;
     size_t bytes[POOL_USE_COUNT];
-  } traced; /* What trace_pool last told. */
+  } traced; /* The values that trace_pool last sent. */
 };
 
 static inline size_t sum_of_uses(const size_t bytes[POOL_USE_COUNT]) {
   return bytes[POOL_WEIGHTS] + bytes[POOL_SCRATCH] + bytes[POOL_EDGES];
 }
 
+/* The memory that must be mapped for a claim of `bytes` on this region. */
 static inline size_t whole_pieces(const pool_region_t *region, size_t bytes) {
   size_t rounded = round_up(bytes, region->piece_bytes);
   return bytes <= region->capacity && rounded > region->capacity ? region->capacity : rounded;
@@ -83,24 +88,29 @@ static inline size_t whole_pieces(const pool_region_t *region, size_t bytes) {
 void set_claim(pool_region_t *region, pool_account_t *account, pool_use_t use, size_t bytes);
 /* Unmaps the region's idle pieces, last first, until the pool holds no more than `target`. */
 void shed_idle_pieces(pool_region_t *region, size_t target);
-/* pool_region_recycle, for a region that is in the list. */
+/* Does the work of pool_region_recycle. The region must be in the pool's `regions`. */
 void recycle_region(pool_region_t *region);
-/* Tells a profiler or the timeline of the figures that have changed. */
+/* Sends the counters that have changed to the profiler or the timeline. */
 void trace_pool(pool_t *pool);
+/* Makes the region the most recently used, and so the last to be evicted. */
 void mark_used(pool_region_t *region);
+/* Appends "; held by ..." to the message, with each account that holds memory and how much. */
 void append_holders(pool_t *pool, pipeline_error_t *error);
+/* The capacity of all pinned regions, plus the memory under kept blocks. */
 size_t pinned_bytes(pool_t *pool);
 
 /* Evicts until the claims of all regions but `spared`, which may be NULL, come to `target` or less.
  * If that cannot be done, it evicts no more and returns false. It lets go of the lock meanwhile. */
 bool evict_down_to(pool_t *pool, size_t target, const pool_region_t *spared);
-/* Evicts one region, or waits for an eviction that is under way; false if there is neither. It too
- * lets go of the lock. */
+/* Evicts the least recently used region other than `spared`, or waits for an eviction that is under
+ * way, and lets go of the lock meanwhile. Returns false if there is neither. */
 bool evict_one(pool_t *pool, const pool_region_t *spared);
-/* What is claimed and cannot be evicted, again without `spared`. */
+/* The bytes that are claimed and cannot be evicted, in all regions but `spared`, which may be
+ * NULL. */
 size_t immovable_bytes(pool_t *pool, const pool_region_t *spared);
 
-/* pool_region_growing, for a region that can grow to `capacity`. This one takes the lock itself. */
+/* Gives a region that can grow to `capacity`, recycled if there is one. The caller must not hold
+ * the lock. */
 pipeline_status_t region_growing_to(pool_t *pool, size_t capacity, pool_region_t **out,
                                     pipeline_error_t *error);
 

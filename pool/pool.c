@@ -142,8 +142,8 @@ static pipeline_status_t make_room(const pool_region_t *region, const pool_accou
                    size_text(account->quota_bytes - charged).text);
 }
 
-/* The budget allows a claim, but something else has the device's memory. So idle memory goes, and
- * after that one model at a time. Returns false when there is nothing left to give. */
+/* For when the budget allows a claim but something else has the device's memory. Frees idle memory,
+ * or if there is none evicts one region. Returns false when there is nothing left to give. */
 static bool give_way(pool_t *pool, const pool_region_t *claimant) {
   const size_t held = pool->held_bytes;
   log_note(PIPELINE_LOG_WARNING, "%s refused memory while the pool held %s of its budget of %s",
@@ -152,7 +152,7 @@ static bool give_way(pool_t *pool, const pool_region_t *claimant) {
   return pool->held_bytes < held || evict_one(pool, claimant);
 }
 
-/* Evicting lets go of the lock, so each try starts from the budget. */
+/* Evicting lets go of the lock, so each try checks the budget again. */
 static pipeline_status_t make_usable(pool_region_t *region, const pool_account_t *account,
                                      pool_use_t use, size_t bytes, pipeline_error_t *error) {
   pool_t *pool = region->pool;

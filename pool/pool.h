@@ -1,11 +1,9 @@
-/* All of a device's memory: a budget, the accounts that it is charged to, and regions.
- *
- * A region is a reserved address range with physical memory mapped at its start. Addresses never
- * move, and physical memory need not be adjacent, so the pool cannot fragment: a claim succeeds
- * whenever all claims, each rounded up to DEVICE_GRANULE, fit in the budget. Memory that is mapped
- * but not claimed is idle, and goes back to the driver on a trim or when another claim needs it.
- * After that, a claim takes the memory of evictable regions, least recently used first. The same
- * two give way when the device has less to give than the budget allows. */
+/* All of a device's memory: a budget, the accounts that it is charged to, and regions. A region is
+ * a reserved address range, and a claim maps memory at its start. Addresses never move and physical
+ * memory need not be adjacent, so the pool cannot fragment: a claim succeeds whenever all claims,
+ * each rounded up to its region's unit of mapping, fit in the budget. Memory that is mapped but not
+ * claimed is idle. When the budget or the device runs short, a claim takes idle memory first, and
+ * then that of evictable regions, least recently used first. */
 #ifndef TARN_POOL_POOL_H
 #define TARN_POOL_POOL_H
 
@@ -19,7 +17,7 @@ typedef enum pool_use { POOL_WEIGHTS, POOL_SCRATCH, POOL_EDGES, POOL_USE_COUNT }
 
 typedef struct pool_balance {
   size_t bytes[POOL_USE_COUNT];
-  size_t peak_bytes; /* Of their sum. */
+  size_t peak_bytes; /* The highest that the sum of `bytes` has been. */
 } pool_balance_t;
 
 typedef struct {
@@ -27,17 +25,22 @@ typedef struct {
   size_t held_bytes; /* The sum of `bytes`, `slack_bytes` and `idle_bytes`. */
   size_t peak_held_bytes;
   size_t bytes[POOL_USE_COUNT];
+  /* Lost to rounding claims up to whole pieces of mapping. */
   size_t slack_bytes;
   size_t idle_bytes;
-  size_t pinned_bytes; /* Of the budget, whether mapped or not. */
+  /* The part of the budget that pinned regions and kept blocks reserve, whether mapped or not. */
+  size_t pinned_bytes;
 } pool_totals_t;
 
-/* Borrows `device`. */
+/* Creates an empty pool, which borrows `device`. A pool may be used from any thread. */
 pipeline_status_t pool_create(device_t *device, size_t budget_bytes, pool_t **out,
                               pipeline_error_t *error);
-/* Its accounts must be closed and its regions destroyed. */
+/* Frees the pool, whose accounts must be closed and whose regions must be destroyed or recycled. */
 void pool_destroy(pool_t *pool);
+/* Evicts what a lower budget needs. If more than `budget_bytes` is pinned or in use, it fails with
+ * PIPELINE_OVER_BUDGET and keeps the old budget. */
 pipeline_status_t pool_set_budget(pool_t *pool, size_t budget_bytes, pipeline_error_t *error);
+/* Gives all idle memory back to the driver. It evicts nothing. */
 void pool_trim(pool_t *pool);
 pool_totals_t pool_totals(pool_t *pool);
 
@@ -47,21 +50,25 @@ pipeline_status_t pool_account_open(pool_t *pool, const char *kind, const char *
                                     size_t quota_bytes, pool_account_t **out,
                                     pipeline_error_t *error);
 pool_account_t *pool_account_retain(pool_account_t *account);
-/* The account lasts until nothing is charged to it. */
+/* Drops one reference, from opening or retaining. The account lasts while anything is charged to
+ * it. */
 void pool_account_close(pool_account_t *account);
 pool_balance_t pool_account_balance(pool_account_t *account);
 
-/* Mapping costs the same for a piece of any size, and far less than copying this much. */
+/* The unit in which fixed regions are mapped. It is large because mapping costs the same for a
+ * piece of any size, and far less than copying this much. */
 #define POOL_FIXED_PIECE ((size_t)32 << 20)
 
-/* A region of `bytes`, which is mapped in pieces of POOL_FIXED_PIECE. */
+/* Reserves addresses for `bytes`. Claims map them in pieces of POOL_FIXED_PIECE. */
 pipeline_status_t pool_region_fixed(pool_t *pool, size_t bytes, pool_region_t **out,
                                     pipeline_error_t *error);
-/* A region that grows and shrinks by the granule. It may be one that was recycled. */
+/* Gives a region whose claim grows and shrinks by the granule, up to the device's `region_limit`.
+ * It may be one that was recycled. */
 pipeline_status_t pool_region_growing(pool_t *pool, pool_region_t **out, pipeline_error_t *error);
-/* No work on the device may still use the region. Recycling keeps its memory, idle, for the next
- * pool_region_growing. Both accept NULL. */
+/* Ends the region's claim and frees it. No work on the device may still use it. Accepts NULL. */
 void pool_region_destroy(pool_region_t *region);
+/* Gives up a growing region, and keeps its memory, idle, for the next pool_region_growing. No work
+ * on the device may still use it. Accepts NULL. */
 void pool_region_recycle(pool_region_t *region);
 
 char *pool_region_address(const pool_region_t *region);
@@ -71,12 +78,15 @@ char *pool_region_address(const pool_region_t *region);
  * failure nothing is charged, and the earlier claim stands. */
 pipeline_status_t pool_claim(pool_region_t *region, pool_account_t *account, pool_use_t use,
                              size_t bytes, pipeline_error_t *error);
-/* Evicts what such a claim would, or fails as it would, but takes nothing. */
+/* Evicts what pool_claim would for these arguments, or fails on the budget or the quota as it
+ * would, but claims nothing. */
 pipeline_status_t pool_make_room(pool_region_t *region, pool_account_t *account, pool_use_t use,
                                  size_t bytes, pipeline_error_t *error);
-/* True if such a claim, and `more_bytes` elsewhere, would take nothing from any other region. */
+/* True if claiming `bytes` of this region, and `more_bytes` elsewhere, would take nothing from any
+ * other region. */
 bool pool_has_spare(pool_region_t *region, size_t bytes, size_t more_bytes);
-/* Ends the claim. The memory is idle, but stays mapped until `stream` has passed this point. */
+/* Ends the region's claim. Its memory is idle, but stays mapped until the work now on `stream` is
+ * done. */
 void pool_park(pool_region_t *region, device_stream_t *stream);
 
 /* ---- Eviction -------------------------------------------------------------------------------- */
@@ -87,21 +97,25 @@ typedef void pool_saver_t(void *context);
 
 /* From now on the region may be evicted whenever it is neither held nor pinned. */
 void pool_make_evictable(pool_region_t *region, pool_saver_t *save, void *context);
-/* Waits for any eviction that is under way. Holds are counted. */
+/* Keeps the region from being evicted until pool_let_go. It first waits for any eviction of the
+ * region that is under way, so the claim may be gone when it returns. Holds are counted. */
 void pool_hold(pool_region_t *region);
 void pool_let_go(pool_region_t *region);
-/* For a fixed region, whose size is then never counted on for other work. Pins are counted. */
+/* Adds `change`, 1 or -1, to a fixed region's count of pins. A pinned region is never evicted, and
+ * pool_check_demand takes its whole size off what other work can have. */
 void pool_pin(pool_region_t *region, int change);
 
-/* Evicts, or unmaps the idle memory of, each region that was last used before this
- * monotonic_seconds(). */
+/* For each region that was last used before `used_before`, a time in monotonic_seconds(), evicts it
+ * if that is allowed and unmaps its idle memory. */
 void pool_expire(pool_t *pool, double used_before);
 
 /* What one piece of work needs at once. */
 typedef struct pool_demand {
-  pool_account_t *account; /* Of the scratch; it also names the work in a message. */
+  /* The account that the scratch is charged to. It also names the work in a message. */
+  pool_account_t *account;
   size_t scratch_bytes;
-  size_t edge_bytes;            /* Rounded up already, since they may lie in several regions. */
+  /* Already rounded up to granules, since the edges may lie in several regions. */
+  size_t edge_bytes;
   const pool_region_t *weights; /* May be NULL. */
 } pool_demand_t;
 
