@@ -1,4 +1,6 @@
-/* A device's implementation of the kernels. */
+/* A backend is one device's implementation of the kernels. The engine describes its launches as
+ * kernel_t, and asks the backend only what differs by device, such as the layout of weights, so the
+ * same operators serve the GPU and the host. */
 #ifndef TARN_KERNELS_BACKEND_H
 #define TARN_KERNELS_BACKEND_H
 
@@ -11,27 +13,28 @@ typedef struct backend backend_t;
 typedef struct launcher {
   backend_t *backend;
   device_stream_t *stream;
-  void *cudnn; /* Each is created when a kernel first needs it. */
+  void *cudnn; /* The cuDNN and cuBLASLt handles are each created when a kernel first needs them. */
   void *cublas;
-  struct ragged_launch *ragged; /* The GPU's, while it puts several kernels into one launch. */
+  /* Set only while the CUDA backend puts the parts of a ragged batch into one launch. */
+  struct ragged_launch *ragged;
 } launcher_t;
 
 typedef struct backend_ops {
   void (*close)(backend_t *backend);
   void (*close_launcher)(launcher_t *launcher);
+  /* Chooses the kernel for a convolution with these weights, and the layout that it needs. */
   filter_format_t (*filter_format)(const backend_t *backend, const filter_shape_t *shape,
                                    dtype_t dtype);
   /* Whether this backend can launch the kernel. Only a convolution with `partial_argmax_of` is ever
-   * refused.
-   */
+   * refused. */
   bool (*supports)(const backend_t *backend, const kernel_t *kernel);
   /* Opens the libraries that the kernel needs and sets its `workspace_bytes`. Addresses are not
    * read. It must come before the launch of a conv, a matmul or attention. */
   pipeline_status_t (*prepare)(launcher_t *launcher, kernel_t *kernel, pipeline_error_t *error);
   pipeline_status_t (*launch)(launcher_t *launcher, const kernel_t *kernel,
                               pipeline_error_t *error);
-  /* Optional. From 2 to RAGGED_PARTS kernels of one kind, none of which is empty or depends on
-   * another. */
+  /* Launches from 2 to RAGGED_PARTS kernels of one kind, none of which is empty or depends on
+   * another. NULL in a backend that gains nothing by launching them together. */
   pipeline_status_t (*launch_together)(launcher_t *launcher, const kernel_t *kernels, size_t count,
                                        pipeline_error_t *error);
 } backend_ops_t;
@@ -42,18 +45,19 @@ struct backend {
 
   /* The number of input elements past which a larger batch is no faster for each item. */
   int64_t batch_elements;
-  /* The most input elements, of several shapes, that are best run as one; 0 if none are. */
+  /* The most input elements that are worth running as one ragged batch; 0 if ragged batches do not
+   * pay on this device. */
   int64_t ragged_elements;
 };
 
 pipeline_status_t backend_open(device_t *device, backend_t **out, pipeline_error_t *error);
 
-/* Does nothing for an empty output. */
+/* Launches a kernel on the launcher's stream, unless its output is empty. */
 pipeline_status_t kernel_launch(launcher_t *launcher, const kernel_t *kernel,
                                 pipeline_error_t *error);
 
-/* Up to RAGGED_PARTS kernels of one kind, none of which depends on another, in as few launches as
- * can be. The array is overwritten. */
+/* Runs up to RAGGED_PARTS kernels of one kind, none of which depends on another, in as few launches
+ * as it can. The array is overwritten. */
 pipeline_status_t kernels_launch(launcher_t *launcher, kernel_t *kernels, size_t count,
                                  pipeline_error_t *error);
 

@@ -1,4 +1,7 @@
-/* Convolution weights, and how a device wants them laid out. */
+/* Convolution weights (a filter), and how a device wants them laid out. Each backend names a
+ * format, and one packer produces them all. It works a few panels at a time, so that a packed
+ * filter need not be whole in host memory. A panel is a run of output channels whose weights are
+ * interleaved; a tap is one position in the window. */
 #ifndef TARN_KERNELS_FILTER_H
 #define TARN_KERNELS_FILTER_H
 
@@ -6,8 +9,8 @@
 
 typedef struct filter_shape {
   int32_t groups;
-  int32_t outputs; /* In each group. */
-  int32_t inputs;  /* Likewise. */
+  int32_t outputs; /* Output channels in each group. */
+  int32_t inputs;  /* Input channels in each group. */
   int32_t size[2];
 } filter_shape_t;
 
@@ -30,8 +33,9 @@ typedef void filter_reader_t(const void *source, int32_t output, int32_t row, in
 bool filter_is_depthwise(const filter_shape_t *shape);
 filter_format_t filter_format_depthwise(const filter_shape_t *shape);
 
-/* Packed weights are this many panels, counted over all groups, of this many elements each. */
+/* The number of panels in the packed weights, over all groups. */
 int64_t filter_panel_count(const filter_shape_t *shape, const filter_format_t *format);
+/* The number of elements in one panel, padding included. */
 int64_t filter_panel_elements(const filter_shape_t *shape, const filter_format_t *format);
 
 typedef struct filter_packer {
@@ -39,7 +43,7 @@ typedef struct filter_packer {
   filter_format_t format;
   filter_reader_t *read;
   const void *source;
-  float *line; /* Room for one group's inputs. */
+  float *line; /* Working memory, from the caller, for `shape.inputs` floats. */
   dtype_t dtype;
 } filter_packer_t;
 

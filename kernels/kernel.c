@@ -29,7 +29,8 @@ static bool treat_rows_alike(const kernel_t *a, const kernel_t *b) {
   }
 }
 
-/* Of two images, or two sets of rows. An image becomes a single row of pixels. */
+/* Extends `view` over `next`, if that follows it in memory. Both are images or both are rows; an
+ * image becomes a single row of pixels. */
 static bool extend_view(view_t *view, const view_t *next) {
   if (!view->data || !next->data) return view->data == next->data;
   const int last = view->shape.rank - 1;

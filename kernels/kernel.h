@@ -1,9 +1,9 @@
-/* The few kernels that every operator is lowered to. A kernel_t is one launch, described in full
- * and the same way for every device.
+/* The few kernels that every operator is lowered to, so that a device implements these and no
+ * operators. A kernel_t is one launch, described in full and the same way for every device.
  *
- * An "image" operand has axes N, H, W, C, with adjacent channels and evenly spaced pixels;
- * "rows" have axes R, C. Both are aligned as CHANNEL_GROUP describes. Arithmetic is done in fp32
- * whatever the operands' type, and one item's result never depends on the others in its batch. */
+ * An "image" operand has axes N, H, W, C, with adjacent channels and evenly spaced pixels; "rows"
+ * have axes R, C. Both are aligned as CHANNEL_GROUP describes. Arithmetic is done in fp32 whatever
+ * the operands' type, and one item's result never depends on the others in its batch. */
 #ifndef TARN_KERNELS_KERNEL_H
 #define TARN_KERNELS_KERNEL_H
 
@@ -21,11 +21,11 @@ typedef enum kernel_kind {
   /* Fills the packed `out` from `literal`, which is host memory. */
   KERNEL_LITERAL,
   /* Image out = epilogue(in[0] * filter in[1] + fp32 bias in[2] + optional image in[3]). The
-   * filter's format decides which of the four is used. KERNEL_NARROW_CONV takes an in[0] of any
-   * strides. KERNEL_LIBRARY_CONV computes the product alone, over packed images with even padding.
-   * With `partial_argmax_of`, a pointwise KERNEL_CONV of that many outputs, with no residual or
-   * epilogue, writes only their fp32 peaks.
-   */
+   * filter's format decides which of the four convolution kinds is used. KERNEL_NARROW_CONV takes
+   * an in[0] of any strides. KERNEL_LIBRARY_CONV computes the product alone, over packed images
+   * with the same padding on opposite sides. With `partial_argmax_of`, a pointwise KERNEL_CONV of
+   * that many outputs, with no residual or epilogue, writes only their fp32 partial argmaxes (see
+   * PARTIAL_ARGMAX_RUN). */
   KERNEL_CONV,
   KERNEL_NARROW_CONV,
   KERNEL_DEPTHWISE,
@@ -35,14 +35,16 @@ typedef enum kernel_kind {
   /* out [B, H, T, E] = softmax(scale * q k') v, of in[0] [B, H, T, D], in[1] [B, H, S, D] and
    * in[2] [B, H, S, E], whose last axes are adjacent and at most attention_widest_head long. */
   KERNEL_ATTENTION,
-  KERNEL_POOL,   /* Image to image. */
-  KERNEL_RESIZE, /* Likewise, plus the optional image in[1]. */
+  KERNEL_POOL,   /* Image out = the maximum or the average of each window of image in[0]. */
+  KERNEL_RESIZE, /* Image out = image in[0] resized, plus the optional image in[1]. */
   /* out = epilogue(reduction over the axes of in[0] that come after out's). Any strides. Integers
    * have no epilogue. */
   KERNEL_REDUCE,
-  /* Packed int64 out [..., K] = the positions of the K best elements along the last axis of in[0],
-   * of any type and strides, in order. Of equals, the first is the better. */
+  /* Packed int64 out [..., K] = the positions of the K smallest elements, or with `largest_first`
+   * the K largest, along the last axis of in[0], of any type and strides, in order. Of equal
+   * elements, the earlier comes first. */
   KERNEL_TOP,
+  /* Each element of out is computed by itself, as `formula` says; see shared/formula.h. */
   KERNEL_FORMULA,
   /* Aligned fp32 out [N, S, C] = the sums of image in[0] over S equal runs of its pixels. */
   KERNEL_CHANNEL_SUMS,
@@ -51,13 +53,13 @@ typedef enum kernel_kind {
    * transposed second; in[2] is the two fp32 biases in a row; in[3], if given, is the channel sums
    * of in[0]. */
   KERNEL_GATE,
-  /* Rows to rows; these three need no alignment. Layer norm has an optional gain in[1] and an
-   * optional offset in[2]. */
+  /* Softmax and layer norm of each row of in[0]. Neither they nor KERNEL_ARGMAX need aligned rows.
+   * Layer norm has an optional gain in[1] and an optional offset in[2]. */
   KERNEL_SOFTMAX,
   KERNEL_LAYER_NORM,
-  /* Packed fp32 out [R, 2] = each row's first largest position and its value, or with
-   * `softmax_first` its probability. Out [R, ARGMAX_FIELDS] has the probability after those. With
-   * `of_partials`, the rows are given by their peaks. */
+  /* Packed fp32 out [R, 2] = the position of each row's first largest element, and its value, or
+   * with `softmax_first` its probability. Out [R, ARGMAX_FIELDS] has the probability after those.
+   * With `of_partials`, in[0] holds the rows' partial argmaxes in place of the rows. */
   KERNEL_ARGMAX,
   /* out [N, 3, H, W], or luma [N, 1, H, W], of any strides, from one job for each N. The jobs are
      host memory. */
@@ -68,7 +70,7 @@ typedef enum kernel_kind {
 enum {
   KERNEL_INPUTS = FORMULA_INPUTS,
 
-  GATE_MAX_CHANNELS = 2048, /* Also the limit of the hidden layer. */
+  GATE_MAX_CHANNELS = 2048, /* The most channels, and the most hidden units, of a KERNEL_GATE. */
 };
 
 typedef struct kernel {
@@ -85,7 +87,9 @@ typedef struct kernel {
     struct {
       window_t window;
       int32_t groups;
-      int32_t partial_argmax_of; /* Not every backend `supports` it. */
+      /* If not 0, the number of outputs to reduce to partial argmaxes. Ask the backend's `supports`
+       * first. */
+      int32_t partial_argmax_of;
     } conv;
     float attention_scale;
     pool_params_t pool;
@@ -93,7 +97,7 @@ typedef struct kernel {
     reduction_t reduction;
     epilogue_t gate_hidden;
     float epsilon;
-    bool logarithm; /* Of a softmax. */
+    bool logarithm; /* Makes KERNEL_SOFTMAX a log-softmax. */
     struct {
       bool softmax_first;
       bool of_partials;
@@ -108,7 +112,8 @@ typedef struct kernel {
   };
 } kernel_t;
 
-/* The length of KERNEL_ARGMAX's rows that gives the probability exactly once. */
+/* The length of KERNEL_ARGMAX's output rows for a caller that wants the probability. With
+ * `softmax_first` the value is the probability already, so the third field is left off. */
 static inline int32_t argmax_fields(bool softmax_first) {
   return softmax_first ? ARGMAX_PROBABILITY : ARGMAX_FIELDS;
 }
@@ -121,25 +126,27 @@ static inline bool epilogue_is_identity(const epilogue_t *epilogue) {
   return epilogue->activation == ACTIVATION_NONE && !epilogue->affine;
 }
 
-/* Whatever affine part follows. */
+/* Whether the activation is ReLU. The epilogue may still scale and shift after it. */
 static inline bool epilogue_is_relu(const epilogue_t *epilogue) {
   return epilogue->activation == ACTIVATION_CLIP && epilogue->alpha == 0 &&
          epilogue->beta == INFINITY;
 }
 
-/* The input that a kernel writes as well as reads, or -1. */
+/* The index of the input that a kernel writes as well as reads, or -1 if there is none. */
 static inline int kernel_updated_input(const kernel_t *kernel) {
   return kernel->kind == KERNEL_FORMULA && kernel->formula.kind == FORMULA_LSTM ? 2 : -1;
 }
 
-/* Copies with conversion between views of one shape. */
+/* Describes a kernel that copies between views of one shape, and converts the type if it
+ * differs. */
 kernel_t kernel_copy(const view_t *to, const view_t *from);
 
-/* Where both do the same to each row or pixel, and `next` has those that follow `kernel`'s in
- * memory, makes `kernel` take them too. Otherwise it returns false. */
+/* Merges `next` into `kernel`, if both do the same to each row or pixel and the rows of `next`
+ * follow those of `kernel` in memory. Otherwise it changes nothing and returns false. */
 bool kernel_extend(kernel_t *kernel, const kernel_t *next);
 
-/* A map's output and then its inputs, with their axes simplified. Returns how many there are. */
+/* Fills `operands` with a KERNEL_MAP's output and then its inputs, after views_simplify. Returns
+ * how many there are. */
 int kernel_map_operands(const kernel_t *kernel, view_t operands[1 + MAP_INPUTS]);
 
 /* For a view whose last two axes BLAS can read as a matrix: the distance between its rows, or

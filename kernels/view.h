@@ -1,4 +1,5 @@
-/* Host-side questions about shapes and views. */
+/* Functions on shapes and views that only the host calls. They are apart from shared/view.h, which
+ * must also compile as CUDA device code. */
 #ifndef TARN_KERNELS_VIEW_H
 #define TARN_KERNELS_VIEW_H
 
@@ -20,12 +21,13 @@ typedef struct {
   char text[MAX_RANK * 12 + 8];
 } shape_text_t;
 
-/* "1x3x48x?" or "scalar". Use `.text` within the same expression. */
+/* Formats a shape for a message, as "1x3x48x?" or "scalar". Use `.text` within the same
+ * expression. */
 shape_text_t shape_text(const shape_t *shape);
 
-/* Row-major and packed. */
+/* A view of `data` as a packed, row-major tensor. */
 view_t view_dense(void *data, dtype_t dtype, const shape_t *shape);
-/* `count` positions of the first axis, from `first` on. */
+/* The part of `view` that has `count` positions of the first axis, from `first` on. */
 view_t view_rows(const view_t *view, int32_t first, int32_t count);
 
 /* Rewrites views of one shape to as few axes as possible, in the memory order of the first, without

@@ -1,4 +1,6 @@
-/* What the launch code in C hands to the kernels in CUDA: one struct each, by value. */
+/* What the launch code in C hands to the kernels in CUDA: one struct each, by value. Both sides
+ * compile this header, so they agree on layouts and tile sizes. Each X-macro lists the variants of
+ * a kernel once, for the .cu file that defines them and the tables that choose among them. */
 #ifndef TARN_KERNELS_CUDA_ARGUMENTS_H
 #define TARN_KERNELS_CUDA_ARGUMENTS_H
 
@@ -28,24 +30,27 @@ enum {
   FLASH_QUERIES = 64,
   FLASH_THREADS = FLASH_QUERIES / 16 * WARP,
   NARROW_CHANNELS = 4,
-  CONV_ROW_PADDING = 8, /* Halves; it spreads a tile's rows over the banks. */
+  /* In fp16 elements. The padding spreads a tile's rows over the banks of shared memory. */
+  CONV_ROW_PADDING = 8,
   HOPPER_DEPTH = 64,
   HOPPER_DEPTHWISE_THREADS = 256,
   HOPPER_GROUP_PIXELS = 64,
   HOPPER_GROUP_THREADS = 4 * WARP,
   HOPPER_MOST_STAGES = 12,
   HOPPER_ALIGNMENT = 1024,
-  HOPPER_SHARED_BYTES = 227 << 10, /* Of a multiprocessor, less what each block must leave. */
+  /* A multiprocessor's shared memory, less what each block must leave. */
+  HOPPER_SHARED_BYTES = 227 << 10,
 };
 
-/* groups of four warps, outputs, blocks that fit on a multiprocessor */
+/* The tiles of Hopper's convolution. Each row is: groups of four warps, output channels, blocks
+ * that fit on a multiprocessor. */
 /* clang-format off */
 #define HOPPER_TILES(X) \
   X(1, 32, 2) X(1, 64, 2) X(1, 96, 2) X(1, 128, 2) X(2, 32, 2) X(2, 64, 2) X(2, 96, 2) \
   X(2, 128, 2) X(2, 192, 1) X(2, 256, 1) X(3, 192, 1)
 
-/* type, dtype, window size, stride down, stride across, patch rows, patch columns. Of those for one
- * window, the larger come first. */
+/* The variants of depthwise_patch.cu. Each row is: type, dtype, window size, stride down, stride
+ * across, patch rows, patch columns. For one window, larger patches must come first. */
 #define PATCHES_FOR(X, ...) \
   X(half, DTYPE_F16, __VA_ARGS__, 3, 4) X(half, DTYPE_F16, __VA_ARGS__, 2, 2) \
   X(float, DTYPE_F32, __VA_ARGS__, 2, 2)
@@ -57,24 +62,26 @@ enum {
 #define PATCH_NAME(type, size, down, across, rows, columns) \
   depthwise_##size##_by_##down##x##across##_##rows##x##columns##_##type
 
-/* window size, stride down, stride across */
+/* The variants of depthwise_tile.cu. Each row is: window size, stride down, stride across. */
 #define DEPTHWISE_DIAGONALS(X) X(5, 1, 1) X(5, 2, 1) X(5, 2, 2) X(7, 1, 1)
 #define DIAGONAL_NAME(size, down, across) depthwise_##size##_by_##down##x##across##_diagonal
 
-/* window size, stride down, stride across, tile rows, blocks that fit on a multiprocessor. Of those
- * for one window, the higher come first. */
+/* The variants of hopper_depthwise.cu. Each row is: window size, stride down, stride across, tile
+ * rows, blocks that fit on a multiprocessor. For one window, taller tiles must come first. */
 /* clang-format off */
 #define HOPPER_DEPTHWISES(X) \
   X(3, 1, 1, 6, 4) X(3, 1, 1, 3, 4) X(3, 2, 1, 3, 4) X(3, 1, 2, 6, 4) X(3, 2, 2, 3, 4) \
   X(5, 1, 1, 6, 3) X(5, 1, 1, 3, 3) X(5, 2, 1, 3, 3) X(5, 2, 2, 3, 3) X(7, 1, 1, 6, 2)
 /* clang-format on */
-/* The room for a row of a tile's inputs: the same at every width, in half periods of swizzling. */
+/* The bytes of shared memory for one row of a tile's inputs. It is the same for every width of
+ * tile, and a multiple of 512, which is half the period of swizzling. */
 #define HOPPER_DEPTHWISE_PITCH(size, across) \
   ((((DIAGONAL_COLUMNS - 1) * (across) + (size)) * 128 + 511) / 512 * 512)
 #define HOPPER_DEPTHWISE_NAME(size, down, across, rows, blocks) \
   hopper_depthwise_##size##_by_##down##x##across##_##rows
 
-/* name, pixels, outputs, depth, warps down, warps across, stages */
+/* The tiles of conv.cu. Each row is: name, pixels, output channels, depth, warps down, warps
+ * across, stages. */
 #define CONV_TILES(X)                    \
   X(conv_128x128, 128, 128, 32, 4, 2, 3) \
   X(conv_128x64, 128, 64, 32, 4, 1, 3)   \
@@ -83,7 +90,8 @@ enum {
   X(conv_64x32, 64, 32, 64, 4, 1, 4)     \
   X(conv_32x64, 32, 64, 64, 2, 2, 5)
 
-/* Divides numbers under 2^31 with a multiplication. */
+/* A divisor prepared by divisor_of, so that split_off can divide numbers under 2^31 with a
+ * multiplication. */
 typedef struct divisor {
   uint32_t value;
   uint32_t multiplier;
@@ -139,7 +147,7 @@ typedef struct conv_arguments {
 
 typedef struct narrow_conv_arguments {
   conv_arguments_t conv;
-  int32_t strides[4]; /* The input's. */
+  int32_t strides[4]; /* The input's strides, in elements. */
   int32_t taps;
   int32_t steps;
 } narrow_conv_arguments_t;
@@ -150,7 +158,7 @@ typedef struct __attribute__((aligned(128))) tensor_map {
 } tensor_map_t;
 
 typedef struct hopper_conv_arguments {
-  tensor_map_t in; /* Of pixels if `pointwise`, else of windows. */
+  tensor_map_t in; /* From map_pixels if `pointwise`, else from map_windows. */
   tensor_map_t filter;
   tensor_map_t residual;
   conv_arguments_t conv;
@@ -170,13 +178,13 @@ typedef struct hopper_depthwise_arguments {
   const void *filter;
   const float *bias;
   epilogue_t epilogue;
-  image_grid_t grid; /* Of tiles; `count` is those that have the same channels. */
+  image_grid_t grid; /* A grid of tiles, whose `count` is the tiles that have the same channels. */
   int32_t groups;
   int32_t shift;  /* A tile has 1 << shift channel groups. */
-  int32_t height; /* The input's. */
+  int32_t height; /* The input's height. */
   int32_t out_width;
   int32_t pad_before[2];
-  int32_t row_bytes; /* That are fetched for each row of a tile's inputs. */
+  int32_t row_bytes; /* The bytes that are fetched for each row of a tile's inputs. */
 } hopper_depthwise_arguments_t;
 
 typedef struct resample_arguments {
@@ -210,7 +218,7 @@ typedef struct reduce_arguments {
   view_t out;
   int32_t outputs;
   int32_t count;
-  uint32_t lanes; /* For each output: 1 or WARP. */
+  uint32_t lanes; /* The threads that share each output: 1 or WARP. */
   reduction_t reduction;
   epilogue_t epilogue;
 } reduce_arguments_t;
@@ -236,7 +244,7 @@ typedef struct channel_sums_arguments {
   float *out;
   int32_t out_pitch;
   int32_t runs;
-  int32_t rows; /* Of threads. */
+  int32_t rows; /* The rows of threads in a block. */
 } channel_sums_arguments_t;
 
 typedef struct gate_arguments {
@@ -248,11 +256,11 @@ typedef struct gate_arguments {
   int32_t pixels;
   int32_t runs;
   int32_t groups;
-  int32_t rows; /* Of threads. */
+  int32_t rows; /* The rows of threads in a block. */
   int32_t hidden_count;
   int32_t slices;
   float mean_scale;
-  int32_t staged_layers; /* How many of the two are copied to shared memory. */
+  int32_t staged_layers; /* How many of the two layers are copied to shared memory. */
   epilogue_t hidden;
   epilogue_t epilogue;
 } gate_arguments_t;
@@ -269,7 +277,7 @@ typedef struct rows_arguments {
   float epsilon;
   bool logarithm;
   bool softmax_first;
-  bool gives_both; /* The best value, and then its probability. */
+  bool gives_both; /* The argmax writes the largest value and then its probability. */
 } rows_arguments_t;
 
 typedef struct attention_arguments {

@@ -1,4 +1,6 @@
-// Helpers for every kernel.
+// What every CUDA kernel is written with: macros that define kernels, and helpers that move a
+// channel group at a time. The macros keep in one place the rules that all kernels must follow: C
+// linkage, one struct `a` as the argument, and waiting for the kernel before.
 #ifndef TARN_KERNELS_CUDA_COMMON_CUH
 #define TARN_KERNELS_CUDA_COMMON_CUH
 
@@ -15,13 +17,14 @@ SHARED_INLINE void await_earlier_kernels() {
 #endif
 }
 
-// Kernels are found by name, so they have C linkage. An eager one calls await_earlier_kernels
-// itself. After its arguments come the most threads in a block, and optionally the blocks that must
-// fit at once.
+// Defines a kernel that must call await_earlier_kernels itself, so that it can load weights first.
+// After `Arguments` come the most threads in a block, and optionally the blocks that must fit on a
+// multiprocessor. Kernels are found by name, so they have C linkage.
 #define EAGER_KERNEL(name, Arguments, ...)                  \
   extern "C" __global__ void __launch_bounds__(__VA_ARGS__) \
       name(const __grid_constant__ Arguments a)
 
+// Defines a kernel that waits for earlier kernels before its body runs.
 #define KERNEL(name, threads, Arguments)              \
   SHARED_INLINE void name##_body(const Arguments &a); \
   EAGER_KERNEL(name, Arguments, threads) {            \
@@ -30,7 +33,7 @@ SHARED_INLINE void await_earlier_kernels() {
   }                                                   \
   SHARED_INLINE void name##_body(const Arguments &a)
 
-// A block's place among those of its part.
+// A block's number among the blocks of its part of a ragged batch, and how many those are.
 struct Block {
   uint32_t number, count;
 
@@ -39,16 +42,17 @@ struct Block {
   }
 };
 
-// A launch's blocks go to each part in turn. Those that are not used end where the last does.
+// The argument of a launch with several parts. Part i has the arguments at[i], and the blocks from
+// ends[i - 1] up to ends[i]. Unused parts end where the last used one does.
 template <typename Arguments>
 struct Parts {
   uint32_t ends[RAGGED_PARTS];
   alignas(tensor_map_t) Arguments at[RAGGED_PARTS];
 };
 
-// An eager kernel that has `block` in place of blockIdx.x and gridDim.x, and its twin name_parts,
-// which does the work of several launches of it. A part may be given more rows of threads, and more
-// shared memory, than it asks for.
+// Defines an EAGER_KERNEL whose body uses `block` in place of blockIdx.x and gridDim.x, and its
+// twin name_parts, which does the work of several launches in one, for a ragged batch. A part may
+// be given more rows of threads, and more shared memory, than it asks for.
 #define RAGGED_KERNEL(...) RAGGED_KERNEL_NAMED(__VA_ARGS__)
 #define RAGGED_KERNEL_NAMED(name, Arguments, ...)                        \
   SHARED_INLINE void name##_body(const Arguments &a, Block block);       \
@@ -62,7 +66,8 @@ struct Parts {
   }                                                                      \
   SHARED_INLINE void name##_body(const Arguments &a, Block block)
 
-// Likewise name_f32 and name_f16, from a function template whose first parameter is the type.
+// Defines the RAGGED_KERNELs name_f32 and name_f16 from a function template whose first parameter
+// is the type.
 #define RAGGED_FLOAT_KERNELS(name, Arguments, function, ...) \
   RAGGED_KERNEL(name##_f32, Arguments, __VA_ARGS__) {        \
     function<float>(a, block);                               \
@@ -161,8 +166,8 @@ SHARED_INLINE void add_group(Group &sum, const Group &term) {
   for (int i = 0; i < CHANNEL_GROUP; i++) sum.at[i] += term.at[i];
 }
 
-// The sum of term(i) for i from `first` to under `end`, by `step`. Loads go in batches, with none
-// left over to wait for one at a time.
+// The sum of term(i) for i from `first` to under `end`, by `step`. Loads go BATCH at a time so that
+// their waits overlap; the last batch is filled out with repeats, which are not added.
 template <int BATCH, typename Term>
 SHARED_INLINE Group sum_of_groups(int first, int end, int step, Term term) {
   Group sum = group_of(0);
@@ -221,7 +226,7 @@ SHARED_INLINE void add_residual(Group &sum, const image_t &residual, const GridP
   }
 }
 
-// Every lane gets the result.
+// Reduces `value` over a whole warp. Every lane gets the result.
 SHARED_INLINE float warp_reduce(reduction_t reduction, float value) {
   for (int distance = WARP / 2; distance; distance /= 2) {
     value = reduction_combine(reduction, value, __shfl_xor_sync(WHOLE_WARP, value, distance));

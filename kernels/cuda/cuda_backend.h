@@ -1,5 +1,6 @@
-/* The kernels on an NVIDIA GPU. Everything but cuda_backend_open needs the context to be current.
- */
+/* What the files of the CUDA backend share. Launch code is plain C: it chooses a variant and a grid
+ * for a kernel_t and fills in a struct from arguments.h, so only device code needs nvcc. Every
+ * function that calls the driver, except cuda_backend_open, needs the context to be current. */
 #ifndef TARN_KERNELS_CUDA_CUDA_BACKEND_H
 #define TARN_KERNELS_CUDA_CUDA_BACKEND_H
 
@@ -12,7 +13,7 @@ typedef struct cuda_backend {
   backend_t base;
   cuda_device_t *device;
   cuda_functions_t functions;
-  bool uses_hopper; /* Whether it launches the kernels in hopper/. */
+  bool uses_hopper; /* Whether this backend launches the kernels in hopper/. */
 } cuda_backend_t;
 
 pipeline_status_t cuda_backend_open(device_t *device, backend_t **out, pipeline_error_t *error);
@@ -27,13 +28,14 @@ pipeline_status_t launch_samples(launcher_t *launcher, const kernel_t *kernels, 
                                  pipeline_error_t *error);
 
 bool suits_hopper_conv(const launcher_t *launcher, const kernel_t *kernel);
-/* An index into hopper_depthwise_shapes, or -1. */
+/* The variant for a depthwise convolution, as an index into hopper_depthwise_shapes, or -1 if
+ * Hopper's kernel cannot be used. */
 int choose_hopper_depthwise(const launcher_t *launcher, const kernel_t *kernel);
 pipeline_status_t launch_hopper_depthwise(launcher_t *launcher, const kernel_t *kernel, int index,
                                           pipeline_error_t *error);
 bool patch_suits(const patch_shape_t *patch, const kernel_t *kernel);
-/* True if it is omitted, or is of floats whose last axis is either aligned and adjacent or
- * constant. */
+/* Whether a kernel can read the view a channel group at a time. That holds for an omitted view, and
+ * for floats whose last axis is either aligned and adjacent or constant. */
 bool view_moves_in_groups(const view_t *view);
 /* The arguments that all convolutions share. The grid has a place for each channel group of each
  * output pixel. */
@@ -41,12 +43,17 @@ conv_arguments_t conv_arguments(const kernel_t *kernel);
 /* The arguments of a dense convolution, except for `output_tiles`. */
 conv_arguments_t dense_conv_arguments(const kernel_t *kernel);
 
-/* The kernels must not depend on one another. Their calls of launch_part are gathered. */
+/* Launches the parts of a ragged batch, which must not depend on one another. It calls `describe`
+ * for each kernel, and merges the calls of launch_part that those make into as few launches as it
+ * can. */
 pipeline_status_t launch_parts(launcher_t *launcher, cuda_kernel_t *describe,
                                const kernel_t *kernels, size_t count, pipeline_error_t *error);
+/* Launches a kernel now, or within launch_parts, if the kernel has a ragged twin, adds it to the
+ * merged launch. `launch->argument`, of `argument_bytes`, is copied. */
 pipeline_status_t launch_part(launcher_t *launcher, const cuda_launch_t *launch,
                               size_t argument_bytes, pipeline_error_t *error);
-/* The part's share of the blocks that run at once, at `each` to a multiprocessor. At least 1. */
+/* How many blocks the kernel being launched can run at once, at `each` to a multiprocessor. In a
+ * ragged batch, that is its part's share of the GPU. At least 1. */
 int64_t own_blocks(const launcher_t *launcher, int64_t each);
 
 pipeline_status_t prepare_cudnn_conv(launcher_t *launcher, kernel_t *kernel,

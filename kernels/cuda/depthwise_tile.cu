@@ -50,7 +50,7 @@ struct DiagonalTile {
     commit_fetches();
   }
 
-  // By way of shared memory, so that a pixel's channels leave together.
+  // Stores the tile by way of shared memory, so that a pixel's channels leave together.
   __device__ void store() const {
     __syncthreads();
     for (int i = 0; i < ROWS * 2; i++) {

@@ -13,7 +13,7 @@ SHARED_INLINE void load_two_fragments(uint32_t (&to)[2], uint32_t row) {
                : "memory");
 }
 
-// As multiply_add, with half the depth.
+// 16 x 8 sums += 16 x 8 by 8 x 8: multiply_add with half the depth, for a single tap.
 SHARED_INLINE void multiply_add_one_tap(float *sums, const uint32_t (&a)[2], uint32_t b) {
   asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, "
       "%2, %3};"
@@ -42,7 +42,8 @@ struct DiagonalSums {
     bias = {biases[2 * pair], biases[2 * pair + 1]};
   }
 
-  // Taps go in pairs from the left, and SIZE is odd, so load SIZE / 2 has a single one.
+  // The input column that this lane addresses in load `k` of a row. A load takes two taps, from the
+  // left; SIZE is odd, so the last load, number SIZE / 2, takes only one.
   __device__ int column_of_load(int k) const {
     return lane % 16 * ACROSS + 2 * k + (k < SIZE / 2 ? lane / 16 : 0);
   }
@@ -68,9 +69,9 @@ struct DiagonalSums {
     }
   }
 
-  // Row y of the windows, the first of which is row `top` of the image. Those in the middle are
-  // read even if they are off it, and must then be zeros, since their loads overlap only without
-  // branches.
+  // Whether row `y` of the tile's input is read, where row 0 is row `top` of the image. Middle rows
+  // are read even if they lie off the image, since their loads overlap only without branches; such
+  // rows must hold zeros.
   static __device__ bool reads_row(int y, int top, int image_height) {
     return in_middle(y) || static_cast<unsigned>(top + y) < image_height;
   }

@@ -14,12 +14,14 @@ struct Attention {
   static constexpr int CHUNKS = WIDTH / CHANNEL_GROUP;
 
   const attention_arguments_t &a;
-  half *const tiles;  // Keys and values, twice over.
+  half *const tiles;  // Two buffers, each with a tile of keys and one of values.
   const int item, head, first_query;
   const int lane = threadIdx.x % WARP;
   uint32_t queries[WIDTH / 16][4];
   float sums[WIDTH / 8][4] = {};
-  float peaks[2] = {-3e38f, -3e38f};  // For each of the lane's rows. Finite, so that they subtract.
+  // The largest score so far in each of the lane's rows. It starts finite, so that subtracting
+  // gives no NaN.
+  float peaks[2] = {-3e38f, -3e38f};
   float totals[2] = {};
 
   // A thread owns one chunk of every PASS-th row.
@@ -48,7 +50,8 @@ struct Attention {
     });
   }
 
-  // In units of log 2. Keys past `count` get minus infinity.
+  // Scores the queries against a tile of keys, scaled for exp2. Keys past `count` get minus
+  // infinity.
   __device__ void score(float (&scores)[PARTS * 2][4], const half *keys, int count) const {
 #pragma unroll
     for (int part = 0; part < PARTS; part++) {

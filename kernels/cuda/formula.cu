@@ -1,4 +1,4 @@
-// A thread owns one element.
+// KERNEL_FORMULA on the GPU. A thread owns one element.
 #include "kernels/cuda/common.cuh"
 
 KERNEL(formula, BLOCK_THREADS, formula_arguments_t) {

@@ -51,7 +51,8 @@ typedef struct entry {
   {MODULE_depthwise_patch, SYMBOL_TEXT(PATCH_NAME(type, __VA_ARGS__)), \
    &functions->patches[PATCH_NAME(type, __VA_ARGS__)]},
 
-/* Lets it have whatever shared memory it does not declare. */
+/* Finds a kernel, and allows it as dynamic shared memory all that it does not declare
+ * statically. */
 static CUresult find_function(const cuda_device_t *device, CUmodule module, const entry_t *entry) {
   int declared = 0;
   CUresult result = cuda.cuModuleGetFunction(entry->function, module, entry->name);

@@ -1,4 +1,6 @@
-/* Tarn's own CUDA kernels, which are embedded in the library as one module for each .cu file. */
+/* Tarn's own CUDA kernels, which are embedded in the library as one module for each .cu file.
+ * Without the CUDA runtime, the driver must load each module and find each kernel by name; the
+ * lists here generate both that lookup and the members that hold its results. */
 #ifndef TARN_KERNELS_CUDA_FUNCTIONS_H
 #define TARN_KERNELS_CUDA_FUNCTIONS_H
 
@@ -11,8 +13,8 @@
   X(formula) X(gate) X(hopper_conv) X(hopper_depthwise) X(map) X(narrow_conv) X(reduce) \
   X(resample) X(rows) X(shallow_conv) X(top)
 
-/* module, name, whether it is a RAGGED_KERNEL. The first exist for each float type, as NAME_f32 and
- * NAME_f16. */
+/* Each row is: module, name, whether it is a RAGGED_KERNEL. The TYPED_FUNCTIONS exist for each
+ * float type, as NAME_f32 and NAME_f16; the PLAIN_FUNCTIONS exist once. */
 #define TYPED_FUNCTIONS(X) \
   X(depthwise, depthwise, 0) X(gate, gate, 1) X(reduce, channel_sums, 1) \
   X(resample, average_pool, 1) X(resample, max_pool, 1) X(resample, resize, 0) X(rows, argmax, 0) \
@@ -91,16 +93,18 @@ typedef struct cuda_functions {
   CUfunction conv[TILE_COUNT];
   TYPED_FUNCTIONS(TYPED_MEMBER)
   PLAIN_FUNCTIONS(PLAIN_MEMBER)
-  CUfunction twins[MOST_TWINS][2]; /* Alone, and in parts. */
+  CUfunction twins[MOST_TWINS][2]; /* Each RAGGED_KERNEL, and its twin that takes several parts. */
   size_t twin_count;
 } cuda_functions_t;
 
-/* Both need the context to be current. Unloading accepts what a failed load left. */
+/* Loads the kernels into the zeroed `functions`. The context must be current. */
 pipeline_status_t cuda_functions_load(const cuda_device_t *device, cuda_functions_t *functions,
                                       pipeline_error_t *error);
+/* Unloads the kernels, or what a failed load left. The context must be current. */
 void cuda_functions_unload(cuda_functions_t *functions);
 
-/* NULL if it has none. */
+/* The twin of `function` that runs several parts of a ragged batch in one launch, or NULL if
+ * `function` is not a RAGGED_KERNEL. */
 CUfunction ragged_twin(const cuda_functions_t *functions, CUfunction function);
 
 #endif

@@ -1,11 +1,11 @@
-/* Lets a test on a Hopper GPU run the kernels that other GPUs would. */
+/* Lets a test on a Hopper GPU run the kernels that other GPUs would, so that one GPU tests both. */
 #ifndef TARN_KERNELS_CUDA_GENERATION_H
 #define TARN_KERNELS_CUDA_GENERATION_H
 
 #include "kernels/backend.h"
 
-/* `backend` must be a CUDA one. It starts with Hopper's kernels allowed, and uses them only on a
- * GPU that has them. */
+/* Allows or forbids Hopper's kernels in `backend`, which must be a CUDA one. They are allowed at
+ * first, and are used only on a Hopper GPU. */
 void cuda_backend_allow_hopper(backend_t *backend, bool allowed);
 
 #endif

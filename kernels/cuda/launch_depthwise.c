@@ -9,7 +9,8 @@ bool patch_suits(const patch_shape_t *patch, const kernel_t *kernel) {
          window->dilation[1] == 1;
 }
 
-/* It takes the largest patch that still keeps every multiprocessor busy. */
+/* Prefers the kernels on tensor cores. Among patches, it takes the largest that still keeps every
+ * multiprocessor busy. */
 pipeline_status_t launch_depthwise(launcher_t *launcher, const kernel_t *kernel,
                                    pipeline_error_t *error) {
   const int hopper_shape = choose_hopper_depthwise(launcher, kernel);

@@ -1,4 +1,5 @@
-/* Packs the jobs of several kernels into as few launches as hold them. */
+/* Launches of KERNEL_SAMPLE. The jobs of several kernels are packed into as few launches as hold
+ * them. */
 #include "kernels/cuda/cuda_backend.h"
 
 typedef struct packing {

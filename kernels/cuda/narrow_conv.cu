@@ -34,7 +34,8 @@ SHARED_INLINE uint2 read_tap(const narrow_conv_arguments_t &a, const Corner &cor
   return {values[0] | values[1] << 16, values[2] | values[3] << 16};
 }
 
-// In the order that lanes read it: step, block of eight outputs, lane.
+// Copies the filter to shared memory in the order that lanes read it: step, block of eight outputs,
+// lane.
 template <int OUTPUTS>
 SHARED_INLINE void stage_filter(const narrow_conv_arguments_t &a, uint2 *filter) {
 #pragma unroll 4

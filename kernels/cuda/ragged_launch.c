@@ -3,12 +3,12 @@
 #include "kernels/cuda/cuda_backend.h"
 
 struct ragged_launch {
-  double share; /* Of the part that is being described. */
+  double share; /* The fraction of the GPU for the part that is being described. */
   cuda_launch_t launch;
   size_t count;
   struct {
     uint32_t ends[RAGGED_PARTS];
-    hopper_conv_arguments_t room[RAGGED_PARTS]; /* No kernel with parts has larger arguments. */
+    hopper_conv_arguments_t room[RAGGED_PARTS]; /* No RAGGED_KERNEL has larger arguments. */
   } argument;
 };
 

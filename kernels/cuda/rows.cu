@@ -112,7 +112,8 @@ SHARED_INLINE float sum_of_exponentials(const Row &row, float peak) {
   return sum_of(row, [=](float x) { return fast_exp(x - peak); });
 }
 
-// A peak's term is 1, which would swamp the others, so the peaks are counted apart.
+// The log of the sum of exp(x - peak). A largest value's term is 1, which would swamp the others,
+// so those terms are counted apart.
 template <typename Row>
 SHARED_INLINE float log_of_sum(const Row &row, float peak) {
   const float rest = sum_of(row, [=](float x) { return x == peak ? 0 : fast_exp(x - peak); });

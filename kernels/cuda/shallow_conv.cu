@@ -5,7 +5,7 @@
 
 namespace {
 
-// Zero from channel `count` on.
+// Loads a channel group, with zeros from channel `count` on.
 SHARED_INLINE uint4 first_channels(const half *from, int count) {
   uint4 bits = count > 0 ? *reinterpret_cast<const uint4 *>(from) : uint4{};
   uint32_t *pairs = &bits.x;
@@ -15,7 +15,7 @@ SHARED_INLINE uint4 first_channels(const half *from, int count) {
   return bits;
 }
 
-// PARTS is the number of 32 input channels.
+// PARTS is the number of runs of 32 input channels.
 template <int PARTS>
 SHARED_INLINE void convolve(const conv_arguments_t &a) {
   const int lane = threadIdx.x % WARP;

@@ -1,4 +1,6 @@
-// Asynchronous copies to shared memory, and the tensor core instructions that one warp issues.
+// Asynchronous copies to shared memory, and the tensor core instructions that one warp issues. They
+// are PTX, whose layout of sums over lanes is documented, so that a kernel can add the bias and
+// apply the epilogue in registers. A quad is four neighbouring lanes.
 #ifndef TARN_KERNELS_CUDA_TENSOR_CORE_CUH
 #define TARN_KERNELS_CUDA_TENSOR_CORE_CUH
 
@@ -13,7 +15,7 @@ SHARED_INLINE uint32_t packed_halves(float low, float high) {
   return *reinterpret_cast<const uint32_t *>(&pair);
 }
 
-// Over the four lanes that hold a row of a product. Each gets the result.
+// Reduces `value` over the quad that holds a row of a product. Each of its lanes gets the result.
 SHARED_INLINE float quad_reduce(reduction_t reduction, float value) {
   for (int distance = 1; distance < 4; distance *= 2) {
     value = reduction_combine(reduction, value, __shfl_xor_sync(WHOLE_WARP, value, distance));
@@ -21,7 +23,7 @@ SHARED_INLINE float quad_reduce(reduction_t reduction, float value) {
   return value;
 }
 
-// Copies `bytes` of a 16-byte chunk, and zeroes the rest of it.
+// Starts copying `bytes` of a 16-byte chunk to shared memory, and zeroes the rest of the chunk.
 SHARED_INLINE void fetch_chunk(void *to, const void *from, int bytes) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
                "r"(bytes)
@@ -37,7 +39,7 @@ SHARED_INLINE void await_fetches() {
   asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
-// Four 8 x 8 matrices. Each lane gives the address of one row.
+// Loads four 8 x 8 matrices from shared memory. Each lane gives the address of one row.
 SHARED_INLINE void load_fragments(uint32_t (&to)[4], uint32_t row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
@@ -65,20 +67,21 @@ SHARED_INLINE void multiply_add(float *sums, const uint32_t (&a)[4], uint32_t b0
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
-// Shuffling a filter's rows within each 32 turns a lane's columns of four blocks into eight
-// adjacent channels, which it can move as one vector.
+// The output channel whose weights go in row `row` of a tile. Shuffling the rows within each 32
+// turns a lane's columns of four blocks into eight adjacent channels, which it can move as one
+// vector.
 SHARED_INLINE int channel_of_tile_row(int row) {
   return (row & ~31) | (row & 6) << 2 | (row & 24) >> 2 | (row & 1);
 }
 
-// A lane's sums for TILES of 16 pixels by CHANNELS output channels, with the filter shuffled as
-// above.
+// A lane's sums for TILES of 16 pixels by CHANNELS output channels, with the filter's rows in the
+// order of channel_of_tile_row.
 template <int CHANNELS, int TILES = 1>
 struct ConvSums {
   float at[TILES * CHANNELS / 2];
 
-  // For each of the lane's channel groups: its pixel, its block of 32 channels, its place in that,
-  // and its sums.
+  // Calls visit(pixel, block, part, sum) for each of the lane's channel groups. `block` counts 32
+  // channels, `part` is the group's place in that block, and sum(c) refers to channel c's sum.
   template <typename Visit>
   __device__ void each_group(Visit visit) {
     const int lane = threadIdx.x % WARP;
@@ -112,7 +115,8 @@ struct ConvSums {
     });
   }
 
-  // `place` gives the output pixel of a row, or one past the end.
+  // Applies the epilogue and stores the sums. place(row) gives a row's output pixel, or at least
+  // a.grid.count for a row that is not to be stored.
   template <typename Place>
   __device__ void store_at(const conv_arguments_t &a, Place place, int first_channel) {
     epilogue_apply(&a.epilogue, at, TILES * CHANNELS / 2);

@@ -1,4 +1,4 @@
-// The positions of a line's best elements, in order.
+// KERNEL_TOP on the GPU: the positions of a line's largest or smallest elements, in order.
 #include "kernels/cuda/common.cuh"
 
 namespace {

@@ -16,7 +16,7 @@ static const float zeros[ZERO_RUN];
 typedef struct conv_job {
   const kernel_t *kernel;
   int32_t inputs;  /* In each group. */
-  int32_t outputs; /* Likewise. */
+  int32_t outputs; /* Output channels in each group. */
   int64_t pixels;
   int64_t panels; /* In each group. */
   int64_t panel_elements;
@@ -25,7 +25,7 @@ typedef struct conv_job {
 
 /* Where an output pixel's window starts. */
 typedef struct origin {
-  int64_t offset; /* In the input, where it may lie beside the image. */
+  int64_t offset; /* From the start of the input, in elements. It may lie outside the image. */
   int32_t row;
   int32_t column;
 } origin_t;

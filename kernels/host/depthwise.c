@@ -1,6 +1,6 @@
-/* A task is one output row, computed in patches of a few pixels by a few channel groups. A patch
- * has eight sums where it can, which is enough to keep the multipliers busy. Away from the left and
- * right edges, its pixels share each weight. */
+/* Depthwise convolution on the host. A task is one output row, computed in patches of a few pixels
+ * by a few channel groups. A patch has eight sums where it can, which is enough to keep the
+ * multipliers busy. Away from the left and right edges, its pixels share each weight. */
 #include "kernels/host/host_kernels.h"
 
 enum { PATCH_SUMS = 8, WIDE_RUN = 4 };

@@ -1,4 +1,4 @@
-/* A task takes a run of elements. */
+/* KERNEL_FORMULA on the host. A task takes a run of elements. */
 #include "kernels/host/host_kernels.h"
 
 enum { TASK_ELEMENTS = 4096 };

@@ -1,4 +1,6 @@
-/* The kernels on the host. Their floats are fp32, unless they take any type. */
+/* The kernels on the host. Each splits its work into tasks for `workers`, or with NULL runs on the
+ * calling thread, and returns when it is done. The host does not compute in fp16, so float operands
+ * are fp32, except in the kernels that take any type. */
 #ifndef TARN_KERNELS_HOST_HOST_KERNELS_H
 #define TARN_KERNELS_HOST_HOST_KERNELS_H
 
@@ -6,7 +8,7 @@
 #include "base/workers.h"
 #include "kernels/backend.h"
 
-/* One channel group, at any float's alignment. */
+/* A vector of one channel group, which needs only a float's alignment. */
 typedef float floats8_t __attribute__((vector_size(32), aligned(4), may_alias));
 
 /* A loop of at most eight turns, known when compiling, over values that should stay in registers.
@@ -14,13 +16,15 @@ typedef float floats8_t __attribute__((vector_size(32), aligned(4), may_alias));
 #define UNROLLED(index, count) \
   _Pragma("GCC unroll 8") for (int64_t index = 0; (index) < (count); (index)++)
 
-/* The outputs that KERNEL_CONV computes together. */
+/* The output channels that KERNEL_CONV computes together: one panel of its packed weights. */
 enum { HOST_PANEL = 16 };
 
 pipeline_status_t host_backend_open(backend_t **out, pipeline_error_t *error);
 void host_run(workers_t *workers, const kernel_t *kernel);
 
+/* Opens OpenBLAS. It must succeed before host_matmul or host_attention is called. */
 pipeline_status_t host_blas_open(pipeline_error_t *error);
+/* The bytes of `workspace` that host_attention needs for this kernel. */
 size_t host_attention_workspace(const kernel_t *kernel);
 void host_softmax_row(const float *in, float *out, int32_t count);
 
@@ -28,7 +32,8 @@ typedef void host_kernel_t(workers_t *workers, const kernel_t *kernel);
 host_kernel_t host_attention, host_argmax, host_channel_sums, host_conv, host_depthwise,
     host_formula, host_gate, host_layer_norm, host_map, host_matmul, host_pool, host_reduce,
     host_resize, host_sample, host_softmax, host_top;
-/* What host_conv does on a processor without AVX-512. */
+/* The version of host_conv for a processor without AVX-512. It is declared so that tests can run it
+ * on any processor. */
 host_kernel_t host_conv_narrow;
 
 #endif

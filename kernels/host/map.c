@@ -1,4 +1,5 @@
-/* A task takes runs of the innermost axis, staging them as floats where they are not already. */
+/* KERNEL_MAP on the host. A task takes runs of the innermost axis, and first copies to adjacent
+ * floats any that are not so already. */
 #include "kernels/host/host_kernels.h"
 #include "kernels/shared/element.h"
 
@@ -89,7 +90,8 @@ SHARED_INLINE void map_runs(const map_job_t *job, int64_t task) {
 
 VECTORISED_TASK(map_task, map_runs)
 
-/* A very short innermost axis would spend all the time finding offsets. */
+/* Swaps the last two axes if the innermost is very short, since finding offsets would otherwise
+ * take all the time. */
 static void lengthen_runs(view_t *view) {
   int inner = view->shape.rank - 1;
   int32_t *dims = view->shape.dims;

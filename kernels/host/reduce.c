@@ -63,7 +63,7 @@ void host_channel_sums(workers_t *workers, const kernel_t *kernel) {
   workers_run(workers, channel_sums_task, kernel, shape_span(&kernel->out.shape, 0, 2));
 }
 
-/* Over the second axis of `rows`, for one position of the first. */
+/* Sums `count` rows of one image, `pitch` elements apart, into a total for each channel. */
 SHARED_INLINE void add_up(const view_t *rows, int64_t image, int64_t count, int64_t pitch,
                           int32_t channels, float *totals) {
   const float *first = (const float *)rows->data + image * rows->strides[0];

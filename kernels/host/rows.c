@@ -26,7 +26,8 @@ SHARED_INLINE float sum_of_exponentials(const float *values, int32_t count, floa
   return sum;
 }
 
-/* A peak's term is 1, which would swamp the others, so the peaks are counted apart. */
+/* The log of the sum of exp(value - peak). A largest value's term is 1, which would swamp the
+ * others, so those terms are counted apart. */
 SHARED_INLINE float log_of_sum(const float *values, int32_t count, float peak) {
   float rest = 0;
   float peaks = 0;

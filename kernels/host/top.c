@@ -1,4 +1,5 @@
-/* A task is one line. Its part of the output serves as a heap, with the worst pick at the root. */
+/* KERNEL_TOP on the host. A task is one line. Its part of the output serves as a heap, with the
+ * worst pick at the root. */
 #include "kernels/host/host_kernels.h"
 
 /* Fills the hole at `parent` with `position`, or with a child that stands worse. */

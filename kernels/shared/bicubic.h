@@ -1,5 +1,6 @@
-/* Bicubic sampling of bytes, as Pillow resizes: Keys' kernel with a = -0.5, widened by the factor
- * of shrinking, over the pixels that exist, and clamped to a byte's range across and then down. */
+/* Bicubic sampling of bytes. It follows Pillow, so that a model trained on Pillow's resizing gets
+ * the input that it expects: Keys' kernel with a = -0.5, widened by the factor of shrinking, over
+ * the pixels that exist, and clamped to a byte's range across and then down. */
 #ifndef TARN_KERNELS_SHARED_BICUBIC_H
 #define TARN_KERNELS_SHARED_BICUBIC_H
 
@@ -7,7 +8,8 @@
 #include "kernels/shared/pixels.h"
 
 enum {
-  CUBIC_ROWS = 4,          /* Summed side by side, so that they share each column's weight. */
+  /* The rows that are summed side by side, so that they share each column's weight. */
+  CUBIC_ROWS = 4,
   CUBIC_DENSE_SHRINK = 32, /* Past this factor pixels are skipped, which bounds a sample's cost. */
 };
 
@@ -16,8 +18,8 @@ typedef struct cubic_axis {
   int32_t first;
   int32_t last;
   int32_t step;
-  float centre;        /* The sample's distance from the middle of the first. */
-  float inverse_width; /* Of the kernel's unit, in pixels. */
+  float centre;        /* The sample's distance from the middle of pixel `first`. */
+  float inverse_width; /* 1 over the factor by which the kernel is widened. */
 } cubic_axis_t;
 
 /* `shrink` is the pixels from one sample to the next. A position outside the image, or NaN, moves
@@ -67,7 +69,8 @@ SHARED_INLINE void cubic_rows(const pixels_t *pixels, bool gray, const cubic_axi
   }
 }
 
-/* With `gray`, only out[0] counts, and it is the luma. */
+/* Writes one sample's SAMPLE_CHANNELS values. With `gray`, only out[0] counts, and it is the
+ * luma. */
 SHARED_INLINE void cubic_sample(const pixels_t *pixels, bool gray, const cubic_axis_t *across,
                                 const cubic_axis_t *down, float *out) {
   float total = 0;

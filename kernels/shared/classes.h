@@ -1,4 +1,5 @@
-/* Choosing a class from rows of fp32 scores. Both devices come to exactly the same answer. */
+/* Choosing a class from rows of fp32 scores. A condition on the class may be tested on the host or
+ * inside a kernel, so both use this code and come to exactly the same answer. */
 #ifndef TARN_KERNELS_SHARED_CLASSES_H
 #define TARN_KERNELS_SHARED_CLASSES_H
 
@@ -6,6 +7,7 @@
 
 #include "kernels/shared/view.h"
 
+/* The most classes, and the most rows of scores, that a class_test_t may have. */
 enum { TESTED_CLASSES = 32, TESTED_ROWS = 16 };
 
 /* What KERNEL_ARGMAX writes for a row. The probability is the softmax's, and may be left off. */
@@ -17,7 +19,8 @@ SHARED_INLINE double mean_score(const float *scores, size_t rows, size_t classes
   return sum / (double)rows;
 }
 
-/* The first with the highest mean, which is NaN only if all are. */
+/* Returns the first class with the highest mean over the rows, and sets `*mean`, which is NaN only
+ * if every class's mean is. */
 SHARED_INLINE size_t top_class(const float *scores, size_t rows, size_t classes, double *mean) {
   size_t best = 0;
   *mean = mean_score(scores, rows, classes, 0);
@@ -30,12 +33,13 @@ SHARED_INLINE size_t top_class(const float *scores, size_t rows, size_t classes,
   return best;
 }
 
-/* A condition on the best class, for a kernel to test where the scores are. */
+/* A condition on the top class. A kernel tests it on the device, so the host need not wait for the
+ * scores. */
 typedef struct class_test {
   const float *scores;
-  double low; /* The range of its mean, if `bounded`. */
+  double low; /* If `bounded`, the top class's mean must be from `low` to `high`. */
   double high;
-  uint32_t passing; /* A bit for each class. */
+  uint32_t passing; /* Bit i is set if class i passes. */
   uint8_t classes;
   uint8_t rows;
   bool bounded;

@@ -1,4 +1,5 @@
-/* Reading and writing one element of any type. */
+/* Reading and writing one element whose type is known only at run time, so that a general kernel
+ * needs one version and not one for each type. Offsets count elements. */
 #ifndef TARN_KERNELS_SHARED_ELEMENT_H
 #define TARN_KERNELS_SHARED_ELEMENT_H
 
@@ -45,7 +46,7 @@ SHARED_INLINE uint16_t half_from_float(float value) {
 
 #endif
 
-/* For the integer types and bool. */
+/* Reads an element of an integer type or of bool; `dtype` must not be a float type. */
 SHARED_INLINE int64_t load_integer(const void *data, dtype_t dtype, int32_t offset) {
   if (dtype == DTYPE_I64) return ((const int64_t *)data)[offset];
   if (dtype == DTYPE_I32) return ((const int32_t *)data)[offset];
@@ -68,7 +69,8 @@ SHARED_INLINE float load_float(const void *data, dtype_t dtype, int32_t offset) 
   return (float)load_integer(data, dtype, offset);
 }
 
-/* Integers truncate; what no integer can hold becomes 0. */
+/* Stores `value` as any type. For an integer type it is truncated, and NaN or a value beyond
+ * int64's range becomes 0. */
 SHARED_INLINE void store_float(void *data, dtype_t dtype, int32_t offset, float value) {
   if (dtype == DTYPE_F32) {
     ((float *)data)[offset] = value;

@@ -1,4 +1,6 @@
-/* What a kernel does to its results before it stores them. */
+/* An epilogue is what a kernel does to its results before it stores them: an activation, then a
+ * scale and a shift. Doing that while they are in registers saves a launch and a pass over
+ * memory. */
 #ifndef TARN_KERNELS_SHARED_EPILOGUE_H
 #define TARN_KERNELS_SHARED_EPILOGUE_H
 
@@ -12,7 +14,7 @@ typedef enum activation {
   ACTIVATION_CLIP,         /* To alpha..beta. ReLU is 0..infinity. */
   ACTIVATION_LEAKY_RELU,   /* Slope alpha. */
   ACTIVATION_HARD_SIGMOID, /* alpha * x + beta, clipped to 0..1 */
-  ACTIVATION_HARD_SWISH,   /* x times that */
+  ACTIVATION_HARD_SWISH,   /* x times ACTIVATION_HARD_SIGMOID of x */
   ACTIVATION_SIGMOID,
   ACTIVATION_SWISH,
   ACTIVATION_GELU,
@@ -30,7 +32,7 @@ typedef struct epilogue {
   float shift;
 } epilogue_t;
 
-/* Keeps NaN. */
+/* Clamps `x` to low..high. A NaN stays NaN. */
 SHARED_INLINE float clip_float(float x, float low, float high) {
 #ifdef __CUDACC__
   asm("max.NaN.f32 %0, %0, %1; min.NaN.f32 %0, %0, %2;" : "+f"(x) : "f"(low), "f"(high));
@@ -44,7 +46,8 @@ SHARED_INLINE float clip_float(float x, float low, float high) {
 #ifdef __CUDACC__
 #define EACH_OF(count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 
-/* One instruction each, since they treat denormal numbers as zero. */
+/* The GPU's approximate exp2 and reciprocal take one instruction each, since they treat denormal
+ * numbers as zero. */
 SHARED_INLINE float fast_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
@@ -62,7 +65,8 @@ SHARED_INLINE float fast_exp(float x) {
 #define EACH_OF(count) for (int i = 0; i < (count); i++)
 #define fast_divide(a, b) ((a) / (b))
 
-/* Branch-free, so that loops over it vectorise. Within 3e-7 of expf from -87 to 88. */
+/* An exponential with no branches, so that loops over it vectorise. It is within 3e-7 of expf from
+ * -87 to 88. */
 SHARED_INLINE float fast_exp(float x) {
   const float rounder = 0x1.8p23f; /* Adding it leaves a small integer in the low mantissa bits. */
   float clipped = clip_float(x, -87.0f, 88.0f);
@@ -101,7 +105,8 @@ SHARED_INLINE float gelu_tanh(float x) {
   return fast_divide(x, 1 + fast_exp(x * (-1.5957691f - 0.0713548163f * x * x)));
 }
 
-/* The switch stands outside the loops so that each of them vectorises, or unrolls. */
+/* Applies the epilogue to `count` values in place. The switch stands outside the loops so that each
+ * of them vectorises, or unrolls. */
 SHARED_INLINE void epilogue_apply(const epilogue_t *epilogue, float *x, int count) {
   const float alpha = epilogue->alpha;
   const float beta = epilogue->beta;
@@ -119,7 +124,7 @@ SHARED_INLINE void epilogue_apply(const epilogue_t *epilogue, float *x, int coun
       break;
     case ACTIVATION_HARD_SWISH:
 #ifdef __CUDACC__
-      /* One instruction; the product keeps the NaN that it drops. */
+      /* Saturating is one instruction. It turns NaN into 0, but the product is still NaN. */
       EACH_OF(count) x[i] *= __saturatef(alpha * x[i] + beta);
 #else
       EACH_OF(count) x[i] *= clip_float(alpha * x[i] + beta, 0, 1);

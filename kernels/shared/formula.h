@@ -11,11 +11,12 @@ enum { FORMULA_INPUTS = 4, MARK_BITS = 64 };
 
 typedef enum formula_kind {
   FORMULA_RAMP, /* out[i] = start + i * step */
-  /* From the table in[0], or from in[0] to the table `out`, by the indices in[1]. in[2] is the
-   * fault word of follow_indices. */
+  /* A gather copies from the table in[0], and a scatter from in[0] to the table `out`, at the
+   * indices in[1]. The optional in[2] is an int32 that gets `fault_code` if an index is out of
+   * range. */
   FORMULA_GATHER,
   FORMULA_SCATTER,
-  FORMULA_RUNNING_SUM, /* Each element stands for a whole line. */
+  FORMULA_RUNNING_SUM, /* A cumulative sum. Each element of the views stands for a whole line. */
   FORMULA_INTERPOLATE,
   FORMULA_SAMPLE_GRID,
   FORMULA_LSTM,
@@ -26,7 +27,8 @@ typedef enum formula_kind {
   FORMULA_NV12,
 } formula_kind_t;
 
-/* The pair that suits the output's type applies. */
+/* The parameters of FORMULA_RAMP. An integer output uses `start` and `step`, and a float output
+ * uses `real_start` and `real_step`. */
 typedef struct ramp {
   int64_t start;
   int64_t step;
@@ -36,7 +38,7 @@ typedef struct ramp {
 
 typedef struct marking {
   float level;
-  int32_t width; /* Of a row. The bits past it are clear. */
+  int32_t width; /* The numbers in a row. The bits past them are clear. */
 } marking_t;
 
 typedef struct formula {

@@ -1,4 +1,6 @@
-/* Reading between a table's elements: resizing along one axis, and sampling on a grid. */
+/* Reading between a table's elements: resizing along one axis, and sampling on a grid. These are
+ * formulas, so they take the modes, ranks and strides that KERNEL_RESIZE does not. A tap is one
+ * element that a result reads. */
 #ifndef TARN_KERNELS_SHARED_INTERPOLATE_H
 #define TARN_KERNELS_SHARED_INTERPOLATE_H
 
@@ -7,10 +9,10 @@
 
 typedef struct interpolation {
   resize_axis_t mapping;
-  int32_t inner;      /* The output's elements for each position along the axis... */
-  int32_t outputs;    /* ...and the number of those positions. */
-  float sharpness;    /* Of the cubic. */
-  float squeeze;      /* Under 1, it widens the filter, so that shrinking does not alias. */
+  int32_t inner;      /* The output's elements for each position along the axis. */
+  int32_t outputs;    /* The output's length along the axis. */
+  float sharpness;    /* The coefficient a of Keys' cubic. */
+  float squeeze;      /* A value under 1 widens the filter, so that shrinking does not alias. */
   bool drops_outside; /* Taps beyond the ends count for nothing, instead of repeating them. */
   bool fills_outside; /* A position beyond the ends gives `fill`. */
   float fill;
@@ -93,7 +95,7 @@ SHARED_INLINE grid_taps_t taps_around(const grid_sampling_t *how, float coordina
   const bool nearest = resize_is_nearest(how->mode);
   float at = how->align_corners ? (coordinate + 1) / 2 * (float)(extent - 1)
                                 : ((coordinate + 1) * (float)extent - 1) / 2;
-  at = fminf(fmaxf(at, -0x1p30f), 0x1p30f); /* NaN too. */
+  at = fminf(fmaxf(at, -0x1p30f), 0x1p30f); /* This makes NaN finite too. */
   const float base = nearest ? rintf(at) : floorf(at);
   const int reach = nearest ? 0 : how->mode == RESIZE_CUBIC ? 2 : 1;
   grid_taps_t taps = {0};

@@ -1,4 +1,6 @@
-/* Reading and writing at positions that are themselves computed. */
+/* Reading and writing at positions that are themselves computed: gathers, scatters and running
+ * sums. Indices come from a request's data, so each is checked. A kernel cannot return an error, so
+ * a bad index is noted in a word of memory for the host to read later. */
 #ifndef TARN_KERNELS_SHARED_LOOKUP_H
 #define TARN_KERNELS_SHARED_LOOKUP_H
 
@@ -11,7 +13,9 @@ typedef struct lookup {
   int32_t count;
   int32_t extents[MAX_RANK];
   int32_t strides[MAX_RANK];
-  int32_t step; /* From one axis's index or coordinate to the next one's. */
+  /* In the operand of indices or coordinates, the stride from one axis's value to the next
+   * one's. */
+  int32_t step;
 } lookup_t;
 
 SHARED_INLINE int32_t element_offset(const view_t *view, int32_t element) {
@@ -63,7 +67,8 @@ SHARED_INLINE void scatter_element(const lookup_t *lookup, int32_t code, const v
   }
 }
 
-/* The lookup's first axis is the input's, and its second the output's. */
+/* Writes the running sums of one line. The lookup's strides[0] steps along the input's line, and
+ * its strides[1] along the output's. */
 SHARED_INLINE void sum_along_line(const lookup_t *lookup, bool exclusive, const view_t *out,
                                   const view_t *in, int32_t line) {
   const int32_t first_in = element_offset(in, line);

@@ -1,16 +1,17 @@
-/* One time step of an LSTM, after its matrix products. */
+/* The elementwise part of one time step of an LSTM. The matrix products are left to the kernels
+ * that do those well, and this formula combines their results. */
 #ifndef TARN_KERNELS_SHARED_LSTM_H
 #define TARN_KERNELS_SHARED_LSTM_H
 
 #include "kernels/shared/lookup.h"
 
-/* In the order that they lie in, each `hidden` elements after the last. */
+/* The gates, in their order in memory. Each starts `hidden` elements after the one before. */
 enum { LSTM_INPUT, LSTM_OUTPUT, LSTM_FORGET, LSTM_CANDIDATE, LSTM_GATES };
 
 typedef struct lstm_cell {
   int32_t hidden;
-  float limit;  /* Of what goes into a gate. */
-  bool coupled; /* It forgets as much as it takes in. */
+  float limit;  /* The input of each gate is clipped to -limit..limit. */
+  bool coupled; /* If set, the forget gate is 1 minus the input gate. */
 } lstm_cell_t;
 
 SHARED_INLINE float logistic(float x) {

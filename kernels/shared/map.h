@@ -1,4 +1,6 @@
-/* Elementwise formulas. */
+/* The arithmetic of KERNEL_MAP, whose inputs are called a, b and c here. The operation is a
+ * parameter, so that one kernel serves every elementwise operator. For floats the switch stands
+ * outside the loops, so that each loop vectorises. */
 #ifndef TARN_KERNELS_SHARED_MAP_H
 #define TARN_KERNELS_SHARED_MAP_H
 
@@ -6,8 +8,9 @@
 
 enum { MAP_INPUTS = 3 };
 
-/* Grouped by their number of inputs. Each group starts with those that map_common has. Integers
- * have those that map_integers lists. A test gives 1 or 0. */
+/* The operations are grouped by their number of inputs, and each group starts with those that
+ * map_common implements; map_input_count and map_is_common rely on that order. Integers have only
+ * those that map_integers lists. A comparison gives 1 or 0. */
 typedef enum map_op {
   MAP_COPY,
   MAP_ABS,
@@ -60,7 +63,8 @@ SHARED_INLINE int map_input_count(map_op_t op) {
   return 1 + (op >= MAP_ADD) + (op >= MAP_ADD_THREE);
 }
 
-/* The others stay out of the vector kernels, which would pay for them in registers. */
+/* Whether map_common implements `op`. The other operations stay out of the GPU's vector kernel,
+ * which would pay for them in registers. */
 SHARED_INLINE bool map_is_common(map_op_t op) {
   return op <= MAP_TANH || (op >= MAP_ADD && op <= MAP_PRELU) || op >= MAP_ADD_THREE;
 }
@@ -70,7 +74,7 @@ SHARED_INLINE bool map_is_common(map_op_t op) {
     for (int i = 0; i < count; i++) out[i] = (formula); \
     break
 
-/* `out` may be `a`. */
+/* Applies an operation for which map_is_common holds to `count` elements. `out` may be `a`. */
 SHARED_INLINE void map_common(map_op_t op, const float *a, const float *b, const float *c,
                               float *out, int count) {
   switch (op) {
@@ -106,7 +110,7 @@ SHARED_INLINE float float_power(float a, float b) {
   return b == 3 ? a * a * a : (float)pow((double)a, (double)b);
 }
 
-/* Any of them. */
+/* Applies any operation to `count` floats. `out` may be `a`. */
 SHARED_INLINE void map_floats(map_op_t op, const float *a, const float *b, const float *c,
                               float *out, int count) {
   switch (op) {

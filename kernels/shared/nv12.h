@@ -1,4 +1,5 @@
-/* Video frames as RGB. Their levels are limited: luma runs from 16 to 235. */
+/* Converts NV12 video frames to RGB. It is a formula, so that a frame that is already on the device
+ * is converted there. The frames have limited range: luma runs from 16 to 235. */
 #ifndef TARN_KERNELS_SHARED_NV12_H
 #define TARN_KERNELS_SHARED_NV12_H
 

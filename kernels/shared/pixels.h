@@ -1,4 +1,5 @@
-/* An image's bytes, as the sampling kernels read them. */
+/* An image's bytes, as the sampling kernels read them. Strides and channel offsets describe RGB,
+ * BGR, padded and grey pixels alike, so that none needs converting first. */
 #ifndef TARN_KERNELS_SHARED_PIXELS_H
 #define TARN_KERNELS_SHARED_PIXELS_H
 
@@ -12,10 +13,12 @@ typedef struct pixels {
   int32_t height;
   int32_t row_bytes;
   uint8_t pixel_bytes;
+  /* For each channel that is sampled, the offset of its byte within a pixel. */
   uint8_t channel_offsets[SAMPLE_CHANNELS];
 } pixels_t;
 
-/* By ITU-R BT.601's weights, as in OpenCV and Pillow. A grey comes back exactly. */
+/* The luma of a colour, by ITU-R BT.601's weights, as in OpenCV and Pillow. A grey comes back
+ * exactly. */
 SHARED_INLINE float luma_of(const float *rgb) {
   return rgb[1] + 0.299f * (rgb[0] - rgb[1]) + 0.114f * (rgb[2] - rgb[1]);
 }

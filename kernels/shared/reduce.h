@@ -1,12 +1,14 @@
-/* Combining many values into one, and putting them in order. */
+/* Combining many values into one, and putting them in order. The rules for NaN, overflow and ties
+ * are written once here, so that both devices follow the same ones. */
 #ifndef TARN_KERNELS_SHARED_REDUCE_H
 #define TARN_KERNELS_SHARED_REDUCE_H
 
 #include "kernels/shared/element.h"
 #include "kernels/shared/map.h"
 
-/* A peak sums up PARTIAL_ARGMAX_RUN values in a row: the largest, its first position in the whole
- * row, and the sum of the exponentials of their differences from it. */
+/* A partial argmax summarises PARTIAL_ARGMAX_RUN adjacent values of a row in four floats: the
+ * largest value, its first position in the whole row, the sum of exp(value - largest), and padding.
+ * A row's argmax and its probability can be found from these alone. */
 enum { PARTIAL_ARGMAX_RUN = 128, PARTIAL_ARGMAX_FIELDS = 4 };
 
 typedef enum reduction {
@@ -22,7 +24,7 @@ SHARED_INLINE float reduction_start(reduction_t reduction) {
   return reduction == REDUCTION_MAX ? -INFINITY : INFINITY;
 }
 
-/* Keeps NaN. */
+/* Combines two values. If either is NaN, so is the result. */
 SHARED_INLINE float reduction_combine(reduction_t reduction, float a, float b) {
   if (reduction == REDUCTION_SUM) return a + b;
   if (reduction == REDUCTION_PRODUCT) return a * b;
@@ -44,8 +46,8 @@ SHARED_INLINE int64_t reduction_combine_integers(reduction_t reduction, int64_t 
   return (a > b) == (reduction == REDUCTION_MAX) ? a : b;
 }
 
-/* An element's value in 64 bits, then its position in 32. No two of a line are equal, and the
- * lowest is the one to pick first. */
+/* A standing is an element's sort key for KERNEL_TOP: its value in 64 bits, then its position in
+ * 32. No two in a line are equal, and the lowest is the one to pick first. */
 typedef unsigned __int128 standing_t;
 enum { STANDING_BITS = 96 };
 
@@ -61,7 +63,7 @@ SHARED_INLINE line_t line_at(const view_t *view, int32_t number, bool largest_fi
   return line;
 }
 
-/* NaN counts as the largest, and the zeros as equal. */
+/* Maps a float to an integer that sorts the same way. NaN counts as the largest, and -0 as 0. */
 SHARED_INLINE uint64_t order_of_float(float value) {
   uint32_t bits = 0;
   if (value != 0) memcpy(&bits, &value, sizeof bits);

@@ -1,4 +1,5 @@
-/* Sampling an image into a tensor. Coordinates are continuous: pixel (0, 0) covers 0..1. */
+/* Sampling an image into a tensor. Cropping, warping, resizing, padding and normalising are one
+ * pass, so no image is stored in between. Coordinates are continuous: pixel (0, 0) covers 0..1. */
 #ifndef TARN_KERNELS_SHARED_SAMPLE_H
 #define TARN_KERNELS_SHARED_SAMPLE_H
 
@@ -16,8 +17,9 @@ typedef struct sample_job {
   int32_t content_height; /* 0 stands for all rows. */
   int32_t content_left;
   int32_t content_top;
-  class_test_t test;  /* If it has scores, and fails... */
-  float otherwise[9]; /* ...this stands for `to_pixels`. */
+  /* If `test.scores` is set and the test fails, `otherwise` takes the place of `to_pixels`. */
+  class_test_t test;
+  float otherwise[9]; /* The homography for when `test` fails. */
 } sample_job_t;
 
 /* A byte becomes byte * scale + shift. */
@@ -95,7 +97,8 @@ SHARED_INLINE float bicubic_sample(const sample_job_t *job, const float *m, bool
   return share_inside(across - 0.5f, pixels->width) * share_inside(down - 0.5f, pixels->height);
 }
 
-/* `out` has room for SAMPLE_CHANNELS. With `gray` only the first counts, and it is the luma. */
+/* Computes the tensor's pixel (x, y). `otherwise` comes from sample_takes_otherwise. `out` has room
+ * for SAMPLE_CHANNELS; with `gray` only the first counts, and it is the luma. */
 SHARED_INLINE void sample_pixel(const sample_job_t *job, bool otherwise, bool bicubic, bool gray,
                                 const normalization_t *normalization, int32_t x, int32_t y,
                                 float *out) {

@@ -1,5 +1,6 @@
-/* The headers in this folder compile as C and as CUDA, so that both devices share one definition
- * of each formula. */
+/* Shapes and strided views, the operands of every kernel. With strides, a transpose, a slice or a
+ * broadcast needs no copy. The headers in this folder compile as C and as CUDA, so that both
+ * devices share one definition of each formula. */
 #ifndef TARN_KERNELS_SHARED_VIEW_H
 #define TARN_KERNELS_SHARED_VIEW_H
 
@@ -15,7 +16,8 @@
 
 enum {
   MAX_RANK = 8,
-  RAGGED_PARTS = 10, /* The shapes in one launch. Most kernels' arguments then fit in 4 KiB. */
+  /* The most parts of a ragged batch in one launch. Most kernels' arguments then fit in 4 KiB. */
+  RAGGED_PARTS = 10,
   /* A pixel's or a row's channels start at a multiple of this many elements, so that kernels move
    * them as whole vectors. What lies between the last channel and the next pixel is undefined:
    * kernels may read it and overwrite it, but no result depends on it. */

@@ -1,4 +1,5 @@
-/* Sliding windows and resizing, over images in N, H, W, C order. Pairs are {rows, columns}. */
+/* The geometry of sliding windows and of resizing, over images in N, H, W, C order. Both devices
+ * use it, so that they agree on padding and rounding. Pairs are {rows, columns}. */
 #ifndef TARN_KERNELS_SHARED_WINDOW_H
 #define TARN_KERNELS_SHARED_WINDOW_H
 
@@ -57,7 +58,7 @@ typedef struct resize_axis {
   float after;
 } resize_axis_t;
 
-/* Neither is cubic. */
+/* The parameters of KERNEL_RESIZE. Neither axis may have the mode RESIZE_CUBIC. */
 typedef struct resize_params {
   resize_axis_t axes[2];
 } resize_params_t;

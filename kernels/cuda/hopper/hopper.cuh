@@ -1,10 +1,13 @@
-// What only Hopper has: the copy engine for tensors, its barriers, and products by four warps.
+// What only Hopper has: the copy engine for tensors (TMA), its barriers, and products by four warps
+// (wgmma). The PTX is wrapped here so that the kernels read as algorithms. Only files in this
+// folder are compiled for these instructions.
 #ifndef TARN_KERNELS_CUDA_HOPPER_HOPPER_CUH
 #define TARN_KERNELS_CUDA_HOPPER_HOPPER_CUH
 
 #include "kernels/cuda/tensor_core.cuh"
 
-// It opens when all its arrivals, and all the bytes that it expects, have come; then starts again.
+// A barrier in shared memory. A round ends when all its arrivals, and all the bytes that it
+// expects, have come; then the next round starts.
 struct Barrier {
   uint64_t state;
 
@@ -24,7 +27,8 @@ struct Barrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
   }
 
-  // For the round that has this parity. A new barrier counts as having ended a round of parity 1.
+  // Waits for the end of the round that has this parity. A new barrier counts as having ended a
+  // round of parity 1.
   __device__ void wait(int parity) {
     for (uint32_t open = 0; !open;) {
       asm volatile(
@@ -48,13 +52,15 @@ SHARED_INLINE void publish_to_copy_engine() {
   __syncthreads();
 }
 
-// Swizzling goes by the address, so tiles start on a whole period of it.
+// The block's dynamic shared memory, aligned to HOPPER_ALIGNMENT. Swizzling goes by the address, so
+// tiles must start on a whole period of it.
 SHARED_INLINE const char *aligned_shared_memory() {
   extern __shared__ uint4 shared[];
   return reinterpret_cast<char *>(shared) + (0 - shared_address(shared)) % HOPPER_ALIGNMENT;
 }
 
-// For one lane of a whole warp. The compiler knows that it is alone, and spares copies a loop.
+// True in exactly one lane; the whole warp must call it. The compiler then knows that the lane is
+// alone, and puts no loop round the copies that it starts.
 SHARED_INLINE bool is_elected() {
   uint32_t elected;
   asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
@@ -69,14 +75,16 @@ SHARED_INLINE void prefetch_map(const tensor_map_t &map) {
   "cp.async.bulk.tensor." axes ".shared::cluster.global.mbarrier::complete_tx::bytes "
 #define TENSOR_COPY_OPERANDS "r"(to), "l"(&map), "r"(shared_address(&done))
 
-// Coordinates run from the innermost axis outwards. What lies outside the tensor reads as zero.
+// Starts copying a box of a tensor to the shared address `to`; `done` counts its bytes. Coordinates
+// run from the innermost axis outwards. What lies outside the tensor reads as zero.
 SHARED_INLINE void fetch_box(uint32_t to, const tensor_map_t &map, Barrier &done, int x, int y) {
   asm volatile(TENSOR_COPY("2d") "[%0], [%1, {%3, %4}], [%2];" ::TENSOR_COPY_OPERANDS, "r"(x),
                "r"(y)
                : "memory");
 }
 
-// The three axes between them are taken whole.
+// Fetches a box of a tensor with five axes, at `x` on the innermost and `y` on the outermost. The
+// three axes between are taken whole.
 SHARED_INLINE void fetch_box_of_five(uint32_t to, const tensor_map_t &map, Barrier &done, int x,
                                      int y) {
   asm volatile(TENSOR_COPY("5d") "[%0], [%1, {%3, %5, %5, %5, %4}], [%2];" ::TENSOR_COPY_OPERANDS,
@@ -91,7 +99,7 @@ SHARED_INLINE void fetch_patch(uint32_t to, const tensor_map_t &map, Barrier &do
                : "memory");
 }
 
-// What lies outside the tensor is dropped.
+// Starts copying a patch from shared memory to an image. What lies outside the image is dropped.
 SHARED_INLINE void store_patch(uint32_t from, const tensor_map_t &map, int channel, int x, int y,
                                int image) {
   asm volatile(
@@ -101,12 +109,12 @@ SHARED_INLINE void store_patch(uint32_t from, const tensor_map_t &map, int chann
       : "memory");
 }
 
-// Until this thread's stores have finished with shared memory.
+// Waits until this thread's store_patch calls have finished reading shared memory.
 SHARED_INLINE void await_store_reads() {
   asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
 }
 
-// One tap of a run of windows, the first of which has its corner at (x, y) of an image.
+// Fetches one tap of a run of windows, the first of which has its corner at (x, y) of an image.
 SHARED_INLINE void fetch_tap(uint32_t to, const tensor_map_t &map, Barrier &done, int channel,
                              int x, int y, int image, uint16_t across, uint16_t down) {
   asm volatile(

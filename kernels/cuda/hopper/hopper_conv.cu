@@ -23,7 +23,8 @@ struct Ring {
   }
 };
 
-// Of the lane's two rows of a tile, whose first pixel is its warp's.
+// Stores the partial argmax of each of the lane's two rows of a tile. `first_pixel` is the first of
+// the warp's 16.
 SHARED_INLINE void store_partial_argmax(const conv_arguments_t &a,
                                         ConvSums<PARTIAL_ARGMAX_RUN> &sums, int first_pixel,
                                         int first_channel) {
@@ -87,7 +88,8 @@ struct HopperConv {
     int across, channel, down;
   };
 
-  // In this order, a span changes no sum.
+  // Steps go across the window, then through the channels, then down. In that order a sum takes its
+  // terms in the same sequence whether or not a step spans a row of the window.
   __device__ Step step_at(uint32_t step) const {
     const int across = split_off(step, a.conv.window_columns);
     const int channel = split_off(step, a.steps_per_tap) * HOPPER_DEPTH;
@@ -168,8 +170,8 @@ struct HopperConv {
     int last_stage = 0;
     int step = 0;
     pin_sums(sums);
-    // Were a loop free to run no turn, the compiler would copy the sums, and serialise the
-    // products.
+    // These are do-while loops because, if a loop might run no turn, the compiler would copy the
+    // sums and serialise the products.
 #pragma unroll 1
     do {
       filled[ring.stage].wait(ring.parity);
@@ -217,7 +219,8 @@ struct HopperConv {
     }
   }
 
-  // Pixels that lie on the padding have no place.
+  // The output pixel for a pixel counted over the padded width, or grid.count for one that lies on
+  // the padding.
   __device__ uint32_t place_of(uint32_t pixel) const {
     if (a.span == 1) return pixel;
     const int column = split_off(pixel, a.conv.grid.columns);

@@ -45,7 +45,8 @@ struct HopperDepthwise {
     return {static_cast<int>(number), row, column, row * DOWN - a.pad_before[0]};
   }
 
-  // By way of a shuffle, or the compiler would work it out again at each use.
+  // A swizzled address in shared memory. It goes through a shuffle, or the compiler would work it
+  // out again at each use.
   __device__ uint32_t address_of(uint32_t row, int column, int group) const {
     const uint32_t address = row + ((column << a.shift) + group) * GROUP_BYTES;
     const uint32_t swizzled = address ^ (address >> 3 & ((GROUP_BYTES << a.shift) - GROUP_BYTES));
@@ -67,7 +68,7 @@ struct HopperDepthwise {
     target = address_of(results, own_column + sums.lane % 16, group);
   }
 
-  // The warps share the rows.
+  // Starts fetching a tile's inputs into `stage`. The warps take its rows in turn.
   __device__ void fetch(uint32_t number, int stage) const {
     if (number >= a.grid.count || !is_elected()) return;
     const Tile tile = locate(number);

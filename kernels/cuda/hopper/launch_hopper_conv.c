@@ -20,7 +20,7 @@ bool suits_hopper_conv(const launcher_t *launcher, const kernel_t *kernel) {
 typedef struct schedule {
   int tile;
   int span;
-  int64_t columns; /* Of the output, or with a span of the padded input. */
+  int64_t columns; /* The output's width, or with a span the padded input's. */
   int64_t steps;
   int64_t stage_pixels;
   int64_t tiles_across;
@@ -162,7 +162,8 @@ pipeline_status_t launch_hopper_conv(launcher_t *launcher, const kernel_t *kerne
                          functions_of(launcher)->hopper_conv[schedule.tile], error);
 }
 
-/* The output keeps the pitch of its peaks. */
+/* The schedule is that of the whole product, but the output keeps the pitch of the partial
+ * argmaxes, which are all that is stored. */
 pipeline_status_t launch_hopper_partial_argmax(launcher_t *launcher, const kernel_t *kernel,
                                                pipeline_error_t *error) {
   kernel_t product = *kernel;
