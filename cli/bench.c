@@ -24,7 +24,7 @@ typedef struct bench {
   atomic_size_t next;
   atomic_bool failed;
   double *milliseconds; /* By request. */
-  double *sorted;       /* Room for as many. */
+  double *sorted;       /* Room to sort a copy of `milliseconds`. */
   json_t *first_ms;     /* By input. */
   pthread_mutex_t lock;
   json_t *steps; /* Mean milliseconds, by name. */
@@ -78,7 +78,7 @@ static double time_passes(bench_t *bench, int passes) {
   return (double)bench->count * 1e3 / (now_milliseconds() - start);
 }
 
-/* Of every `stride`th request of the last passes, from `first`. */
+/* A percentile of the times of the latest passes, over every `stride`th request from `first`. */
 static double percentile_among(const bench_t *bench, size_t first, size_t stride, double share) {
   size_t count = 0;
   for (size_t i = first; i < bench->count; i += stride) {

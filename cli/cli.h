@@ -1,5 +1,7 @@
-/* The `tarn` command. It uses the library through the public header alone, and shares only its
- * readers of .npy files and of UTF-8. */
+/* What the files of the `tarn` command share. The command uses the library through the public
+ * header, as any program would, and takes from base/ only the helpers for .npy files, element types
+ * and UTF-8. An operand is one INPUT of the command line; a `declared` parameter is the record of
+ * the config's inputs, from declared_inputs. */
 #ifndef TARN_CLI_CLI_H
 #define TARN_CLI_CLI_H
 
@@ -27,7 +29,7 @@ typedef struct options {
   const char *trace;
   const char *draw;
   const char *crops;
-  const char *pages; /* As typed, and checked; NULL for all. */
+  const char *pages; /* The argument of --pages, already checked; NULL for all pages. */
   double dpi;
   assignments_t overrides;
   assignments_t galleries;
@@ -46,7 +48,7 @@ typedef struct options {
   size_t input_count;
 } options_t;
 
-/* Each returns the exit status. */
+/* Each command_* function runs one subcommand, and returns the process's exit status. */
 int command_run(const options_t *options);
 int command_check(const options_t *options);
 int command_inspect(const options_t *options);
@@ -67,7 +69,8 @@ typedef struct command {
   const char *name;
   int (*run)(const options_t *options);
   const char *option_codes;
-  enum { OPERANDS_NONE, OPERANDS_ONE, OPERANDS_WITH_INPUTS } takes; /* Also the fewest. */
+  /* Which operands the command takes. The value is also the fewest that it accepts. */
+  enum { OPERANDS_NONE, OPERANDS_ONE, OPERANDS_WITH_INPUTS } takes;
   const char *operands;
   const char *operands_in_words;
   const char *summary;
@@ -75,7 +78,7 @@ typedef struct command {
   const char *examples;
 } command_t;
 
-/* Each ends with a row that has no name. */
+/* all_options and all_commands each end with a row whose name is NULL. */
 extern const option_t all_options[];
 extern const command_t all_commands[];
 
@@ -91,9 +94,9 @@ typedef struct operands {
   size_t capacity;
 } operands_t;
 
-/* Where the config has one input, a folder gives its files of that kind, with page-2 before
- * page-10, and what it leaves out is counted on standard error. False when out of memory. The
- * caller clears `operands` either way. */
+/* Fills the zeroed `operands` from the command line. Where the config has one input, a folder gives
+ * its files of that kind, with page-2 before page-10, and what it leaves out is counted on standard
+ * error. Returns false when out of memory. The caller clears `operands` either way. */
 bool operands_expand(operands_t *operands, const options_t *options,
                      const pipeline_value_t *declared);
 void operands_clear(operands_t *operands);
@@ -116,7 +119,7 @@ typedef struct feed {
   feed_file_t *files;
   char *text;
   size_t page_count;
-  size_t chosen_count; /* Of the pages that --pages chooses; at least 1. */
+  size_t chosen_count; /* How many of the pages --pages chooses; at least 1. */
 } feed_t;
 
 /* The inputs of one request. */
@@ -133,12 +136,12 @@ typedef struct page {
 pipeline_status_t feed_open(feed_t *feed, const options_t *options,
                             const pipeline_value_t *declared, const char *operand,
                             pipeline_error_t *error);
-/* Closes its files, for a feed that is kept only for the pages that have been read. */
+/* Closes the feed's files. Pages that have been read stay valid, but no more can be read. */
 void feed_close(feed_t *feed);
 void feed_clear(feed_t *feed);
 bool is_standard_input(const char *path);
 
-/* The name of its first image's file, or else of its first file. */
+/* The base name of the feed's first image file, or else of its first file; "stdin" for "-". */
 const char *feed_title(const feed_t *feed);
 
 /* Gives the inputs for a page, counted from 1. A file of one page, or a tensor, goes with every
@@ -147,7 +150,7 @@ const char *feed_title(const feed_t *feed);
 pipeline_status_t feed_read(feed_t *feed, const options_t *options, size_t number, page_t *page,
                             pipeline_error_t *error);
 void page_clear(page_t *page);
-/* Its first image, or NULL. */
+/* The page's first decoded image, or NULL if it has none. */
 const pipeline_input_t *page_image(const page_t *page);
 
 /* ---- tasks.c: the requests of `tarn run`, handed out in order -------------------------------- */
@@ -159,10 +162,10 @@ typedef struct tasks {
   const pipeline_value_t *declared;
   operands_t operands;
   pthread_mutex_t lock;
-  size_t opened;           /* Operands. */
-  size_t taken;            /* Tasks. */
+  size_t opened;           /* How many operands have been opened. */
+  size_t taken;            /* How many tasks have been handed out. */
   open_operand_t *current; /* The operand that has pages left, or NULL. */
-  json_t *titles;          /* Its keys are those that have been given out. */
+  json_t *titles;          /* An object whose keys are the titles that tasks have been given. */
 } tasks_t;
 
 typedef struct task {
@@ -170,21 +173,23 @@ typedef struct task {
   const char *operand;
   feed_t *feed; /* NULL if the operand could not be opened; `error` then says why. */
   size_t page;
-  size_t shown_page; /* The same if the operand has several, and otherwise 0. */
+  size_t shown_page; /* `page` if the operand has several pages, and otherwise 0. */
   char *title;       /* With --draw or --crops, what its files are named after. No two are alike. */
   pipeline_error_t error;
 } task_t;
 
-/* Threads may call it at once. False when none is left; otherwise the caller clears `task`. */
+/* Gives the next task, which the caller clears, or returns false when none is left. Threads may
+ * call it at once. */
 bool tasks_take(tasks_t *tasks, task_t *task);
 void task_clear(task_t *task);
 void tasks_clear(tasks_t *tasks);
 
 /* ---- rows.c: what `tarn run` prints for a task ----------------------------------------------- */
 
-/* `outputs` is a JSON object, or NULL for a failure. */
+/* Prints the task's line of JSON. `outputs` is the text of a JSON object; if it is NULL, the line
+ * has `failure` as its error. */
 void print_row(const task_t *task, const char *outputs, const char *failure);
-/* The same for --text. */
+/* For --text: prints a heading that names the task's input, then the texts in `outputs`. */
 void print_texts(const task_t *task, const pipeline_value_t *outputs);
 
 /* ---- common.c -------------------------------------------------------------------------------- */
@@ -192,11 +197,13 @@ void print_texts(const task_t *task, const pipeline_value_t *outputs);
 /* Prints "tarn: ..." on standard error, and returns EXIT_CANNOT_START. */
 __attribute__((format(printf, 1, 2))) int complain(const char *format, ...);
 
-/* Takes --log's argument. False if that is no level. */
+/* Prints the library's log from `level`, the argument of --log, upwards. If that names no level, it
+ * complains and returns false. */
 bool start_log(const char *level);
 
 /* Starts --trace, loads the config, prints any warnings about it, and says which device `auto`
- * chose. On failure it complains and returns NULL. */
+ * chose. The caller releases the pipeline and `*description`. On failure it complains and returns
+ * NULL. */
 pipeline_t *open_pipeline(const options_t *options, pipeline_result_t **description);
 const pipeline_value_t *declared_inputs(const pipeline_result_t *description);
 
@@ -208,22 +215,24 @@ void run_jobs(int count, void *(*work)(void *), void *context);
 
 /* ---- reports.c: both complain when they fail ------------------------------------------------- */
 
-/* Before the work, so that none is lost to a file that cannot be written. From then on, if there is
- * a report to write, Ctrl-C only sets is_interrupted. */
+/* Checks that the files of --stats, --metrics and --trace can be written. Call it before the work,
+ * so that none is wasted. From then on, if there is a report to write, the first SIGINT or SIGTERM
+ * only makes is_interrupted true. */
 bool reports_prepare(const options_t *options);
 bool reports_write(const options_t *options, pipeline_t *pipeline);
 bool is_interrupted(void);
-/* Ends the process as the signal would have. */
+/* If a signal was caught, ends the process as that signal would have. */
 void end_if_interrupted(void);
 
 /* ---- progress.c ------------------------------------------------------------------------------ */
 
 void progress_begin(size_t total);
-/* For pages, which are counted only as each file is opened. */
+/* Adds `more` requests to the total, since a file's pages are counted only when it is opened. */
 void progress_add(size_t more);
 void progress_advance(bool failed);
 void progress_end(void);
-/* Bracket anything else that is written to the terminal meanwhile. They do not nest. */
+/* Put progress_pause and progress_resume round anything else that is written to the terminal while
+ * progress is shown. A lock is held between them, so they do not nest. */
 void progress_pause(void);
 void progress_resume(void);
 
@@ -235,11 +244,11 @@ typedef struct short_text {
   char text[112];
 } short_text_t;
 
-/* Use `.text` within the same expression. */
+/* Each show_* function formats a value for people. Use `.text` within the same expression. */
 short_text_t show_bytes(double bytes);
 short_text_t show_shape(const pipeline_value_t *shape);
 
-/* The caller frees it. NULL when out of memory. */
+/* Formats as printf does, into a string that the caller frees. Returns NULL when out of memory. */
 __attribute__((format(printf, 1, 2))) char *format_text(const char *format, ...);
 
 /* " (page 3)" to follow a path, or nothing for page 0. */
@@ -253,20 +262,22 @@ double number_at(const pipeline_value_t *record, const char *name);
 /* Takes the next character of `*text`, which is not empty. A byte of a control character, or one
  * that is not UTF-8, comes as \xNN. */
 short_text_t next_character(const char **text);
-/* Text from files, by next_character, padded to `width`. */
+/* Prints text that may be any bytes, escaped by next_character and padded to `width` columns. */
 void print_plain(FILE *file, const char *text, int width);
-/* JSON is UTF-8, but a path is any bytes. Those that are not UTF-8 become \xNN. */
+/* Makes a new JSON string from any bytes, such as a path. Those that are not UTF-8 become \xNN. */
 json_t *json_of_bytes(const char *text);
-/* Also escapes the control characters that JSON allows and a terminal would obey. */
+/* Prints JSON, and escapes the control characters that JSON allows but a terminal would obey. */
 void print_json_text(const char *json);
-/* These two return the exit status. With NULL, memory has run out. */
+/* Prints JSON and a newline, and returns the exit status. A NULL `json` is reported as running out
+ * of memory. */
 int print_json_line(const char *json);
+/* Prints a result's JSON with print_json_line, and returns the exit status. */
 int print_json(const pipeline_result_t *result);
 void print_accounts(pipeline_t *pipeline);
 
 /* ---- pixels.c: the caller frees what these return, which is NULL on failure ------------------ */
 
-/* Of packed RGB. */
+/* Encodes packed RGB pixels as a PNG, in a data: URL. */
 char *png_data_url(const void *rgb, size_t width, size_t height);
 /* A result's JSON, with each output of pixels as the path of a new file STEM-N.png, or where `stem`
  * is NULL as a data URL. */

@@ -42,8 +42,8 @@ typedef struct canvas {
   const char *color; /* Of the output that is being drawn. */
 } canvas_t;
 
-/* By an output's position, so that it has the same colour in every picture of a run. Each is dark
- * enough to read against the white rim of a label. */
+/* The colour goes by an output's position, so that it is the same in every picture of a run. Each
+ * is dark enough to read against the white rim of a label. */
 static const char *output_color(size_t position) {
   static const char *const colors[] = {"crimson", "#0066dd", "#008a3c", "#e06c00", "#8e2fd0",
                                        "#008b9a", "#d4209b", "#7a4a1e", "#6f7d00", "#1b2a6b"};
@@ -76,8 +76,8 @@ static void write_texts(FILE *file, const pipeline_value_t *value, int *used) {
   }
 }
 
-/* Along the top edge unless that is steep, and with a white rim, so that it reads on any picture.
- */
+/* Opens a quad's label. It runs along the top edge unless that is steep, and has a white rim so
+ * that it reads on any picture. */
 static void open_label(const canvas_t *canvas, const pipeline_value_t *quad) {
   const double font = canvas->font_size;
   const double left = coordinate(quad, 0, 0);

@@ -19,7 +19,7 @@ struct feed_file {
   bool is_alone; /* Its path is the whole operand. */
   pipeline_document_t *document;
   npy_t npy;
-  /* Of a tensor once it is read, or of an image file that is held in memory. Its data is owned. */
+  /* A tensor once it is read, or an image file that is held in memory. The feed owns its data. */
   pipeline_input_t content;
 };
 
@@ -85,7 +85,7 @@ static bool is_image(const feed_file_t *file) {
   return strcmp(file->type, "image") == 0;
 }
 
-/* The first image's, or else the first file's. */
+/* The feed's first image file, or else its first file. */
 static const feed_file_t *main_file(const feed_t *feed) {
   for (size_t i = 0; i < feed->count; i++) {
     if (is_image(&feed->files[i])) return &feed->files[i];
@@ -113,7 +113,7 @@ static bool read_all(FILE *file, char **data, size_t *bytes) {
   return true;
 }
 
-/* Boxes may be of any type, so theirs is the file's. */
+/* The type that the config declares. Boxes may be of any type, so they keep the file's. */
 static pipeline_dtype_t dtype_for(const feed_file_t *file) {
   for (size_t i = 0; dtype_names[i]; i++) {
     if (strcmp(file->type, dtype_names[i]) == 0) return (pipeline_dtype_t)i;
@@ -178,7 +178,7 @@ static pipeline_status_t convert_tensor(feed_file_t *file, pipeline_error_t *err
   return npy_read(&file->npy, dtype, elements, error);
 }
 
-/* Unless that has been done. */
+/* Reads the file into its `content`, unless that has been done. */
 static pipeline_status_t read_tensor(feed_file_t *file, pipeline_error_t *error) {
   if (file->content.data) return PIPELINE_OK;
   char *data = NULL;
@@ -253,8 +253,8 @@ pipeline_status_t feed_open(feed_t *feed, const options_t *options,
     status = name_input(feed, file, status, error);
   }
   if (status == PIPELINE_OK) status = count_chosen(feed, options->pages, error);
-  /* Tensors that several requests share are read now. Others wait, so that jobs read them at once.
-   */
+  /* Tensors that several requests share are read now. Others are left to feed_read, so that jobs
+   * read them in parallel. */
   for (size_t i = 0; !status && feed->chosen_count > 1 && i < feed->count; i++) {
     feed_file_t *file = &feed->files[i];
     if (!is_image(file)) status = name_input(feed, file, read_tensor(file, error), error);

@@ -117,7 +117,7 @@ static int dispatch(options_t *options, const bool *given, char **operands, size
   return command->run(options);
 }
 
-/* getopt would print the word as it is, whatever it holds. */
+/* Reports a bad option in place of getopt, which would print its control characters unescaped. */
 static int refuse_option(int code, const char *word) {
   if (code == ':') return complain("%s needs a value; see tarn COMMAND --help", word);
   if (optopt && strncmp(word, "--", 2) != 0) {

@@ -27,7 +27,8 @@ double now_milliseconds(void) {
   return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
 }
 
-/* These two are called with the lock held. A line that wrapped could not be erased. */
+/* draw and erase are called with the lock held. The line is cut to the terminal's width, since one
+ * that wrapped could not be erased. */
 static void draw(double now) {
   if (!progress.watched || progress.total < 2) return;
   char line[128];

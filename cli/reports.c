@@ -19,7 +19,7 @@ void end_if_interrupted(void) {
   if (interruption) raise(interruption);
 }
 
-/* With `text` NULL it only finds out whether it could, and keeps what the file holds. */
+/* With `text` NULL, it only checks that the file can be written, and keeps what the file holds. */
 static bool write_file(const char *path, const char *text, const char *ending) {
   FILE *file = fopen(path, text ? "w" : "a");
   bool written = file && (!text || fprintf(file, "%s%s", text, ending) >= 0);

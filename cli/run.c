@@ -12,7 +12,7 @@ typedef struct batch {
   pipeline_t *pipeline;
   tasks_t tasks;
   atomic_bool failed;
-  atomic_bool cannot_write; /* So no more tasks are begun. */
+  atomic_bool cannot_write; /* Once this is set, no more tasks are begun. */
   pthread_mutex_t lock;
   pthread_cond_t turn;
   size_t printed;
@@ -38,7 +38,8 @@ static void print_outcome(batch_t *batch, const task_t *task, const pipeline_res
   progress_advance(!outputs);
 }
 
-/* Call it right after a picture or a crop could not be written. Other causes may be that file's. */
+/* Call it right after a picture or a crop could not be written. Only a full disk stops the run,
+ * since another error may concern that file alone. */
 static void stop_if_disk_is_full(batch_t *batch) {
   if (errno == ENOSPC || errno == EDQUOT) batch->cannot_write = true;
 }
@@ -102,7 +103,7 @@ static void *job(void *context) {
   return NULL;
 }
 
-/* With the folders above it. */
+/* Creates the folder and any missing folders above it. A NULL path needs none. */
 static bool make_folder(const char *path) {
   if (!path) return true;
   char *start = strdup(path);
