@@ -159,7 +159,8 @@ typedef struct pipeline_request {
 pipeline_status_t pipeline_image_decode_sized(const void *data, size_t bytes,
                                               pipeline_input_t **out, size_t input_size,
                                               pipeline_error_t *error);
-/* The function of this name is for programs that were built before 0.3, and gives their size. */
+/* The function pipeline_image_decode serves programs that were built before 0.3, and assumes their
+ * sizeof(pipeline_input_t). Newer programs get the macro. */
 pipeline_status_t pipeline_image_decode(const void *data, size_t bytes, pipeline_input_t **out,
                                         pipeline_error_t *error);
 #define pipeline_image_decode(data, bytes, out, error) \
@@ -181,7 +182,7 @@ typedef struct pipeline_document_options {
 pipeline_status_t pipeline_document_open(const char *path,
                                          const pipeline_document_options_t *options,
                                          pipeline_document_t **out, pipeline_error_t *error);
-/* The same for a file's bytes, which it borrows until the document is closed. */
+/* Opens a document from a file's bytes, which it borrows until the document is closed. */
 pipeline_status_t pipeline_document_open_bytes(const void *data, size_t bytes,
                                                const pipeline_document_options_t *options,
                                                pipeline_document_t **out, pipeline_error_t *error);
@@ -312,15 +313,17 @@ pipeline_status_t pipeline_swap_model(pipeline_t *pipeline, const char *model,
                                       const char *onnx_path, const pipeline_swap_options_t *options,
                                       pipeline_error_t *error);
 
-/* Likewise for the gallery of a `match` step: a .npy file with one row for each entry, and a text
- * file with their ids. A NULL `ids_path` stands for `gallery_path` with ".txt" as its extension.
- * The pool must have room for both galleries while they overlap. */
+/* Replaces the gallery of a `match` step while requests go on, as pipeline_swap_model does a model.
+ * A gallery is a .npy file with one row for each entry, and a text file with their ids. A NULL
+ * `ids_path` stands for `gallery_path` with ".txt" as its extension. The pool must have room for
+ * both galleries while they overlap. */
 pipeline_status_t pipeline_swap_gallery(pipeline_t *pipeline, const char *step,
                                         const char *gallery_path, const char *ids_path,
                                         pipeline_error_t *error);
 
-/* Likewise for the whole config and all its files. With NULL it reads the same path again. Models
- * whose content has not changed stay loaded. */
+/* Replaces the whole config and all its files while requests go on, as pipeline_swap_model does a
+ * model. A NULL `yaml_path` reads the same path again. Models whose content has not changed stay
+ * loaded. */
 pipeline_status_t pipeline_reload(pipeline_t *pipeline, const char *yaml_path,
                                   pipeline_error_t *error);
 
@@ -332,7 +335,8 @@ pipeline_status_t pipeline_describe(pipeline_t *pipeline, pipeline_result_t **ou
 pipeline_status_t pipeline_accounts(pipeline_t *pipeline, pipeline_result_t **out,
                                     pipeline_error_t *error);
 
-/* The same, as a table for people: the result's outputs are one text. */
+/* Reports the figures of pipeline_accounts as a table for people: the result's outputs are one
+ * text. */
 pipeline_status_t pipeline_accounts_table(pipeline_t *pipeline, pipeline_result_t **out,
                                           pipeline_error_t *error);
 
@@ -345,9 +349,9 @@ typedef struct pipeline_model_stats {
   uint64_t quota_bytes;
   uint64_t host_bytes; /* Of its copy in the host cache. */
   uint64_t runs;
-  uint64_t loads;      /* Times that the weights were put on the device... */
-  uint64_t file_loads; /* ...from the model's files... */
-  uint64_t prefetches; /* ...or while the step before was computing. */
+  uint64_t loads;      /* Times that the weights were put on the device. */
+  uint64_t file_loads; /* The loads that read the model's files. */
+  uint64_t prefetches; /* The loads made while the step before was computing. */
   uint64_t evictions;
   uint64_t graphs_built;
   double wait_seconds; /* For other requests to free memory. */
@@ -416,7 +420,7 @@ typedef pipeline_status_t pipeline_step_function_t(pipeline_call_t *call, void *
 typedef struct pipeline_step {
   size_t size;
   const char *name;              /* Its `op` in a config. */
-  const pipeline_port_t *inputs; /* From 1 to 8 of them, and likewise of outputs. */
+  const pipeline_port_t *inputs; /* A step has from 1 to 8 inputs, and 1 to 8 outputs. */
   size_t input_count;
   const pipeline_port_t *outputs;
   size_t output_count;
@@ -440,7 +444,7 @@ pipeline_status_t pipeline_register_step(const pipeline_step_t *step, pipeline_e
 /* Each pipeline_call_* function that fails gives NULL, NaN or false, and fails the request whatever
  * the step returns. An unknown name is such a failure, and so is a value of another kind. */
 
-/* An input or a setting. */
+/* pipeline_call_number and pipeline_call_text read the input or the setting called `name`. */
 double pipeline_call_number(pipeline_call_t *call, const char *name);
 const char *pipeline_call_text(pipeline_call_t *call, const char *name);
 /* Points, or a quad's four corners, as x and y by turns. */
@@ -453,7 +457,7 @@ bool pipeline_call_locate(pipeline_call_t *call, const char *input, double *poin
 
 /* In a step that makes a set, starts the item whose outputs are set next. */
 bool pipeline_call_add_item(pipeline_call_t *call);
-/* These copy their arguments. An output that is not set is null. */
+/* The pipeline_call_set_* functions copy their arguments. An output that is not set is null. */
 bool pipeline_call_set_number(pipeline_call_t *call, const char *output, double number);
 bool pipeline_call_set_text(pipeline_call_t *call, const char *output, const char *text);
 bool pipeline_call_set_points(pipeline_call_t *call, const char *output, const double *points,
@@ -525,6 +529,7 @@ typedef struct {
   uint64_t pinned_bytes;  /* Of the budget: pinned weights, and results on the device. */
   uint64_t host_budget_bytes;
   uint64_t host_bytes;
+  /* The part of `host_bytes` that is page-locked. Despite the name, it can be evicted. */
   uint64_t host_pinned_bytes;
   uint64_t driver_objects;     /* Streams, events, graphs and library handles. */
   uint64_t host_staging_bytes; /* Page-locked for copies. It is no part of the host cache. */
