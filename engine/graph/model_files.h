@@ -13,14 +13,15 @@ typedef struct external_file {
   int descriptor;
 } external_file_t;
 
-/* A tensor that is read only while it is used, into addresses of its own. A mapping of the file
- * would raise SIGBUS if someone shortened that. */
+/* A large external tensor that is in memory only while it is used. It is read into anonymous pages
+ * at a fixed address, because a mapping of the file would raise SIGBUS if someone shortened the
+ * file. */
 typedef struct deferred {
   void *data;
   size_t bytes;
-  size_t file;
+  size_t file; /* An index into `external`. */
   size_t offset;
-  bool present;
+  bool present; /* Whether `data` has been fetched, and can be read. */
 } deferred_t;
 
 typedef struct model_files {
@@ -30,15 +31,16 @@ typedef struct model_files {
   external_file_t *external;
   size_t external_count;
   size_t external_capacity;
-  deferred_t *deferred; /* Only while a graph's bulk points into them. */
+  deferred_t *deferred; /* Empty unless a graph that still has its bulk points into them. */
   size_t deferred_count;
   size_t deferred_capacity;
 } model_files_t;
 
-/* Follow with model_files_close, whatever the status. */
+/* Opens the model's own file; external ones are opened as they are read. The caller must call
+ * model_files_close, whatever the status. */
 pipeline_status_t model_files_open(model_files_t *files, const char *path, pipeline_error_t *error);
 void model_files_close(model_files_t *files);
-/* Whether both have the very same files open, by whatever paths. */
+/* Whether `a` and `b` have the same files open, judged by inode and not by path. */
 bool model_files_are_same(const model_files_t *a, const model_files_t *b);
 
 /* Bytes of an external file. `location` must stay within the model's folder; it may be a link to
@@ -49,19 +51,23 @@ typedef struct external_range {
   size_t bytes;
 } external_range_t;
 
-/* Reads them into `arena`. Without one, it only gives the addresses that they will have. */
+/* Reads `range` into `arena`, and points `*out` at it. With a NULL `arena` the read is deferred:
+ * `*out` is a reserved address that cannot be read until model_files_fetch. */
 pipeline_status_t model_files_read(model_files_t *files, const external_range_t *range,
                                    arena_t *arena, const void **out, pipeline_error_t *error);
 
-/* Whether `data` is such an address. */
+/* Whether `data` is the address of a deferred read. */
 bool model_files_defers(const model_files_t *files, const void *data);
-/* These two bracket the use of such addresses, and do nothing for any others. */
+/* Reads the deferred tensor at `data`, unless it is present. Does nothing for any other address. */
 pipeline_status_t model_files_fetch(model_files_t *files, const void *data,
                                     pipeline_error_t *error);
+/* Frees the memory of the deferred tensor at `data`, which can be fetched again. Does nothing for
+ * any other address. */
 void model_files_drop_pages(model_files_t *files, const void *data);
-/* Gives up all those addresses. */
+/* Releases the addresses of all deferred tensors. The files stay open. */
 void model_files_unmap(model_files_t *files);
 
+/* Adds to `hash` the whole content of each external file that has been opened. */
 pipeline_status_t model_files_hash_external(const model_files_t *files, struct sha256_ctx *hash,
                                             pipeline_error_t *error);
 
