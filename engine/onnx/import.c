@@ -21,7 +21,8 @@ static const char *text_of(const char *field) {
   return field ? field : "";
 }
 
-/* Copies out of the bulk. When that fails the import does, at the next check. */
+/* Copies a text out of the bulk. If memory runs out it returns "", and the import fails at its next
+ * check of `out_of_memory`. */
 static const char *keep_text(importer_t *importer, const char *field) {
   const char *copy = arena_text(&importer->graph->arena, text_of(field), strlen(text_of(field)));
   importer->out_of_memory |= !copy;
@@ -51,7 +52,8 @@ static value_t *list_constant(graph_t *graph, dtype_t dtype, const void *items, 
   return value;
 }
 
-/* Of a list, only the first few can matter. */
+/* An attribute's text, or its list of texts joined by spaces. No operator needs more than the first
+ * few. */
 static const char *attribute_text(importer_t *importer, const Onnx__Attribute *source) {
   enum { MOST_TEXTS = 8 };
   const char *text = source->n_strings ? source->strings[0] : source->s;
@@ -101,7 +103,7 @@ static pipeline_status_t define_constant(importer_t *importer, const node_t *nod
   return define(importer, name, value);
 }
 
-/* External data can wait in its file only if it may become a filter. */
+/* Fetches the node's deferred inputs, except for weights that may become a filter. */
 static pipeline_status_t fetch_inputs(importer_t *importer, const node_t *node) {
   const bool has_weights = node_is(node, "Conv") || node_is(node, "ConvTranspose") ||
                            node_is(node, "MatMul") || node_is(node, "Gemm");
@@ -197,7 +199,8 @@ static pipeline_status_t next_port(importer_t *importer, port_t *ports, size_t *
 
 static pipeline_status_t import_input(importer_t *importer, const Onnx__Port *source) {
   graph_t *graph = importer->graph;
-  if (find_value(importer, source->name)) return PIPELINE_OK; /* Old exports list their weights. */
+  /* Old exporters list the weights among the inputs. */
+  if (find_value(importer, source->name)) return PIPELINE_OK;
   port_t *port = NULL;
   pipeline_status_t status = next_port(importer, graph->inputs, &graph->input_count, &port);
   if (status == PIPELINE_OK) status = import_port(importer, source, true, port);

@@ -1,4 +1,6 @@
-/* From an ONNX file to a graph. */
+/* Reads an ONNX file into a graph, so that nothing else in the engine depends on protobuf. A part
+ * that is not supported is recorded and does not end the import, so one message can list them
+ * all. */
 #ifndef TARN_ENGINE_ONNX_IMPORT_H
 #define TARN_ENGINE_ONNX_IMPORT_H
 
@@ -7,15 +9,17 @@
 
 enum { SHA256_TEXT = 65 };
 
-/* Succeeds on a model that has unsupported parts, and lists them in the graph's refusals. The
- * graph borrows `files` until it sheds its bulk. `sha256` may be NULL; it covers external data too.
- */
+/* Reads a model. On success the caller destroys `*out`, which borrows `files` until it sheds its
+ * bulk; on failure `*out` is NULL. Unsupported parts are not a failure, but are listed in the
+ * graph's refusals. Unless NULL, `sha256` receives SHA256_TEXT bytes: the hash of the file and its
+ * external data, as a hexadecimal string. */
 pipeline_status_t import_graph(model_files_t *files, graph_t **out, char *sha256,
                                pipeline_error_t *error);
 
-/* The type with this ONNX code, if Tarn has it. */
+/* Sets `*out` to the type with this ONNX code. Returns false if Tarn has no such type. */
 bool dtype_from_onnx(int64_t code, dtype_t *out);
-/* The type that stands for it inside a model, where floats of every width are DTYPE_F32. */
+/* Sets `*out` to the type that stands for this ONNX code inside a model, where fp16, fp32 and fp64
+ * are all DTYPE_F32. Returns false if there is none. */
 bool inner_dtype_from_onnx(int64_t code, dtype_t *out);
 const char *onnx_type_name(int64_t code);
 
