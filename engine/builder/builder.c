@@ -126,7 +126,8 @@ static view_t host_view(const tensor_t *tensor) {
   return view_of(tensor, (uintptr_t)tensor->buffer->host, tensor->buffer->dtype);
 }
 
-/* An LSTM has launches for each step of its input, and they lie outside the pool's budget. */
+/* Launches are limited because an LSTM has some for each step of its input, and the host memory
+ * that holds them is outside the pool's budget. */
 static void add_launch(builder_t *builder, const launch_t *launch) {
   enum { LAUNCH_LIMIT = 1 << 18 };
   if (builder->launch_count == LAUNCH_LIMIT) {
@@ -223,7 +224,7 @@ void builder_emit(builder_t *builder, kernel_t kernel, tensor_t out, const tenso
   kernel_evaluate(&kernel);
 }
 
-/* An operator may work in fp32, but only readers that asked for that can take it. */
+/* An operator may work in fp32, but an output that is not wide must have the model's precision. */
 static void narrow_outputs(builder_t *builder, const node_t *node, tensor_t *out) {
   builder->wide = false;
   for (size_t i = 0; i < node->output_count && !builder->status; i++) {

@@ -5,7 +5,8 @@
 
 #include "engine/builder/builder.h"
 
-/* `in` always has at least this many entries, of which the omitted ones have no buffer. */
+/* An operator's `in` has at least OP_INPUT_SLOTS entries, so that it can look at optional inputs
+ * without counting them. An omitted input has no buffer. */
 enum { OP_INPUT_SLOTS = 8, OP_ANY_COUNT = -1 };
 
 /* Sets of types, with a bit for each dtype_t. Inside a model, every float is DTYPE_F32. */
@@ -16,17 +17,19 @@ enum {
   TYPES_ANY = TYPES_NUMBER | TYPES_BOOL,
 };
 
-/* What an operator's kernels can read and write. Each allows less than the one before. */
+/* Which floats an operator's kernels can read and write, and where they can run. Each value allows
+ * less than the one before. */
 typedef enum op_reach {
   REACH_ANY,       /* Floats of either width, mixed as they come. */
-  REACH_ONE_WIDTH, /* Floats of the compiled model's precision. */
-  REACH_DEVICE,    /* The same, and it is never computed while planning. */
+  REACH_ONE_WIDTH, /* Only floats of the compiled model's precision. */
+  REACH_DEVICE,    /* Only floats of that precision, and never on the host while planning. */
 } op_reach_t;
 
+/* Sets a tensor in `out` for each of the node's outputs, or fails the builder. */
 typedef void op_lower_t(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out);
 
-/* Runs at load, once the node's constant inputs are known. It may rewrite the node, or refuse it
- * with graph_refuse and return that. */
+/* An operator's optional hook at load, which runs once the node's constant inputs are known. It may
+ * rewrite the node, or refuse it by returning the result of graph_refuse. */
 typedef pipeline_status_t op_prepare_t(graph_t *graph, node_t *node, pipeline_error_t *error);
 
 struct op {
@@ -34,26 +37,30 @@ struct op {
   struct {
     int least;
     int most;     /* May be OP_ANY_COUNT. */
-  } inputs;       /* How many a node may have. */
-  unsigned types; /* Of its first input. */
+  } inputs;       /* How many inputs a node may have. */
+  unsigned types; /* The TYPES_ set that the first input's type must be in. */
   op_lower_t *lower;
   op_prepare_t *prepare;
-  int variant; /* For a function that serves several operators. */
-  int extra_outputs;
+  int variant;       /* Tells apart the operators that share a `lower` or `prepare` function. */
+  int extra_outputs; /* How many outputs may follow the first, or OP_ANY_COUNT. */
   op_reach_t reach;
-  bool takes_epilogue;
-  /* Each of these has a bit for each input: those whose values must be known when planning, those
-   * of which only the shape or type matters, and those that fp16 would spoil. */
+  bool takes_epilogue; /* Whether `lower` applies the node's epilogue, so that fusion may set it. */
+  /* Masks with a bit for each input. The elements of a known input are needed when planning; only
+   * the shape or type of an unread input matters; and an exact input would be spoiled by fp16. */
   uint8_t known_inputs;
   uint8_t unread_inputs;
   uint8_t exact_inputs;
-  const char *limits; /* For the manual. */
+  /* What is not supported, as the manual's table of operators says it. May be NULL. */
+  const char *limits;
 };
 
+/* Whether one of an operator's masks of inputs has the bit for `input`. */
 static inline bool op_marks(uint8_t inputs, size_t input) {
   return input < OP_INPUT_SLOTS && inputs >> input & 1;
 }
 
+/* Whether the node computes in fp32 at any precision: all its outputs are wide, and its operator
+ * can write them so. */
 static inline bool node_has_wide_outputs(const node_t *node) {
   for (size_t i = 0; i < node->output_count; i++) {
     if (node->outputs[i] && !node->outputs[i]->wide) return false;

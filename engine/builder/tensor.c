@@ -64,7 +64,8 @@ bool tensor_broadcast(tensor_t tensor, const shape_t *shape, tensor_t *out) {
   return true;
 }
 
-/* Works inwards out. `run` is what is left of a group of old axes that are evenly spaced. */
+/* Works from the last axis to the first. `run` is how many elements are left of a group of old axes
+ * that are evenly spaced. */
 bool tensor_reshape(tensor_t tensor, const shape_t *shape, tensor_t *out) {
   *out = tensor_with_pitch(tensor.buffer, tensor.offset, shape,
                            shape->rank ? shape->dims[shape->rank - 1] : 1);
@@ -101,8 +102,7 @@ row_order_t tensor_row_order(const tensor_t *tensor) {
   return order;
 }
 
-/* Each of its axes must step along one of the origin's, and together they must stay inside those.
- */
+/* Each axis of `tensor` must step along one axis of the origin, and never past the end of that. */
 tensor_t tensor_at_origin(tensor_t tensor) {
   const tensor_t *origin = tensor.buffer->origin;
   if (!origin || !shape_elements(&tensor.shape)) return tensor;

@@ -5,41 +5,46 @@
 
 #include "kernels/view.h"
 
-/* It may be known on the host, or lie in the weights or in scratch, or be both known and placed. */
+/* The storage behind tensors. Its elements may be known on the host, or lie on the device in the
+ * weights or in scratch, or both. */
 typedef struct buffer {
-  dtype_t dtype;  /* As the model sees it, and as it is on the host. Floats are DTYPE_F32. */
-  dtype_t stored; /* As it is on the device. */
+  dtype_t dtype;  /* The type in the model and on the host, where every float is DTYPE_F32. */
+  dtype_t stored; /* The type on the device. */
   int64_t elements;
-  const void *host;
-  char *weights;
-  const struct tensor *origin; /* If it is a packed copy that was made only to be reshaped. */
-  int32_t block;               /* Its number in scratch, or -1. */
+  const void *host; /* The elements, if they are known on the host; else NULL. */
+  char *weights;    /* The device address, if the buffer lies in the weights; else NULL. */
+  /* If the buffer is a dense copy that a Reshape had to make, the tensor that was copied. */
+  const struct tensor *origin;
+  int32_t block; /* The number of the buffer's block of scratch, or -1. */
 } buffer_t;
 
 typedef struct tensor {
   buffer_t *buffer; /* NULL stands for an omitted input. */
-  int32_t offset;
+  int32_t offset;   /* In elements, as the strides are. */
   shape_t shape;
   int32_t strides[MAX_RANK];
 } tensor_t;
 
-/* Row-major, with `pitch` elements from one run of the last axis to the next. */
+/* A row-major view of `buffer`, with `pitch` elements from one run of the last axis to the next. */
 tensor_t tensor_with_pitch(buffer_t *buffer, int32_t offset, const shape_t *shape, int64_t pitch);
 
 /* Axis i of the result is axis `order[i]` of `tensor`. */
 tensor_t tensor_permute(tensor_t tensor, const int *order);
 tensor_t tensor_move_axis(tensor_t tensor, int from, int to);
 tensor_t tensor_slice(tensor_t tensor, int axis, int64_t start, int64_t count, int64_t step);
-/* The rank must be under MAX_RANK. */
+/* Inserts an axis of one element. The tensor's rank must be under MAX_RANK. */
 tensor_t tensor_insert_axis(tensor_t tensor, int axis);
+/* Drops an axis, leaving the elements at its first position. */
 tensor_t tensor_remove_axis(tensor_t tensor, int axis);
 
-/* These return false if no view has that shape. A reshape must keep the number of elements. */
+/* Views `tensor` as `shape` by ONNX's rules for broadcasting. Returns false if they forbid it. */
 bool tensor_broadcast(tensor_t tensor, const shape_t *shape, tensor_t *out);
+/* Views `tensor` as `shape`, which must have as many elements. Returns false if no strides can
+ * express that, so that a copy is needed. */
 bool tensor_reshape(tensor_t tensor, const shape_t *shape, tensor_t *out);
 
-/* Permutations that leave the last axis where it is, and put the others in the order that they have
- * in memory, and back. */
+/* Orders for tensor_permute. `to_memory` leaves the last axis where it is and sorts the others as
+ * they lie in memory, and `back` undoes that. */
 typedef struct row_order {
   int to_memory[MAX_RANK];
   int back[MAX_RANK];
@@ -47,7 +52,8 @@ typedef struct row_order {
 
 row_order_t tensor_row_order(const tensor_t *tensor);
 
-/* The same elements as a view of what the buffer was copied from, if they can be; else `tensor`. */
+/* If the tensor's buffer has an `origin`, and a view of that can hold the same elements, returns
+ * the view, so that the copy may go unread. Otherwise returns `tensor`. */
 tensor_t tensor_at_origin(tensor_t tensor);
 
 bool tensor_is_channels_last(const tensor_t *tensor);
