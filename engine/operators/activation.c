@@ -15,7 +15,7 @@ pipeline_status_t prepare_activation(graph_t *graph, node_t *node, pipeline_erro
     if (!read_clip_bound(node, 1, &epilogue.alpha) || !read_clip_bound(node, 2, &epilogue.beta)) {
       return PIPELINE_OK;
     }
-    /* With no bounds it may be of integers. */
+    /* A Clip with no bounds becomes the identity, which suits integers too. */
     if (epilogue.alpha == -INFINITY && epilogue.beta == INFINITY) epilogue = (epilogue_t){0};
   } else if (node_is(node, "LeakyRelu")) {
     epilogue.alpha = node_float(node, "alpha", 0.01f);

@@ -7,7 +7,7 @@ static float epsilon_of(const node_t *node) {
   return node_float(node, "epsilon", 1e-5f);
 }
 
-/* With constant statistics, it becomes just that scale and shift. */
+/* A batch norm with constant statistics becomes OP_AFFINE: a scale and a shift for each channel. */
 pipeline_status_t prepare_batch_norm(graph_t *graph, node_t *node, pipeline_error_t *error) {
   if (node_int(node, "training_mode", 0)) {
     return graph_refuse(graph, error, "BatchNormalization in training mode");

@@ -11,7 +11,7 @@ pipeline_status_t check_choice(graph_t *graph, node_t *node, const char *name,
                                const char *const *choices, pipeline_error_t *error) {
   if (choices[node_choice(node, name, choices)]) return PIPELINE_OK;
   const char *type = node->type;
-  /* Nothing may go on to rely on the choice. */
+  /* Without an operator the node is not folded, so nothing goes on to use the unknown choice. */
   node->op = NULL;
   return graph_refuse(graph, error, "%s with %s '%s'", type, name, node_text(node, name, ""));
 }

@@ -17,7 +17,7 @@ static slides_t slides_of(const node_t *node) {
   return slides;
 }
 
-/* Reads what both operators share. The weights' first axis is split among the groups. */
+/* Reads what Conv and ConvTranspose share. The weights' first axis is split among the groups. */
 static pipeline_status_t read_filter(const node_t *node, bool transposed, filter_t *filter,
                                      slides_t *slides, pipeline_error_t *error) {
   const shape_t *weights = &node->inputs[1]->shape;
@@ -176,7 +176,8 @@ static shape_t upsampled_shape(builder_t *builder, shape_t shape, const int32_t 
   return shape;
 }
 
-/* Windows that tile the output make it a pointwise product, whose channels are then dealt out. */
+/* When the windows tile the output, a ConvTranspose is a 1x1 convolution with a set of channels for
+ * each tap. Each set is then copied to its own pixels. */
 static tensor_t upsample(builder_t *builder, const node_t *node, tensor_t image,
                          const int32_t stride[2]) {
   const filter_t *filter = node->filter;

@@ -1,6 +1,6 @@
 /* The convolutions that have no filter: those with computed weights, in three dimensions, or
- * transposed with unusual pads. Each is a matrix product with a copy for every tap of its window.
- */
+ * transposed with unusual pads. Each is one matrix product, with a copy for every tap (position) of
+ * its window. */
 #include "engine/operators/operators.h"
 
 enum { TAP_LIMIT = 1 << 12 };
@@ -49,8 +49,7 @@ static shape_t columns_shape(const problem_t *problem, const shape_t *windows, i
   return shape;
 }
 
-/* Narrows `*covered` to what one tap touches, and returns the part of `columns` that goes with it.
- */
+/* Narrows `*covered` to what one tap touches, and returns the matching part of `columns`. */
 static tensor_t tap_part(const problem_t *problem, int32_t tap, tensor_t columns,
                          tensor_t *covered) {
   tensor_t part = tensor_remove_axis(tensor_slice(columns, 2, tap, 1, 1), 2);
@@ -62,7 +61,8 @@ static tensor_t tap_part(const problem_t *problem, int32_t tap, tensor_t columns
   return part;
 }
 
-/* As a matrix for each group: the axes from `first` up to `split` run over groups and rows. */
+/* Reshapes `tensor` to [batch, groups, rows, columns]. Its axes from `first` up to `split` become
+ * the groups and the rows. */
 static tensor_t by_group(builder_t *builder, const problem_t *problem, tensor_t tensor, int first,
                          int split) {
   const shape_t *shape = &tensor.shape;

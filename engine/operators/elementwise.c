@@ -2,7 +2,7 @@
 #include "engine/onnx/import.h"
 #include "engine/operators/operators.h"
 
-/* Of the activations, integers can have met only ReLU. */
+/* ReLU is the only activation that a valid model can apply to integers. */
 tensor_t map_with_epilogue(builder_t *builder, map_op_t op, const tensor_t *in,
                            const epilogue_t *epilogue) {
   const dtype_t dtype = in[0].buffer->dtype;
@@ -94,7 +94,7 @@ bool casts_to_integers(const node_t *node) {
   return node_is(node, "Cast") && cast_type(node) != DTYPE_F32;
 }
 
-/* The compiled model's precision, not the model, decides how wide floats are. */
+/* The compiled model's precision, not the Cast, decides how wide floats are. */
 void lower_cast(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
   *out = builder_cast(builder, in[0], in[1].buffer ? in[1].buffer->dtype : cast_type(node));
 }

@@ -2,7 +2,7 @@
  * rest. */
 #include "engine/operators/operators.h"
 
-/* Both views broadcast to `shape`, which is that of the elements that are moved. */
+/* `table` and `indices` both broadcast to `shape`, which is that of the elements that are moved. */
 typedef struct indexing {
   tensor_t table;
   tensor_t indices;

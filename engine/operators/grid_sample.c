@@ -1,11 +1,11 @@
 /* GridSample, in one to three dimensions. */
 #include "engine/operators/operators.h"
 
-/* Opset 20 renamed two of them. */
+/* Opset 20 renamed "bilinear" to "linear", and "bicubic" to "cubic". */
 static const char *const modes[] = {"linear", "bilinear", "cubic", "bicubic", "nearest", NULL};
 static const resize_mode_t mode_values[] = {RESIZE_LINEAR, RESIZE_LINEAR, RESIZE_CUBIC,
                                             RESIZE_CUBIC, RESIZE_ROUND_UP};
-/* By border_t. */
+/* In the order of border_t. */
 static const char *const borders[] = {"zeros", "border", "reflection", NULL};
 
 pipeline_status_t prepare_grid_sample(graph_t *graph, node_t *node, pipeline_error_t *error) {

@@ -26,7 +26,8 @@ void lower_dropout(builder_t *builder, const node_t *node, const tensor_t *in, t
                    &out[1]);
 }
 
-/* The importer has made values of all the sound ones. */
+/* The importer turns every well-formed Constant node into a value, so one that is left is
+ * malformed. */
 pipeline_status_t prepare_constant(graph_t *graph, node_t *node, pipeline_error_t *error) {
   (void)graph;
   (void)node;

@@ -40,14 +40,16 @@ static tensor_t first_gate(tensor_t gates, const shape_t *shape) {
   return gates;
 }
 
-/* For `count` sequences of one length, from `first` on. */
+/* Emits the steps of `count` sequences of the batch, from `first` on, which all have this
+ * length. */
 static void run_sequences(const lstm_t *lstm, int32_t first, int32_t count, int32_t length) {
   const kernel_t kernel = {KERNEL_FORMULA, .formula = {FORMULA_LSTM, .lstm = lstm->cell}};
   const tensor_t from_input = tensor_slice(lstm->from_input, 2, first, count, 1);
   const tensor_t outputs = tensor_slice(lstm->outputs, 2, first, count, 1);
   const tensor_t ends = tensor_slice(lstm->hidden, 1, first, count, 1);
   tensor_t hidden = ends;
-  if (!shape_elements(&ends.shape)) return; /* No launch would count its steps against the limit. */
+  /* Empty steps emit nothing, so the limit on launches would not cut a very long loop short. */
+  if (!shape_elements(&ends.shape)) return;
   for (int32_t step = 0; step < length && !lstm->builder->status; step++) {
     const tensor_t in[] = {
         first_gate(at_step(lstm, from_input, step, length), &ends.shape),

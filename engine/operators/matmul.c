@@ -67,7 +67,8 @@ static tensor_t as_matrices(builder_t *builder, tensor_t tensor, shape_t batch) 
   return readable ? tensor : builder_pack(builder, tensor, PACKING_DENSE);
 }
 
-/* No library has these, so every product is written out and then summed. */
+/* No library multiplies integer matrices of these types, so every product is written out and then
+ * summed. */
 static tensor_t multiply_integers(builder_t *builder, const tensor_t *in) {
   const tensor_t products = builder_binary(builder, MAP_MULTIPLY, tensor_insert_axis(in[0], 3),
                                            tensor_insert_axis(in[1], 1));
@@ -183,7 +184,7 @@ void lower_attention(builder_t *builder, const node_t *node, const tensor_t *in,
     if (heads[i].strides[3] == 1 && heads[i].strides[2] >= heads[i].shape.dims[3]) continue;
     heads[i] = builder_pack(builder, heads[i], PACKING_ROWS);
   }
-  /* Models join the heads next, which in this order is a view. */
+  /* Models concatenate the heads next, which in this layout needs no copy. */
   const int32_t *dims = heads[0].shape.dims;
   const shape_t joined = {4, {dims[0], dims[2], dims[1], heads[2].shape.dims[3]}};
   *out = tensor_move_axis(builder_new(builder, DTYPE_F32, &joined, PACKING_DENSE), 1, 2);

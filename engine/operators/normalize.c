@@ -1,4 +1,4 @@
-/* Softmax, layer norm, and the best of each row. */
+/* Softmax, layer norm, and the argmax of each row. */
 #include "engine/operators/operators.h"
 
 /* Runs a row kernel over axes `first` to `end` - 1 of `in[0]`, taken together. */

@@ -1,4 +1,5 @@
-/* What the table's rows point to, and what operators share. */
+/* The functions that the table's rows point to, and the helpers that operators share. Operators are
+ * composed from views and a few kinds of kernel, so that most need no device code of their own. */
 #ifndef TARN_ENGINE_OPERATORS_OPERATORS_H
 #define TARN_ENGINE_OPERATORS_OPERATORS_H
 
@@ -19,16 +20,19 @@ op_prepare_t prepare_activation, prepare_batch_norm, prepare_blocks, prepare_cas
     prepare_conv, prepare_conv_transpose, prepare_grid_sample, prepare_identity, prepare_layer_norm,
     prepare_lstm, prepare_matmul, prepare_pad, prepare_pool, prepare_resize, prepare_scatter;
 
-/* The variants of lower_reduce and lower_global_pool are reduction_t and these. */
+/* The `variant` of lower_reduce or lower_global_pool is a reduction_t, or one of these further
+ * reductions. */
 enum { REDUCTION_MEAN = REDUCTION_PRODUCT + 1, REDUCTION_L1, REDUCTION_L2, REDUCTION_SQUARES };
 /* The input that fusion gives a resize, to be added to its result. */
 enum { RESIZE_RESIDUAL = 4 };
 /* The variants of lower_gather and lower_scatter. */
 enum { INDEXING_AXIS, INDEXING_ELEMENTS, INDEXING_TUPLES };
 
-/* The position of an attribute's text among `choices`, which start with the default and end with
- * NULL. check_choice refuses the node unless it is one of them. */
+/* The position of the text of attribute `name` among `choices`, which start with the default and
+ * end with NULL. An unknown text gives the position of the NULL. */
 int node_choice(const node_t *node, const char *name, const char *const *choices);
+/* Refuses the node with graph_refuse, and clears its `op`, unless attribute `name` is omitted or is
+ * among `choices`. */
 pipeline_status_t check_choice(graph_t *graph, node_t *node, const char *name,
                                const char *const *choices, pipeline_error_t *error);
 
@@ -43,7 +47,8 @@ bool casts_to_integers(const node_t *node);
 
 enum { SLIDE_AXES = 3 };
 
-/* How a window moves along one axis. */
+/* How the window of a convolution or a pool moves along one axis. `before` and `after` are the
+ * padding at the two ends. */
 typedef struct slide {
   int32_t size;
   int32_t stride;
@@ -52,7 +57,7 @@ typedef struct slide {
   int32_t after;
 } slide_t;
 
-/* For each axis after the channels. */
+/* A slide for each axis after the channels. */
 typedef struct slides {
   int count;
   slide_t at[SLIDE_AXES];
@@ -60,52 +65,70 @@ typedef struct slides {
 
 static const window_t pointwise_window = {.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}};
 
+/* How many positions of the input a window spans, counting the gaps that dilation leaves. */
 static inline int64_t slide_reach(const slide_t *slide) {
   return (int64_t)(slide->size - 1) * slide->dilation + 1;
 }
 
-/* An N, C, [H,] W tensor as N, H, W, C, and back to `rank` axes. Both are views. */
+/* Views an N, C, [H,] W tensor as an image, whose axes are N, H, W, C. */
 tensor_t tensor_as_image(tensor_t tensor);
+/* Views an N, H, W, C image as N, C, H, W, or as N, C, W if `rank` is 3. */
 tensor_t tensor_from_image(tensor_t image, int rank);
 shape_t shape_as_image(const shape_t *shape);
 
-/* Both read strides, dilations and explicit pads. */
+/* Reads the node's strides, dilations and explicit pads, for a window of `sizes`. Fails if they are
+ * malformed. */
 pipeline_status_t slides_read(const node_t *node, ints_t sizes, slides_t *out,
                               pipeline_error_t *error);
+/* Calls slides_read for the window that a convolution's weights of this shape have. */
 pipeline_status_t slides_of_weights(const node_t *node, const shape_t *weights, slides_t *out,
                                     pipeline_error_t *error);
-/* For one or two axes. */
+/* The kernels' form of `slides`, which must have one or two axes. */
 window_t slides_as_window(const slides_t *slides);
-/* Both settle automatic padding for this input, and return its shape with the output's extents. */
+/* Sets the pads in `slides` if the node's are automatic, and returns the input's shape `in` with
+ * the output's extents on the axes after the channels. Fails the builder if the window does not
+ * fit. */
 shape_t slides_fit(builder_t *builder, const node_t *node, const shape_t *in, slides_t *slides);
+/* Does for a ConvTranspose what slides_fit does for a convolution. */
 shape_t slides_fit_transposed(builder_t *builder, const node_t *node, const shape_t *in,
                               slides_t *slides);
+/* Whether the node's `auto_pad` is SAME_UPPER or SAME_LOWER. */
 bool pads_to_same(const node_t *node);
+/* Whether a ConvTranspose's pads are explicit, and not implied by `auto_pad` or `output_shape`. */
 bool transposed_pads_are_given(const node_t *node);
+/* A ConvTranspose's `output_padding` along the axis of slide number `slide`. */
 int32_t transposed_extra(const node_t *node, int slide);
-/* `windows` has one position along `axis` for each place that the window takes over `covered`.
- * Narrows both to where this tap of the window falls inside. */
+/* Pairs up two tensors for one tap, or position within the window. Along `axis`, `windows` has an
+ * element for each place that the window takes as it slides over `covered`. Both views are narrowed
+ * to the places where the tap falls inside `covered` and not on padding, so that they match element
+ * for element. */
 void slide_meet(const slide_t *slide, int32_t tap, int axis, tensor_t *covered, tensor_t *windows);
 
 /* ---- Filters --------------------------------------------------------------------------------- */
 
-/* Gives the node a filter with these weights and an optional bias, and leaves it one input. */
+/* Gives the node a copy of `filter`, with a scale of 1 and a bias of 0, and drops all its inputs
+ * but the first. */
 pipeline_status_t filter_attach(graph_t *graph, node_t *node, const filter_t *filter,
                                 pipeline_error_t *error);
-/* Multiplies a filter's outputs, or adds to them. `values` has one for each channel, or just one.
- */
+/* Multiplies a filter's outputs by `factor`, and multiplies or divides them by `values`. That is a
+ * float constant with one element or one for each channel, or NULL for 1. */
 void filter_scale(filter_t *filter, const value_t *values, float factor, bool divide);
+/* Adds `factor` times `values` to a filter's bias. `values` is a float constant with one element or
+ * one for each channel. */
 void filter_shift(filter_t *filter, const value_t *values, float factor);
-/* True if the constant broadcasts over the filter's output with one value for each channel. */
+/* Whether `value` is a float constant that broadcasts over the filter's output with one element for
+ * each channel, or one for all. */
 bool filter_broadcasts(const filter_t *filter, const value_t *value);
 
-/* The output image, with the bias, `residual` (which may be omitted) and `epilogue` applied. */
+/* Convolves an N, H, W, C image with the filter, and returns an image of `out_shape` to which the
+ * bias, `residual` (which may be omitted) and `epilogue` have been applied. */
 tensor_t filter_apply(builder_t *builder, const filter_t *filter, tensor_t image,
                       const window_t *window, const shape_t *out_shape, tensor_t residual,
                       const epilogue_t *epilogue);
 
-/* A residual of the output's shape goes into filter_apply, with the node's epilogue. One that
- * broadcasts is added apart, by ending_finish. */
+/* How a node's residual and epilogue are applied. A residual of the output's shape is `fused`: it
+ * goes into filter_apply, with `epilogue`. One that needs broadcasting is kept `apart`, and
+ * ending_finish adds it and then applies the node's epilogue. */
 typedef struct ending {
   tensor_t fused;
   tensor_t apart;
@@ -118,16 +141,21 @@ tensor_t ending_finish(builder_t *builder, const node_t *node, const ending_t *e
 
 /* ---- Pieces that operators are made of ------------------------------------------------------- */
 
-/* builder_map, for integers too. */
+/* A builder_map that takes integers too. `epilogue` may not be NULL, and for integers it must be
+ * the identity or ReLU, or the builder fails. */
 tensor_t map_with_epilogue(builder_t *builder, map_op_t op, const tensor_t *in,
                            const epilogue_t *epilogue);
-/* `reduction` is a reduction_t or REDUCTION_MEAN, and `axes` has a bit for each. */
+/* Reduces `in` over the axes whose bits are set in `axes`. `reduction` is a reduction_t or
+ * REDUCTION_MEAN. */
 tensor_t reduce_axes(builder_t *builder, tensor_t in, unsigned axes, int reduction, bool keep_axes);
-/* To a mean of 0 and a variance of 1 along the last axis. The result is new. */
+/* Returns a new tensor: `in` normalized to a mean of 0 and a variance of 1 along its last axis. */
 tensor_t normalize_rows(builder_t *builder, tensor_t in, float epsilon);
+/* The extents and strides of `count` axes of `table`, from `first` on, for a formula to index. */
 lookup_t lookup_over(const tensor_t *table, int first, int count);
-/* The positions must lie inside the axis. */
+/* Picks the elements at `positions` along the table's last axis. The positions are not checked, and
+ * must lie inside that axis. */
 tensor_t gather_along_last_axis(builder_t *builder, tensor_t table, tensor_t positions);
+/* The product of `a` and `b` by the rules of ONNX's MatMul, with leading axes broadcast. */
 tensor_t multiply_matrices(builder_t *builder, tensor_t a, tensor_t b);
 /* Before opset 13, Softmax flattens its axis and all that follow. */
 static inline bool softmax_flattens(const graph_t *graph) {
@@ -135,12 +163,13 @@ static inline bool softmax_flattens(const graph_t *graph) {
 }
 tensor_t softmax_of(builder_t *builder, const node_t *softmax, tensor_t in);
 bool softmax_is_over_last_axis(const builder_t *builder, const node_t *softmax, int rank);
-/* fp32 [..., argmax_fields(softmax_first)]: KERNEL_ARGMAX's fields for the largest element along
- * the last axis. */
+/* The argmax along the last axis of `in`, as an fp32 tensor in which that axis is replaced by
+ * KERNEL_ARGMAX's argmax_fields(softmax_first) fields. */
 tensor_t argmax_of(builder_t *builder, tensor_t in, bool softmax_first);
 /* The most classes that argmax_of takes, since a position is given as a float. */
 enum { ARGMAX_CLASS_LIMIT = 1 << 24 };
-/* Emits a KERNEL_ARGMAX over the matrix `rows`, which stands for the last axis of `shape`. */
+/* Emits `argmax`, a KERNEL_ARGMAX, over the matrix `rows`. Returns its result as `shape`, with the
+ * last axis replaced by the kernel's fields. */
 tensor_t emit_argmax(builder_t *builder, kernel_t argmax, tensor_t rows, shape_t shape);
 
 #endif

@@ -56,8 +56,9 @@ static tensor_t average_axis(builder_t *builder, pooling_t pooling, const slide_
                         builder_constant(builder, DTYPE_F32, &along_axis, counts));
 }
 
-/* `*positions`, unless omitted, follows the elements. Going backwards leaves the first of equals.
- */
+/* Max-pools along one axis. Unless omitted, `*positions` has the position of each element of `in`,
+ * and is replaced by those of the maxima. Taps are taken backwards, so that the first of equals
+ * wins. */
 static tensor_t maximum_axis(builder_t *builder, const slide_t *slide, int axis, tensor_t in,
                              const shape_t *shape, tensor_t *positions) {
   const tensor_t best = builder_new_filled(builder, in.buffer->dtype, shape, -INFINITY);

@@ -1,7 +1,8 @@
 /* Reductions, global pools, and the squeeze-and-excite gate. */
 #include "engine/operators/operators.h"
 
-/* fp32 [N, runs, C]. Splitting a large image gives the device enough to do at a batch of one. */
+/* Sums each channel over runs of pixels, into fp32 [N, runs, C]. Splitting a large image into runs
+ * gives the device enough to do at a batch of one. */
 static tensor_t channel_sums(builder_t *builder, tensor_t tensor) {
   enum { RUN_PIXELS = 128, MOST_RUNS = 128 };
   tensor_t image = builder_pack(builder, tensor_as_image(tensor), PACKING_ALIGNED);
@@ -90,7 +91,7 @@ void lower_global_pool(builder_t *builder, const node_t *node, const tensor_t *i
   *out = reduce_axes(builder, in[0], (1U << in[0].shape.rank) - 4, node->op->variant, true);
 }
 
-/* Zeros stay zeros. */
+/* A norm of 0 is replaced by 1, so that a line of zeros stays zeros. */
 void lower_lp_norm(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
   const int axis = builder_axis(builder, node_int(node, "axis", -1), in[0].shape.rank);
   if (builder->status) return;
@@ -102,7 +103,9 @@ void lower_lp_norm(builder_t *builder, const node_t *node, const tensor_t *in, t
 }
 
 void lower_gate(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
-  enum { SMALL_IMAGE = 50000 }; /* Elements. Summing them again and again beats another launch. */
+  /* Up to this many elements, letting the gate's kernel sum the image itself, repeatedly, is faster
+   * than a separate launch for the sums. */
+  enum { SMALL_IMAGE = 50000 };
   const filter_t *filter = node->filter;
   const int32_t channels = filter->channels;
   const int32_t hidden = filter->shape.inputs;

@@ -186,7 +186,7 @@ static bool suits_image_kernel(const builder_t *builder, const node_t *node, con
          !node_int(node, "antialias", 0) && mapping_of(builder, node) != CROP;
 }
 
-/* Takes `*residual` in, and leaves it omitted, if it has the output's shape. */
+/* If `*residual` has the output's shape, the kernel adds it, and `*residual` is left omitted. */
 static tensor_t resize_image(builder_t *builder, const node_t *node, tensor_t in,
                              const change_t *changes, tensor_t *residual) {
   const shape_t shape = {4, {changes[0].to, changes[1].to, changes[2].to, changes[3].to}};

@@ -41,8 +41,8 @@ void lower_reshape(builder_t *builder, const node_t *node, const tensor_t *in, t
   }
   *out = builder_reshape(builder, in[0], &shape);
   if (builder->status) return;
-  /* Exporters join axes only to part them again, as for attention's heads. Then nothing reads the
-   * copy. */
+  /* Exporters merge axes only to split them again, as for attention's heads. Remembering a copy's
+   * origin lets the second Reshape view the original, and then nothing reads the copy. */
   if (out->buffer != in[0].buffer) out->buffer->origin = &in[0];
   *out = tensor_at_origin(*out);
 }

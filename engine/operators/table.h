@@ -1,4 +1,5 @@
-/* The table of operators, in which a node finds its own by name. */
+/* The table of operators, in which a node finds its own by name. All that the passes, the builder
+ * and the manual know of an operator's traits is in its row, so that they cannot disagree. */
 #ifndef TARN_ENGINE_OPERATORS_TABLE_H
 #define TARN_ENGINE_OPERATORS_TABLE_H
 
@@ -12,12 +13,13 @@
 #define OP_GATE "Fused gate"
 #define OP_LAYER_NORM "Fused layer norm"
 
-/* In alphabetical order, ending with a row of no type. */
+/* The supported ONNX operators, in alphabetical order, ending with a row whose `type` is NULL. */
 extern const op_t standard_ops[];
 
-/* A standard ONNX operator, or NULL. */
+/* The row of the standard ONNX operator named `type`, or NULL if it is not supported. */
 const op_t *op_find(const char *type);
-/* Makes `node` one of any operator in the table, and leaves the rest of it. */
+/* Sets the node's `op` and `type` to those of a standard or fused operator, and changes nothing
+ * else. `type` must last as long as the graph. */
 void op_assign(node_t *node, const char *type);
 
 #endif
