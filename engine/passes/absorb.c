@@ -1,8 +1,9 @@
-/* A producer that absorbs a node takes that node's place in the order, where any residual has
- * been computed too. */
+/* Fuses a node into the producer of its input. The fused node takes the later of their two places
+ * in the graph's order, since a residual may not have been computed before that. */
 #include "engine/passes/passes.h"
 
-/* Nothing has been applied after the product and its bias, so its weights can still change. */
+/* Whether the node has a filter and applies nothing after its bias, so that scales and shifts can
+ * still be folded into the weights. */
 static bool is_bare_filter(const node_t *node) {
   return node->filter && node->input_count == 1 && epilogue_is_identity(&node->epilogue);
 }

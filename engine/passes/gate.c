@@ -1,6 +1,7 @@
 #include "engine/passes/passes.h"
 
-/* One block computes a whole gate, which is slower than two convolutions past this many weights. */
+/* One thread block computes a whole gate, which is slower than two convolutions once a layer has
+ * more weights than this. */
 enum { GATE_WEIGHT_LIMIT = 1 << 17 };
 
 static bool is_gate_layer(const node_t *node) {

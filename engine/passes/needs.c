@@ -17,7 +17,8 @@ static bool decides_shapes(const node_t *node) {
   return false;
 }
 
-/* Planning comes after the graph has shed its bulk. */
+/* Copies the constants that decide shapes out of the bulk, which is freed before plans are
+ * built. */
 static pipeline_status_t keep_deciding_constants(graph_t *graph, pipeline_error_t *error) {
   for (size_t i = 0; i < graph->value_count; i++) {
     value_t *value = graph->values[i];

@@ -1,6 +1,6 @@
 #include "engine/passes/passes.h"
 
-/* A constant that would grow past this is computed on the device instead. */
+/* In elements. A constant that would be larger is computed on the device in each run instead. */
 enum { FOLD_LIMIT = 1 << 26 };
 
 static pipeline_status_t check_inputs(const node_t *node, pipeline_error_t *error) {
@@ -87,7 +87,8 @@ pipeline_status_t pass_prepare(graph_t *graph, node_t *node, pipeline_error_t *e
     status = graph_open_constant(graph, node->inputs[i], error);
   }
   if (status != PIPELINE_OK || !is_foldable(node)) return status;
-  /* After a refusal, folding goes on only to spare the list those that follow from it. */
+  /* After a refusal the load will fail, so errors in folding are ignored. Folding goes on so that
+   * later nodes are not refused merely because their inputs are not constant. */
   status = fold(graph, node, error);
   return graph->refusal_count && status != PIPELINE_OUT_OF_MEMORY ? PIPELINE_OK : status;
 }

@@ -52,7 +52,7 @@ static bool match_product(match_t *match, const value_t *product, gated_t *gated
                   gated(match, node->inputs[1], node->inputs[0]));
 }
 
-/* clip(x + 3, 0, 6), which is six times too large. */
+/* Matches clip(x + 3, 0, 6), which is six times hard swish's gate. */
 static bool is_relu6_gate(match_t *match, value_t *x, const value_t *gate) {
   const node_t *clip = activation_behind(gate, ACTIVATION_CLIP);
   return clip && clip->epilogue.alpha == 0 && clip->epilogue.beta == 6 &&
@@ -60,7 +60,7 @@ static bool is_relu6_gate(match_t *match, value_t *x, const value_t *gate) {
          become_activation(match, x, (epilogue_t){ACTIVATION_HARD_SWISH, 1.0f / 6, 0.5f});
 }
 
-/* 1 + erf(x / sqrt(2)), which is twice too large. */
+/* Matches 1 + erf(x / sqrt(2)), which is twice GELU's gate. */
 static bool is_erf_gate(match_t *match, value_t *x, const value_t *gate) {
   const node_t *erf = produced_by(through(match, gate, "Add", 1), "Erf");
   return erf && through_factor(match, erf->inputs[0], (float)M_SQRT1_2) == x &&
@@ -76,7 +76,7 @@ static bool is_cube(match_t *match, const value_t *cube, const value_t *x) {
   return outer->inputs[!side] == x && inner && inner->inputs[0] == x && inner->inputs[1] == x;
 }
 
-/* 1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)), which is twice too large. */
+/* Matches 1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)), which is twice approximate GELU's gate. */
 static bool is_tanh_gate(match_t *match, value_t *x, const value_t *gate) {
   const node_t *tangent = produced_by(through(match, gate, "Add", 1), "Tanh");
   const node_t *sum =
