@@ -13,7 +13,7 @@ static view_t *operand_of(launch_t *launch, int operand) {
   return operand ? &launch->kernel.in[operand - 1] : &launch->kernel.out;
 }
 
-/* Within its block. */
+/* The view's offset within its block, in elements. */
 static int64_t start_of(const view_t *view) {
   return (int64_t)((uintptr_t)view->data / dtype_bytes(view->dtype));
 }
@@ -38,7 +38,7 @@ static bool describe_move(const builder_t *builder, const launch_t *copy, move_t
          shape_elements(&from->shape) * dtype_bytes(from->dtype);
 }
 
-/* The others may rely on their operands being packed. */
+/* Kernels that are not listed here may rely on their operands being dense. */
 static bool takes_any_pitch(const kernel_t *kernel) {
   const kernel_kind_t kind = kernel->kind;
   return kind == KERNEL_MAP || kind == KERNEL_CONV || kind == KERNEL_NARROW_CONV ||
@@ -65,7 +65,8 @@ static bool move_view(const move_t *move, view_t *view) {
   return channel < move->pitch;
 }
 
-/* Unless `for_real`, it only finds out whether it could. */
+/* Moves every operand that lies in the block, and returns false if one cannot be moved. Unless
+ * `for_real`, it only checks, and changes nothing. */
 static bool move_block(builder_t *builder, const move_t *move, bool for_real) {
   for (size_t i = 0; i < builder->launch_count; i++) {
     launch_t *launch = &builder->launches[i];

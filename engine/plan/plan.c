@@ -33,7 +33,7 @@ static bool is_convolved(const graph_t *graph, const value_t *value, int rank) {
   return false;
 }
 
-/* NULL unless the key gives them, and they matter. */
+/* An input's elements, or NULL unless the key gives them and they decide shapes. */
 static const view_t *values_in(const graph_t *graph, const plan_key_t *key, size_t input) {
   return key->values && plan_needs_values(graph, input, &key->shapes[input]) ? &key->values[input]
                                                                              : NULL;
@@ -69,7 +69,8 @@ static bool keep_key(const graph_t *graph, const plan_key_t *key, plan_t *plan) 
   return plan->key.shapes && (values || !key->values);
 }
 
-/* It has a place on the device too, where it is written like any other input. */
+/* An input whose elements are known on the host. It has a place on the device too, where it is
+ * written like any other input. */
 static tensor_t known_input(builder_t *builder, dtype_t dtype, const view_t *values) {
   tensor_t tensor = builder_new(builder, dtype, &values->shape, PACKING_DENSE);
   const view_t to = view_dense(arena_zeroed(&builder->arena, SMALL_TENSOR, dtype_bytes(dtype)),
@@ -117,7 +118,7 @@ static void add_nodes(builder_t *builder, tensor_t *computed) {
   }
 }
 
-/* The best of a softmax is found from its input, which leaves the softmax itself unread. */
+/* The argmax of a softmax is found from its input, which leaves the softmax itself unread. */
 static tensor_t argmax_of_value(builder_t *builder, const value_t *value, tensor_t tensor,
                                 const tensor_t *computed) {
   const node_t *producer = value->producer;

@@ -16,14 +16,16 @@ static inline size_t result_index(size_t output, output_form_t form) {
   return output * OUTPUT_FORMS + form;
 }
 
+/* All that tells one plan of a model from another. */
 typedef struct plan_key {
-  uint64_t wanted; /* A bit for each result_index. */
-  const shape_t *shapes;
-  /* For each input, its packed elements on the host, if plan_needs_values says so. It may be NULL
-   * if no input needs that. */
+  uint64_t wanted;       /* The results to compute, with a bit for each result_index. */
+  const shape_t *shapes; /* The shape of each of the model's inputs. */
+  /* For each input for which plan_needs_values is true, its dense elements on the host. `values`
+   * may be NULL if there is no such input. */
   const view_t *values;
 } plan_key_t;
 
+/* Whether an input's elements decide shapes inside the model, and so belong in the key. */
 static inline bool plan_needs_values(const graph_t *graph, size_t input, const shape_t *shape) {
   return graph->inputs[input].value->decides_shapes && shape_elements(shape) <= SMALL_TENSOR;
 }
@@ -39,14 +41,16 @@ static inline uint64_t whole_outputs(const graph_t *graph) {
   return wanted;
 }
 
-/* What a plan is built from. */
+/* The parts of a compiled model that its plans are built from. */
 typedef struct program {
   graph_t *graph;
-  char *weights;
+  char *weights; /* The device address of the weights, which eviction does not change. */
   dtype_t float_type;
   bool tf32;
 } program_t;
 
+/* Where an input or a result lies. If `block` is not negative, the view's address is an offset in
+ * scratch, which plan_view resolves. */
 typedef struct plan_port {
   view_t view;
   int32_t block;
@@ -62,27 +66,34 @@ typedef struct plan {
   size_t block_count;
   size_t scratch_bytes;
   plan_port_t *inputs;
-  plan_port_t *results; /* By result_index. */
-  /* If it has a block: an int32 that a run leaves at 0, or at one more than the position of a node
-   * that was given an index outside its axis. */
+  plan_port_t *results; /* By result_index. Only those that the key wants have a view. */
+  /* Where a run reports a bad index, unless `fault.block` is negative. It is an int32 that the run
+   * leaves at 0, or at one more than the position of a node that was given an index outside its
+   * axis. */
   plan_port_t fault;
 } plan_t;
 
-/* Follow with plan_clear, whatever the status. */
+/* Lowers every node for `key`, and lays out the scratch. The plan copies `key`, and points into the
+ * program's graph. The caller must call plan_clear, whatever the status. */
 pipeline_status_t plan_build(const program_t *program, launcher_t *launcher, const plan_key_t *key,
                              plan_t *plan, pipeline_error_t *error);
 void plan_clear(plan_t *plan);
 
-/* The same plan with its blocks at other offsets. It borrows both, and takes from `arena`. */
+/* Makes `*moved` a version of `plan` whose blocks lie at the offsets in `blocks`. It borrows `plan`
+ * and `blocks`, has its ports in `arena`, and must not be cleared. Returns false when out of
+ * memory. */
 bool plan_move(const graph_t *graph, const plan_t *plan, block_t *blocks, arena_t *arena,
                plan_t *moved);
 
+/* Sets `*kernel` to that of launch number `launch`, with its addresses resolved against
+ * `scratch`. */
 void plan_kernel(const plan_t *plan, size_t launch, char *scratch, kernel_t *kernel);
-/* As kernels_launch, within a range for `node` if operators are being traced. A NULL `node` stands
- * for the work on the model's results. */
+/* Calls kernels_launch, within a trace range for `node` if operators are being traced. A NULL
+ * `node` stands for the work on the model's results. */
 pipeline_status_t plan_launch_kernels(launcher_t *launcher, const node_t *node, kernel_t *kernels,
                                       size_t count, pipeline_error_t *error);
 view_t plan_view(const plan_port_t *port, char *scratch);
+/* Queues all the plan's kernels on the launcher's stream. `scratch` must have `scratch_bytes`. */
 pipeline_status_t plan_launch(const plan_t *plan, launcher_t *launcher, char *scratch,
                               pipeline_error_t *error);
 

@@ -10,7 +10,7 @@ bool ragged_batch_suits(const plan_t *plan) {
   size_t lone = 0;
   for (size_t i = 0; i < plan->launch_count; i++) {
     const kernel_kind_t kind = plan->launches[i].kernel.kind;
-    /* The libraries are prepared for better aligned operands. */
+    /* Calls to cuDNN and cuBLASLt were prepared for more alignment than PART_ALIGNMENT gives. */
     if (kind == KERNEL_LIBRARY_CONV || kind == KERNEL_MATMUL) return false;
     lone += kind == KERNEL_LITERAL || kind == KERNEL_RESIZE || kind == KERNEL_REDUCE ||
             kind == KERNEL_TOP || kind == KERNEL_FORMULA;
@@ -23,11 +23,13 @@ typedef struct layout {
   ragged_batch_t *batch;
   block_t *blocks;
   size_t block_count;
-  block_t **homes[RAGGED_PARTS]; /* By a part's block; NULL until that is first used. */
-  size_t next[RAGGED_PARTS];     /* Each part's launch. */
+  /* For each block of a part, the batch's block that holds it; NULL until it is first used. */
+  block_t **homes[RAGGED_PARTS];
+  size_t next[RAGGED_PARTS]; /* The index of each part's next launch. */
 } layout_t;
 
-/* Notes a use of a block of each part, or -1. Those that are new go side by side. */
+/* Notes a use at `time` of one block of each part; `used` has -1 for a part with none. Blocks that
+ * are used for the first time go side by side in one new block of the batch. */
 static void use_blocks(layout_t *layout, const int32_t *used, int64_t time) {
   block_t *fresh = NULL;
   for (size_t part = 0; part < layout->batch->count; part++) {
@@ -64,8 +66,9 @@ static bool comes_later(const launch_t *a, const launch_t *b) {
   return b->node && (!a->node || a->node > b->node);
 }
 
-/* Of the earliest node, the launch that has most others after it: a node may need a few more
- * kernels at one shape than at another, and those that it always needs come last. */
+/* Picks, from the parts' next launches, one of the earliest node, and of those the one with most of
+ * that node's launches after it: a node may need a few more kernels at one shape than at another,
+ * and those that it always needs come last. */
 static const launch_t *leading_launch(const layout_t *layout) {
   const launch_t *leader = NULL;
   size_t most = 0;

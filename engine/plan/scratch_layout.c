@@ -13,7 +13,7 @@ enum { BRIEF_LIFE = 32 };
 #define UNPLACED SIZE_MAX
 
 typedef struct layout {
-  block_t **by_start; /* Those that are not brief come first. */
+  block_t **by_start; /* The long-lived blocks and then the brief ones, each sorted by first use. */
   size_t lasting;
   size_t count;
   block_t **rivals;
@@ -60,7 +60,8 @@ static size_t first_brief_from(const layout_t *layout, int64_t time) {
   return low;
 }
 
-/* Adds to `count` rivals the placed blocks of a part of `by_start` that live when `block` does. */
+/* Appends to the `count` rivals each placed block in by_start[first, end) that is in use while
+ * `block` is. Returns the new count. */
 static size_t add_rivals(const layout_t *layout, const block_t *block, size_t first, size_t end,
                          size_t count) {
   for (size_t i = first; i < end && layout->by_start[i]->first <= block->last; i++) {

@@ -1,4 +1,5 @@
-/* Lays out blocks of scratch so that those in use at the same time never overlap. */
+/* Lays out the blocks of a plan's scratch so that those in use at the same time never overlap, and
+ * the others share memory. It sees only sizes and lifetimes, so it serves ragged batches too. */
 #ifndef TARN_ENGINE_PLAN_SCRATCH_LAYOUT_H
 #define TARN_ENGINE_PLAN_SCRATCH_LAYOUT_H
 
@@ -15,11 +16,14 @@ enum { BLOCK_GAP = 0 };
 
 typedef struct block {
   size_t bytes;
-  int64_t first; /* The launches that use it, both ends included. None if `last` < `first`. */
+  /* The first and last launch that use the block, inclusive. It is unused if `last` < `first`. */
+  int64_t first;
   int64_t last;
-  size_t offset; /* The planner's answer. */
+  size_t offset; /* The block's offset in scratch, in bytes, which lay_out_scratch sets. */
 } block_t;
 
+/* Sets each block's `offset` to a multiple of BLOCK_ALIGNMENT, and `*total_bytes` to the size of
+ * the scratch. Fails only when the host is out of memory. */
 pipeline_status_t lay_out_scratch(block_t *blocks, size_t count, size_t *total_bytes,
                                   pipeline_error_t *error);
 

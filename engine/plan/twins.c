@@ -1,5 +1,5 @@
-/* Sorting brings equals together. Tensors that differ nearly always do so in their first bytes, so
- * it reads little but the twins. */
+/* Sorting by content brings twins together. Tensors that differ nearly always do so in their first
+ * bytes, so little is read apart from the twins themselves. */
 #include "engine/plan/twins.h"
 
 #include <stdlib.h>
@@ -18,7 +18,7 @@ typedef struct recipe {
     int32_t channels;
     dtype_t source_type;
     dtype_t stored_type;
-  } form; /* It is compared as bytes, so a recipe starts as zeroed memory. */
+  } form; /* `form` is compared as bytes, so a recipe must start as zeroed memory. */
   const void *source;
   const float *scale;
 } recipe_t;
@@ -74,7 +74,8 @@ static int compare_candidates(const void *left, const void *right) {
   return order ? order : (a->position > b->position) - (a->position < b->position);
 }
 
-/* Returns how many there are. With NULL `candidates`, it only counts them. */
+/* Lists the constants and filters that go on the device, and returns how many there are. With NULL
+ * `candidates`, it only counts them. */
 static size_t list_candidates(const graph_t *graph, dtype_t float_type, candidate_t *candidates) {
   size_t count = 0;
   for (size_t i = 0; i < graph->value_count; i++) {

@@ -102,7 +102,7 @@ static void read_filter(const void *source, int32_t output, int32_t row, int32_t
   }
 }
 
-/* A tensor, as units that can be written apart. */
+/* A tensor to upload, divided into equal units that can be packed separately. */
 typedef struct piece {
   /* Fills zeroed memory with some of the units. Returns false when out of memory. */
   bool (*write)(const struct piece *piece, int64_t first, int64_t count, void *out);
@@ -147,8 +147,8 @@ static bool write_bias(const piece_t *piece, int64_t first, int64_t count, void 
   return true;
 }
 
-/* A window onto the region. Pieces come in the order of their offsets, so small ones share a copy.
- */
+/* A host buffer that stands for the region's bytes from `start` on. Pieces come in the order of
+ * their offsets, so small ones share one copy to the device. */
 typedef struct shuttle {
   const weights_target_t *target;
   char *memory;
