@@ -7,7 +7,7 @@ struct host_copy {
   const void *owner;
   char *data;
   size_t bytes;
-  int users;  /* Threads that work on it without the lock. */
+  int users;  /* Threads that are using the copy without holding the lock. */
   bool whole; /* False until it has been filled, and again once it is being dropped. */
   bool lock_tried;
   bool page_locked;
@@ -35,7 +35,7 @@ static host_copy_t *find(host_cache_t *cache, const void *owner) {
   return copy;
 }
 
-/* Between these two the lock is let go, and the copy stays. */
+/* Unlocks the cache until end_use. The copy cannot be freed meanwhile. */
 static void begin_use(host_cache_t *cache, host_copy_t *copy) {
   copy->users++;
   pthread_mutex_unlock(&cache->lock);

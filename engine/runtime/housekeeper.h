@@ -1,5 +1,6 @@
-/* The thread that does a pool's slow chores: page-locking host copies, and giving back memory that
- * has been idle too long. It starts when there is first one to do. */
+/* The thread that does a pool's slow chores, so that no request waits for them: page-locking the
+ * host cache's copies, and giving back memory that has been idle too long. The thread starts only
+ * when there is first a chore to do. */
 #ifndef TARN_ENGINE_RUNTIME_HOUSEKEEPER_H
 #define TARN_ENGINE_RUNTIME_HOUSEKEEPER_H
 
@@ -13,16 +14,18 @@ typedef struct housekeeper {
   pthread_cond_t wake;
   pthread_t thread;
   bool started;
-  bool called;
+  bool called; /* Whether a round of chores has been asked for since the last one began. */
   bool stopping;
-  double idle_seconds; /* 0 for never. */
+  double idle_seconds; /* How long memory may go unused before it is given back; 0 for no limit. */
 } housekeeper_t;
 
 void housekeeper_init(housekeeper_t *housekeeper, pool_t *pool, host_cache_t *cache);
 void housekeeper_clear(housekeeper_t *housekeeper);
 
-/* Both return false if the thread cannot be started. */
+/* Asks for a round of chores, without waiting for it. Returns false if the thread cannot be
+ * started. */
 bool housekeeper_call(housekeeper_t *housekeeper);
+/* Sets `idle_seconds`. Returns false if the thread is needed and cannot be started. */
 bool housekeeper_set_idle_timeout(housekeeper_t *housekeeper, double seconds);
 
 #endif

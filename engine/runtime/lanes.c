@@ -116,7 +116,8 @@ static pipeline_status_t equip(lanes_t *lanes, lane_t *lane, pipeline_error_t *e
   return status == PIPELINE_OK ? pool_region_growing(lanes->pool, &lane->scratch, error) : status;
 }
 
-/* The lowest, so that a light load keeps one lane's scratch and graphs warm. */
+/* Picks the free lane of lowest index, so that a light load keeps one lane's scratch and graphs
+ * warm. */
 static lane_t *free_lane(lanes_t *lanes, lane_set_t avoided) {
   for (int i = 0; i < LANE_COUNT; i++) {
     if (!lanes->at[i].taken && !(avoided >> i & 1)) return &lanes->at[i];
@@ -124,7 +125,7 @@ static lane_t *free_lane(lanes_t *lanes, lane_set_t avoided) {
   return NULL;
 }
 
-/* These three are called with the lock held. */
+/* The callers of offer_free_lane, line_up and await_lane hold the lock. */
 static void offer_free_lane(lanes_t *lanes) {
   lane_waiter_t *first = TAILQ_FIRST(&lanes->waiters);
   if (first && free_lane(lanes, 0)) pthread_cond_signal(&first->wake);
@@ -185,7 +186,8 @@ void lane_released(lane_t *lane) {
   pthread_mutex_unlock(&lane->lanes->lock);
 }
 
-/* Gives the lane back, unless its work must start again. */
+/* Frees the request's edges. Returns true if its work must start again, and otherwise gives the
+ * lane back. */
 static bool end_attempt(lanes_t *lanes, lane_t *lane) {
   edges_release(&lane->edges);
   edges_release(&lane->results);
@@ -200,8 +202,9 @@ static bool end_attempt(lanes_t *lanes, lane_t *lane) {
   return again;
 }
 
-/* A fault on the device shows in whichever call comes next, as any status or none. Only the wait
- * tells for sure, so its word counts over that of the work. */
+/* Waits for the lane's work. A fault on the device shows in whichever call comes next, as any
+ * status or none. Only the wait tells for sure, so a loss that it finds overrides the work's
+ * status. */
 static pipeline_status_t finish(lane_t *lane, pipeline_status_t status, pipeline_error_t *error) {
   pipeline_error_t cause;
   lane_join(lane, ALL_LANES);
@@ -309,7 +312,8 @@ static bool an_older_one_waits(const lane_t *lane) {
   return false;
 }
 
-/* For the oldest waiting request. Returns false if no other lane can ever free anything. */
+/* Called for the oldest waiting request. If every other holder of a lane is blocked too, tells the
+ * youngest that has edges to start again. Returns false if no other lane can ever free anything. */
 static bool ask_for_memory(const lane_t *lane) {
   lane_t *youngest = NULL;
   for (lane_t *other = lane->lanes->at; other < lane->lanes->at + LANE_COUNT; other++) {
@@ -386,7 +390,8 @@ pipeline_status_t lane_claim(lane_t *lane, lane_work_t *check, lane_work_t *take
     attempt_t attempt = {.releases = lanes->releases};
     status = attempt.status = call_unlocked(take, context, lane, error);
     if (!is_memory_shortage(status)) break;
-    /* What this attempt held for a moment may be why another failed, but is no news to this one. */
+    /* Another claim may have failed over memory that this attempt held for a moment, so count a
+     * release. This claim must not retry because of its own release. */
     lane->short_of_memory = true;
     note_release(lanes);
     attempt.releases++;

@@ -1,4 +1,6 @@
-/* All that a process has of one device. It is created at first use, and lasts until shutdown. */
+/* A runtime is all that a process has of one device: the pool, the lanes, the host cache and the
+ * compiled models. Every pipeline on the device shares it, so that one budget covers them all. It
+ * is created at first use, and lasts until runtime_shutdown even if it has no users. */
 #ifndef TARN_ENGINE_RUNTIME_RUNTIME_H
 #define TARN_ENGINE_RUNTIME_RUNTIME_H
 
@@ -14,29 +16,33 @@ typedef struct runtime {
   backend_t *backend;
   pool_t *pool;
   lanes_t lanes;
-  bool staged;                /* Its lanes have been given staging areas. */
-  device_stream_t *transfers; /* For weights, so that they move while lanes compute. */
+  bool staged; /* Whether the lanes have been given staging areas. */
+  /* The stream that copies weights, so that they move while lanes compute. */
+  device_stream_t *transfers;
   host_cache_t host_cache;
   housekeeper_t housekeeper;
 
-  pthread_mutex_t load_lock;     /* Held while a model is compiled, so that it is compiled once. */
-  pthread_mutex_t compiled_lock; /* For the list, and each compiled model's references and users. */
+  pthread_mutex_t load_lock; /* Held while a model is compiled, so that it is compiled once. */
+  /* Guards `compiled_models`, and each compiled model's references and users. */
+  pthread_mutex_t compiled_lock;
   LIST_HEAD(, compiled_model) compiled_models;
 } runtime_t;
 
-/* `device` is a name that device_choose takes. The caller releases `*out`. */
+/* Finds or creates the runtime of `device`, a name that device_choose takes. On success the caller
+ * releases `*out`. */
 pipeline_status_t runtime_get(const char *device, runtime_t **out, pipeline_error_t *error);
-/* The same, for a user that will run work on the lanes. It is slow the first time, since it
- * page-locks their staging areas. */
+/* Calls runtime_get for a user that will run work on the lanes. On a GPU it is slow the first time,
+ * since it page-locks the lanes' staging areas. */
 pipeline_status_t runtime_get_for_work(const char *device, runtime_t **out,
                                        pipeline_error_t *error);
 runtime_t *runtime_retain(runtime_t *runtime);
 void runtime_release(runtime_t *runtime);
 
-/* Gives back idle memory and the host cache; the staging areas too if it has no other user. */
+/* Frees the pool's idle memory and the host cache's copies. If the caller is the runtime's only
+ * user, frees the staging areas too. */
 void runtime_trim(runtime_t *runtime);
 
-/* Destroys every runtime, or none if one is in use. */
+/* Destroys every runtime. If any has a user, destroys none and fails with PIPELINE_BUSY. */
 pipeline_status_t runtime_shutdown(bool reset_devices, pipeline_error_t *error);
 
 #endif

@@ -14,7 +14,7 @@ enum {
   CACHE_LINE = 64,
   MOST_COPIERS = 8,
   TASK_BYTES = 64 << 10,
-  /* Under this, waking the copiers takes as long as the driver's own copy. */
+  /* For fewer bytes than this, waking the copiers takes as long as the driver's own copy. */
   LEAST_STAGED_UPLOAD = 256 << 10,
 };
 
@@ -45,8 +45,8 @@ void staging_reset(staging_t *staging) {
   staging->downloads_end = staging->uploads_end = 0;
 }
 
-/* Only the device will read `to`, so its lines are written without first being fetched. It is
- * aligned to one. */
+/* Only the device will read `to`, so its cache lines are written without first being fetched. `to`
+ * must be aligned to a cache line. */
 static void copy_past_cache(char *to, const char *from, size_t bytes) {
   size_t done = 0;
 #ifdef __x86_64__

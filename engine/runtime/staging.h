@@ -9,8 +9,9 @@
 
 enum { STAGING_BYTES = 8 << 20 };
 
-/* Both kinds of copy start at the bottom. A download may reuse an upload's bytes, since the stream
- * reads those first. */
+/* A staging area, all of whose copies must go on one stream. Downloads fill it from the start, and
+ * an upload goes after everything that is in it. A download may reuse an upload's bytes, since the
+ * stream reads those first. */
 typedef struct staging {
   device_t *device;
   workers_t *copiers; /* Borrowed. May be NULL. */
@@ -20,26 +21,27 @@ typedef struct staging {
   size_t uploads_end;
 } staging_t;
 
-/* Threads that share the copying into areas, since one core cannot keep up with the bus. NULL if
- * they cannot be had. */
+/* Starts the threads that share the copying into staging areas, since one core cannot keep up with
+ * the bus. The caller destroys them. Returns NULL if they cannot be started. */
 workers_t *staging_start_copiers(void);
 
-/* It is slow. If the memory cannot be had, the area has no room. */
+/* Allocates and page-locks an area, which is slow. If that fails, the area has a size of 0 and
+ * still works, with every copy going the slower way. */
 staging_t staging_open(device_t *device, size_t bytes, workers_t *copiers);
 void staging_close(staging_t *staging);
-/* Frees what is in it. The stream must have been waited for. */
+/* Empties the area for reuse. The stream must have been waited for. */
 void staging_reset(staging_t *staging);
 
-/* An area's copies all go on one stream. */
-
-/* As the device's own upload. */
+/* Queues a copy to the device, through the area if that is faster. `from` must stay as it is until
+ * the stream has been waited for. */
 pipeline_status_t staging_upload(staging_t *staging, device_stream_t *stream, void *to,
                                  const void *from, size_t bytes, pipeline_error_t *error);
-/* Gives the place that device memory is copied to, in the area or else in `arena`. The bytes are
- * there once the stream has been waited for. */
+/* Copies device memory to the host, and sets `*out` to its place: in the area if there is room, or
+ * else in `arena`. The bytes are there once the stream has been waited for. */
 pipeline_status_t staging_download(staging_t *staging, device_stream_t *stream, const void *from,
                                    size_t bytes, arena_t *arena, char **out,
                                    pipeline_error_t *error);
+/* Whether `place` lies in the area, and so may be overwritten after staging_reset. */
 bool staging_holds(const staging_t *staging, const void *place);
 
 #endif

@@ -1,24 +1,27 @@
-/* Which request this is, and whether its caller still wants it. */
+/* A ticket says which request this is, and whether its caller still wants it. Work is never
+ * interrupted: it checks its ticket between its parts and while it waits. */
 #ifndef TARN_ENGINE_RUNTIME_TICKET_H
 #define TARN_ENGINE_RUNTIME_TICKET_H
 
 #include "base/error.h"
 
 typedef struct ticket {
-  uint64_t id;     /* From 1, across the process. */
-  double arrived;  /* In monotonic_seconds(). */
-  double deadline; /* Likewise, or INFINITY. */
-  bool cancelled;  /* Atomic. */
+  uint64_t id;     /* Counts from 1, and is unique in the process. */
+  double arrived;  /* The monotonic_seconds() at which the ticket was issued. */
+  double deadline; /* The monotonic_seconds() at which the request times out, or INFINITY. */
+  bool cancelled;  /* Read and written atomically. */
 } ticket_t;
 
-/* `timeout_seconds` is a request's own. */
+/* Issues a ticket whose deadline is `timeout_seconds` from now, or that has none if that is 0.
+ * Fails only if the timeout is NaN. */
 pipeline_status_t ticket_issue(double timeout_seconds, ticket_t *out, pipeline_error_t *error);
 
-/* From any thread. Follow it with lanes_wake, in case the request is waiting. */
+/* Cancels the request, from any thread. Follow it with lanes_wake, in case the request is
+ * waiting. */
 void ticket_cancel(ticket_t *ticket);
 
-/* Fails once it is cancelled or past its deadline, and from then on. `when` ends the message, as in
- * "while it was queued". */
+/* Fails if the request is cancelled or past its deadline. `when` ends the message, as in "while it
+ * was queued". */
 pipeline_status_t ticket_check(const ticket_t *ticket, const char *when, pipeline_error_t *error);
 
 #endif
