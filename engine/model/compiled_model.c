@@ -26,7 +26,8 @@ static void compiled_model_destroy(compiled_model_t *compiled) {
   }
   pool_account_close(compiled->account);
   graph_destroy(compiled->program.graph);
-  source_release(LIST_FIRST(&compiled->sources)); /* Only one that was never opened has any left. */
+  /* A source is left only if this compiled model was never given to a user. */
+  source_release(LIST_FIRST(&compiled->sources));
   pthread_mutex_destroy(&compiled->filling);
   memory_free(compiled);
   runtime_release(runtime);

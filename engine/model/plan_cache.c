@@ -40,7 +40,8 @@ void plan_cache_clear(plan_cache_t *cache) {
   pthread_mutex_destroy(&cache->lock);
 }
 
-/* Takes the cached plan with this key. If there is none, `fresh`, which may be NULL, becomes it. */
+/* Takes the cached plan with this key. If there is none, adds and takes `fresh`, unless that is
+ * NULL. */
 static cached_plan_t *find_or_add(plan_cache_t *cache, const plan_key_t *key,
                                   cached_plan_t *fresh) {
   pthread_mutex_lock(&cache->lock);

@@ -78,8 +78,9 @@ static pipeline_status_t rebuild(compiled_model_t *compiled, pipeline_error_t *e
   return status;
 }
 
-/* Each piece is mapped, and what it displaces unmapped, while the one before is being copied.
- * A trim may drop the host's copy meanwhile, and a prefetch is not worth reading the files for. */
+/* Maps the weights' region and fills it a piece at a time, so that each piece is mapped, and what
+ * it displaces unmapped, while the one before is being copied. A trim may drop the host's copy
+ * meanwhile. The files are then read instead, except for a prefetch, which is not worth that. */
 static pipeline_status_t fill(compiled_model_t *compiled, bool prefetch, pipeline_error_t *error) {
   bool cached = true;
   pipeline_status_t status = PIPELINE_OK;

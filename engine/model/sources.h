@@ -17,13 +17,15 @@ typedef struct model_source {
 /* Newest first. */
 typedef LIST_HEAD(model_sources, model_source) model_sources_t;
 
-/* Adds a source with one user. If `*out` is set it must be released, whatever the status. */
+/* Opens `path`, and adds it to `sources` with one user. If `*out` is not NULL the caller must
+ * release it, whatever the status. */
 pipeline_status_t sources_open(model_sources_t *sources, const char *path, model_source_t **out,
                                pipeline_error_t *error);
-/* Moves the one user of `source` from its list to `sources`, and gives the source that it has
- * there. */
+/* Moves `source`, which must have one user, from its list to `sources`. If a source there has the
+ * same files, that gains a user and `source` is freed. Returns the source that the user now has. */
 model_source_t *sources_adopt(model_sources_t *sources, model_source_t *source);
-/* Accepts NULL. */
+/* Drops one user. With the last, the source leaves its list and its files are closed. Accepts
+ * NULL. */
 void source_release(model_source_t *source);
 
 #endif
