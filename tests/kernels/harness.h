@@ -18,16 +18,17 @@ extern "C" {
 
 using Dims = std::vector<int>;
 
+// A tensor on the test device, with the host's copy of its starting values.
 struct Operand {
-  // By logical position.
+  // The starting value at `position`, which has an index for each axis.
   double At(const Dims &position) const;
 
   view_t view;
-  std::vector<double> values;  // Row-major, already rounded to the operand's type.
-  std::vector<int32_t> offsets;
-  char *region;
+  std::vector<double> values;    // Row-major, already rounded to the operand's type.
+  std::vector<int32_t> offsets;  // Each element's offset from `view.data`, in elements.
+  char *region;                  // The device memory, guard bytes included.
   size_t region_bytes;
-  size_t span_bytes;
+  size_t span_bytes;  // The bytes between the guards.
 };
 
 class KernelTest : public testing::TestWithParam<dtype_t> {
@@ -35,22 +36,26 @@ class KernelTest : public testing::TestWithParam<dtype_t> {
   void SetUp() override;
   void TearDown() override;
 
-  // `multiple` rounds up the pitch of the last axis.
+  // Makers of operands, which last until the test ends. `multiple` rounds up the pitch of the last
+  // axis. An input is random between -`spread` and `spread`, and an output starts as NaN.
   Operand Input(const Dims &dims, int multiple = 1, double spread = 1);
   Operand Output(const Dims &dims, int multiple = 1);
   Operand Make(dtype_t dtype, const Dims &dims, int multiple, const std::vector<double> &values);
   std::vector<double> RandomValues(const Dims &dims, double spread = 1);
   void *Upload(const void *data, size_t bytes);
 
-  // Does nothing on a device other than a Hopper GPU.
+  // Turns the Hopper-only kernels on or off. Does nothing on a device other than a Hopper GPU.
   void AllowHopper(bool allowed);
 
   // Launches directly, then again as a graph where the device has them. A kernel that has a ragged
   // form also runs as both parts of one launch, into copies of its output that Expect checks too.
   void Launch(kernel_t kernel);
+  // Downloads the operand's elements, row-major, and checks its guard bytes.
   std::vector<double> Read(const Operand &operand);
+  // Expects each element to be `reference` of its position, within a tolerance for its type.
   void Expect(const Operand &out, const std::function<double(const Dims &)> &reference);
 
+  // The reference result of applying `epilogue` to `x`.
   static double Activate(const epilogue_t &epilogue, double x);
 
   device_t *device = OpenedTestDevice();

@@ -1,4 +1,5 @@
-// A pipeline of three models with 4 MiB of weights each, which multiply a row by their factors.
+// A pipeline of three models that multiply a row by 2, 3 and 5. Each has 4 MiB of weights, so a
+// small budget forces evictions, and the product shows whether the right weights ran.
 #ifndef TARN_TESTS_PIPELINE_CHAIN_H
 #define TARN_TESTS_PIPELINE_CHAIN_H
 
@@ -26,7 +27,7 @@ outputs: {row: c}
 class ChainTest : public ApiTest {
  protected:
   ChainTest() {
-    // Made once: under ThreadSanitizer that takes longer than most of the tests do.
+    // The models are made once: under ThreadSanitizer that takes longer than most tests do.
     static const std::map<int, std::string> models = {
         {2, Multiplier(2)}, {3, Multiplier(3)}, {5, Multiplier(5)}};
     for (const auto &[factor, bytes] : models) {
@@ -56,7 +57,8 @@ class ChainTest : public ApiTest {
     return row.size() == kWidth && row == std::vector<double>(kWidth, row[0]) ? row[0] : 0;
   }
 
-  // Polls for something that the library's own thread does.
+  // Polls for up to 30 seconds for something that a thread of the library does. Returns whether it
+  // happened.
   template <typename Condition>
   static bool Eventually(Condition holds) {
     for (int turn = 0; turn < 3000 && !holds(); turn++) {

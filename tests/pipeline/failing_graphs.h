@@ -1,3 +1,4 @@
+// Makes the building of CUDA graphs fail, so that running without them can be tested on any device.
 #ifndef TARN_TESTS_PIPELINE_FAILING_GRAPHS_H
 #define TARN_TESTS_PIPELINE_FAILING_GRAPHS_H
 
@@ -7,7 +8,8 @@ extern "C" {
 #include "tests/support/cpu_runtime.h"
 }
 
-// While one exists, the test device offers graphs, even if it is the host, and fails to build each.
+// While a FailingGraphs exists, the test device offers graphs, even if it is the host, and fails to
+// build each. `attempts` counts the tries.
 class FailingGraphs {
  public:
   FailingGraphs() : device_(device_lanes(TestDevice())->device), real_(device_->ops) {

@@ -1,5 +1,6 @@
-// While one of these exists, the test device can be made to fail. It must come before any other use
-// of the library. It ends with a shutdown, after which no address or page may be left.
+// A FaultyDevice wraps the test device's operations, so that a test can make it run out of memory
+// or be lost, which a real device will not do on demand. It must be made before any other use of
+// the library. Its destructor shuts the library down, and expects no address or page to be left.
 #ifndef TARN_TESTS_PIPELINE_FAULTY_DEVICE_H
 #define TARN_TESTS_PIPELINE_FAULTY_DEVICE_H
 
@@ -30,13 +31,15 @@ class FaultyDevice {
   FaultyDevice(const FaultyDevice &) = delete;
   FaultyDevice &operator=(const FaultyDevice &) = delete;
 
-  // As memory_fail_after, for reservations, pages, streams and events.
+  // Makes one reservation, mapping, or creation of a stream or event fail after `successes` more,
+  // or none if that is negative. Returns what was left of the previous count.
   long FailAfter(long successes) {
     return successes_left_.exchange(successes);
   }
 
   std::atomic<bool> lost{false};
-  std::atomic<size_t> capacity{SIZE_MAX};  // What other processes have left.
+  // The most bytes that can be mapped, as if other processes had taken the rest.
+  std::atomic<size_t> capacity{SIZE_MAX};
   std::atomic<size_t> mapped_bytes{0};
 
  private:

@@ -1,4 +1,5 @@
-// A small pipeline's whole life, in which one allocation fails.
+// A small pipeline's whole life, from load to release, in which one allocation fails. Tests repeat
+// it with each allocation failing in turn, so that every path that unwinds is taken.
 #ifndef TARN_TESTS_PIPELINE_LIFE_CYCLE_H
 #define TARN_TESTS_PIPELINE_LIFE_CYCLE_H
 
@@ -6,7 +7,7 @@
 
 class LifeCycleTest : public ToyTest {
  protected:
-  // As memory_fail_after.
+  // A function with the contract of memory_fail_after, for the kind of allocation that is to fail.
   using FailAfter = std::function<long(long)>;
 
   LifeCycleTest() {
@@ -15,7 +16,7 @@ class LifeCycleTest : public ToyTest {
     folder.Write("labels.txt", "red\ngreen\nblue\n");
   }
 
-  // With no failure. Each later life must give the same answers.
+  // Runs one life with no failure, and keeps its answers, which each later life must match.
   void LiveFirst() {
     Live([](long) { return -1L; }, -1);
     ASSERT_EQ(answers_.size(), 5U);
@@ -23,7 +24,8 @@ class LifeCycleTest : public ToyTest {
     EXPECT_CONTAINS(answers_[3], "blue");
   }
 
-  // Returns whether the failure came. The budget has room for one model at a time.
+  // Runs one life in which an allocation fails after `successes` others, and returns whether that
+  // failure was reached. The budget has room for one model at a time.
   bool Live(const FailAfter &fail_after, long successes) {
     fail_after_ = &fail_after;
     successes_ = successes;
@@ -86,7 +88,8 @@ class LifeCycleTest : public ToyTest {
     return error.status;
   }
 
-  // Only the library's allocations count. A call that fails must work the second time.
+  // Makes `call` with the failure armed, so that the test's own allocations do not count. A call
+  // that fails must work the second time.
   template <typename Call>
   void Do(const char *what, Call call) {
     const bool due = successes_ >= 0;
@@ -111,8 +114,8 @@ class LifeCycleTest : public ToyTest {
     EXPECT_EQ(Json(owner), answers_[answered_++]) << what;
   }
 
-  // These are white, and stored on their sides, so a decoder that loses the EXIF gives another
-  // quad.
+  // Both pictures are white, and stored on their sides, so a decoder that loses the EXIF
+  // orientation gives another quad.
   const std::string jpeg_ = ReadFile("tests/data/tiny/sideways.jpg");
   const std::string png_ = ReadFile("tests/data/tiny/sideways.png");
   const std::string blue_ = folder.Write("blue.onnx", Scaled({1, 1, 3}, "GlobalAveragePool"));

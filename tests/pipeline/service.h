@@ -1,4 +1,5 @@
-// What the tests of a service share: a step that holds requests, and callbacks that can be awaited.
+// What the tests of queues, deadlines and cancellation share: a step that holds requests, and
+// callbacks that can be awaited. With them a test decides the order of events without sleeping.
 #ifndef TARN_TESTS_PIPELINE_SERVICE_H
 #define TARN_TESTS_PIPELINE_SERVICE_H
 
@@ -33,7 +34,7 @@ class Count {
   int count_ = 0;
 };
 
-// One submitted request's callback.
+// Receives the outcome of one submitted request. Pass Callback, with the Answer as its context.
 struct Answer {
   static void Callback(pipeline_result_t *result, const pipeline_error_t *error, void *context) {
     auto *answer = static_cast<Answer *>(context);
@@ -49,14 +50,14 @@ struct Answer {
     return error.status;
   }
 
-  std::function<void()> then;
+  std::function<void()> then;  // If set, is called inside the callback.
   uint64_t id = 0;
   Count calls;
   Result result;
   pipeline_error_t error = {};
 };
 
-// The threads of this process that have the name.
+// How many threads of this process have the name.
 inline int ThreadsNamed(const std::string &name) {
   int count = 0;
   for (const auto &task : std::filesystem::directory_iterator("/proc/self/task")) {
@@ -67,8 +68,8 @@ inline int ThreadsNamed(const std::string &name) {
   return count;
 }
 
-// Its pipeline doubles a row. Before that, each request takes `memory` from the pool and waits at a
-// gate, on its lane, until the test opens it.
+// LoadGated's pipeline doubles a row. Before that, each request takes `memory` bytes from the pool,
+// adds to `arrived`, and waits on its lane until the test adds to `opened`.
 class ServiceTest : public ChainTest {
  protected:
   ServiceTest() {
@@ -124,7 +125,8 @@ outputs: {row: twice, plain: row}
   Count opened;
 
  private:
-  // It is also `run_cuda`, so that its memory is the pool's on a GPU too.
+  // The gate is the step's `run_cuda` as well as its `run`, so that its memory is the pool's on a
+  // GPU too.
   static pipeline_status_t Gate(pipeline_call_t *call, void *, pipeline_error_t *) {
     if (current->memory && !pipeline_call_memory(call, current->memory)) return PIPELINE_OK;
     current->arrived.Add();

@@ -1,7 +1,7 @@
-// The CPU does work as it is queued, which hides a missing event. While one of these exists, the
+// The CPU does work as it is queued, which hides a missing event. While a StreamOrder exists, the
 // CPU has streams with vector clocks, and a test fails if two launches that touch the same memory,
-// one of them writing, could overlap on a GPU. It is for one thread, and must come before any use
-// of a lane.
+// one of them writing, could overlap on a GPU. A StreamOrder is for one thread, and must be made
+// before any lane is used.
 #ifndef TARN_TESTS_PIPELINE_STREAM_ORDER_H
 #define TARN_TESTS_PIPELINE_STREAM_ORDER_H
 

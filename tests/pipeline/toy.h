@@ -1,4 +1,5 @@
-// A pipeline of toy models. It finds bright rectangles on black, and names their colours.
+// A pipeline of toy models that finds bright rectangles on black, and names their colours. It
+// detects, crops and classifies as a real one does, but needs no downloads and has exact answers.
 #ifndef TARN_TESTS_PIPELINE_TOY_H
 #define TARN_TESTS_PIPELINE_TOY_H
 
@@ -43,7 +44,7 @@ class ToyTest : public ApiTest {
            "\n";
   }
 
-  // The first letter of each colour found.
+  // The first letter of each colour found, or the error's message if there is no result.
   static std::string Colors(const Result &result) {
     std::string letters = result ? "" : error.message;
     for (size_t i = 0; i < pipeline_result_count(At(result, "found")); i++) {
@@ -52,7 +53,8 @@ class ToyTest : public ApiTest {
     return letters;
   }
 
-  // Rows of patches of several widths, in the colours that it returns.
+  // Draws `count` patches of several widths in rows, and returns the first letter of each one's
+  // colour.
   static std::string FillGrid(Picture &picture, int count) {
     std::string colors;
     for (int i = 0; i < count; i++) {
@@ -64,7 +66,7 @@ class ToyTest : public ApiTest {
     return colors;
   }
 
-  // Red and green on the first row, blue on the second.
+  // A picture with a red and a green patch on the first row, and a blue one on the second.
   static Picture ThreePatches() {
     return Picture(100, 60)
         .Fill(60, 8, 30, 10, kGreen)

@@ -1,4 +1,5 @@
-// The public API, with owners for its handles.
+// The public API wrapped for tests, with owners for its handles, so that a test that stops at a
+// failed assertion still releases them.
 #ifndef TARN_TESTS_SUPPORT_API_H
 #define TARN_TESTS_SUPPORT_API_H
 
@@ -34,13 +35,14 @@ struct Picture {
   std::vector<uint8_t> rgb;
 };
 
+// The request options that ApiTest::Run passes on.
 struct Choices {
   std::vector<std::pair<const char *, const char *>> overrides;
   std::vector<const char *> outputs;
   pipeline_memory_t output_memory = PIPELINE_MEMORY_HOST;
 };
 
-// These borrow their arguments.
+// An input made by EncodedInput or TensorInput borrows its arguments, which must outlive it.
 pipeline_input_t EncodedInput(const std::string &bytes);
 pipeline_input_t TensorInput(const std::vector<float> &values, const std::vector<int64_t> &shape,
                              const char *name = nullptr);
@@ -57,9 +59,9 @@ std::vector<double> LanesOf(const Result &result, const char *step);
 
 pipeline_pool_stats_t PoolStats();
 
-// Each test ends by showing that, after a trim, the pool holds nothing, and that nothing
-// keeps the library from shutting down. Its helpers give null on
-// failure, and leave the reason in `error`.
+// A fixture that ends each test by checking that the pool holds nothing after a trim, and that
+// nothing keeps the library from shutting down. Its helpers return null on failure, and leave the
+// reason in `error`.
 class ApiTest : public testing::Test {
  protected:
   void TearDown() override;
@@ -71,7 +73,7 @@ class ApiTest : public testing::Test {
   Result Run(const Pipeline &pipeline, const std::vector<pipeline_input_t> &inputs,
              const Choices &choices = {});
   Result Run(const Session &session, const std::vector<pipeline_input_t> &inputs);
-  // The outputs, or the error's message.
+  // The result's outputs as JSON, or the error's message if there is no result.
   static std::string Json(const Result &result);
   static void ExpectNear(const std::vector<double> &got, const std::vector<double> &expected,
                          double tolerance = 1e-5);

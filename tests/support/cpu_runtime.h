@@ -1,10 +1,11 @@
-// The insides of a runtime, whose own header is not valid C++.
+// Lets C++ tests reach a runtime's lanes, and through them its device and backend, since
+// engine/runtime/runtime.h is not valid C++.
 #ifndef TARN_TESTS_SUPPORT_CPU_RUNTIME_H
 #define TARN_TESTS_SUPPORT_CPU_RUNTIME_H
 
 #include "engine/runtime/lanes.h"
 
-// They last until pipeline_shutdown. NULL on failure.
+// The lanes of the named device, which last until pipeline_shutdown, or NULL on failure.
 lanes_t *device_lanes(const char *device);
 lanes_t *cpu_lanes(void);
 

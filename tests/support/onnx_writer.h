@@ -1,4 +1,5 @@
-// Writes small ONNX models, with float inputs of any shape.
+// Writes small ONNX models with float inputs, so that a C++ test can spell out the model that it
+// needs and depend on no file.
 #ifndef TARN_TESTS_SUPPORT_ONNX_WRITER_H
 #define TARN_TESTS_SUPPORT_ONNX_WRITER_H
 
@@ -11,7 +12,7 @@ class OnnxWriter {
  public:
   using Dims = std::vector<int64_t>;
 
-  // A dimension of -1 is free.
+  // Adds a float input. A dimension of -1 is free, and with no `dims` any shape is accepted.
   OnnxWriter &Input(const std::string &name, const Dims &dims = {});
   OnnxWriter &Output(const std::string &name);
   OnnxWriter &Weights(const std::string &name, const Dims &dims, const std::vector<float> &values);
@@ -29,7 +30,7 @@ class OnnxWriter {
   std::string metadata_;
 };
 
-// From input "x" to output "y".
+// A model of one node, from input "x" to output "y".
 OnnxWriter OneNodeModel(const std::string &op,
                         const std::map<std::string, OnnxWriter::Dims> &attributes = {});
 
