@@ -31,7 +31,7 @@ pipeline_status_t boxes_check(const pipeline_input_t *input, shape_t *shape,
                    input->name, shape_text(shape).text);
 }
 
-/* False unless they are those of a box. */
+/* Makes a quad from a box's `count` numbers. False if they do not describe a box. */
 static bool read_numbers(const double *numbers, int count, quadrangle_t *quad) {
   const box_t box = {numbers[0], numbers[1], numbers[2], numbers[3]};
   *quad = box_corners(box);

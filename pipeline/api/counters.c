@@ -61,7 +61,7 @@ static uint64_t own_count(const model_t *model, model_count_t which) {
   return counts[which];
 }
 
-/* 0 for a count that it shares with its successor. */
+/* The retiring version's count, or 0 if it shares that count with its successor. */
 static uint64_t retiring_count(const lineage_t *lineage, model_count_t which) {
   const model_t *retiring = lineage->retiring;
   if (!retiring || retiring == lineage->model) return 0;

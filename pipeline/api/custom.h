@@ -1,4 +1,5 @@
-/* A step that a program has registered. */
+/* A step that a program has registered. It is wrapped in an ordinary step_type_t, so the loader and
+ * the scheduler treat it as they do a built-in step. */
 #ifndef TARN_PIPELINE_API_CUSTOM_H
 #define TARN_PIPELINE_API_CUSTOM_H
 
@@ -6,7 +7,8 @@
 
 enum { SETTING_LIMIT = 32 };
 
-/* As params_read writes each kind. A step's settings are an array of these. */
+/* One setting, in the form that params_read writes for its kind. A custom step's settings are an
+ * array of these. */
 typedef union setting_value {
   double number;
   int integer;
@@ -15,6 +17,7 @@ typedef union setting_value {
 } setting_value_t;
 
 typedef struct custom_step {
+  /* Must come first, since a step's `type` is cast back to its custom_step_t. */
   step_type_t type;
   pipeline_step_function_t *run;
   pipeline_step_function_t *run_cuda;
@@ -24,6 +27,7 @@ typedef struct custom_step {
   arena_t names;
 } custom_step_t;
 
+/* The `run` of every custom step type: calls the program's function for one item. */
 pipeline_status_t custom_step_run(const step_call_t *turn, pipeline_error_t *error);
 
 #endif

@@ -8,10 +8,11 @@
 struct pipeline_call {
   const step_call_t *turn;
   lane_t *lane;
-  bool uses_pool; /* Its memory is that of the pipeline's device. */
+  /* Whether the call's memory is the pipeline's device's, and so comes from the pool. */
+  bool uses_pool;
   void *stream;
   cell_t *out;
-  size_t edges_top; /* What lies above it is freed after the call. */
+  size_t edges_top; /* The lane's edges above this mark are freed after the call. */
   arena_t arena;
   pipeline_tensor_t tensors[STEP_PORTS];
   pipeline_status_t status;
@@ -28,7 +29,7 @@ static void *have_memory(pipeline_call_t *call, void *memory) {
   return memory;
 }
 
-/* The port's position, or -1. It may be of either kind. */
+/* The position of the port called `name`, which must be of `kind` or `other`; -1 on failure. */
 static int find_port(pipeline_call_t *call, bool output, const char *name, kind_t kind,
                      kind_t other) {
   if (!call || call->status) return -1;

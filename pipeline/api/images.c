@@ -5,7 +5,8 @@
 #include "pipeline/api/arguments.h"
 #include "pipeline/image/document.h"
 
-/* The sizeof(pipeline_input_t) of every release before 0.3. */
+/* The size of pipeline_input_t without `page` and what follows, which is the least that a caller's
+ * can be. */
 enum { FIRST_INPUT_SIZE = offsetof(pipeline_input_t, page) };
 
 static pipeline_status_t check_input_size(size_t input_size, pipeline_error_t *error) {

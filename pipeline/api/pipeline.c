@@ -25,7 +25,7 @@ void version_give_back(pipeline_t *pipeline, const definition_t *definition) {
   pthread_mutex_unlock(&pipeline->lock);
 }
 
-/* Returns when nothing uses the version that it replaces. */
+/* Makes `definition` current, and waits until nothing uses the version that it replaces. */
 static void publish(pipeline_t *pipeline, definition_t *definition) {
   pthread_mutex_lock(&pipeline->lock);
   pipeline->current = definition;
@@ -35,7 +35,8 @@ static void publish(pipeline_t *pipeline, definition_t *definition) {
   pthread_mutex_unlock(&pipeline->lock);
 }
 
-/* Of the models that `other`, which may be NULL, does not have too. */
+/* Turns pinning on or off for the definition's models, except those that `other` has too. `other`
+ * may be NULL. */
 static void set_pins(const definition_t *definition, const definition_t *other, bool pinning) {
   for (size_t i = 0; i < definition->model_count; i++) {
     if (!definition_has_model(other, definition->models[i])) {
@@ -53,8 +54,8 @@ static const model_t *first_to_pin(const definition_t *definition,
   return NULL;
 }
 
-/* Before the pins are applied, since that could fail other requests: with them all in place, each
- * model must still have room for its weights. */
+/* Checks that, with all the definition's pins in place, each model would still have room for its
+ * weights. This comes before pinning, which could make other requests fail. */
 static pipeline_status_t check_pins_fit(const definition_t *definition, pipeline_error_t *error) {
   size_t added = 0;
   size_t largest_other = 0;

@@ -31,15 +31,15 @@ struct queue {
   size_t runner_limit;
 
   pthread_mutex_t lock;
-  pthread_cond_t work;  /* For runners. */
-  pthread_cond_t watch; /* For the watcher. */
+  pthread_cond_t work;  /* Wakes runners. */
+  pthread_cond_t watch; /* Wakes the watcher. */
   struct submission_list waiting;
   struct submission_list running;
   queue_load_t load;
   double next_deadline; /* When the watcher will next look of its own accord. */
   bool watched;
   bool closed;
-  bool abandoned; /* It was closed from a callback, so the watcher destroys the pipeline. */
+  bool abandoned; /* Closed from a callback, so the watcher destroys the pipeline. */
   pthread_t watcher;
   size_t idle_runners;
   size_t runner_count;
@@ -51,7 +51,8 @@ static pthread_mutex_t queues_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t abandoned_gone = PTHREAD_COND_INITIALIZER;
 static LIST_HEAD(, queue) queues;
 static size_t abandoned_count;
-static atomic_size_t unanswered; /* In all queues, until their callbacks return. */
+/* Requests, in all queues, whose callbacks have not returned. */
+static atomic_size_t unanswered;
 static atomic_bool exiting;
 static _Thread_local bool in_callback;
 
@@ -187,14 +188,16 @@ static void stop_at_exit(void) {
   }
 }
 
-/* Handlers run newest first, so this waits until a pipeline has opened its libraries. */
+/* Exit handlers run newest first, so stop_at_exit is registered only after a pipeline has opened
+ * its libraries, and runs before their handlers. */
 static void watch_for_exit(void) {
   atexit(stop_at_exit);
 }
 
 /* ---- Submitting ------------------------------------------------------------------------------ */
 
-/* Fewer runners than are wanted still work. */
+/* Starts the watcher, and another runner if none is free. Fails only if the queue has no runner at
+ * all. */
 static pipeline_status_t start_threads(queue_t *queue, pipeline_error_t *error) {
   if (!queue->watched) queue->watched = thread_start(&queue->watcher, watcher_main, queue);
   if (queue->watched && queue->load.waiting >= queue->idle_runners &&

@@ -11,16 +11,18 @@
 
 typedef struct queue queue_t;
 
-/* It starts no thread until there is a request. */
+/* Creates a queue, which borrows `pipeline`. No thread starts until a request is submitted. */
 pipeline_status_t queue_create(pipeline_t *pipeline, const pipeline_options_t *options,
                                queue_t **out, pipeline_error_t *error);
-/* It must have no threads. */
+/* Frees a queue, or does nothing for NULL. Its threads must have finished with it. */
 void queue_destroy(queue_t *queue);
 
-/* Refuses new requests, and calls handle_destroy once the earlier ones are answered: before it
- * returns, unless it is called from a callback. */
+/* Refuses new requests, and destroys the pipeline with handle_destroy once the earlier ones are
+ * answered. It waits for that, except when called from a callback: then the watcher does it
+ * later. */
 void queue_close(queue_t *queue);
-/* Waits for the queues that were closed from callbacks, unless it is called from one. */
+/* Waits until every pipeline that was released from a callback has been destroyed. Called from a
+ * callback, it returns at once. */
 void queues_await_closing(void);
 
 typedef struct queue_load {

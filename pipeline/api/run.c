@@ -98,7 +98,8 @@ static pipeline_status_t keep_host_outputs(request_t *request, pipeline_result_t
   return PIPELINE_OK;
 }
 
-/* They are copied apart from the request's edges, so that the result holds nothing else. */
+/* Copies the output tensors out of the request's edges into edges of their own, so that the result
+ * holds no other device memory. */
 static pipeline_status_t keep_device_outputs(request_t *request, pipeline_result_t *result,
                                              pipeline_error_t *error) {
   lane_t *lane = request->lane;

@@ -96,7 +96,7 @@ typedef struct session_call {
   shape_t shapes[MAX_PORTS];
   view_t values[MAX_PORTS];
   const void *on_device[MAX_PORTS];
-  view_t outputs[MAX_PORTS]; /* Packed. */
+  view_t outputs[MAX_PORTS]; /* The model's outputs, as packed views. */
   pipeline_result_t *result;
 } session_call_t;
 
@@ -122,7 +122,8 @@ static pipeline_status_t pack_output(session_call_t *call, const model_run_t *ru
   return status ? status : view_copy(run->lane, to, &from, error);
 }
 
-/* Those that fit in the lane's staging area come with one wait, and are then copied out of it. */
+/* Brings the outputs to the host. Those that fit in the lane's staging area come with one wait, and
+ * are then copied out of it. */
 static pipeline_status_t fetch_outputs(session_call_t *call, lane_t *lane, size_t count,
                                        pipeline_error_t *error) {
   arena_t *arena = &call->result->arena;

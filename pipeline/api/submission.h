@@ -1,4 +1,5 @@
-/* A request that outlasts the call that brought it. */
+/* A request that waits in a queue. It outlasts the call of pipeline_submit, so it keeps copies of
+ * the request's lists, names and shapes. The inputs' data is not copied, and stays the caller's. */
 #ifndef TARN_PIPELINE_API_SUBMISSION_H
 #define TARN_PIPELINE_API_SUBMISSION_H
 
@@ -17,7 +18,8 @@ typedef struct submission {
   void *context;
 } submission_t;
 
-/* It checks only what copying needs. The rest is checked when the request runs. */
+/* Copies and admits a request, checking only what copying needs; the rest is checked when it runs.
+ * On failure `*out` is NULL. */
 pipeline_status_t submission_create(const pipeline_request_t *request, submission_t **out,
                                     pipeline_error_t *error);
 void submission_destroy(submission_t *submission);
