@@ -1,4 +1,4 @@
-/* A step's `from`. */
+/* Connects a step's inputs to the values that its `from` names. */
 #include "pipeline/config/loader.h"
 
 typedef struct wiring {
@@ -65,7 +65,8 @@ static pipeline_status_t connect_model(const wiring_t *wiring) {
   return connect_ports(wiring, ports);
 }
 
-/* Each entry is a tensor, or a step that stands for all its outputs. */
+/* Connects a READS_HEADS step. Each entry of `from` is a tensor, or a step that stands for all its
+ * outputs. */
 static pipeline_status_t connect_heads(const wiring_t *wiring) {
   step_t *step = wiring->step;
   const step_port_t *port = step->type->inputs;

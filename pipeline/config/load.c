@@ -36,7 +36,8 @@ slot_t loader_new_slot(loader_t *loader, const scope_t *scope, const char *owner
                   .example = {-1}};
 }
 
-/* So that a later swap or reload does not depend on the working directory. */
+/* Makes a path absolute, so that a later swap or reload does not depend on the working
+ * directory. */
 static const char *absolute(arena_t *arena, const char *path, size_t length) {
   char here[PATH_MAX];
   if (*path == '/' || !getcwd(here, sizeof here)) return arena_text(arena, path, length);
@@ -143,7 +144,8 @@ static pipeline_status_t attach_to_device(loader_t *loader) {
                            &definition->account, loader->error);
 }
 
-/* Text copied from a web page often has these, and nothing else in a message would show it. */
+/* Text copied from a web page often has no-break spaces, and nothing else in a message would show
+ * them. */
 static void mention_no_break_space(const char *text, pipeline_error_t *error) {
   const char *space = text ? strstr(text, "\xc2\xa0") : NULL;
   if (!space) return;

@@ -1,4 +1,6 @@
-/* Loads a config into a checked definition. */
+/* Loads a config into a checked definition. A first load, a reload and a swap all build a whole new
+ * definition here, so all get the same checks, and a failure leaves the serving version
+ * untouched. */
 #ifndef TARN_PIPELINE_CONFIG_LOAD_H
 #define TARN_PIPELINE_CONFIG_LOAD_H
 
@@ -7,17 +9,19 @@
 /* What to load: a config, or with `swap` the config of `previous` with one model or one gallery
  * changed. */
 typedef struct definition_source {
+  /* The config's file. NULL stands for that of `previous`. */
   const char *path;
   const char *device;
   const char *model_folder;
-  const definition_t *previous; /* Whose device, model folder and account carry over. */
+  /* The version being replaced, or NULL. Its device, model folder and account carry over. */
+  const definition_t *previous;
   struct {
     const char *model;
     const char *path;
     const char *classes_path;
     const char *gallery_path;
     const char *ids_path;
-    const char *step; /* Whose gallery changes, if no model does. */
+    const char *step; /* The `match` step whose gallery changes, if no model does. */
   } swap;
 } definition_source_t;
 
@@ -28,13 +32,14 @@ static inline bool source_is_swap(const definition_source_t *source) {
 /* The kinds of step that a config can use. The loader is handed them, since the steps themselves
  * are written with the loader. */
 typedef struct step_table {
-  const step_type_t *model; /* Of a step that has 'model' and no 'op'. */
+  const step_type_t *model; /* The type of a step that has 'model' and no 'op'. */
   /* The type that an 'op' names. If there is none it gives NULL, having offered every name to
    * `suggestion`. */
   const step_type_t *(*find)(const char *name, suggestion_t *suggestion);
 } step_table_t;
 
-/* The definition's models are not yet pinned or warm. */
+/* On success the caller frees `*out` with definition_destroy; its models are not yet pinned or
+ * warm. On failure `*out` is NULL. */
 pipeline_status_t definition_load(const definition_source_t *source, const step_table_t *step_table,
                                   definition_t **out, pipeline_error_t *error);
 

@@ -19,7 +19,8 @@ static bool depends(const loader_t *loader, const step_t *step, const step_t *on
   return loader_dependencies(loader, step)[on - loader->steps];
 }
 
-/* The steps from `first` on are in an order that can be run, so the first of them is ready. */
+/* The position of the ready step that causes the least delay. The steps from `first` on are in an
+ * order that can be run, so the first of them is always ready. */
 static size_t choose_next(const loader_t *loader, size_t first, const scope_t *scope) {
   step_t *const *steps = loader->definition->steps;
   size_t best = first;
