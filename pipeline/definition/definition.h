@@ -1,4 +1,5 @@
-/* A checked pipeline. It never changes once it is loaded. */
+/* A checked pipeline: its inputs, models, steps and outputs. A definition never changes once it
+ * serves, so any number of requests read it without a lock. Their values lie in each request_t. */
 #ifndef TARN_PIPELINE_DEFINITION_DEFINITION_H
 #define TARN_PIPELINE_DEFINITION_DEFINITION_H
 
@@ -12,36 +13,45 @@ typedef struct step_type step_type_t;
 typedef struct slot slot_t;
 
 /* A value exists once in the root scope, or once for each item of a set. A subset, as `filter`
- * makes, is a scope with at most one item in each item of its parent, whose values it so sees. */
+ * makes, is a scope with at most one item in each item of its parent, so its items see the parent's
+ * values. */
 typedef struct scope {
   const struct scope *parent;
-  const char *name; /* Of the step or the input that makes it. */
+  /* The name of the step or the input that makes the scope; NULL for the root. */
+  const char *name;
   size_t index;
   bool is_subset;
   slot_t *ports; /* The values that its items begin with. A subset has its parent's. */
   size_t port_count;
+  /* The number of slots in this scope, and so of cells in each item's row. */
   size_t column_count;
 } scope_t;
 
 /* One output of a step, or an input of the pipeline. */
 struct slot {
+  /* The name of the step or the input. */
   const char *owner;
   const char *port; /* NULL for an image or a tensor that is an input of the pipeline. */
   kind_t kind;
   const scope_t *scope;
+  /* The position of this slot's cell in each item's row. */
   size_t column;
-  size_t index; /* Among all the definition's slots. */
+  size_t index; /* The slot's position among all the definition's slots. */
+  /* NULL for an input of the pipeline. */
   step_t *producer;
   /* If set, this slot has no name of its own, and holds the argmax of that output of a model. */
   const slot_t *argmax_of;
 
   dtype_t dtype;
-  shape_t example;            /* A shape that the tensor can have; rank -1 if none is known. */
-  frame_t example_frame;      /* Only the size that goes with it, or 0 if it is not of an image. */
+  shape_t example; /* A shape that the tensor can have; rank -1 if none is known. */
+  /* The width and height of the frame that goes with `example`, or 0 if the tensor is not of an
+   * image. Nothing else is set. */
+  frame_t example_frame;
   const char *const *choices; /* What the text can be, ending with NULL; NULL if anything. */
 };
 
-/* Holds if the value is one of `texts`, or if it lies in `low`..`high`. */
+/* A test of one slot. Text passes if it is one of `texts`, and a number if it lies from `low` to
+ * `high`, inclusive. */
 typedef struct test {
   const slot_t *slot;
   const char *const *texts;
@@ -49,7 +59,7 @@ typedef struct test {
   double high;
 } test_t;
 
-/* Holds if every test does. */
+/* A `when` or a `where`. It holds if every test passes, and so if there are none. */
 typedef struct condition {
   const test_t *tests;
   size_t count;
@@ -64,31 +74,39 @@ typedef struct words {
 struct step {
   const char *name;
   const step_type_t *type;
-  const struct tree *tree; /* Its part of the config, which a request's overrides are laid over. */
+  /* The step's part of the config, which a request's overrides are laid over. */
+  const struct tree *tree;
   void *settings;
   model_t *model;
-  const scope_t *scope;      /* Where it runs. */
+  const scope_t *scope;      /* The step runs once for each item of this scope. */
   const scope_t *reads;      /* For a step that reads a set, that set. */
   const scope_t *also_reads; /* A second set, which a setting names; or NULL. */
+  /* The set or subset that the step adds items to, or NULL. */
   const scope_t *makes;
+  /* The step's index in the definition's `steps`. */
   size_t position;
-  bool on_device;  /* That is where it reads its tensors. */
-  bool forks;      /* A model that does not depend on it comes before its results are awaited. */
-  slot_t **inputs; /* An optional one may be NULL. */
+  /* Whether the step reads its tensors on the device. Otherwise they are fetched to the host. */
+  bool on_device;
+  /* Set for a model step if another model, which does not depend on it, runs before its results are
+   * awaited. The step then borrows a lane if it can, and leaves the request's own to the other. */
+  bool forks;
+  slot_t **inputs; /* NULL for an optional port that is not connected. */
   size_t input_count;
-  slot_t *outputs; /* Those that a config can name, and then any that have `argmax_of`. */
+  slot_t *outputs; /* The outputs that a config can name, and then any that have `argmax_of`. */
   size_t output_count;
   condition_t when;
+  /* The step's `else`: the value that stands in for its output where `when` fails. May be NULL. */
   slot_t *otherwise;
-  condition_t where; /* For the items that it reads. */
+  condition_t where; /* The condition that the step puts to each item of `reads`. */
   words_t words;
-  void *state; /* What its type keeps outside the definition's arena, or NULL. See `release`. */
+  /* What the step keeps outside the definition's arena, or NULL. Its type's `release` frees it. */
+  void *state;
 };
 
 typedef struct reading_order {
   reading_rules_t rules;
   const slot_t *outline; /* Each item's upright image or quad; NULL to keep the set's order. */
-  const slot_t *text;    /* May be NULL. */
+  const slot_t *text;    /* Each item's text, or NULL. */
 } reading_order_t;
 
 /* A value, or a record of fields. In a scope below its parent's, it is a list of those. */
@@ -106,18 +124,20 @@ enum { BOX_QUAD, BOX_SCORE, BOX_INDEX, BOX_PORTS };
 
 typedef struct input {
   const char *name;
-  slot_t *slots;        /* One, or the ports of `boxes`. */
-  const scope_t *boxes; /* NULL unless it is a set. */
-  shape_t shape;        /* Of a tensor; a free dimension is -1. */
+  slot_t *slots;        /* One slot, or BOX_PORTS of them for an input of boxes. */
+  const scope_t *boxes; /* The set that an input of boxes makes; otherwise NULL. */
+  shape_t shape;        /* The shape of a tensor input; a free dimension is -1. */
 } input_t;
 
 typedef struct slot_use {
   bool read;
-  bool read_on_host;  /* By a step. */
-  size_t last_reader; /* The position of a step; SIZE_MAX if an output reads it. */
+  bool read_on_host; /* Whether a step reads the slot on the host. */
+  /* The position of the last step that reads the slot; SIZE_MAX if an output reads it. */
+  size_t last_reader;
 } slot_use_t;
 
-/* What some of the outputs need. Each list is by position or index. */
+/* What a choice of outputs needs. `outputs` and `steps` are indexed by position, and `scopes` and
+ * `slots` by their `index`. */
 typedef struct demand {
   bool *outputs;
   bool *steps;
@@ -128,37 +148,40 @@ typedef struct demand {
 typedef struct definition {
   arena_t arena;
   const char *name;
-  const char *config_folder; /* These two are absolute. */
+  const char *config_folder; /* An absolute path. */
+  /* An absolute path. */
   const char *model_folder;
-  const char *text; /* Of the config, so that a swap does not depend on the file. */
+  const char *text; /* The config's text, kept so that a swap does not depend on the file. */
   size_t text_bytes;
   runtime_t *runtime;
-  pool_account_t *account; /* For edges. */
+  pool_account_t *account; /* The account that requests' edges are charged to. */
   input_t *inputs;
   size_t input_count;
   model_t **models;
   size_t model_count;
-  step_t **steps; /* Each comes after those that it reads from. */
+  step_t **steps; /* In running order: each comes after those that it reads from. */
   size_t step_count;
   scope_t **scopes; /* The root first. */
   size_t scope_count;
   size_t slot_count;
   output_t outputs;
-  demand_t demand; /* Of all the outputs. */
+  demand_t demand; /* What a request for all the outputs needs. */
 } definition_t;
 
+/* Accepts NULL, and a half-built definition. */
 void definition_destroy(definition_t *definition);
 
-/* Fails if a model can never fit, or no longer fits where it did in `previous`, which may be NULL.
- */
+/* Calls each step's `warm`, before the definition serves. Fails if a model can never fit, or no
+ * longer fits where it did in `previous`, which may be NULL. */
 pipeline_status_t definition_warm(definition_t *definition, const definition_t *previous,
                                   pipeline_error_t *error);
 
-/* For a name that a caller gave. */
+/* Finds a model by a name that a caller gave. Fails with PIPELINE_BAD_INPUT if there is none. */
 pipeline_status_t definition_find_model(const definition_t *definition, const char *name,
                                         const model_t **out, pipeline_error_t *error);
-/* These two accept a NULL definition. */
+/* False if `definition` is NULL. */
 bool definition_has_model(const definition_t *definition, const model_t *model);
+/* The step of that name, or NULL if there is none or `definition` is NULL. */
 const step_t *definition_step(const definition_t *definition, const char *name);
 
 /* How many of the step's outputs, from the first, a config can name. */
@@ -181,7 +204,8 @@ static inline const scope_t *scope_owner(const scope_t *set) {
   return set->parent;
 }
 
-/* For listing `inner` from an item of `scope`, which if it is a subset stands for its parent. */
+/* The scope within whose item an output in `scope` lists the items of `inner`. It is `scope`
+ * itself, except that a subset that does not contain `inner` stands for its parent. */
 static inline const scope_t *scope_holding(const scope_t *scope, const scope_t *inner) {
   while (scope->is_subset && !scope_within(inner, scope)) scope = scope->parent;
   return scope;

@@ -5,7 +5,8 @@
 
 #include "pipeline/definition/definition.h"
 
-/* Works back from the outputs that are named, or from all if none is. */
+/* Fills `out`, in `arena`, for the `count` outputs that are named, or for all if `count` is 0. An
+ * unknown name fails with PIPELINE_BAD_INPUT. */
 pipeline_status_t demand_find(const definition_t *definition, const char *const *outputs,
                               size_t count, arena_t *arena, demand_t *out, pipeline_error_t *error);
 

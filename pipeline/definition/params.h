@@ -1,4 +1,5 @@
-/* Reading a YAML map into a struct, by a table. */
+/* Reads a YAML map into a struct, by a table of its keys. The one table checks a config, checks a
+ * request's overrides and gives the JSON Schema, so the three agree. */
 #ifndef TARN_PIPELINE_DEFINITION_PARAMS_H
 #define TARN_PIPELINE_DEFINITION_PARAMS_H
 
@@ -6,7 +7,7 @@
 
 typedef enum param_kind {
   PARAM_INTEGER, /* int, from `low` to `high` */
-  PARAM_NUMBER,  /* double, likewise */
+  PARAM_NUMBER,  /* double, from `low` to `high` */
   PARAM_TRIPLE,  /* double[3]: one number for all channels, or one for each */
   PARAM_NUMBERS, /* numbers_t: one number, a list, or a list of lists */
   PARAM_FLAG,    /* bool */
@@ -24,7 +25,7 @@ typedef struct param {
   double high;
   const char *const *choices;
   bool required;
-  bool fixed; /* A request may not override it. */
+  bool fixed; /* Whether requests are forbidden to override it. */
 } param_t;
 
 enum { NUMBERS_LIMIT = 256 };
@@ -38,25 +39,28 @@ typedef struct numbers {
 /* Starts a table's row, for the member of `type` that has the parameter's name. */
 #define PARAM(type, member, param_kind) .name = #member, param_kind, offsetof(type, member)
 
-/* What the map omits keeps its value in `out`. A key that is neither in the table nor among
- * `other_keys`, which ends with NULL and may be NULL, is an error. `subject` names the map in
- * messages. */
+/* Checks the map's keys, and reads its values into the struct `out`, whose other members are left
+ * as they were. A key that is neither in the table nor among `other_keys`, which ends with NULL and
+ * may be NULL, is an error. `subject` names the map in messages. */
 pipeline_status_t params_read(const tree_t *map, const char *subject, const param_t *table,
                               const char *const *other_keys, void *out, pipeline_error_t *error);
-/* Its parts. */
+/* Fails, suggesting a near name, unless `key` is in the table or among `other_keys`. */
 pipeline_status_t params_check_key(const tree_t *key, const char *subject, const param_t *table,
                                    const char *const *other_keys, pipeline_error_t *error);
+/* The first half of params_read: fails unless `map` is a map whose keys are all known. */
 pipeline_status_t params_check_keys(const tree_t *map, const char *subject, const param_t *table,
                                     const char *const *other_keys, pipeline_error_t *error);
+/* The second half of params_read: reads the table's values, and ignores other keys. */
 pipeline_status_t params_read_values(const tree_t *map, const char *subject, const param_t *table,
                                      void *out, pipeline_error_t *error);
 
-/* False and true in turn, ending with NULL. */
+/* The words that a flag accepts, for false and true alternately, ending with NULL. */
 extern const char *const flag_words[];
 
 pipeline_status_t expect_map(const tree_t *tree, const char *subject, pipeline_error_t *error);
 
-/* Finds the way out of a wrong name: offer it every right one, then append it to the error. */
+/* Builds the advice for a mistaken name. Set `wrong` and zero the rest, pass every valid name to
+ * suggestion_offer, and then call suggestion_append. */
 typedef struct suggestion {
   const char *wrong;
   const char *nearest;
@@ -66,7 +70,8 @@ typedef struct suggestion {
 } suggestion_t;
 
 void suggestion_offer(suggestion_t *suggestion, const char *name);
-/* Returns PIPELINE_BAD_CONFIG. */
+/* Appends the nearest name to the error's message, or the list of names if none is close. Returns
+ * PIPELINE_BAD_CONFIG, and leaves the error's own status alone. */
 pipeline_status_t suggestion_append(const suggestion_t *suggestion, pipeline_error_t *error);
 
 #endif

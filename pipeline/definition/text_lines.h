@@ -1,5 +1,5 @@
-/* Lets outputs and steps put a set's items in reading order: the settings for that, and the lines
- * that the items' values stand for. */
+/* Lets outputs and steps put a set's items in reading order. It adapts cells and settings for
+ * pipeline/reading, which knows nothing of either. */
 #ifndef TARN_PIPELINE_DEFINITION_TEXT_LINES_H
 #define TARN_PIPELINE_DEFINITION_TEXT_LINES_H
 
@@ -7,7 +7,7 @@
 #include "pipeline/definition/params.h"
 #include "pipeline/reading/reading_order.h"
 
-/* In the order of text_direction_t, ending with NULL. */
+/* The config's names for the values of text_direction_t, in their order, ending with NULL. */
 extern const char *const direction_names[];
 
 /* The rows of a table of parameters, for settings that start with a reading_rules_t. */
@@ -16,7 +16,8 @@ extern const char *const direction_names[];
     PARAM(reading_rules_t, direction, PARAM_CHOICE), .choices = direction_names \
   }
 
-/* `outline` is an upright image or a quad. Either cell may be null, or NULL. */
+/* The line that an item stands for. `outline` is an upright image or a quad, and the text is
+ * borrowed. Either cell may be NULL or of KIND_NULL. */
 text_line_t text_line_of(const cell_t *outline, const cell_t *text, size_t item);
 
 #endif

@@ -1,4 +1,5 @@
-/* A YAML file as a tree, with aliases and merge keys resolved. */
+/* A YAML file as a tree, with aliases and merge keys resolved. Every node keeps its place in the
+ * file, so that any later check can say where the fault is. */
 #ifndef TARN_PIPELINE_DEFINITION_TREE_H
 #define TARN_PIPELINE_DEFINITION_TREE_H
 
@@ -11,23 +12,26 @@ typedef struct tree {
   const char *file;
   size_t line;
   size_t column;
-  const char *text; /* Of a scalar; else "". */
+  const char *text; /* A scalar's text; "" for any other kind. */
   size_t count;
-  const struct tree **keys; /* Scalars, each different. */
+  const struct tree **keys; /* A map's keys, which are scalars and all differ. */
   const struct tree **items;
+  /* The number of values with aliases expanded, which is limited, as `height` is. */
   size_t expanded_size;
   int height;
   bool has_anchor;
 } tree_t;
 
-/* The tree lies in `arena`, and borrows `path`, which only names the file in messages. */
+/* Parses `text` into a tree in `arena`. The tree borrows `path`, which only names the file in
+ * messages. */
 pipeline_status_t tree_read(const char *path, const char *text, size_t bytes, arena_t *arena,
                             const tree_t **out, pipeline_error_t *error);
 
-/* NULL if `map` is not a map, or lacks the key, or leaves it empty. */
+/* The value of `key`. NULL if `map` is not a map, or lacks the key, or leaves it empty. */
 const tree_t *tree_get(const tree_t *map, const char *key);
 
-/* For where one value may stand for a list of one. */
+/* The length of a list, where any other value stands for a list of one. tree_entry gives the
+ * entries. */
 static inline size_t tree_entry_count(const tree_t *tree) {
   return tree->kind == TREE_LIST ? tree->count : 1;
 }
@@ -39,9 +43,11 @@ static inline const tree_t *tree_entry(const tree_t *tree, size_t index) {
 /* A copy of `map` in which `key` has `value`, or NULL when out of memory. */
 const tree_t *tree_with(arena_t *arena, const tree_t *map, const char *key, const tree_t *value);
 
-/* Gives a failure, and only that, its place in the file. */
+/* Returns `status`. If that is a failure, puts the tree's file, line and column before the
+ * message. */
 pipeline_status_t tree_locate(const tree_t *tree, pipeline_status_t status,
                               pipeline_error_t *error);
+/* Puts the tree's file, line and column before the error's message. */
 void tree_locate_error(const tree_t *tree, pipeline_status_t status, pipeline_error_t *error);
 
 /* Reports a fault at a place in the file, and evaluates to PIPELINE_BAD_CONFIG. */
