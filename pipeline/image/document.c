@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "pipeline/image/vips_loader.h"
 
-/* Of a file in a format of one page, which is read into memory whole. */
+/* The most bytes of a file in a format of one page, which is read into memory whole. */
 enum { WHOLE_FILE_LIMIT = 1 << 30 };
 
 static pipeline_status_t find_pages(document_t *document, pipeline_error_t *error) {
@@ -46,7 +46,8 @@ void document_clear(document_t *document) {
   source_close(&document->source);
 }
 
-/* As a decode_function_t. */
+/* Decodes a page without turning it upright. `out` and `orientation` are as for a
+ * decode_function_t. */
 static pipeline_status_t decode_as_stored(const document_t *document, size_t index, bitmap_t *out,
                                           int *orientation, pipeline_error_t *error) {
   const format_t *format = document->format;

@@ -1,4 +1,5 @@
-/* An image file or a PDF as a list of pages, each of which decodes to upright, opaque RGB. */
+/* An image file or a PDF as a list of pages, each of which decodes to upright, opaque RGB. Pages
+ * are found once and decoded one by one, so a long document never lies in memory whole. */
 #ifndef TARN_PIPELINE_IMAGE_DOCUMENT_H
 #define TARN_PIPELINE_IMAGE_DOCUMENT_H
 
@@ -6,7 +7,8 @@
 #include "pipeline/image/pdf.h"
 #include "pipeline/image/tiff_pages.h"
 
-/* Threads may share it, and it may not be moved. */
+/* An open document. Threads may decode its pages at once. It must not be moved, since `pdf` points
+ * to `source`. */
 typedef struct pipeline_document {
   byte_source_t source;
   const format_t *format;
@@ -16,13 +18,14 @@ typedef struct pipeline_document {
   pdf_t *pdf;
 } document_t;
 
-/* Takes over `source`. The caller clears `document`, even on failure. */
+/* Identifies the format and finds the pages. Takes over `source`. The caller calls document_clear,
+ * even on failure. */
 pipeline_status_t document_init(document_t *document, byte_source_t source,
                                 const pipeline_document_options_t *options,
                                 pipeline_error_t *error);
 void document_clear(document_t *document);
 
-/* Pages count from 1. On failure `out` holds nothing. */
+/* Decodes a page, counted from 1. The caller frees `out->rgb`; on failure `out` holds nothing. */
 pipeline_status_t document_decode(const document_t *document, size_t page, bitmap_t *out,
                                   pipeline_error_t *error);
 

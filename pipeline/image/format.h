@@ -1,4 +1,6 @@
-/* The formats that Tarn reads, and how a file's first bytes tell them apart. */
+/* The formats that Tarn reads. A file is told by its first bytes, since a request's has no name.
+ * JPEG, PNG and BMP are built in; the libraries for the rest are opened at first need, so Tarn runs
+ * without them. */
 #ifndef TARN_PIPELINE_IMAGE_FORMAT_H
 #define TARN_PIPELINE_IMAGE_FORMAT_H
 
@@ -7,12 +9,13 @@
 
 typedef struct format {
   const char *name;
-  decode_function_t *decode; /* Of a format that is built in. */
-  const char *vips_loader;   /* Of one that libvips decodes. */
+  decode_function_t *decode; /* The decoder of a built-in format; otherwise NULL. */
+  const char *vips_loader;   /* libvips's loader for the format, or NULL. */
   enum { ONE_PAGE, TIFF_PAGES, PDF_PAGES } paging;
 } format_t;
 
-/* Fails, saying what the file is instead if it can, unless the file is in one of the formats. */
+/* Finds a file's format from its first bytes. If it is in none, the message says what the file is
+ * instead, where that can be told. */
 pipeline_status_t format_identify(const byte_source_t *source, const format_t **out,
                                   pipeline_error_t *error);
 

@@ -10,7 +10,7 @@
 
 typedef void glib_log_function_t(const char *domain, int level, const char *message, void *context);
 
-/* Each is F(result, name, parameters). */
+/* The functions that Tarn looks up in libvips, each as F(result, name, parameters). */
 #define LIBVIPS_FUNCTIONS(F)                                                                 \
   F(int, vips_init, (const char *program))                                                   \
   F(const char *, vips_version_string, (void))                                               \
@@ -47,7 +47,8 @@ typedef void glib_log_function_t(const char *domain, int level, const char *mess
   F(void, g_log_default_handler,                                                             \
     (const char *domain, int level, const char *message, void *context))
 
-/* For such a list: one declares a table, the other the names that fill it. */
+/* To pass as F to a list of functions: DECLARED_POINTER declares a table's members, and
+ * DECLARED_NAME lists the symbols that fill them. */
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define DECLARED_POINTER(result, name, parameters) result(*name) parameters;
 #define DECLARED_NAME(result, name, parameters) #name,
@@ -56,25 +57,28 @@ typedef struct libvips {
   LIBVIPS_FUNCTIONS(DECLARED_POINTER)
 } libvips_t;
 
-/* Filled once libvips_open has succeeded. */
+/* The table of libvips's functions, which is filled once libvips_open has succeeded. */
 extern libvips_t libvips;
 
-/* Fails with PIPELINE_UNSUPPORTED. */
+/* Opens and starts libvips, if that is not done yet. Fails with PIPELINE_UNSUPPORTED if it is
+ * missing, or if this process was forked while a thread was using it. */
 pipeline_status_t libvips_open(pipeline_error_t *error);
 
 /* One thread's use of libvips or of Poppler. While it lasts, what the library would have printed on
  * that thread is kept from standard error, and searched for signs that pixels were lost. */
 typedef struct library_visit {
   const char *log_domain;
-  const char *const *signs_of_damage; /* Parts of messages. The list ends with NULL. */
-  bool uses_workers;                  /* libvips will use its own threads, which it then keeps. */
+  /* Substrings of the messages that mean lost pixels. The list ends with NULL. */
+  const char *const *signs_of_damage;
+  /* Whether libvips will start its own threads, which it then keeps. */
+  bool uses_workers;
   size_t damage_count;
   char first_damage[160];
   unsigned handler;
 } library_visit_t;
 
-/* The caller sets the first three members and zeroes the rest. It opens libvips if need be. Only a
- * visit that has begun is ended. */
+/* Begins a visit on this thread, and opens libvips if need be. The caller sets the visit's first
+ * three members and zeroes the rest, and calls library_visit_end only if this succeeds. */
 pipeline_status_t library_visit_begin(library_visit_t *visit, pipeline_error_t *error);
 void library_visit_end(library_visit_t *visit);
 

@@ -17,7 +17,7 @@ typedef struct glib_error {
   char *message;
 } glib_error_t;
 
-/* Poppler's, and those of the libraries that it links. */
+/* The functions that Tarn looks up in Poppler and in the libraries that it links. */
 #define POPPLER_FUNCTIONS(F)                                                                       \
   F(void *, poppler_document_new_from_fd, (int descriptor, const char *password, glib_error_t **)) \
   F(void *, poppler_document_new_from_bytes, (void *bytes, const char *password, glib_error_t **)) \
@@ -85,7 +85,8 @@ static pipeline_status_t create_parser(const byte_source_t *source, void **out,
                                        pipeline_error_t *error) {
   glib_error_t *failure = NULL;
   if (source->descriptor >= 0) {
-    /* Poppler closes it, and would take descriptor 0 for a pipe. */
+    /* Poppler gets a duplicate, since it closes what it is given. It would take descriptor 0 for a
+     * pipe. */
     const int descriptor = fcntl(source->descriptor, F_DUPFD_CLOEXEC, 1);
     if (descriptor < 0) return file_failure(PIPELINE_BAD_INPUT, error);
     *out = poppler.poppler_document_new_from_fd(descriptor, NULL, &failure);

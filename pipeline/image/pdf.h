@@ -8,16 +8,17 @@
 
 typedef struct pdf pdf_t;
 
-/* Fails with PIPELINE_UNSUPPORTED. */
+/* Opens Poppler, if that is not done yet. Fails with PIPELINE_UNSUPPORTED if it is missing. */
 pipeline_status_t poppler_open(pipeline_error_t *error);
 
-/* Borrows `source` until pdf_close, which the caller calls even on failure. */
+/* Opens a PDF and counts its pages. poppler_open must have succeeded. Borrows `source` until
+ * pdf_close, which the caller calls even on failure. */
 pipeline_status_t pdf_open(const byte_source_t *source, pdf_t **out, size_t *page_count,
                            pipeline_error_t *error);
 void pdf_close(pdf_t *pdf);
 
-/* Draws a page, counted from 0, on white. Threads may call it at once. It leaves what it allocated
- * in `out`, even on failure. */
+/* Draws a page, counted from 0, on white. Threads may draw from one PDF at once. The caller frees
+ * `out->rgb`, even on failure. */
 pipeline_status_t pdf_draw(pdf_t *pdf, size_t index, double dpi, bitmap_t *out,
                            pipeline_error_t *error);
 

@@ -53,7 +53,8 @@ static int read_stream(spng_ctx *png, void *context, void *to, size_t bytes) {
 static pipeline_status_t read_orientation(spng_ctx *png, int *orientation,
                                           pipeline_error_t *error) {
   struct spng_exif exif;
-  spng_decode_chunks(png); /* It may come after the pixels, and a fault there loses none of them. */
+  /* EXIF data may come after the pixels. A fault there loses none of them, and is ignored. */
+  spng_decode_chunks(png);
   if (spng_get_exif(png, &exif) != 0) return PIPELINE_OK;
   uint8_t *block = memory_take(sizeof EXIF_HEADER + exif.length);
   if (!block) return error_no_memory(error);

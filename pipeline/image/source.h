@@ -6,7 +6,7 @@
 #include "base/error.h"
 
 typedef struct byte_source {
-  const uint8_t *data; /* Borrowed. */
+  const uint8_t *data; /* The bytes, if they are in memory. They are borrowed. */
   int descriptor;      /* Negative if the bytes are in `data`. */
   size_t bytes;
 } byte_source_t;
@@ -15,7 +15,7 @@ byte_source_t source_of_bytes(const void *data, size_t bytes);
 pipeline_status_t source_open(const char *path, byte_source_t *out, pipeline_error_t *error);
 void source_close(byte_source_t *source);
 
-/* Fails unless all of the range is there. */
+/* Copies `bytes` from `offset` into `to`. Fails unless the source has all of that range. */
 pipeline_status_t source_read(const byte_source_t *source, uint64_t offset, size_t bytes, void *to,
                               pipeline_error_t *error);
 

@@ -9,7 +9,8 @@ enum { SUBFILE_REDUCED = 1, SUBFILE_MASK = 4, COMPRESSION_GROUP3 = 3, TYPE_SHORT
 
 /* An entry is a tag, a type, a count and a value. */
 enum { ENTRY_BYTES_MOST = 20 };
-/* Entries are in the order of their tags, so both of the above are among this many. */
+/* Entries are in the order of their tags, so TAG_SUBFILE_TYPE and TAG_COMPRESSION are among the
+ * first this many. */
 enum { ENTRIES_READ = 8 };
 
 static size_t entry_bytes(const tiff_pages_t *pages) {
@@ -61,7 +62,8 @@ static bool is_listed(const tiff_pages_t *pages, uint64_t directory) {
   return false;
 }
 
-/* Unless that would leave nothing: some programs mark every page as one. */
+/* Drops thumbnails and masks, unless that would leave nothing: some programs mark every page as
+ * one. */
 static void drop_previews(tiff_pages_t *pages) {
   size_t kept = 0;
   for (size_t i = 0; i < pages->count; i++) {

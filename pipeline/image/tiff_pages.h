@@ -9,9 +9,10 @@
 typedef struct tiff_page {
   uint64_t directory; /* The offset of its list of tags. */
   uint64_t link;      /* The offset of the pointer to the next directory; 0 if the page is lost. */
-  bool is_preview;    /* It is a thumbnail or a mask of another page. */
+  bool is_preview;    /* Whether this is a thumbnail or a mask of another page. */
   bool
-      is_group3_fax; /* Each of its rows is coded apart, so that a damaged one spoils few others. */
+      /* Whether the page is a Group 3 fax, in which a damaged row spoils few others. */
+      is_group3_fax;
 } tiff_page_t;
 
 typedef struct tiff_pages {
@@ -21,12 +22,13 @@ typedef struct tiff_pages {
   size_t count;
 } tiff_pages_t;
 
-/* Where the chain leaves the file, the list ends with one lost page. The caller frees `out->at`,
- * even on failure. */
+/* Lists a TIFF's pages. If the chain of directories leads out of the file, the list ends with one
+ * lost page. The caller frees `out->at`, even on failure. */
 pipeline_status_t tiff_find_pages(const byte_source_t *source, tiff_pages_t *out,
                                   pipeline_error_t *error);
 
-/* Edits `bytes` that were read from `offset`, so that `page` seems to be the file's only one. */
+/* Edits `data`, which holds `bytes` bytes read from `offset`, so that `page` seems to be the file's
+ * only one. */
 void tiff_isolate_page(const tiff_pages_t *pages, const tiff_page_t *page, uint64_t offset,
                        size_t bytes, uint8_t *data);
 

@@ -92,7 +92,8 @@ static uint8_t *convert_pixels(const samples_t *samples, uint8_t *from, size_t c
     memcpy(&sample, from + 2 * i, sizeof sample);
     from[i] = sample >> 8;
   }
-  const samples_t own = *samples; /* Or each byte that is written would have it read again. */
+  /* A local copy, or the compiler would reload `*samples` after each byte that is written. */
+  const samples_t own = *samples;
   for (size_t i = 0; i < count; i++, from += own.count) {
     if (own.colours == 1) memset(to, *from, 3);
     if (own.colours == 3) memcpy(to, from, 3);
@@ -171,9 +172,10 @@ static pipeline_status_t run_loader(const vips_file_t *file, void *loader, void 
   libvips.g_object_set(loader, "source", source, "access", ACCESS_SEQUENTIAL, NULL);
   /* A TIFF's warnings are mostly about its tags, so signs_of_damage judges those. */
   if (!file->page) libvips.g_object_set(loader, "fail_on", FAIL_ON_WARNING, NULL);
-  /* Or it would copy a large image to a temporary file. */
+  /* Without "memory", libvips would copy a large image to a temporary file. */
   if (uses_workers(file)) libvips.g_object_set(loader, "memory", true, NULL);
-  if (libvips.vips_object_build(loader)) return refuse(file, error); /* It reads only the header. */
+  /* Building the loader reads only the file's header. */
+  if (libvips.vips_object_build(loader)) return refuse(file, error);
   void *image = NULL;
   libvips.g_object_get(loader, "out", &image, NULL);
   *orientation = libvips.vips_image_get_orientation(image);
