@@ -16,7 +16,7 @@ enum { MOST_PLACES = 512, MOST_HEADER_ROWS = 3, LEAST_TABLE_ROWS = 3 };
 
 /* The share of its height by which a detector's outline reaches past the ink. */
 static const double OUTLINE_MARGIN = 0.35;
-/* In heights of a line. */
+/* The widest that a gutter is taken to be, in heights of a line. */
 static const double WIDEST_GUTTER = 3.5;
 /* From one row to the next, in pitches: a space that sets text off, and one that sets it apart. */
 static const double BREAK = 1.35;
@@ -24,12 +24,12 @@ static const double WIDE_BREAK = 2.4;
 
 /* A row of the page, as the place that is being tried sees it. */
 typedef struct row {
-  size_t first; /* Its lines. */
+  size_t first; /* The row's lines are those from `first` up to `end`. */
   size_t end;
   double y;
   double right;                      /* Where its last line ends. */
   const text_line_t *nearest[SIDES]; /* NULL for a side with no line. */
-  bool spans;                        /* It belongs to no one column. */
+  bool spans;                        /* Whether the row belongs to no one column. */
 } row_t;
 
 typedef struct row_range {

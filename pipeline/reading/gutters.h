@@ -5,7 +5,7 @@
 
 #include "pipeline/reading/reading_order.h"
 
-/* No line from `first` up to `end` crosses `x`, and some lie on each side of it. */
+/* A gutter at `x`. No line from `first` up to `end` crosses it, and some lie on each side. */
 typedef struct gutter {
   double x;
   size_t first;

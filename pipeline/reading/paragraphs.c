@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-/* How many lines further on the one below may be. */
+/* How many lines further on in the list to look for the line below. */
 enum { LOOK_AHEAD = 64 };
 
 /* Lengths and distances, in heights of a line's outline. */
@@ -70,7 +70,7 @@ static double chance_of_wrapping(const text_line_t *line, const text_line_t *bel
   return justified || opening == OPENS_UNKNOWN ? 1 : 0.5;
 }
 
-/* 0 if the line does not wrap. */
+/* The distance down to the line below, or 0 if the line does not wrap. */
 static double drop_of(text_line_t *lines, size_t count, size_t index) {
   if (lines[index].wraps == 0) return 0;
   return line_below(lines, count, index)->placed.y - lines[index].placed.y;

@@ -10,7 +10,8 @@ enum { NEIGHBOURS = 24 };
 
 /* How far a detector's corners stray, as a share of the line's height. */
 static const double CORNER_ERROR = 0.35;
-/* The same for the middles of two lines in one row, and for the ends of two on one margin. */
+/* How far the middles of two lines in one row stray, and the ends of two on one margin, as shares
+ * of a line's height. */
 static const double ROW_ERROR = 0.4;
 static const double MARGIN_ERROR = 0.25;
 static const double STEEPEST = 0.15;
@@ -104,8 +105,8 @@ static void vote_for_margin(ballot_t halves[2], double x, double other_x, pair_t
   vote(&halves[pair.position > 0], pair);
 }
 
-/* Through the straightest margin of each half of the page. `*support` grows to 1 with their votes.
- */
+/* The fan through the straightest margin of each half of the page. `*support` grows to 1 with those
+ * margins' votes. */
 static fan_t find_margins(const text_line_t *lines, size_t count, double half_width,
                           double *support) {
   ballot_t halves[2] = {{STEEPEST}, {STEEPEST}};
