@@ -26,7 +26,8 @@
 #include "device/cuda/cuda_device.h"
 #endif
 
-/* What is missing keeps some work from running. A problem stops work that ought to run here. */
+/* STATE_MISSING keeps some kinds of work from running. STATE_PROBLEM stops work that ought to run
+ * on this host. */
 typedef enum state { STATE_OK, STATE_MISSING, STATE_PROBLEM } state_t;
 
 typedef struct diagnosis {
@@ -47,7 +48,8 @@ static void add_check(diagnosis_t *diagnosis, const char *name, state_t state, c
 
 #define SAY(diagnosis, ...) arena_format(&(diagnosis)->arena, __VA_ARGS__)
 
-/* Of a library that is loaded. The name that its links end at usually has its whole version. */
+/* The real path of a loaded library, which usually shows its whole version; or `file` if that is
+ * not known. */
 static const char *path_of(const char *file, char path[PATH_MAX]) {
   void *handle = dlopen(file, RTLD_NOW | RTLD_NOLOAD);
   struct link_map *map = NULL;
@@ -59,7 +61,7 @@ static const char *path_of(const char *file, char path[PATH_MAX]) {
 
 #ifdef TARN_HAS_CUDA
 
-/* The number of GPUs. */
+/* Checks the driver, and returns the number of GPUs. */
 static int check_driver(diagnosis_t *diagnosis) {
   pipeline_error_t error;
   int count = 0;
@@ -110,7 +112,7 @@ static const char *advice_for_gpu(pipeline_status_t status) {
   return "Until that is mended, name another device: --device cpu, or cuda:N.";
 }
 
-/* It makes a context and loads Tarn's kernels, and then lets go of both. */
+/* Checks a GPU by making a context and loading Tarn's kernels, and then releases both. */
 static void check_gpu(diagnosis_t *diagnosis, int ordinal) {
   char name[24];
   snprintf(name, sizeof name, "cuda:%d", ordinal);
@@ -132,7 +134,7 @@ typedef struct gpu_library {
   const char *name;
   /* What Tarn opens, and then the parts that it would load, and abort for the lack of. */
   const char *files[4];
-  size_t versioned; /* The file that has... */
+  size_t versioned; /* The index in `files` of the one that has `version_function`. */
   const char *version_function;
   const char *advice;
 } gpu_library_t;
@@ -247,7 +249,7 @@ static void check_fribidi(diagnosis_t *diagnosis) {
             "Only right-to-left text needs it: libfribidi0 on Debian and Ubuntu.");
 }
 
-/* In the folder, and those in it. */
+/* Counts the ONNX files in a folder and in its immediate subfolders. */
 static size_t count_models(const char *folder) {
   size_t count = 0;
   FTS *walk = fts_open((char *[]){(char *)folder, NULL}, FTS_LOGICAL, NULL);

@@ -30,7 +30,7 @@ typedef struct pipeline_figures {
 
 typedef struct model_figures {
   const char *labels;
-  const char *version; /* More labels. */
+  const char *version; /* The further labels of tarn_model_info. */
   pipeline_model_stats_t stats;
   uint64_t counts[MODEL_COUNTS];
   uint64_t resident;
@@ -71,7 +71,8 @@ static const char *checked(scrape_t *scrape, const char *text) {
 
 /* ---- Reading --------------------------------------------------------------------------------- */
 
-/* `text` is UTF-8, which a label's value may hold but for three characters. */
+/* Escapes UTF-8 text for a label's value, in which only the backslash, the quote and the newline
+ * are special. */
 static const char *escaped(scrape_t *scrape, const char *text) {
   char *value = arena_zeroed(&scrape->arena, 2 * strlen(text) + 1, 1);
   for (char *end = value; value && *text; text++) {
@@ -215,7 +216,7 @@ typedef struct seconds_text {
   char text[32];
 } seconds_text_t;
 
-/* Through integers, since the program's locale may have a decimal comma. */
+/* Formats seconds through integers, since the program's locale may have a decimal comma. */
 static seconds_text_t seconds_text(uint64_t microseconds) {
   seconds_text_t seconds;
   int length = snprintf(seconds.text, sizeof seconds.text, "%" PRIu64 ".%06" PRIu64,

@@ -53,7 +53,8 @@ static json_t *list_of(json_t *items, int least, int most) {
                    most);
 }
 
-/* A table leaves these to its caller, and they mean the same wherever they are. */
+/* The schema of a PARAM_TREE setting. A table does not give its form, but each key means the same
+ * wherever it is. */
 static json_t *tree(const char *key) {
   static const char *const forms[][2] = {
       {"across", "name"},
@@ -132,7 +133,8 @@ static json_t *named_map_of(json_t *values) {
   return map;
 }
 
-/* Unlike `either`, it lets an editor point at the fault within the map. */
+/* A schema for `map` or else `otherwise`. Unlike `either`, it lets an editor point at the fault
+ * within the map. */
 static json_t *map_or(json_t *map, json_t *otherwise) {
   return json_pack("{s{ss}soso}", "if", "type", "object", "then", map, "else", otherwise);
 }
