@@ -28,8 +28,8 @@ typedef struct deferred_when {
  * and returns true. Otherwise it changes no cell. */
 bool deferred_when_begin(stage_t *stage, const step_t *decider, item_range_t chunk,
                          deferred_when_t *out);
-/* Follows deferred_when_begin. Runs the model and then the decider, and settles each item's view.
- */
+/* Call this after deferred_when_begin returns true. Runs the model and then the decider, and
+ * settles each item's view. */
 pipeline_status_t deferred_when_run(const deferred_when_t *deferred, pipeline_error_t *error);
 
 #endif

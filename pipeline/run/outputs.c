@@ -6,7 +6,7 @@
 #include "pipeline/definition/text_lines.h"
 #include "pipeline/run/json.h"
 
-/* Rounded to one of `parts` of a pixel. */
+/* A list of [x, y], rounded to 1 / `parts` of a pixel. */
 static json_t *points_json(const point_t *points, size_t count, double parts) {
   json_t *list = json_array();
   for (size_t i = 0; i < count; i++) {

@@ -1,14 +1,17 @@
-/* A request's raw pixels. */
+/* Turns a request's raw pixels into an image. There are two phases, so that bad input is refused
+ * before the request takes a lane. */
 #ifndef TARN_PIPELINE_RUN_PIXELS_H
 #define TARN_PIPELINE_RUN_PIXELS_H
 
 #include "pipeline/definition/cell.h"
 
-/* Checks the input, and narrows its bytes to those that the pixels span. */
+/* Checks the input, describes its layout in `pixels`, and narrows `input->bytes` to those that the
+ * pixels span. */
 pipeline_status_t pixels_read(pipeline_input_t *input, pixels_t *pixels, pipeline_error_t *error);
 
-/* From what pixels_read gave, once the input's bytes are at `device`. A video frame is converted to
- * RGB in the lane's edges. `out` borrows `on_device`. */
+/* Makes `out` an image of the whole input. `read` is from pixels_read, and `device` is where the
+ * input's bytes now lie on the device. NV12 is converted to RGB in the lane's edges. `out` borrows
+ * `on_device`, which this fills. */
 pipeline_status_t pixels_enter(lane_t *lane, const pipeline_input_t *input, const pixels_t *read,
                                const void *device, pixels_t *on_device, cell_t *out,
                                pipeline_error_t *error);

@@ -1,4 +1,6 @@
-/* The state of one run of a pipeline. */
+/* The state of one run of a pipeline: a table of cells for each scope, with a row for each item and
+ * a column for each slot. Whatever changes in a run lies here, so requests can share a definition.
+ * Only one thread uses a request. */
 #ifndef TARN_PIPELINE_RUN_REQUEST_H
 #define TARN_PIPELINE_RUN_REQUEST_H
 
@@ -17,8 +19,9 @@ typedef struct set {
 
 typedef struct step_record {
   double seconds;
+  /* Whether the step dropped items at a limit, such as `max_boxes`. */
   bool cut_short;
-  lane_set_t lanes; /* That its model ran on. */
+  lane_set_t lanes; /* The lanes that the step's model ran on. */
 } step_record_t;
 
 typedef struct kept_tensor {
@@ -31,11 +34,12 @@ typedef struct request {
   const request_options_t *options;
   lane_t *lane;
   bool outputs_on_device;
-  size_t chunk_items;   /* At most CHUNK_ITEMS. */
-  bool chunk_too_large; /* It is over budget, and a smaller chunk would need less. */
+  size_t chunk_items; /* How many items go through a stage together; at most CHUNK_ITEMS. */
+  /* Whether the request went over budget where a smaller chunk would need less. */
+  bool chunk_too_large;
   arena_t arena;
-  set_t *sets;            /* By scope. */
-  step_record_t *records; /* By step. */
+  set_t *sets;            /* Indexed by a scope's `index`. */
+  step_record_t *records; /* Indexed by a step's `position`. */
 
   /* The outputs that are given by reference, in the order of the result. */
   kept_tensor_t *kept;
@@ -43,13 +47,16 @@ typedef struct request {
   size_t kept_capacity;
 } request_t;
 
-/* Follow with request_clear, whatever the status. */
+/* Starts a request, which borrows the definition, the options and the lane. The caller calls
+ * request_clear, even on failure. */
 pipeline_status_t request_init(request_t *request, const definition_t *definition,
                                const request_options_t *options, lane_t *lane,
                                pipeline_error_t *error);
 void request_clear(request_t *request);
 
-/* `*row` is the item's cells, all null. It moves when the next item is added. */
+/* Adds an item to `scope`, within item `parent` of the parent scope. Items must be added in the
+ * order of their parents. `*row` is the item's cells, all null, and is valid only until the scope's
+ * next item is added. Fails past ITEM_LIMIT. */
 pipeline_status_t request_add_item(request_t *request, const scope_t *scope, size_t parent,
                                    cell_t **row, pipeline_error_t *error);
 
@@ -68,6 +75,7 @@ item_range_t request_items_within(const request_t *request, const scope_t *inner
 cell_t *request_cell(const request_t *request, const slot_t *slot, const scope_t *scope,
                      size_t item);
 bool test_passes(const test_t *test, const cell_t *cell);
+/* Whether every test of the condition passes for an item of `scope`. */
 bool request_holds(const request_t *request, const condition_t *condition, const scope_t *scope,
                    size_t item);
 
@@ -80,6 +88,7 @@ static inline const slot_use_t *request_use(const request_t *request, const slot
   return &request->options->demand.slots[slot->index];
 }
 
+/* Whether an output reads the slot, and the request wants its outputs on the host. */
 static inline bool request_gives_on_host(const request_t *request, const slot_t *slot) {
   return request_use(request, slot)->last_reader == SIZE_MAX && !request->outputs_on_device;
 }

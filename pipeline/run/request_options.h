@@ -1,4 +1,5 @@
-/* What one request chooses: the outputs that it wants, and settings of its own. */
+/* The request options: the outputs that one request wants, and the settings that it overrides. They
+ * are laid over the definition, which other requests share and so cannot be changed. */
 #ifndef TARN_PIPELINE_RUN_REQUEST_OPTIONS_H
 #define TARN_PIPELINE_RUN_REQUEST_OPTIONS_H
 
@@ -14,10 +15,12 @@ typedef struct request_options {
   const definition_t *definition;
   arena_t arena;
   demand_t demand;
-  overridden_t *steps; /* By position; NULL if nothing is overridden. */
+  overridden_t *steps; /* Indexed by a step's position; NULL if nothing is overridden. */
 } request_options_t;
 
-/* Initialise, override, settle, and then clear, whatever the status. */
+/* Chooses the `count` outputs that are named, or all if `count` is 0. Follow with
+ * request_options_override for each override, and then request_options_settle. The caller calls
+ * request_options_clear, even on failure. */
 pipeline_status_t request_options_init(request_options_t *options, const definition_t *definition,
                                        const char *const *outputs, size_t count,
                                        pipeline_error_t *error);
@@ -28,6 +31,7 @@ pipeline_status_t request_options_override(request_options_t *options,
 pipeline_status_t request_options_settle(request_options_t *options, pipeline_error_t *error);
 void request_options_clear(request_options_t *options);
 
+/* A step's settings for this request: the overridden ones, or else the config's. */
 const void *request_options_settings(const request_options_t *options, const step_t *step);
 
 #endif

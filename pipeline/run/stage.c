@@ -46,7 +46,7 @@ static pipeline_status_t make_digests(stage_t *stage, step_batch_t *batch,
   return status;
 }
 
-/* A digest goes with its input. */
+/* Queues the copies of a host step's input tensors, and of their digests, to the host. */
 static pipeline_status_t start_fetches(stage_t *stage, const step_batch_t *batch,
                                        pipeline_error_t *error) {
   request_t *request = stage->request;

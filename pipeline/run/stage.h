@@ -9,7 +9,7 @@
 
 typedef struct stage {
   request_t *request;
-  size_t first;  /* The position of its first step. */
+  size_t first;  /* The position of the stage's first step. */
   size_t end;    /* One past the position of its last step. */
   bool frees;    /* Whether the tensors that its steps make are freed after each chunk. */
   arena_t chunk; /* Holds the host's copies of the tensors that are freed after each chunk. */

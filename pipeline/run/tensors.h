@@ -1,9 +1,12 @@
-/* Moving tensors between steps, models and the host. */
+/* Moves tensors between steps, models and the host. Work is queued on the lane's stream, and
+ * nothing here waits for it unless it says so. Device memory comes from the lane's edges, which
+ * hold the tensors between steps, so callers free nothing. */
 #ifndef TARN_PIPELINE_RUN_TENSORS_H
 #define TARN_PIPELINE_RUN_TENSORS_H
 
 #include "pipeline/run/request.h"
 
+/* Fails with PIPELINE_BAD_INPUT if the shape has 2^31 elements or more. */
 pipeline_status_t tensor_check_size(const shape_t *shape, pipeline_error_t *error);
 
 /* Gives the device's address of host data, which is a copy in the lane's edges unless the device is
@@ -15,10 +18,11 @@ pipeline_status_t bytes_to_device(lane_t *lane, const void *host, size_t bytes, 
 pipeline_status_t follow_caller(lane_t *lane, const pipeline_request_t *request,
                                 pipeline_error_t *error);
 
-/* It borrows the jobs. */
+/* The kernel that samples one job into each position of the first axis of `to`. It borrows
+ * `jobs`. */
 kernel_t sample_kernel(const view_t *to, const sample_job_t *jobs, const sampling_t *sampling);
 
-/* These are in the order of the lane's stream. */
+/* Queues the filling of `to` with zeros. */
 pipeline_status_t view_clear(lane_t *lane, const view_t *to, pipeline_error_t *error);
 pipeline_status_t view_copy(lane_t *lane, const view_t *to, const view_t *from,
                             pipeline_error_t *error);
@@ -29,31 +33,34 @@ pipeline_status_t view_sample(lane_t *lane, const view_t *to, const sample_job_t
 pipeline_status_t view_normalize(lane_t *lane, const view_t *to, const view_t *from,
                                  pipeline_error_t *error);
 
-/* Finds the best of each row of a matrix of any type, as ARGMAX_FIELDS floats in a new edge. */
+/* Queues the argmax of each row of a matrix of any type. `out` is a new edge, with ARGMAX_FIELDS
+ * floats for each row. */
 pipeline_status_t view_argmax(lane_t *lane, const view_t *from, view_t *out,
                               pipeline_error_t *error);
 
-/* Writes a whole tensor, sampling it if need be. */
+/* Queues the writing of a whole tensor into `to`, sampling it if need be. */
 pipeline_status_t tensor_write(lane_t *lane, const tensor_cell_t *tensor, const view_t *to,
                                pipeline_error_t *error);
 
-/* A packed view, in the lane's edges. */
+/* Allocates a packed, uninitialised view in the lane's edges. */
 pipeline_status_t view_claim(lane_t *lane, dtype_t dtype, const shape_t *shape, view_t *out,
                              pipeline_error_t *error);
-/* A packed view that later work on the lane may read. A tensor that is not sampled yet is sampled
- * into a new edge. */
+/* Gives a packed view of a tensor, which later work on the lane may read. A tensor that is not
+ * sampled yet is sampled into a new edge. */
 pipeline_status_t tensor_view(lane_t *lane, const tensor_cell_t *tensor, view_t *out,
                               pipeline_error_t *error);
 
-/* Makes `cell` a copy of `tensor`. */
+/* Makes `cell` hold a copy of the struct `tensor`, in the request's arena. The data is not
+ * copied. */
 pipeline_status_t tensor_store(request_t *request, const tensor_cell_t *tensor, cell_t *cell,
                                pipeline_error_t *error);
 
-/* Makes sampled tensors readable on the host, for as long as `arena` and their edges last, with one
- * wait. Those that lie together come in one copy. The list is left in any order. */
+/* Sets each tensor's `host`, with one wait for the lane. The copies last as long as `arena` and the
+ * tensors' edges do. No tensor may still have `jobs`. The array `tensors` is overwritten. */
 pipeline_status_t tensors_fetch(lane_t *lane, arena_t *arena, tensor_cell_t **tensors, size_t count,
                                 pipeline_error_t *error);
-/* The same without the wait. It sets `*started` if the lane's stream must now be waited for. */
+/* Queues the copies that tensors_fetch makes, but does not wait. Sets `*started` if the lane's
+ * stream must be waited for before they are read, and otherwise leaves it alone. */
 pipeline_status_t tensors_start_fetch(lane_t *lane, arena_t *arena, tensor_cell_t **tensors,
                                       size_t count, bool *started, pipeline_error_t *error);
 
