@@ -125,7 +125,7 @@ static pipeline_status_t scale(lane_t *lane, const settings_t *settings, const v
   return kernel_launch(&lane->launcher, &copy, error);
 }
 
-/* For the steps whose axis is followed by none longer than 1. */
+/* A view without its third axis, for the steps whose axis is followed by none longer than 1. */
 static view_t as_rows(const view_t *view) {
   view_t rows = *view;
   rows.shape.rank = 2;

@@ -115,7 +115,7 @@ typedef struct upload {
   const float *rows;
 } upload_t;
 
-/* It searches once, so that no request pays for loading a library. */
+/* Uploads the rows, and searches them once, so that no request pays for loading a library. */
 static pipeline_status_t upload_rows(void *context, lane_t *lane, pipeline_error_t *error) {
   const upload_t *upload = context;
   gallery_t *gallery = upload->gallery;

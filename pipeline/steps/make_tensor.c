@@ -231,7 +231,8 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   return status ? status : tensor_store(call->request, &tensor, call->out, error);
 }
 
-/* Of the sizes, an example has only the tensor's own. */
+/* Gives the output an example shape, unless that needs a size other than the input tensor's height
+ * and width, which are all that is known at load. */
 static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *tree) {
   (void)tree;
   const settings_t *settings = step->settings;

@@ -1,4 +1,5 @@
-/* Putting things in order of their scores. */
+/* Puts things in order of their scores. Ties and NaN have a fixed place, so that a result does not
+ * depend on how qsort treats them. */
 #ifndef TARN_PIPELINE_STEPS_RANKING_H
 #define TARN_PIPELINE_STEPS_RANKING_H
 
@@ -9,11 +10,12 @@ typedef struct ranked {
   size_t index;
 } ranked_t;
 
-/* The highest first and NaN last; ties go by index. Each element starts with a ranked_t. */
+/* Sorts elements of `size` bytes, each of which starts with a ranked_t. The highest score comes
+ * first and NaN last; ties go by index. */
 void sort_by_score(void *elements, size_t count, size_t size);
 
-/* Puts members, each given as an index, into the step's subset. They keep the order of their set.
- */
+/* Adds `members`, each of whose `index` is an item of the set that the step reads, to the step's
+ * subset. The array is sorted by index first, so they keep the order of their set. */
 pipeline_status_t keep_members(const step_call_t *call, ranked_t *members, size_t count,
                                pipeline_error_t *error);
 

@@ -9,7 +9,7 @@ extern const step_type_t align_step, assign_step, classify_step, crop_step, ctc_
     scrfd_boxes_step, slice_step, softmax_step, tile_step, to_number_step, to_pixels_step,
     to_tensor_step, yolo_boxes_step, yunet_boxes_step;
 
-/* The steps of the first release, whose names no program can register. */
+/* The built-in steps whose names no program can register. */
 static const step_type_t *const original[] = {
     &align_step,
     &classify_step,
@@ -35,7 +35,8 @@ static const step_type_t *const original[] = {
     &yunet_boxes_step,
 };
 
-/* A program may have had a step of one of these names before Tarn did, so its own comes first. */
+/* The built-in steps that give way to a program's own step of the same name, so that adding one
+ * breaks no program. */
 static const step_type_t *const later[] = {
     &assign_step, &join_step, &make_tensor_step, &orient_step, &picodet_boxes_step,
 };
@@ -47,7 +48,7 @@ static struct {
   size_t capacity;
 } added = {PTHREAD_MUTEX_INITIALIZER};
 
-/* Whether a step that comes before the later ones has the name. The caller holds the lock. */
+/* Whether a step in `original`, or a registered one, has the name. The caller holds the lock. */
 static bool is_taken(const char *name) {
   for (size_t i = 0; i < COUNT_OF(original); i++) {
     if (strcmp(original[i]->name, name) == 0) return true;

@@ -23,7 +23,7 @@ static double count_along(double extent, int side, int overlap) {
   return 1 + fmax(0, ceil((extent - side) / (side - overlap) - 1e-9));
 }
 
-/* As shares of the extent. */
+/* Where a tile starts and ends along one side, as x and y, in shares of the extent. */
 static point_t span_along(double extent, int side, int overlap, int index) {
   const double end = fmin(extent, (double)index * (side - overlap) + side);
   return (point_t){fmax(0, end - side) / extent, end / extent};
@@ -43,7 +43,7 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
     for (int column = 0; column < columns; column++) {
       const point_t across = span_along(image->width, settings->width, settings->overlap, column);
       image_view_t view = image_view_part(image, (box_t){across.x, down.x, across.y, down.y});
-      /* Exactly, so that tiles of one size make tensors of one size. */
+      /* The sides are set exactly, so that tiles of one size make tensors of one size. */
       view.width = fmin(image->width, settings->width);
       view.height = fmin(image->height, settings->height);
       cell_t *out = NULL;

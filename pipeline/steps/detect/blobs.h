@@ -1,5 +1,6 @@
-/* The 8-connected parts of a map that are above a threshold, after growing them one pixel to the
- * right and down. */
+/* Finds blobs: the 8-connected parts of a map that are above a threshold, after growing them one
+ * pixel to the right and down. The device first marks those pixels with a bit each, so that the
+ * host need not read the whole map. */
 #ifndef TARN_PIPELINE_STEPS_DETECT_BLOBS_H
 #define TARN_PIPELINE_STEPS_DETECT_BLOBS_H
 
@@ -9,15 +10,18 @@
 
 typedef struct heatmap {
   const float *values;
-  const uint64_t *marks; /* The pixels that are above the threshold, as heatmap_marking has them. */
+  /* A bit for each pixel that is above the threshold, as heatmap_marking's kernel writes them. */
+  const uint64_t *marks;
   int32_t width;
   int32_t height;
 } heatmap_t;
 
-/* The kernel that marks a map, wherever its values are. The output's address is left unset. */
+/* The kernel that computes a map's `marks` from its `values`, which must be on the kernel's device.
+ * The caller sets the output's address. */
 kernel_t heatmap_marking(const heatmap_t *map, float threshold);
 
-/* `rectangle` is the smallest around the blob's pixels, where pixel (x, y) is the point (x, y). */
+/* Called for each blob. `rectangle` is the smallest around the blob's pixels, where pixel (x, y) is
+ * the point (x, y). A failure ends the search. */
 typedef pipeline_status_t blob_visitor_t(void *context, const rectangle_t *rectangle,
                                          pipeline_error_t *error);
 

@@ -1,5 +1,6 @@
-/* What the decoders of detectors share: they read a model's outputs, its "heads", offer boxes in
- * the pixels of its input, and make a set of the best, in order of score. */
+/* What the steps that decode a detector's outputs, its "heads", have in common. A family of models
+ * supplies only a decoder_t, which offers boxes in the pixels of the model's input. Clipping,
+ * sorting by score and making the set are done here, alike for all. */
 #ifndef TARN_PIPELINE_STEPS_DETECT_DETECTOR_H
 #define TARN_PIPELINE_STEPS_DETECT_DETECTOR_H
 
@@ -7,7 +8,8 @@
 
 enum { MOST_LANDMARKS = 128 };
 
-/* The outputs: the first two, and then either landmarks or a class. */
+/* The positions of a decoder's outputs: the quad and the score, and then either landmarks or a
+ * label and its index. */
 enum {
   DETECTED_QUAD,
   DETECTED_SCORE,
@@ -16,6 +18,7 @@ enum {
   DETECTED_INDEX
 };
 
+/* One output of the model, seen as a matrix. */
 typedef struct head {
   shape_t shape;
   const float *data;
@@ -75,8 +78,8 @@ struct detector {
   frame_t frame;
   head_t heads[MAX_PORTS];
   size_t head_count;
-  bool checks_only;       /* At load, when the heads are examples and have no data. */
-  int32_t landmark_count; /* For the decoder to set. */
+  bool checks_only;       /* True at load, when the heads are examples and have no data. */
+  int32_t landmark_count; /* The number of landmarks to a box, which detector_level sets. */
 
   candidate_t *candidates;
   size_t count;
@@ -84,23 +87,30 @@ struct detector {
   bool out_of_memory;
 };
 
+/* A decoder step's `prepare`: checks the heads' example shapes, if they are known. */
 pipeline_status_t detector_prepare(loader_t *loader, step_t *step, const tree_t *tree);
-/* For a step with LABELLED_OUTPUTS. It reads the list of classes first. */
+/* Reads the step's labels, and then does what detector_prepare does. For a step with
+ * LABELLED_OUTPUTS. */
 pipeline_status_t detector_prepare_labelled(loader_t *loader, step_t *step, const tree_t *tree,
                                             const tree_t *labels);
+/* A decoder step's `run`: decodes the heads, and adds up to `max_boxes` items, the highest score
+ * first. */
 pipeline_status_t detector_run(const step_call_t *call, pipeline_error_t *error);
 
-/* False for NaN and infinity too. */
+/* Whether a score reaches the threshold. False for NaN and infinity. */
 static inline bool detector_wants(const detector_t *detector, double score) {
   return score >= ((const detector_settings_t *)detector->settings)->threshold && score < INFINITY;
 }
 
-/* Takes a candidate whose score is wanted, unless its geometry is unusable. */
+/* Adds a candidate whose score has passed detector_wants, unless its geometry is unusable. A lack
+ * of memory is noted in `out_of_memory`. */
 void detector_offer(detector_t *detector, double score, candidate_t candidate);
 
-/* Says what the heads are, and then what they should be. It evaluates to PIPELINE_BAD_CONFIG. */
+/* Reports heads of the wrong shapes. The message lists them, and the printf arguments say what they
+ * should be. Evaluates to PIPELINE_BAD_CONFIG. */
 #define detector_refuse(detector, error, ...) \
   (detector_describe(detector, error), error_append(error, __VA_ARGS__), PIPELINE_BAD_CONFIG)
+/* Writes the first half of detector_refuse's message. */
 void detector_describe(const detector_t *detector, pipeline_error_t *error);
 
 /* The grid of cells that a stride makes of the model's input. */
@@ -124,10 +134,12 @@ typedef struct level {
   size_t score_count;
   const head_t *boxes;
   const head_t *landmarks;
-  size_t head_count; /* 0 if one that has those rows is none of these. */
+  /* The number of heads found; 0 if some head with the grid's rows fits none of the roles above. */
+  size_t head_count;
 } level_t;
 
-/* Scores have `score_columns`, boxes four, and landmarks more. It also sets `landmark_count`. */
+/* Finds the heads that have `rows` rows. Scores have `score_columns` columns, boxes four, and
+ * landmarks more. Also sets the detector's `landmark_count`. */
 level_t detector_level(detector_t *detector, int64_t rows, int32_t score_columns);
 
 static inline const float *head_row(const head_t *head, int64_t row) {

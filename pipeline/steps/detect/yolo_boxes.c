@@ -62,7 +62,8 @@ static void offer_row(detector_t *detector, fields_t row) {
                     best});
 }
 
-/* False unless the head is such a table, either way round. Where both fit, v8's runs down. */
+/* Decodes a head that is a table of boxes, with a box to each row or to each column. False if it is
+ * neither. Where both fit, v8's boxes are taken to be columns. */
 static bool decode_table(detector_t *detector, const head_t *head) {
   const bool v8 = ((const settings_t *)detector->settings)->layout == V8;
   const int32_t fields = BOX_FIELDS + !v8 + class_count(detector);
@@ -78,7 +79,8 @@ static bool decode_table(detector_t *detector, const head_t *head) {
   return true;
 }
 
-/* Corners from 0 to 1 in one head, and finished scores in the other. */
+/* Decodes two heads: corners from 0 to 1 in one, and finished scores in the other. False if the
+ * heads are not such a pair. */
 static bool decode_pair(detector_t *detector) {
   const head_t *heads = detector->heads;
   const bool swapped = heads[0].columns != BOX_FIELDS || heads[1].shape.rank > heads[0].shape.rank;

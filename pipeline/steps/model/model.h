@@ -1,4 +1,5 @@
-/* The step that runs a model. Its ports are the model's, and it takes items in batches. */
+/* The step that runs a model. Unlike other steps it has no fixed ports, since they are the model's,
+ * and it takes a chunk's items at once, so that they can share batches. */
 #ifndef TARN_PIPELINE_STEPS_MODEL_MODEL_H
 #define TARN_PIPELINE_STEPS_MODEL_MODEL_H
 
@@ -7,13 +8,19 @@
 extern const step_type_t model_step;
 
 typedef struct model_step_settings {
+  /* The most rows in a batch; 0 lets the step choose. */
   int batch;
+  /* The most lanes that the step's runs are shared among. */
   int lanes;
   const tree_t *outputs;
   int32_t fixed_batch; /* The rows that the model takes in each run; 0 if it takes any number. */
-  bool reads_values; /* The numbers in some input decide shapes, so each item needs its own plan. */
+  /* Whether the numbers in some input decide shapes, so that each item needs its own plan. */
+  bool reads_values;
 
-  size_t example_scratch_bytes; /* For its inputs' example shapes; 0 if they have none. */
+  /* The scratch that the inputs' example shapes need; 0 if they have none. */
+  size_t example_scratch_bytes;
+  /* Whether the example has run within the budget and the quota, in this version or an earlier
+   * one. */
   bool example_fits;
 } model_step_settings_t;
 

@@ -10,7 +10,7 @@
 /* A group's share of a run. */
 typedef struct part {
   const group_t *group;
-  int32_t first; /* Rows. */
+  int32_t first; /* The first of the part's `count` rows of the group. */
   int32_t count;
   const plan_t *plan;
   /* By the step's outputs: the shape of one row, and the address of the group's first. */
@@ -157,7 +157,8 @@ static pipeline_status_t feed(const job_t *job, lane_t *lane, pipeline_error_t *
   return status;
 }
 
-/* With no ragged batch, it is `run`'s own plan that is launched. */
+/* Queues one run: its inputs, the model and the copies of its results. If `batch` is NULL, `run`'s
+ * own plan is launched. */
 static pipeline_status_t queue_run(job_t *job, model_run_t *run, const ragged_batch_t *batch,
                                    pipeline_error_t *error) {
   pipeline_status_t status = claim_memory(job, run, error);
@@ -277,7 +278,8 @@ static int32_t largest_batch(const job_t *job, const group_t *group) {
   return settings->batch ? settings->batch : (int32_t)max_int(efficient, 1);
 }
 
-/* A batch that does not fit is halved. */
+/* Runs the job's one group in batches of even size. A batch that does not fit in memory is
+ * halved. */
 static pipeline_status_t run_in_batches(job_t *job, pipeline_error_t *error) {
   part_t *part = job->parts;
   int32_t limit = largest_batch(job, part->group);

@@ -1,11 +1,12 @@
-/* Which class of a CTC model stands for what: an entry of its alphabet, the space, or the blank. */
+/* Which class of a CTC model stands for what: an entry of its alphabet, the space, or the blank.
+ * Alphabets may or may not list the last two, so that is worked out from the number of classes. */
 #ifndef TARN_PIPELINE_STEPS_TEXT_ALPHABET_H
 #define TARN_PIPELINE_STEPS_TEXT_ALPHABET_H
 
 #include "pipeline/definition/definition.h"
 
 typedef enum blank_place { BLANK_UNSTATED = -1, BLANK_FIRST, BLANK_LAST } blank_place_t;
-/* In that order, from BLANK_FIRST, ending with NULL. */
+/* The config's names for BLANK_FIRST and BLANK_LAST, ending with NULL. */
 extern const char *const blank_place_names[];
 
 typedef struct alphabet {
@@ -17,11 +18,12 @@ typedef struct alphabet {
 /* Fails if the words list the blank at both ends, or not where `stated` puts it. */
 pipeline_status_t alphabet_check_blank(const words_t *words, blank_place_t stated,
                                        pipeline_error_t *error);
-/* Lays checked words over a model's classes, and fails if their numbers do not agree. */
+/* Lays words that have passed alphabet_check_blank over a model's classes, and fails if their
+ * numbers do not agree. `out` borrows `words`. */
 pipeline_status_t alphabet_fit(const words_t *words, blank_place_t stated, int32_t classes,
                                alphabet_t *out, pipeline_error_t *error);
 
-/* NULL for the blank. */
+/* The text of a class: NULL for the blank, and a space for the class past the last word. */
 static inline const char *alphabet_entry(const alphabet_t *alphabet, int32_t index) {
   if (index == alphabet->blank) return NULL;
   const size_t word = (size_t)(index - alphabet->first);

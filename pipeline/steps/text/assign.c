@@ -25,14 +25,16 @@ typedef struct settings {
 
 typedef struct region {
   cell_t outputs[REGION_OUTPUTS];
-  quadrangle_t given; /* Its quad before it grew. The next two are of that. */
+  /* The region's quad before it grew. `bounds` and `area` are of this quad. */
+  quadrangle_t given;
   box_t bounds;
   double area;
-  bool covers_items; /* Though smaller regions may have taken them. */
+  /* Whether it holds enough of some item, even if a smaller region took that item. */
+  bool covers_items;
   size_t item_count;
-  size_t first; /* Of its items, by their positions in reading order. */
+  size_t first; /* The positions, in reading order, of the region's first and last items. */
   size_t last;
-  double place; /* In the order of the regions. */
+  double place; /* The key by which the regions are sorted. */
 } region_t;
 
 typedef struct link {
@@ -120,7 +122,8 @@ static void read_lines(sorting_t *sorting) {
   }
 }
 
-/* The smallest of those that hold enough of the line, as a caption is within a figure; or NULL. */
+/* The smallest of the given regions that hold enough of the line, so that a caption wins over the
+ * figure around it; or NULL. */
 static region_t *holder_of(sorting_t *sorting, const text_line_t *line) {
   const double share = ((const settings_t *)sorting->call->settings)->min_share;
   const double least = share * quad_area(&line->quad) * (1 - 1e-9);

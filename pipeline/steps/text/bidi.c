@@ -34,7 +34,7 @@ static struct {
   uint32_t (*type_of)(uint32_t code);
   uint32_t (*bracket_of)(uint32_t code);
   int (*mirror)(uint32_t code, uint32_t *out);
-  /* These two return 0 when out of memory. */
+  /* find_levels and reorder return 0 when out of memory. */
   signed char (*find_levels)(const uint32_t *types, const uint32_t *brackets, int count,
                              uint32_t *direction, signed char *levels);
   signed char (*reorder)(uint32_t flags, const uint32_t *types, int count, int offset,
@@ -84,8 +84,9 @@ static bool is_rtl_letter(uint32_t type) {
 /* A base and its combining marks, which move together. Each array has one element for each. */
 typedef struct clusters {
   int count;
-  int *starts; /* The position of its leftmost character; one more element ends the last. */
-  int *bases;  /* Likewise. */
+  /* The position of each cluster's leftmost character; one more element ends the last. */
+  int *starts;
+  int *bases; /* The position of each cluster's base. */
   uint32_t *types;
   uint32_t *brackets;
   signed char *levels;
@@ -147,8 +148,9 @@ static bool ends_number(const uint32_t *types, int count, int at) {
 /* A number behaves as the letter that is typed before it dictates (rules W2 and W7). FriBidi looks
  * for that letter on the left, which is right only for a left-to-right one. */
 static void settle_numbers(uint32_t *types, int count) {
-  bool arabic = false; /* Whether the nearest letter on the right is. */
-  bool joined = false; /* Whether it runs left to right, with no more between than in "1.5 kg". */
+  bool arabic = false; /* Whether the nearest letter on the right is Arabic. */
+  /* Whether that letter runs left to right, with no more between than in "1.5 kg". */
+  bool joined = false;
   for (int i = count - 1; i >= 0; i--) {
     if (types[i] & MASK_LETTER) {
       arabic = types[i] == TYPE_ARABIC;
@@ -202,7 +204,7 @@ static bool clusters_init(clusters_t *out, size_t most, arena_t *arena) {
   return out->starts && out->bases && out->types && out->brackets && out->levels && out->order;
 }
 
-/* It returns false when out of memory. */
+/* Puts a line in logical order. Returns false when out of memory. */
 static bool reorder(characters_t *line, arena_t *arena, arena_t *scratch) {
   glyph_t *glyphs = arena_zeroed(scratch, line->count, sizeof *glyphs);
   if (!glyphs) return false;

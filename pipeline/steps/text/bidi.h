@@ -1,10 +1,12 @@
-/* Right-to-left text, through FriBidi, which is opened at first need. */
+/* Puts right-to-left text in the order in which it is typed, since a recognizer gives characters
+ * from left to right. FriBidi is opened at first need, so that other text does not need it. */
 #ifndef TARN_PIPELINE_STEPS_TEXT_BIDI_H
 #define TARN_PIPELINE_STEPS_TEXT_BIDI_H
 
 #include "pipeline/steps/text/characters.h"
 
-/* Without the library it fails with PIPELINE_UNSUPPORTED, and a message that names the package. */
+/* Opens FriBidi, if that is not done yet. Without the library it fails with PIPELINE_UNSUPPORTED,
+ * and a message that names the package. */
 pipeline_status_t bidi_open(pipeline_error_t *error);
 
 /* Takes a line of right-to-left text as it is seen, from left to right, and puts it in the order in

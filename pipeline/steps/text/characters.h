@@ -1,4 +1,5 @@
-/* A line of recognised text, as the characters that a model gave for it. */
+/* A line of recognised text, as the characters that a model gave for it. They are kept apart so
+ * that each keeps its score and position when the line is reordered or trimmed. */
 #ifndef TARN_PIPELINE_STEPS_TEXT_CHARACTERS_H
 #define TARN_PIPELINE_STEPS_TEXT_CHARACTERS_H
 
@@ -25,9 +26,9 @@ bool characters_are_white(const characters_t *line);
 /* Drops the white space at both ends. It returns false when out of memory. */
 bool characters_trim(characters_t *line, arena_t *arena);
 
-/* Their texts, joined; NULL when out of memory. */
+/* The characters' texts as one string in `arena`; NULL when out of memory. */
 const char *characters_text(const characters_t *line, arena_t *arena);
-/* The mean of their scores, or 0 if there are none. */
+/* The mean of the characters' scores, or 0 if there are none. */
 double characters_score(const characters_t *line);
 
 #endif

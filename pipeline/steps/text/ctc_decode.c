@@ -1,5 +1,5 @@
-/* Greedy CTC decoding. Only each position's best class comes to the host: a model gives just that,
- * and for any other tensor this step has the device find it. */
+/* Greedy CTC decoding. Only each position's argmax comes to the host: a model gives just that, and
+ * for any other tensor this step has the device find it. */
 #include "pipeline/definition/text_lines.h"
 #include "pipeline/run/tensors.h"
 #include "pipeline/steps/model/model.h"
@@ -22,7 +22,8 @@ typedef struct settings {
 typedef struct positions {
   const float *fields;
   int32_t
-      width; /* The fields of one. A model that ends in a softmax gives no ARGMAX_PROBABILITY. */
+      /* The fields to a position. A model that ends in a softmax gives no ARGMAX_PROBABILITY. */
+      width;
   int32_t count;
   int32_t classes;
 } positions_t;
