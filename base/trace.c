@@ -156,7 +156,7 @@ void trace_span_end(trace_span_t *span) {
 
 void trace_bytes(const char *device, const char *name, uint64_t bytes) {
   if (!trace_is_on()) return;
-  long_name_t whole;
+  char whole[TIMELINE_NAME_BYTES];
   snprintf(whole, sizeof whole, "%s %s", device, name);
   const timeline_event_t event = event_now(TIMELINE_BYTES, 0, whole, bytes);
   if (is_set(PROFILER)) nvtx_sample_bytes(event.name, bytes);

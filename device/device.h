@@ -106,11 +106,12 @@ struct device {
   char name[24];       /* "cpu" or "cuda:0" */
   char product[128];   /* "NVIDIA H100 80GB HBM3" */
   size_t region_limit; /* The bytes of addresses that a region of unknown size should reserve. */
-  int64_t objects; /* Streams, events, graphs and library handles that exist. Use device_count. */
+  int64_t objects;     /* Streams, events, graphs and library handles that exist. Use
+                          device_count_objects. */
 };
 
 /* Adds `change` to the device's count of driver objects, atomically, and returns the new count. */
-static inline int64_t device_count(device_t *device, int change) {
+static inline int64_t device_count_objects(device_t *device, int change) {
   return __atomic_add_fetch(&device->objects, change, __ATOMIC_RELAXED);
 }
 

@@ -31,7 +31,7 @@ pipeline_status_t cuda_stream_create(device_t *device, const char *name, device_
   device_stream_t *stream = memory_zeroed(1, sizeof *stream);
   if (!stream) return error_no_memory(error);
   stream->device = device;
-  device_count(device, 1);
+  device_count_objects(device, 1);
   cuda_enter(device);
   CUresult result = cuda.cuStreamCreate(&stream->handle, CU_STREAM_NON_BLOCKING);
   if (!result) result = cuda.cuStreamCreate(&stream->capture, CU_STREAM_NON_BLOCKING);
@@ -49,7 +49,7 @@ void cuda_stream_destroy(device_stream_t *stream) {
   if (stream->handle) cuda.cuStreamDestroy(stream->handle);
   if (stream->capture) cuda.cuStreamDestroy(stream->capture);
   if (stream->joint) cuda.cuEventDestroy(stream->joint);
-  device_count(stream->device, -1);
+  device_count_objects(stream->device, -1);
   cuda_leave();
   memory_free(stream);
 }
@@ -71,7 +71,7 @@ pipeline_status_t cuda_event_create(device_t *device, device_event_t **out,
   CUresult result = cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
   cuda_leave();
   *out = (device_event_t *)event;
-  device_count(device, result == CUDA_SUCCESS);
+  device_count_objects(device, result == CUDA_SUCCESS);
   return cuda_status(result, "create an event", error);
 }
 
@@ -79,7 +79,7 @@ void cuda_event_destroy(device_t *device, device_event_t *event) {
   if (!event) return;
   cuda_enter(device);
   cuda.cuEventDestroy((CUevent)event);
-  device_count(device, -1);
+  device_count_objects(device, -1);
   cuda_leave();
 }
 
@@ -241,7 +241,7 @@ device_graph_t *cuda_graph_end(device_stream_t *stream) {
   cuda.cuGraphDestroy(stream->recording);
   cuda_leave();
   stream->recording = NULL;
-  device_count(stream->device, graph != NULL);
+  device_count_objects(stream->device, graph != NULL);
   return (device_graph_t *)graph;
 }
 
@@ -256,6 +256,6 @@ pipeline_status_t cuda_graph_launch(device_stream_t *stream, device_graph_t *gra
 void cuda_graph_destroy(device_t *device, device_graph_t *graph) {
   cuda_enter(device);
   cuda.cuGraphExecDestroy((CUgraphExec)graph);
-  device_count(device, -1);
+  device_count_objects(device, -1);
   cuda_leave();
 }

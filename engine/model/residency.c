@@ -136,7 +136,7 @@ pipeline_status_t compiled_model_make_resident(compiled_model_t *compiled,
 
 void compiled_model_prefetch(compiled_model_t *compiled) {
   if (compiled->resident ||
-      !host_cache_share(&compiled->runtime->host_cache, compiled).page_locked_bytes) {
+      !host_cache_usage(&compiled->runtime->host_cache, compiled).page_locked_bytes) {
     return;
   }
   pool_hold(compiled->weights);

@@ -92,11 +92,11 @@ static void take_turn(layout_t *layout, const launch_t *leader) {
   int32_t used[LAUNCH_OPERANDS][RAGGED_PARTS];
   for (size_t part = 0; part < layout->batch->count; part++) {
     const launch_t *launch = next_launch(layout, part);
-    const bool joins =
+    const bool takes_part =
         launch && launch->node == leader->node && launch->kernel.kind == leader->kernel.kind;
-    for (int k = 0; k < LAUNCH_OPERANDS; k++) used[k][part] = joins ? launch->blocks[k] : -1;
-    batch->turns[batch->turn_count] |= joins << part;
-    layout->next[part] += joins;
+    for (int k = 0; k < LAUNCH_OPERANDS; k++) used[k][part] = takes_part ? launch->blocks[k] : -1;
+    batch->turns[batch->turn_count] |= takes_part << part;
+    layout->next[part] += takes_part;
   }
   for (int k = 0; k < LAUNCH_OPERANDS; k++) use_blocks(layout, used[k], (int64_t)batch->turn_count);
   batch->turn_count++;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "engine/builder/op.h"
+#include "engine/operators/table.h"
 
 /* All that decides the bytes of one tensor on the device. */
 typedef struct recipe {

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "engine/builder/op.h"
+#include "engine/operators/table.h"
 #include "engine/plan/scratch_layout.h"
 #include "engine/plan/twins.h"
 #include "kernels/shared/element.h"

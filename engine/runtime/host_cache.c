@@ -109,17 +109,17 @@ void host_cache_drop(host_cache_t *cache, const void *owner) {
   pthread_mutex_unlock(&cache->lock);
 }
 
-host_share_t host_cache_share(host_cache_t *cache, const void *owner) {
+host_cache_usage_t host_cache_usage(host_cache_t *cache, const void *owner) {
   pthread_mutex_lock(&cache->lock);
-  host_share_t share = {cache->budget_bytes};
+  host_cache_usage_t usage = {cache->budget_bytes};
   const host_copy_t *copy;
   TAILQ_FOREACH(copy, &cache->copies, link) {
     if (owner && (copy->owner != owner || !copy->whole)) continue;
-    share.bytes += copy->bytes;
-    share.page_locked_bytes += copy->page_locked ? copy->bytes : 0;
+    usage.bytes += copy->bytes;
+    usage.page_locked_bytes += copy->page_locked ? copy->bytes : 0;
   }
   pthread_mutex_unlock(&cache->lock);
-  return share;
+  return usage;
 }
 
 void host_cache_set_budget(host_cache_t *cache, size_t bytes) {

@@ -21,11 +21,11 @@ typedef struct host_cache {
 } host_cache_t;
 
 /* The whole cache's budget, and the memory that some of its copies take. */
-typedef struct host_share {
+typedef struct host_cache_usage {
   size_t budget_bytes;
   size_t bytes;
   size_t page_locked_bytes;
-} host_share_t;
+} host_cache_usage_t;
 
 void host_cache_init(host_cache_t *cache, device_t *device, device_stream_t *transfers);
 void host_cache_clear(host_cache_t *cache);
@@ -44,7 +44,7 @@ pipeline_status_t host_cache_restore(host_cache_t *cache, const void *owner, cha
 /* Frees the owner's copy, or every copy if `owner` is NULL, after waiting for transfers to end. */
 void host_cache_drop(host_cache_t *cache, const void *owner);
 /* The memory that the owner's copy takes, or that all copies take if `owner` is NULL. */
-host_share_t host_cache_share(host_cache_t *cache, const void *owner);
+host_cache_usage_t host_cache_usage(host_cache_t *cache, const void *owner);
 
 /* Sets the budget, and drops the oldest copies until the rest fit in it. */
 void host_cache_set_budget(host_cache_t *cache, size_t bytes);

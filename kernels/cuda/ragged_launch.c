@@ -32,11 +32,11 @@ static pipeline_status_t flush(launcher_t *launcher, pipeline_error_t *error) {
   return cuda_launch(launcher->stream, &launch, error);
 }
 
-static bool can_join(const struct ragged_launch *ragged, const cuda_launch_t *launch) {
-  const cuda_launch_t *joint = &ragged->launch;
-  return ragged->count && joint->function == launch->function &&
-         joint->grid[1] == launch->grid[1] && joint->block[0] == launch->block[0] &&
-         (int64_t)joint->grid[0] + launch->grid[0] <= INT32_MAX;
+static bool can_add_part(const struct ragged_launch *ragged, const cuda_launch_t *launch) {
+  const cuda_launch_t *whole = &ragged->launch;
+  return ragged->count && whole->function == launch->function &&
+         whole->grid[1] == launch->grid[1] && whole->block[0] == launch->block[0] &&
+         (int64_t)whole->grid[0] + launch->grid[0] <= INT32_MAX;
 }
 
 pipeline_status_t launch_part(launcher_t *launcher, const cuda_launch_t *launch,
@@ -45,18 +45,19 @@ pipeline_status_t launch_part(launcher_t *launcher, const cuda_launch_t *launch,
   if (!ragged || !ragged_twin(functions_of(launcher), launch->function)) {
     return cuda_launch(launcher->stream, launch, error);
   }
-  const pipeline_status_t status = can_join(ragged, launch) ? PIPELINE_OK : flush(launcher, error);
-  cuda_launch_t *joint = &ragged->launch;
+  const pipeline_status_t status =
+      can_add_part(ragged, launch) ? PIPELINE_OK : flush(launcher, error);
+  cuda_launch_t *whole = &ragged->launch;
   if (ragged->count) {
-    joint->grid[0] += launch->grid[0];
-    joint->block[1] = (unsigned)max_int(joint->block[1], launch->block[1]);
-    joint->shared_bytes = (unsigned)max_int(joint->shared_bytes, launch->shared_bytes);
+    whole->grid[0] += launch->grid[0];
+    whole->block[1] = (unsigned)max_int(whole->block[1], launch->block[1]);
+    whole->shared_bytes = (unsigned)max_int(whole->shared_bytes, launch->shared_bytes);
   } else {
-    *joint = *launch;
+    *whole = *launch;
   }
   memcpy((char *)ragged->argument.room + ragged->count * argument_bytes, launch->argument,
          argument_bytes);
-  ragged->argument.ends[ragged->count++] = joint->grid[0];
+  ragged->argument.ends[ragged->count++] = whole->grid[0];
   return status;
 }
 

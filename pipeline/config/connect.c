@@ -143,7 +143,7 @@ static pipeline_status_t connect_set(const wiring_t *wiring) {
   }
   if (!status) status = place_outside(wiring);
   if (status != PIPELINE_OK) return status;
-  connect_by_name(step, &(source_t){NULL, step->reads->ports, step->reads->port_count, 1});
+  connect_by_name(step, &(source_t){NULL, step->reads->ports, step->reads->port_count});
   for (size_t i = 0; i < step->input_count; i++) {
     if (step->inputs[i] || step->type->inputs[i].optional) continue;
     return tree_error(wiring->from, wiring->loader->error,

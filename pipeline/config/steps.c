@@ -29,7 +29,7 @@ static pipeline_status_t choose_type(loader_t *loader, step_t *step, const tree_
   return suggestion_append(&suggestion, loader->error);
 }
 
-static pipeline_status_t add_choice(loader_t *loader, step_t *step, const char *subject) {
+static pipeline_status_t add_when_and_else(loader_t *loader, step_t *step, const char *subject) {
   const tree_t *when = tree_get(step->tree, "when");
   const tree_t *otherwise = tree_get(step->tree, "else");
   const scope_t *before = step->scope;
@@ -130,7 +130,7 @@ static pipeline_status_t build_step(loader_t *loader, step_t *step) {
   if (!status) {
     status = step_read_settings(step, step->tree, loader->arena, &step->settings, loader->error);
   }
-  if (!status) status = add_choice(loader, step, subject);
+  if (!status) status = add_when_and_else(loader, step, subject);
   if (!status) status = add_outputs(loader, step);
   if (!status && type->prepare) status = type->prepare(loader, step, step->tree);
   return status ? status : check_else(loader, step, subject);

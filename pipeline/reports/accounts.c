@@ -17,7 +17,7 @@ pipeline_status_t read_pool_stats(runtime_t *runtime, pipeline_pool_stats_t *sta
   /* The accounts matter most in a shortage, which costs only the figure of what lies outside. */
   if (status == PIPELINE_OUT_OF_MEMORY) status = PIPELINE_OK;
   const pool_totals_t totals = pool_totals(runtime->pool);
-  const host_share_t host = host_cache_share(&runtime->host_cache, NULL);
+  const host_cache_usage_t host = host_cache_usage(&runtime->host_cache, NULL);
   *stats = (pipeline_pool_stats_t){
       .size = stats->size,
       .budget_bytes = totals.budget_bytes,
@@ -33,7 +33,7 @@ pipeline_status_t read_pool_stats(runtime_t *runtime, pipeline_pool_stats_t *sta
       .host_budget_bytes = host.budget_bytes,
       .host_bytes = host.bytes,
       .host_pinned_bytes = host.page_locked_bytes,
-      .driver_objects = device_count(runtime->device, 0),
+      .driver_objects = device_count_objects(runtime->device, 0),
       .host_staging_bytes = lanes_staging_bytes(&runtime->lanes),
   };
   return status;
@@ -47,7 +47,7 @@ pipeline_model_stats_t read_model_stats(const model_t *model) {
       .scratch_bytes = scratch.bytes[POOL_SCRATCH],
       .peak_bytes = (compiled->loads ? compiled->weight_bytes : 0) + scratch.peak_bytes,
       .quota_bytes = model->options.quota_bytes,
-      .host_bytes = host_cache_share(&compiled->runtime->host_cache, compiled).bytes,
+      .host_bytes = host_cache_usage(&compiled->runtime->host_cache, compiled).bytes,
       .runs = model->runs,
       .loads = compiled->loads,
       .file_loads = compiled->file_loads,

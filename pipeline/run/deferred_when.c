@@ -75,8 +75,8 @@ static bool make_view(const deferred_when_t *chain, size_t item) {
          call.out->kind == KIND_IMAGE && sampled_alike(&call.out->image, &otherwise->image);
 }
 
-static bool describe_tensor(const deferred_when_t *chain, size_t item, const slot_t *view,
-                            cell_t *out) {
+static bool describe_samples(const deferred_when_t *chain, size_t item, const slot_t *view,
+                             cell_t *out) {
   step_call_t call = call_of(chain, chain->sampler, item, out);
   call.in[0] = cell_of(chain, view, item);
   return chain->sampler->type->run(&call, NULL) == PIPELINE_OK;
@@ -91,8 +91,8 @@ static bool make_tensor(const deferred_when_t *chain, size_t item) {
   class_test_t test;
   if (scores->kind != KIND_TENSOR || scores->tensor->host ||
       !decider->type->deferred_when(decider, &chain->chooser->when, scores->tensor, &test) ||
-      !describe_tensor(chain, item, chain->chooser->outputs, chosen) ||
-      !describe_tensor(chain, item, chain->chooser->otherwise, &otherwise)) {
+      !describe_samples(chain, item, chain->chooser->outputs, chosen) ||
+      !describe_samples(chain, item, chain->chooser->otherwise, &otherwise)) {
     return false;
   }
   lane_join(chain->stage->request->lane, scores->tensor->writers);

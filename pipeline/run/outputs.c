@@ -78,8 +78,8 @@ static json_t *value_json(request_t *request, const char *name, const cell_t *ce
   return json_pack("{sI}", "tensor", (json_int_t)request->kept_count++);
 }
 
-static json_t *gather(request_t *request, const output_t *output, const scope_t *scope,
-                      size_t item);
+static json_t *collect(request_t *request, const output_t *output, const scope_t *scope,
+                       size_t item);
 
 static json_t *collect_one(request_t *request, const output_t *output, const scope_t *scope,
                            size_t item) {
@@ -88,7 +88,7 @@ static json_t *collect_one(request_t *request, const output_t *output, const sco
   }
   json_t *record = json_object();
   for (size_t i = 0; i < output->field_count; i++) {
-    json_put(&record, output->fields[i].name, gather(request, &output->fields[i], scope, item));
+    json_put(&record, output->fields[i].name, collect(request, &output->fields[i], scope, item));
   }
   return record;
 }
@@ -117,8 +117,8 @@ static json_t *collect_list(request_t *request, const output_t *output, const sc
   return list;
 }
 
-static json_t *gather(request_t *request, const output_t *output, const scope_t *scope,
-                      size_t item) {
+static json_t *collect(request_t *request, const output_t *output, const scope_t *scope,
+                       size_t item) {
   if (!scope_within(scope, output->scope)) return collect_list(request, output, scope, item);
   return request_holds(request, &output->where, scope, item)
              ? collect_one(request, output, scope, item)
@@ -131,7 +131,7 @@ json_t *request_outputs_json(request_t *request) {
   for (size_t i = 0; i < outputs->field_count; i++) {
     if (!request->options->demand.outputs[i]) continue;
     json_put(&record, outputs->fields[i].name,
-             gather(request, &outputs->fields[i], outputs->scope, 0));
+             collect(request, &outputs->fields[i], outputs->scope, 0));
   }
   return record;
 }

@@ -5,7 +5,7 @@
 #include "tests/support/support.h"
 
 extern "C" {
-#include "tests/support/cpu_runtime.h"
+#include "tests/support/runtime_lanes.h"
 }
 
 // While a FailingGraphs exists, the test device offers graphs, even if it is the host, and fails to

@@ -9,7 +9,7 @@
 #include "tests/support/support.h"
 
 extern "C" {
-#include "tests/support/cpu_runtime.h"
+#include "tests/support/runtime_lanes.h"
 }
 
 class FaultyDevice {
@@ -98,7 +98,8 @@ class FaultyDevice {
       return status ? status : Work(error);
     };
     ops_.close = [](device_t *device, bool reset) {
-      EXPECT_EQ(device_count(device, 0), 0) << "streams, events, graphs and handles are left";
+      EXPECT_EQ(device_count_objects(device, 0), 0)
+          << "streams, events, graphs and handles are left";
       self->real_->close(device, reset);
     };
   }

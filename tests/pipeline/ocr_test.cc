@@ -3,7 +3,7 @@
 
 extern "C" {
 #include "kernels/cuda/generation.h"
-#include "tests/support/cpu_runtime.h"
+#include "tests/support/runtime_lanes.h"
 }
 
 namespace {

@@ -2,7 +2,7 @@
 #include "tests/pipeline/toy.h"
 
 extern "C" {
-#include "tests/support/cpu_runtime.h"
+#include "tests/support/runtime_lanes.h"
 }
 
 namespace {

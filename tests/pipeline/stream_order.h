@@ -11,7 +11,7 @@
 #include "tests/support/support.h"
 
 extern "C" {
-#include "tests/support/cpu_runtime.h"
+#include "tests/support/runtime_lanes.h"
 }
 
 class StreamOrder {

@@ -164,7 +164,7 @@ SHARED_INLINE void start_product(float *sums, uint32_t left, uint32_t right) {
 
 // Keeps the compiler from moving other uses of the sums across this point.
 template <int COUNT>
-SHARED_INLINE void pin_sums(float (&sums)[COUNT]) {
+SHARED_INLINE void fence_sums(float (&sums)[COUNT]) {
 #pragma unroll
   for (float &sum : sums) asm volatile("" : "+f"(sum)::"memory");
 }

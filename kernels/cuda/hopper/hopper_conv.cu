@@ -169,7 +169,7 @@ struct HopperConv {
         threadIdx.x / HOPPER_GROUP_THREADS * HOPPER_GROUP_PIXELS * ROW_BYTES;
     int last_stage = 0;
     int step = 0;
-    pin_sums(sums);
+    fence_sums(sums);
     // These are do-while loops because, if a loop might run no turn, the compiler would copy the
     // sums and serialise the products.
 #pragma unroll 1
@@ -195,7 +195,7 @@ struct HopperConv {
       ring.advance(a.stages);
     } while (++step < a.steps);
     await_products<0>();
-    pin_sums(sums);
+    fence_sums(sums);
     release(last_stage);
   }
 
@@ -212,7 +212,7 @@ struct HopperConv {
                                       chunk * CHANNEL_GROUP);
         for (int c = 0; c < CHANNEL_GROUP; c++) sum(c) += term.at[c];
       });
-      pin_sums(sums.at);
+      fence_sums(sums.at);
       __syncwarp();
       release(ring.stage);
       ring.advance(a.stages);

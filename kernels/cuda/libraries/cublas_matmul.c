@@ -46,14 +46,14 @@ static pipeline_status_t open_cublas(launcher_t *launcher, pipeline_error_t *err
   status = blas_status(blas.cublasLtCreate(&handle), error);
   if (status != PIPELINE_OK) return status;
   launcher->cublas = handle;
-  device_count(device_of(launcher->backend), 1);
+  device_count_objects(device_of(launcher->backend), 1);
   return PIPELINE_OK;
 }
 
 void close_cublas(launcher_t *launcher) {
   if (!launcher->cublas) return;
   blas.cublasLtDestroy(launcher->cublas);
-  device_count(device_of(launcher->backend), -1);
+  device_count_objects(device_of(launcher->backend), -1);
 }
 
 static cublasStatus_t describe_matrix(const view_t *view, cublasLtMatrixLayout_t layout,

@@ -55,14 +55,14 @@ static pipeline_status_t open_cudnn(launcher_t *launcher, pipeline_error_t *erro
   status = dnn_status(dnn.cudnnCreate(&handle), error);
   if (status != PIPELINE_OK) return status;
   launcher->cudnn = handle;
-  device_count(device_of(launcher->backend), 1);
+  device_count_objects(device_of(launcher->backend), 1);
   return PIPELINE_OK;
 }
 
 void close_cudnn(launcher_t *launcher) {
   if (!launcher->cudnn) return;
   dnn.cudnnDestroy(launcher->cudnn);
-  device_count(device_of(launcher->backend), -1);
+  device_count_objects(device_of(launcher->backend), -1);
 }
 
 static cudnnDataType_t data_type(const view_t *view) {

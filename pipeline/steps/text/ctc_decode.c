@@ -136,8 +136,8 @@ static pipeline_status_t check_shape(const step_t *step, const shape_t *shape,
 }
 
 /* Has the device bring `*count` tensors, from `first` on, into the form OUTPUT_ARGMAX. */
-static pipeline_status_t find_best(const step_batch_t *batch, size_t first, size_t *count,
-                                   tensor_cell_t *best, pipeline_error_t *error) {
+static pipeline_status_t find_argmax(const step_batch_t *batch, size_t first, size_t *count,
+                                     tensor_cell_t *best, pipeline_error_t *error) {
   view_t scores;
   pipeline_status_t status = step_batch_stack(batch, first, count, &scores, error);
   if (!status) status = check_shape(batch->step, &scores.shape, error);
@@ -163,7 +163,7 @@ static pipeline_status_t decode_whole_tensors(const step_batch_t *batch, pipelin
   tensor_cell_t *wanted[CHUNK_ITEMS];
   pipeline_status_t status = PIPELINE_OK;
   for (size_t first = 0, count = 0; first < batch->count && !status; first += count) {
-    status = find_best(batch, first, &count, best, error);
+    status = find_argmax(batch, first, &count, best, error);
   }
   for (size_t k = 0; k < batch->count; k++) wanted[k] = &best[k];
   if (!status) status = tensors_fetch(request->lane, &request->arena, wanted, batch->count, error);

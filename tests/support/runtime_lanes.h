@@ -1,7 +1,7 @@
 // Lets C++ tests reach a runtime's lanes, and through them its device and backend, since
 // engine/runtime/runtime.h is not valid C++.
-#ifndef TARN_TESTS_SUPPORT_CPU_RUNTIME_H
-#define TARN_TESTS_SUPPORT_CPU_RUNTIME_H
+#ifndef TARN_TESTS_SUPPORT_RUNTIME_LANES_H
+#define TARN_TESTS_SUPPORT_RUNTIME_LANES_H
 
 #include "engine/runtime/lanes.h"
 

@@ -1,4 +1,4 @@
-#include "tests/support/cpu_runtime.h"
+#include "tests/support/runtime_lanes.h"
 
 #include "engine/runtime/runtime.h"
 
