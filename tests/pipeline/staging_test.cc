@@ -13,7 +13,7 @@ class DistantDevice {
  public:
   explicit DistantDevice(size_t staging_bytes) : lanes_(cpu_lanes()), real_(*lanes_->device) {
     self = this;
-    ops_.is_pinned = [](device_t *, const void *memory) { return memory == self->pinned; };
+    ops_.is_page_locked = [](device_t *, const void *memory) { return memory == self->pinned; };
     ops_.upload = [](device_stream_t *, void *to, const void *from, size_t bytes,
                      pipeline_error_t *) {
       self->uploads_.push_back({to, from, bytes});
