@@ -5,6 +5,7 @@ import textwrap
 from pathlib import Path
 
 PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]
+TUTORIAL = Path("docs/tutorial.md")
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 
 

@@ -1,6 +1,7 @@
 """The manual's snippets compile or run, and its links lead somewhere.
 
 Those in CMake and Starlark are built by test_install.py, and the one for Ray is run by test_ray.py.
+The tutorial is followed by test_tutorial.py.
 """
 
 import json
@@ -14,7 +15,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
-from manual import FENCE, PAGES, snippets
+from manual import FENCE, PAGES, TUTORIAL, snippets
 
 import tarn
 from bench.paths import COMMAND, HOME, MODELS, OCR_DATA
@@ -43,6 +44,7 @@ def each(language):
     cases = [
         pytest.param(text, id=f"{page.stem}-{i}")
         for page in PAGES
+        if page != TUTORIAL
         for i, text in enumerate(snippets(page, language))
     ]
     return pytest.mark.parametrize("snippet", cases)
