@@ -61,6 +61,7 @@ lay_out_bundle() {
   libraries_of bazel-bin/libtarn.so.0 bazel-bin/cli/tarn | xargs -d '\n' cp --dereference --target-directory "$out/lib"
   install -D -t "$out/bin" bazel-bin/tests/tarn_tests
   strip "$out"/bin/*
+  gzip --best "$out/bin/tarn_tests" # The scripts that need it unpack it.
   install -t "$out" tools/bundle/*
   install -D -m 644 -t "$out/configs" configs/*
   copy_sources bench "$out/python"

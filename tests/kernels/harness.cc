@@ -36,8 +36,9 @@ double Load(const char *data, dtype_t dtype, int32_t offset) {
 }
 
 bool HasRaggedForm(const kernel_t &kernel) {
-  const std::set kinds = {KERNEL_MAP, KERNEL_CONV, KERNEL_NARROW_CONV, KERNEL_DEPTHWISE, KERNEL_ATTENTION,
-                          KERNEL_POOL, KERNEL_CHANNEL_SUMS, KERNEL_GATE, KERNEL_SAMPLE};
+  const std::set kinds = {KERNEL_MAP,          KERNEL_CONV,      KERNEL_NARROW_CONV,
+                          KERNEL_DEPTHWISE,    KERNEL_ATTENTION, KERNEL_POOL,
+                          KERNEL_CHANNEL_SUMS, KERNEL_GATE,      KERNEL_SAMPLE};
   return kinds.count(kernel.kind) && shape_elements(&kernel.out.shape);
 }
 
@@ -138,14 +139,16 @@ Operand KernelTest::Output(const Dims &dims, int multiple) {
 }
 
 kernel_t KernelTest::WithOwnOutput(kernel_t kernel) {
-  const auto &[region, bytes] = *std::prev(operand_bytes_.upper_bound(static_cast<char *>(kernel.out.data)));
+  const auto &[region, bytes] =
+      *std::prev(operand_bytes_.upper_bound(static_cast<char *>(kernel.out.data)));
   std::string image(bytes, '\0');
   EXPECT_OK(device->ops->download(launcher.stream, image.data(), region, bytes, &error));
   char *copy = static_cast<char *>(Upload(image.data(), bytes));
   ragged_outputs_.emplace(region, copy);
   for (int k = 0; k <= KERNEL_INPUTS; k++) {
     void *&data = k ? kernel.in[k - 1].data : kernel.out.data;
-    const uintptr_t offset = reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(region);
+    const uintptr_t offset =
+        reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(region);
     if (offset < bytes) data = copy + offset;
   }
   if (kernel.workspace_bytes) kernel.workspace = Reserve(round_up(kernel.workspace_bytes, 256));

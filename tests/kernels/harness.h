@@ -70,7 +70,7 @@ class KernelTest : public testing::TestWithParam<dtype_t> {
   pool_t *pool_ = nullptr;
   pool_account_t *account_ = nullptr;
   std::vector<pool_region_t *> regions_;
-  std::map<char *, size_t> operand_bytes_;  // By each operand's region.
+  std::map<char *, size_t> operand_bytes_;        // By each operand's region.
   std::multimap<char *, char *> ragged_outputs_;  // From the last output's region to its copies.
 };
 

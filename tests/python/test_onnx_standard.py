@@ -94,7 +94,9 @@ def test_what_is_listed_still_passes(outcomes):
     """The list is of the newest ONNX that the tests install; an older one lacks some of it."""
     listed = set(PASSING.read_text().split())
     assert len(listed & set(outcomes)) > 0.8 * len(listed)
-    assert not {name: str(fault) for name, (_, fault) in outcomes.items() if fault and name in listed}
+    assert not {
+        name: str(fault) for name, (_, fault) in outcomes.items() if fault and name in listed
+    }
 
 
 def test_what_does_not_pass_is_refused(outcomes):

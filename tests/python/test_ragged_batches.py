@@ -48,7 +48,7 @@ def runs_in_checking(g, output, folder):
 
 @pytest.mark.parametrize("seed", range(12 if DEVICE == "cpu" else 40))
 def test_random_networks(seed, tmp_path):
-    """Some networks do not suit ragged batches, so it goes on until it has checked one that does."""
+    """Not every network suits ragged batches, so it goes on until it has checked one that does."""
     for turn in range(10):
         g = Graph(tmp_path)
         network = Network(g, seed + 1000 * turn, (1, 3, HEIGHT, min(WIDTHS)))

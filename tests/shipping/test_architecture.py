@@ -27,6 +27,8 @@ def test_the_table_has_each_folder_in_order():
 
 
 def test_no_folder_is_crowded():
-    sources = [path for top in FOLDERS for path in Path(top).rglob("*") if path.suffix in {".c", ".cu"}]
+    sources = [
+        path for top in FOLDERS for path in Path(top).rglob("*") if path.suffix in {".c", ".cu"}
+    ]
     counts = Counter(path.parent for path in sources)
     assert not {folder: count for folder, count in counts.items() if count > MOST_SOURCES}
