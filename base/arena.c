@@ -25,6 +25,7 @@ static char *add_block(arena_t *arena, size_t bytes) {
   if (!block) return NULL;
   block->next = arena->blocks;
   arena->blocks = block;
+  arena->bytes += sizeof *block + bytes;
   return block->bytes;
 }
 

@@ -12,6 +12,7 @@ typedef struct arena {
   struct arena_block *blocks;
   char *next;
   size_t left;
+  size_t bytes; /* The size of all its blocks. */
 } arena_t;
 
 /* Every allocating function here returns memory aligned to 16 bytes, which lasts until the arena is

@@ -40,10 +40,8 @@ static uint64_t value_of(names_t *names, const char *name,
 
 uint32_t nvtx_category_color(trace_category_t category) {
   static const uint32_t colors[TRACE_CATEGORY_END] = {
-      [TRACE_LOAD] = 0xff8d8d8d,
-      [TRACE_REQUEST] = 0xff1f6f8b,
-      [TRACE_STEP] = 0xff5fa8a0,
-      [TRACE_WAIT] = 0xffd9d9d9,
+      [TRACE_LOAD] = 0xff8d8d8d, [TRACE_REQUEST] = 0xff1f6f8b, [TRACE_STEP] = 0xff5fa8a0,
+      [TRACE_WAIT] = 0xffd9d9d9, [TRACE_DEVICE] = 0xff3d5a45,
   };
   return colors[category];
 }

@@ -15,6 +15,7 @@ const char *const trace_category_names[] = {
     [TRACE_LOAD] = "load",           [TRACE_REQUEST] = "request", [TRACE_STEP] = "step",
     [TRACE_MODEL] = "model",         [TRACE_WAIT] = "wait",       [TRACE_BATCH] = "batch",
     [TRACE_RESIDENCY] = "residency", [TRACE_CAPTURE] = "capture", [TRACE_OPERATOR] = "operator",
+    [TRACE_DEVICE] = "device",
 };
 
 /* Ranges that lie deeper are left out of the timeline. */

@@ -16,6 +16,7 @@ typedef enum trace_category {
   TRACE_RESIDENCY,
   TRACE_CAPTURE,
   TRACE_OPERATOR,
+  TRACE_DEVICE, /* A pipeline's time on a lane. */
   TRACE_CATEGORY_END,
 } trace_category_t;
 

@@ -5,7 +5,7 @@ inputs:
   photo: image
 
 models:
-  classifier: imagenet/resnet18.onnx
+  classifier: {path: imagenet/resnet18.onnx, batching: true}
 
 steps:
   photo_in: {op: to_tensor, from: photo, height: 224, width: 224, fit: cover, crop_ratio: 0.875,

@@ -6,9 +6,9 @@ inputs:
   photo: image
 
 models:
-  detector:   faces/yunet.onnx
-  recognizer: faces/sface.onnx
-  attributes: faces/genderage.onnx
+  detector:   {path: faces/yunet.onnx, batching: true}
+  recognizer: {path: faces/sface.onnx, batching: true}
+  attributes: {path: faces/genderage.onnx, batching: true}
 
 steps:
   photo_in:   {op: to_tensor, from: photo, height: 640, width: 640, fit: letterbox, place: top_left,

@@ -5,9 +5,9 @@ inputs:
   page: image
 
 models:
-  detector:   {path: [ppocr-v6/det.onnx, ppocr-v4/det.onnx], precision: fp16, pinned: true}
-  classifier: {path: ppocr-v4/cls.onnx, precision: fp16}
-  recognizer: {path: [ppocr-v6/rec.onnx, ppocr-v4/rec.onnx], precision: fp16, quota: 1GiB}
+  detector:   {path: [ppocr-v6/det.onnx, ppocr-v4/det.onnx], precision: fp16, pinned: true, batching: true}
+  classifier: {path: ppocr-v4/cls.onnx, precision: fp16, batching: true}
+  recognizer: {path: [ppocr-v6/rec.onnx, ppocr-v4/rec.onnx], precision: fp16, quota: 1GiB, batching: true}
 
 steps:
   page_in:  {op: to_tensor, from: page, min_side: 736, max_scale: 2, max_side: 2000, multiple_of: 32,

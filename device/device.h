@@ -22,7 +22,16 @@ typedef struct device_stream device_stream_t;
 typedef struct device_event device_event_t;
 typedef struct device_graph device_graph_t;
 
+/* When streams have kernels ready together, those of the more urgent stream start first. */
+typedef enum device_urgency {
+  DEVICE_ROUTINE,
+  DEVICE_FAVOURED,
+  DEVICE_URGENT,
+  DEVICE_URGENCIES
+} device_urgency_t;
+
 typedef struct device_memory {
+  size_t total_bytes;
   size_t free_bytes;
   /* For a GPU, what all processes use of it. For the host, this process's resident memory. */
   size_t used_bytes;
@@ -45,11 +54,18 @@ typedef struct device_ops {
   pipeline_status_t (*move)(device_t *device, char *from, char *to, size_t bytes,
                             pipeline_error_t *error);
 
-  pipeline_status_t (*stream_create)(device_t *device, const char *name, device_stream_t **out,
-                                     pipeline_error_t *error);
+  pipeline_status_t (*stream_create)(device_t *device, const char *name, device_urgency_t urgency,
+                                     device_stream_t **out, pipeline_error_t *error);
   void (*stream_destroy)(device_stream_t *stream);
   pipeline_status_t (*stream_wait)(device_stream_t *stream, pipeline_error_t *error);
 
+  /* Sleeps until the stream's work is done, where stream_wait would keep a core busy. It answers
+   * later than that does, and reports no failure, so follow it with stream_wait. */
+  void (*stream_rest)(device_stream_t *stream);
+
+  /* Creates an event whose event_wait sleeps, and which costs a little more to record. */
+  pipeline_status_t (*event_create_sleeping)(device_t *device, device_event_t **out,
+                                             pipeline_error_t *error);
   pipeline_status_t (*event_create)(device_t *device, device_event_t **out,
                                     pipeline_error_t *error);
   void (*event_destroy)(device_t *device, device_event_t *event);
@@ -103,11 +119,13 @@ typedef struct device_ops {
 struct device {
   const device_ops_t *ops;
   device_id_t id;
-  char name[24];       /* "cpu" or "cuda:0" */
-  char product[128];   /* "NVIDIA H100 80GB HBM3" */
-  size_t region_limit; /* The bytes of addresses that a region of unknown size should reserve. */
-  int64_t objects;     /* Streams, events, graphs and library handles that exist. Use
-                          device_count_objects. */
+  char name[24];     /* "cpu" or "cuda:0" */
+  char product[128]; /* "NVIDIA H100 80GB HBM3" */
+  size_t region_limit;
+  int ample_regions; /* How many regions of `region_limit` leave the process addresses to spare. */
+                     /* The bytes of addresses that a region of unknown size should reserve. */
+  int64_t objects;   /* Streams, events, graphs and library handles that exist. Use
+                        device_count_objects. */
 };
 
 /* Adds `change` to the device's count of driver objects, atomically, and returns the new count. */

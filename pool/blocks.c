@@ -91,7 +91,7 @@ void pool_block_keep(pool_block_t *block) {
   pthread_mutex_lock(&pool->lock);
   block->kept = true;
   if (!block->shelf->kept_count++) {
-    shed_idle_pieces(region, 0);
+    shed_idle_pieces(region);
     TAILQ_REMOVE(&pool->regions, region, link);
     pool->kept_bytes += region->mapped_bytes;
   }

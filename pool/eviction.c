@@ -1,64 +1,80 @@
+/* Which weights leave. The best choice is those that will be needed last. That is predicted from
+ * the gaps between a region's recent uses, so one that is used often stays though it has paused,
+ * and regions that are used in a cycle are not always evicted just before their turn. */
+#include <math.h>
+
 #include "pool/internal.h"
+
+enum { REMEMBERED_GAPS = 16 };
 
 static bool is_evictable(const pool_region_t *region) {
   return region->save && region->account && !region->holds && !region->pins && !region->evicting;
 }
 
-static size_t claim_of(const pool_region_t *region) {
-  return region ? whole_pieces(region, region->claimed_bytes) : 0;
-}
-
 size_t pinned_bytes(pool_t *pool) {
-  size_t bytes = pool->kept_bytes;
-  const pool_region_t *region;
-  TAILQ_FOREACH(region, &pool->regions, link) {
-    if (region->pins) bytes += region->capacity;
-  }
-  return bytes;
+  return pool->kept_bytes + pool->pinned_capacity;
 }
 
 size_t immovable_bytes(pool_t *pool, const pool_region_t *spared) {
   size_t bytes = pool->kept_bytes;
   const pool_region_t *region;
   TAILQ_FOREACH(region, &pool->regions, link) {
-    if (region != spared && !is_evictable(region) && !region->evicting) bytes += claim_of(region);
+    if (region != spared && !is_evictable(region) && !region->evicting) {
+      bytes += budgeted_bytes(region);
+    }
   }
   return bytes;
 }
 
 /* Saving copies the whole region, so other work goes on meanwhile. Its memory is left idle. */
-static void evict(pool_region_t *region) {
+static void evict(pool_region_t *region, bool for_room) {
   pool_t *pool = region->pool;
   region->evicting = true;
   pthread_mutex_unlock(&pool->lock);
-  region->save(region->save_context);
+  region->save(region->save_context, for_room);
   pthread_mutex_lock(&pool->lock);
   set_claim(region, NULL, region->use, 0);
   region->evicting = false;
-  pthread_cond_broadcast(&pool->evicted);
+  pthread_cond_broadcast(&pool->settled);
 }
 
-static pool_region_t *least_recently_used(pool_t *pool, const pool_region_t *spared) {
+/* How little the region would be missed: the expected wait until its next use, over its cost. A
+ * region that is well overdue has probably gone out of use. One that has no gaps yet is taken to be
+ * used once in the pool's life. */
+static double dispensability(const pool_region_t *region) {
+  const double uses = (double)region->pool->uses;
+  const double gap = region->gap_count ? region->mean_gap : uses;
+  return fmax(gap, (uses - (double)region->last_use) / 2) / region->cost;
+}
+
+/* Among equals, the least recently used goes. */
+static pool_region_t *choose_victim(pool_t *pool, const pool_region_t *spared) {
+  pool_region_t *victim = NULL;
   pool_region_t *region;
   TAILQ_FOREACH(region, &pool->regions, link) {
-    if (region != spared && is_evictable(region)) break;
+    if (region == spared || !is_evictable(region)) continue;
+    if (!victim || dispensability(region) > dispensability(victim)) victim = region;
   }
-  return region;
+  return victim;
+}
+
+static size_t budgeted_by_others(const pool_t *pool, const pool_region_t *spared) {
+  return pool->committed_bytes + pool->promised_bytes - budgeted_bytes(spared);
 }
 
 bool evict_one(pool_t *pool, const pool_region_t *spared) {
-  if (pool->committed_bytes - claim_of(spared) == immovable_bytes(pool, spared)) return false;
-  pool_region_t *victim = least_recently_used(pool, spared);
+  if (budgeted_by_others(pool, spared) == immovable_bytes(pool, spared)) return false;
+  pool_region_t *victim = choose_victim(pool, spared);
   if (victim) {
-    evict(victim);
+    evict(victim, true);
   } else {
-    pthread_cond_wait(&pool->evicted, &pool->lock);
+    pthread_cond_wait(&pool->settled, &pool->lock);
   }
   return true;
 }
 
 bool evict_down_to(pool_t *pool, size_t target, const pool_region_t *spared) {
-  while (pool->committed_bytes - claim_of(spared) > target) {
+  while (budgeted_by_others(pool, spared) > target) {
     if (immovable_bytes(pool, spared) > target) return false;
     evict_one(pool, spared);
   }
@@ -75,7 +91,7 @@ void pool_make_evictable(pool_region_t *region, pool_saver_t *save, void *contex
 void pool_hold(pool_region_t *region) {
   pool_t *pool = region->pool;
   pthread_mutex_lock(&pool->lock);
-  while (region->evicting) pthread_cond_wait(&pool->evicted, &pool->lock);
+  while (region->evicting) pthread_cond_wait(&pool->settled, &pool->lock);
   region->holds++;
   pthread_mutex_unlock(&pool->lock);
 }
@@ -87,21 +103,45 @@ void pool_let_go(pool_region_t *region) {
   pthread_mutex_unlock(&region->pool->lock);
 }
 
+/* Uses with no other region's between them count as one. */
+void pool_note_use(pool_region_t *region) {
+  pool_t *pool = region->pool;
+  pthread_mutex_lock(&pool->lock);
+  if (!region->last_use || region->last_use != pool->uses) {
+    const double gap = (double)(++pool->uses - region->last_use);
+    region->gap_count += region->last_use && region->gap_count < REMEMBERED_GAPS;
+    if (region->gap_count) region->mean_gap += (gap - region->mean_gap) / region->gap_count;
+    region->last_use = pool->uses;
+  }
+  pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_set_cost(pool_region_t *region, double cost) {
+  pthread_mutex_lock(&region->pool->lock);
+  region->cost = cost;
+  pthread_mutex_unlock(&region->pool->lock);
+}
+
 void pool_pin(pool_region_t *region, int change) {
   pthread_mutex_lock(&region->pool->lock);
+  region->pool->pinned_capacity -= region->pins ? region->capacity : 0;
   region->pins += change;
+  region->pool->pinned_capacity += region->pins ? region->capacity : 0;
   pthread_mutex_unlock(&region->pool->lock);
+}
+
+static pool_region_t *find_unused(pool_t *pool, double used_before) {
+  pool_region_t *region;
+  TAILQ_FOREACH(region, &pool->regions, link) {
+    if (is_evictable(region) && region->last_used < used_before) break;
+  }
+  return region;
 }
 
 void pool_expire(pool_t *pool, double used_before) {
   pthread_mutex_lock(&pool->lock);
-  pool_region_t *region;
-  while ((region = least_recently_used(pool, NULL)) && region->last_used < used_before) {
-    evict(region);
-  }
-  TAILQ_FOREACH(region, &pool->regions, link) {
-    if (region->last_used < used_before) shed_idle_pieces(region, 0);
-  }
+  for (pool_region_t *region; (region = find_unused(pool, used_before));) evict(region, false);
+  shed_unused_memory(pool, used_before);
   pthread_mutex_unlock(&pool->lock);
 }
 

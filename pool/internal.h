@@ -41,8 +41,16 @@ struct pool_region {
   pool_account_t *account; /* NULL while the region has no claim. */
   pool_use_t use;
   size_t claimed_bytes;
+  /* While a claim maps memory, the pieces that the budget keeps for it beyond the present claim. */
+  size_t promised_bytes;
+  bool in_transit; /* Whether the piece just past `mapped_bytes` is being unmapped or moved away. */
 
   double last_used;
+  /* Times here are counts of the pool's `uses`. */
+  uint64_t last_use;
+  double mean_gap; /* Between its recent uses. */
+  int gap_count;
+  double cost;
   pool_saver_t *save; /* NULL unless the region is evictable. */
   void *save_context;
   int holds;
@@ -53,17 +61,21 @@ struct pool_region {
 struct pool {
   device_t *device;
   pthread_mutex_t lock;
-  pthread_cond_t evicted;
+  pthread_cond_t settled; /* Broadcast when an eviction or a piece's transit ends. */
   TAILQ_HEAD(, pool_account) accounts;
   /* Least recently used first. A region that holds a kept block has nothing to give, and there may
    * be thousands, so it is left out of this list and counted in `kept_bytes`. */
   TAILQ_HEAD(, pool_region) regions;
   size_t kept_bytes;
+  size_t pinned_capacity; /* Of the regions that have pins. */
+  uint64_t uses;          /* Counts the calls of pool_note_use. */
   /* The members of `regions` that wait for a new owner, newest first. */
   TAILQ_HEAD(region_list, pool_region) recycled;
   size_t recycled_count;
-  size_t budget_bytes;
-  size_t held_bytes;
+  size_t budget_bytes; /* Written atomically, for pool_budget. */
+  size_t held_bytes;   /* With the pieces that are in transit. */
+  size_t promised_bytes;
+  int transits; /* How many regions are `in_transit`. */
   size_t peak_held_bytes;
   size_t committed_bytes; /* The claims, each rounded up to its region's pieces. */
   size_t bytes[POOL_USE_COUNT];
@@ -84,15 +96,31 @@ static inline size_t whole_pieces(const pool_region_t *region, size_t bytes) {
   return bytes <= region->capacity && rounded > region->capacity ? region->capacity : rounded;
 }
 
+/* The part of the budget that the region has or is promised. Accepts NULL. */
+static inline size_t budgeted_bytes(const pool_region_t *region) {
+  return region ? whole_pieces(region, region->claimed_bytes) + region->promised_bytes : 0;
+}
+
 /* The one place where charges change. A NULL account ends the claim. */
 void set_claim(pool_region_t *region, pool_account_t *account, pool_use_t use, size_t bytes);
-/* Unmaps the region's idle pieces, last first, until the pool holds no more than `target`. */
-void shed_idle_pieces(pool_region_t *region, size_t target);
+
+/* The next four functions, in mapping.c, let go of the lock around each call to the device. */
+
+/* Maps the region's first `bytes`, which the budget must have promised it. */
+pipeline_status_t map_pieces(pool_region_t *region, size_t bytes, pipeline_error_t *error);
+/* Unmaps all the region's idle pieces, and waits for any that another thread is taking. */
+void shed_idle_pieces(pool_region_t *region);
+/* Unmaps idle pieces until the pool holds no more than `target`, or has none. Returns whether it
+ * unmapped any. */
+bool shed_idle_memory(pool_t *pool, size_t target);
+/* Unmaps the idle pieces of regions that were last used before `used_before`. */
+void shed_unused_memory(pool_t *pool, double used_before);
+
 /* Does the work of pool_region_recycle. The region must be in the pool's `regions`. */
 void recycle_region(pool_region_t *region);
 /* Sends the counters that have changed to the profiler or the timeline. */
 void trace_pool(pool_t *pool);
-/* Makes the region the most recently used, and so the last to be evicted. */
+/* Makes the region the most recently used, and so the last to lose its idle memory. */
 void mark_used(pool_region_t *region);
 /* Appends "; held by ..." to the message, with each account that holds memory and how much. */
 void append_holders(pool_t *pool, pipeline_error_t *error);
@@ -102,8 +130,8 @@ size_t pinned_bytes(pool_t *pool);
 /* Evicts until the claims of all regions but `spared`, which may be NULL, come to `target` or less.
  * If that cannot be done, it evicts no more and returns false. It lets go of the lock meanwhile. */
 bool evict_down_to(pool_t *pool, size_t target, const pool_region_t *spared);
-/* Evicts the least recently used region other than `spared`, or waits for an eviction that is under
- * way, and lets go of the lock meanwhile. Returns false if there is neither. */
+/* Evicts the region that should be missed least, other than `spared`, or waits for an eviction that
+ * is under way, and lets go of the lock meanwhile. Returns false if there is neither. */
 bool evict_one(pool_t *pool, const pool_region_t *spared);
 /* The bytes that are claimed and cannot be evicted, in all regions but `spared`, which may be
  * NULL. */

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "pool/internal.h"
 
-enum { RECYCLED_REGION_LIMIT = 16 };
+enum { LEAST_RECYCLED_LIMIT = 16 };
 
 /* ---- Bookkeeping. The caller holds the lock. ------------------------------------------------- */
 
@@ -39,74 +39,6 @@ void set_claim(pool_region_t *region, pool_account_t *account, pool_use_t use, s
   if (before) drop_account_reference(before);
 }
 
-static bool has_idle_piece(const pool_region_t *region) {
-  return region->mapped_bytes > whole_pieces(region, region->claimed_bytes);
-}
-
-static size_t last_piece_bytes(const pool_region_t *region) {
-  return (region->mapped_bytes - 1) % region->piece_bytes + 1;
-}
-
-/* Takes an idle last piece off the books, once no work uses it, and returns its address. */
-static char *detach_last_piece(pool_region_t *region) {
-  pool_t *pool = region->pool;
-  const size_t piece = last_piece_bytes(region);
-  pool->device->ops->event_wait(pool->device, region->fence);
-  region->mapped_bytes -= piece;
-  pool->held_bytes -= piece;
-  trace_pool(pool);
-  return region->address + region->mapped_bytes;
-}
-
-void shed_idle_pieces(pool_region_t *region, size_t target) {
-  device_t *device = region->pool->device;
-  while (has_idle_piece(region) && region->pool->held_bytes > target) {
-    const size_t piece = last_piece_bytes(region);
-    device->ops->unmap(device, detach_last_piece(region), piece);
-  }
-}
-
-static void shed_idle_memory(pool_t *pool, size_t target, const pool_region_t *spared) {
-  pool_region_t *region;
-  TAILQ_FOREACH(region, &pool->regions, link) {
-    if (region != spared) shed_idle_pieces(region, target);
-  }
-}
-
-/* Backs the next `piece` of the region. Where the budget is used up, idle pieces make way, from
- * regions of the same kind first; one of the right size is moved, not freed and made anew. */
-static pipeline_status_t map_piece(pool_region_t *region, size_t piece, pipeline_error_t *error) {
-  pool_t *pool = region->pool;
-  device_t *device = pool->device;
-  char *to = region->address + region->mapped_bytes;
-  const size_t target = pool->budget_bytes - piece;
-  pool_region_t *donor;
-  TAILQ_FOREACH(donor, &pool->regions, link) {
-    if (donor == region || donor->piece_bytes != region->piece_bytes) continue;
-    while (pool->held_bytes > target && has_idle_piece(donor)) {
-      if (last_piece_bytes(donor) == piece) {
-        return device->ops->move(device, detach_last_piece(donor), to, piece, error);
-      }
-      shed_idle_pieces(donor, pool->held_bytes - 1);
-    }
-  }
-  shed_idle_memory(pool, target, region);
-  return device->ops->map(device, to, piece, error);
-}
-
-static pipeline_status_t map_pieces(pool_region_t *region, size_t bytes, pipeline_error_t *error) {
-  pool_t *pool = region->pool;
-  while (region->mapped_bytes < bytes) {
-    const size_t piece = min_int(region->piece_bytes, region->capacity - region->mapped_bytes);
-    pipeline_status_t status = map_piece(region, piece, error);
-    if (status != PIPELINE_OK) return status;
-    region->mapped_bytes += piece;
-    pool->held_bytes += piece;
-    pool->peak_held_bytes = max_int(pool->peak_held_bytes, pool->held_bytes);
-  }
-  return PIPELINE_OK;
-}
-
 void append_holders(pool_t *pool, pipeline_error_t *error) {
   const char *separator = "; held by ";
   pool_account_t *account;
@@ -118,9 +50,20 @@ void append_holders(pool_t *pool, pipeline_error_t *error) {
   }
 }
 
+static const char *const use_names[] = {"weights", "scratch", "edges"};
+
+static pipeline_status_t check_quota(const pool_region_t *region, const pool_account_t *account,
+                                     pool_use_t use, size_t bytes, pipeline_error_t *error) {
+  size_t charged = sum_of_uses(account->balance.bytes);
+  if (region->account == account) charged -= region->claimed_bytes;
+  if (!account->quota_bytes || bytes <= account->quota_bytes - charged) return PIPELINE_OK;
+  return error_set(error, PIPELINE_OVER_QUOTA, "%s needs %s of %s, but its quota leaves %s",
+                   account->label, size_text(bytes).text, use_names[use],
+                   size_text(account->quota_bytes - charged).text);
+}
+
 static pipeline_status_t make_room(const pool_region_t *region, const pool_account_t *account,
                                    pool_use_t use, size_t bytes, pipeline_error_t *error) {
-  static const char *const use_names[] = {"weights", "scratch", "edges"};
   pool_t *pool = region->pool;
   const size_t rounded = whole_pieces(region, bytes);
   const size_t budget = pool->budget_bytes;
@@ -134,35 +77,42 @@ static pipeline_status_t make_room(const pool_region_t *region, const pool_accou
     append_holders(pool, error);
     return PIPELINE_OVER_BUDGET;
   }
-  size_t charged = sum_of_uses(account->balance.bytes);
-  if (region->account == account) charged -= region->claimed_bytes;
-  if (!account->quota_bytes || bytes <= account->quota_bytes - charged) return PIPELINE_OK;
-  return error_set(error, PIPELINE_OVER_QUOTA, "%s needs %s of %s, but its quota leaves %s",
-                   account->label, size_text(bytes).text, use_names[use],
-                   size_text(account->quota_bytes - charged).text);
+  return check_quota(region, account, use, bytes, error);
 }
 
 /* For when the budget allows a claim but something else has the device's memory. Frees idle memory,
  * or if there is none evicts one region. Returns false when there is nothing left to give. */
 static bool give_way(pool_t *pool, const pool_region_t *claimant) {
-  const size_t held = pool->held_bytes;
   log_note(PIPELINE_LOG_WARNING, "%s refused memory while the pool held %s of its budget of %s",
-           pool->device->name, size_text(held).text, size_text(pool->budget_bytes).text);
-  shed_idle_memory(pool, 0, claimant);
-  return pool->held_bytes < held || evict_one(pool, claimant);
+           pool->device->name, size_text(pool->held_bytes).text,
+           size_text(pool->budget_bytes).text);
+  return shed_idle_memory(pool, 0) || evict_one(pool, claimant);
 }
 
-/* Evicting lets go of the lock, so each try checks the budget again. */
-static pipeline_status_t make_usable(pool_region_t *region, const pool_account_t *account,
-                                     pool_use_t use, size_t bytes, pipeline_error_t *error) {
+/* Keeps room in the budget for the region's claim to grow to `bytes`, or with 0 stops doing so. */
+static void promise(pool_region_t *region, size_t bytes) {
+  const int64_t more =
+      (int64_t)whole_pieces(region, bytes) - (int64_t)whole_pieces(region, region->claimed_bytes);
+  region->pool->promised_bytes += max_int(more, 0) - region->promised_bytes;
+  region->promised_bytes = max_int(more, 0);
+}
+
+/* Evicting and mapping let go of the lock, so each try checks the budget again, and the quota is
+ * checked once more at the end. */
+static pipeline_status_t claim(pool_region_t *region, pool_account_t *account, pool_use_t use,
+                               size_t bytes, pipeline_error_t *error) {
   pool_t *pool = region->pool;
   pipeline_status_t status;
   do {
     status = make_room(region, account, use, bytes, error);
+    if (status == PIPELINE_OK) promise(region, bytes);
     if (status == PIPELINE_OK) status = map_pieces(region, bytes, error);
   } while (status == PIPELINE_OUT_OF_MEMORY && give_way(pool, region));
+  promise(region, 0);
+  if (status == PIPELINE_OK) status = check_quota(region, account, use, bytes, error);
+  if (status == PIPELINE_OK) set_claim(region, account, use, bytes);
   if (status != PIPELINE_OUT_OF_MEMORY) return status;
-  shed_idle_pieces(region, 0);
+  shed_idle_pieces(region);
   error_append(error,
                "; %s needs %s, and the pool is down to %s of its budget of %s, so something else "
                "has the memory",
@@ -174,11 +124,12 @@ static pipeline_status_t make_usable(pool_region_t *region, const pool_account_t
 static void destroy_region(pool_region_t *region) {
   pool_t *pool = region->pool;
   device_t *device = pool->device;
-  while (region->evicting) pthread_cond_wait(&pool->evicted, &pool->lock);
+  while (region->evicting) pthread_cond_wait(&pool->settled, &pool->lock);
   set_claim(region, NULL, POOL_EDGES, 0);
-  shed_idle_pieces(region, 0);
+  shed_idle_pieces(region);
   if (region->address) device->ops->unreserve(device, region->address, region->capacity);
   device->ops->event_destroy(device, region->fence);
+  if (region->pins) pool->pinned_capacity -= region->capacity;
   TAILQ_REMOVE(&pool->regions, region, link);
   memory_free(region);
 }
@@ -207,7 +158,7 @@ void recycle_region(pool_region_t *region) {
   mark_used(region);
   TAILQ_INSERT_HEAD(&pool->recycled, region, recycled_link);
   pool->recycled_count++;
-  destroy_recycled_down_to(pool, RECYCLED_REGION_LIMIT);
+  destroy_recycled_down_to(pool, max_int(LEAST_RECYCLED_LIMIT, pool->device->ample_regions));
 }
 
 /* ---- The pool -------------------------------------------------------------------------------- */
@@ -219,7 +170,7 @@ pipeline_status_t pool_create(device_t *device, size_t budget_bytes, pool_t **ou
   pool->device = device;
   pool->budget_bytes = budget_bytes;
   pthread_mutex_init(&pool->lock, NULL);
-  pthread_cond_init(&pool->evicted, NULL);
+  pthread_cond_init(&pool->settled, NULL);
   TAILQ_INIT(&pool->accounts);
   TAILQ_INIT(&pool->regions);
   TAILQ_INIT(&pool->recycled);
@@ -229,7 +180,7 @@ pipeline_status_t pool_create(device_t *device, size_t budget_bytes, pool_t **ou
 void pool_destroy(pool_t *pool) {
   if (!pool) return;
   pool_trim(pool);
-  pthread_cond_destroy(&pool->evicted);
+  pthread_cond_destroy(&pool->settled);
   pthread_mutex_destroy(&pool->lock);
   memory_free(pool);
 }
@@ -243,8 +194,8 @@ pipeline_status_t pool_set_budget(pool_t *pool, size_t budget_bytes, pipeline_er
                        size_text(budget_bytes).text, size_text(in_use).text);
     append_holders(pool, error);
   } else {
-    pool->budget_bytes = budget_bytes;
-    shed_idle_memory(pool, budget_bytes, NULL);
+    __atomic_store_n(&pool->budget_bytes, budget_bytes, __ATOMIC_RELAXED);
+    shed_idle_memory(pool, budget_bytes);
   }
   pthread_mutex_unlock(&pool->lock);
   return status;
@@ -252,9 +203,13 @@ pipeline_status_t pool_set_budget(pool_t *pool, size_t budget_bytes, pipeline_er
 
 void pool_trim(pool_t *pool) {
   pthread_mutex_lock(&pool->lock);
-  shed_idle_memory(pool, 0, NULL);
+  shed_idle_memory(pool, 0);
   destroy_recycled_down_to(pool, 0);
   pthread_mutex_unlock(&pool->lock);
+}
+
+size_t pool_budget(const pool_t *pool) {
+  return __atomic_load_n(&pool->budget_bytes, __ATOMIC_RELAXED);
 }
 
 pool_totals_t pool_totals(pool_t *pool) {
@@ -318,7 +273,8 @@ static pipeline_status_t create_region(pool_t *pool, size_t capacity, size_t pie
   *out = NULL;
   pool_region_t *region = memory_zeroed(1, sizeof *region);
   if (!region) return error_no_memory(error);
-  *region = (pool_region_t){.pool = pool, .capacity = capacity, .piece_bytes = piece_bytes};
+  *region =
+      (pool_region_t){.pool = pool, .capacity = capacity, .piece_bytes = piece_bytes, .cost = 1};
   device_t *device = pool->device;
   pipeline_status_t status = device->ops->reserve(device, capacity, &region->address, error);
   if (status == PIPELINE_OK) status = device->ops->event_create(device, &region->fence, error);
@@ -373,8 +329,7 @@ char *pool_region_address(const pool_region_t *region) {
 pipeline_status_t pool_claim(pool_region_t *region, pool_account_t *account, pool_use_t use,
                              size_t bytes, pipeline_error_t *error) {
   pthread_mutex_lock(&region->pool->lock);
-  pipeline_status_t status = make_usable(region, account, use, bytes, error);
-  if (status == PIPELINE_OK) set_claim(region, account, use, bytes);
+  pipeline_status_t status = claim(region, account, use, bytes, error);
   pthread_mutex_unlock(&region->pool->lock);
   return status;
 }
@@ -392,14 +347,15 @@ bool pool_has_spare(pool_region_t *region, size_t bytes, size_t more_bytes) {
   pthread_mutex_lock(&pool->lock);
   const size_t growth =
       max_int(whole_pieces(region, bytes), region->mapped_bytes) - region->mapped_bytes;
-  const bool spare = pool->held_bytes + growth + more_bytes <= pool->budget_bytes;
+  const bool spare =
+      pool->held_bytes + pool->promised_bytes + growth + more_bytes <= pool->budget_bytes;
   pthread_mutex_unlock(&pool->lock);
   return spare;
 }
 
 void pool_park(pool_region_t *region, device_stream_t *stream) {
-  pthread_mutex_lock(&region->pool->lock);
   region->pool->device->ops->event_record(stream, region->fence);
+  pthread_mutex_lock(&region->pool->lock);
   set_claim(region, NULL, region->use, 0);
   mark_used(region);
   pthread_mutex_unlock(&region->pool->lock);

@@ -3,7 +3,9 @@
  * memory need not be adjacent, so the pool cannot fragment: a claim succeeds whenever all claims,
  * each rounded up to its region's unit of mapping, fit in the budget. Memory that is mapped but not
  * claimed is idle. When the budget or the device runs short, a claim takes idle memory first, and
- * then that of evictable regions, least recently used first. */
+ * then that of evictable regions, beginning with the one that should be missed least. No thread
+ * holds the pool's lock while it maps memory or waits for the device, so a slow claim delays no
+ * other. */
 #ifndef TARN_POOL_POOL_H
 #define TARN_POOL_POOL_H
 
@@ -43,6 +45,8 @@ pipeline_status_t pool_set_budget(pool_t *pool, size_t budget_bytes, pipeline_er
 /* Gives all idle memory back to the driver. It evicts nothing. */
 void pool_trim(pool_t *pool);
 pool_totals_t pool_totals(pool_t *pool);
+/* The budget alone, which takes no lock. */
+size_t pool_budget(const pool_t *pool);
 
 /* The account appears in messages as KIND 'NAME'. A claim on it may not take it past
  * `quota_bytes`, unless that is 0. */
@@ -92,8 +96,9 @@ void pool_park(pool_region_t *region, device_stream_t *stream);
 /* ---- Eviction -------------------------------------------------------------------------------- */
 
 /* Called, with no lock held, before a region loses its claim and content. When it returns, no work
- * on the device may still use the region. */
-typedef void pool_saver_t(void *context);
+ * on the device may still use the region. `for_room` is false if it has only gone unused too long.
+ */
+typedef void pool_saver_t(void *context, bool for_room);
 
 /* From now on the region may be evicted whenever it is neither held nor pinned. */
 void pool_make_evictable(pool_region_t *region, pool_saver_t *save, void *context);
@@ -101,6 +106,12 @@ void pool_make_evictable(pool_region_t *region, pool_saver_t *save, void *contex
  * region that is under way, so the claim may be gone when it returns. Holds are counted. */
 void pool_hold(pool_region_t *region);
 void pool_let_go(pool_region_t *region);
+/* Counts a use of an evictable region. The gaps between its uses predict how soon it is next
+ * needed. */
+void pool_note_use(pool_region_t *region);
+/* Says how dear the region's content is to bring back, for each byte, where 1 is a copy from the
+ * host. */
+void pool_set_cost(pool_region_t *region, double cost);
 /* Adds `change`, 1 or -1, to a fixed region's count of pins. A pinned region is never evicted, and
  * pool_check_demand takes its whole size off what other work can have. */
 void pool_pin(pool_region_t *region, int change);

@@ -6,15 +6,14 @@
 #include "base/numbers.h"
 #include "device/cuda/stream.h"
 
-enum { OLDEST_COMPUTE_MAJOR = 8 };
+enum { OLDEST_COMPUTE_MAJOR = 8, AMPLE_REGIONS = 128 };
 
 static pipeline_status_t cuda_memory(device_t *device, device_memory_t *out,
                                      pipeline_error_t *error) {
-  size_t total = 0;
   cuda_enter(device);
-  CUresult result = cuda.cuMemGetInfo(&out->free_bytes, &total);
+  CUresult result = cuda.cuMemGetInfo(&out->free_bytes, &out->total_bytes);
   cuda_leave();
-  out->used_bytes = total - out->free_bytes;
+  out->used_bytes = out->total_bytes - out->free_bytes;
   return cuda_status(result, "read the GPU's memory figures", error);
 }
 
@@ -144,6 +143,8 @@ static const device_ops_t cuda_ops = {
     .stream_create = cuda_stream_create,
     .stream_destroy = cuda_stream_destroy,
     .stream_wait = cuda_stream_wait,
+    .stream_rest = cuda_stream_rest,
+    .event_create_sleeping = cuda_event_create_sleeping,
     .event_create = cuda_event_create,
     .event_destroy = cuda_event_destroy,
     .event_record = cuda_event_record,
@@ -198,6 +199,7 @@ static pipeline_status_t attach(cuda_device_t *device, int ordinal, pipeline_err
   if (!result) result = cuda.cuDeviceTotalMem(&total, device->handle);
   if (result) return cuda_status(result, "query the GPU", error);
   base->region_limit = round_up((int64_t)total, DEVICE_GRANULE);
+  base->ample_regions = AMPLE_REGIONS;
   device->multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   device->generation = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   device->shared_bytes = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);

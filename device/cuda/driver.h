@@ -21,6 +21,7 @@
   X(cuDriverGetVersion)          \
   X(cuEventCreate)               \
   X(cuEventDestroy)              \
+  X(cuEventQuery)                \
   X(cuEventRecord)               \
   X(cuEventSynchronize)          \
   X(cuFuncGetAttribute)          \
@@ -55,6 +56,7 @@
   X(cuPointerGetAttributes)      \
   X(cuStreamBeginCapture)        \
   X(cuStreamCreate)              \
+  X(cuStreamCreateWithPriority)  \
   X(cuStreamDestroy)             \
   X(cuStreamEndCapture)          \
   X(cuStreamSynchronize)         \

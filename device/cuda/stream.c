@@ -4,11 +4,15 @@
 #include <stdatomic.h>
 
 #include "base/memory.h"
+#include "base/numbers.h"
+
+enum { SLEEPING_EVENT = CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC };
 
 struct device_stream {
   device_t *device;
   CUstream handle;
-  CUstream capture;
+  CUstream capture;  /* For recording library calls. It is created at first need. */
+  CUevent alarm;     /* What cuda_stream_rest sleeps on. */
   CUevent joint;     /* For following a stream of the caller's. */
   CUgraph recording; /* NULL unless a graph is being built. */
   CUgraphNode last_node;
@@ -26,15 +30,17 @@ static void leave_busy(device_stream_t *stream) {
   cuda_leave();
 }
 
-pipeline_status_t cuda_stream_create(device_t *device, const char *name, device_stream_t **out,
-                                     pipeline_error_t *error) {
+pipeline_status_t cuda_stream_create(device_t *device, const char *name, device_urgency_t urgency,
+                                     device_stream_t **out, pipeline_error_t *error) {
   device_stream_t *stream = memory_zeroed(1, sizeof *stream);
   if (!stream) return error_no_memory(error);
   stream->device = device;
   device_count_objects(device, 1);
   cuda_enter(device);
-  CUresult result = cuda.cuStreamCreate(&stream->handle, CU_STREAM_NON_BLOCKING);
-  if (!result) result = cuda.cuStreamCreate(&stream->capture, CU_STREAM_NON_BLOCKING);
+  /* CUDA's default priority is 0, and lower numbers come first. */
+  CUresult result =
+      cuda.cuStreamCreateWithPriority(&stream->handle, CU_STREAM_NON_BLOCKING, -(int)urgency);
+  if (!result) result = cuda.cuEventCreate(&stream->alarm, SLEEPING_EVENT);
   if (!result) result = cuda.cuEventCreate(&stream->joint, CU_EVENT_DISABLE_TIMING);
   if (!result) nvtxNameCuStreamA(stream->handle, name);
   cuda_leave();
@@ -48,6 +54,7 @@ void cuda_stream_destroy(device_stream_t *stream) {
   cuda_enter(stream->device);
   if (stream->handle) cuda.cuStreamDestroy(stream->handle);
   if (stream->capture) cuda.cuStreamDestroy(stream->capture);
+  if (stream->alarm) cuda.cuEventDestroy(stream->alarm);
   if (stream->joint) cuda.cuEventDestroy(stream->joint);
   device_count_objects(stream->device, -1);
   cuda_leave();
@@ -64,15 +71,43 @@ pipeline_status_t cuda_stream_wait(device_stream_t *stream, pipeline_error_t *er
   return cuda_status(result, "finish the GPU's work", error);
 }
 
-pipeline_status_t cuda_event_create(device_t *device, device_event_t **out,
-                                    pipeline_error_t *error) {
+/* A small copy ends sooner than a thread could go to sleep and wake, so it looks for a while first.
+ */
+void cuda_stream_rest(device_stream_t *stream) {
+  const double LOOKING_SECONDS = 20e-6;
+  const uint64_t queued = stream->queued;
+  if (queued == stream->finished) return;
+  cuda_enter(stream->device);
+  CUresult result = cuda.cuEventRecord(stream->alarm, stream->handle);
+  const double until = monotonic_seconds() + LOOKING_SECONDS;
+  if (!result) result = cuda.cuEventQuery(stream->alarm);
+  while (result == CUDA_ERROR_NOT_READY) {
+    result =
+        (monotonic_seconds() < until ? cuda.cuEventQuery : cuda.cuEventSynchronize)(stream->alarm);
+  }
+  cuda_leave();
+  if (!result) stream->finished = queued;
+}
+
+static pipeline_status_t create_event(device_t *device, unsigned flags, device_event_t **out,
+                                      pipeline_error_t *error) {
   CUevent event = NULL;
   cuda_enter(device);
-  CUresult result = cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
+  CUresult result = cuda.cuEventCreate(&event, flags);
   cuda_leave();
   *out = (device_event_t *)event;
   device_count_objects(device, result == CUDA_SUCCESS);
   return cuda_status(result, "create an event", error);
+}
+
+pipeline_status_t cuda_event_create(device_t *device, device_event_t **out,
+                                    pipeline_error_t *error) {
+  return create_event(device, CU_EVENT_DISABLE_TIMING, out, error);
+}
+
+pipeline_status_t cuda_event_create_sleeping(device_t *device, device_event_t **out,
+                                             pipeline_error_t *error) {
+  return create_event(device, SLEEPING_EVENT, out, error);
 }
 
 void cuda_event_destroy(device_t *device, device_event_t *event) {
@@ -202,10 +237,13 @@ pipeline_status_t cuda_launch(device_stream_t *stream, const cuda_launch_t *laun
 
 pipeline_status_t cuda_library_begin(device_stream_t *stream, CUstream *out,
                                      pipeline_error_t *error) {
-  *out = stream->recording ? stream->capture : stream->handle;
+  *out = stream->handle;
   if (!stream->recording) return PIPELINE_OK;
-  return cuda_status(cuda.cuStreamBeginCapture(*out, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL),
-                     "capture a library call", error);
+  CUresult result = stream->capture ? CUDA_SUCCESS
+                                    : cuda.cuStreamCreate(&stream->capture, CU_STREAM_NON_BLOCKING);
+  *out = stream->capture;
+  if (!result) result = cuda.cuStreamBeginCapture(*out, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+  return cuda_status(result, "capture a library call", error);
 }
 
 void cuda_library_end(device_stream_t *stream) {

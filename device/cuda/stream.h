@@ -28,10 +28,13 @@ pipeline_status_t cuda_library_begin(device_stream_t *stream, CUstream *out,
 void cuda_library_end(device_stream_t *stream);
 
 /* The functions below implement the members of device_ops_t, where their contracts are. */
-pipeline_status_t cuda_stream_create(device_t *device, const char *name, device_stream_t **out,
-                                     pipeline_error_t *error);
+pipeline_status_t cuda_stream_create(device_t *device, const char *name, device_urgency_t urgency,
+                                     device_stream_t **out, pipeline_error_t *error);
 void cuda_stream_destroy(device_stream_t *stream);
 pipeline_status_t cuda_stream_wait(device_stream_t *stream, pipeline_error_t *error);
+void cuda_stream_rest(device_stream_t *stream);
+pipeline_status_t cuda_event_create_sleeping(device_t *device, device_event_t **out,
+                                             pipeline_error_t *error);
 pipeline_status_t cuda_event_create(device_t *device, device_event_t **out,
                                     pipeline_error_t *error);
 void cuda_event_destroy(device_t *device, device_event_t *event);

@@ -49,6 +49,7 @@ static pipeline_status_t host_memory(device_t *device, device_memory_t *out,
   if (!status) status = read_figure("/proc/self/status", "VmRSS:", &resident_kib, error);
   const int64_t available = available_kib ? available_kib * KIB : host_physical_bytes();
   out->free_bytes = container_limit ? min_int(available, container_limit) : available;
+  out->total_bytes = host_physical_bytes();
   out->used_bytes = resident_kib * KIB;
   return status;
 }
@@ -97,15 +98,17 @@ static pipeline_status_t host_move(device_t *device, char *from, char *to, size_
 }
 
 static pipeline_status_t host_stream_create(device_t *device, const char *name,
-                                            device_stream_t **out, pipeline_error_t *error) {
+                                            device_urgency_t urgency, device_stream_t **out,
+                                            pipeline_error_t *error) {
   (void)device;
   (void)name;
+  (void)urgency;
   (void)error;
   *out = NULL;
   return PIPELINE_OK;
 }
 
-static void host_stream_destroy(device_stream_t *stream) {
+static void host_stream_nothing(device_stream_t *stream) {
   (void)stream;
 }
 
@@ -191,7 +194,9 @@ static const device_ops_t host_ops = {
     .unmap = host_unmap,
     .move = host_move,
     .stream_create = host_stream_create,
-    .stream_destroy = host_stream_destroy,
+    .stream_destroy = host_stream_nothing,
+    .stream_rest = host_stream_nothing,
+    .event_create_sleeping = host_event_create,
     .stream_wait = host_stream_wait,
     .event_create = host_event_create,
     .event_destroy = host_event_ignore,
@@ -208,19 +213,20 @@ static const device_ops_t host_ops = {
     .download_locked = host_copy,
 };
 
-/* Reservations count against `ulimit -v`, and a busy process has about ten of them. */
-static size_t region_limit(void) {
+/* Reservations count against `ulimit -v`. Under it, about ten must fit beside the heap. */
+static void size_regions(device_t *device) {
   int64_t limit = min_int(host_physical_bytes(), 64 * GIB);
   struct rlimit addresses;
-  if (getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur != RLIM_INFINITY) {
-    limit = min_int(limit, (int64_t)(addresses.rlim_cur / 16));
-  }
-  return round_up(limit, DEVICE_GRANULE);
+  const bool scarce = getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur != RLIM_INFINITY;
+  if (scarce) limit = min_int(limit, (int64_t)(addresses.rlim_cur / 16));
+  device->region_limit = round_up(limit, DEVICE_GRANULE);
+  device->ample_regions = scarce ? 3 : 16;
 }
 
 pipeline_status_t host_device_open(device_t **out, pipeline_error_t *error) {
   *out = memory_take(sizeof **out);
   if (!*out) return error_no_memory(error);
-  **out = (device_t){&host_ops, {DEVICE_HOST, 0}, "cpu", "the host's processors", region_limit()};
+  **out = (device_t){&host_ops, {DEVICE_HOST, 0}, "cpu", "the host's processors"};
+  size_regions(*out);
   return PIPELINE_OK;
 }

@@ -29,6 +29,8 @@ typedef struct builder {
   dtype_t float_type;   /* The type in which the device stores floats that are not wide. */
   bool tf32;
   int64_t host_limit; /* The most elements that a tensor computed on the host may have. */
+  /* If over 1, the inputs have this many times the fixed batch that the model was exported with. */
+  int32_t stacking;
   /* Holds the host data that launches write to the device, so it must outlive them. */
   arena_t *literals;
 

@@ -17,8 +17,8 @@ static void compiled_model_destroy(compiled_model_t *compiled) {
   runtime_t *runtime = compiled->runtime;
   device_t *device = runtime->device;
   if (compiled->loads) device->ops->event_wait(device, compiled->filled);
+  if (compiled->host_entry.region) host_cache_remove(&runtime->host_cache, &compiled->host_entry);
   pool_region_destroy(compiled->weights);
-  host_cache_drop(&runtime->host_cache, compiled);
   plan_cache_clear(&compiled->plans);
   device->ops->event_destroy(device, compiled->filled);
   for (int lane = 0; lane < LANE_COUNT; lane++) {
@@ -46,7 +46,7 @@ static pipeline_status_t reserve_weights(compiled_model_t *compiled, const char 
                                          pipeline_error_t *error) {
   runtime_t *runtime = compiled->runtime;
   device_t *device = runtime->device;
-  pipeline_status_t status = device->ops->event_create(device, &compiled->filled, error);
+  pipeline_status_t status = device->ops->event_create_sleeping(device, &compiled->filled, error);
   for (int lane = 0; lane < LANE_COUNT && !status; lane++) {
     status = device->ops->event_create(device, &compiled->last_run[lane], error);
   }
@@ -58,14 +58,15 @@ static pipeline_status_t reserve_weights(compiled_model_t *compiled, const char 
   }
   if (status) return status;
   compiled->program.weights = pool_region_address(compiled->weights);
+  compiled->host_entry =
+      (host_entry_t){compiled->weights, compiled->weight_bytes, &compiled->resident};
+  host_cache_add(&runtime->host_cache, &compiled->host_entry);
   pool_make_evictable(compiled->weights, compiled_model_evict, compiled);
   return PIPELINE_OK;
 }
 
-static pipeline_status_t upload_if_it_fits(void *context, lane_t *lane, pipeline_error_t *error) {
-  const claim_t claim = {.compiled = context};
-  pipeline_status_t status = claim_begin(&claim, lane, error);
-  if (status == PIPELINE_OK) claim_end(&claim, lane);
+static pipeline_status_t upload_if_it_fits(void *context, seat_t *seat, pipeline_error_t *error) {
+  const pipeline_status_t status = claim_weights(seat, context, error);
   return status == PIPELINE_OVER_BUDGET ? PIPELINE_OK : status;
 }
 
@@ -84,7 +85,7 @@ static pipeline_status_t compile(compiled_model_t *compiled, const char *name, b
   }
   if (!status) status = reserve_weights(compiled, name, error);
   if (!status && !lazy) {
-    status = lanes_run_load(&runtime->lanes, compiled->account, upload_if_it_fits, compiled, error);
+    status = seats_run_load(&runtime->seats, compiled->account, upload_if_it_fits, compiled, error);
   }
   compiled_model_shed_bulk(compiled);
   return status;

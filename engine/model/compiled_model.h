@@ -20,6 +20,9 @@ typedef struct compile_options {
   bool graphs; /* Whether plans that recur become CUDA graphs. */
 } compile_options_t;
 
+/* Whether the rows of different requests may be stacked; see row_independence.h. */
+typedef enum stacking { STACKING_UNKNOWN, STACKING_SAFE, STACKING_UNSAFE } stacking_t;
+
 typedef struct compiled_model {
   LIST_ENTRY(compiled_model) link;
   runtime_t *runtime;
@@ -39,7 +42,10 @@ typedef struct compiled_model {
   pthread_mutex_t filling; /* Held while the weights are brought in, and to change `sources`. */
   model_sources_t sources;
   bool has_bulk; /* Whether the graph still holds the weights on the host, as during a load. */
-  atomic_bool resident;   /* Whether the weights are on the device, or their copy is queued. */
+  bool resident; /* Whether the weights are on the device, or their copy is queued. Atomic. */
+  atomic_bool arriving; /* Whether nobody has yet seen that copy finish. */
+  host_entry_t host_entry;
+  _Atomic(stacking_t) stacking;
   device_event_t *filled; /* Marks the end of the latest copy of the weights to the device. */
   /* Marks the end of the model's latest run on each lane. An eviction waits for them all. */
   device_event_t *last_run[LANE_COUNT];
@@ -61,6 +67,10 @@ void compiled_model_release(compiled_model_t *compiled, model_source_t *source);
 
 /* ---- Moving the weights on and off the device, in residency.c -------------------------------- */
 
+static inline bool compiled_model_is_resident(const compiled_model_t *compiled) {
+  return __atomic_load_n(&compiled->resident, __ATOMIC_SEQ_CST) || !compiled->weight_bytes;
+}
+
 /* Brings the weights to the device unless they are there, from the host cache or else from the
  * files. The caller must have called pool_hold on `weights`. The copy may still be under way on
  * return, so work that reads the weights must follow the event `filled`. */
@@ -70,7 +80,7 @@ pipeline_status_t compiled_model_make_resident(compiled_model_t *compiled, pipel
 void compiled_model_prefetch(compiled_model_t *compiled);
 /* The pool_saver_t that the pool calls before it evicts the weights; `context` is the compiled
  * model. Offers the weights to the host cache, and waits for the runs that use them. */
-void compiled_model_evict(void *context);
+pool_saver_t compiled_model_evict;
 /* Frees the graph's bulk and deferred tensors, which only an upload from the files needs. */
 void compiled_model_shed_bulk(compiled_model_t *compiled);
 

@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "base/trace.h"
 
 static pipeline_status_t open_account(model_t *model, pipeline_error_t *error) {
   const compiled_model_t *compiled = model->compiled;
@@ -84,60 +83,35 @@ pipeline_status_t model_check_fits(const model_t *model, pipeline_error_t *error
       error);
 }
 
-pipeline_status_t model_plan(model_t *model, lane_t *lane, const plan_key_t *key, model_run_t *run,
-                             pipeline_error_t *error) {
-  *run = (model_run_t){.model = model, .lane = lane};
-  pipeline_status_t status =
-      plan_cache_take(&model->compiled->plans, lane, key, &run->cached, error);
-  if (status != PIPELINE_OK) return error_prefix(error, status, "model '%s'", model->name);
-  run->plan = &run->cached->plan;
-  run->claim = (claim_t){model->account, model->compiled, run->plan->scratch_bytes};
-  trace_begin(TRACE_MODEL, model->name);
-  return PIPELINE_OK;
+static const model_t *first_to_pin(model_t *const *models, size_t count,
+                                   const compiled_model_t *compiled) {
+  for (size_t i = 0; i < count; i++) {
+    const model_t *model = models[i];
+    if (model->compiled == compiled && model->options.pinned) return model;
+  }
+  return NULL;
 }
 
-pipeline_status_t model_claim(model_run_t *run, pipeline_error_t *error) {
-  const double before = run->lane->waited_seconds;
-  pipeline_status_t status = claim_begin(&run->claim, run->lane, error);
-  run->model->waited_microseconds += (uint64_t)((run->lane->waited_seconds - before) * 1e6);
-  run->claimed = status == PIPELINE_OK;
-  if (run->claimed || !run->model->graph->input_count) return status;
-  return error_prefix(error, status, "for an input of %s",
-                      shape_text(&run->plan->key.shapes[0]).text);
-}
-
-view_t model_input(const model_run_t *run, size_t input) {
-  return plan_view(&run->plan->inputs[input], pool_region_address(run->lane->scratch));
-}
-
-static pipeline_status_t check_indices(const model_run_t *run, pipeline_error_t *error) {
-  lane_t *lane = run->lane;
-  const view_t word = plan_view(&run->plan->fault, pool_region_address(lane->scratch));
-  arena_t arena = {0};
-  char *copy = NULL;
-  int32_t code = 0;
-  pipeline_status_t status = lane_download(lane, word.data, sizeof code, &arena, &copy, error);
-  if (!status) memcpy(&code, copy, sizeof code);
-  arena_clear(&arena);
-  if (status || !code) return status;
-  const node_t *node = &run->model->graph->nodes[code - 1];
-  return error_set(error, PIPELINE_BAD_INPUT,
-                   "model '%s': %s node '%s': an index is outside its axis", run->model->name,
-                   node->type, node->name);
-}
-
-pipeline_status_t model_launch(const model_run_t *run, pipeline_error_t *error) {
-  pipeline_status_t status =
-      plan_cache_launch(&run->model->compiled->plans, run->cached, run->lane, error);
-  return status || run->plan->fault.block < 0 ? status : check_indices(run, error);
-}
-
-view_t model_result(const model_run_t *run, size_t result) {
-  return plan_view(&run->plan->results[result], pool_region_address(run->lane->scratch));
-}
-
-void model_end(model_run_t *run) {
-  if (run->claimed) claim_end(&run->claim, run->lane);
-  trace_end();
-  plan_cache_give_back(&run->model->compiled->plans, run->cached);
+pipeline_status_t models_check_pins(const char *owner, model_t *const *models, size_t count,
+                                    pipeline_error_t *error) {
+  size_t added = 0;
+  size_t largest_other = 0;
+  for (size_t i = 0; i < count; i++) {
+    const model_t *model = models[i];
+    const size_t bytes =
+        model_is_pinned(model) ? 0 : round_up(model->compiled->weight_bytes, DEVICE_GRANULE);
+    const model_t *pinner = first_to_pin(models, count, model->compiled);
+    if (pinner == model) added += bytes;
+    if (!pinner) largest_other = max_int(largest_other, bytes);
+  }
+  if (!added) return PIPELINE_OK;
+  const pool_totals_t totals = pool_totals(models[0]->compiled->runtime->pool);
+  const size_t needed = totals.pinned_bytes + added + largest_other;
+  if (needed <= totals.budget_bytes) return PIPELINE_OK;
+  return error_set(error, PIPELINE_OVER_BUDGET,
+                   "%s needs %s for weights alone (%s that it pins, %s that is pinned already, and "
+                   "%s for its largest other model), but the budget is %s",
+                   owner, size_text(needed).text, size_text(added).text,
+                   size_text(totals.pinned_bytes).text, size_text(largest_other).text,
+                   size_text(totals.budget_bytes).text);
 }

@@ -5,11 +5,25 @@
 
 #include "engine/model/claim.h"
 
+enum { BATCHING_ROW_LIMIT = 65536, BATCHING_WAIT_LIMIT = 10 /* seconds */ };
+
+/* Whether a model's runs may take in the rows of other requests. */
+typedef struct batching {
+  bool enabled;
+  int32_t max_rows;    /* The most rows in such a batch; 0 for as many as the device gains by. */
+  double wait_seconds; /* How long rows wait for company, even though a lane is free. */
+} batching_t;
+
+/* Runs are counted by how many requests they served: 1, 2, up to 4, and so on by doubling. The last
+ * bucket has no bound. */
+enum { BATCH_BUCKETS = 8 };
+
 typedef struct model_options {
   compile_options_t compile;
   size_t quota_bytes; /* For the weights and the scratch on all lanes together; 0 for none. */
   bool pinned;        /* Whether the weights are to be kept from eviction; see model_set_pinning. */
   bool lazy;          /* Whether to leave the weights off the device until they are first needed. */
+  batching_t batching;
 } model_options_t;
 
 typedef struct model {
@@ -22,6 +36,12 @@ typedef struct model {
   bool pinning; /* Whether this user's pin is in force. Guarded by the runtime's `compiled_lock`. */
   pool_account_t *account; /* The account that the scratch of this user's runs is charged to. */
   atomic_uint_least64_t runs;
+  atomic_uint_least64_t runs_by_size[BATCH_BUCKETS];
+  atomic_uint_least64_t
+      batched_requests; /* The sum over its runs of the requests that each served. */
+  atomic_uint_least64_t rows;
+  atomic_uint_least64_t hits;   /* Its requests' turns that found the weights on the device. */
+  atomic_uint_least64_t misses; /* Those that did not. */
   atomic_uint_least64_t waited_microseconds; /* Time that its runs have spent waiting for memory. */
   char name[];
 } model_t;
@@ -39,35 +59,12 @@ void model_set_pinning(model_t *model, bool pinning);
 /* True if any user pins the model's compiled model. */
 bool model_is_pinned(const model_t *model);
 
+/* Fails unless each of these models would still have room for its weights once all their pins were
+ * in place. Call it before applying them, since a pin that is too large fails other requests. */
+pipeline_status_t models_check_pins(const char *owner, model_t *const *models, size_t count,
+                                    pipeline_error_t *error);
+
 /* Fails if the model's weights could not be on the device even if all other work ended. */
 pipeline_status_t model_check_fits(const model_t *model, pipeline_error_t *error);
-
-/* One run of a model. Call model_plan and model_claim; then, all on the lane's stream, write the
- * inputs, call model_launch and copy out the results. Once model_plan has succeeded, model_end must
- * follow. */
-typedef struct model_run {
-  model_t *model;
-  lane_t *lane;
-  cached_plan_t *cached;
-  const plan_t *plan;
-  claim_t claim; /* The caller adds the edges that the run needs before model_claim. */
-  bool claimed;
-} model_run_t;
-
-/* Starts `*run` with the plan for `key`, which is built if it is not cached. */
-pipeline_status_t model_plan(model_t *model, lane_t *lane, const plan_key_t *key, model_run_t *run,
-                             pipeline_error_t *error);
-/* Takes the run's scratch, edges and weights, waiting for memory if need be. */
-pipeline_status_t model_claim(model_run_t *run, pipeline_error_t *error);
-/* Where the caller writes an input, in the lane's scratch. Valid from model_claim to model_end. */
-view_t model_input(const model_run_t *run, size_t input);
-/* Queues the run's kernels. If the model looks up indices that are not known when planning, this
- * also waits for the device, and fails if one was outside its axis. */
-pipeline_status_t model_launch(const model_run_t *run, pipeline_error_t *error);
-/* Where the run leaves a result that its key wants, by result_index. Valid from model_claim to
- * model_end. */
-view_t model_result(const model_run_t *run, size_t result);
-/* Ends the run's claim, if it has one, and gives back its plan. It does not wait for the device. */
-void model_end(model_run_t *run);
 
 #endif

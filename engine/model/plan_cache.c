@@ -2,123 +2,206 @@
 
 #include "base/log.h"
 #include "base/memory.h"
-#include "base/trace.h"
+#include "base/numbers.h"
 #include "engine/plan/ragged_batch.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct plan_list all_plans =
+    TAILQ_HEAD_INITIALIZER(all_plans); /* Most recently used first. */
+static size_t all_bytes;
+static size_t all_graph_launches;
 
 void plan_cache_init(plan_cache_t *cache, const program_t *program, const char *name,
                      device_t *device, bool use_graphs) {
   *cache = (plan_cache_t){program, name, device, use_graphs && device->ops->graph_begin};
-  pthread_mutex_init(&cache->lock, NULL);
   TAILQ_INIT(&cache->plans);
 }
 
-static void destroy_plan(plan_cache_t *cache, cached_plan_t *plan) {
-  for (int lane = 0; lane < LANE_COUNT; lane++) {
-    if (!plan->on_lane[lane].graph) continue;
-    cache->device->ops->graph_destroy(cache->device, plan->on_lane[lane].graph);
-    cache->graph_count--;
-  }
+/* ---- Dropping plans. The static functions here need the lock. -------------------------------- */
+
+static size_t bytes_of(const cached_plan_t *plan) {
+  return sizeof *plan + plan->plan.arena.bytes;
+}
+
+static void free_plan(cached_plan_t *plan) {
   plan_clear(&plan->plan);
   memory_free(plan);
 }
 
-static void keep_at_most(plan_cache_t *cache, size_t limit) {
-  cached_plan_t *plan = TAILQ_LAST(&cache->plans, plan_list);
-  while (plan && cache->plan_count > limit) {
-    cached_plan_t *newer = TAILQ_PREV(plan, plan_list, link);
-    if (!plan->users) {
-      TAILQ_REMOVE(&cache->plans, plan, link);
-      cache->plan_count--;
-      destroy_plan(cache, plan);
-    }
-    plan = newer;
+static void drop(cached_plan_t *plan) {
+  plan_cache_t *cache = plan->cache;
+  TAILQ_REMOVE(&cache->plans, plan, link);
+  TAILQ_REMOVE(&all_plans, plan, process_link);
+  cache->plan_count--;
+  cache->bytes -= bytes_of(plan);
+  all_bytes -= bytes_of(plan);
+  all_graph_launches -= plan->graph_launches;
+  for (const lane_graph_t *here = plan->on_lane; here < plan->on_lane + LANE_COUNT; here++) {
+    if (here->graph) cache->device->ops->graph_destroy(cache->device, here->graph);
+  }
+  free_plan(plan);
+}
+
+static void keep_at_most(plan_cache_t *cache, size_t count) {
+  for (cached_plan_t *newer, *plan = TAILQ_LAST(&cache->plans, plan_list);
+       plan && cache->plan_count > count; plan = newer) {
+    newer = TAILQ_PREV(plan, plan_list, link);
+    if (!plan->users) drop(plan);
+  }
+}
+
+/* Drops unused plans, of `device` unless that is NULL, until all plans take `bytes` or less. */
+static void keep_bytes_at_most(const device_t *device, size_t bytes) {
+  for (cached_plan_t *newer, *plan = TAILQ_LAST(&all_plans, plan_list); plan && all_bytes > bytes;
+       plan = newer) {
+    newer = TAILQ_PREV(plan, plan_list, process_link);
+    if (!plan->users && (!device || plan->cache->device == device)) drop(plan);
   }
 }
 
 void plan_cache_clear(plan_cache_t *cache) {
+  pthread_mutex_lock(&lock);
   keep_at_most(cache, 0);
-  pthread_mutex_destroy(&cache->lock);
+  pthread_mutex_unlock(&lock);
 }
 
-/* Takes the cached plan with this key. If there is none, adds and takes `fresh`, unless that is
- * NULL. */
+void plan_caches_trim(const device_t *device) {
+  pthread_mutex_lock(&lock);
+  keep_bytes_at_most(device, 0);
+  pthread_mutex_unlock(&lock);
+}
+
+size_t plan_caches_bytes(const device_t *device) {
+  size_t bytes = 0;
+  pthread_mutex_lock(&lock);
+  const cached_plan_t *plan;
+  TAILQ_FOREACH(plan, &all_plans, process_link)
+  bytes += plan->cache->device == device ? bytes_of(plan) : 0;
+  pthread_mutex_unlock(&lock);
+  return bytes;
+}
+
+/* ---- Taking plans ---------------------------------------------------------------------------- */
+
+/* Takes the cached plan with this key. If there is none, `fresh`, which may be NULL, becomes it. */
 static cached_plan_t *find_or_add(plan_cache_t *cache, const plan_key_t *key,
                                   cached_plan_t *fresh) {
-  pthread_mutex_lock(&cache->lock);
+  pthread_mutex_lock(&lock);
   cached_plan_t *plan;
   TAILQ_FOREACH(plan, &cache->plans, link) {
     if (plan_keys_equal(cache->program->graph, &plan->plan.key, key)) break;
   }
   if (plan) {
     TAILQ_REMOVE(&cache->plans, plan, link);
+    TAILQ_REMOVE(&all_plans, plan, process_link);
   } else if (fresh) {
-    keep_at_most(cache, PLAN_LIMIT - 1);
-    cache->plan_count++;
     plan = fresh;
+    cache->plan_count++;
+    cache->bytes += bytes_of(plan);
+    all_bytes += bytes_of(plan);
+    keep_at_most(cache, PLAN_LIMIT);
+    keep_bytes_at_most(NULL, PLAN_BYTE_LIMIT);
   }
   if (plan) {
     TAILQ_INSERT_HEAD(&cache->plans, plan, link);
+    TAILQ_INSERT_HEAD(&all_plans, plan, process_link);
     plan->users++;
+    plan->last_used = monotonic_seconds();
   }
-  pthread_mutex_unlock(&cache->lock);
+  pthread_mutex_unlock(&lock);
   return plan;
 }
 
-pipeline_status_t plan_cache_take(plan_cache_t *cache, lane_t *lane, const plan_key_t *key,
+pipeline_status_t plan_cache_take(plan_cache_t *cache, launcher_t *launcher, const plan_key_t *key,
                                   cached_plan_t **out, pipeline_error_t *error) {
   *out = find_or_add(cache, key, NULL);
   if (*out) return PIPELINE_OK;
   cached_plan_t *fresh = memory_zeroed(1, sizeof *fresh);
   if (!fresh) return error_no_memory(error);
+  fresh->cache = cache;
   trace_begin_for_model(TRACE_LOAD, "plan", cache->name);
-  pipeline_status_t status = plan_build(cache->program, &lane->launcher, key, &fresh->plan, error);
+  pipeline_status_t status = plan_build(cache->program, launcher, key, &fresh->plan, error);
   trace_end();
   fresh->suits_ragged_batches = !status && ragged_batch_suits(&fresh->plan);
   if (status == PIPELINE_OK) *out = find_or_add(cache, key, fresh);
-  if (*out != fresh) destroy_plan(cache, fresh);
+  if (*out != fresh) free_plan(fresh);
   return status;
 }
 
-void plan_cache_give_back(plan_cache_t *cache, cached_plan_t *plan) {
-  pthread_mutex_lock(&cache->lock);
+void plan_cache_give_back(cached_plan_t *plan) {
+  if (!plan) return;
+  pthread_mutex_lock(&lock);
   plan->users--;
-  pthread_mutex_unlock(&cache->lock);
+  keep_bytes_at_most(NULL, PLAN_BYTE_LIMIT);
+  pthread_mutex_unlock(&lock);
 }
 
-static device_graph_t *record_graph(plan_cache_t *cache, const plan_t *plan, lane_t *lane) {
-  const device_ops_t *ops = cache->device->ops;
+/* ---- Graphs ---------------------------------------------------------------------------------- */
+
+/* Building a graph costs more than it saves in a run or two, so at the limit only a plan that has
+ * gone out of use gives up its graphs. The search for one is long, and so is not made often. */
+static void drop_a_disused_graph(void) {
+  const double DISUSED_SECONDS = 2;
+  const double SEARCH_PAUSE_SECONDS = 0.02;
+  static double next_search;
+  const double now = monotonic_seconds();
+  if (now < next_search) return;
+  next_search = now + SEARCH_PAUSE_SECONDS;
+  cached_plan_t *plan;
+  TAILQ_FOREACH_REVERSE(plan, &all_plans, plan_list, process_link) {
+    if (plan->last_used > now - DISUSED_SECONDS) return;
+    if (plan->users || !plan->graph_launches) continue;
+    drop(plan);
+    return;
+  }
+}
+
+/* Counts one more graph of the plan against the limit, or one fewer. Returns false if it is full.
+ */
+static bool count_graph(cached_plan_t *plan, int change) {
+  const int64_t launches = change * (int64_t)plan->plan.launch_count;
+  pthread_mutex_lock(&lock);
+  if (all_graph_launches + launches > GRAPH_LAUNCH_LIMIT) drop_a_disused_graph();
+  const bool fits = all_graph_launches + launches <= GRAPH_LAUNCH_LIMIT;
+  if (fits) all_graph_launches += launches;
+  if (fits) plan->graph_launches += launches;
+  pthread_mutex_unlock(&lock);
+  return fits;
+}
+
+static device_graph_t *record_graph(device_t *device, const plan_t *plan, lane_t *lane) {
   device_stream_t *stream = lane->launcher.stream;
-  if (!ops->graph_begin(stream)) return NULL;
+  if (!device->ops->graph_begin(stream)) return NULL;
   pipeline_status_t status =
       plan_launch(plan, &lane->launcher, pool_region_address(lane->scratch), NULL);
-  device_graph_t *graph = ops->graph_end(stream);
+  device_graph_t *graph = device->ops->graph_end(stream);
   if (status == PIPELINE_OK || !graph) return graph;
-  ops->graph_destroy(cache->device, graph);
+  device->ops->graph_destroy(device, graph);
   return NULL;
 }
 
-/* At the limit no graph is dropped for a new one, since building one costs more than it saves in a
- * run or two. Graphs go when their plans fall out of use. */
-pipeline_status_t plan_cache_launch(plan_cache_t *cache, cached_plan_t *plan, lane_t *lane,
-                                    pipeline_error_t *error) {
+static void build_graph(cached_plan_t *plan, lane_t *lane) {
+  plan_cache_t *cache = plan->cache;
+  lane_graph_t *here = &plan->on_lane[lane->index];
+  if (!count_graph(plan, 1)) return;
+  trace_begin(TRACE_CAPTURE, "capture");
+  here->graph = record_graph(cache->device, &plan->plan, lane);
+  trace_end();
+  cache->graphs_built += here->graph != NULL;
+  if (here->graph) return;
+  here->cannot_record = true;
+  count_graph(plan, -1);
+  log_note(
+      PIPELINE_LOG_WARNING,
+      "model '%s': a CUDA graph could not be captured, so one shape runs without it on lane %d",
+      cache->name, lane->index);
+}
+
+pipeline_status_t plan_cache_launch(cached_plan_t *plan, lane_t *lane, pipeline_error_t *error) {
+  const plan_cache_t *cache = plan->cache;
   lane_graph_t *here = &plan->on_lane[lane->index];
   const bool use_graphs = cache->use_graphs && !trace_wants_operators();
-  if (use_graphs && here->has_run && !here->graph && !here->cannot_record) {
-    if (cache->graph_count++ < GRAPH_LIMIT) {
-      trace_begin(TRACE_CAPTURE, "capture");
-      here->graph = record_graph(cache, &plan->plan, lane);
-      trace_end();
-      if (!here->graph) {
-        log_note(PIPELINE_LOG_WARNING,
-                 "model '%s': a CUDA graph could not be captured, so one shape runs without it on "
-                 "lane %d",
-                 cache->name, lane->index);
-      }
-      here->cannot_record = !here->graph;
-      cache->graphs_built += here->graph != NULL;
-    }
-    if (!here->graph) cache->graph_count--;
-  }
+  if (use_graphs && here->has_run && !here->graph && !here->cannot_record) build_graph(plan, lane);
   here->has_run = true;
   if (use_graphs && here->graph) {
     return cache->device->ops->graph_launch(lane->launcher.stream, here->graph, error);

@@ -1,6 +1,7 @@
 /* A compiled model's recent plans, with the CUDA graphs of those that recur, so that a shape that
- * comes again is not planned again. Both are limited in number, since requests may bring any number
- * of shapes. */
+ * comes again is not planned again. Requests may bring any number of shapes to any number of
+ * models, so the limits are for the whole process, and the least recently used plan of any model
+ * goes first. */
 #ifndef TARN_ENGINE_MODEL_PLAN_CACHE_H
 #define TARN_ENGINE_MODEL_PLAN_CACHE_H
 
@@ -10,10 +11,16 @@
 #include "engine/plan/plan.h"
 #include "engine/runtime/lanes.h"
 
-enum { PLAN_LIMIT = 256, GRAPH_LIMIT = 192 };
+enum {
+  PLAN_BYTE_LIMIT = 128 << 20,
+  PLAN_LIMIT = 256, /* For one model, whose plans are searched one by one. */
+  /* The launches in all CUDA graphs. The driver takes about 3 KiB of the device's memory for each,
+   * outside the pool, and 6 KiB of the host's. */
+  GRAPH_LAUNCH_LIMIT = 40000,
+};
 
 /* A plan's CUDA graph for one lane, whose scratch addresses are built into it. Only the thread that
- * holds that lane uses this, so it needs no lock. */
+ * has that lane's lease uses this, so it needs no lock. */
 typedef struct lane_graph {
   device_graph_t *graph;
   bool has_run;
@@ -23,20 +30,27 @@ typedef struct lane_graph {
 typedef struct cached_plan {
   plan_t plan;
   bool suits_ragged_batches;
-  TAILQ_ENTRY(cached_plan) link;
-  int users; /* How many have taken the plan. It is not dropped while any has. */
   lane_graph_t on_lane[LANE_COUNT];
+
+  /* Guarded by the lock that all caches share. */
+  struct plan_cache *cache;
+  TAILQ_ENTRY(cached_plan) link;
+  TAILQ_ENTRY(cached_plan) process_link;
+  int users; /* How many have taken the plan. It is not dropped while any has. */
+  double last_used;
+  size_t graph_launches;
 } cached_plan_t;
+
+TAILQ_HEAD(plan_list, cached_plan);
 
 typedef struct plan_cache {
   const program_t *program;
   const char *name; /* The model's name, for NVTX ranges and the log. */
   device_t *device;
   bool use_graphs;
-  pthread_mutex_t lock; /* Guards `plans`, `plan_count` and each plan's `users`. */
-  TAILQ_HEAD(plan_list, cached_plan) plans; /* Most recently used first. */
+  struct plan_list plans; /* Most recently used first. */
   size_t plan_count;
-  atomic_size_t graph_count;
+  atomic_size_t bytes; /* The host memory that its plans take. */
   atomic_size_t graphs_built;
 } plan_cache_t;
 
@@ -45,15 +59,20 @@ void plan_cache_init(plan_cache_t *cache, const program_t *program, const char *
                      device_t *device, bool use_graphs);
 void plan_cache_clear(plan_cache_t *cache);
 
+/* Drops all the plans for this device that are not in use. */
+void plan_caches_trim(const device_t *device);
+/* The host memory that all the plans for this device take. */
+size_t plan_caches_bytes(const device_t *device);
+
 /* Finds or builds the plan for `key`, from any thread. On success `*out` lasts until the caller
  * passes it to plan_cache_give_back. */
-pipeline_status_t plan_cache_take(plan_cache_t *cache, lane_t *lane, const plan_key_t *key,
+pipeline_status_t plan_cache_take(plan_cache_t *cache, launcher_t *launcher, const plan_key_t *key,
                                   cached_plan_t **out, pipeline_error_t *error);
-void plan_cache_give_back(plan_cache_t *cache, cached_plan_t *plan);
+/* Accepts NULL. */
+void plan_cache_give_back(cached_plan_t *plan);
 
 /* Launches the plan on the lane's scratch: kernel by kernel the first time on that lane, and after
  * that as a CUDA graph if one can be had. */
-pipeline_status_t plan_cache_launch(plan_cache_t *cache, cached_plan_t *plan, lane_t *lane,
-                                    pipeline_error_t *error);
+pipeline_status_t plan_cache_launch(cached_plan_t *plan, lane_t *lane, pipeline_error_t *error);
 
 #endif

@@ -7,20 +7,28 @@
 #include "engine/passes/passes.h"
 #include "engine/plan/weights.h"
 
-void compiled_model_evict(void *context) {
+/* How much longer weights take to come from their files than from the host cache. */
+enum { COST_FROM_FILES = 16 };
+
+static void set_resident(compiled_model_t *compiled, bool resident) {
+  __atomic_store_n(&compiled->resident, resident, __ATOMIC_SEQ_CST);
+}
+
+void compiled_model_evict(void *context, bool for_room) {
   compiled_model_t *compiled = context;
   runtime_t *runtime = compiled->runtime;
   device_t *device = runtime->device;
   trace_begin_for_model(TRACE_RESIDENCY, "evict", compiled->name);
   log_note(PIPELINE_LOG_DEBUG, "model '%s': evicted from %s (%s)", compiled->name, device->name,
            size_text(compiled->weight_bytes).text);
-  compiled->resident = false;
+  set_resident(compiled, false);
   compiled->evictions++;
-  if (host_cache_save(&runtime->host_cache, compiled, compiled->program.weights,
-                      compiled->weight_bytes)) {
-    housekeeper_call(&runtime->housekeeper);
-  }
   device->ops->event_wait(device, compiled->filled);
+  const bool locked =
+      host_cache_usage(&runtime->host_cache, &compiled->host_entry).page_locked_bytes;
+  const bool saved = host_cache_save(&runtime->host_cache, &compiled->host_entry, for_room);
+  if (saved && !locked) housekeeper_call(&runtime->housekeeper);
+  pool_set_cost(compiled->weights, saved ? 1 : COST_FROM_FILES);
   for (int lane = 0; lane < LANE_COUNT; lane++) {
     device->ops->event_wait(device, compiled->last_run[lane]);
   }
@@ -88,8 +96,8 @@ static pipeline_status_t fill(compiled_model_t *compiled, bool prefetch, pipelin
     const size_t bytes = min_int(POOL_FIXED_PIECE, compiled->weight_bytes - first);
     status = pool_claim(compiled->weights, compiled->account, POOL_WEIGHTS, first + bytes, error);
     if (status || !cached) continue;
-    status = host_cache_restore(&compiled->runtime->host_cache, compiled, compiled->program.weights,
-                                first, bytes, &cached, error);
+    status = host_cache_restore(&compiled->runtime->host_cache, &compiled->host_entry, first, bytes,
+                                &cached, error);
   }
   if (status || cached) return status;
   if (prefetch) return error_set(error, PIPELINE_BUSY, "the host's copy was dropped");
@@ -105,7 +113,7 @@ static pipeline_status_t fill(compiled_model_t *compiled, bool prefetch, pipelin
 static pipeline_status_t bring_in(compiled_model_t *compiled, bool prefetch,
                                   pipeline_error_t *error) {
   const runtime_t *runtime = compiled->runtime;
-  if (compiled->resident) return PIPELINE_OK;
+  if (compiled_model_is_resident(compiled)) return PIPELINE_OK;
   pipeline_status_t status = pool_make_room(compiled->weights, compiled->account, POOL_WEIGHTS,
                                             compiled->weight_bytes, error);
   if (status != PIPELINE_OK) return status;
@@ -121,13 +129,14 @@ static pipeline_status_t bring_in(compiled_model_t *compiled, bool prefetch,
     log_note(PIPELINE_LOG_DEBUG, "model '%s': swapped in to %s", compiled->name,
              runtime->device->name);
   }
-  compiled->resident = true;
+  compiled->arriving = true;
+  set_resident(compiled, true);
   return PIPELINE_OK;
 }
 
 pipeline_status_t compiled_model_make_resident(compiled_model_t *compiled,
                                                pipeline_error_t *error) {
-  if (compiled->resident || !compiled->weight_bytes) return PIPELINE_OK;
+  if (compiled_model_is_resident(compiled)) return PIPELINE_OK;
   pthread_mutex_lock(&compiled->filling);
   pipeline_status_t status = bring_in(compiled, false, error);
   pthread_mutex_unlock(&compiled->filling);
@@ -135,13 +144,13 @@ pipeline_status_t compiled_model_make_resident(compiled_model_t *compiled,
 }
 
 void compiled_model_prefetch(compiled_model_t *compiled) {
-  if (compiled->resident ||
-      !host_cache_usage(&compiled->runtime->host_cache, compiled).page_locked_bytes) {
+  if (compiled_model_is_resident(compiled) ||
+      !host_cache_usage(&compiled->runtime->host_cache, &compiled->host_entry).page_locked_bytes) {
     return;
   }
   pool_hold(compiled->weights);
   if (pthread_mutex_trylock(&compiled->filling) == 0) {
-    if (!compiled->resident && bring_in(compiled, true, NULL) == PIPELINE_OK) {
+    if (!compiled_model_is_resident(compiled) && bring_in(compiled, true, NULL) == PIPELINE_OK) {
       compiled->prefetches++;
     }
     pthread_mutex_unlock(&compiled->filling);

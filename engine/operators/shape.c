@@ -20,6 +20,21 @@ void lower_size(builder_t *builder, const node_t *node, const tensor_t *in, tens
   *out = builder_number(builder, DTYPE_I64, shape_elements(&in[0].shape));
 }
 
+/* An exporter writes a fixed batch into a Reshape's constant sizes, nearly always as the first.
+ * Whether this guess is right is for rows_are_independent to say. */
+static void stack_rows(const builder_t *builder, const node_t *node, tensor_t in, int free_axis,
+                       shape_t *shape) {
+  const value_t *sizes = node->inputs[1];
+  if (builder->stacking <= 1 || !sizes || !sizes->constant || !shape->rank || !in.shape.rank) {
+    return;
+  }
+  const int64_t stacked = (int64_t)shape->dims[0] * builder->stacking;
+  const bool lacks_rows =
+      free_axis < 0 ? shape_elements(shape) * builder->stacking == shape_elements(&in.shape)
+                    : free_axis > 0 && stacked == in.shape.dims[0];
+  if (lacks_rows) shape->dims[0] = (int32_t)stacked;
+}
+
 void lower_reshape(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
   ints_t asked = builder_ints(builder, in[1]);
   int64_t dims[MAX_RANK] = {0};
@@ -35,6 +50,7 @@ void lower_reshape(builder_t *builder, const node_t *node, const tensor_t *in, t
   }
   shape_t shape = builder_shape(builder, (ints_t){asked.count, dims});
   if (builder->status) return;
+  stack_rows(builder, node, in[0], free_axis, &shape);
   if (free_axis >= 0) {
     shape.dims[free_axis] =
         (int32_t)(shape_elements(&in[0].shape) / max_int(shape_elements(&shape), 1));

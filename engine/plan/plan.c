@@ -16,7 +16,9 @@ static void advance(void **address, uintptr_t bytes) {
 }
 
 static void check_declared_shape(builder_t *builder, const port_t *port, const shape_t *shape) {
-  if (shape_matches(&port->shape, shape)) return;
+  shape_t declared = port->shape;
+  if (declared.rank > 0 && declared.dims[0] > 0) declared.dims[0] *= builder->stacking;
+  if (shape_matches(&declared, shape)) return;
   builder_fail(builder, PIPELINE_BAD_INPUT, "its input '%s' is %s, but it is given %s", port->name,
                shape_text(&port->shape).text, shape_text(shape).text);
 }
@@ -50,7 +52,7 @@ bool plan_keys_equal(const graph_t *graph, const plan_key_t *a, const plan_key_t
     if (!shape_equal(&a->shapes[i], &b->shapes[i])) return false;
     if (!values_equal(values_in(graph, a, i), values_in(graph, b, i))) return false;
   }
-  return a->wanted == b->wanted;
+  return a->wanted == b->wanted && a->stacked == b->stacked;
 }
 
 static bool keep_key(const graph_t *graph, const plan_key_t *key, plan_t *plan) {
@@ -58,7 +60,7 @@ static bool keep_key(const graph_t *graph, const plan_key_t *key, plan_t *plan) 
       key->values ? arena_zeroed(&plan->arena, graph->input_count, sizeof *values) : NULL;
   plan->key = (plan_key_t){
       key->wanted, arena_copy(&plan->arena, key->shapes, graph->input_count * sizeof(shape_t)),
-      values};
+      values, key->stacked};
   for (size_t i = 0; values && i < graph->input_count; i++) {
     if (!values_in(graph, key, i)) continue;
     values[i] = key->values[i];
@@ -211,33 +213,63 @@ static void place_blocks(builder_t *builder, plan_t *plan) {
   settle_ports(plan->results, builder->graph->output_count * OUTPUT_FORMS, blocks);
 }
 
-pipeline_status_t plan_build(const program_t *program, launcher_t *launcher, const plan_key_t *key,
-                             plan_t *plan, pipeline_error_t *error) {
+/* How many times the key's rows are those that the model declares, or 1. */
+static int32_t stacking_of(const graph_t *graph, const plan_key_t *key) {
+  const shape_t *declared = &graph->inputs[0].shape;
+  const bool fixed = key->stacked && declared->rank > 0 && declared->dims[0] > 0;
+  return fixed ? key->shapes[0].dims[0] / declared->dims[0] : 1;
+}
+
+/* Begins the plan and `*builder`, and lowers the nodes. Returns the values' tensors, or NULL if the
+ * builder has failed. */
+static tensor_t *lower_graph(const program_t *program, launcher_t *launcher, const plan_key_t *key,
+                             plan_t *plan, builder_t *builder, pipeline_error_t *error) {
   const graph_t *graph = program->graph;
   *plan = (plan_t){.fault.block = -1};
   plan->inputs = arena_zeroed(&plan->arena, graph->input_count, sizeof(plan_port_t));
   plan->results =
       arena_zeroed(&plan->arena, graph->output_count * OUTPUT_FORMS, sizeof(plan_port_t));
-  builder_t builder = {
+  *builder = (builder_t){
       .graph = graph,
       .launcher = launcher,
       .weights = program->weights,
       .float_type = program->float_type,
       .tf32 = program->tf32,
       .host_limit = SMALL_TENSOR,
+      .stacking = stacking_of(graph, key),
       .literals = &plan->arena,
       .error = error,
   };
-  tensor_t *computed = arena_take(&builder.arena, graph->value_count * sizeof *computed);
-  if (builder_have_memory(
-          &builder, keep_key(graph, key, plan) && plan->inputs && plan->results && computed)) {
-    add_inputs(&builder, plan, computed);
-    add_nodes(&builder, computed);
-    builder.node = NULL;
-    add_results(&builder, plan, computed);
+  tensor_t *computed = arena_take(&builder->arena, graph->value_count * sizeof *computed);
+  if (!builder_have_memory(
+          builder, keep_key(graph, key, plan) && plan->inputs && plan->results && computed)) {
+    return NULL;
   }
+  add_inputs(builder, plan, computed);
+  add_nodes(builder, computed);
+  builder->node = NULL;
+  return builder->status ? NULL : computed;
+}
+
+pipeline_status_t plan_build(const program_t *program, launcher_t *launcher, const plan_key_t *key,
+                             plan_t *plan, pipeline_error_t *error) {
+  builder_t builder;
+  const tensor_t *computed = lower_graph(program, launcher, key, plan, &builder, error);
+  if (computed) add_results(&builder, plan, computed);
   if (!builder.status) place_blocks(&builder, plan);
   builder_clear(&builder);
+  return builder.status;
+}
+
+pipeline_status_t plan_inspect(const program_t *program, launcher_t *launcher,
+                               const plan_key_t *key, plan_inspector_t *inspect, void *context,
+                               pipeline_error_t *error) {
+  builder_t builder;
+  plan_t plan;
+  const tensor_t *computed = lower_graph(program, launcher, key, &plan, &builder, error);
+  if (computed) inspect(context, &builder, computed);
+  builder_clear(&builder);
+  plan_clear(&plan);
   return builder.status;
 }
 

@@ -23,6 +23,9 @@ typedef struct plan_key {
   /* For each input for which plan_needs_values is true, its dense elements on the host. `values`
    * may be NULL if there is no such input. */
   const view_t *values;
+  /* Whether the shapes' first axes may be a multiple of what the model declares, as when the rows
+   * of several requests are stacked for a model that was exported with a fixed batch. */
+  bool stacked;
 } plan_key_t;
 
 /* Whether an input's elements decide shapes inside the model, and so belong in the key. */
@@ -78,6 +81,13 @@ typedef struct plan {
 pipeline_status_t plan_build(const program_t *program, launcher_t *launcher, const plan_key_t *key,
                              plan_t *plan, pipeline_error_t *error);
 void plan_clear(plan_t *plan);
+
+/* Lowers every node for `key` as plan_build does, but makes no plan: it calls `inspect` with the
+ * tensor of each value that is not a constant, by index. They last until `inspect` returns. */
+typedef void plan_inspector_t(void *context, builder_t *builder, const tensor_t *computed);
+pipeline_status_t plan_inspect(const program_t *program, launcher_t *launcher,
+                               const plan_key_t *key, plan_inspector_t *inspect, void *context,
+                               pipeline_error_t *error);
 
 /* Makes `*moved` a version of `plan` whose blocks lie at the offsets in `blocks`. It borrows `plan`
  * and `blocks`, has its ports in `arena`, and must not be cleared. Returns false when out of

@@ -2,121 +2,177 @@
 
 #include "base/memory.h"
 
-struct host_copy {
-  TAILQ_ENTRY(host_copy) link;
-  const void *owner;
-  char *data;
-  size_t bytes;
-  int users;  /* Threads that are using the copy without holding the lock. */
-  bool whole; /* False until it has been filled, and again once it is being dropped. */
-  bool lock_tried;
-  bool page_locked;
-};
-
-void host_cache_init(host_cache_t *cache, device_t *device, device_stream_t *transfers) {
-  *cache = (host_cache_t){device, transfers, .budget_bytes = host_physical_bytes() / 8};
+void host_cache_init(host_cache_t *cache, device_t *device, device_stream_t *transfers,
+                     device_stream_t *saves) {
+  *cache = (host_cache_t){device, transfers, saves, .budget_bytes = host_physical_bytes() / 8};
   pthread_mutex_init(&cache->lock, NULL);
   pthread_cond_init(&cache->freed, NULL);
-  TAILQ_INIT(&cache->copies);
+  TAILQ_INIT(&cache->entries);
 }
 
 void host_cache_clear(host_cache_t *cache) {
   if (!cache->device) return;
-  host_cache_drop(cache, NULL);
   pthread_cond_destroy(&cache->freed);
   pthread_mutex_destroy(&cache->lock);
 }
 
-static host_copy_t *find(host_cache_t *cache, const void *owner) {
-  host_copy_t *copy;
-  TAILQ_FOREACH(copy, &cache->copies, link) {
-    if (copy->whole && (!owner || copy->owner == owner)) break;
-  }
-  return copy;
-}
+/* ---- Copies. The static functions need the lock, and most let go of it for a time. ----------- */
 
-/* Unlocks the cache until end_use. The copy cannot be freed meanwhile. */
-static void begin_use(host_cache_t *cache, host_copy_t *copy) {
-  copy->users++;
+/* Lets go of the lock, and keeps the entry and its copy as they are until end_use. */
+static void begin_use(host_cache_t *cache, host_entry_t *entry) {
+  entry->users++;
   pthread_mutex_unlock(&cache->lock);
 }
 
-static void end_use(host_cache_t *cache, host_copy_t *copy) {
+static void end_use(host_cache_t *cache, host_entry_t *entry) {
   pthread_mutex_lock(&cache->lock);
-  copy->users--;
+  entry->users--;
   pthread_cond_broadcast(&cache->freed);
 }
 
-static void destroy_copy(host_cache_t *cache, host_copy_t *copy) {
-  copy->whole = false;
-  while (copy->users) pthread_cond_wait(&cache->freed, &cache->lock);
-  begin_use(cache, copy);
+/* The caller must have cleared `whole`, so that no other thread begins to use the copy. */
+static void free_copy(host_cache_t *cache, host_entry_t *entry) {
+  while (entry->users) pthread_cond_wait(&cache->freed, &cache->lock);
+  begin_use(cache, entry);
   cache->device->ops->stream_wait(cache->transfers, NULL);
-  if (copy->page_locked) cache->device->ops->unlock_pages(cache->device, copy->data);
-  memory_free_pages(copy->data, copy->bytes);
-  end_use(cache, copy);
-  cache->bytes -= copy->bytes;
-  TAILQ_REMOVE(&cache->copies, copy, link);
-  memory_free(copy);
+  if (entry->page_locked) cache->device->ops->unlock_pages(cache->device, entry->copy);
+  memory_free_pages(entry->copy, entry->bytes);
+  end_use(cache, entry);
+  cache->bytes -= entry->bytes;
+  entry->copy = NULL;
+  entry->page_locked = entry->lock_tried = entry->changing = false;
 }
 
-static bool fill(host_cache_t *cache, host_copy_t *copy, const char *weights) {
-  copy->data = memory_take_pages(copy->bytes);
-  if (!copy->data) return false;
-  return cache->device->ops->download(cache->transfers, copy->data, weights, copy->bytes, NULL) ==
-         PIPELINE_OK;
+static void drop(host_cache_t *cache, host_entry_t *entry) {
+  entry->whole = false;
+  entry->changing = true;
+  free_copy(cache, entry);
 }
 
-bool host_cache_save(host_cache_t *cache, const void *owner, const char *weights, size_t bytes) {
-  pthread_mutex_lock(&cache->lock);
-  bool wanted = !find(cache, owner) && cache->bytes + bytes <= cache->budget_bytes;
-  host_copy_t *copy = wanted ? memory_take(sizeof *copy) : NULL;
-  bool saved = false;
-  if (copy) {
-    *copy = (host_copy_t){.owner = owner, .bytes = bytes};
-    TAILQ_INSERT_TAIL(&cache->copies, copy, link);
-    cache->bytes += bytes;
-    begin_use(cache, copy);
-    saved = fill(cache, copy, weights);
-    end_use(cache, copy);
-    copy->whole = saved = saved && cache->bytes <= cache->budget_bytes;
-    if (!saved) destroy_copy(cache, copy);
+static host_entry_t *least_recently_used(const host_cache_t *cache) {
+  host_entry_t *oldest = NULL;
+  host_entry_t *entry;
+  TAILQ_FOREACH(entry, &cache->entries, link) {
+    if (entry->whole && (!oldest || entry->used_at < oldest->used_at)) oldest = entry;
   }
+  return oldest;
+}
+
+static bool has_room_for(const host_cache_t *cache, const host_entry_t *entry) {
+  return cache->bytes + entry->bytes <= cache->budget_bytes;
+}
+
+/* Drops copies that were last used before `entry` was last turned away, if that makes room for it.
+ */
+static void drop_stale_copies(host_cache_t *cache, const host_entry_t *entry) {
+  size_t stale = 0;
+  const host_entry_t *other;
+  TAILQ_FOREACH(other, &cache->entries, link)
+  stale += other->whole && other->used_at < entry->refused_at ? other->bytes : 0;
+  if (cache->bytes - stale + entry->bytes > cache->budget_bytes) return;
+  while (!has_room_for(cache, entry)) {
+    host_entry_t *oldest = least_recently_used(cache);
+    if (!oldest || oldest->used_at >= entry->refused_at) return;
+    drop(cache, oldest);
+  }
+}
+
+static bool download(const host_cache_t *cache, const host_entry_t *entry, char *to) {
+  enum { SLICE_BYTES = 4 << 20 }; /* The driver holds up other threads while it copies a slice. */
+  const char *from = pool_region_address(entry->region);
+  pipeline_status_t status = PIPELINE_OK;
+  for (size_t done = 0; done < entry->bytes && !status; done += SLICE_BYTES) {
+    const size_t bytes = entry->bytes - done < SLICE_BYTES ? entry->bytes - done : SLICE_BYTES;
+    status = cache->device->ops->download(cache->saves, to + done, from + done, bytes, NULL);
+  }
+  return status == PIPELINE_OK;
+}
+
+/* Makes the copy of an entry that has none, from weights that stay on the device meanwhile. */
+static void make_copy(host_cache_t *cache, host_entry_t *entry) {
+  cache->bytes += entry->bytes;
+  entry->changing = true;
+  begin_use(cache, entry);
+  char *copy = memory_take_pages(entry->bytes);
+  const bool filled = copy && download(cache, entry, copy);
+  end_use(cache, entry);
+  entry->copy = copy;
+  entry->whole = filled && cache->bytes <= cache->budget_bytes;
+  entry->changing = !entry->whole;
+  if (!entry->whole) free_copy(cache, entry);
+}
+
+static void await_change(host_cache_t *cache, const host_entry_t *entry) {
+  while (entry->changing) pthread_cond_wait(&cache->freed, &cache->lock);
+}
+
+/* ---- The cache ------------------------------------------------------------------------------- */
+
+void host_cache_add(host_cache_t *cache, host_entry_t *entry) {
+  pthread_mutex_lock(&cache->lock);
+  TAILQ_INSERT_TAIL(&cache->entries, entry, link);
+  pthread_mutex_unlock(&cache->lock);
+}
+
+void host_cache_remove(host_cache_t *cache, host_entry_t *entry) {
+  pthread_mutex_lock(&cache->lock);
+  TAILQ_REMOVE(&cache->entries, entry, link);
+  entry->removed = true;
+  while (entry->changing || entry->users) pthread_cond_wait(&cache->freed, &cache->lock);
+  if (entry->whole) drop(cache, entry);
+  pthread_mutex_unlock(&cache->lock);
+}
+
+bool host_cache_save(host_cache_t *cache, host_entry_t *entry, bool for_room) {
+  pthread_mutex_lock(&cache->lock);
+  cache->pool_is_full |= for_room;
+  await_change(cache, entry);
+  if (!entry->whole && !has_room_for(cache, entry)) drop_stale_copies(cache, entry);
+  if (!entry->whole && !entry->removed && has_room_for(cache, entry)) make_copy(cache, entry);
+  const bool saved = entry->whole;
+  *(saved ? &entry->used_at : &entry->refused_at) = ++cache->events;
   pthread_mutex_unlock(&cache->lock);
   return saved;
 }
 
-pipeline_status_t host_cache_restore(host_cache_t *cache, const void *owner, char *weights,
-                                     size_t first, size_t bytes, bool *found,
-                                     pipeline_error_t *error) {
+pipeline_status_t host_cache_restore(host_cache_t *cache, host_entry_t *entry, size_t first,
+                                     size_t bytes, bool *found, pipeline_error_t *error) {
   pipeline_status_t status = PIPELINE_OK;
   pthread_mutex_lock(&cache->lock);
-  host_copy_t *copy = find(cache, owner);
-  *found = copy != NULL;
-  if (copy) {
-    begin_use(cache, copy);
-    status = cache->device->ops->upload(cache->transfers, weights + first, copy->data + first,
-                                        bytes, error);
-    end_use(cache, copy);
+  *found = entry->whole;
+  if (entry->whole) {
+    entry->used_at = ++cache->events;
+    begin_use(cache, entry);
+    status =
+        cache->device->ops->upload(cache->transfers, pool_region_address(entry->region) + first,
+                                   entry->copy + first, bytes, error);
+    end_use(cache, entry);
   }
   pthread_mutex_unlock(&cache->lock);
   return status;
 }
 
-void host_cache_drop(host_cache_t *cache, const void *owner) {
+void host_cache_trim(host_cache_t *cache) {
   pthread_mutex_lock(&cache->lock);
-  for (host_copy_t *copy; (copy = find(cache, owner));) destroy_copy(cache, copy);
+  cache->pool_is_full = false;
+  host_entry_t *entry;
+  TAILQ_FOREACH(entry, &cache->entries, link) entry->saving_tried = false;
+  while ((entry = least_recently_used(cache))) drop(cache, entry);
   pthread_mutex_unlock(&cache->lock);
 }
 
-host_cache_usage_t host_cache_usage(host_cache_t *cache, const void *owner) {
+static size_t page_locked_bytes(const host_entry_t *entry) {
+  return entry->whole && entry->page_locked ? entry->bytes : 0;
+}
+
+host_cache_usage_t host_cache_usage(host_cache_t *cache, const host_entry_t *entry) {
   pthread_mutex_lock(&cache->lock);
-  host_cache_usage_t usage = {cache->budget_bytes};
-  const host_copy_t *copy;
-  TAILQ_FOREACH(copy, &cache->copies, link) {
-    if (owner && (copy->owner != owner || !copy->whole)) continue;
-    usage.bytes += copy->bytes;
-    usage.page_locked_bytes += copy->page_locked ? copy->bytes : 0;
+  host_cache_usage_t usage = {cache->budget_bytes, cache->bytes};
+  if (entry) {
+    usage.bytes = entry->whole ? entry->bytes : 0;
+    usage.page_locked_bytes = page_locked_bytes(entry);
+  } else {
+    TAILQ_FOREACH(entry, &cache->entries, link) usage.page_locked_bytes += page_locked_bytes(entry);
   }
   pthread_mutex_unlock(&cache->lock);
   return usage;
@@ -125,22 +181,53 @@ host_cache_usage_t host_cache_usage(host_cache_t *cache, const void *owner) {
 void host_cache_set_budget(host_cache_t *cache, size_t bytes) {
   pthread_mutex_lock(&cache->lock);
   cache->budget_bytes = bytes;
-  for (host_copy_t *copy; cache->bytes > bytes && (copy = find(cache, NULL));) {
-    destroy_copy(cache, copy);
+  for (host_entry_t *entry; cache->bytes > bytes && (entry = least_recently_used(cache));) {
+    drop(cache, entry);
   }
   pthread_mutex_unlock(&cache->lock);
 }
 
-void host_cache_lock_pages(host_cache_t *cache) {
+/* ---- Work ahead of need ---------------------------------------------------------------------- */
+
+static void lock_pages(host_cache_t *cache, host_entry_t *entry) {
+  entry->lock_tried = true;
+  begin_use(cache, entry);
+  const bool locked = cache->device->ops->lock_pages(cache->device, entry->copy, entry->bytes);
+  end_use(cache, entry);
+  entry->page_locked = locked;
+}
+
+static bool is_resident(const host_entry_t *entry) {
+  return __atomic_load_n(entry->resident, __ATOMIC_SEQ_CST);
+}
+
+static bool wants_saving(const host_cache_t *cache, const host_entry_t *entry) {
+  return cache->pool_is_full && cache->device->id.kind != DEVICE_HOST && entry->bytes &&
+         !entry->whole && !entry->changing && has_room_for(cache, entry) && is_resident(entry);
+}
+
+/* Needs no hold on the region, which would make it look used: an eviction calls host_cache_save
+ * before it takes the weights, and that waits for this copy. Their own copy to the device may still
+ * be under way, so the transfers are waited for first. */
+static void save_ahead(host_cache_t *cache, host_entry_t *entry) {
+  entry->saving_tried = entry->changing = true;
+  cache->bytes += entry->bytes;
+  begin_use(cache, entry);
+  cache->device->ops->stream_wait(cache->transfers, NULL);
+  end_use(cache, entry);
+  cache->bytes -= entry->bytes;
+  make_copy(cache, entry);
+}
+
+bool host_cache_prepare(host_cache_t *cache) {
   pthread_mutex_lock(&cache->lock);
-  host_copy_t *copy;
-  TAILQ_FOREACH(copy, &cache->copies, link) {
-    if (!copy->whole || copy->lock_tried) continue;
-    copy->lock_tried = true;
-    begin_use(cache, copy);
-    bool page_locked = cache->device->ops->lock_pages(cache->device, copy->data, copy->bytes);
-    end_use(cache, copy);
-    copy->page_locked = page_locked;
+  host_entry_t *entry;
+  TAILQ_FOREACH(entry, &cache->entries, link) {
+    if (entry->whole ? !entry->lock_tried : !entry->saving_tried && wants_saving(cache, entry)) {
+      break;
+    }
   }
+  if (entry) (entry->whole ? lock_pages : save_ahead)(cache, entry);
   pthread_mutex_unlock(&cache->lock);
+  return entry != NULL;
 }

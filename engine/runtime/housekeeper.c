@@ -40,10 +40,10 @@ static void *housekeeper_main(void *argument) {
     housekeeper->called = false;
     pthread_mutex_unlock(&housekeeper->lock);
     if (idle_seconds > 0) pool_expire(housekeeper->pool, monotonic_seconds() - idle_seconds);
-    host_cache_lock_pages(housekeeper->cache);
+    const bool more = host_cache_prepare(housekeeper->cache);
     log_deliver();
     pthread_mutex_lock(&housekeeper->lock);
-    if (!housekeeper->called && !housekeeper->stopping) rest(housekeeper);
+    if (!more && !housekeeper->called && !housekeeper->stopping) rest(housekeeper);
   }
   pthread_mutex_unlock(&housekeeper->lock);
   return NULL;

@@ -1,4 +1,4 @@
-/* The thread that does a pool's slow chores, so that no request waits for them: page-locking the
+/* The thread that does a pool's slow chores, so that no request waits for them: preparing the
  * host cache's copies, and giving back memory that has been idle too long. The thread starts only
  * when there is first a chore to do. */
 #ifndef TARN_ENGINE_RUNTIME_HOUSEKEEPER_H

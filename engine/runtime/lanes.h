@@ -1,144 +1,118 @@
-/* A lane is a stream with its own library handles and scratch. Any compiled model runs on any lane,
- * and a request holds one from start to end.
+/* A lane is the right to have one run of a model on the device, with the scratch and the library
+ * handles that a run needs. There are few, so that work waits here, where it can be ordered and
+ * batched, and not in the device's own queues. A request leases one for each run.
  *
- * Lanes also decide who waits for memory. A claim takes all that it needs or nothing, and waits
- * holding only its request's edges, the tensors that pass between steps. While a request waits, no
- * younger one takes more. If waiting requests hold the memory between them, the youngest frees its
- * edges and starts again, keeping its age. So the oldest request always finishes.
+ * Waiting requests get lanes by weighted fair queueing: the share that has had least device time
+ * goes first, where time at a higher priority counts for less. So no priority starves. The last
+ * lane is only for a share that has no other, so that a few long runs cannot hold up a short one.
  *
- * A request runs branches side by side by borrowing idle lanes. It holds one only while it queues a
- * run there, and waits for no request meanwhile, so borrowing adds no way to deadlock.
- *
- * A wait ends when the request is cancelled or passes its deadline. Once a lane finds the device
- * lost, all work fails with PIPELINE_DEVICE_LOST. */
+ * While nobody waits, a request gives its lane back as soon as its run is queued, and the lane is
+ * *draining*: whoever takes it next follows its `done` event. Once the lanes are crowded, a request
+ * keeps its lane until the run has finished. */
 #ifndef TARN_ENGINE_RUNTIME_LANES_H
 #define TARN_ENGINE_RUNTIME_LANES_H
 
 #include <pthread.h>
 #include <sys/queue.h>
 
-#include "engine/runtime/staging.h"
+#include "base/trace.h"
 #include "engine/runtime/ticket.h"
 #include "kernels/backend.h"
-#include "pool/edges.h"
+#include "pool/pool.h"
 
-enum { LANE_COUNT = 4 };
+enum { COMMON_LANES = 4, LANE_COUNT = COMMON_LANES + 1 };
 
-/* A bit for each lane, by its index. */
+/* A set of lanes, with a bit for each index. */
 typedef unsigned lane_set_t;
-enum { ALL_LANES = (1 << LANE_COUNT) - 1 };
 
 typedef struct lane {
-  struct lanes *lanes;
   int index;
-  device_t *device;
+  /* For whoever has the lease. The launcher's stream is that request's. */
   launcher_t launcher;
-  pool_region_t *scratch; /* NULL until the lane is first taken. */
-  staging_t staging;
+  pool_region_t *scratch; /* NULL until the lane is first leased. */
+  device_event_t *done;   /* Marks the end of the lane's latest run. */
 
-  /* The next members belong to the request that holds the lane. */
-  const ticket_t *ticket; /* NULL for work that cannot be stopped. */
-  edges_t edges;
-  /* Memory for results that stay on the device. Work claims it once, and moves it out with
-   * edges_keep. */
-  edges_t results;
-  double waited_seconds; /* The total time that this lane's holders have waited for memory. */
-  /* An event for each lane, by index. Another lane's marks the end of the work that the request
-   * queued there, and this lane's own marks its latest lane_fork. */
-  device_event_t *marks[LANE_COUNT];
-  lane_set_t branches;   /* The lanes that were borrowed, and whose work has not been joined yet. */
-  struct lane *borrower; /* While this lane is borrowed, the request's own lane; else NULL. */
-
-  /* The remaining members are guarded by `lanes->lock`. */
-  bool taken;
-  uint64_t age;         /* The order in which the holders took their lanes: lower is older. */
-  bool short_of_memory; /* The holder's claim has had to wait or retry, and is not over. */
-  bool blocked;         /* The holder is asleep, waiting for memory. */
-  bool must_restart; /* An older request has told the holder to free its edges and start again. */
+  /* Guarded by the lock. */
+  struct lease *lease; /* NULL if the lane is idle or draining. */
+  share_t *share;      /* Whose run occupies it; NULL if it is idle. */
+  priority_t priority;
+  const void *owner; /* The `owner` and `branch` of that run's lease. */
+  int branch;
+  double charged_seconds; /* What the share was charged beforehand. */
+  double seconds;         /* The run's part of the device's time so far. */
+  trace_span_t span;
 } lane_t;
+
+typedef enum lease_state {
+  LEASE_WAITING,
+  LEASE_GRANTED, /* It has `lane`, and must be ended. */
+  LEASE_RIDING,  /* Another lease has taken its work into a batch. */
+  LEASE_CARRIED, /* That batch has finished, with its work done. */
+  LEASE_DROPPED, /* That batch failed. The work is still to do. */
+} lease_state_t;
+
+typedef struct lease {
+  /* Set by the caller. */
+  const ticket_t *ticket;
+  const void *owner; /* Any address that stands for the request. */
+  int branch;        /* Which of the request's streams the run goes on. */
+  int preferred;     /* The lane to try first. */
+  /* Leases with the same key, unless it is NULL, may share a batch. A lease waits for company until
+   * `not_before`, in monotonic seconds, or until `enough_rows` are waiting. */
+  const void *batch_key;
+  double not_before;
+  int64_t rows;
+  int64_t enough_rows;
+  void *work; /* For lease_gather's `admit`. */
+
+  /* Set by the lanes. */
+  lease_state_t state;
+  lane_t *lane;
+  bool must_follow;   /* The lane is draining another stream's work, so follow its `done`. */
+  bool crowded;       /* No lane was idle, so wait for the run before ending the lease. */
+  double waits_since; /* When it began to wait, until that wait has been counted. */
+  TAILQ_ENTRY(lease) link;
+  struct lease *next_rider;
+  pthread_cond_t wake;
+} lease_t;
 
 typedef struct lanes {
   device_t *device;
-  backend_t *backend;
   pool_t *pool;
-  workers_t *copiers; /* The threads that all the staging areas share. May be NULL. */
   pthread_mutex_t lock;
-  pthread_cond_t changed;            /* Wakes the requests that wait for memory. */
-  TAILQ_HEAD(, lane_waiter) waiters; /* In the order in which they will be given lanes. */
-  uint64_t next_age;
-  uint64_t releases; /* Counts the times that memory may have become free. */
-  /* Whether the device is lost. It is set atomically after `loss` is written, and `loss` never
-   * changes again, so both are read without the lock. */
-  bool lost;
-  pipeline_error_t loss;
+  TAILQ_HEAD(, lease) waiting; /* In order of arrival. */
+  double virtual_now;          /* The latest virtual time at which a lane was granted. */
+  double metered_until;        /* The time up to which the lanes' `seconds` are counted. */
   lane_t at[LANE_COUNT];
 } lanes_t;
 
-void lanes_init(lanes_t *lanes, device_t *device, backend_t *backend, pool_t *pool);
+void lanes_init(lanes_t *lanes, backend_t *backend, device_t *device, pool_t *pool);
 void lanes_clear(lanes_t *lanes);
-
-/* Gives each lane a staging area of `bytes`, a multiple of the page size, or frees the areas if
- * `bytes` is 0. No lane may be in use. */
-void lanes_set_staging(lanes_t *lanes, size_t bytes);
-size_t lanes_staging_bytes(lanes_t *lanes);
-
-/* Fails if the device is lost, or as ticket_check does. `ticket` may be NULL. */
-pipeline_status_t lanes_check(const lanes_t *lanes, const ticket_t *ticket, const char *when,
-                              pipeline_error_t *error);
-/* Fails if the device is lost, or if the lane's request is cancelled or past its deadline. Work
- * calls this between its parts, and so does every claim. */
-pipeline_status_t lane_check(const lane_t *lane, pipeline_error_t *error);
-/* Wakes every request that waits for a lane or for memory, so that it checks its ticket again. */
+/* Has all who wait for a lane look at their tickets. */
 void lanes_wake(lanes_t *lanes);
+/* Tells the lanes that all of this owner's runs on these branches, a bit each, have finished. */
+void lanes_drained(lanes_t *lanes, const void *owner, unsigned branches);
 
-typedef pipeline_status_t lane_work_t(void *context, lane_t *lane, pipeline_error_t *error);
+/* Waits until the lease is granted, carried or dropped. It fails if its ticket ends while it is
+ * still waiting, or if the lane cannot be set up. */
+pipeline_status_t lease_begin(lanes_t *lanes, lease_t *lease, pipeline_error_t *error);
+/* Grants the lease only if nobody waits, and a lane is idle or is draining the same branch. */
+bool lease_begin_if_idle(lanes_t *lanes, lease_t *lease);
 
-/* Waits for a lane, in order of arrival, and calls `work` on it in the default floating-point mode.
- * `work` must be repeatable, since it is started again if an older request needs its memory. Edges
- * are charged to `account`. Returns once the device has finished the work. */
-pipeline_status_t lanes_run(lanes_t *lanes, const ticket_t *ticket, pool_account_t *account,
-                            lane_work_t *work, void *context, pipeline_error_t *error);
+/* Offers `admit` the `work` of each waiting lease with the same batch key, by priority and then
+ * by arrival. Those that it takes become riders of `lease`. It is called under the lock. */
+void lease_gather(lanes_t *lanes, lease_t *lease, bool (*admit)(void *context, void *work),
+                  void *context);
+/* Sends the lease's riders away, to do their own work. */
+void lease_drop_riders(lanes_t *lanes, lease_t *lease);
 
-/* Calls lanes_run with no ticket, which goes ahead of waiting requests and cannot be cancelled. It
- * is for loads, which take a lane several times, and briefly. */
-pipeline_status_t lanes_run_load(lanes_t *lanes, pool_account_t *account, lane_work_t *work,
-                                 void *context, pipeline_error_t *error);
-
-/* Whether waiting, or asking for less, may cure a failure. That holds for PIPELINE_OUT_OF_MEMORY
- * too, although another process may be its cause. */
-static inline bool is_memory_shortage(pipeline_status_t status) {
-  return status == PIPELINE_OVER_BUDGET || status == PIPELINE_OVER_QUOTA ||
-         status == PIPELINE_OUT_OF_MEMORY;
-}
-
-/* Calls `take`, and while that fails for want of memory, waits and calls it again, until waiting
- * cannot help. `check` is called before each attempt, to fail a claim that could never be met. The
- * lane's work must return any failure from here, since that is also how it is made to start
- * again. */
-pipeline_status_t lane_claim(lane_t *lane, lane_work_t *check, lane_work_t *take, void *context,
-                             pipeline_error_t *error);
-/* Tells waiting requests that this lane has let go of memory. */
-void lane_released(lane_t *lane);
-
-/* Copies device memory to the host after the lane's earlier work, and waits for the copy. `*out`
- * lies in the staging area or in `arena`, so it is valid until the lane's work ends or `arena` is
- * cleared, whichever is first. */
-pipeline_status_t lane_download(lane_t *lane, const void *from, size_t bytes, arena_t *arena,
-                                char **out, pipeline_error_t *error);
-
-/* ---- Branches -------------------------------------------------------------------------------- */
-
-/* Marks the present end of the lane's stream. Work on the lanes that it borrows from now on starts
- * after that point. */
-void lane_fork(lane_t *lane);
-/* Borrows an idle lane that is not in `avoided`, whose work will follow the latest lane_fork of
- * `lane`. Returns NULL if there is none, or if any request is waiting for a lane or for memory. */
-lane_t *lane_borrow(lane_t *lane, lane_set_t avoided);
-/* Ends the loan at once. The work queued on `borrowed` goes on, and lane_join orders later work
- * after it. */
-void lane_give_back(lane_t *borrowed);
-/* Makes later work on `lane`, a request's own or a borrowed one, follow what the request has queued
- * on the lanes in `others`. The host does not wait. */
-void lane_join(lane_t *lane, lane_set_t others);
+/* Ends a granted lease whose run has finished, and with it the work of its riders. */
+void lease_end_finished(lanes_t *lanes, lease_t *lease);
+/* Ends a lease from lease_begin_if_idle on which nothing was queued. The owner must call
+ * lanes_drained as after lease_end_queued, since the lane may still have its earlier run. */
+void lease_end_unused(lanes_t *lanes, lease_t *lease);
+/* Ends a granted lease that has no riders, after recording the lane's `done` on the launcher's
+ * stream. The owner must call lanes_drained once that stream has been waited for. */
+void lease_end_queued(lanes_t *lanes, lease_t *lease);
 
 #endif

@@ -13,7 +13,8 @@ static void runtime_destroy(runtime_t *runtime, bool reset_device) {
   housekeeper_clear(&runtime->housekeeper);
   host_cache_clear(&runtime->host_cache);
   if (runtime->transfers) runtime->device->ops->stream_destroy(runtime->transfers);
-  lanes_clear(&runtime->lanes);
+  if (runtime->saves) runtime->device->ops->stream_destroy(runtime->saves);
+  seats_clear(&runtime->seats);
   pool_destroy(runtime->pool);
   if (runtime->backend) runtime->backend->ops->close(runtime->backend);
   if (runtime->device) runtime->device->ops->close(runtime->device, reset_device);
@@ -46,15 +47,19 @@ static pipeline_status_t runtime_create(device_id_t id, runtime_t **out, pipelin
   if (status == PIPELINE_OK) status = first_budget(runtime->device, &budget, error);
   if (status == PIPELINE_OK) status = pool_create(runtime->device, budget, &runtime->pool, error);
   if (status == PIPELINE_OK) {
-    status = runtime->device->ops->stream_create(runtime->device, "tarn weights",
+    status = runtime->device->ops->stream_create(runtime->device, "tarn weights", DEVICE_ROUTINE,
                                                  &runtime->transfers, error);
+  }
+  if (status == PIPELINE_OK) {
+    status = runtime->device->ops->stream_create(runtime->device, "tarn evictions", DEVICE_ROUTINE,
+                                                 &runtime->saves, error);
   }
   if (status != PIPELINE_OK) {
     runtime_destroy(runtime, false);
     return status;
   }
-  lanes_init(&runtime->lanes, runtime->device, runtime->backend, runtime->pool);
-  host_cache_init(&runtime->host_cache, runtime->device, runtime->transfers);
+  seats_init(&runtime->seats, runtime->device, runtime->backend, runtime->pool);
+  host_cache_init(&runtime->host_cache, runtime->device, runtime->transfers, runtime->saves);
   housekeeper_init(&runtime->housekeeper, runtime->pool, &runtime->host_cache);
   LIST_INSERT_HEAD(&runtimes, runtime, link);
   *out = runtime;
@@ -82,7 +87,7 @@ pipeline_status_t runtime_get_for_work(const char *device, runtime_t **out,
   pipeline_status_t status = runtime_get(device, out, error);
   if (status != PIPELINE_OK || (*out)->device->id.kind == DEVICE_HOST) return status;
   pthread_mutex_lock(&runtimes_lock);
-  if (!(*out)->staged) lanes_set_staging(&(*out)->lanes, STAGING_BYTES);
+  if (!(*out)->staged) staging_area_resize(&(*out)->seats.staging, STAGING_BYTES);
   (*out)->staged = true;
   pthread_mutex_unlock(&runtimes_lock);
   return PIPELINE_OK;
@@ -99,10 +104,11 @@ void runtime_release(runtime_t *runtime) {
 
 void runtime_trim(runtime_t *runtime) {
   pool_trim(runtime->pool);
-  host_cache_drop(&runtime->host_cache, NULL);
+  host_cache_trim(&runtime->host_cache);
+  seats_trim(&runtime->seats);
   pthread_mutex_lock(&runtimes_lock);
   if (runtime->users == 1) {
-    lanes_set_staging(&runtime->lanes, 0);
+    staging_area_resize(&runtime->seats.staging, 0);
     runtime->staged = false;
   }
   pthread_mutex_unlock(&runtimes_lock);

@@ -14,36 +14,105 @@ enum {
   CACHE_LINE = 64,
   MOST_COPIERS = 8,
   TASK_BYTES = 64 << 10,
-  /* For fewer bytes than this, waking the copiers takes as long as the driver's own copy. */
-  LEAST_STAGED_UPLOAD = 256 << 10,
+  LEAST_STAGED_UPLOAD = 16 << 10, /* The driver sends less than this along with its commands. */
+  LEAST_SHARED_COPY = 256 << 10,  /* Under this, waking the copiers takes as long as the copy. */
+  /* The driver holds up other threads while it copies pageable memory, so that goes in slices. */
+  SLICE_BYTES = 2 << 20,
+  /* A hold of more than SMALL_UNITS keeps out of the first RESERVED_UNITS, so that a few large
+   * images cannot take the area from small requests. */
+  SMALL_UNITS = 16,
+  RESERVED_UNITS = STAGING_UNITS / 4,
 };
 
-workers_t *staging_start_copiers(void) {
-  workers_t *copiers = NULL;
-  (void)workers_create((int)clamp_int(thread_core_count() / 2, 1, MOST_COPIERS), &copiers, NULL);
-  return copiers;
+/* ---- The area -------------------------------------------------------------------------------- */
+
+void staging_area_init(staging_area_t *area, device_t *device) {
+  *area = (staging_area_t){device};
+  pthread_mutex_init(&area->lock, NULL);
 }
 
-staging_t staging_open(device_t *device, size_t bytes, workers_t *copiers) {
-  char *memory = memory_take_pages(bytes);
-  if (!memory) return (staging_t){device};
-  if (device->ops->lock_pages(device, memory, bytes)) {
-    return (staging_t){device, copiers, memory, bytes};
+void staging_area_clear(staging_area_t *area) {
+  staging_area_resize(area, 0);
+  pthread_mutex_destroy(&area->lock);
+}
+
+void staging_area_resize(staging_area_t *area, size_t bytes) {
+  device_t *device = area->device;
+  pthread_mutex_lock(&area->lock);
+  workers_destroy(area->copiers);
+  if (area->memory) device->ops->unlock_pages(device, area->memory);
+  memory_free_pages(area->memory, area->bytes);
+  area->copiers = NULL;
+  area->memory = bytes ? memory_take_pages(bytes) : NULL;
+  if (area->memory && !device->ops->lock_pages(device, area->memory, bytes)) {
+    memory_free_pages(area->memory, bytes);
+    area->memory = NULL;
   }
-  memory_free_pages(memory, bytes);
-  return (staging_t){device};
+  area->bytes = area->memory ? bytes : 0;
+  area->unit_bytes = area->bytes / STAGING_UNITS;
+  if (area->memory) {
+    (void)workers_create((int)clamp_int(thread_core_count() / 2, 1, MOST_COPIERS), &area->copiers,
+                         NULL);
+  }
+  pthread_mutex_unlock(&area->lock);
 }
 
-void staging_close(staging_t *staging) {
-  if (!staging->memory) return;
-  staging->device->ops->unlock_pages(staging->device, staging->memory);
-  memory_free_pages(staging->memory, staging->bytes);
-  *staging = (staging_t){staging->device};
+size_t staging_area_bytes(staging_area_t *area) {
+  pthread_mutex_lock(&area->lock);
+  const size_t bytes = area->bytes;
+  pthread_mutex_unlock(&area->lock);
+  return bytes;
 }
 
-void staging_reset(staging_t *staging) {
-  staging->downloads_end = staging->uploads_end = 0;
+/* Takes the first run of free units that is long enough, or returns NULL. */
+static char *take_units(staging_area_t *area, size_t count) {
+  size_t end = count > SMALL_UNITS ? RESERVED_UNITS : 0;
+  size_t free = 0;
+  pthread_mutex_lock(&area->lock);
+  for (; free < count && end < STAGING_UNITS; end++) free = area->taken[end] ? 0 : free + 1;
+  if (free == count) memset(area->taken + end - count, true, count);
+  pthread_mutex_unlock(&area->lock);
+  return free == count ? area->memory + (end - count) * area->unit_bytes : NULL;
 }
+
+/* ---- A request's holds ----------------------------------------------------------------------- */
+
+/* Returns room for `bytes`, aligned to a cache line, or NULL. Small holds double in size, so that a
+ * few serve many copies. */
+static char *take_room(staging_area_t *area, staging_holds_t *holds, size_t bytes) {
+  bytes = round_up(max_int(bytes, 1), CACHE_LINE);
+  staging_hold_t *hold = holds->at;
+  while (hold < holds->at + holds->count && bytes > hold->bytes - hold->used) hold++;
+  if (hold == holds->at + holds->count) {
+    if (!area->bytes || holds->count == STAGING_HOLDS) return NULL;
+    const size_t units = max_int(divide_up(bytes, area->unit_bytes),
+                                 min_int(holds->bytes / area->unit_bytes, SMALL_UNITS));
+    *hold = (staging_hold_t){take_units(area, units), units * area->unit_bytes};
+    if (!hold->start) return NULL;
+    holds->count++;
+    holds->bytes += hold->bytes;
+  }
+  hold->used += bytes;
+  return hold->start + hold->used - bytes;
+}
+
+void staging_release(staging_t *staging, staging_holds_t *holds) {
+  staging_area_t *area = staging->area;
+  if (!holds->count) return;
+  pthread_mutex_lock(&area->lock);
+  for (const staging_hold_t *hold = holds->at; hold < holds->at + holds->count; hold++) {
+    memset(area->taken + (hold->start - area->memory) / area->unit_bytes, false,
+           hold->bytes / area->unit_bytes);
+  }
+  pthread_mutex_unlock(&area->lock);
+  holds->count = holds->bytes = 0;
+}
+
+bool staging_holds(const staging_t *staging, const void *place) {
+  return (uintptr_t)place - (uintptr_t)staging->area->memory < staging->area->bytes;
+}
+
+/* ---- Copying --------------------------------------------------------------------------------- */
 
 /* Only the device will read `to`, so its cache lines are written without first being fetched. `to`
  * must be aligned to a cache line. */
@@ -74,36 +143,39 @@ static void copy_task(const void *context, int64_t task) {
   copy_past_cache(copy->to + first, copy->from + first, min_int(TASK_BYTES, copy->bytes - first));
 }
 
+typedef pipeline_status_t device_copy_t(device_stream_t *stream, void *to, const void *from,
+                                        size_t bytes, pipeline_error_t *error);
+
+static pipeline_status_t copy_in_slices(device_copy_t *copy, device_stream_t *stream, char *to,
+                                        const char *from, size_t bytes, pipeline_error_t *error) {
+  pipeline_status_t status = PIPELINE_OK;
+  for (size_t done = 0; done < bytes && !status; done += SLICE_BYTES) {
+    status = copy(stream, to + done, from + done, min_int(SLICE_BYTES, bytes - done), error);
+  }
+  return status;
+}
+
 pipeline_status_t staging_upload(staging_t *staging, device_stream_t *stream, void *to,
                                  const void *from, size_t bytes, pipeline_error_t *error) {
-  const device_ops_t *ops = staging->device->ops;
-  const size_t start = max_int(staging->downloads_end, staging->uploads_end);
-  const size_t staged = min_int(bytes, staging->bytes - start);
-  if (staged < LEAST_STAGED_UPLOAD || ops->is_page_locked(staging->device, from)) {
+  staging_area_t *area = staging->area;
+  const device_ops_t *ops = area->device->ops;
+  if (bytes < LEAST_STAGED_UPLOAD || ops->is_page_locked(area->device, from)) {
     return ops->upload(stream, to, from, bytes, error);
   }
-  const copy_t copy = {staging->memory + start, from, staged};
-  workers_run(staging->copiers, copy_task, &copy, divide_up(staged, TASK_BYTES));
-  staging->uploads_end = start + round_up(staged, CACHE_LINE);
-  pipeline_status_t status = ops->upload(stream, to, copy.to, staged, error);
-  if (status || staged == bytes) return status;
-  return ops->upload(stream, (char *)to + staged, copy.from + staged, bytes - staged, error);
+  const copy_t copy = {take_room(area, &staging->uploads, bytes), from, bytes};
+  if (!copy.to) return copy_in_slices(ops->upload, stream, to, from, bytes, error);
+  workers_run(bytes < LEAST_SHARED_COPY ? NULL : area->copiers, copy_task, &copy,
+              divide_up(bytes, TASK_BYTES));
+  return ops->upload(stream, to, copy.to, bytes, error);
 }
 
 pipeline_status_t staging_download(staging_t *staging, device_stream_t *stream, const void *from,
                                    size_t bytes, arena_t *arena, char **out,
                                    pipeline_error_t *error) {
-  const device_ops_t *ops = staging->device->ops;
-  const size_t size = round_up(max_int(bytes, 1), CACHE_LINE);
-  if (size > staging->bytes - staging->downloads_end) {
-    *out = arena_take(arena, bytes);
-    return *out ? ops->download(stream, *out, from, bytes, error) : error_no_memory(error);
-  }
-  *out = staging->memory + staging->downloads_end;
-  staging->downloads_end += size;
-  return ops->download_locked(stream, *out, from, bytes, error);
-}
-
-bool staging_holds(const staging_t *staging, const void *place) {
-  return (uintptr_t)place - (uintptr_t)staging->memory < staging->bytes;
+  const device_ops_t *ops = staging->area->device->ops;
+  *out = take_room(staging->area, &staging->downloads, bytes);
+  if (*out) return ops->download_locked(stream, *out, from, bytes, error);
+  *out = arena_take(arena, bytes);
+  return *out ? copy_in_slices(ops->download, stream, *out, from, bytes, error)
+              : error_no_memory(error);
 }

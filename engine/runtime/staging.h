@@ -1,47 +1,68 @@
-/* A lane's page-locked host memory, which the GPU copies to and from directly. What does not fit
- * goes the slower way, through the driver's own buffers. */
+/* Page-locked host memory, which the GPU copies to and from directly. Locking pages is slow, so a
+ * device has one area, made once, from which each request holds parts for as long as it needs them.
+ * What does not fit goes the slower way, through the driver's own buffers. */
 #ifndef TARN_ENGINE_RUNTIME_STAGING_H
 #define TARN_ENGINE_RUNTIME_STAGING_H
+
+#include <pthread.h>
 
 #include "base/arena.h"
 #include "base/workers.h"
 #include "device/device.h"
 
-enum { STAGING_BYTES = 8 << 20 };
+enum { STAGING_BYTES = 64 << 20, STAGING_UNITS = 1024, STAGING_HOLDS = 16 };
 
-/* A staging area, all of whose copies must go on one stream. Downloads fill it from the start, and
- * an upload goes after everything that is in it. A download may reuse an upload's bytes, since the
- * stream reads those first. */
-typedef struct staging {
+typedef struct staging_area {
   device_t *device;
-  workers_t *copiers; /* Borrowed. May be NULL. */
+  pthread_mutex_t lock;
+  workers_t
+      *copiers; /* Threads that share a large copy, since one core cannot keep up with the bus. */
   char *memory;
   size_t bytes;
-  size_t downloads_end;
-  size_t uploads_end;
+  size_t unit_bytes;
+  bool taken[STAGING_UNITS];
+} staging_area_t;
+
+void staging_area_init(staging_area_t *area, device_t *device);
+void staging_area_clear(staging_area_t *area);
+/* Gives the area `bytes`, a multiple of 64 KiB, or with 0 frees it. It is slow, and no request may
+ * be running. If the memory cannot be had, the area has no room. */
+void staging_area_resize(staging_area_t *area, size_t bytes);
+size_t staging_area_bytes(staging_area_t *area);
+
+/* Some units of the area, which are filled from the start. */
+typedef struct staging_hold {
+  char *start;
+  size_t bytes;
+  size_t used;
+} staging_hold_t;
+
+typedef struct staging_holds {
+  staging_hold_t at[STAGING_HOLDS];
+  size_t count;
+  size_t bytes;
+} staging_holds_t;
+
+/* What one request holds of the area. Set `area` and zero the rest. Its copies all go on one
+ * stream. */
+typedef struct staging {
+  staging_area_t *area;
+  staging_holds_t uploads;
+  staging_holds_t downloads;
 } staging_t;
 
-/* Starts the threads that share the copying into staging areas, since one core cannot keep up with
- * the bus. The caller destroys them. Returns NULL if they cannot be started. */
-workers_t *staging_start_copiers(void);
-
-/* Allocates and page-locks an area, which is slow. If that fails, the area has a size of 0 and
- * still works, with every copy going the slower way. */
-staging_t staging_open(device_t *device, size_t bytes, workers_t *copiers);
-void staging_close(staging_t *staging);
-/* Empties the area for reuse. The stream must have been waited for. */
-void staging_reset(staging_t *staging);
-
-/* Queues a copy to the device, through the area if that is faster. `from` must stay as it is until
- * the stream has been waited for. */
+/* Queues a copy to the device. `from` must stay as it is until the stream has been waited for. */
 pipeline_status_t staging_upload(staging_t *staging, device_stream_t *stream, void *to,
                                  const void *from, size_t bytes, pipeline_error_t *error);
-/* Copies device memory to the host, and sets `*out` to its place: in the area if there is room, or
- * else in `arena`. The bytes are there once the stream has been waited for. */
+/* Queues a copy from the device, to a place in the area or else in `arena`, and sets `*out` to that
+ * place. The bytes are there once the stream has been waited for. */
 pipeline_status_t staging_download(staging_t *staging, device_stream_t *stream, const void *from,
                                    size_t bytes, arena_t *arena, char **out,
                                    pipeline_error_t *error);
-/* Whether `place` lies in the area, and so may be overwritten after staging_reset. */
+/* Gives back `uploads` or `downloads`. The stream must have been waited for, and nothing may still
+ * read a download. */
+void staging_release(staging_t *staging, staging_holds_t *holds);
+/* Whether `place` lies in the area, and so does not outlast the request. */
 bool staging_holds(const staging_t *staging, const void *place);
 
 #endif

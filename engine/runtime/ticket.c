@@ -5,10 +5,13 @@
 
 #include "base/numbers.h"
 
+const char *const priority_names[] = {"low", "normal", "high", NULL};
+
 pipeline_status_t ticket_issue(double timeout_seconds, ticket_t *out, pipeline_error_t *error) {
   static atomic_uint_least64_t issued;
   const double now = monotonic_seconds();
-  *out = (ticket_t){++issued, now, timeout_seconds == 0 ? INFINITY : now + timeout_seconds};
+  *out = (ticket_t){++issued, now, timeout_seconds == 0 ? INFINITY : now + timeout_seconds,
+                    .priority = PRIORITY_NORMAL};
   if (!isnan(timeout_seconds)) return PIPELINE_OK;
   return error_set(error, PIPELINE_BAD_INPUT, "the request's 'timeout_seconds' is not a number");
 }
@@ -24,4 +27,9 @@ pipeline_status_t ticket_check(const ticket_t *ticket, const char *when, pipelin
   if (ticket->deadline == INFINITY || monotonic_seconds() < ticket->deadline) return PIPELINE_OK;
   return error_set(error, PIPELINE_TIMED_OUT, "the request's limit of %.6g ms passed %s",
                    (ticket->deadline - ticket->arrived) * 1e3, when);
+}
+
+double ticket_turn(const ticket_t *ticket) {
+  const double SECONDS_FOR_A_LEVEL = 1;
+  return ticket->arrived - ticket->priority * SECONDS_FOR_A_LEVEL;
 }

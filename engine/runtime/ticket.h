@@ -3,13 +3,15 @@
 #ifndef TARN_ENGINE_RUNTIME_TICKET_H
 #define TARN_ENGINE_RUNTIME_TICKET_H
 
-#include "base/error.h"
+#include "engine/runtime/share.h"
 
 typedef struct ticket {
   uint64_t id;     /* Counts from 1, and is unique in the process. */
   double arrived;  /* The monotonic_seconds() at which the ticket was issued. */
   double deadline; /* The monotonic_seconds() at which the request times out, or INFINITY. */
   bool cancelled;  /* Read and written atomically. */
+  priority_t priority;
+  share_t *share; /* Whom the request's use of the device counts against. */
 } ticket_t;
 
 /* Issues a ticket whose deadline is `timeout_seconds` from now, or that has none if that is 0.
@@ -23,5 +25,10 @@ void ticket_cancel(ticket_t *ticket);
 /* Fails if the request is cancelled or past its deadline. `when` ends the message, as in "while it
  * was queued". */
 pipeline_status_t ticket_check(const ticket_t *ticket, const char *when, pipeline_error_t *error);
+
+/* A time by which to order requests that wait for a thread, a seat or room to decode: the earliest
+ * goes first. Each level of priority is worth a fixed wait, so a low one is overtaken only for so
+ * long. */
+double ticket_turn(const ticket_t *ticket);
 
 #endif

@@ -119,6 +119,15 @@ typedef struct pipeline_override {
   const char *value; /* In YAML, which includes JSON: "0.4", "[car, bus]", or "null" to unset it. */
 } pipeline_override_t;
 
+/* When the device is busy, a higher priority is served first and gets more of its time. A lower one
+ * is slowed, but never starved. */
+typedef enum pipeline_priority {
+  PIPELINE_PRIORITY_DEFAULT = 0, /* A request takes its pipeline's, and a pipeline its config's. */
+  PIPELINE_PRIORITY_LOW = 1,
+  PIPELINE_PRIORITY_NORMAL = 2,
+  PIPELINE_PRIORITY_HIGH = 3,
+} pipeline_priority_t;
+
 /* Each element of an array lies `size` bytes after the one before. */
 typedef struct pipeline_request {
   size_t size;
@@ -141,9 +150,14 @@ typedef struct pipeline_request {
   size_t output_count;
 
   /* Counted from the call; 0 for no limit, and if negative it has passed. The request ends with
-   * PIPELINE_TIMED_OUT while it waits for a thread, a lane or memory, or between steps. A decode or
-   * a model's run that has begun is finished first. */
+   * PIPELINE_TIMED_OUT while it waits for a thread, a seat, a lane or memory, or between steps. A
+   * decode or a model's run that has begun is finished first. */
   double timeout_seconds;
+
+  pipeline_priority_t priority;
+  /* If not 0, a pipeline's tensor outputs on the host are given by pipeline_result_tensor, as those
+   * on the device are, and not as nested lists. */
+  uint32_t tensors_by_reference;
 } pipeline_request_t;
 
 /* ---- Images and documents -------------------------------------------------------------------- */
@@ -257,13 +271,21 @@ typedef struct pipeline_options {
   const char *model_folder; /* Default: $TARN_MODELS, else tarn/models in the user's cache. */
 
   /* For pipeline_submit: the requests that may wait (default 256), and those that may run at once.
-   * Their threads start as they are needed; the default is one for each core, from 8 to 32. */
+   * Their threads start as they are needed, and end when idle. The default is one for each core,
+   * from 8 to 32, or 64 on a GPU if a model has `batching`. */
   size_t queue_size;
   size_t threads;
 
   /* If not 0, an encoded input may be a PDF; otherwise that is PIPELINE_BAD_INPUT. A PDF is drawn
    * by a large interpreter with no limit on its time, so allow it only for files that you trust. */
   uint64_t allow_pdf;
+
+  /* Each of these, if set, stands over the config's key of the same name. */
+  const char *name; /* In metrics, accounts, traces and the log. Default: the config's file name. */
+  pipeline_priority_t priority;
+  /* If not 0, a request that is unlikely to meet its time limit, given those ahead of it, fails at
+   * once with PIPELINE_TIMED_OUT. */
+  uint32_t refuse_late;
 } pipeline_options_t;
 
 /* Checks the YAML, loads its models and warms them. The caller releases `*out`. */
@@ -357,6 +379,11 @@ typedef struct pipeline_model_stats {
   double wait_seconds; /* For other requests to free memory. */
   uint32_t resident;
   uint32_t pinned;
+  uint64_t rows;             /* That it has run, for this pipeline. */
+  uint64_t batched_requests; /* The sum over `runs` of the requests that each served. */
+  uint64_t hits;             /* Times that a request found the weights on the device. */
+  uint64_t misses;           /* Times that it did not. */
+  uint64_t plan_bytes;       /* The host memory that its plans take. */
 } pipeline_model_stats_t;
 
 /* Set `stats->size` first. */
@@ -468,7 +495,7 @@ void *pipeline_call_new_tensor(pipeline_call_t *call, const char *output, size_t
 /* Working memory, where the step's tensors are. On the pipeline's device, this and new tensors come
  * from the pool and are charged to the pipeline, and work that the step has queued may use them. */
 void *pipeline_call_memory(pipeline_call_t *call, size_t bytes);
-/* For `run_cuda`, the cudaStream_t of the request's lane; otherwise NULL. */
+/* For `run_cuda`, the request's cudaStream_t; otherwise NULL. */
 void *pipeline_call_stream(pipeline_call_t *call);
 
 /* ---- Sessions: one model, no YAML ------------------------------------------------------------ */
@@ -481,6 +508,20 @@ typedef struct pipeline_session_options {
   const char *name;      /* Of its account and its NVTX range. Default: the file's name. */
   const char *precision; /* "fp32" (the default), "tf32" or "fp16". The CPU always uses fp32. */
   const char *graphs;    /* "on" (the default) or "off". */
+
+  /* As a model's `quota`, `pinned`, `lazy` and `batching` in a config. */
+  uint64_t quota_bytes;
+  uint32_t pinned;
+  uint32_t lazy;
+  uint32_t batching;
+  uint32_t batch_max_rows;
+  double batch_wait_seconds;
+
+  /* As in pipeline_options_t. */
+  size_t queue_size;
+  size_t threads;
+  pipeline_priority_t priority;
+  uint32_t refuse_late;
 } pipeline_session_options_t;
 
 /* Shares the weights of any open model with the same content and options. */
@@ -493,12 +534,23 @@ pipeline_status_t pipeline_session_run(pipeline_session_t *session,
                                        const pipeline_request_t *request, pipeline_result_t **out,
                                        pipeline_error_t *error);
 
+/* These three are to a session what pipeline_submit, pipeline_cancel and pipeline_model_account are
+ * to a pipeline. */
+pipeline_status_t pipeline_session_submit(pipeline_session_t *session,
+                                          const pipeline_request_t *request,
+                                          pipeline_callback_t *callback, void *context,
+                                          uint64_t *id, pipeline_error_t *error);
+size_t pipeline_session_cancel(pipeline_session_t *session, uint64_t id);
+pipeline_status_t pipeline_session_account(pipeline_session_t *session,
+                                           pipeline_model_stats_t *stats, pipeline_error_t *error);
+
 /* Reports a model's inputs, outputs, weights, unsupported operators and fused plan. It uses no
  * device, and succeeds on a model that has unsupported operators. */
 pipeline_status_t pipeline_session_inspect(const char *onnx_path, pipeline_result_t **out,
                                            pipeline_error_t *error);
 
 pipeline_session_t *pipeline_session_retain(pipeline_session_t *session);
+/* The last release waits for submitted requests, as pipeline_release does. */
 void pipeline_session_release(pipeline_session_t *session);
 
 /* ---- The pool: one for each device, shared by the whole process ------------------------------ */
@@ -513,6 +565,11 @@ typedef struct pipeline_pool_options {
   /* Memory and unpinned weights that go unused this long are given back. 0 leaves it as it is, and
    * a negative time means never, as at first. */
   double idle_seconds;
+
+  /* These two are for the whole process, whichever device is named, and 0 leaves each as it is. */
+  /* The host memory that images may take while they are decoded and used. Decodes wait for room. */
+  uint64_t decode_budget_bytes;
+  uint64_t max_image_pixels; /* A larger image is refused before it is decoded. */
 } pipeline_pool_options_t;
 
 typedef struct {
@@ -531,8 +588,12 @@ typedef struct {
   uint64_t host_bytes;
   /* The part of `host_bytes` that is page-locked. Despite the name, it can be evicted. */
   uint64_t host_pinned_bytes;
-  uint64_t driver_objects;     /* Streams, events, graphs and library handles. */
-  uint64_t host_staging_bytes; /* Page-locked for copies. It is no part of the host cache. */
+  uint64_t driver_objects;      /* Streams, events, graphs and library handles. */
+  uint64_t host_staging_bytes;  /* Page-locked for copies. It is no part of the host cache. */
+  uint64_t host_plan_bytes;     /* Of the plans for recent input shapes. A trim returns it. */
+  uint64_t device_bytes;        /* All the memory that the device has. */
+  uint64_t decode_budget_bytes; /* For the whole process, as is `decode_bytes`. */
+  uint64_t decode_bytes;
 } pipeline_pool_stats_t;
 
 /* A lower budget evicts what it must. It fails with PIPELINE_OVER_BUDGET, and changes nothing, if
@@ -543,7 +604,7 @@ pipeline_status_t pipeline_pool_configure(const char *device,
 /* Set `stats->size` first. */
 pipeline_status_t pipeline_pool_stats(const char *device, pipeline_pool_stats_t *stats,
                                       pipeline_error_t *error);
-/* Gives idle memory back to the driver, and empties the host cache. */
+/* Gives idle memory back to the driver, and empties the host cache and the plans. */
 pipeline_status_t pipeline_pool_trim(const char *device, pipeline_error_t *error);
 
 typedef struct pipeline_shutdown_options {
@@ -568,6 +629,13 @@ pipeline_status_t pipeline_parse_size(const char *text, uint64_t *bytes, pipelin
  * Prometheus's exposition format. Counters carry on through swaps and reloads. */
 pipeline_status_t pipeline_metrics(pipeline_t *const *pipelines, size_t count,
                                    pipeline_result_t **out, pipeline_error_t *error);
+
+/* As pipeline_metrics, with sessions too. Each is reported as a pipeline of one model, both under
+ * the session's name. */
+pipeline_status_t pipeline_metrics_with_sessions(pipeline_t *const *pipelines, size_t count,
+                                                 pipeline_session_t *const *sessions,
+                                                 size_t session_count, pipeline_result_t **out,
+                                                 pipeline_error_t *error);
 
 typedef enum pipeline_log_level {
   PIPELINE_LOG_DEBUG = 0,

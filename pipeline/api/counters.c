@@ -1,7 +1,6 @@
 #include "pipeline/api/counters.h"
 
 #include "base/memory.h"
-#include "base/text.h"
 
 const uint64_t latency_bound_microseconds[] = {
     500,    1000,   2500,    5000,    10000,   25000,    50000,    100000,
@@ -50,7 +49,14 @@ request_counts_t counters_requests(counters_t *counters) {
 
 static uint64_t own_count(const model_t *model, model_count_t which) {
   const compiled_model_t *compiled = model->compiled;
+  if (which >= COUNT_RUNS_BY_SIZE && which < COUNT_LOADS) {
+    return model->runs_by_size[which - COUNT_RUNS_BY_SIZE];
+  }
   const uint64_t counts[MODEL_COUNTS] = {
+      [COUNT_ROWS] = model->rows,
+      [COUNT_BATCHED_REQUESTS] = model->batched_requests,
+      [COUNT_HITS] = model->hits,
+      [COUNT_MISSES] = model->misses,
       [COUNT_RUNS] = model->runs,
       [COUNT_WAITED_MICROSECONDS] = model->waited_microseconds,
       [COUNT_LOADS] = compiled->loads,
@@ -86,21 +92,17 @@ static lineage_t succeed(const counters_t *counters, const model_t *model) {
   return lineage;
 }
 
-pipeline_status_t counters_follow(counters_t *counters, const definition_t *definition,
+pipeline_status_t counters_follow(counters_t *counters, model_t *const *models, size_t count,
                                   pipeline_error_t *error) {
-  lineage_t *lineages = memory_zeroed(definition->model_count, sizeof *lineages);
+  lineage_t *lineages = memory_zeroed(count, sizeof *lineages);
   if (!lineages) return error_no_memory(error);
   pthread_mutex_lock(&counters->models_lock);
-  if (!counters->runtime) {
-    counters->runtime = definition->runtime;
-    text_append_line(counters->name, sizeof counters->name, definition->name);
-  }
-  for (size_t i = 0; i < definition->model_count; i++) {
-    lineages[i] = succeed(counters, definition->models[i]);
+  for (size_t i = 0; i < count; i++) {
+    lineages[i] = succeed(counters, models[i]);
   }
   memory_free(counters->lineages);
   counters->lineages = lineages;
-  counters->lineage_count = definition->model_count;
+  counters->lineage_count = count;
   pthread_mutex_unlock(&counters->models_lock);
   return PIPELINE_OK;
 }

@@ -22,8 +22,13 @@ typedef enum model_count {
   /* Counts that a model keeps itself. */
   COUNT_RUNS,
   COUNT_WAITED_MICROSECONDS,
+  COUNT_ROWS,
+  COUNT_BATCHED_REQUESTS,
+  COUNT_HITS,
+  COUNT_MISSES,
+  COUNT_RUNS_BY_SIZE, /* The first of BATCH_BUCKETS. */
   /* Counts that its compiled model keeps, which the model's next version may share. */
-  COUNT_LOADS,
+  COUNT_LOADS = COUNT_RUNS_BY_SIZE + BATCH_BUCKETS,
   COUNT_FILE_LOADS,
   COUNT_EVICTIONS,
   COUNT_GRAPHS_BUILT,
@@ -38,7 +43,7 @@ typedef struct lineage {
 } lineage_t;
 
 typedef struct counters {
-  char name[256]; /* The file name of the first config, as one line of UTF-8. */
+  char name[256]; /* The pipeline's or the session's, as one line of UTF-8. */
   atomic_size_t in_flight;
   /* Swaps and reloads that succeeded. */
   atomic_uint_least64_t changes;
@@ -59,10 +64,10 @@ typedef struct counters {
 void counters_init(counters_t *counters);
 void counters_clear(counters_t *counters);
 
-/* Counts this definition's models from now on, each on top of the last model of its name. Borrows
- * the definition, and keeps borrowing the previous one until counters_retire. On failure nothing
+/* Counts these models from now on, each on top of the last model of its name. Borrows
+ * them, and keeps borrowing the previous ones until counters_retire. On failure nothing
  * has changed. */
-pipeline_status_t counters_follow(counters_t *counters, const definition_t *definition,
+pipeline_status_t counters_follow(counters_t *counters, model_t *const *models, size_t count,
                                   pipeline_error_t *error);
 /* Carries over the final counts of the previous definition's models. Call it after that definition
  * has answered its last request, and before it is destroyed. */

@@ -7,12 +7,12 @@
 
 struct pipeline_call {
   const step_call_t *turn;
-  lane_t *lane;
+  seat_t *seat;
   /* Whether the call's memory is the pipeline's device's, and so comes from the pool. */
   bool uses_pool;
   void *stream;
   cell_t *out;
-  size_t edges_top; /* The lane's edges above this mark are freed after the call. */
+  size_t edges_top; /* The seat's edges above this mark are freed after the call. */
   arena_t arena;
   pipeline_tensor_t tensors[STEP_PORTS];
   pipeline_status_t status;
@@ -96,11 +96,11 @@ static pipeline_status_t describe_input(pipeline_call_t *call, int port, pipelin
   view_t view = {0};
   pipeline_status_t status = PIPELINE_OK;
   if (cell->kind == KIND_IMAGE) {
-    status = sample_pixels(call->lane, &cell->image, 0, 0, &pixels, call->error);
+    status = sample_pixels(call->seat, &cell->image, 0, 0, &pixels, call->error);
   }
   if (status != PIPELINE_OK) return status;
-  status = step->on_device ? tensor_view(call->lane, tensor, &view, call->error)
-                           : tensors_fetch(call->lane, &call->arena, &tensor, 1, call->error);
+  status = step->on_device ? tensor_view(call->seat, tensor, &view, call->error)
+                           : tensors_fetch(call->seat, &call->arena, &tensor, 1, call->error);
   if (status != PIPELINE_OK) return status;
   if (!step->on_device) view = view_dense((void *)tensor->host, tensor->dtype, &tensor->shape);
   const pipeline_memory_t memory = step->on_device ? PIPELINE_MEMORY_DEVICE : PIPELINE_MEMORY_HOST;
@@ -189,7 +189,7 @@ bool pipeline_call_set_points(pipeline_call_t *call, const char *output, const d
 static void *take_memory(pipeline_call_t *call, arena_t *arena, size_t bytes) {
   void *memory = NULL;
   if (!call->uses_pool || bytes > INT64_MAX / 2) return have_memory(call, arena_take(arena, bytes));
-  return succeeds(call, claim_edge(call->lane, bytes, &memory, call->error)) ? memory : NULL;
+  return succeeds(call, claim_edge(call->seat, bytes, &memory, call->error)) ? memory : NULL;
 }
 
 void *pipeline_call_memory(pipeline_call_t *call, size_t bytes) {
@@ -210,7 +210,7 @@ void *pipeline_call_new_tensor(pipeline_call_t *call, const char *output, size_t
     return NULL;
   }
   void *memory = take_memory(call, &request->arena, tensor_bytes(tensor.dtype, &tensor.shape));
-  call->edges_top = call->lane->edges.top;
+  call->edges_top = call->seat->edges.top;
   tensor.device = call->uses_pool ? memory : NULL;
   tensor.host = step->on_device ? NULL : memory;
   for (size_t i = 0; i < step->input_count && !tensor.frame.view.pixels; i++) {
@@ -230,11 +230,11 @@ void *pipeline_call_stream(pipeline_call_t *call) {
 
 /* Gives the device the tensors that a step on the host has made. It waits for each, since the
  * host's copy may be freed before the request's last wait. */
-static pipeline_status_t upload_tensor(lane_t *lane, tensor_cell_t *tensor,
+static pipeline_status_t upload_tensor(seat_t *seat, tensor_cell_t *tensor,
                                        pipeline_error_t *error) {
   pipeline_status_t status = bytes_to_device(
-      lane, tensor->host, tensor_bytes(tensor->dtype, &tensor->shape), &tensor->device, error);
-  return status ? status : lane->device->ops->stream_wait(lane->launcher.stream, error);
+      seat, tensor->host, tensor_bytes(tensor->dtype, &tensor->shape), &tensor->device, error);
+  return status ? status : seat_wait(seat, error);
 }
 
 static pipeline_status_t upload_outputs(const step_call_t *turn, pipeline_error_t *error) {
@@ -247,7 +247,7 @@ static pipeline_status_t upload_outputs(const step_call_t *turn, pipeline_error_
       const cell_t *cell =
           request_cell(turn->request, &step->outputs[i], step->outputs->scope, item);
       if (cell->kind == KIND_TENSOR) {
-        status = upload_tensor(turn->request->lane, cell->tensor, error);
+        status = upload_tensor(turn->request->seat, cell->tensor, error);
       }
     }
   }
@@ -257,20 +257,20 @@ static pipeline_status_t upload_outputs(const step_call_t *turn, pipeline_error_
 pipeline_status_t custom_step_run(const step_call_t *turn, pipeline_error_t *error) {
   const step_t *step = turn->step;
   const custom_step_t *custom = (const custom_step_t *)step->type;
-  lane_t *lane = turn->request->lane;
+  seat_t *seat = turn->request->seat;
   pipeline_call_t call = {turn,
-                          lane,
-                          step->on_device || lane->device->id.kind == DEVICE_HOST,
+                          seat,
+                          step->on_device || seat->device->id.kind == DEVICE_HOST,
                           .out = turn->out,
-                          .edges_top = lane->edges.top,
+                          .edges_top = seat->edges.top,
                           .error = error};
   pipeline_error_t own = {PIPELINE_OK, "it failed without saying why"};
-  if (step->on_device) call.stream = lane->device->ops->stream_enter(lane->launcher.stream);
+  if (step->on_device) call.stream = seat->device->ops->stream_enter(seat->launcher.stream);
   const pipeline_status_t status =
       (step->on_device ? custom->run_cuda : custom->run)(&call, custom->context, &own);
-  if (step->on_device) lane->device->ops->stream_leave();
+  if (step->on_device) seat->device->ops->stream_leave();
   arena_clear(&call.arena);
-  lane->edges.top = call.edges_top;
+  seat->edges.top = call.edges_top;
   if (call.status) return call.status;
   if (status) return error_set(error, status, "%.*s", (int)sizeof own.message, own.message);
   return call.uses_pool ? PIPELINE_OK : upload_outputs(turn, error);

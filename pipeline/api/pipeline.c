@@ -3,8 +3,9 @@
 #include "base/numbers.h"
 #include "base/process.h"
 #include "pipeline/api/arguments.h"
+#include "pipeline/api/change_log.h"
 #include "pipeline/api/handle.h"
-#include "pipeline/api/request_trace.h"
+#include "pipeline/api/queue.h"
 #include "pipeline/steps/table.h"
 
 const definition_t *version_take(pipeline_t *pipeline) {
@@ -45,37 +46,35 @@ static void set_pins(const definition_t *definition, const definition_t *other, 
   }
 }
 
-static const model_t *first_to_pin(const definition_t *definition,
-                                   const compiled_model_t *compiled) {
-  for (size_t i = 0; i < definition->model_count; i++) {
-    const model_t *model = definition->models[i];
-    if (model->compiled == compiled && model->options.pinned) return model;
-  }
-  return NULL;
+static pipeline_status_t check_pins_fit(const definition_t *definition, pipeline_error_t *error) {
+  return models_check_pins(definition->title, definition->models, definition->model_count, error);
 }
 
-/* Checks that, with all the definition's pins in place, each model would still have room for its
- * weights. This comes before pinning, which could make other requests fail. */
-static pipeline_status_t check_pins_fit(const definition_t *definition, pipeline_error_t *error) {
-  size_t added = 0;
-  size_t largest_other = 0;
+static void destroy(service_t *service) {
+  pipeline_t *pipeline = (pipeline_t *)service;
+  service_clear(service);
+  definition_destroy(pipeline->current);
+  pthread_cond_destroy(&pipeline->drained);
+  pthread_mutex_destroy(&pipeline->lock);
+  pthread_mutex_destroy(&pipeline->replacing);
+  memory_free(pipeline);
+}
+
+/* Takes from a config what the program has left to it. */
+static void follow_config(pipeline_t *pipeline, const definition_t *definition) {
+  if (!pipeline->options.priority) pipeline->service.priority = definition->priority;
+  pipeline->service.refuse_late = pipeline->options.refuse_late || definition->refuse_late;
+}
+
+static pipeline_status_t start_serving(pipeline_t *pipeline, pipeline_error_t *error) {
+  const definition_t *definition = pipeline->current;
+  bool batches = false;
   for (size_t i = 0; i < definition->model_count; i++) {
-    const model_t *model = definition->models[i];
-    const size_t bytes =
-        model_is_pinned(model) ? 0 : round_up(model->compiled->weight_bytes, DEVICE_GRANULE);
-    const model_t *pinner = first_to_pin(definition, model->compiled);
-    if (pinner == model) added += bytes;
-    if (!pinner) largest_other = max_int(largest_other, bytes);
+    batches |= definition->models[i]->options.batching.enabled;
   }
-  const pool_totals_t totals = pool_totals(definition->runtime->pool);
-  const size_t needed = totals.pinned_bytes + added + largest_other;
-  if (!added || needed <= totals.budget_bytes) return PIPELINE_OK;
-  return error_set(error, PIPELINE_OVER_BUDGET,
-                   "%s needs %s for weights alone (%s that it pins, %s that is pinned already, and "
-                   "%s for its largest other model), but the budget is %s",
-                   definition->name, size_text(needed).text, size_text(added).text,
-                   size_text(totals.pinned_bytes).text, size_text(largest_other).text,
-                   size_text(totals.budget_bytes).text);
+  follow_config(pipeline, definition);
+  return service_start(&pipeline->service, definition->title, definition->runtime,
+                       &pipeline->options, batches, error);
 }
 
 pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t *options,
@@ -88,34 +87,35 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
   if (status != PIPELINE_OK) return status;
   pipeline_t *pipeline = memory_zeroed(1, sizeof *pipeline);
   if (!pipeline) return error_no_memory(error);
-  pipeline->references = 1;
+  service_init(&pipeline->service, answer_with_pipeline, destroy);
+  pipeline->options =
+      (service_options_t){own.queue_size, own.threads, own.priority, own.refuse_late};
   pipeline->allow_pdf = own.allow_pdf != 0;
   pthread_mutex_init(&pipeline->replacing, NULL);
   pthread_mutex_init(&pipeline->lock, NULL);
   pthread_cond_init(&pipeline->drained, NULL);
-  counters_init(&pipeline->counters);
   pipeline_error_t cause;
   if (!error) error = &cause; /* For the log. */
   const double start = monotonic_seconds();
   trace_begin(TRACE_LOAD, yaml_path);
-  const definition_source_t source = {yaml_path, own.device, own.model_folder};
+  const definition_source_t source = {yaml_path, own.device, own.model_folder, .title = own.name};
   status = definition_load(&source, &all_steps, &pipeline->current, error);
-  if (status == PIPELINE_OK) status = queue_create(pipeline, &own, &pipeline->queue, error);
+  if (status == PIPELINE_OK) status = start_serving(pipeline, error);
   if (status == PIPELINE_OK) status = check_pins_fit(pipeline->current, error);
   if (status == PIPELINE_OK) {
     set_pins(pipeline->current, NULL, true);
     status = definition_warm(pipeline->current, NULL, error);
   }
   if (status == PIPELINE_OK) {
-    status = counters_follow(&pipeline->counters, pipeline->current, error);
+    status = counters_follow(&pipeline->service.counters, pipeline->current->models,
+                             pipeline->current->model_count, error);
   }
   trace_end();
-  trace_change(NULL, &source, start, status, error);
+  log_change(NULL, &source, start, status, error);
   if (status != PIPELINE_OK) {
-    handle_destroy(pipeline);
+    destroy(&pipeline->service);
     return status;
   }
-  pipeline->lanes = &pipeline->current->runtime->lanes;
   *out = pipeline;
   return PIPELINE_OK;
 }
@@ -136,14 +136,17 @@ static pipeline_status_t replace(pipeline_t *pipeline, definition_source_t sourc
   set_pins(previous, fresh, false);
   status = check_pins_fit(fresh, error);
   if (status == PIPELINE_OK) status = definition_warm(fresh, previous, error);
-  if (status == PIPELINE_OK) status = counters_follow(&pipeline->counters, fresh, error);
+  if (status == PIPELINE_OK) {
+    status = counters_follow(&pipeline->service.counters, fresh->models, fresh->model_count, error);
+  }
   if (status != PIPELINE_OK) {
     set_pins(previous, fresh, true);
     definition_destroy(fresh);
     return status;
   }
+  follow_config(pipeline, fresh);
   publish(pipeline, fresh);
-  counters_retire(&pipeline->counters);
+  counters_retire(&pipeline->service.counters);
   definition_destroy(previous);
   set_pins(fresh, NULL, true);
   return PIPELINE_OK;
@@ -195,7 +198,7 @@ static pipeline_status_t change(pipeline_t *pipeline, const definition_source_t 
   if (status == PIPELINE_OK) status = replace(pipeline, *source, error);
   trace_end();
   pthread_mutex_unlock(&pipeline->replacing);
-  trace_change(&pipeline->counters, source, start, status, error);
+  log_change(&pipeline->service.counters, source, start, status, error);
   return status;
 }
 
@@ -226,21 +229,31 @@ pipeline_status_t pipeline_reload(pipeline_t *pipeline, const char *yaml_path,
 }
 
 pipeline_t *pipeline_retain(pipeline_t *pipeline) {
-  if (pipeline) pipeline->references++;
+  if (pipeline) pipeline->service.references++;
   return pipeline;
 }
 
 void pipeline_release(pipeline_t *pipeline) {
-  if (!pipeline || process_is_inherited() || --pipeline->references) return;
-  queue_close(pipeline->queue);
+  if (pipeline) service_release(&pipeline->service);
 }
 
-void handle_destroy(pipeline_t *pipeline) {
-  queue_destroy(pipeline->queue);
-  definition_destroy(pipeline->current);
-  counters_clear(&pipeline->counters);
-  pthread_cond_destroy(&pipeline->drained);
-  pthread_mutex_destroy(&pipeline->lock);
-  pthread_mutex_destroy(&pipeline->replacing);
-  memory_free(pipeline);
+/* ---- Requests -------------------------------------------------------------------------------- */
+
+pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *request,
+                               pipeline_result_t **out, pipeline_error_t *error) {
+  if (out) *out = NULL;
+  if (!pipeline || !request || !out) return error_null_argument(error);
+  return service_run(&pipeline->service, request, out, error);
+}
+
+pipeline_status_t pipeline_submit(pipeline_t *pipeline, const pipeline_request_t *request,
+                                  pipeline_callback_t *callback, void *context, uint64_t *id,
+                                  pipeline_error_t *error) {
+  if (id) *id = 0;
+  if (!pipeline || !request || !callback) return error_null_argument(error);
+  return queue_submit(pipeline->service.queue, request, callback, context, id, error);
+}
+
+size_t pipeline_cancel(pipeline_t *pipeline, uint64_t id) {
+  return pipeline && !process_is_inherited() ? queue_cancel(pipeline->service.queue, id) : 0;
 }

@@ -1,7 +1,6 @@
 /* The pool's settings, and giving its memory back. */
 #include "base/log.h"
 #include "base/process.h"
-#include "engine/runtime/runtime.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/queue.h"
 
@@ -49,6 +48,7 @@ pipeline_status_t pipeline_pool_trim(const char *device, pipeline_error_t *error
   runtime_t *runtime = NULL;
   pipeline_status_t status = runtime_get(device, &runtime, error);
   if (status != PIPELINE_OK) return status;
+  plan_caches_trim(runtime->device);
   runtime_trim(runtime);
   runtime_release(runtime);
   return PIPELINE_OK;

@@ -8,42 +8,51 @@
 #include "base/numbers.h"
 #include "base/process.h"
 #include "base/thread.h"
-#include "base/trace.h"
-#include "pipeline/api/arguments.h"
-#include "pipeline/api/handle.h"
 #include "pipeline/api/submission.h"
 
 enum {
   DEFAULT_QUEUE_SIZE = 256,
   QUEUE_SIZE_LIMIT = 1 << 20,
-  DEFAULT_FEWEST_RUNNERS = 2 * LANE_COUNT,
+  DEFAULT_FEWEST_RUNNERS = 2 * COMMON_LANES,
   DEFAULT_MOST_RUNNERS = 32,
+  DEFAULT_BATCHING_RUNNERS = 64,
   RUNNER_LIMIT = 1024,
   LONGEST_EXIT_SECONDS = 10,
 };
 
+/* How long a thread with nothing to do waits for more before it ends. */
+static const double IDLE_SECONDS = 0.25;
+
 TAILQ_HEAD(submission_list, submission);
+LIST_HEAD(bucket, submission);
 
 struct queue {
   LIST_ENTRY(queue) link;
-  pipeline_t *pipeline;
+  service_t *service;
   size_t size;
   size_t runner_limit;
 
   pthread_mutex_t lock;
-  pthread_cond_t work;  /* Wakes runners. */
-  pthread_cond_t watch; /* Wakes the watcher. */
-  struct submission_list waiting;
+  pthread_cond_t work;  /* For runners. */
+  pthread_cond_t watch; /* For the watcher. */
+  pthread_cond_t ended; /* For queue_close: the last thread has ended. */
+  /* Each request is in one of these lists, and in the bucket for its id, until its callback starts.
+   */
+  struct submission_list waiting[PRIORITY_COUNT];
+  struct submission_list cancelled;
   struct submission_list running;
-  queue_load_t load;
-  double next_deadline; /* When the watcher will next look of its own accord. */
-  bool watched;
+  size_t waiting_count; /* With those in `cancelled`. */
+  size_t running_count;
+  double next_deadline; /* No waiting request's is earlier. */
   bool closed;
-  bool abandoned; /* Closed from a callback, so the watcher destroys the pipeline. */
-  pthread_t watcher;
-  size_t idle_runners;
+  bool abandoned; /* It was closed from a callback, so its last thread destroys the service. */
+  bool watched;
   size_t runner_count;
-  pthread_t runners[];
+  size_t idle_runners;
+  bool has_ended_thread;
+  pthread_t ended_thread; /* The last to end, which the next to end, or else queue_close, joins. */
+  size_t bucket_count;
+  struct bucket buckets[];
 };
 
 /* This lock comes before a queue's own. */
@@ -51,18 +60,53 @@ static pthread_mutex_t queues_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t abandoned_gone = PTHREAD_COND_INITIALIZER;
 static LIST_HEAD(, queue) queues;
 static size_t abandoned_count;
-/* Requests, in all queues, whose callbacks have not returned. */
-static atomic_size_t unanswered;
+static atomic_size_t unanswered; /* In all queues, until their callbacks return. */
 static atomic_bool exiting;
 static _Thread_local bool in_callback;
 
-/* ---- The threads. Each function is called, and returns, with the queue's lock held. ---------- */
+/* ---- The lists. Each function is called, and returns, with the queue's lock held. ------------ */
+
+static struct bucket *bucket_of(queue_t *queue, uint64_t id) {
+  return &queue->buckets[id % queue->bucket_count];
+}
+
+/* Moves a request to the end of a list, or with NULL takes it out of the queue. */
+static void move(queue_t *queue, submission_t *submission, struct submission_list *to) {
+  struct submission_list *from = submission->list;
+  if (from) {
+    TAILQ_REMOVE(from, submission, link);
+    --*(from == &queue->running ? &queue->running_count : &queue->waiting_count);
+  }
+  if (to) {
+    TAILQ_INSERT_TAIL(to, submission, link);
+    ++*(to == &queue->running ? &queue->running_count : &queue->waiting_count);
+  }
+  if (!from) {
+    LIST_INSERT_HEAD(bucket_of(queue, submission->visit.ticket.id), submission, bucket_link);
+  }
+  if (!to) LIST_REMOVE(submission, bucket_link);
+  submission->list = to;
+  if (queue->closed && !queue->waiting_count) pthread_cond_signal(&queue->watch);
+}
+
+/* A runner takes cancelled requests too, in case no watcher could be started. */
+static submission_t *next_to_run(queue_t *queue) {
+  submission_t *next = NULL;
+  for (int priority = 0; priority < PRIORITY_COUNT; priority++) {
+    submission_t *first = TAILQ_FIRST(&queue->waiting[priority]);
+    if (first && (!next || ticket_turn(&first->visit.ticket) < ticket_turn(&next->visit.ticket))) {
+      next = first;
+    }
+  }
+  return next ? next : TAILQ_FIRST(&queue->cancelled);
+}
 
 static void answer(queue_t *queue, submission_t *submission, pipeline_result_t *result,
                    const pipeline_error_t *error) {
+  move(queue, submission, NULL);
   pthread_mutex_unlock(&queue->lock);
   in_callback = true;
-  request_trace_end(&submission->trace, result ? PIPELINE_OK : error->status, error);
+  visit_end(&submission->visit, result ? PIPELINE_OK : error->status, error);
   submission->callback(result, result ? NULL : error, submission->context);
   in_callback = false;
   submission_destroy(submission);
@@ -70,24 +114,43 @@ static void answer(queue_t *queue, submission_t *submission, pipeline_result_t *
   pthread_mutex_lock(&queue->lock);
 }
 
-static void stop_waiting(queue_t *queue, submission_t *submission) {
-  TAILQ_REMOVE(&queue->waiting, submission, link);
-  if (--queue->load.waiting == 0 && queue->closed) pthread_cond_signal(&queue->watch);
+/* ---- The threads ----------------------------------------------------------------------------- */
+
+static void destroy_abandoned(service_t *service) {
+  pthread_detach(pthread_self());
+  service->destroy(service);
+  pthread_mutex_lock(&queues_lock);
+  abandoned_count--;
+  pthread_cond_broadcast(&abandoned_gone);
+  pthread_mutex_unlock(&queues_lock);
 }
 
-static void run_first(queue_t *queue) {
-  submission_t *submission = TAILQ_FIRST(&queue->waiting);
-  stop_waiting(queue, submission);
-  TAILQ_INSERT_TAIL(&queue->running, submission, link);
-  queue->load.running++;
+static bool has_threads(const queue_t *queue) {
+  return queue->runner_count || queue->watched;
+}
+
+/* The last thing that a thread does, once it has taken itself off the counts. It lets go of the
+ * lock. */
+static void *end_thread(queue_t *queue) {
+  const bool joins = queue->has_ended_thread;
+  const pthread_t earlier = queue->ended_thread;
+  const bool destroys = queue->abandoned && !has_threads(queue);
+  queue->has_ended_thread = true;
+  queue->ended_thread = pthread_self();
+  if (!has_threads(queue)) pthread_cond_signal(&queue->ended);
+  pthread_mutex_unlock(&queue->lock);
+  if (joins) pthread_join(earlier, NULL);
+  if (destroys) destroy_abandoned(queue->service);
+  return NULL;
+}
+
+static void run(queue_t *queue, submission_t *submission) {
+  move(queue, submission, &queue->running);
   pthread_mutex_unlock(&queue->lock);
   pipeline_result_t *result = NULL;
   pipeline_error_t error;
-  request_trace_start(&submission->trace);
-  handle_run(queue->pipeline, &submission->request, &submission->ticket, &result, &error);
+  (void)visit_answer(&submission->visit, &result, &error);
   pthread_mutex_lock(&queue->lock);
-  TAILQ_REMOVE(&queue->running, submission, link);
-  queue->load.running--;
   answer(queue, submission, result, &error);
 }
 
@@ -95,80 +158,94 @@ static void *runner_main(void *argument) {
   queue_t *queue = argument;
   trace_name_thread("tarn runner");
   pthread_mutex_lock(&queue->lock);
-  while (queue->load.waiting || !queue->closed) {
-    if (queue->load.waiting) {
-      run_first(queue);
-      continue;
-    }
-    queue->idle_runners++;
-    pthread_cond_wait(&queue->work, &queue->lock);
+  for (double until = 0;;) {
     queue->idle_runners--;
+    for (submission_t *next; (next = next_to_run(queue)); until = 0) run(queue, next);
+    if (!until) until = monotonic_seconds() + IDLE_SECONDS;
+    if (queue->closed || monotonic_seconds() >= until) break;
+    queue->idle_runners++;
+    timed_condition_wait(&queue->work, &queue->lock, until);
   }
-  pthread_mutex_unlock(&queue->lock);
-  return NULL;
+  queue->runner_count--;
+  return end_thread(queue);
 }
 
-/* Answers the first waiting request that is no longer wanted, or waits until there may be one. */
-static void watch_once(queue_t *queue) {
-  queue->next_deadline = INFINITY;
-  submission_t *submission;
-  TAILQ_FOREACH(submission, &queue->waiting, link) {
-    pipeline_error_t error;
-    if (ticket_check(&submission->ticket, "while it was queued", &error) != PIPELINE_OK) {
-      stop_waiting(queue, submission);
-      answer(queue, submission, NULL, &error);
-      return;
+/* Moves the waiting requests whose time is up to `cancelled`. This looks at them all, so the next
+ * look is put off for long enough that it takes a small part of the time. */
+static void find_late_requests(queue_t *queue) {
+  const double PAUSE_FOR_EACH = 1e-6;
+  const double now = monotonic_seconds();
+  double next = INFINITY;
+  for (int priority = 0; priority < PRIORITY_COUNT; priority++) {
+    for (submission_t *after, *submission = TAILQ_FIRST(&queue->waiting[priority]); submission;
+         submission = after) {
+      after = TAILQ_NEXT(submission, link);
+      const double deadline = submission->visit.ticket.deadline;
+      if (deadline <= now) move(queue, submission, &queue->cancelled);
+      if (deadline > now) next = fmin(next, deadline);
     }
-    queue->next_deadline = fmin(queue->next_deadline, submission->ticket.deadline);
   }
-  timed_condition_wait(&queue->watch, &queue->lock, queue->next_deadline);
-}
-
-static void finish_abandoned(queue_t *queue) {
-  pthread_detach(pthread_self());
-  handle_destroy(queue->pipeline);
-  pthread_mutex_lock(&queues_lock);
-  abandoned_count--;
-  pthread_cond_broadcast(&abandoned_gone);
-  pthread_mutex_unlock(&queues_lock);
+  queue->next_deadline = fmax(next, now + (double)queue->waiting_count * PAUSE_FOR_EACH);
 }
 
 static void *watcher_main(void *argument) {
   queue_t *queue = argument;
   trace_name_thread("tarn watcher");
   pthread_mutex_lock(&queue->lock);
-  while (queue->load.waiting || !queue->closed) watch_once(queue);
-  pthread_mutex_unlock(&queue->lock);
-  for (size_t i = 0; i < queue->runner_count; i++) pthread_join(queue->runners[i], NULL);
-  if (queue->abandoned) finish_abandoned(queue);
-  return NULL;
+  for (double busy_at = monotonic_seconds();;) {
+    const double now = monotonic_seconds();
+    if (now >= queue->next_deadline) find_late_requests(queue);
+    if (queue->waiting_count) busy_at = now;
+    submission_t *submission = TAILQ_FIRST(&queue->cancelled);
+    if (submission) {
+      pipeline_error_t error;
+      (void)ticket_check(&submission->visit.ticket, "while it was queued", &error);
+      answer(queue, submission, NULL, &error);
+    } else if (!queue->waiting_count && (queue->closed || now >= busy_at + IDLE_SECONDS)) {
+      break;
+    } else {
+      timed_condition_wait(&queue->watch, &queue->lock,
+                           fmin(queue->next_deadline, now + IDLE_SECONDS));
+    }
+  }
+  queue->watched = false;
+  queue->next_deadline = INFINITY;
+  return end_thread(queue);
+}
+
+static void call_watcher(queue_t *queue) {
+  pthread_t thread;
+  if (!queue->watched) queue->watched = thread_start(&thread, watcher_main, queue);
+  pthread_cond_signal(&queue->watch);
 }
 
 /* ---- Cancelling ------------------------------------------------------------------------------ */
 
-static size_t cancel_among(struct submission_list *list, uint64_t id) {
+static size_t cancel_in(queue_t *queue, struct bucket *bucket, uint64_t id, bool *running) {
   size_t found = 0;
   submission_t *submission;
-  TAILQ_FOREACH(submission, list, link) {
-    if (id != PIPELINE_ALL_REQUESTS && id != submission->ticket.id) continue;
-    ticket_cancel(&submission->ticket);
+  LIST_FOREACH(submission, bucket, bucket_link) {
+    if (id != PIPELINE_ALL_REQUESTS && id != submission->visit.ticket.id) continue;
+    ticket_cancel(&submission->visit.ticket);
+    *running |= submission->list == &queue->running;
+    if (submission->list != &queue->running) move(queue, submission, &queue->cancelled);
     found++;
   }
   return found;
 }
 
-static size_t cancel(queue_t *queue, uint64_t id) {
+size_t queue_cancel(queue_t *queue, uint64_t id) {
+  const bool all = id == PIPELINE_ALL_REQUESTS;
+  bool running = false;
   pthread_mutex_lock(&queue->lock);
-  const size_t waiting = cancel_among(&queue->waiting, id);
-  const size_t running = cancel_among(&queue->running, id);
-  if (waiting) pthread_cond_signal(&queue->watch);
-  if (running) lanes_wake(queue->pipeline->lanes);
+  size_t found = all ? 0 : cancel_in(queue, bucket_of(queue, id), id, &running);
+  for (size_t i = 0; all && i < queue->bucket_count; i++) {
+    found += cancel_in(queue, &queue->buckets[i], id, &running);
+  }
+  if (!TAILQ_EMPTY(&queue->cancelled)) call_watcher(queue);
+  if (running) seats_wake(queue->service->seats);
   pthread_mutex_unlock(&queue->lock);
-  return waiting + running;
-}
-
-size_t pipeline_cancel(pipeline_t *pipeline, uint64_t id) {
-  return pipeline && !process_is_inherited() ? cancel(pipeline->queue, id) : 0;
+  return found;
 }
 
 /* Exiting unloads OpenBLAS and CUDA and destroys the program's own objects, so no request or
@@ -179,7 +256,7 @@ static void stop_at_exit(void) {
   exiting = true;
   pthread_mutex_lock(&queues_lock);
   queue_t *queue;
-  LIST_FOREACH(queue, &queues, link) cancel(queue, PIPELINE_ALL_REQUESTS);
+  LIST_FOREACH(queue, &queues, link) queue_cancel(queue, PIPELINE_ALL_REQUESTS);
   pthread_mutex_unlock(&queues_lock);
   const double deadline = monotonic_seconds() + LONGEST_EXIT_SECONDS;
   const size_t own = in_callback;
@@ -196,14 +273,15 @@ static void watch_for_exit(void) {
 
 /* ---- Submitting ------------------------------------------------------------------------------ */
 
-/* Starts the watcher, and another runner if none is free. Fails only if the queue has no runner at
- * all. */
-static pipeline_status_t start_threads(queue_t *queue, pipeline_error_t *error) {
-  if (!queue->watched) queue->watched = thread_start(&queue->watcher, watcher_main, queue);
-  if (queue->watched && queue->load.waiting >= queue->idle_runners &&
-      queue->runner_count < queue->runner_limit) {
-    queue->runner_count += thread_start(&queue->runners[queue->runner_count], runner_main, queue);
+/* Fewer runners than are wanted still work. */
+static pipeline_status_t call_runner(queue_t *queue, pipeline_error_t *error) {
+  pthread_t thread;
+  if (queue->waiting_count >= queue->idle_runners && queue->runner_count < queue->runner_limit &&
+      thread_start(&thread, runner_main, queue)) {
+    queue->runner_count++;
+    queue->idle_runners++;
   }
+  pthread_cond_signal(&queue->work);
   if (queue->runner_count) return PIPELINE_OK;
   return error_set(error, PIPELINE_OUT_OF_MEMORY, "cannot start a thread for submitted requests");
 }
@@ -214,7 +292,7 @@ static pipeline_status_t check_room(const queue_t *queue, pipeline_error_t *erro
     return error_set(error, PIPELINE_CANCELLED, "%s",
                      queue->closed ? "the pipeline has been released" : "the process is exiting");
   }
-  if (queue->load.waiting + queue->load.running < queue->size + queue->runner_limit) {
+  if (queue->waiting_count + queue->running_count < queue->size + queue->runner_limit) {
     return PIPELINE_OK;
   }
   return error_set(error, PIPELINE_BUSY, "the queue is full: %zu requests are waiting",
@@ -223,74 +301,86 @@ static pipeline_status_t check_room(const queue_t *queue, pipeline_error_t *erro
 
 static pipeline_status_t enqueue(queue_t *queue, submission_t *submission, uint64_t *id,
                                  pipeline_error_t *error) {
+  const ticket_t *ticket = &submission->visit.ticket;
   pthread_mutex_lock(&queue->lock);
   pipeline_status_t status = check_room(queue, error);
-  if (status == PIPELINE_OK) status = start_threads(queue, error);
+  if (status == PIPELINE_OK) status = call_runner(queue, error);
   if (status == PIPELINE_OK) {
-    if (id) *id = submission->ticket.id;
-    request_trace_queue(&submission->trace);
-    TAILQ_INSERT_TAIL(&queue->waiting, submission, link);
-    queue->load.waiting++;
+    if (id) *id = ticket->id;
+    visit_queue(&submission->visit);
+    move(queue, submission, &queue->waiting[ticket->priority]);
     unanswered++;
-    pthread_cond_signal(&queue->work);
-    if (submission->ticket.deadline < queue->next_deadline) pthread_cond_signal(&queue->watch);
+    if (ticket->deadline < queue->next_deadline) {
+      queue->next_deadline = ticket->deadline;
+      call_watcher(queue);
+    }
   }
   pthread_mutex_unlock(&queue->lock);
   return status;
 }
 
-pipeline_status_t pipeline_submit(pipeline_t *pipeline, const pipeline_request_t *request,
-                                  pipeline_callback_t *callback, void *context, uint64_t *id,
-                                  pipeline_error_t *error) {
+pipeline_status_t queue_submit(queue_t *queue, const pipeline_request_t *request,
+                               pipeline_callback_t *callback, void *context, uint64_t *id,
+                               pipeline_error_t *error) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  if (id) *id = 0;
-  if (!pipeline || !request || !callback) return error_null_argument(error);
-  submission_t *submission = NULL;
-  pipeline_status_t status = submission_create(request, &submission, error);
+  visit_t visit;
+  pipeline_status_t status = visit_begin(queue->service, request, &visit, error);
   if (status != PIPELINE_OK) return status;
-  submission->callback = callback;
-  submission->context = context;
   pthread_once(&once, watch_for_exit);
   pipeline_error_t cause;
   if (!error) error = &cause; /* For the log. */
-  submission->trace =
-      request_trace_begin(pipeline->counters.name, &pipeline->counters, &submission->ticket);
-  status = enqueue(pipeline->queue, submission, id, error);
+  submission_t *submission = NULL;
+  status = visit_check_time(&visit, error);
+  if (!status) status = submission_create(&visit, &submission, error);
+  if (!status) {
+    submission->callback = callback;
+    submission->context = context;
+    status = enqueue(queue, submission, id, error);
+  }
   if (status == PIPELINE_OK) return status;
-  request_trace_end(&submission->trace, status, error);
-  submission_destroy(submission);
+  visit_end(&visit, status, error);
+  if (submission) submission_destroy(submission);
   return status;
 }
 
-queue_load_t queue_load(queue_t *queue) {
+size_t queue_length(queue_t *queue) {
   pthread_mutex_lock(&queue->lock);
-  const queue_load_t load = queue->load;
+  const size_t length = queue->waiting_count;
   pthread_mutex_unlock(&queue->lock);
-  return load;
+  return length;
 }
 
 /* ---- A queue's life -------------------------------------------------------------------------- */
 
-pipeline_status_t queue_create(pipeline_t *pipeline, const pipeline_options_t *options,
-                               queue_t **out, pipeline_error_t *error) {
+pipeline_status_t queue_create(service_t *service, const service_options_t *options,
+                               bool fills_batches, queue_t **out, pipeline_error_t *error) {
   if (options->queue_size > QUEUE_SIZE_LIMIT || options->threads > RUNNER_LIMIT) {
     return error_set(error, PIPELINE_BAD_CONFIG,
                      "'queue_size' may be at most %d, and 'threads' at most %d", QUEUE_SIZE_LIMIT,
                      RUNNER_LIMIT);
   }
-  size_t runners = options->threads;
-  if (!runners) {
-    runners = clamp_int(thread_core_count(), DEFAULT_FEWEST_RUNNERS, DEFAULT_MOST_RUNNERS);
-  }
-  queue_t *queue = *out = memory_zeroed(1, sizeof *queue + runners * sizeof(pthread_t));
+  const size_t size = options->queue_size ? options->queue_size : DEFAULT_QUEUE_SIZE;
+  const size_t usual =
+      fills_batches ? DEFAULT_BATCHING_RUNNERS
+                    : clamp_int(thread_core_count(), DEFAULT_FEWEST_RUNNERS, DEFAULT_MOST_RUNNERS);
+  /* The count is odd, so that ids which are shared out among queues in turn still spread over it.
+   */
+  const size_t bucket_count = size / 4 | 1;
+  queue_t *queue = *out = memory_zeroed(1, sizeof *queue + bucket_count * sizeof *queue->buckets);
   if (!queue) return error_no_memory(error);
-  queue->pipeline = pipeline;
-  queue->size = options->queue_size ? options->queue_size : DEFAULT_QUEUE_SIZE;
-  queue->runner_limit = runners;
+  queue->service = service;
+  queue->size = size;
+  queue->runner_limit = options->threads ? options->threads : usual;
+  queue->bucket_count = bucket_count;
+  queue->next_deadline = INFINITY;
   pthread_mutex_init(&queue->lock, NULL);
-  pthread_cond_init(&queue->work, NULL);
+  timed_condition_init(&queue->work);
   timed_condition_init(&queue->watch);
-  TAILQ_INIT(&queue->waiting);
+  pthread_cond_init(&queue->ended, NULL);
+  for (int priority = 0; priority < PRIORITY_COUNT; priority++) {
+    TAILQ_INIT(&queue->waiting[priority]);
+  }
+  TAILQ_INIT(&queue->cancelled);
   TAILQ_INIT(&queue->running);
   pthread_mutex_lock(&queues_lock);
   LIST_INSERT_HEAD(&queues, queue, link);
@@ -303,6 +393,7 @@ void queue_destroy(queue_t *queue) {
   pthread_mutex_lock(&queues_lock);
   LIST_REMOVE(queue, link);
   pthread_mutex_unlock(&queues_lock);
+  pthread_cond_destroy(&queue->ended);
   pthread_cond_destroy(&queue->watch);
   pthread_cond_destroy(&queue->work);
   pthread_mutex_destroy(&queue->lock);
@@ -314,19 +405,19 @@ void queue_destroy(queue_t *queue) {
 void queue_close(queue_t *queue) {
   pthread_mutex_lock(&queues_lock);
   pthread_mutex_lock(&queue->lock);
-  const bool watched = queue->watched;
-  const bool abandons = !queue->closed && watched && in_callback;
+  const bool abandons = !queue->closed && has_threads(queue) && in_callback;
   const bool destroys = !queue->closed && !abandons;
   if (abandons) queue->abandoned = true;
   abandoned_count += abandons;
   queue->closed = true;
+  pthread_mutex_unlock(&queues_lock);
   pthread_cond_broadcast(&queue->work);
   pthread_cond_signal(&queue->watch);
+  while (destroys && has_threads(queue)) pthread_cond_wait(&queue->ended, &queue->lock);
   pthread_mutex_unlock(&queue->lock);
-  pthread_mutex_unlock(&queues_lock);
   if (!destroys) return;
-  if (watched) pthread_join(queue->watcher, NULL);
-  handle_destroy(queue->pipeline);
+  if (queue->has_ended_thread) pthread_join(queue->ended_thread, NULL);
+  queue->service->destroy(queue->service);
 }
 
 void queues_await_closing(void) {

@@ -28,10 +28,10 @@ bool result_add_tensor(pipeline_result_t *result, const char *name, const view_t
                          &result->tensors[result->tensor_count++]);
 }
 
-void result_keep_edges(pipeline_result_t *result, runtime_t *runtime, lane_t *lane) {
-  if (!lane->results.claimed) return;
+void result_keep_edges(pipeline_result_t *result, runtime_t *runtime, seat_t *seat) {
+  if (!seat->results.claimed) return;
   result->runtime = runtime_retain(runtime);
-  result->edges = edges_keep(&lane->results);
+  result->edges = edges_keep(&seat->results);
 }
 
 void pipeline_result_release(pipeline_result_t *result) {

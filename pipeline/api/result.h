@@ -33,8 +33,8 @@ bool result_expect_tensors(pipeline_result_t *result, size_t count);
 bool result_add_tensor(pipeline_result_t *result, const char *name, const view_t *packed,
                        pipeline_memory_t memory);
 
-/* Takes over the lane's `results` edges, if it has any. They count as pinned until the result is
+/* Takes over the seat's `results` edges, if it has any. They count as pinned until the result is
  * released. */
-void result_keep_edges(pipeline_result_t *result, runtime_t *runtime, lane_t *lane);
+void result_keep_edges(pipeline_result_t *result, runtime_t *runtime, seat_t *seat);
 
 #endif

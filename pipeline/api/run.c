@@ -1,10 +1,9 @@
-/* pipeline_run. Inputs are checked and decoded before a lane is taken, so that decoding holds up
+/* pipeline_run. Inputs are checked and decoded before a seat is taken, so that decoding holds up
  * no other request. */
 #include "base/memory.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/boxes.h"
 #include "pipeline/api/handle.h"
-#include "pipeline/api/request_trace.h"
 #include "pipeline/api/result.h"
 #include "pipeline/image/document.h"
 #include "pipeline/run/outputs.h"
@@ -71,12 +70,12 @@ static pipeline_status_t enter_input(run_t *run, request_t *request, size_t inde
   const bool on_host = input->memory == PIPELINE_MEMORY_HOST;
   const void *device = input->data;
   pipeline_status_t status =
-      on_host ? bytes_to_device(request->lane, input->data, input->bytes, &device, error)
+      on_host ? bytes_to_device(request->seat, input->data, input->bytes, &device, error)
               : PIPELINE_OK;
   if (status != PIPELINE_OK) return error_prefix(error, status, "input '%s'", input->name);
   cell_t *cell = request_cell(request, slot, slot->scope, 0);
   if (slot->kind == KIND_IMAGE) {
-    return pixels_enter(request->lane, input, &run->pixels[index], device, &run->on_device[index],
+    return pixels_enter(request->seat, input, &run->pixels[index], device, &run->on_device[index],
                         cell, error);
   }
   const tensor_cell_t given = {slot->dtype, run->shapes[index], device,
@@ -102,23 +101,23 @@ static pipeline_status_t keep_host_outputs(request_t *request, pipeline_result_t
  * holds no other device memory. */
 static pipeline_status_t keep_device_outputs(request_t *request, pipeline_result_t *result,
                                              pipeline_error_t *error) {
-  lane_t *lane = request->lane;
-  claim_t claim = {0};
+  seat_t *seat = request->seat;
+  size_t bytes = 0;
   for (size_t i = 0; i < request->kept_count; i++) {
-    claim.result_bytes +=
+    bytes +=
         edge_size(tensor_bytes(request->kept[i].tensor->dtype, &request->kept[i].tensor->shape));
   }
-  pipeline_status_t status = claim_begin(&claim, lane, error);
+  pipeline_status_t status = claim_results(seat, bytes, error);
   for (size_t i = 0; i < request->kept_count && !status; i++) {
     const tensor_cell_t *tensor = request->kept[i].tensor;
     view_t to = view_dense(NULL, tensor->dtype, &tensor->shape);
-    status = edges_take(&lane->results, tensor_bytes(to.dtype, &to.shape), &to.data, error);
-    if (!status) status = tensor_write(lane, tensor, &to, error);
+    status = edges_take(&seat->results, tensor_bytes(to.dtype, &to.shape), &to.data, error);
+    if (!status) status = tensor_write(seat, tensor, &to, error);
     if (!status && !result_add_tensor(result, request->kept[i].name, &to, PIPELINE_MEMORY_DEVICE)) {
       status = error_no_memory(error);
     }
   }
-  if (status == PIPELINE_OK) result_keep_edges(result, request->definition->runtime, lane);
+  if (status == PIPELINE_OK) result_keep_edges(result, request->definition->runtime, seat);
   return status;
 }
 
@@ -135,15 +134,15 @@ static pipeline_status_t make_result(request_t *request, pipeline_result_t **out
                                                                                 error);
 }
 
-static pipeline_status_t run_on_lane(void *context, lane_t *lane, pipeline_error_t *error) {
+static pipeline_status_t run_in_seat(void *context, seat_t *seat, pipeline_error_t *error) {
   run_t *run = context;
   pipeline_result_release(run->result);
   run->result = NULL;
   request_t request;
-  pipeline_status_t status = request_init(&request, run->definition, &run->options, lane, error);
+  pipeline_status_t status = request_init(&request, run->definition, &run->options, seat, error);
   request.outputs_on_device = run->request.output_memory == PIPELINE_MEMORY_DEVICE;
   request.chunk_items = run->chunk_items;
-  if (status == PIPELINE_OK) status = follow_caller(lane, &run->request, error);
+  if (status == PIPELINE_OK) status = follow_caller(seat, &run->request, error);
   for (size_t i = 0; i < run->definition->input_count && !status; i++) {
     status = enter_input(run, &request, i, error);
   }
@@ -154,13 +153,14 @@ static pipeline_status_t run_on_lane(void *context, lane_t *lane, pipeline_error
   return status;
 }
 
-/* A request whose chunks cannot fit in the budget starts again with smaller ones. */
+/* A request whose chunks cannot fit in the budget, or on the device, starts again with smaller
+ * ones. */
 static pipeline_status_t run_in_chunks(run_t *run, pipeline_error_t *error) {
   const definition_t *definition = run->definition;
   for (run->chunk_items = CHUNK_ITEMS;; run->chunk_items /= 4) {
-    pipeline_status_t status = lanes_run(&definition->runtime->lanes, run->ticket,
-                                         definition->account, run_on_lane, run, error);
-    if (status != PIPELINE_OVER_BUDGET || !run->chunk_too_large) return status;
+    pipeline_status_t status = seats_run(&definition->runtime->seats, run->ticket,
+                                         definition->account, run_in_seat, run, error);
+    if (!is_memory_shortage(status) || !run->chunk_too_large) return status;
   }
 }
 
@@ -177,10 +177,10 @@ static pipeline_status_t read_options(run_t *run, pipeline_error_t *error) {
   return status ? status : request_options_settle(&run->options, error);
 }
 
-pipeline_status_t handle_run(void *handle, const pipeline_request_t *request,
-                             const ticket_t *ticket, pipeline_result_t **out,
-                             pipeline_error_t *error) {
-  pipeline_t *pipeline = handle;
+pipeline_status_t answer_with_pipeline(service_t *service, const pipeline_request_t *request,
+                                       const ticket_t *ticket, pipeline_result_t **out,
+                                       pipeline_error_t *error) {
+  pipeline_t *pipeline = (pipeline_t *)service;
   const definition_t *definition = version_take(pipeline);
   run_t run = {.definition = definition,
                .request = *request,
@@ -188,11 +188,8 @@ pipeline_status_t handle_run(void *handle, const pipeline_request_t *request,
                .allow_pdf = pipeline->allow_pdf};
   const char *names[MAX_PORTS];
   for (size_t i = 0; i < definition->input_count; i++) names[i] = definition->inputs[i].name;
-  pipeline_status_t status = lanes_check(pipeline->lanes, ticket, "before it started", error);
-  if (!status) {
-    status = read_inputs(request, pipeline->lanes->device, names, definition->input_count,
-                         run.inputs, error);
-  }
+  pipeline_status_t status = read_inputs(request, service->seats->device, names,
+                                         definition->input_count, run.inputs, error);
   if (!status) status = read_options(&run, error);
   for (size_t i = 0; i < definition->input_count && !status; i++) {
     status = read_input(&run, i, error);
@@ -204,12 +201,4 @@ pipeline_status_t handle_run(void *handle, const pipeline_request_t *request,
   if (status != PIPELINE_OK) pipeline_result_release(run.result);
   if (status == PIPELINE_OK) *out = run.result;
   return status;
-}
-
-pipeline_status_t pipeline_run(pipeline_t *pipeline, const pipeline_request_t *request,
-                               pipeline_result_t **out, pipeline_error_t *error) {
-  if (out) *out = NULL;
-  if (!pipeline || !request || !out) return error_null_argument(error);
-  return request_trace_call(pipeline->counters.name, &pipeline->counters, handle_run, pipeline,
-                            request, out, error);
 }

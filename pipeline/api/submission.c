@@ -69,14 +69,14 @@ static pipeline_status_t keep_outputs(arena_t *arena, pipeline_request_t *reques
   return status;
 }
 
-pipeline_status_t submission_create(const pipeline_request_t *request, submission_t **out,
+pipeline_status_t submission_create(const visit_t *visit, submission_t **out,
                                     pipeline_error_t *error) {
   *out = NULL;
   submission_t *submission = memory_zeroed(1, sizeof *submission);
   if (!submission) return error_no_memory(error);
-  pipeline_request_t *own = &submission->request;
-  pipeline_status_t status = admit_request(request, own, &submission->ticket, error);
-  if (!status) status = keep_inputs(&submission->arena, own, error);
+  submission->visit = *visit;
+  pipeline_request_t *own = &submission->visit.request;
+  pipeline_status_t status = keep_inputs(&submission->arena, own, error);
   if (!status) status = keep_overrides(&submission->arena, own, error);
   if (!status) status = keep_outputs(&submission->arena, own, error);
   if (status != PIPELINE_OK) {

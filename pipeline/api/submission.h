@@ -6,21 +6,21 @@
 #include <sys/queue.h>
 
 #include "base/arena.h"
-#include "pipeline/api/request_trace.h"
+#include "pipeline/api/service.h"
 
 typedef struct submission {
   TAILQ_ENTRY(submission) link;
-  ticket_t ticket;
-  request_trace_t trace;
-  pipeline_request_t request; /* Its lists and names lie in `arena`. */
+  struct submission_list *list; /* The queue's list that it is in. */
+  LIST_ENTRY(submission) bucket_link;
+  visit_t visit; /* Its request's lists and names lie in `arena`. */
   arena_t arena;
   pipeline_callback_t *callback;
   void *context;
 } submission_t;
 
-/* Copies and admits a request, checking only what copying needs; the rest is checked when it runs.
- * On failure `*out` is NULL. */
-pipeline_status_t submission_create(const pipeline_request_t *request, submission_t **out,
+/* Copies the lists and names of a request that has been admitted, checking only what copying needs;
+ * the rest is checked when it runs. On failure `*out` is NULL. */
+pipeline_status_t submission_create(const visit_t *visit, submission_t **out,
                                     pipeline_error_t *error);
 void submission_destroy(submission_t *submission);
 

@@ -60,6 +60,9 @@ typedef struct sections {
   const tree_t *models;
   const tree_t *steps;
   const tree_t *outputs;
+  const char *name;
+  int priority;
+  bool refuse_late;
 } sections_t;
 
 const param_t section_params[] = {
@@ -68,13 +71,16 @@ const param_t section_params[] = {
     {PARAM(sections_t, models, PARAM_TREE)},
     {PARAM(sections_t, steps, PARAM_TREE), .required = true},
     {PARAM(sections_t, outputs, PARAM_TREE), .required = true},
+    {PARAM(sections_t, name, PARAM_TEXT)},
+    {PARAM(sections_t, priority, PARAM_CHOICE), .choices = priority_names},
+    {PARAM(sections_t, refuse_late, PARAM_FLAG)},
     {0},
 };
 
 static pipeline_status_t read_sections(const tree_t *root, sections_t *sections,
                                        pipeline_error_t *error) {
   static const tree_t none = {.kind = TREE_MAP};
-  *sections = (sections_t){.models = &none};
+  *sections = (sections_t){.models = &none, .priority = PRIORITY_NORMAL};
   pipeline_status_t status = expect_map(root, "the config", error);
   if (!status) status = check_version(root, error);
   for (size_t i = 0; i < root->count && !status; i++) {
@@ -129,6 +135,20 @@ static pipeline_status_t read_config(loader_t *loader, const tree_t **root) {
                             loader->error);
 }
 
+/* A pipeline keeps its first title, so that its metrics go on under it. */
+static pipeline_status_t keep_sharing(loader_t *loader, const sections_t *sections) {
+  definition_t *definition = loader->definition;
+  const definition_source_t *source = loader->source;
+  const char *title = source->previous ? source->previous->title : source->title;
+  if (!title || !*title) {
+    title = sections->name && *sections->name ? sections->name : definition->name;
+  }
+  definition->title = arena_text(loader->arena, title, strlen(title));
+  definition->priority = sections->priority;
+  definition->refuse_late = sections->refuse_late;
+  return definition->title ? PIPELINE_OK : error_no_memory(loader->error);
+}
+
 static pipeline_status_t attach_to_device(loader_t *loader) {
   definition_t *definition = loader->definition;
   const definition_t *previous = loader->source->previous;
@@ -140,7 +160,7 @@ static pipeline_status_t attach_to_device(loader_t *loader) {
   pipeline_status_t status =
       runtime_get_for_work(loader->source->device, &definition->runtime, loader->error);
   if (status != PIPELINE_OK) return status;
-  return pool_account_open(definition->runtime->pool, "pipeline", definition->name, 0,
+  return pool_account_open(definition->runtime->pool, "pipeline", definition->title, 0,
                            &definition->account, loader->error);
 }
 
@@ -165,6 +185,7 @@ pipeline_status_t definition_load(const definition_source_t *source, const step_
   sections_t sections;
   pipeline_status_t status = read_config(&loader, &root);
   if (!status) status = read_sections(root, &sections, error);
+  if (!status) status = keep_sharing(&loader, &sections);
   if (!status) status = load_inputs(&loader, sections.inputs);
   if (!status) status = attach_to_device(&loader);
   if (!status) status = load_models(&loader, sections.models);

@@ -23,6 +23,7 @@ typedef struct definition_source {
     const char *ids_path;
     const char *step; /* The `match` step whose gallery changes, if no model does. */
   } swap;
+  const char *title; /* What the program calls the pipeline. May be NULL. */
 } definition_source_t;
 
 static inline bool source_is_swap(const definition_source_t *source) {

@@ -7,6 +7,7 @@ typedef struct model_settings {
   bool pinned;
   bool lazy;
   uint64_t quota;
+  const tree_t *batching;
 } model_settings_t;
 
 const param_t model_params[] = {
@@ -16,8 +17,37 @@ const param_t model_params[] = {
     {PARAM(model_settings_t, pinned, PARAM_FLAG)},
     {PARAM(model_settings_t, lazy, PARAM_FLAG)},
     {PARAM(model_settings_t, quota, PARAM_SIZE)},
+    {PARAM(model_settings_t, batching, PARAM_TREE)},
     {0},
 };
+
+typedef struct batching_settings {
+  bool batching;
+  int max_rows;
+  double wait_ms;
+} batching_settings_t;
+
+const param_t batching_params[] = {
+    {PARAM(batching_settings_t, max_rows, PARAM_INTEGER), 1, BATCHING_ROW_LIMIT},
+    {PARAM(batching_settings_t, wait_ms, PARAM_NUMBER), 0, BATCHING_WAIT_LIMIT * 1e3},
+    {0},
+};
+
+/* The model's `batching` is a flag, or a map of settings, which turns it on. */
+static pipeline_status_t read_batching(const tree_t *model, const tree_t *given,
+                                       const char *subject, batching_t *out,
+                                       pipeline_error_t *error) {
+  static const param_t as_flag[] = {{PARAM(batching_settings_t, batching, PARAM_FLAG)}, {0}};
+  batching_settings_t settings = {.batching = given && given->kind == TREE_MAP};
+  pipeline_status_t status = PIPELINE_OK;
+  if (settings.batching) {
+    status = params_read(given, "'batching'", batching_params, NULL, &settings, error);
+  } else if (given) {
+    status = params_read_values(model, subject, as_flag, &settings, error);
+  }
+  *out = (batching_t){settings.batching, settings.max_rows, settings.wait_ms / 1e3};
+  return status;
+}
 
 static bool lists_paths(const tree_t *tree) {
   for (size_t i = 0; i < tree_entry_count(tree); i++) {
@@ -35,6 +65,8 @@ static pipeline_status_t load_model(loader_t *loader, const char *name, const tr
   if (tree->kind != TREE_SCALAR && tree->kind != TREE_LIST) {
     status = params_read(tree, subject, model_params, NULL, &settings, loader->error);
   }
+  batching_t batching;
+  if (!status) status = read_batching(tree, settings.batching, subject, &batching, loader->error);
   if (status != PIPELINE_OK) return status;
   const tree_t *place = settings.path;
   if (!lists_paths(place)) {
@@ -47,8 +79,11 @@ static pipeline_status_t load_model(loader_t *loader, const char *name, const tr
                    : loader_find_first_file(loader, settings.path, subject, PIPELINE_BAD_MODEL,
                                             &place, &path);
   if (status != PIPELINE_OK) return status;
-  const model_options_t options = {
-      {settings.precision, settings.graphs}, settings.quota, settings.pinned, settings.lazy};
+  const model_options_t options = {{settings.precision, settings.graphs},
+                                   settings.quota,
+                                   settings.pinned,
+                                   settings.lazy,
+                                   batching};
   status = model_open(loader->definition->runtime, path, name, &options, out, loader->error);
   if (status != PIPELINE_OK) tree_locate_error(place, status, loader->error);
   return status;

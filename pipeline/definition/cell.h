@@ -4,7 +4,7 @@
 #ifndef TARN_PIPELINE_DEFINITION_CELL_H
 #define TARN_PIPELINE_DEFINITION_CELL_H
 
-#include "engine/runtime/lanes.h"
+#include "engine/runtime/seats.h"
 #include "kernels/kernel.h"
 #include "pipeline/image/geometry.h"
 
@@ -65,8 +65,8 @@ typedef struct tensor_cell {
   frame_t frame;
   /* For a tensor in the form OUTPUT_ARGMAX, the number of classes that each row had. */
   int32_t classes;
-  /* The borrowed lanes that write this tensor. A reader must lane_join them first. */
-  lane_set_t writers;
+  /* The branches that write this tensor. A reader must seat_join them first. */
+  branch_set_t writers;
   /* Whether a result gives this tensor as a pipeline_tensor_t, and not as JSON, even on the
    * host. */
   bool by_reference;

@@ -88,7 +88,7 @@ struct step {
   /* Whether the step reads its tensors on the device. Otherwise they are fetched to the host. */
   bool on_device;
   /* Set for a model step if another model, which does not depend on it, runs before its results are
-   * awaited. The step then borrows a lane if it can, and leaves the request's own to the other. */
+   * awaited. The step then runs on a branch if it can, and leaves the main stream to the other. */
   bool forks;
   slot_t **inputs; /* NULL for an optional port that is not connected. */
   size_t input_count;
@@ -147,6 +147,10 @@ typedef struct demand {
 
 typedef struct definition {
   arena_t arena;
+  const char *title; /* The pipeline's name in reports: what the program or the config calls it, or
+                        else `name`. */
+  priority_t priority;
+  bool refuse_late;
   const char *name;
   const char *config_folder; /* An absolute path. */
   /* An absolute path. */

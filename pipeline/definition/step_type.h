@@ -66,7 +66,7 @@ struct step_type {
   void (*release)(void *state);
   /* Optional, for a step on the host. Queues a kernel that reduces the first input to a tensor that
    * is quicker to search. That tensor is fetched in the same wait as the input. */
-  pipeline_status_t (*digest)(lane_t *lane, const void *settings, const tensor_cell_t *input,
+  pipeline_status_t (*digest)(seat_t *seat, const void *settings, const tensor_cell_t *input,
                               tensor_cell_t *out, pipeline_error_t *error);
   /* Optional, for run/deferred_when.h. Restates a `when` on this step's outputs as a test that a
    * kernel can make of `input`, the step's scores. Returns false if it cannot. */

@@ -34,7 +34,9 @@ pipeline_status_t read_pool_stats(runtime_t *runtime, pipeline_pool_stats_t *sta
       .host_bytes = host.bytes,
       .host_pinned_bytes = host.page_locked_bytes,
       .driver_objects = device_count_objects(runtime->device, 0),
-      .host_staging_bytes = lanes_staging_bytes(&runtime->lanes),
+      .host_staging_bytes = staging_area_bytes(&runtime->seats.staging),
+      .host_plan_bytes = plan_caches_bytes(runtime->device),
+      .device_bytes = memory.total_bytes,
   };
   return status;
 }
@@ -47,7 +49,7 @@ pipeline_model_stats_t read_model_stats(const model_t *model) {
       .scratch_bytes = scratch.bytes[POOL_SCRATCH],
       .peak_bytes = (compiled->loads ? compiled->weight_bytes : 0) + scratch.peak_bytes,
       .quota_bytes = model->options.quota_bytes,
-      .host_bytes = host_cache_usage(&compiled->runtime->host_cache, compiled).bytes,
+      .host_bytes = host_cache_usage(&compiled->runtime->host_cache, &compiled->host_entry).bytes,
       .runs = model->runs,
       .loads = compiled->loads,
       .file_loads = compiled->file_loads,
@@ -55,8 +57,13 @@ pipeline_model_stats_t read_model_stats(const model_t *model) {
       .evictions = compiled->evictions,
       .graphs_built = compiled->plans.graphs_built,
       .wait_seconds = (double)model->waited_microseconds * 1e-6,
-      .resident = compiled->resident || !compiled->weight_bytes,
+      .resident = compiled_model_is_resident(compiled),
       .pinned = model_is_pinned(model),
+      .rows = model->rows,
+      .batched_requests = model->batched_requests,
+      .hits = model->hits,
+      .misses = model->misses,
+      .plan_bytes = compiled->plans.bytes,
   };
 }
 
@@ -73,23 +80,36 @@ pipeline_status_t pipeline_pool_stats(const char *device, pipeline_pool_stats_t 
   return status;
 }
 
+static pipeline_status_t give_model_stats(const model_t *model, pipeline_model_stats_t *stats,
+                                          pipeline_error_t *error) {
+  pipeline_model_stats_t own;
+  const pipeline_status_t status =
+      read_sized(&own, sizeof own, stats, "pipeline_model_stats_t", error);
+  if (status != PIPELINE_OK) return status;
+  own = read_model_stats(model);
+  own.size = stats->size;
+  memcpy(stats, &own, min_int(own.size, sizeof own));
+  return PIPELINE_OK;
+}
+
 pipeline_status_t pipeline_model_account(pipeline_t *pipeline, const char *model,
                                          pipeline_model_stats_t *stats, pipeline_error_t *error) {
   if (!pipeline || !model || !stats) return error_null_argument(error);
-  pipeline_model_stats_t own;
-  pipeline_status_t status = read_sized(&own, sizeof own, stats, "pipeline_model_stats_t", error);
-  if (status == PIPELINE_OK) status = process_check(error);
+  pipeline_status_t status = process_check(error);
   if (status != PIPELINE_OK) return status;
   const definition_t *definition = version_take(pipeline);
   const model_t *found = NULL;
   status = definition_find_model(definition, model, &found, error);
-  if (status == PIPELINE_OK) {
-    own = read_model_stats(found);
-    own.size = stats->size;
-    memcpy(stats, &own, min_int(own.size, sizeof own));
-  }
+  if (status == PIPELINE_OK) status = give_model_stats(found, stats, error);
   version_give_back(pipeline, definition);
   return status;
+}
+
+pipeline_status_t pipeline_session_account(pipeline_session_t *session,
+                                           pipeline_model_stats_t *stats, pipeline_error_t *error) {
+  if (!session || !stats) return error_null_argument(error);
+  const pipeline_status_t status = process_check(error);
+  return status ? status : give_model_stats(session->model, stats, error);
 }
 
 /* ---- JSON ------------------------------------------------------------------------------------ */
@@ -113,6 +133,8 @@ static json_t *pool_json(const pipeline_pool_stats_t *stats) {
   PUT_COUNT(&pool, stats, host_bytes);
   PUT_COUNT(&pool, stats, host_pinned_bytes);
   PUT_COUNT(&pool, stats, host_staging_bytes);
+  PUT_COUNT(&pool, stats, host_plan_bytes);
+  PUT_COUNT(&pool, stats, device_bytes);
   PUT_COUNT(&pool, stats, driver_objects);
   return pool;
 }
@@ -126,6 +148,11 @@ static json_t *model_json(const model_t *model) {
   PUT_COUNT(&account, &stats, quota_bytes);
   PUT_COUNT(&account, &stats, host_bytes);
   PUT_COUNT(&account, &stats, runs);
+  PUT_COUNT(&account, &stats, rows);
+  PUT_COUNT(&account, &stats, batched_requests);
+  PUT_COUNT(&account, &stats, hits);
+  PUT_COUNT(&account, &stats, misses);
+  PUT_COUNT(&account, &stats, plan_bytes);
   PUT_COUNT(&account, &stats, loads);
   PUT_COUNT(&account, &stats, file_loads);
   PUT_COUNT(&account, &stats, prefetches);
@@ -148,9 +175,10 @@ static json_t *compiled_models_json(runtime_t *runtime) {
     LIST_FOREACH(user, &compiled->users, link) {
       json_push(&users, json_text(user->name));
     }
-    json_push(&compiled_models, json_pack("{sssIsbso}", "sha256", compiled->sha256, "weight_bytes",
-                                          (json_int_t)compiled->weight_bytes, "resident",
-                                          (int)compiled->resident, "users", users));
+    json_push(&compiled_models,
+              json_pack("{sssIsbso}", "sha256", compiled->sha256, "weight_bytes",
+                        (json_int_t)compiled->weight_bytes, "resident",
+                        (int)compiled_model_is_resident(compiled), "users", users));
   }
   pthread_mutex_unlock(&runtime->compiled_lock);
   return compiled_models;

@@ -4,8 +4,10 @@
 
 #include "base/memory.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/handle.h"
+#include "pipeline/api/queue.h"
 #include "pipeline/api/result.h"
 #include "pipeline/reports/accounts.h"
 
@@ -20,12 +22,14 @@ typedef struct pool_figures {
 typedef struct pipeline_figures {
   const char *labels;
   const char *name;
-  const pipeline_t *pipeline;
+  const service_t *service;
   request_counts_t requests;
   uint64_t in_flight;
   uint64_t queued;
   uint64_t changes;
   uint64_t failed_changes;
+  uint64_t device_microseconds;
+  uint64_t queue_microseconds;
 } pipeline_figures_t;
 
 typedef struct model_figures {
@@ -106,16 +110,21 @@ static void read_pool(scrape_t *scrape, runtime_t *runtime) {
       checked(scrape, arena_format(&scrape->arena, "device=\"%s\"", runtime->device->name)),
       runtime};
   pool.answers = read_pool_stats(runtime, &pool.stats, NULL) == PIPELINE_OK &&
-                 lanes_check(&runtime->lanes, NULL, "", NULL) == PIPELINE_OK;
+                 seats_check(&runtime->seats, NULL, "", NULL) == PIPELINE_OK;
   add_subject(scrape, &scrape->pools, &pool);
 }
 
 static void read_model(scrape_t *scrape, const char *pipeline_labels, const lineage_t *lineage) {
   const model_t *model = lineage->model;
   const compiled_model_t *compiled = model->compiled;
+  char name[256] = ""; /* A session's is a file name, which may be any bytes. */
+  text_append_line(name, sizeof name, model->name);
   model_figures_t figures = {
-      checked(scrape, arena_format(&scrape->arena, "%s,model=\"%s\"", pipeline_labels,
-                                   escaped(scrape, model->name))),
+      checked(scrape,
+              arena_format(
+                  &scrape->arena, "%s,model=\"%s\"", pipeline_labels,
+                  escaped(scrape, text_utf8_span(model->name) == strlen(model->name) ? model->name
+                                                                                     : name))),
       checked(scrape, arena_format(&scrape->arena, ",device=\"%s\",precision=\"%s\",sha256=\"%s\"",
                                    compiled->runtime->device->name,
                                    precision_names[compiled->options.precision], compiled->sha256)),
@@ -128,22 +137,24 @@ static void read_model(scrape_t *scrape, const char *pipeline_labels, const line
   add_subject(scrape, &scrape->models, &figures);
 }
 
-static void read_pipeline(scrape_t *scrape, pipeline_t *pipeline) {
+static void read_service(scrape_t *scrape, service_t *service) {
   for (size_t i = 0; i < scrape->pipelines.count; i++) {
     const pipeline_figures_t *other = subject_at(&scrape->pipelines, i);
-    if (other->pipeline == pipeline) return;
+    if (other->service == service) return;
   }
-  counters_t *counters = &pipeline->counters;
+  counters_t *counters = &service->counters;
   const char *name = unique_name(scrape, counters->name);
   const pipeline_figures_t figures = {
       checked(scrape, arena_format(&scrape->arena, "pipeline=\"%s\"", escaped(scrape, name))),
       name,
-      pipeline,
+      service,
       counters_requests(counters),
       .in_flight = counters->in_flight,
-      .queued = queue_load(pipeline->queue).waiting,
+      .queued = queue_length(service->queue),
       .changes = counters->changes,
-      .failed_changes = counters->failed_changes};
+      .failed_changes = counters->failed_changes,
+      .device_microseconds = share_read(&service->share.device_nanoseconds),
+      .queue_microseconds = share_read(&service->share.queue_nanoseconds)};
   add_subject(scrape, &scrape->pipelines, &figures);
   read_pool(scrape, counters->runtime);
   pthread_mutex_lock(&counters->models_lock);
@@ -180,6 +191,7 @@ static const metric_t pool_metrics[] = {
     {"pool_outside_bytes", POOL(stats.outside_bytes), "All else that is in use on the device."},
     {"host_cache_bytes", POOL(stats.host_bytes), "Host copies of evicted weights."},
     {"host_cache_budget_bytes", POOL(stats.host_budget_bytes), "The limit of those host copies."},
+    {"host_plan_bytes", POOL(stats.host_plan_bytes), "Host memory of the plans for recent shapes."},
     {"driver_objects", POOL(stats.driver_objects), "Streams, events, graphs and library handles."},
     {0},
 };
@@ -188,6 +200,10 @@ static const metric_t pool_metrics[] = {
 static const metric_t pipeline_counts[] = {
     {"requests_in_flight", PIPELINE(in_flight), "Requests that have arrived and not ended."},
     {"requests_queued", PIPELINE(queued), "Submitted requests that wait for a thread."},
+    {"queue_seconds_total", PIPELINE(queue_microseconds),
+     "Time that its requests waited for a thread, a seat or a lane."},
+    {"device_seconds_total", PIPELINE(device_microseconds),
+     "Its part of the time that models ran on the device."},
     {"reloads_total", PIPELINE(changes), "Reloads and swaps.", ",outcome=\"ok\""},
     {"reloads_total", PIPELINE(failed_changes), NULL, ",outcome=\"failed\""},
     {0},
@@ -203,6 +219,11 @@ static const metric_t model_metrics[] = {
     {"model_resident", MODEL(resident), "1 if its weights are on the device."},
     {"model_pinned", MODEL(pinned), "1 if its weights may not be evicted."},
     {"model_runs_total", MODEL(counts[COUNT_RUNS]), "Batches that it has run."},
+    {"model_rows_total", MODEL(counts[COUNT_ROWS]), "Rows that it has run."},
+    {"model_cache_hits_total", MODEL(counts[COUNT_HITS]),
+     "Times that a request found its weights on the device."},
+    {"model_cache_misses_total", MODEL(counts[COUNT_MISSES]),
+     "Times that a request had to wait for its weights."},
     {"model_loads_total", MODEL(counts[COUNT_LOADS]), "Times that its weights came to the device."},
     {"model_file_loads_total", MODEL(counts[COUNT_FILE_LOADS]), "Loads that read its files."},
     {"model_evictions_total", MODEL(counts[COUNT_EVICTIONS]), "Times that it was evicted."},
@@ -283,6 +304,27 @@ static void write_requests(FILE *text, const subjects_t *pipelines) {
   for (size_t i = 0; i < pipelines->count; i++) write_latencies(text, subject_at(pipelines, i));
 }
 
+static void write_batch_sizes(FILE *text, const subjects_t *models) {
+  static const char name[] = "tarn_model_batch_requests";
+  if (models->count) {
+    write_heading(text, "model_batch_requests", "histogram",
+                  "How many requests each of its runs served.");
+  }
+  for (size_t i = 0; i < models->count; i++) {
+    const model_figures_t *model = subject_at(models, i);
+    uint64_t count = 0;
+    for (int bucket = 0; bucket < BATCH_BUCKETS; bucket++) {
+      char bound[16] = "+Inf";
+      if (bucket + 1 < BATCH_BUCKETS) snprintf(bound, sizeof bound, "%d", 1 << bucket);
+      count += model->counts[COUNT_RUNS_BY_SIZE + bucket];
+      fprintf(text, "%s_bucket{%s,le=\"%s\"} %" PRIu64 "\n", name, model->labels, bound, count);
+    }
+    fprintf(text, "%s_sum{%s} %" PRIu64 "\n", name, model->labels,
+            model->counts[COUNT_BATCHED_REQUESTS]);
+    fprintf(text, "%s_count{%s} %" PRIu64 "\n", name, model->labels, count);
+  }
+}
+
 static void write_versions(FILE *text, const subjects_t *models) {
   write_heading(text, "build_info", "gauge", "The library's version.");
   fprintf(text, "tarn_build_info{version=\"%s\"} 1\n", PIPELINE_VERSION);
@@ -300,25 +342,39 @@ static void write_scrape(FILE *text, const void *context) {
   write_metrics(text, pipeline_counts, &scrape->pipelines);
   write_metrics(text, pool_metrics, &scrape->pools);
   write_metrics(text, model_metrics, &scrape->models);
+  write_batch_sizes(text, &scrape->models);
 }
 
-pipeline_status_t pipeline_metrics(pipeline_t *const *pipelines, size_t count,
-                                   pipeline_result_t **out, pipeline_error_t *error) {
+pipeline_status_t pipeline_metrics_with_sessions(pipeline_t *const *pipelines, size_t count,
+                                                 pipeline_session_t *const *sessions,
+                                                 size_t session_count, pipeline_result_t **out,
+                                                 pipeline_error_t *error) {
   if (out) *out = NULL;
-  if (!out || (count && !pipelines)) return error_null_argument(error);
+  if (!out || (count && !pipelines) || (session_count && !sessions)) {
+    return error_null_argument(error);
+  }
   for (size_t i = 0; i < count; i++) {
     if (!pipelines[i]) return error_null_argument(error);
+  }
+  for (size_t i = 0; i < session_count; i++) {
+    if (!sessions[i]) return error_null_argument(error);
   }
   const pipeline_status_t status = process_check(error);
   if (status != PIPELINE_OK) return status;
   scrape_t scrape = {.pools.size = sizeof(pool_figures_t),
                      .pipelines.size = sizeof(pipeline_figures_t),
                      .models.size = sizeof(model_figures_t)};
-  for (size_t i = 0; i < count; i++) read_pipeline(&scrape, pipelines[i]);
+  for (size_t i = 0; i < count; i++) read_service(&scrape, &pipelines[i]->service);
+  for (size_t i = 0; i < session_count; i++) read_service(&scrape, &sessions[i]->service);
   json_t *text = scrape.out_of_memory ? NULL : written_text(write_scrape, &scrape);
   memory_free(scrape.pools.at);
   memory_free(scrape.pipelines.at);
   memory_free(scrape.models.at);
   arena_clear(&scrape.arena);
   return result_create(text, out, error);
+}
+
+pipeline_status_t pipeline_metrics(pipeline_t *const *pipelines, size_t count,
+                                   pipeline_result_t **out, pipeline_error_t *error) {
+  return pipeline_metrics_with_sessions(pipelines, count, NULL, 0, out, error);
 }

@@ -57,23 +57,15 @@ static json_t *list_of(json_t *items, int least, int most) {
  * wherever it is. */
 static json_t *tree(const char *key) {
   static const char *const forms[][2] = {
-      {"across", "name"},
-      {"alphabet", "classes"},
-      {"classes", "names"},
-      {"fields", "fields"},
-      {"file", "name"},
-      {"gallery", "name"},
-      {"ids", "name"},
-      {"labels", "classes"},
-      {"metadata", "name"},
-      {"from", "name"},
-      {"keep_empty", "names"},
-      {"path", "names"},
-      {"reading_order", "order"},
-      {"regions", "name"},
-      {"text", "name"},
-      {"shape", "shape"},
-      {"where", "condition"},
+      {"across", "name"},       {"alphabet", "classes"},
+      {"batching", "batching"}, {"classes", "names"},
+      {"fields", "fields"},     {"file", "name"},
+      {"gallery", "name"},      {"ids", "name"},
+      {"labels", "classes"},    {"metadata", "name"},
+      {"from", "name"},         {"keep_empty", "names"},
+      {"path", "names"},        {"reading_order", "order"},
+      {"regions", "name"},      {"text", "name"},
+      {"shape", "shape"},       {"where", "condition"},
   };
   for (size_t i = 0; i < COUNT_OF(forms); i++) {
     if (strcmp(key, forms[i][0]) == 0) return shared(forms[i][1]);
@@ -189,6 +181,7 @@ static json_t *definitions(void) {
   json_put(&all, "name", json_pack("{s[ssss]}", "type", "string", "number", "boolean", "null"));
   json_put(&all, "names", one_or_list_of("name"));
   json_put(&all, "flag", either(json_pack("{ss}", "type", "boolean"), choice(flag_words)));
+  json_put(&all, "batching", map_or(map_by(batching_params, json_object()), shared("flag")));
   json_put(&all, "shape", list_of(shared("name"), 0, MAX_RANK));
   json_put(&all, "classes", map_or(map_by(word_source_params, json_object()), shared("names")));
   json_put(&all, "condition",

@@ -95,7 +95,7 @@ static bool make_tensor(const deferred_when_t *chain, size_t item) {
       !describe_samples(chain, item, chain->chooser->otherwise, &otherwise)) {
     return false;
   }
-  lane_join(chain->stage->request->lane, scores->tensor->writers);
+  seat_join(chain->stage->request->seat, scores->tensor->writers);
   for (int32_t i = 0; i < chosen->tensor->shape.dims[0]; i++) {
     sample_job_t *job = &chosen->tensor->jobs[i];
     job->test = test;

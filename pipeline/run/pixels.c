@@ -46,7 +46,7 @@ pipeline_status_t pixels_read(pipeline_input_t *input, pixels_t *pixels, pipelin
   return PIPELINE_OK;
 }
 
-static pipeline_status_t convert_nv12(lane_t *lane, pipeline_pixel_format_t format,
+static pipeline_status_t convert_nv12(seat_t *seat, pipeline_pixel_format_t format,
                                       pixels_t *pixels, pipeline_error_t *error) {
   static const luma_weights_t bt601 = {0.299f, 0.114f};
   static const luma_weights_t bt709 = {0.2126f, 0.0722f};
@@ -54,15 +54,15 @@ static pipeline_status_t convert_nv12(lane_t *lane, pipeline_pixel_format_t form
   kernel_t kernel = {
       KERNEL_FORMULA, .in = {{(void *)pixels->data, DTYPE_U8, shape, {pixels->row_bytes, 1, 0}}},
       .formula = {FORMULA_NV12, .luma = format == PIPELINE_PIXELS_NV12_BT601 ? bt601 : bt709}};
-  const pipeline_status_t status = view_claim(lane, DTYPE_U8, &shape, &kernel.out, error);
+  const pipeline_status_t status = view_claim(seat, DTYPE_U8, &shape, &kernel.out, error);
   if (status != PIPELINE_OK) return status;
   *pixels =
       (pixels_t){kernel.out.data, pixels->width, pixels->height, pixels->width * SAMPLE_CHANNELS,
                  SAMPLE_CHANNELS, {0, 1, 2}};
-  return kernel_launch(&lane->launcher, &kernel, error);
+  return kernel_launch(&seat->launcher, &kernel, error);
 }
 
-pipeline_status_t pixels_enter(lane_t *lane, const pipeline_input_t *input, const pixels_t *read,
+pipeline_status_t pixels_enter(seat_t *seat, const pipeline_input_t *input, const pixels_t *read,
                                const void *device, pixels_t *on_device, cell_t *out,
                                pipeline_error_t *error) {
   const point_t size = {read->width, read->height};
@@ -70,5 +70,5 @@ pipeline_status_t pixels_enter(lane_t *lane, const pipeline_input_t *input, cons
   on_device->data = device;
   *out = (cell_t){KIND_IMAGE,
                   .image = {on_device, transform_scaling(size, (point_t){0, 0}), size.x, size.y}};
-  return is_nv12(input->format) ? convert_nv12(lane, input->format, on_device, error) : PIPELINE_OK;
+  return is_nv12(input->format) ? convert_nv12(seat, input->format, on_device, error) : PIPELINE_OK;
 }

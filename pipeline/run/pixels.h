@@ -1,5 +1,5 @@
 /* Turns a request's raw pixels into an image. There are two phases, so that bad input is refused
- * before the request takes a lane. */
+ * before the request takes a seat. */
 #ifndef TARN_PIPELINE_RUN_PIXELS_H
 #define TARN_PIPELINE_RUN_PIXELS_H
 
@@ -10,9 +10,9 @@
 pipeline_status_t pixels_read(pipeline_input_t *input, pixels_t *pixels, pipeline_error_t *error);
 
 /* Makes `out` an image of the whole input. `read` is from pixels_read, and `device` is where the
- * input's bytes now lie on the device. NV12 is converted to RGB in the lane's edges. `out` borrows
+ * input's bytes now lie on the device. NV12 is converted to RGB in the seat's edges. `out` borrows
  * `on_device`, which this fills. */
-pipeline_status_t pixels_enter(lane_t *lane, const pipeline_input_t *input, const pixels_t *read,
+pipeline_status_t pixels_enter(seat_t *seat, const pipeline_input_t *input, const pixels_t *read,
                                const void *device, pixels_t *on_device, cell_t *out,
                                pipeline_error_t *error);
 

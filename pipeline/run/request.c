@@ -4,9 +4,9 @@
 #include "base/numbers.h"
 
 pipeline_status_t request_init(request_t *request, const definition_t *definition,
-                               const request_options_t *options, lane_t *lane,
+                               const request_options_t *options, seat_t *seat,
                                pipeline_error_t *error) {
-  *request = (request_t){definition, options, lane};
+  *request = (request_t){definition, options, seat};
   request->sets = arena_zeroed(&request->arena, definition->scope_count, sizeof(set_t));
   request->records = arena_zeroed(&request->arena, definition->step_count, sizeof(step_record_t));
   if (!request->sets || !request->records) return error_no_memory(error);

@@ -32,10 +32,10 @@ typedef struct kept_tensor {
 typedef struct request {
   const definition_t *definition;
   const request_options_t *options;
-  lane_t *lane;
+  seat_t *seat;
   bool outputs_on_device;
   size_t chunk_items; /* How many items go through a stage together; at most CHUNK_ITEMS. */
-  /* Whether the request went over budget where a smaller chunk would need less. */
+  /* Whether the request was short of memory where a smaller chunk would need less. */
   bool chunk_too_large;
   arena_t arena;
   set_t *sets;            /* Indexed by a scope's `index`. */
@@ -47,10 +47,10 @@ typedef struct request {
   size_t kept_capacity;
 } request_t;
 
-/* Starts a request, which borrows the definition, the options and the lane. The caller calls
+/* Starts a request, which borrows the definition, the options and the seat. The caller calls
  * request_clear, even on failure. */
 pipeline_status_t request_init(request_t *request, const definition_t *definition,
-                               const request_options_t *options, lane_t *lane,
+                               const request_options_t *options, seat_t *seat,
                                pipeline_error_t *error);
 void request_clear(request_t *request);
 

@@ -8,7 +8,7 @@ static pipeline_status_t run_chunk(stage_t *stage, item_range_t chunk, pipeline_
   pipeline_status_t status = PIPELINE_OK;
   for (const step_t *step = stage_next_step(stage, NULL); step && !status;
        step = stage_next_step(stage, step)) {
-    status = lane_check(stage->request->lane, error);
+    status = seat_check(stage->request->seat, error);
     if (status != PIPELINE_OK) break;
     deferred_when_t deferred;
     if (deferred_when_begin(stage, step, chunk, &deferred)) {
@@ -39,7 +39,7 @@ static pipeline_status_t run_stage(request_t *request, size_t first, size_t end,
                                    pipeline_error_t *error) {
   step_t *const *steps = request->definition->steps;
   const size_t items = request->sets[steps[first]->scope->index].count;
-  const size_t edges_top = request->lane->edges.top;
+  const size_t edges_top = request->seat->edges.top;
   stage_t stage = {request, first, end, tensors_stay_within(request, first, end)};
   pipeline_status_t status = PIPELINE_OK;
   for (size_t item = 0; item < items && !status; item += request->chunk_items) {
@@ -47,9 +47,11 @@ static pipeline_status_t run_stage(request_t *request, size_t first, size_t end,
     status = run_chunk(&stage, chunk, error);
     arena_clear(&stage.chunk);
     if (!stage.frees) continue;
-    request->chunk_too_large = status == PIPELINE_OVER_BUDGET && chunk.end - chunk.first > 1;
-    lane_join(request->lane, ALL_LANES);
-    request->lane->edges.top = edges_top;
+    request->chunk_too_large =
+        (status == PIPELINE_OVER_BUDGET || status == PIPELINE_OUT_OF_MEMORY) &&
+        chunk.end - chunk.first > 1;
+    seat_join(request->seat, ALL_BRANCHES);
+    request->seat->edges.top = edges_top;
   }
   return status;
 }
@@ -66,7 +68,7 @@ static pipeline_status_t fetch_output(request_t *request, const slot_t *slot,
     if (cell->kind == KIND_TENSOR) tensors[count++] = cell->tensor;
   }
   const double start = monotonic_seconds();
-  pipeline_status_t status = tensors_fetch(request->lane, &request->arena, tensors, count, error);
+  pipeline_status_t status = tensors_fetch(request->seat, &request->arena, tensors, count, error);
   if (slot->producer) {
     request->records[slot->producer->position].seconds += monotonic_seconds() - start;
   }

@@ -40,7 +40,7 @@ static pipeline_status_t make_digests(stage_t *stage, step_batch_t *batch,
   pipeline_status_t status = batch->digests ? PIPELINE_OK : error_no_memory(error);
   for (size_t k = 0; k < batch->count && !status; k++) {
     status =
-        batch->step->type->digest(batch->request->lane, batch->settings,
+        batch->step->type->digest(batch->request->seat, batch->settings,
                                   step_batch_input(batch, 0, k)->tensor, &batch->digests[k], error);
   }
   return status;
@@ -61,7 +61,7 @@ static pipeline_status_t start_fetches(stage_t *stage, const step_batch_t *batch
       tensors[count++] = step_batch_input(batch, i, k)->tensor;
       if (!i && batch->digests) tensors[count++] = &batch->digests[k];
     }
-    status = tensors_start_fetch(request->lane,
+    status = tensors_start_fetch(request->seat,
                                  stage_frees(stage, slot) ? &stage->chunk : &request->arena,
                                  tensors, count, &stage->fetching, error);
   }
@@ -71,7 +71,7 @@ static pipeline_status_t start_fetches(stage_t *stage, const step_batch_t *batch
 pipeline_status_t stage_await_fetches(stage_t *stage, const step_t *reader,
                                       pipeline_error_t *error) {
   if (!stage->fetching) return PIPELINE_OK;
-  const lane_t *lane = stage->request->lane;
+  seat_t *seat = stage->request->seat;
   const step_t *producer = reader;
   for (size_t i = 0; i < reader->input_count; i++) {
     const slot_t *slot = reader->inputs[i];
@@ -79,7 +79,7 @@ pipeline_status_t stage_await_fetches(stage_t *stage, const step_t *reader,
   }
   const double start = monotonic_seconds();
   trace_begin_format(TRACE_WAIT, "wait for %s", producer->name);
-  const pipeline_status_t status = lane->device->ops->stream_wait(lane->launcher.stream, error);
+  const pipeline_status_t status = seat_wait(seat, error);
   trace_end();
   stage->request->records[producer->position].seconds += monotonic_seconds() - start;
   stage->fetching = false;
@@ -119,7 +119,7 @@ static pipeline_status_t sample_for_host(request_t *request, const step_t *step,
     const cell_t *cell = request_cell(request, slot, step->scope, item);
     if (cell->kind != KIND_TENSOR || !cell->tensor->jobs) continue;
     view_t view;
-    pipeline_status_t status = tensor_view(request->lane, cell->tensor, &view, error);
+    pipeline_status_t status = tensor_view(request->seat, cell->tensor, &view, error);
     if (status != PIPELINE_OK) return status;
     cell->tensor->device = view.data;
     cell->tensor->jobs = NULL;

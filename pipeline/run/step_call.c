@@ -4,7 +4,7 @@
 
 pipeline_status_t step_batch_stack(const step_batch_t *batch, size_t first, size_t *count,
                                    view_t *view, pipeline_error_t *error) {
-  lane_t *lane = batch->request->lane;
+  seat_t *seat = batch->request->seat;
   const tensor_cell_t *head = step_batch_input(batch, 0, first)->tensor;
   const size_t bytes = tensor_bytes(head->dtype, &head->shape);
   for (*count = 1; !head->jobs && first + *count < batch->count; ++*count) {
@@ -13,7 +13,7 @@ pipeline_status_t step_batch_stack(const step_batch_t *batch, size_t first, size
         !shape_equal(&next->shape, &head->shape) || (*count + 1) * bytes > INT32_MAX) {
       break;
     }
-    lane_join(lane, next->writers);
+    seat_join(seat, next->writers);
   }
-  return tensor_view(lane, head, view, error);
+  return tensor_view(seat, head, view, error);
 }

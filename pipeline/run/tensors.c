@@ -10,31 +10,27 @@ pipeline_status_t tensor_check_size(const shape_t *shape, pipeline_error_t *erro
                    shape_text(shape).text);
 }
 
-pipeline_status_t bytes_to_device(lane_t *lane, const void *host, size_t bytes, const void **out,
+pipeline_status_t bytes_to_device(seat_t *seat, const void *host, size_t bytes, const void **out,
                                   pipeline_error_t *error) {
   *out = host;
-  if (lane->device->id.kind == DEVICE_HOST) return PIPELINE_OK;
+  if (seat->device->id.kind == DEVICE_HOST) return PIPELINE_OK;
   void *copy = NULL;
-  pipeline_status_t status = claim_edge(lane, bytes, &copy, error);
+  pipeline_status_t status = claim_edge(seat, bytes, &copy, error);
   *out = copy;
   return status ? status
-                : staging_upload(&lane->staging, lane->launcher.stream, copy, host, bytes, error);
+                : staging_upload(&seat->staging, seat->launcher.stream, copy, host, bytes, error);
 }
 
-pipeline_status_t follow_caller(lane_t *lane, const pipeline_request_t *request,
+pipeline_status_t follow_caller(seat_t *seat, const pipeline_request_t *request,
                                 pipeline_error_t *error) {
   if (!request->stream) return PIPELINE_OK;
-  return lane->device->ops->stream_follow_foreign(lane->launcher.stream, request->stream, error);
+  return seat->device->ops->stream_follow_foreign(seat->launcher.stream, request->stream, error);
 }
 
-pipeline_status_t view_copy(lane_t *lane, const view_t *to, const view_t *from,
+pipeline_status_t view_copy(seat_t *seat, const view_t *to, const view_t *from,
                             pipeline_error_t *error) {
   kernel_t copy = kernel_copy(to, from);
-  return kernel_launch(&lane->launcher, &copy, error);
-}
-
-pipeline_status_t view_clear(lane_t *lane, const view_t *to, pipeline_error_t *error) {
-  return view_copy(lane, to, &(view_t){.dtype = DTYPE_F32, .shape = to->shape}, error);
+  return kernel_launch(&seat->launcher, &copy, error);
 }
 
 kernel_t sample_kernel(const view_t *to, const sample_job_t *jobs, const sampling_t *sampling) {
@@ -47,18 +43,18 @@ kernel_t sample_kernel(const view_t *to, const sample_job_t *jobs, const samplin
   return sample;
 }
 
-pipeline_status_t view_sample(lane_t *lane, const view_t *to, const sample_job_t *jobs,
+pipeline_status_t view_sample(seat_t *seat, const view_t *to, const sample_job_t *jobs,
                               const sampling_t *sampling, pipeline_error_t *error) {
   const kernel_t sample = sample_kernel(to, jobs, sampling);
-  return kernel_launch(&lane->launcher, &sample, error);
+  return kernel_launch(&seat->launcher, &sample, error);
 }
 
-pipeline_status_t view_normalize(lane_t *lane, const view_t *to, const view_t *from,
+pipeline_status_t view_normalize(seat_t *seat, const view_t *to, const view_t *from,
                                  pipeline_error_t *error) {
   const epilogue_t above_zero = {ACTIVATION_CLIP, 1e-12f, INFINITY};
   view_t lengths;
   pipeline_status_t status =
-      view_claim(lane, DTYPE_F32, &(shape_t){1, {to->shape.dims[0]}}, &lengths, error);
+      view_claim(seat, DTYPE_F32, &(shape_t){1, {to->shape.dims[0]}}, &lengths, error);
   if (status != PIPELINE_OK) return status;
   const view_t divisors = {lengths.data, DTYPE_F32, to->shape, {1, 0}};
   const kernel_t kernels[] = {
@@ -68,48 +64,52 @@ pipeline_status_t view_normalize(lane_t *lane, const view_t *to, const view_t *f
       {KERNEL_MAP, .out = *to, .in = {*from, divisors}, .map = {MAP_DIVIDE}},
   };
   for (size_t i = 0; i < COUNT_OF(kernels) && !status; i++) {
-    status = kernel_launch(&lane->launcher, &kernels[i], error);
+    status = kernel_launch(&seat->launcher, &kernels[i], error);
   }
   return status;
 }
 
-pipeline_status_t view_argmax(lane_t *lane, const view_t *from, view_t *out,
+pipeline_status_t view_argmax(seat_t *seat, const view_t *from, view_t *out,
                               pipeline_error_t *error) {
   kernel_t argmax = {KERNEL_ARGMAX, .in = {*from}};
   pipeline_status_t status =
-      view_claim(lane, DTYPE_F32, &(shape_t){2, {from->shape.dims[0], ARGMAX_FIELDS}}, out, error);
+      view_claim(seat, DTYPE_F32, &(shape_t){2, {from->shape.dims[0], ARGMAX_FIELDS}}, out, error);
   if (!status && from->dtype != DTYPE_F32) {
-    status = view_claim(lane, DTYPE_F32, &from->shape, &argmax.in[0], error);
-    if (!status) status = view_copy(lane, &argmax.in[0], from, error);
+    status = view_claim(seat, DTYPE_F32, &from->shape, &argmax.in[0], error);
+    if (!status) status = view_copy(seat, &argmax.in[0], from, error);
   }
   if (status != PIPELINE_OK) return status;
   argmax.out = *out;
-  return kernel_launch(&lane->launcher, &argmax, error);
+  return kernel_launch(&seat->launcher, &argmax, error);
 }
 
-pipeline_status_t tensor_write(lane_t *lane, const tensor_cell_t *tensor, const view_t *to,
-                               pipeline_error_t *error) {
+kernel_t tensor_kernel(const tensor_cell_t *tensor, const view_t *to) {
   const view_t from = view_dense((void *)tensor->device, tensor->dtype, &tensor->shape);
-  lane_join(lane, tensor->writers);
-  return tensor->jobs ? view_sample(lane, to, tensor->jobs, tensor->sampling, error)
-                      : view_copy(lane, to, &from, error);
+  return tensor->jobs ? sample_kernel(to, tensor->jobs, tensor->sampling) : kernel_copy(to, &from);
 }
 
-pipeline_status_t view_claim(lane_t *lane, dtype_t dtype, const shape_t *shape, view_t *out,
+pipeline_status_t tensor_write(seat_t *seat, const tensor_cell_t *tensor, const view_t *to,
+                               pipeline_error_t *error) {
+  const kernel_t write = tensor_kernel(tensor, to);
+  seat_join(seat, tensor->writers);
+  return kernel_launch(&seat->launcher, &write, error);
+}
+
+pipeline_status_t view_claim(seat_t *seat, dtype_t dtype, const shape_t *shape, view_t *out,
                              pipeline_error_t *error) {
   pipeline_status_t status = tensor_check_size(shape, error);
   if (status != PIPELINE_OK) return status;
   *out = view_dense(NULL, dtype, shape);
-  return claim_edge(lane, tensor_bytes(dtype, shape), &out->data, error);
+  return claim_edge(seat, tensor_bytes(dtype, shape), &out->data, error);
 }
 
-pipeline_status_t tensor_view(lane_t *lane, const tensor_cell_t *tensor, view_t *out,
+pipeline_status_t tensor_view(seat_t *seat, const tensor_cell_t *tensor, view_t *out,
                               pipeline_error_t *error) {
   if (tensor->jobs) {
-    pipeline_status_t status = view_claim(lane, tensor->dtype, &tensor->shape, out, error);
-    return status ? status : tensor_write(lane, tensor, out, error);
+    pipeline_status_t status = view_claim(seat, tensor->dtype, &tensor->shape, out, error);
+    return status ? status : tensor_write(seat, tensor, out, error);
   }
-  lane_join(lane, tensor->writers);
+  seat_join(seat, tensor->writers);
   *out = view_dense((void *)tensor->device, tensor->dtype, &tensor->shape);
   return PIPELINE_OK;
 }
@@ -133,7 +133,7 @@ static int by_address(const void *left, const void *right) {
 }
 
 /* Starts to fetch the first tensor and those that lie right after it, and says how many that is. */
-static pipeline_status_t fetch_run(lane_t *lane, arena_t *arena, tensor_cell_t **tensors,
+static pipeline_status_t fetch_run(seat_t *seat, arena_t *arena, tensor_cell_t **tensors,
                                    size_t count, size_t *fetched, pipeline_error_t *error) {
   enum { LARGEST_GAP = 256 }; /* What aligning an edge can leave. */
   const uintptr_t start = start_of(tensors[0]);
@@ -144,7 +144,7 @@ static pipeline_status_t fetch_run(lane_t *lane, arena_t *arena, tensor_cell_t *
     end = max_int(end, start_of(tensor) + tensor_bytes(tensor->dtype, &tensor->shape));
   }
   char *copy = NULL;
-  pipeline_status_t status = staging_download(&lane->staging, lane->launcher.stream,
+  pipeline_status_t status = staging_download(&seat->staging, seat->launcher.stream,
                                               tensors[0]->device, end - start, arena, &copy, error);
   for (size_t i = 0; i < *fetched && !status; i++) {
     tensors[i]->host = copy + (start_of(tensors[i]) - start);
@@ -152,27 +152,27 @@ static pipeline_status_t fetch_run(lane_t *lane, arena_t *arena, tensor_cell_t *
   return status;
 }
 
-pipeline_status_t tensors_start_fetch(lane_t *lane, arena_t *arena, tensor_cell_t **tensors,
+pipeline_status_t tensors_start_fetch(seat_t *seat, arena_t *arena, tensor_cell_t **tensors,
                                       size_t count, bool *started, pipeline_error_t *error) {
   size_t missing = 0;
   for (size_t i = 0; i < count; i++) {
     tensor_cell_t *tensor = tensors[i];
-    lane_join(lane, tensor->writers);
-    if (lane->device->id.kind == DEVICE_HOST) tensor->host = tensor->device;
+    seat_join(seat, tensor->writers);
+    if (seat->device->id.kind == DEVICE_HOST) tensor->host = tensor->device;
     if (!tensor->host) tensors[missing++] = tensor;
   }
   qsort(tensors, missing, sizeof(tensor_cell_t *), by_address);
   pipeline_status_t status = PIPELINE_OK;
   for (size_t done = 0, fetched = 0; done < missing && !status; done += fetched) {
-    status = fetch_run(lane, arena, tensors + done, missing - done, &fetched, error);
+    status = fetch_run(seat, arena, tensors + done, missing - done, &fetched, error);
   }
   *started |= missing > 0;
   return status;
 }
 
-pipeline_status_t tensors_fetch(lane_t *lane, arena_t *arena, tensor_cell_t **tensors, size_t count,
+pipeline_status_t tensors_fetch(seat_t *seat, arena_t *arena, tensor_cell_t **tensors, size_t count,
                                 pipeline_error_t *error) {
   bool started = false;
-  pipeline_status_t status = tensors_start_fetch(lane, arena, tensors, count, &started, error);
-  return status || !started ? status : lane->device->ops->stream_wait(lane->launcher.stream, error);
+  pipeline_status_t status = tensors_start_fetch(seat, arena, tensors, count, &started, error);
+  return status || !started ? status : seat_wait(seat, error);
 }

@@ -10,7 +10,7 @@ enum { NO_AXIS = MAX_RANK };
 typedef struct settings settings_t;
 
 /* The views' axes are: all before the step's, the step's, and all after it. */
-typedef pipeline_status_t operation_t(lane_t *lane, const settings_t *settings, const view_t *to,
+typedef pipeline_status_t operation_t(seat_t *seat, const settings_t *settings, const view_t *to,
                                       const view_t *from, pipeline_error_t *error);
 
 struct settings {
@@ -77,7 +77,7 @@ static view_t around_axis(void *data, dtype_t dtype, const shape_t *shape, int a
 static pipeline_status_t run_stack(const step_batch_t *batch, size_t first, size_t *count,
                                    pipeline_error_t *error) {
   const settings_t *settings = batch->settings;
-  lane_t *lane = batch->request->lane;
+  seat_t *seat = batch->request->seat;
   const dtype_t dtype = batch->step->outputs->dtype;
   view_t head;
   span_t span;
@@ -91,8 +91,8 @@ static pipeline_status_t run_stack(const step_batch_t *batch, size_t first, size
   view_t from = around_axis(head.data, head.dtype, &head.shape, span.axis, *count);
   from.data = (char *)from.data + (size_t)span.start * from.strides[1] * dtype_bytes(from.dtype);
   from.shape = to.shape;
-  status = claim_edge(lane, *count * bytes, &to.data, error);
-  if (!status) status = settings->operation(lane, settings, &to, &from, error);
+  status = claim_edge(seat, *count * bytes, &to.data, error);
+  if (!status) status = settings->operation(seat, settings, &to, &from, error);
   for (size_t k = 0; k < *count && !status; k++) {
     tensor_cell_t tensor = {dtype, span.result, (char *)to.data + k * bytes};
     if (keeps_frame(&head.shape, &span)) {
@@ -111,18 +111,18 @@ static pipeline_status_t run_batch(const step_batch_t *batch, pipeline_error_t *
   return status;
 }
 
-static pipeline_status_t slice(lane_t *lane, const settings_t *settings, const view_t *to,
+static pipeline_status_t slice(seat_t *seat, const settings_t *settings, const view_t *to,
                                const view_t *from, pipeline_error_t *error) {
   (void)settings;
-  return view_copy(lane, to, from, error);
+  return view_copy(seat, to, from, error);
 }
 
-static pipeline_status_t scale(lane_t *lane, const settings_t *settings, const view_t *to,
+static pipeline_status_t scale(seat_t *seat, const settings_t *settings, const view_t *to,
                                const view_t *from, pipeline_error_t *error) {
   kernel_t copy = kernel_copy(to, from);
   copy.epilogue = (epilogue_t){
       .affine = true, .scale = (float)settings->factor, .shift = (float)settings->offset};
-  return kernel_launch(&lane->launcher, &copy, error);
+  return kernel_launch(&seat->launcher, &copy, error);
 }
 
 /* A view without its third axis, for the steps whose axis is followed by none longer than 1. */
@@ -132,21 +132,21 @@ static view_t as_rows(const view_t *view) {
   return rows;
 }
 
-static pipeline_status_t softmax(lane_t *lane, const settings_t *settings, const view_t *to,
+static pipeline_status_t softmax(seat_t *seat, const settings_t *settings, const view_t *to,
                                  const view_t *from, pipeline_error_t *error) {
   (void)settings;
   const bool converts = from->dtype != to->dtype;
   const kernel_t kernel = {KERNEL_SOFTMAX, .out = as_rows(to),
                            .in = {as_rows(converts ? to : from)}};
-  pipeline_status_t status = converts ? view_copy(lane, to, from, error) : PIPELINE_OK;
-  return status ? status : kernel_launch(&lane->launcher, &kernel, error);
+  pipeline_status_t status = converts ? view_copy(seat, to, from, error) : PIPELINE_OK;
+  return status ? status : kernel_launch(&seat->launcher, &kernel, error);
 }
 
-static pipeline_status_t l2_normalize(lane_t *lane, const settings_t *settings, const view_t *to,
+static pipeline_status_t l2_normalize(seat_t *seat, const settings_t *settings, const view_t *to,
                                       const view_t *from, pipeline_error_t *error) {
   (void)settings;
   const view_t rows[] = {as_rows(to), as_rows(from)};
-  return view_normalize(lane, &rows[0], &rows[1], error);
+  return view_normalize(seat, &rows[0], &rows[1], error);
 }
 
 static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *tree) {

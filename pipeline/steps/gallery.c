@@ -13,7 +13,7 @@ enum { SLAB_ENTRIES = 1 << 15 };
 
 /* ---- Searching ------------------------------------------------------------------------------- */
 
-static pipeline_status_t search_slab(const gallery_t *gallery, lane_t *lane, const view_t *queries,
+static pipeline_status_t search_slab(const gallery_t *gallery, seat_t *seat, const view_t *queries,
                                      int32_t first, void *scores, void *best,
                                      pipeline_error_t *error) {
   const int32_t rows = queries->shape.dims[0];
@@ -29,14 +29,14 @@ static pipeline_status_t search_slab(const gallery_t *gallery, lane_t *lane, con
   const kernel_t choice = {KERNEL_ARGMAX,
                            .out = view_dense(best, DTYPE_F32, &(shape_t){2, {rows, 2}}),
                            .in = {view_dense(scores, DTYPE_F32, &(shape_t){2, {rows, entries}})}};
-  const size_t edges_top = lane->edges.top;
-  pipeline_status_t status = lane->launcher.backend->ops->prepare(&lane->launcher, &product, error);
+  const size_t edges_top = seat->edges.top;
+  pipeline_status_t status = seat->launcher.backend->ops->prepare(&seat->launcher, &product, error);
   if (!status && product.workspace_bytes) {
-    status = claim_edge(lane, product.workspace_bytes, &product.workspace, error);
+    status = claim_edge(seat, product.workspace_bytes, &product.workspace, error);
   }
-  if (!status) status = kernel_launch(&lane->launcher, &product, error);
-  lane->edges.top = edges_top;
-  return status ? status : kernel_launch(&lane->launcher, &choice, error);
+  if (!status) status = kernel_launch(&seat->launcher, &product, error);
+  seat->edges.top = edges_top;
+  return status ? status : kernel_launch(&seat->launcher, &choice, error);
 }
 
 /* `best` is what KERNEL_ARGMAX gave for each slab in turn. */
@@ -51,7 +51,7 @@ static void choose_among_slabs(const float *best, int32_t slabs, int32_t rows, n
   }
 }
 
-pipeline_status_t gallery_search(const gallery_t *gallery, lane_t *lane, const view_t *queries,
+pipeline_status_t gallery_search(const gallery_t *gallery, seat_t *seat, const view_t *queries,
                                  nearest_t *out, pipeline_error_t *error) {
   const int32_t rows = queries->shape.dims[0];
   const int32_t slabs = (int32_t)divide_up(gallery->count, SLAB_ENTRIES);
@@ -59,15 +59,15 @@ pipeline_status_t gallery_search(const gallery_t *gallery, lane_t *lane, const v
   void *scores = NULL;
   void *best = NULL;
   pipeline_status_t status = claim_edge(
-      lane, sizeof(float) * rows * min_int(SLAB_ENTRIES, gallery->count), &scores, error);
-  if (!status) status = claim_edge(lane, slabs * slab_bytes, &best, error);
+      seat, sizeof(float) * rows * min_int(SLAB_ENTRIES, gallery->count), &scores, error);
+  if (!status) status = claim_edge(seat, slabs * slab_bytes, &best, error);
   for (int32_t slab = 0; slab < slabs && !status; slab++) {
-    status = search_slab(gallery, lane, queries, slab * SLAB_ENTRIES, scores,
+    status = search_slab(gallery, seat, queries, slab * SLAB_ENTRIES, scores,
                          (char *)best + slab * slab_bytes, error);
   }
   arena_t arena = {0};
   char *copy = NULL;
-  if (!status) status = lane_download(lane, best, slabs * slab_bytes, &arena, &copy, error);
+  if (!status) status = seat_download(seat, best, slabs * slab_bytes, &arena, &copy, error);
   if (!status) choose_among_slabs((const float *)copy, slabs, rows, out);
   arena_clear(&arena);
   return status;
@@ -116,20 +116,20 @@ typedef struct upload {
 } upload_t;
 
 /* Uploads the rows, and searches them once, so that no request pays for loading a library. */
-static pipeline_status_t upload_rows(void *context, lane_t *lane, pipeline_error_t *error) {
+static pipeline_status_t upload_rows(void *context, seat_t *seat, pipeline_error_t *error) {
   const upload_t *upload = context;
   gallery_t *gallery = upload->gallery;
   const size_t bytes = sizeof(float) * gallery->count * gallery->length;
-  pipeline_status_t status = claim_begin(&(claim_t){.result_bytes = edge_size(bytes)}, lane, error);
-  if (!status) status = edges_take(&lane->results, bytes, &gallery->rows, error);
+  pipeline_status_t status = claim_results(seat, edge_size(bytes), error);
+  if (!status) status = edges_take(&seat->results, bytes, &gallery->rows, error);
   if (!status) {
     status =
-        lane->device->ops->upload(lane->launcher.stream, gallery->rows, upload->rows, bytes, error);
+        seat->device->ops->upload(seat->launcher.stream, gallery->rows, upload->rows, bytes, error);
   }
   const view_t first = view_dense(gallery->rows, DTYPE_F32, &(shape_t){2, {1, gallery->length}});
   nearest_t itself;
-  if (!status) status = gallery_search(gallery, lane, &first, &itself, error);
-  if (!status) gallery->edges = edges_keep(&lane->results);
+  if (!status) status = gallery_search(gallery, seat, &first, &itself, error);
+  if (!status) gallery->edges = edges_keep(&seat->results);
   return status;
 }
 
@@ -147,7 +147,7 @@ pipeline_status_t gallery_open(const definition_t *definition, const char *path,
   if (!ids_path) ids_path = ids_beside(&gallery->arena, path);
   if (!status) status = ids_path ? read_ids(gallery, ids_path, error) : error_no_memory(error);
   if (!status && gallery->count) {
-    status = lanes_run_load(&definition->runtime->lanes, definition->account, upload_rows,
+    status = seats_run_load(&definition->runtime->seats, definition->account, upload_rows,
                             &(upload_t){gallery, matrix.at}, error);
   }
   memory_free(matrix.at);

@@ -36,8 +36,8 @@ typedef struct nearest {
 } nearest_t;
 
 /* For each packed float32 row of `queries`, finds the first entry with the largest dot product. The
- * gallery must not be empty. Waits for the lane. */
-pipeline_status_t gallery_search(const gallery_t *gallery, lane_t *lane, const view_t *queries,
+ * gallery must not be empty. Waits for the seat. */
+pipeline_status_t gallery_search(const gallery_t *gallery, seat_t *seat, const view_t *queries,
                                  nearest_t *out, pipeline_error_t *error);
 
 #endif

@@ -197,22 +197,22 @@ static pipeline_status_t measure(const cell_t *source, double *out, pipeline_err
 }
 
 /* Repeats a tensor of `count` elements until it has the shape. */
-static pipeline_status_t repeat(lane_t *lane, tensor_cell_t *tensor, int32_t count,
+static pipeline_status_t repeat(seat_t *seat, tensor_cell_t *tensor, int32_t count,
                                 pipeline_error_t *error) {
   view_t whole;
-  pipeline_status_t status = view_claim(lane, DTYPE_F32, &tensor->shape, &whole, error);
+  pipeline_status_t status = view_claim(seat, DTYPE_F32, &tensor->shape, &whole, error);
   if (status != PIPELINE_OK) return status;
   const shape_t rows = {2, {(int32_t)(shape_elements(&tensor->shape) / count), count}};
   const view_t to = view_dense(whole.data, DTYPE_F32, &rows);
   const view_t from = {(void *)tensor->device, DTYPE_F32, rows, {0, 1}};
   *tensor = (tensor_cell_t){DTYPE_F32, whole.shape, whole.data};
-  return view_copy(lane, &to, &from, error);
+  return view_copy(seat, &to, &from, error);
 }
 
 static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   const settings_t *settings = call->settings;
   const terms_t *elements = &settings->elements;
-  lane_t *lane = call->request->lane;
+  seat_t *seat = call->request->seat;
   double measures[MEASURE_COUNT] = {0};
   pipeline_status_t status = elements->has_measures || settings->sides.has_measures
                                  ? measure(call->in[0], measures, error)
@@ -224,9 +224,9 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
     values[i] = (float)value_of(&elements->at[i], measures);
   }
   tensor_cell_t tensor = {DTYPE_F32, shape_for(settings, measures), .host = values};
-  status = bytes_to_device(lane, values, elements->count * sizeof *values, &tensor.device, error);
+  status = bytes_to_device(seat, values, elements->count * sizeof *values, &tensor.device, error);
   if (!status && elements->count && shape_elements(&tensor.shape) > (int64_t)elements->count) {
-    status = repeat(lane, &tensor, (int32_t)elements->count, error);
+    status = repeat(seat, &tensor, (int32_t)elements->count, error);
   }
   return status ? status : tensor_store(call->request, &tensor, call->out, error);
 }

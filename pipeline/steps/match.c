@@ -98,10 +98,10 @@ static void release(void *state) {
 static pipeline_status_t find_nearest(const step_batch_t *batch, nearest_t *nearest,
                                       pipeline_error_t *error) {
   const gallery_t *gallery = batch->step->state;
-  lane_t *lane = batch->request->lane;
+  seat_t *seat = batch->request->seat;
   view_t queries;
   pipeline_status_t status = view_claim(
-      lane, DTYPE_F32, &(shape_t){2, {(int32_t)batch->count, gallery->length}}, &queries, error);
+      seat, DTYPE_F32, &(shape_t){2, {(int32_t)batch->count, gallery->length}}, &queries, error);
   for (size_t first = 0, count = 0; first < batch->count && !status; first += count) {
     view_t head;
     status = step_batch_stack(batch, first, &count, &head, error);
@@ -109,9 +109,9 @@ static pipeline_status_t find_nearest(const step_batch_t *batch, nearest_t *near
     if (status != PIPELINE_OK) break;
     const view_t to = view_rows(&queries, (int32_t)first, (int32_t)count);
     const view_t from = view_dense(head.data, head.dtype, &to.shape);
-    status = view_normalize(lane, &to, &from, error);
+    status = view_normalize(seat, &to, &from, error);
   }
-  return status ? status : gallery_search(gallery, lane, &queries, nearest, error);
+  return status ? status : gallery_search(gallery, seat, &queries, nearest, error);
 }
 
 static pipeline_status_t run_batch(const step_batch_t *batch, pipeline_error_t *error) {

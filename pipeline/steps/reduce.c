@@ -69,11 +69,11 @@ static double reduce_numbers(int by, const cell_t *const *cells, size_t count) {
 static pipeline_status_t reduce_tensors(const step_call_t *call, const cell_t *const *cells,
                                         size_t count, pipeline_error_t *error) {
   const int by = ((const settings_t *)call->settings)->by;
-  lane_t *lane = call->request->lane;
+  seat_t *seat = call->request->seat;
   view_t total;
-  pipeline_status_t status = view_claim(lane, DTYPE_F32, &cells[0]->tensor->shape, &total, error);
-  if (!status) status = tensor_write(lane, cells[0]->tensor, &total, error);
-  const size_t edges_top = lane->edges.top;
+  pipeline_status_t status = view_claim(seat, DTYPE_F32, &cells[0]->tensor->shape, &total, error);
+  if (!status) status = tensor_write(seat, cells[0]->tensor, &total, error);
+  const size_t edges_top = seat->edges.top;
   for (size_t i = 1; i < count && !status; i++) {
     const tensor_cell_t *tensor = cells[i]->tensor;
     if (!shape_equal(&tensor->shape, &total.shape)) {
@@ -88,9 +88,9 @@ static pipeline_status_t reduce_tensors(const step_call_t *call, const cell_t *c
     if (by == BY_MEAN && i + 1 == count) {
       combine.epilogue = (epilogue_t){.affine = true, .scale = 1.0f / (float)count};
     }
-    status = tensor_view(lane, tensor, &combine.in[1], error);
-    if (!status) status = kernel_launch(&lane->launcher, &combine, error);
-    lane->edges.top = edges_top;
+    status = tensor_view(seat, tensor, &combine.in[1], error);
+    if (!status) status = kernel_launch(&seat->launcher, &combine, error);
+    seat->edges.top = edges_top;
   }
   return status ? status
                 : tensor_store(call->request, &(tensor_cell_t){DTYPE_F32, total.shape, total.data},

@@ -44,7 +44,7 @@ static int32_t whole_side(double side) {
   return (int32_t)fmax(1, fmin(round(side), INT32_MAX));
 }
 
-pipeline_status_t sample_pixels(lane_t *lane, const image_view_t *image, int32_t width,
+pipeline_status_t sample_pixels(seat_t *seat, const image_view_t *image, int32_t width,
                                 int32_t height, tensor_cell_t *out, pipeline_error_t *error) {
   /* Storing a byte truncates, so the half rounds. */
   static const sampling_t bytes = {{{1, 1, 1}, {0.5f, 0.5f, 0.5f}}, .channels_last = true};
@@ -54,7 +54,7 @@ pipeline_status_t sample_pixels(lane_t *lane, const image_view_t *image, int32_t
   view_t view;
   pipeline_status_t status = image_check_size(width, height, error);
   if (!status) {
-    status = view_claim(lane, DTYPE_U8, &(shape_t){4, {1, height, width, SAMPLE_CHANNELS}}, &view,
+    status = view_claim(seat, DTYPE_U8, &(shape_t){4, {1, height, width, SAMPLE_CHANNELS}}, &view,
                         error);
   }
   if (status != PIPELINE_OK) return status;
@@ -63,5 +63,5 @@ pipeline_status_t sample_pixels(lane_t *lane, const image_view_t *image, int32_t
                          view.data,
                          .frame = frame_of_image(image, width, height)};
   const sample_job_t job = sample_job_for(&out->frame, false);
-  return view_sample(lane, &view, &job, &bytes, error);
+  return view_sample(seat, &view, &job, &bytes, error);
 }

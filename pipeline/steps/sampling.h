@@ -13,7 +13,7 @@ frame_t frame_of_image(const image_view_t *image, int32_t width, int32_t height)
 
 /* Samples an image into a new edge, as height x width x 3 bytes of RGB. A side of 0 keeps the
  * image's proportions, and two keep its size. */
-pipeline_status_t sample_pixels(lane_t *lane, const image_view_t *image, int32_t width,
+pipeline_status_t sample_pixels(seat_t *seat, const image_view_t *image, int32_t width,
                                 int32_t height, tensor_cell_t *out, pipeline_error_t *error);
 
 #endif

@@ -11,7 +11,7 @@ typedef struct settings {
 static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   const settings_t *settings = call->settings;
   tensor_cell_t pixels;
-  pipeline_status_t status = sample_pixels(call->request->lane, &call->in[0]->image,
+  pipeline_status_t status = sample_pixels(call->request->seat, &call->in[0]->image,
                                            settings->width, settings->height, &pixels, error);
   pixels.by_reference = true;
   return status ? status : tensor_store(call->request, &pixels, call->out, error);

@@ -59,7 +59,7 @@ double Operand::At(const Dims &position) const {
 
 void KernelTest::SetUp() {
   launcher.backend = TestBackend();
-  ASSERT_OK(device->ops->stream_create(device, "test", &launcher.stream, &error));
+  ASSERT_OK(device->ops->stream_create(device, "test", DEVICE_ROUTINE, &launcher.stream, &error));
   ASSERT_OK(pool_create(device, 4 * GIB, &pool_, &error));
   ASSERT_OK(pool_account_open(pool_, "test", "kernels", 0, &account_, &error));
 }

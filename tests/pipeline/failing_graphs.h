@@ -5,14 +5,14 @@
 #include "tests/support/support.h"
 
 extern "C" {
-#include "tests/support/runtime_lanes.h"
+#include "tests/support/runtime_seats.h"
 }
 
 // While a FailingGraphs exists, the test device offers graphs, even if it is the host, and fails to
 // build each. `attempts` counts the tries.
 class FailingGraphs {
  public:
-  FailingGraphs() : device_(device_lanes(TestDevice())->device), real_(device_->ops) {
+  FailingGraphs() : device_(device_seats(TestDevice())->device), real_(device_->ops) {
     attempts = 0;
     ops_.graph_begin = [](device_stream_t *) { return attempts++ < 0; };
     device_->ops = &ops_;

@@ -9,12 +9,12 @@
 #include "tests/support/support.h"
 
 extern "C" {
-#include "tests/support/runtime_lanes.h"
+#include "tests/support/runtime_seats.h"
 }
 
 class FaultyDevice {
  public:
-  FaultyDevice() : device_(device_lanes(TestDevice())->device), real_(device_->ops) {
+  FaultyDevice() : device_(device_seats(TestDevice())->device), real_(device_->ops) {
     self = this;
     WatchAddresses();
     WatchPages();
@@ -84,10 +84,10 @@ class FaultyDevice {
   }
 
   void WatchStreams() {
-    ops_.stream_create = [](device_t *device, const char *name, device_stream_t **out,
-                            pipeline_error_t *error) {
+    ops_.stream_create = [](device_t *device, const char *name, device_urgency_t urgency,
+                            device_stream_t **out, pipeline_error_t *error) {
       const pipeline_status_t status = Allocate(0, error);
-      return status ? status : self->real_->stream_create(device, name, out, error);
+      return status ? status : self->real_->stream_create(device, name, urgency, out, error);
     };
     ops_.event_create = [](device_t *device, device_event_t **out, pipeline_error_t *error) {
       const pipeline_status_t status = Allocate(0, error);

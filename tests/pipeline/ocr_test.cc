@@ -3,7 +3,7 @@
 
 extern "C" {
 #include "kernels/cuda/generation.h"
-#include "tests/support/runtime_lanes.h"
+#include "tests/support/runtime_seats.h"
 }
 
 namespace {
@@ -46,7 +46,7 @@ TEST_F(Ocr, ReadsAPageAndGoesOnAfterABadOne) {
 TEST_F(Ocr, ReadsTheSameWithoutHoppersKernels) {
   if (strcmp(TestDevice(), "cpu") == 0) GTEST_SKIP() << "it needs a GPU";
   const auto read = [&](bool hopper) {
-    cuda_backend_allow_hopper(device_lanes(TestDevice())->backend, hopper);
+    cuda_backend_allow_hopper(device_seats(TestDevice())->backend, hopper);
     const Result result = Run(LoadFile("configs/ocr.yaml"), {EncodedInput(Awkward("plain.png"))});
     std::vector<std::string> lines;
     for (size_t i = 0; i < pipeline_result_count(At(result, "lines")); i++) {

@@ -29,7 +29,7 @@ class OddModels : public ApiTest {
 
 // While it exists, the test device has `ops`, which start as its own.
 struct ChangedDevice {
-  ChangedDevice() : device(device_lanes(TestDevice())->device) {
+  ChangedDevice() : device(device_seats(TestDevice())->device) {
     real = device->ops;
     ops = *real;
     device->ops = &ops;
@@ -68,7 +68,7 @@ TEST_F(OddModels, OneThatCannotBeCapturedRunsWithoutAGraph) {
   };
   device.ops.graph_end = [](device_stream_t *stream) -> device_graph_t * {
     device_graph_t *graph = ChangedDevice::real->graph_end(stream);
-    if (graph) ChangedDevice::real->graph_destroy(device_lanes(TestDevice())->device, graph);
+    if (graph) ChangedDevice::real->graph_destroy(device_seats(TestDevice())->device, graph);
     return nullptr;
   };
   const Pipeline pipeline = LoadConvolution();

@@ -2,7 +2,7 @@
 #include "tests/pipeline/toy.h"
 
 extern "C" {
-#include "tests/support/runtime_lanes.h"
+#include "tests/support/runtime_seats.h"
 }
 
 namespace {
@@ -11,7 +11,7 @@ namespace {
 // upload reads its source as late as it may, and a pinned download arrives as late as it may.
 class DistantDevice {
  public:
-  explicit DistantDevice(size_t staging_bytes) : lanes_(cpu_lanes()), real_(*lanes_->device) {
+  explicit DistantDevice(size_t staging_bytes) : seats_(cpu_seats()), real_(*seats_->device) {
     self = this;
     ops_.is_page_locked = [](device_t *, const void *memory) { return memory == self->pinned; };
     ops_.upload = [](device_stream_t *, void *to, const void *from, size_t bytes,
@@ -45,15 +45,15 @@ class DistantDevice {
       self->pending_.clear();
       return PIPELINE_OK;
     };
-    lanes_->backend->ops = &backend_;
-    lanes_set_staging(lanes_, staging_bytes);
-    lanes_->device->ops = &ops_;
-    lanes_->device->id.kind = DEVICE_CUDA;
+    seats_->backend->ops = &backend_;
+    staging_area_resize(&seats_->staging, staging_bytes);
+    seats_->device->ops = &ops_;
+    seats_->device->id.kind = DEVICE_CUDA;
   }
 
   ~DistantDevice() {
-    *lanes_->device = real_;
-    lanes_->backend->ops = real_backend_;
+    *seats_->device = real_;
+    seats_->backend->ops = real_backend_;
   }
 
   DistantDevice(const DistantDevice &) = delete;
@@ -67,7 +67,7 @@ class DistantDevice {
 
  private:
   bool IsStaged(const void *address) const {
-    const staging_t &area = lanes_->at[0].staging;
+    const staging_area_t &area = seats_->staging;
     return address >= area.memory && address < area.memory + area.bytes;
   }
 
@@ -77,10 +77,10 @@ class DistantDevice {
   }
 
   static inline DistantDevice *self;
-  lanes_t *lanes_;
+  seats_t *seats_;
   device_t real_;
   device_ops_t ops_ = *real_.ops;
-  const backend_ops_t *real_backend_ = lanes_->backend->ops;
+  const backend_ops_t *real_backend_ = seats_->backend->ops;
   backend_ops_t backend_ = *real_backend_;
   std::vector<std::tuple<void *, const void *, size_t>> uploads_;
   std::vector<std::pair<void *, std::string>> pending_;
@@ -229,7 +229,7 @@ TEST_F(Uploads, OfPinnedMemoryAreNotStaged) {
 }
 
 TEST_F(Staging, StaysThroughATrimUntilNothingIsLoaded) {
-  const uint64_t bytes = std::strcmp(TestDevice(), "cpu") == 0 ? 0 : LANE_COUNT * STAGING_BYTES;
+  const uint64_t bytes = std::strcmp(TestDevice(), "cpu") == 0 ? 0 : STAGING_BYTES;
   for (int round = 0; round < 2; round++) {
     Pipeline pipeline = Load(kToyConfig);
     ASSERT_OK(pipeline_pool_trim(TestDevice(), &error));

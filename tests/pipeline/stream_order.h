@@ -11,17 +11,17 @@
 #include "tests/support/support.h"
 
 extern "C" {
-#include "tests/support/runtime_lanes.h"
+#include "tests/support/runtime_seats.h"
 }
 
 class StreamOrder {
  public:
   StreamOrder()
-      : lanes_(cpu_lanes()),
-        real_device_(lanes_->device->ops),
-        real_backend_(lanes_->backend->ops) {
+      : seats_(cpu_seats()),
+        real_device_(seats_->device->ops),
+        real_backend_(seats_->backend->ops) {
     self = this;
-    device_.stream_create = [](device_t *, const char *, device_stream_t **out,
+    device_.stream_create = [](device_t *, const char *, device_urgency_t, device_stream_t **out,
                                pipeline_error_t *) { return Create(out); };
     device_.event_create = [](device_t *, device_event_t **out, pipeline_error_t *) {
       return Create(out);
@@ -40,16 +40,16 @@ class StreamOrder {
       self->Launch(launcher->stream, *kernel);
       return self->real_backend_->launch(launcher, kernel, error);
     };
-    lanes_->device->ops = &device_;
-    lanes_->backend->ops = &backend_;
+    seats_->device->ops = &device_;
+    seats_->backend->ops = &backend_;
   }
 
   ~StreamOrder() {
     for (const Access &access : accesses_) {
       EXPECT_LE(access.time, clocks_[this][access.stream]) << "nothing waited for a launch";
     }
-    lanes_->device->ops = real_device_;
-    lanes_->backend->ops = real_backend_;
+    seats_->device->ops = real_device_;
+    seats_->backend->ops = real_backend_;
   }
 
   StreamOrder(const StreamOrder &) = delete;
@@ -100,7 +100,7 @@ class StreamOrder {
   }
 
   static inline StreamOrder *self;
-  lanes_t *lanes_;
+  seats_t *seats_;
   const device_ops_t *real_device_;
   const backend_ops_t *real_backend_;
   device_ops_t device_ = *real_device_;

@@ -20,7 +20,7 @@ class Eviction : public testing::Test {
  protected:
   void SetUp() override {
     ASSERT_OK(pool_create(device, kBudget, &pool, &error));
-    ASSERT_OK(device->ops->stream_create(device, "test", &stream, &error));
+    ASSERT_OK(device->ops->stream_create(device, "test", DEVICE_ROUTINE, &stream, &error));
     for (size_t i = 0; i < tenants.size(); i++) {
       tenants[i] = {nullptr, nullptr, i >= 8, 0, 0, false, 0, &evicted};
       ASSERT_OK(pool_account_open(pool, "tenant", std::to_string(i).c_str(), 0, &tenants[i].account,
@@ -66,7 +66,7 @@ class Eviction : public testing::Test {
       ASSERT_OK(pool_region_fixed(pool, tenant.size, &tenant.region, &error));
       pool_make_evictable(
           tenant.region,
-          [](void *context) {
+          [](void *context, bool) {
             static_cast<Tenant *>(context)->evicted->push_back(static_cast<Tenant *>(context));
           },
           &tenant);

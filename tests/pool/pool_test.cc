@@ -8,7 +8,7 @@ class Pool : public testing::Test {
  protected:
   void SetUp() override {
     ASSERT_OK(pool_create(device, 32 * MIB, &pool, &error));
-    ASSERT_OK(device->ops->stream_create(device, "test", &stream, &error));
+    ASSERT_OK(device->ops->stream_create(device, "test", DEVICE_ROUTINE, &stream, &error));
     ASSERT_OK(pool_account_open(pool, "model", "first", 0, &account, &error));
   }
 

@@ -101,18 +101,18 @@ static heatmap_t heatmap_at(const void *values, const void *marks, const shape_t
 }
 
 /* With the marks, the host reads the map itself only inside the boxes. */
-static pipeline_status_t digest(lane_t *lane, const void *settings, const tensor_cell_t *tensor,
+static pipeline_status_t digest(seat_t *seat, const void *settings, const tensor_cell_t *tensor,
                                 tensor_cell_t *out, pipeline_error_t *error) {
   view_t values;
   pipeline_status_t status = check_map(tensor->dtype, &tensor->shape, error);
-  if (status == PIPELINE_OK) status = tensor_view(lane, tensor, &values, error);
+  if (status == PIPELINE_OK) status = tensor_view(seat, tensor, &values, error);
   if (status != PIPELINE_OK) return status;
   const heatmap_t map = heatmap_at(values.data, NULL, &values.shape);
   kernel_t marking = heatmap_marking(&map, (float)((const settings_t *)settings)->threshold);
   *out = (tensor_cell_t){marking.out.dtype, marking.out.shape};
-  status = view_claim(lane, out->dtype, &out->shape, &marking.out, error);
+  status = view_claim(seat, out->dtype, &out->shape, &marking.out, error);
   out->device = marking.out.data;
-  return status ? status : kernel_launch(&lane->launcher, &marking, error);
+  return status ? status : kernel_launch(&seat->launcher, &marking, error);
 }
 
 static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {

@@ -68,12 +68,6 @@ pipeline_status_t groups_divide(const step_batch_t *batch, size_t *order, group_
   return PIPELINE_OK;
 }
 
-pipeline_status_t feeder_finish(feeder_t *feeder, pipeline_error_t *error) {
-  const size_t count = feeder->sample_count;
-  feeder->sample_count = 0;
-  return kernels_launch(&feeder->lane->launcher, feeder->samples, count, error);
-}
-
 /* Consecutive rows that are still to be sampled, and go in one kernel. */
 typedef struct sampler {
   feeder_t *feeder;
@@ -87,11 +81,10 @@ typedef struct sampler {
 static pipeline_status_t flush_samples(sampler_t *sampler, pipeline_error_t *error) {
   if (!sampler->count) return PIPELINE_OK;
   const view_t to = view_rows(sampler->input, sampler->first, sampler->count);
-  feeder_t *feeder = sampler->feeder;
-  feeder->samples[feeder->sample_count++] = sample_kernel(&to, sampler->jobs, sampler->sampling);
+  const kernel_t sample = sample_kernel(&to, sampler->jobs, sampler->sampling);
   sampler->jobs += sampler->count;
   sampler->count = 0;
-  return feeder->sample_count == RAGGED_PARTS ? feeder_finish(feeder, error) : PIPELINE_OK;
+  return feeder_add(sampler->feeder, &sample, error);
 }
 
 /* Writes `count` rows of a tensor, from its row `first`, to the batch's row `at`. */
@@ -104,8 +97,8 @@ static pipeline_status_t feed_rows(sampler_t *sampler, const tensor_cell_t *tens
     const view_t whole = view_dense((void *)tensor->device, tensor->dtype, &tensor->shape);
     const view_t from = view_rows(&whole, first, count);
     const view_t to = view_rows(sampler->input, at, count);
-    lane_join(sampler->feeder->lane, tensor->writers);
-    return view_copy(sampler->feeder->lane, &to, &from, error);
+    const kernel_t copy = kernel_copy(&to, &from);
+    return feeder_add(sampler->feeder, &copy, error);
   }
   if (!sampler->count) sampler->first = at;
   sampler->sampling = tensor->sampling;
@@ -114,11 +107,11 @@ static pipeline_status_t feed_rows(sampler_t *sampler, const tensor_cell_t *tens
   return PIPELINE_OK;
 }
 
-pipeline_status_t feeder_write(feeder_t *feeder, const group_t *group, size_t input, int32_t first,
-                               int32_t count, const view_t *to, pipeline_error_t *error) {
-  lane_t *lane = feeder->lane;
+pipeline_status_t group_feed(const group_t *group, size_t input, int32_t first, int32_t count,
+                             const view_t *to, feeder_t *feeder, pipeline_error_t *error) {
   if (!group->batched) {
-    return tensor_write(lane, group_input(group, group->items[0], input), to, error);
+    const kernel_t write = tensor_kernel(group_input(group, group->items[0], input), to);
+    return feeder_add(feeder, &write, error);
   }
   sampler_t sampler = {feeder, to,
                        arena_take(&group->batch->request->arena, count * sizeof(sample_job_t))};
@@ -134,5 +127,5 @@ pipeline_status_t feeder_write(feeder_t *feeder, const group_t *group, size_t in
   }
   if (!status) status = flush_samples(&sampler, error);
   const view_t unused = view_rows(to, count, to->shape.dims[0] - count);
-  return status ? status : view_clear(lane, &unused, error);
+  return status ? status : feeder_clear(feeder, &unused, error);
 }

@@ -3,6 +3,7 @@
 #ifndef TARN_PIPELINE_STEPS_MODEL_MODEL_GROUP_H
 #define TARN_PIPELINE_STEPS_MODEL_MODEL_GROUP_H
 
+#include "engine/model/job.h"
 #include "pipeline/steps/model/model.h"
 
 typedef struct group {
@@ -31,18 +32,9 @@ static inline int32_t group_rows_of(const group_t *group, size_t item) {
 pipeline_status_t groups_divide(const step_batch_t *batch, size_t *order, group_t *groups,
                                 size_t *count, pipeline_error_t *error);
 
-/* Writes a run's inputs. Sampling is put off, so that several groups' can go in one launch. */
-typedef struct feeder {
-  lane_t *lane;
-  kernel_t samples[RAGGED_PARTS];
-  size_t sample_count;
-} feeder_t;
-
-/* Writes `count` rows of one of the group's inputs, from row `first`, into `to`, and zeros into any
- * rows that are left. Sampling may be put off until feeder_finish. */
-pipeline_status_t feeder_write(feeder_t *feeder, const group_t *group, size_t input, int32_t first,
-                               int32_t count, const view_t *to, pipeline_error_t *error);
-/* Launches the sampling that feeder_write has put off. Call it before the model is launched. */
-pipeline_status_t feeder_finish(feeder_t *feeder, pipeline_error_t *error);
+/* Feeds `count` rows of an input, from the group's row `first`, and zeros to any rows of `to` that
+ * are left. */
+pipeline_status_t group_feed(const group_t *group, size_t input, int32_t first, int32_t count,
+                             const view_t *to, feeder_t *feeder, pipeline_error_t *error);
 
 #endif

@@ -1,4 +1,5 @@
 /* What the model step does at load: naming outputs, checking shapes, and warming. */
+#include "engine/model/job.h"
 #include "pipeline/run/tensors.h"
 #include "pipeline/steps/make_tensor.h"
 #include "pipeline/steps/model/model.h"
@@ -67,7 +68,7 @@ static pipeline_status_t configure(const step_t *step, void *own, const tree_t *
   }
   /* The host's work is done as it is queued, so more lanes would only take more scratch. */
   const bool overlaps = step->model->compiled->runtime->device->id.kind != DEVICE_HOST;
-  if (!settings->lanes) settings->lanes = overlaps ? LANE_COUNT : 1;
+  if (!settings->lanes) settings->lanes = overlaps ? BRANCH_COUNT : 1;
   return PIPELINE_OK;
 }
 
@@ -127,14 +128,14 @@ static bool example_shapes(const step_t *step, shape_t *shapes) {
 }
 
 /* Plans the model for its inputs' examples, which gives its outputs theirs. */
-static pipeline_status_t plan_example(void *context, lane_t *lane, pipeline_error_t *error) {
+static pipeline_status_t plan_example(void *context, seat_t *seat, pipeline_error_t *error) {
   step_t *step = context;
   shape_t shapes[MAX_PORTS];
   if (!example_shapes(step, shapes)) return PIPELINE_OK;
   const plan_key_t key = {whole_outputs(step->model->graph), shapes};
   plan_t plan;
   pipeline_status_t status =
-      plan_build(&step->model->compiled->program, &lane->launcher, &key, &plan, error);
+      plan_build(&step->model->compiled->program, &seat->launcher, &key, &plan, error);
   for (size_t i = 0; i < step->output_count && !status; i++) {
     step->outputs[i].example = plan.results[model_step_result(step, i)].view.shape;
     if (example_batch(step)) step->outputs[i].example.dims[0] = leading_slot(step)->example.dims[0];
@@ -161,7 +162,7 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
     status = rename_output(loader, step, settings->outputs->keys[i], settings->outputs->items[i]);
   }
   if (status) return status;
-  status = lanes_run_load(&loader->definition->runtime->lanes, loader->definition->account,
+  status = seats_run_load(&loader->definition->runtime->seats, loader->definition->account,
                           plan_example, step, loader->error);
   if (status == PIPELINE_OK) return status;
   if (status == PIPELINE_BAD_INPUT) status = PIPELINE_BAD_CONFIG;
@@ -177,30 +178,28 @@ typedef struct warming {
   bool runs;
 } warming_t;
 
-static pipeline_status_t run_on_zeros(model_run_t *run, pipeline_error_t *error) {
-  pipeline_status_t status = model_claim(run, error);
-  for (size_t i = 0; i < run->model->graph->input_count && !status; i++) {
-    const view_t input = model_input(run, i);
-    status = view_clear(run->lane, &input, error);
-  }
-  return status ? status : model_launch(run, error);
+static pipeline_status_t feed_zeros(const job_part_t *part, size_t input, const view_t *to,
+                                    feeder_t *feeder, pipeline_error_t *error) {
+  (void)part;
+  (void)input;
+  return feeder_clear(feeder, to, error);
 }
 
-static pipeline_status_t warm_example(void *context, lane_t *lane, pipeline_error_t *error) {
+static pipeline_status_t warm_example(void *context, seat_t *seat, pipeline_error_t *error) {
   const warming_t *warming = context;
   model_step_settings_t *settings = warming->step->settings;
   shape_t shapes[MAX_PORTS];
   const plan_key_t key = {warming->wanted, shapes};
   if (!example_shapes(warming->step, shapes)) return PIPELINE_OK;
-  model_run_t run;
-  pipeline_status_t status = model_plan(warming->step->model, lane, &key, &run, error);
+  job_t job = {warming->step->model, seat, feed_zeros, .part_count = 1};
+  pipeline_status_t status = model_take_plan(job.model, seat, &key, &job.parts->cached, error);
   if (status != PIPELINE_OK) return status;
-  settings->example_scratch_bytes = run.plan->scratch_bytes;
+  settings->example_scratch_bytes = job.parts->cached->plan.scratch_bytes;
   if (warming->runs) {
-    status = run_on_zeros(&run, error);
+    status = job_run(&job, error);
     settings->example_fits = status == PIPELINE_OK;
   }
-  model_end(&run);
+  plan_cache_give_back(job.parts->cached);
   return status;
 }
 
@@ -216,7 +215,7 @@ static pipeline_status_t warm(const definition_t *definition, step_t *step,
   const bool runs = !step->model->options.lazy && !definition_has_model(previous, step->model);
   ((model_step_settings_t *)step->settings)->example_fits = fitted;
   warming_t warming = {step, model_step_wanted(step, &definition->demand), runs};
-  pipeline_status_t status = lanes_run_load(&definition->runtime->lanes, definition->account,
+  pipeline_status_t status = seats_run_load(&definition->runtime->seats, definition->account,
                                             warm_example, &warming, error);
   /* Real inputs may be smaller than the example. */
   const bool too_large = status == PIPELINE_OVER_BUDGET || status == PIPELINE_OVER_QUOTA;
@@ -226,7 +225,7 @@ static pipeline_status_t warm(const definition_t *definition, step_t *step,
 
 static const param_t params[] = {
     {PARAM(model_step_settings_t, batch, PARAM_INTEGER), 1, 4096},
-    {PARAM(model_step_settings_t, lanes, PARAM_INTEGER), 1, LANE_COUNT},
+    {PARAM(model_step_settings_t, lanes, PARAM_INTEGER), 1, BRANCH_COUNT},
     {PARAM(model_step_settings_t, outputs, PARAM_TREE), .fixed = true},
     {0},
 };

@@ -147,7 +147,7 @@ static pipeline_status_t find_argmax(const step_batch_t *batch, size_t first, si
   const view_t rows =
       view_dense(scores.data, scores.dtype, &(shape_t){2, {(int32_t)*count * positions, classes}});
   view_t out;
-  status = view_argmax(batch->request->lane, &rows, &out, error);
+  status = view_argmax(batch->request->seat, &rows, &out, error);
   for (size_t k = 0; k < *count && !status; k++) {
     const view_t own = view_rows(&out, (int32_t)k * positions, positions);
     best[first + k] = (tensor_cell_t){DTYPE_F32, own.shape, own.data,
@@ -166,7 +166,7 @@ static pipeline_status_t decode_whole_tensors(const step_batch_t *batch, pipelin
     status = find_argmax(batch, first, &count, best, error);
   }
   for (size_t k = 0; k < batch->count; k++) wanted[k] = &best[k];
-  if (!status) status = tensors_fetch(request->lane, &request->arena, wanted, batch->count, error);
+  if (!status) status = tensors_fetch(request->seat, &request->arena, wanted, batch->count, error);
   for (size_t k = 0; k < batch->count && !status; k++) status = decode(batch, k, &best[k], error);
   return status;
 }
