@@ -8,11 +8,11 @@ inputs:
   page: image
 
 models:
-  orientation: {path: document/orientation.onnx, precision: fp16}
-  layout:      {path: document/layout.onnx, precision: fp16}
-  detector:    {path: ppocr-v6/det.onnx, precision: fp16, pinned: true}
-  classifier:  {path: ppocr-v4/cls.onnx, precision: fp16}
-  recognizer:  {path: ppocr-v6/rec.onnx, precision: fp16, quota: 1GiB}
+  orientation: {path: document/orientation.onnx, precision: fp16, batching: true}
+  layout:      {path: document/layout.onnx, precision: fp16, batching: true}
+  detector:    {path: ppocr-v6/det.onnx, precision: fp16, pinned: true, batching: true}
+  classifier:  {path: ppocr-v4/cls.onnx, precision: fp16, batching: true}
+  recognizer:  {path: ppocr-v6/rec.onnx, precision: fp16, quota: 1GiB, batching: true}
 
 steps:
   # The model's classes are clockwise quarter turns, and each label is the turn that undoes one.

@@ -6,8 +6,8 @@ inputs:
   photo: image
 
 models:
-  detector:   yolov8/yolov8n.onnx
-  classifier: imagenet/resnet18.onnx
+  detector:   {path: yolov8/yolov8n.onnx, batching: true}
+  classifier: {path: imagenet/resnet18.onnx, batching: true}
 
 steps:
   photo_in:   {op: to_tensor, from: photo, height: 640, width: 640, fit: letterbox, pad: 114}

@@ -108,7 +108,7 @@ void staging_release(staging_t *staging, staging_holds_t *holds) {
   holds->count = holds->bytes = 0;
 }
 
-bool staging_holds(const staging_t *staging, const void *place) {
+bool staging_contains(const staging_t *staging, const void *place) {
   return (uintptr_t)place - (uintptr_t)staging->area->memory < staging->area->bytes;
 }
 

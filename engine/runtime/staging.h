@@ -63,6 +63,6 @@ pipeline_status_t staging_download(staging_t *staging, device_stream_t *stream, 
  * read a download. */
 void staging_release(staging_t *staging, staging_holds_t *holds);
 /* Whether `place` lies in the area, and so does not outlast the request. */
-bool staging_holds(const staging_t *staging, const void *place);
+bool staging_contains(const staging_t *staging, const void *place);
 
 #endif

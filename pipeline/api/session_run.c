@@ -40,7 +40,7 @@ static pipeline_status_t fetch_outputs(session_call_t *call, seat_t *seat, size_
   }
   if (!status) status = seat_wait(seat, error);
   for (view_t *output = call->outputs; output < call->outputs + count && !status; output++) {
-    if (!staging_holds(&seat->staging, output->data)) continue;
+    if (!staging_contains(&seat->staging, output->data)) continue;
     output->data = arena_copy(arena, output->data, tensor_bytes(output->dtype, &output->shape));
     if (!output->data) status = error_no_memory(error);
   }

@@ -162,19 +162,19 @@ TEST_F(Nvtx, ASubmittedRequestHasRangesThatEndOnAnotherThread) {
   EXPECT_EQ(Matching(calls, "thread tarn runner").at(0).id, step.thread);
 }
 
-TEST_F(Nvtx, WaitsForALaneAndForMemoryShow) {
+TEST_F(Nvtx, WaitsForASeatAndForMemoryShow) {
   SetBudget(24 * MIB);
   memory = 13 * MIB;
   const Pipeline pipeline = LoadGated(8, 8);
   Answer answers[8];
   for (Answer &answer : answers) ASSERT_OK(Submit(pipeline.get(), answer));
-  size_t for_lane = 0;
+  size_t for_seat = 0;
   size_t for_memory = 0;
   EXPECT_TRUE(Eventually([&] {
     const std::vector<Call> calls = Read();
-    for_lane += Matching(calls, "push gated.yaml/wait for a lane").size();
+    for_seat += Matching(calls, "push gated.yaml/wait for a seat").size();
     for_memory += Matching(calls, "push gated.yaml/held/wait for memory").size();
-    return for_lane && for_memory;
+    return for_seat && for_memory;
   }));
   opened.Add();
   for (Answer &answer : answers) ExpectRow(answer);

@@ -119,9 +119,11 @@ class LifeCycleTest : public ToyTest {
   const std::string jpeg_ = ReadFile("tests/data/tiny/sideways.jpg");
   const std::string png_ = ReadFile("tests/data/tiny/sideways.png");
   const std::string blue_ = folder.Write("blue.onnx", Scaled({1, 1, 3}, "GlobalAveragePool"));
-  const std::string config_ =
-      folder.Write("life.yaml", Replaced(Replaced(kToyConfig, "[red, green, blue]", "labels.txt"),
-                                         "from: page}", "from: page, height: 16, width: 16}"));
+  const std::string config_ = folder.Write(
+      "life.yaml", Replaced(Replaced("priority: high\n" + Replaced(kToyConfig, "mean.onnx}",
+                                                                   "mean.onnx, batching: true}"),
+                                     "[red, green, blue]", "labels.txt"),
+                            "from: page}", "from: page, height: 16, width: 16}"));
   const FailAfter *fail_after_ = nullptr;
   long successes_ = -1;
   std::vector<std::string> answers_;

@@ -53,8 +53,9 @@ class Progress : public ApiTest {
     steps << "  least: {model: least, from: v" << *unread.begin() << "}\n";
     const std::string yaml = R"(version: 1
 inputs: {v0: {type: float32, shape: [1, 80000]}}
-models: {times1: {path: 1.onnx, pinned: true}, times2: 2.onnx, times3: {path: 3.onnx, lazy: true},
-         add: add.onnx, least: least.onnx}
+models: {times1: {path: 1.onnx, pinned: true, batching: true}, times2: 2.onnx,
+         times3: {path: 3.onnx, lazy: true, batching: {wait_ms: 1}}, add: {path: add.onnx, batching: true},
+         least: least.onnx}
 outputs: {least: least}
 steps:
 )" + steps.str();
@@ -76,7 +77,8 @@ TEST_F(Progress, RandomGraphsUnderTightBudgetsAllFinishRight) {
     const Graph graphs[] = {RandomGraph(), RandomGraph()};
     for (size_t i = 0; i < rows.size(); i++) {
       const pipeline_input_t input = TensorInput(rows[i], shape);
-      const pipeline_request_t request = {sizeof request, &input, 1};
+      pipeline_request_t request = {sizeof request, &input, 1};
+      request.priority = static_cast<pipeline_priority_t>(Between(random, 0, 3));
       ASSERT_OK(pipeline_submit(graphs[i % 2].pipeline.get(), &request, Answer::Callback,
                                 &answers[i], nullptr, &error));
     }

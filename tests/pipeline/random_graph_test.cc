@@ -388,7 +388,12 @@ TEST_F(RandomPipelines, AgreeWithASerialInterpreter) {
   for (int turn = 0; turn < 150; turn++) {
     const RandomGraph graph(random);
     SCOPED_TRACE(graph.Config());
-    const Pipeline pipeline = Load(graph.Config());
+    const std::string batching = Replaced(
+        Replaced(graph.Config(), "total.onnx", "{path: total.onnx, batching: {wait_ms: 0.5}}"),
+        "sum.onnx", "{path: sum.onnx, batching: true}");
+    const Pipeline pipeline =
+        Load(turn % 2 ? graph.Config()
+                      : std::string(turn % 4 ? "priority: low\n" : "priority: high\n") + batching);
     ASSERT_TRUE(pipeline) << error.message;
     const Request requests[] = {RandomRequest(random, 0), RandomRequest(random, 8),
                                 RandomRequest(random, 140)};

@@ -50,6 +50,31 @@ TEST_F(Residency, PastTheHostBudgetWeightsComeFromTheOpenFile) {
   EXPECT_LE(PoolStats().host_bytes, 5 * MIB);
 }
 
+TEST_F(Residency, StaleHostCopiesMakeWayForModelsInUse) {
+  Configure({0, kRoomForOne, 13 * MIB});
+  const Pipeline stale = Load(kChainConfig);
+  ASSERT_EQ(Factor(stale), 30);
+  for (const int factor : {4, 6, 7}) WriteModel(factor);
+  const Pipeline busy =
+      Load(Replaced(Replaced(Replaced(kChainConfig, "2.onnx", "4.onnx"), "3.onnx", "6.onnx"),
+                    "5.onnx", "7.onnx"));
+  for (int turn = 0; turn < 3; turn++) ASSERT_EQ(Factor(busy), 168);
+  const uint64_t before = Account(busy, "second").file_loads;
+  for (int turn = 0; turn < 3; turn++) ASSERT_EQ(Factor(busy), 168);
+  EXPECT_EQ(Account(busy, "second").file_loads, before);
+  EXPECT_EQ(Account(stale, "second").host_bytes, 0U);
+}
+
+TEST_F(Residency, PlansAreCountedAndTrimmed) {
+  const Pipeline pipeline = Load(kChainConfig);
+  ASSERT_EQ(Factor(pipeline), 30);
+  EXPECT_GT(Account(pipeline, "first").plan_bytes, 0U);
+  EXPECT_EQ(PoolStats().host_plan_bytes, 3 * Account(pipeline, "first").plan_bytes);
+  ASSERT_OK(pipeline_pool_trim(TestDevice(), &error));
+  EXPECT_EQ(PoolStats().host_plan_bytes, 0U);
+  EXPECT_EQ(Factor(pipeline), 30);
+}
+
 TEST_F(Residency, AFileOverwrittenInPlaceIsCaughtByItsHashAndAReloadMendsIt) {
   SetBudget(kRoomForOne);
   const Pipeline pipeline = Load(kChainConfig);

@@ -69,7 +69,7 @@ inline int ThreadsNamed(const std::string &name) {
 }
 
 // LoadGated's pipeline doubles a row. Before that, each request takes `memory` bytes from the pool,
-// adds to `arrived`, and waits on its lane until the test adds to `opened`.
+// adds to `arrived`, and waits in its seat until the test adds to `opened`.
 class ServiceTest : public ChainTest {
  protected:
   ServiceTest() {

@@ -1,13 +1,11 @@
 #include <list>
 
-#include "tests/pipeline/service.h"
+#include "tests/pipeline/held_lanes.h"
 
 namespace {
 
 using Submitting = ServiceTest;
 using Deadlines = ServiceTest;
-
-constexpr int kLanes = 4;
 
 TEST_F(Submitting, AnswersEachRequestOnceAndABadOneFailsNoOther) {
   Pipeline pipeline = Load(kChainConfig);
@@ -193,12 +191,18 @@ void ExpectTimeout(const pipeline_error_t &error, const char *when, Attempt atte
 
 TEST_F(Deadlines, EndTheWaitForALane) {
   const Pipeline pipeline = LoadGated();
+  const Pipeline other = Load(kChainConfig);
   const Session session = Open(Multiplier(3));
-  Answer held[kLanes];
+  opened.Add();
+  HeldLanes lanes(LANE_COUNT);
+  Answer held[COMMON_LANES];
+  Answer on_the_last_lane;
   Answer cancelled;
   Answer patient;
   for (Answer &answer : held) ASSERT_OK(Submit(pipeline.get(), answer));
-  arrived.Await(kLanes);
+  lanes.arrived.Await(COMMON_LANES);
+  ASSERT_OK(Submit(other.get(), on_the_last_lane));
+  lanes.arrived.Await(LANE_COUNT);
   ASSERT_OK(Submit(pipeline.get(), cancelled));
   ASSERT_OK(Submit(pipeline.get(), patient));
   ExpectTimeout(error, "waited for a lane",
@@ -210,9 +214,22 @@ TEST_F(Deadlines, EndTheWaitForALane) {
   });
   pipeline_cancel(pipeline.get(), cancelled.id);
   EXPECT_EQ(cancelled.Await(), PIPELINE_CANCELLED);
+  lanes.opened.Add();
+  for (Answer &answer : held) ExpectRow(answer);
+  ExpectRow(on_the_last_lane, 30);
+  ExpectRow(patient);
+}
+
+TEST_F(Deadlines, EndTheWaitForASeat) {
+  SetBudget(24 * MIB);
+  const Pipeline pipeline = LoadGated();
+  Answer held[COMMON_LANES];
+  for (Answer &answer : held) ASSERT_OK(Submit(pipeline.get(), answer));
+  arrived.Await(COMMON_LANES);
+  ExpectTimeout(error, "waited for a seat",
+                [&](double limit) { return RunWithin(pipeline, limit); });
   opened.Add();
   for (Answer &answer : held) ExpectRow(answer);
-  ExpectRow(patient);
 }
 
 TEST_F(Deadlines, EndTheWaitForMemory) {

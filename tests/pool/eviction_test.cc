@@ -149,4 +149,78 @@ TEST_F(Eviction, NothingThatFitsIsRefusedInAMillionOperations) {
   EXPECT_GT(evictions, 10000);
 }
 
+// Regions of one granule, of which only some fit.
+class Demand : public testing::Test {
+ protected:
+  void Start(size_t models, size_t room) {
+    ASSERT_OK(pool_create(OpenedTestDevice(), room * DEVICE_GRANULE, &pool, &error));
+    ASSERT_OK(pool_account_open(pool, "model", "any", 0, &account, &error));
+    regions.resize(models);
+    resident.resize(models);
+    for (size_t i = 0; i < models; i++) {
+      ASSERT_OK(pool_region_fixed(pool, 1, &regions[i], &error));
+      pool_make_evictable(
+          regions[i], [](void *flag, bool) { *static_cast<char *>(flag) = 0; }, &resident[i]);
+    }
+  }
+
+  void TearDown() override {
+    for (pool_region_t *region : regions) pool_region_destroy(region);
+    pool_account_close(account);
+    pool_destroy(pool);
+  }
+
+  double MissRate(int uses, const std::function<size_t(int)> &choose) {
+    int misses = 0;
+    for (int turn = 0; turn < uses; turn++) {
+      const size_t model = choose(turn);
+      pool_note_use(regions[model]);
+      pool_hold(regions[model]);
+      misses += !resident[model];
+      EXPECT_OK(pool_claim(regions[model], account, POOL_WEIGHTS, 1, &error));
+      resident[model] = 1;
+      pool_let_go(regions[model]);
+    }
+    return static_cast<double>(misses) / uses;
+  }
+
+  pool_t *pool = nullptr;
+  pool_account_t *account = nullptr;
+  std::vector<pool_region_t *> regions;
+  std::vector<char> resident;
+  std::mt19937 random = TestRandom();
+  pipeline_error_t error = {};
+};
+
+TEST_F(Demand, ACycleThatJustOverflowsMissesSeldom) {
+  Start(12, 11);
+  const auto in_turn = [](int turn) { return turn % 12; };
+  MissRate(24, in_turn);
+  EXPECT_LT(MissRate(1200, in_turn), 0.2);
+}
+
+TEST_F(Demand, PopularModelsStayAndNewFavouritesTakeTheirPlace) {
+  Start(200, 44);
+  std::vector<double> weights(200);
+  for (size_t i = 0; i < weights.size(); i++) weights[i] = 1.0 / static_cast<double>(i + 1);
+  std::discrete_distribution<size_t> zipf(weights.begin(), weights.end());
+  MissRate(200, [](int turn) { return turn; });
+  // Keeping the most popular would miss 26%, and keeping the most recent 37%.
+  EXPECT_LT(MissRate(6000, [&](int) { return zipf(random); }), 0.31);
+  const auto reversed = [&](int) { return 199 - zipf(random); };
+  MissRate(3000, reversed);
+  EXPECT_LT(MissRate(6000, reversed), 0.33);
+}
+
+TEST_F(Demand, WhatIsDearToBringBackStays) {
+  Start(6, 3);
+  pool_set_cost(regions[0], 16);
+  MissRate(600, [&](int) { return Between(random, 0, 5); });
+  EXPECT_EQ(MissRate(1, [](int) { return 0; }), 0);
+  for (int round = 0; round < 20; round++) {
+    MissRate(6, [&](int) { return Between(random, 1, 5); });
+    EXPECT_EQ(MissRate(1, [](int) { return 0; }), 0);
+  }
+}
+
 }  // namespace
