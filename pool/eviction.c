@@ -38,13 +38,15 @@ static void evict(pool_region_t *region, bool for_room) {
   pthread_cond_broadcast(&pool->settled);
 }
 
-/* How little the region would be missed: the expected wait until its next use, over its cost. A
- * region that is well overdue has probably gone out of use. One that has no gaps yet is taken to be
- * used once in the pool's life. */
+/* How little the region would be missed: the expected wait until its next use, over its cost. If
+ * uses come at random, the time since the last says nothing, and in a cycle it says all, so a
+ * little of it is taken off. A region that is well overdue has probably gone out of use. One that
+ * has no gaps yet is taken to be used once in the pool's life. */
 static double dispensability(const pool_region_t *region) {
   const double uses = (double)region->pool->uses;
-  const double gap = region->gap_count ? region->mean_gap : uses;
-  return fmax(gap, (uses - (double)region->last_use) / 2) / region->cost;
+  const double since = uses - (double)region->last_use;
+  const double wait = region->gap_count ? fmax(region->mean_gap - since / 8, since / 2) : uses;
+  return wait / region->cost;
 }
 
 /* Among equals, the least recently used goes. */

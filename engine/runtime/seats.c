@@ -227,16 +227,27 @@ static pipeline_status_t take_seat(seats_t *seats, const ticket_t *ticket, seat_
 
 /* ---- Running --------------------------------------------------------------------------------- */
 
-static pipeline_status_t equip(const seat_t *seat, int branch, device_stream_t **stream,
-                               device_event_t **mark, pipeline_error_t *error) {
+/* Creates one of the seat's streams with its mark, unless it has them. */
+static pipeline_status_t equip(seat_t *seat, int branch, pipeline_error_t *error) {
+  const unsigned bit = 1U << (branch ? DEVICE_URGENCIES + branch : (int)seat->urgency);
+  if (seat->equipped & bit) return PIPELINE_OK;
   device_t *device = seat->device;
-  pipeline_status_t status = *mark ? PIPELINE_OK : device->ops->event_create(device, mark, error);
-  if (status || *stream) return status;
+  const device_ops_t *ops = device->ops;
   char name[48];
   snprintf(name, sizeof name, branch ? "tarn seat %d, branch %d" : "tarn seat %d", seat->number,
            branch);
-  return device->ops->stream_create(device, name, branch ? DEVICE_ROUTINE : seat->urgency, stream,
-                                    error);
+  pipeline_status_t status =
+      seat->ready ? PIPELINE_OK : ops->event_create(device, &seat->ready, error);
+  if (!status && !seat->marks[branch]) {
+    status = ops->event_create(device, &seat->marks[branch], error);
+  }
+  if (!status) {
+    status = ops->stream_create(
+        device, name, branch ? DEVICE_ROUTINE : seat->urgency,
+        branch ? &seat->branch_streams[branch] : &seat->main_streams[seat->urgency], error);
+  }
+  if (!status) seat->equipped |= bit;
+  return status;
 }
 
 bool seats_are_busy(const seats_t *seats) {
@@ -262,18 +273,24 @@ pipeline_status_t seat_download(seat_t *seat, const void *from, size_t bytes, ar
   return status ? status : seat_wait(seat, error);
 }
 
+/* Gives the work's `status` or else the device's, except that a loss of the device overrides all.
+ */
+static pipeline_status_t settle(seat_t *seat, pipeline_status_t status, pipeline_status_t of_device,
+                                const pipeline_error_t *cause, pipeline_error_t *error) {
+  if (of_device == PIPELINE_DEVICE_LOST) {
+    note_loss(seat->seats, cause);
+    return seat_check(seat, error);
+  }
+  if (!status && of_device && error) *error = *cause;
+  return status ? status : of_device;
+}
+
 /* Waits for all the request's work. A fault on the device shows in whichever call comes next, as
- * any status or none. Only this wait tells for sure, so a loss that it finds overrides `status`. */
+ * any status or none, and only this wait tells for sure. */
 static pipeline_status_t finish(seat_t *seat, pipeline_status_t status, pipeline_error_t *error) {
   pipeline_error_t cause;
   seat_join(seat, ALL_BRANCHES);
-  const pipeline_status_t waited = seat_wait(seat, &cause);
-  if (waited == PIPELINE_DEVICE_LOST) {
-    note_loss(seat->seats, &cause);
-    return seat_check(seat, error);
-  }
-  if (!status && waited && error) *error = cause;
-  return status ? status : waited;
+  return settle(seat, status, seat_wait(seat, &cause), &cause, error);
 }
 
 /* Frees what the attempt held, and gives up the seat unless the work must start again. */
@@ -296,16 +313,15 @@ pipeline_status_t seats_run(seats_t *seats, const ticket_t *ticket, pool_account
   seat_t *seat = NULL;
   pipeline_status_t status = take_seat(seats, ticket, &seat, error);
   if (status != PIPELINE_OK) return status;
+  pipeline_error_t cause;
   const fenv_t mode = float_mode_reset();
   do {
     seat->edges = (edges_t){seats->pool, account};
     seat->results = (edges_t){seats->pool, account, .keepable = true};
-    status = equip(seat, 0, &seat->main_streams[seat->urgency], &seat->marks[0], error);
-    if (!status && !seat->ready) {
-      status = seat->device->ops->event_create(seat->device, &seat->ready, error);
-    }
+    status = equip(seat, 0, &cause);
     seat->launcher.stream = seat->main_streams[seat->urgency];
-    if (status == PIPELINE_OK) status = finish(seat, work(context, seat, error), error);
+    status = status ? settle(seat, PIPELINE_OK, status, &cause, error)
+                    : finish(seat, work(context, seat, error), error);
   } while (end_attempt(seats, seat));
   float_mode_restore(&mode);
   return status;
@@ -325,7 +341,7 @@ void seat_fork(seat_t *seat) {
 }
 
 bool seat_begin_branch(seat_t *seat, int branch, device_stream_t **out) {
-  if (equip(seat, branch, &seat->branch_streams[branch], &seat->marks[branch], NULL)) return false;
+  if (equip(seat, branch, NULL)) return false;
   *out = seat->branch_streams[branch];
   seat->device->ops->stream_follow(*out, seat->marks[0]);
   return true;

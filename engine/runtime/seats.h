@@ -33,6 +33,7 @@ typedef struct seat {
   double waited_seconds; /* For memory, over the seat's life. */
 
   /* Streams and events are created at first need, and stay with the seat. */
+  unsigned equipped; /* A bit for each main stream that exists, and then one for each branch. */
   device_stream_t *main_streams[DEVICE_URGENCIES];
   device_stream_t *branch_streams[BRANCH_COUNT]; /* The first is not used. */
   /* Where the work on each branch ends; for branch 0, where the main stream last forked. */

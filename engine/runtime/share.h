@@ -13,7 +13,8 @@ extern const char *const priority_names[];
 
 /* A zeroed share is a new one. It must outlast its requests. */
 typedef struct share {
-  const char *name; /* For NVTX and the timeline. NULL for loads, which are not shown there. */
+  const char
+      *name; /* Of the spans that show its time on the lanes. NULL for loads, which have none. */
 
   /* Guarded by the lock of the seats. */
   int seated;                 /* How many of its requests have a seat. */

@@ -1,6 +1,7 @@
 #include "pipeline/api/service.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/log.h"
 #include "base/numbers.h"
@@ -38,7 +39,9 @@ pipeline_status_t service_start(service_t *service, const char *name, runtime_t 
   service->seats = &runtime->seats;
   service->counters.runtime = runtime;
   text_append_line(service->counters.name, sizeof service->counters.name, name);
-  service->share.name = service->counters.name;
+  snprintf(service->share_name, sizeof service->share_name, "%s on the device",
+           service->counters.name);
+  service->share.name = service->share_name;
   return queue_create(service, options, batches && runtime->device->id.kind != DEVICE_HOST,
                       &service->queue, error);
 }

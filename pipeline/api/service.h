@@ -24,6 +24,7 @@ struct service {
   seats_t *seats;
   struct queue *queue;
   share_t share;
+  char share_name[sizeof(counters_t){0}.name + sizeof " on the device"];
   _Atomic(priority_t) priority; /* For requests that give none. */
   atomic_bool refuse_late;
   forecast_t forecast;

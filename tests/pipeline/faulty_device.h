@@ -5,6 +5,7 @@
 #define TARN_TESTS_PIPELINE_FAULTY_DEVICE_H
 
 #include <atomic>
+#include <mutex>
 
 #include "tests/support/support.h"
 
@@ -68,6 +69,7 @@ class FaultyDevice {
 
   void WatchPages() {
     ops_.map = [](device_t *device, char *address, size_t bytes, pipeline_error_t *error) {
+      const std::lock_guard lock(self->mapping_);
       pipeline_status_t status = Allocate(bytes, error);
       if (!status) status = self->real_->map(device, address, bytes, error);
       if (!status) self->mapped_bytes += bytes;
@@ -93,6 +95,11 @@ class FaultyDevice {
       const pipeline_status_t status = Allocate(0, error);
       return status ? status : self->real_->event_create(device, out, error);
     };
+    ops_.event_create_sleeping = [](device_t *device, device_event_t **out,
+                                    pipeline_error_t *error) {
+      const pipeline_status_t status = Allocate(0, error);
+      return status ? status : self->real_->event_create_sleeping(device, out, error);
+    };
     ops_.stream_wait = [](device_stream_t *stream, pipeline_error_t *error) {
       const pipeline_status_t status = self->real_->stream_wait(stream, error);
       return status ? status : Work(error);
@@ -108,6 +115,7 @@ class FaultyDevice {
   device_t *device_;
   const device_ops_t *real_;
   device_ops_t ops_ = *real_;
+  std::mutex mapping_;
   std::atomic<long> successes_left_{-1};
   std::atomic<size_t> reserved_bytes_{0};
 };

@@ -79,7 +79,7 @@ TEST_F(Metrics, ALatencyFallsInTheBucketsWhoseBoundsAreNotUnderIt) {
   int buckets = 0;
   for (const auto &[series, count] : samples) {
     const size_t bound = series.find(",le=\"");
-    if (bound == std::string::npos) continue;
+    if (bound == std::string::npos || series.find("request_duration") != 0) continue;
     EXPECT_EQ(count, seconds <= std::stod(series.substr(bound + 5))) << series;
     buckets++;
   }

@@ -1,4 +1,4 @@
-// Copies between the host and the device: through the lanes' staging areas, and with few waits.
+// Copies between the host and the device: through the staging area, and with few waits.
 #include "tests/pipeline/toy.h"
 
 extern "C" {
@@ -131,7 +131,7 @@ class Selects : public Staging {
     const Pipeline selecting = LoadOnCpu(yaml);
     const Pipeline plain =
         LoadOnCpu(Replaced(yaml, "when: {", "when: {boxes.score: {above: -1}, "));
-    const DistantDevice device(4 * MIB);
+    const DistantDevice device(16 * MIB);
     const Result expected = Run(plain, {picture.Input()});
     const int plain_waits = device.waits;
     EXPECT_EQ(Colors(expected), colors);
@@ -159,7 +159,7 @@ TEST_F(Selects, LeaveDecodersTheViewThatWasSampled) {
 
 TEST_F(Staging, EachRequestHasTheWholeArea) {
   const Pipeline pipeline = LoadOnCpu(kToyConfig);
-  const DistantDevice device(MIB / 2);
+  const DistantDevice device(MIB);
   for (int round = 0; round < 3; round++) {
     EXPECT_EQ(Colors(Run(pipeline, {picture.Input()})), colors);
   }
@@ -168,7 +168,7 @@ TEST_F(Staging, EachRequestHasTheWholeArea) {
 
 TEST_F(Staging, WhatDoesNotFitGoesToPageableMemory) {
   const Pipeline pipeline = LoadOnCpu(kToyConfig);
-  for (const size_t bytes : {0, 8192}) {
+  for (const size_t bytes : {0, 64 << 10}) {
     const DistantDevice device(bytes);
     EXPECT_EQ(Colors(Run(pipeline, {picture.Input()})), colors);
     EXPECT_GT(device.pageable_copies, 0);
@@ -209,11 +209,8 @@ TEST_F(Uploads, ArriveWhole) {
 TEST_F(Uploads, AreStagedAsFarAsThereIsRoom) {
   const Pipeline pipeline = LoadOnCpu(config);
   constexpr size_t kInput = kCount * sizeof(float);
-  constexpr size_t kGap = 64 - kInput % 64;
-  for (const auto &[room, staged] : {std::pair<size_t, size_t>{0, 0},
-                                     {300 << 10, 300 << 10},
-                                     {700 << 10, (700 << 10) - kGap},
-                                     {MIB, 2 * kInput}}) {
+  for (const auto &[room, staged] :
+       {std::pair<size_t, size_t>{0, 0}, {256 << 10, 0}, {MIB, kInput}, {2 * MIB, 2 * kInput}}) {
     const DistantDevice device(room);
     ExpectSum(pipeline);
     EXPECT_EQ(device.staged_bytes, staged);

@@ -111,9 +111,9 @@ TEST_F(Timeline, ShowsACaptureWithinItsModelAndNoOperatorsUnasked) {
   ASSERT_OK(pipeline_trace_start(&error));
   ASSERT_TRUE(Run(session, {row}));
   std::vector<Event> ranges = Named(Stop(), 'X', "");
-  ASSERT_EQ(ranges.size(), 3U) << "the request, the model and the capture";
-  EXPECT_EQ(ranges[2].name, "capture");
-  EXPECT_TRUE(ranges[1].start <= ranges[2].start && ranges[2].end <= ranges[1].end);
+  ASSERT_EQ(ranges.size(), 4U) << "the request, the model, the batch and the capture";
+  EXPECT_EQ(ranges[3].name, "capture");
+  EXPECT_TRUE(ranges[1].start <= ranges[3].start && ranges[3].end <= ranges[1].end);
 }
 
 TEST_F(Timeline, MayStopAndStartWhileARequestRuns) {

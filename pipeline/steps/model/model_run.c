@@ -289,14 +289,21 @@ static branch_set_t other_branches(const step_batch_t *batch) {
   return others;
 }
 
-/* The next model that the request needs. */
-static model_t *next_model(const request_t *request, const step_t *step) {
+/* This step's weights are held meanwhile, since its runs are still on the device. */
+static void prefetch_next_model(const request_t *request, const step_t *step) {
   const definition_t *definition = request->definition;
   for (size_t position = step->position + 1; position < definition->step_count; position++) {
-    model_t *next = definition->steps[position]->model;
-    if (next && request_needs_step(request, position)) return next;
+    const model_t *next = definition->steps[position]->model;
+    if (!next || !request_needs_step(request, position)) continue;
+    if (compiled_model_is_resident(next->compiled) || memory_is_awaited(request->seat->seats)) {
+      return;
+    }
+    pool_hold(step->model->compiled->weights);
+    compiled_model_prefetch(next->compiled);
+    pool_let_go(step->model->compiled->weights);
+    memory_released(request->seat);
+    return;
   }
-  return NULL;
 }
 
 /* Each run goes to the branch that has least of the step's work, so that they end together. The
@@ -313,7 +320,6 @@ pipeline_status_t model_step_run(const step_batch_t *batch, pipeline_error_t *er
   if (status != PIPELINE_OK) return status;
   const model_step_settings_t *settings = batch->settings;
   const uint64_t wanted = model_step_wanted(step, &request->options->demand);
-  model_t *next = next_model(request, step);
   branch_balance_t balance = branch_balance_begin(seat->launcher.backend, !step->forks,
                                                   settings->lanes, other_branches(batch));
   if (step->forks || (settings->lanes > 1 && count > 1)) seat_fork(seat);
@@ -334,6 +340,6 @@ pipeline_status_t model_step_run(const step_batch_t *batch, pipeline_error_t *er
     for (size_t i = 0; i < ran; i++) elements += groups[done++].elements;
     branch_balance_note(&balance, allowed, turn.job.branch, elements);
   }
-  if (!status && next && !memory_is_awaited(seat->seats)) compiled_model_prefetch(next->compiled);
+  if (!status) prefetch_next_model(request, step);
   return status;
 }
