@@ -82,18 +82,22 @@ TEST_F(DeviceFaults, AnAddressThatIsNotTheDevicesIsRefusedUnread) {
   const Session session = Open(Multiplier(3));
   const Result kept = Run(pipeline, {row}, {{}, {}, PIPELINE_MEMORY_DEVICE});
   ASSERT_TRUE(kept) << error.message;
-  const char *start = static_cast<const char *>(pipeline_result_tensor(kept.get(), 0)->data);
-  ASSERT_OK(pipeline_pool_trim(TestDevice(), &error));
+  device_t *device = device_lanes(TestDevice())->device;
+  char *start = nullptr;
+  ASSERT_OK(device->ops->reserve(device, 8 * DEVICE_GRANULE, &start, &error));
+  ASSERT_OK(device->ops->map(device, start, DEVICE_GRANULE, &error));
   pipeline_input_t input = row;
   input.memory = PIPELINE_MEMORY_DEVICE;
-  // The result's region ends after one granule, so the first of these starts within it.
+  // Only one granule is mapped, so the first of these starts within it.
   for (const char *wrong : {start + DEVICE_GRANULE - 16, start + 4 * DEVICE_GRANULE}) {
     input.data = wrong;
     EXPECT_CONTAINS(Json(Run(pipeline, {input})), "input 'row' is said to be on the device, but");
     EXPECT_FALSE(Run(session, {input}));
     EXPECT_EQ(error.status, PIPELINE_BAD_INPUT);
   }
-  input.data = start;
+  device->ops->unmap(device, start, DEVICE_GRANULE);
+  device->ops->unreserve(device, start, 8 * DEVICE_GRANULE);
+  input.data = pipeline_result_tensor(kept.get(), 0)->data;
   EXPECT_EQ(NumberAt(Run(pipeline, {input}), "row/0/0"), 900) << error.message;
 }
 
