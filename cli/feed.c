@@ -69,8 +69,9 @@ static pipeline_status_t split(feed_t *feed, const pipeline_value_t *declared, c
   for (char *at = feed->text; name && feed->count < most;) {
     at += strlen(name) + 1;
     add_file(feed, declared, name, at);
-    do at = strchr(at, ',');
-    while (at && !(name = name_at(declared, ++at)));
+    do {
+      at = strchr(at, ',');
+    } while (at && !(name = name_at(declared, ++at)));
     if (!at) return PIPELINE_OK;
     at[-1] = '\0';
   }

@@ -103,9 +103,10 @@ static void take_turn(layout_t *layout, const launch_t *leader) {
 }
 
 static pipeline_status_t place_parts(const graph_t *graph, const layout_t *layout,
-                                     const plan_t *const *plans, pipeline_error_t *error) {
+                                     const plan_t *const *plans, size_t count,
+                                     pipeline_error_t *error) {
   ragged_batch_t *batch = layout->batch;
-  for (size_t part = 0; part < layout->batch->count; part++) {
+  for (size_t part = 0; part < count; part++) {
     block_t *blocks = batch->parts[part].blocks;
     for (size_t i = 0; i < plans[part]->block_count; i++) {
       if (layout->homes[part][i]) blocks[i].offset += layout->homes[part][i]->offset;
@@ -119,7 +120,7 @@ static pipeline_status_t place_parts(const graph_t *graph, const layout_t *layou
 
 pipeline_status_t ragged_batch_build(const graph_t *graph, const plan_t *const *plans, size_t count,
                                      ragged_batch_t *batch, pipeline_error_t *error) {
-  *batch = (ragged_batch_t){.count = count};
+  *batch = (ragged_batch_t){0};
   layout_t layout = {batch};
   size_t blocks = 0;
   size_t launches = 0;
@@ -137,12 +138,13 @@ pipeline_status_t ragged_batch_build(const graph_t *graph, const plan_t *const *
   batch->turns = arena_zeroed(&batch->arena, launches, sizeof *batch->turns);
   if (!layout.blocks || !batch->turns) return error_no_memory(error);
 
+  batch->count = count;
   use_ports(&layout, false, graph->input_count, -1);
   for (const launch_t *leader; (leader = leading_launch(&layout));) take_turn(&layout, leader);
   use_ports(&layout, true, graph->output_count * OUTPUT_FORMS, (int64_t)batch->turn_count);
   pipeline_status_t status =
       lay_out_scratch(layout.blocks, layout.block_count, &batch->scratch_bytes, error);
-  return status ? status : place_parts(graph, &layout, plans, error);
+  return status ? status : place_parts(graph, &layout, plans, count, error);
 }
 
 void ragged_batch_clear(ragged_batch_t *batch) {

@@ -25,8 +25,9 @@ static inline void scratch_guard_launch(const plan_t *plan, size_t launch, const
                                         bool poisoned) {
   for (int k = 0; k < LAUNCH_OPERANDS; k++) {
     const int32_t block = plan->launches[launch].blocks[k];
-    if (block >= 0)
+    if (block >= 0) {
       scratch_guard(scratch + plan->blocks[block].offset, plan->blocks[block].bytes, poisoned);
+    }
   }
 }
 

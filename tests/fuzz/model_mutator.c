@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "engine/builder/op.h"
 #include "engine/onnx/import.h"
 #include "engine/onnx/onnx.pb-c.h"
+#include "engine/operators/table.h"
 #include "tests/fuzz/target.h"
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t bytes, size_t capacity);

@@ -237,6 +237,7 @@ static pipeline_status_t queue_ragged_batch(job_t *job, model_run_t *run,
   for (size_t i = 0; i < job->part_count; i++) job->parts[i].plan = &batch.parts[i];
   run->claim.scratch_bytes = batch.scratch_bytes;
   if (!status) status = queue_run(job, run, &batch, error);
+  for (size_t i = 0; i < job->part_count; i++) job->parts[i].plan = NULL;
   ragged_batch_clear(&batch);
   return status;
 }
