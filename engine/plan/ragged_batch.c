@@ -32,7 +32,7 @@ typedef struct layout {
  * are used for the first time go side by side in one new block of the batch. */
 static void use_blocks(layout_t *layout, const int32_t *used, int64_t time) {
   block_t *fresh = NULL;
-  for (size_t part = 0; part < layout->batch->count; part++) {
+  for (size_t part = 0; part < RAGGED_PARTS && layout->homes[part]; part++) {
     if (used[part] < 0) continue;
     block_t **home = &layout->homes[part][used[part]];
     if (!*home) {
@@ -48,7 +48,7 @@ static void use_blocks(layout_t *layout, const int32_t *used, int64_t time) {
 
 static void use_ports(layout_t *layout, bool results, size_t count, int64_t time) {
   const plan_t *parts = layout->batch->parts;
-  int32_t used[RAGGED_PARTS];
+  int32_t used[RAGGED_PARTS] = {0};
   for (size_t i = 0; i < count; i++) {
     for (size_t part = 0; part < layout->batch->count; part++) {
       used[part] = (results ? parts[part].results : parts[part].inputs)[i].block;
@@ -89,7 +89,7 @@ static const launch_t *leading_launch(const layout_t *layout) {
 
 static void take_turn(layout_t *layout, const launch_t *leader) {
   ragged_batch_t *batch = layout->batch;
-  int32_t used[LAUNCH_OPERANDS][RAGGED_PARTS];
+  int32_t used[LAUNCH_OPERANDS][RAGGED_PARTS] = {0};
   for (size_t part = 0; part < layout->batch->count; part++) {
     const launch_t *launch = next_launch(layout, part);
     const bool takes_part =

@@ -323,7 +323,7 @@ static pipeline_status_t deal_out(const job_t *job, const part_t *part, pipeline
  * then sets `*count` to 1. */
 static pipeline_status_t run_groups(job_t *job, const group_t *groups, size_t *count,
                                     pipeline_error_t *error) {
-  for (size_t i = 0; i < *count; i++) {
+  for (size_t i = 0; i == 0 || i < *count; i++) {
     tensor_cell_t *results =
         arena_zeroed(&job->request->arena, job->step->output_count, sizeof *results);
     if (!results) return error_no_memory(error);
