@@ -251,7 +251,7 @@ static branch_set_t writers_of(const group_t *group) {
  * then sets `*count` to 1. */
 static pipeline_status_t run_groups(turn_t *turn, const group_t *groups, size_t *count,
                                     pipeline_error_t *error) {
-  for (size_t i = 0; i < *count; i++) {
+  for (size_t i = 0; i == 0 || i < *count; i++) {
     tensor_cell_t *results =
         arena_zeroed(&turn->request->arena, turn->step->output_count, sizeof *results);
     if (!results) return error_no_memory(error);
