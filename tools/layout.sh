@@ -59,7 +59,7 @@ lay_out_bundle() {
   rm -rf "$out"
   lay_out_product "$out"
   libraries_of bazel-bin/libtarn.so.0 bazel-bin/cli/tarn | xargs -d '\n' cp --dereference --target-directory "$out/lib"
-  install -D -t "$out/bin" bazel-bin/tests/tarn_tests
+  install -D -t "$out/bin" bazel-bin/tests/tarn_tests bazel-bin/bench/load/load
   strip "$out"/bin/*
   gzip --best "$out/bin/tarn_tests" # The scripts that need it unpack it.
   install -t "$out" tools/bundle/*

@@ -1,6 +1,7 @@
 """Measures Tarn against its speed targets, beside PyTorch on the same GPU.
 
 It fails on an error or a wrong output. A missed target is only printed as missed.
+`bench sharing` measures many callers and many models; see its own --help.
 """
 
 import argparse

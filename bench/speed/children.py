@@ -46,10 +46,11 @@ class Child:
         self.output(10)
         raise self.failure("it ended with no answer")
 
-    def give_turn(self) -> None:
+    def tell(self, message: object) -> None:
+        """Sends a line of JSON, in which paths are text."""
         assert self.process.stdin
         with suppress(BrokenPipeError):
-            self.process.stdin.write(b"\n")
+            self.process.stdin.write(json.dumps(message, default=os.fspath).encode() + b"\n")
 
     def output(self, seconds: float) -> str:
         """All that is left, once the process has succeeded."""

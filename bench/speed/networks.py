@@ -80,7 +80,7 @@ def measure(setting: Setting, report: Report, names: list[str]) -> dict[str, Out
             with report.attempt(name, target_of(networks[name])):
                 if name in failures:
                     raise failures[name]
-                duel.give_turn()
+                duel.tell("go")
                 figures = duel.answer(setting.seconds(TIMING_SECONDS))
                 work = Work(**figures.pop("work"))
                 outcomes[name] = Outcome(networks[name], work=work, **figures)
