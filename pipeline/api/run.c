@@ -141,6 +141,7 @@ static pipeline_status_t run_in_seat(void *context, seat_t *seat, pipeline_error
   request_t request;
   pipeline_status_t status = request_init(&request, run->definition, &run->options, seat, error);
   request.outputs_on_device = run->request.output_memory == PIPELINE_MEMORY_DEVICE;
+  request.tensors_by_reference = run->request.tensors_by_reference;
   request.chunk_items = run->chunk_items;
   if (status == PIPELINE_OK) status = follow_caller(seat, &run->request, error);
   for (size_t i = 0; i < run->definition->input_count && !status; i++) {

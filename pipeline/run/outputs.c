@@ -67,7 +67,8 @@ static json_t *cell_json(const cell_t *cell) {
 }
 
 static json_t *value_json(request_t *request, const char *name, const cell_t *cell) {
-  if (cell->kind != KIND_TENSOR || !(request->outputs_on_device || cell->tensor->by_reference)) {
+  const bool keeps_all = request->outputs_on_device || request->tensors_by_reference;
+  if (cell->kind != KIND_TENSOR || !(keeps_all || cell->tensor->by_reference)) {
     return cell_json(cell);
   }
   if (!memory_reserve(&request->kept, &request->kept_capacity, request->kept_count + 1,

@@ -23,6 +23,7 @@ from ._errors import (
 )
 from ._library import CONFIGS
 from ._library import library as _c
+from ._options import Priority
 from ._pipeline import Outputs, Pipeline
 from ._pool import configure_pool, pool_stats, shutdown, trim_pool
 from ._reports import diagnose, metrics, set_log, trace
@@ -49,6 +50,7 @@ __all__ = [
     "Page",
     "Pipeline",
     "Pixels",
+    "Priority",
     "Session",
     "TarnError",
     "TimedOutError",

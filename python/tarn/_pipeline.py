@@ -10,6 +10,7 @@ from ._errors import BadInputError
 from ._handle import Handle
 from ._interrupts import drops_locals
 from ._library import StrPath, c_text, check, create, library
+from ._options import Priority, c_priority
 from ._request import InputLike, Request
 from ._result import Result
 
@@ -46,6 +47,8 @@ class Pipeline(Handle):
     A relative model path is looked for beside the YAML file, then in `model_folder`, whose default
     is $TARN_MODELS, else tarn/models in the user's cache. An input may be a PDF only with
     `allow_pdf`.
+
+    `name`, `priority` and `refuse_late`, if set, stand over the config's keys of those names.
     """
 
     _shared = (*Handle._shared, "_inputs")
@@ -58,9 +61,17 @@ class Pipeline(Handle):
         *,
         model_folder: StrPath | None = None,
         allow_pdf: bool = False,
+        name: str | None = None,
+        priority: Priority | None = None,
+        refuse_late: bool = False,
     ) -> None:
         options = _structs.Options(
-            device=c_text(device), model_folder=c_text(model_folder), allow_pdf=bool(allow_pdf)
+            device=c_text(device),
+            model_folder=c_text(model_folder),
+            allow_pdf=bool(allow_pdf),
+            name=c_text(name),
+            priority=c_priority(priority),
+            refuse_late=bool(refuse_late),
         )
         self._pointer = create(
             library.pipeline_load, c_text(path), byref(options), release=library.pipeline_release
@@ -80,23 +91,29 @@ class Pipeline(Handle):
         on_device: bool = False,
         stream: int | None = None,
         timeout: float | None = None,
+        priority: Priority | None = None,
+        arrays: bool | None = None,
         **named: InputLike,
     ) -> Outputs:
         """Takes inputs as keywords, or in a mapping where a name cannot be one.
 
         An image is the path or the bytes of a file of one page, a Page of a Document, or an array
         of pixels. `overrides` changes settings for this request, as in {"lines.threshold": 0.4}.
-        With `outputs`, only those are computed. With `on_device`, tensors and pixels come as
-        DeviceTensors. The request comes after the work that makes its GPU inputs, and after what
-        is on the CUDA stream `stream`.
+        With `outputs`, only those are computed. Tensors come as nested lists, or with `arrays` as
+        NumPy arrays. With `on_device`, tensors and pixels come as DeviceTensors. The request comes
+        after the work that makes its GPU inputs, and after what is on the CUDA stream `stream`.
         After `timeout` seconds it raises TimedOutError, once the step under way has ended.
+        `priority` stands over the pipeline's.
         """
         declared = self._inputs.declared or self.describe()["inputs"]
         if not isinstance(inputs, Mapping | None):
             raise TypeError(f"give inputs by name, as in run({next(iter(declared))}=...)")
-        if "timeout" in declared and timeout is not None and "timeout" not in (inputs or {}):
-            named["timeout"], timeout = timeout, None  # type: ignore[assignment]
-        request = Request(self.device, on_device, stream, timeout)
+        options: dict[str, Any] = {"timeout": timeout, "priority": priority, "arrays": arrays}
+        options = {name: value for name, value in options.items() if value is not None}
+        # A keyword that names both an option and an input is the input, unless the mapping has it.
+        for name in (options.keys() & declared.keys()).difference(inputs or {}):
+            named[name] = options.pop(name)
+        request = Request(self.device, on_device, stream, **options)
         for name, value in [*(inputs or {}).items(), *named.items()]:
             request.add(name, value, _type_of(name, declared))
         request.override(overrides or {})

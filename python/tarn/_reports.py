@@ -12,17 +12,26 @@ from . import _log
 from ._errors import TarnError
 from ._interrupts import drops_locals, uninterrupted
 from ._library import StrPath, check, create, library
-from ._lifetime import Finalizer
+from ._lifetime import Finalizer, Reference
 from ._pipeline import Pipeline
 from ._result import Result
+from ._session import Session
+
+
+def _array_and_count(held: list[Reference]) -> tuple[Any, c_size_t]:
+    return (c_void_p * len(held))(*[pointer.address for pointer in held]), c_size_t(len(held))
 
 
 @drops_locals
-def metrics(*pipelines: Pipeline) -> str:
-    """These pipelines' requests, models and pools, in Prometheus's text format."""
-    held = list(map(Pipeline._held, pipelines))
-    pointers = (c_void_p * len(held))(*[pointer.address for pointer in held])
-    return str(Result(create(library.pipeline_metrics, pointers, c_size_t(len(held)))).outputs())
+def metrics(*sources: Pipeline | Session) -> str:
+    """These pipelines' and sessions' requests, models and pools, in Prometheus's text format."""
+    for source in sources:
+        if not isinstance(source, Pipeline | Session):
+            raise TypeError(f"metrics takes pipelines and sessions, not a {type(source).__name__}")
+    pipelines = [source._held() for source in sources if isinstance(source, Pipeline)]
+    sessions = [source._held() for source in sources if isinstance(source, Session)]
+    arguments = (*_array_and_count(pipelines), *_array_and_count(sessions))
+    return str(Result(create(library.pipeline_metrics_with_sessions, *arguments)).outputs())
 
 
 def set_log(level: int | None = logging.INFO) -> None:

@@ -14,6 +14,7 @@ from ._dlpack import Array
 from ._document import Document, FileLike, Page
 from ._errors import BadInputError
 from ._library import StrPath, c_text
+from ._options import Priority, c_priority
 from ._result import gpu_of
 
 TensorLike = Array | np.generic | _dlpack.Producer
@@ -76,8 +77,16 @@ class Request:
     """Keeps alive all that its struct points to."""
 
     def __init__(
-        self, device: str, on_device: bool, stream: int | None, timeout: float | None = None
+        self,
+        device: str,
+        on_device: bool,
+        stream: int | None,
+        timeout: float | None = None,
+        priority: Priority | None = None,
+        arrays: bool = False,
     ) -> None:
+        self._priority = c_priority(priority, BadInputError)
+        self._tensors_by_reference = bool(arrays)
         self._device = device
         self._timeout = 0 if timeout is None else timeout or 1e-9  # In C, 0 is no limit.
         # PyTorch and CuPy call the default stream 0, which DLPack and the C API do not take.
@@ -118,6 +127,8 @@ class Request:
             outputs=(c_char_p * len(self._outputs))(*self._outputs),
             output_count=len(self._outputs),
             timeout_seconds=self._timeout,
+            priority=self._priority,
+            tensors_by_reference=self._tensors_by_reference,
         )
 
     def _tensor(self, value: Any) -> _structs.Input:

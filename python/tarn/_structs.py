@@ -2,13 +2,24 @@
 
 import ctypes
 from collections.abc import Sequence
-from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import (
+    POINTER,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
 from typing import Any, ClassVar
 
 import numpy as np
 
 ENCODED, PIXELS, TENSOR = range(3)
 HOST, DEVICE = range(2)
+PRIORITIES = (None, "low", "normal", "high")
 PIXEL_FORMATS = ["rgb", "bgr", "rgbx", "bgrx", "gray", "nv12_bt601", "nv12_bt709"]
 DTYPES = [np.dtype(name) for name in ("float32", "float16", "int64", "int32", "uint8", "bool")]
 
@@ -24,6 +35,10 @@ class Sized(ctypes.Structure):
 
     def __init__(self, **members: object) -> None:
         super().__init__(ctypes.sizeof(self), **members)
+
+    def members(self) -> dict[str, Any]:
+        """All but `size`, by name."""
+        return {name: getattr(self, name) for name, _ in self._fields_}
 
 
 class Input(Sized):
@@ -65,6 +80,8 @@ class Request(Sized):
         ("outputs", POINTER(c_char_p)),
         ("output_count", c_size_t),
         ("timeout_seconds", c_double),
+        ("priority", c_int),
+        ("tensors_by_reference", c_uint32),
     )
 
 
@@ -87,6 +104,9 @@ class Options(Sized):
         ("queue_size", c_size_t),
         ("threads", c_size_t),
         ("allow_pdf", c_uint64),
+        ("name", c_char_p),
+        ("priority", c_int),
+        ("refuse_late", c_uint32),
     )
 
 
@@ -100,6 +120,40 @@ class SessionOptions(Sized):
         ("name", c_char_p),
         ("precision", c_char_p),
         ("graphs", c_char_p),
+        ("quota_bytes", c_uint64),
+        ("pinned", c_uint32),
+        ("lazy", c_uint32),
+        ("batching", c_uint32),
+        ("batch_max_rows", c_uint32),
+        ("batch_wait_seconds", c_double),
+        ("queue_size", c_size_t),
+        ("threads", c_size_t),
+        ("priority", c_int),
+        ("refuse_late", c_uint32),
+    )
+
+
+class ModelStats(Sized):
+    _fields_ = (
+        ("weight_bytes", c_uint64),
+        ("scratch_bytes", c_uint64),
+        ("peak_bytes", c_uint64),
+        ("quota_bytes", c_uint64),
+        ("host_bytes", c_uint64),
+        ("runs", c_uint64),
+        ("loads", c_uint64),
+        ("file_loads", c_uint64),
+        ("prefetches", c_uint64),
+        ("evictions", c_uint64),
+        ("graphs_built", c_uint64),
+        ("wait_seconds", c_double),
+        ("resident", c_uint32),
+        ("pinned", c_uint32),
+        ("rows", c_uint64),
+        ("batched_requests", c_uint64),
+        ("hits", c_uint64),
+        ("misses", c_uint64),
+        ("plan_bytes", c_uint64),
     )
 
 
@@ -108,6 +162,8 @@ class PoolOptions(Sized):
         ("budget_bytes", c_uint64),
         ("host_budget_bytes", c_uint64),
         ("idle_seconds", c_double),
+        ("decode_budget_bytes", c_uint64),
+        ("max_image_pixels", c_uint64),
     )
 
 
@@ -127,6 +183,10 @@ POOL_FIGURES = (
     "host_pinned_bytes",
     "driver_objects",
     "host_staging_bytes",
+    "host_plan_bytes",
+    "device_bytes",
+    "decode_budget_bytes",
+    "decode_bytes",
 )
 
 
