@@ -82,7 +82,7 @@ TEST_F(DeviceFaults, AnAddressThatIsNotTheDevicesIsRefusedUnread) {
   const Session session = Open(Multiplier(3));
   const Result kept = Run(pipeline, {row}, {{}, {}, PIPELINE_MEMORY_DEVICE});
   ASSERT_TRUE(kept) << error.message;
-  device_t *device = device_lanes(TestDevice())->device;
+  device_t *device = device_seats(TestDevice())->device;
   char *start = nullptr;
   ASSERT_OK(device->ops->reserve(device, 8 * DEVICE_GRANULE, &start, &error));
   ASSERT_OK(device->ops->map(device, start, DEVICE_GRANULE, &error));
