@@ -5,7 +5,7 @@ import os
 import subprocess
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from ctypes import byref, c_int, c_size_t, c_uint, c_void_p
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,14 @@ def heap_bytes() -> int:
     values = mallinfo().values
     mapped, in_arenas = values[4], values[7]
     return int(mapped + in_arenas)
+
+
+def thread_names() -> list[str]:
+    names = []
+    for task in Path("/proc/self/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):  # It has ended meanwhile.
+            names.append((task / "comm").read_text().strip())
+    return names
 
 
 def mapped_files() -> str:

@@ -37,7 +37,7 @@ def beside(setting: Setting) -> None:
         alone = setting.measure_one(generator, "Large pages, 32 callers", **heavy)
         check_letters(report, "large pages", alone, pages)
         for priority, (latency, share) in BESIDE.items():
-            streams = {
+            streams: dict[str, Figures] = {
                 f"ResNet-50 at 200 a second, {priority} priority": light | {"priority": priority},
                 "  and the large pages beside it": heavy,
             }

@@ -1,4 +1,4 @@
-"""The service scenario's three pipelines. Each makes its own requests, knows their right answers,
+"""The service scenario's pipelines. Each makes its own requests, knows their right answers,
 and can be changed under traffic."""
 
 import io
@@ -16,6 +16,7 @@ from bench import synthetic
 from bench.arrays import Array, relative_error
 from bench.ocr import squeezed, texts_of
 from bench.paths import MODELS
+from bench.soak.sending import Manner, send
 from bench.soak.setting import PLAIN_TEXT, Setting, load_rgb, second_version
 from tarn import Pipeline
 
@@ -44,7 +45,7 @@ class Client(ABC):
     model: str
 
     @abstractmethod
-    def ask(self, chance: random.Random, timeout: float | None = None) -> None:
+    def ask(self, chance: random.Random, manner: Manner) -> None:
         """Sends one good request. Raises WrongAnswerError, or what the pipeline does."""
 
     @abstractmethod
@@ -53,7 +54,8 @@ class Client(ABC):
 
 
 class Reader(Client):
-    """PP-OCRv4, on up to three lines that lie anywhere on a page of any size."""
+    """PP-OCRv4, on up to three lines that lie anywhere on a page of any size. Its models have
+    `batching`, and the text must be the same as alone."""
 
     model = "recognizer"
 
@@ -63,7 +65,7 @@ class Reader(Client):
         self.text = load_rgb("awkward/plain.png")
         # The networks are not perfect, so each page's right answer is the one that it gets alone.
         pages = [self.draw(random.Random(seed)) for seed in range(setting.count(48, 4))]
-        self.cases = [(page, self.read(page)) for page in pages]
+        self.cases = [(page, self.read(page, Manner())) for page in pages]
         true = sum(lines == PLAIN_TEXT[: len(lines)] and bool(lines) for _, lines in self.cases)
         setting.require(true >= 0.9 * len(pages), f"alone, {true} of {len(pages)} pages read true")
 
@@ -77,12 +79,12 @@ class Reader(Client):
         kind = chance.choice([None, "JPEG", "PNG"])
         return encoded(page, kind) if kind else page
 
-    def read(self, page: Array | bytes, timeout: float | None = None) -> list[str]:
-        return squeezed(texts_of(self.pipeline.run(page=page, timeout=timeout)))
+    def read(self, page: Array | bytes, manner: Manner) -> list[str]:
+        return squeezed(texts_of(send(self.pipeline, manner, "page", page, "image")))
 
-    def ask(self, chance: random.Random, timeout: float | None = None) -> None:
+    def ask(self, chance: random.Random, manner: Manner) -> None:
         page, expected = chance.choice(self.cases)
-        got = self.read(page, timeout)
+        got = self.read(page, manner)
         expect(got == expected, f"{got} for {expected}")
 
     def swap(self, version: int) -> None:
@@ -91,7 +93,7 @@ class Reader(Client):
 
 PAINTER_CONFIG = """version: 1
 inputs: {page: image}
-models: {finder: finder.onnx, painter: painter0.onnx}
+models: {finder: finder.onnx, painter: {path: painter0.onnx, batching: true}}
 steps:
   page_in: {op: to_tensor, from: page}
   map: {model: finder, from: page_in}
@@ -118,7 +120,8 @@ def write_network(path: Path, nodes: list[onnx.NodeProto], **weights: Array) -> 
 
 class Painter(Client):
     """Names the colours of 0 to 500 patches, on pictures whose sizes hardly ever recur. Its two
-    versions list the colours in different orders, so a request that mixed them would be wrong."""
+    versions list the colours in different orders, so a request that mixed them would be wrong.
+    Only the model that names the colours has `batching`."""
 
     model = "painter"
     COLORS = ("red", "green", "blue")
@@ -139,7 +142,7 @@ class Painter(Client):
         (self.folder / "painter.yaml").write_text(PAINTER_CONFIG)
         self.pipeline = Pipeline(self.folder / "painter.yaml", setting.device)
 
-    def ask(self, chance: random.Random, timeout: float | None = None) -> None:
+    def ask(self, chance: random.Random, manner: Manner) -> None:
         height, width = log_uniform(chance, 8, 600), log_uniform(chance, 8, 1200)
         page = np.zeros((height, width, 3), np.uint8)
         columns = width // self.CELL
@@ -150,7 +153,7 @@ class Painter(Client):
             channel = chance.randrange(3)
             page[top : top + 8, left : left + chance.randint(8, 16), channel] = 255
             expected[cell] = self.COLORS[channel]
-        found = self.pipeline.run(page=page, timeout=timeout)["found"]
+        found = send(self.pipeline, manner, "page", page, "image")["found"]
         got = {self.cell_of(patch["quad"][0], columns): patch["color"] for patch in found}
         expect(got == expected and len(found) == len(got), f"other patches on {width}x{height}")
 
@@ -165,7 +168,9 @@ class Painter(Client):
 
 DENSE_CONFIG = """version: 1
 inputs: {rows: {type: float32, shape: [count, 256]}}
-models: {first: dense0.onnx, second: dense2.onnx}
+models:
+  first: {path: dense0.onnx, batching: BATCHING}
+  second: {path: dense2.onnx, batching: BATCHING}
 steps:
   middle: {model: first, from: rows}
   end: {model: second, from: middle}
@@ -173,28 +178,67 @@ outputs: {rows: end}
 """
 
 
-class Dense(Client):
-    """Two heavy models, which keep the pool evicting, checked against NumPy."""
+class DenseModels:
+    """Heavy models, which keep the pool evicting: two versions of a first, and a second. `answers`
+    has NumPy's output for `rows` with each version."""
 
-    model = "first"
     MOST_ROWS = 32
 
-    def __init__(self, setting: Setting, mebibytes: int) -> None:
-        self.folder = setting.folder
+    def __init__(self, folder: Path, mebibytes: int) -> None:
         for seed in range(3):
-            synthetic.write_model(self.folder / f"dense{seed}.onnx", mebibytes, seed)
+            synthetic.write_model(folder / f"dense{seed}.onnx", mebibytes, seed)
         self.rows = synthetic.rows(self.MOST_ROWS)
         middles = [synthetic.expected_output(self.rows, mebibytes, seed) for seed in range(2)]
         self.answers = [synthetic.expected_output(middle, mebibytes, 2) for middle in middles]
-        (self.folder / "dense.yaml").write_text(DENSE_CONFIG)
-        self.pipeline = Pipeline(self.folder / "dense.yaml", setting.device)
 
-    def ask(self, chance: random.Random, timeout: float | None = None) -> None:
-        picked = chance.sample(range(self.MOST_ROWS), log_uniform(chance, 1, self.MOST_ROWS))
-        got = np.asarray(self.pipeline.run(rows=self.rows[picked], timeout=timeout)["rows"])
-        expect(got.shape == self.rows[picked].shape, f"{got.shape} for {len(picked)} rows")
-        error = min(relative_error(got, answer[picked]) for answer in self.answers)
+    def pick(self, chance: random.Random) -> list[int]:
+        return chance.sample(range(self.MOST_ROWS), log_uniform(chance, 1, self.MOST_ROWS))
+
+
+class Dense(Client):
+    """The heavy models with `batching`, checked against NumPy. They wait a little for a batch, so
+    that batches form however the threads are timed."""
+
+    model = "first"
+    batching = "{max_rows: 128, wait_ms: 10}"
+
+    def __init__(self, setting: Setting, models: DenseModels) -> None:
+        self.folder, self.models = setting.folder, models
+        path = self.folder / f"{type(self).__name__}.yaml"
+        path.write_text(DENSE_CONFIG.replace("BATCHING", self.batching))
+        self.pipeline = Pipeline(path, setting.device)
+
+    def answer(self, picked: list[int], manner: Manner) -> Array:
+        rows = self.models.rows[picked]
+        got: Array = send(self.pipeline, manner, "rows", rows, "tensor")["rows"]
+        expect(got.shape == rows.shape, f"{got.shape} for {len(picked)} rows")
+        error = min(relative_error(got, answer[picked]) for answer in self.models.answers)
         expect(error < 1e-3, f"{len(picked)} rows are {error:.0e} from the nearer version's")
+        return got
+
+    def ask(self, chance: random.Random, manner: Manner) -> None:
+        self.answer(self.models.pick(chance), manner)
 
     def swap(self, version: int) -> None:
         self.pipeline.swap_model(self.model, self.folder / f"dense{version}.onnx")
+
+
+class ExactDense(Dense):
+    """The same loaded models without `batching`. So each answer must also be, bit for bit, what one
+    of the versions gave alone."""
+
+    batching = "false"
+
+    def __init__(self, setting: Setting, models: DenseModels) -> None:
+        super().__init__(setting, models)
+        picks = [models.pick(random.Random(seed)) for seed in range(setting.count(32, 8))]
+        self.cases: list[tuple[list[int], set[bytes]]] = [(picked, set()) for picked in picks]
+        for version in (1, 0):
+            self.swap(version)
+            for picked, alone in self.cases:
+                alone.add(self.answer(picked, Manner()).tobytes())
+
+    def ask(self, chance: random.Random, manner: Manner) -> None:
+        picked, alone = chance.choice(self.cases)
+        got = self.answer(picked, manner)
+        expect(got.tobytes() in alone, f"{len(picked)} rows differ in some bits from theirs alone")

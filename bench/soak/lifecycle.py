@@ -48,7 +48,7 @@ def release(setting: Setting) -> None:
             setting.require_within(
                 gauges.resident_bytes() - resident, 24, "resident after shutdown"
             )
-    names = [task.joinpath("comm").read_text() for task in Path("/proc/self/task").iterdir()]
+    names = gauges.thread_names()
     setting.require(
         not any(name.startswith("tarn ") for name in names), "none of Tarn's threads is left"
     )

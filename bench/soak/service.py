@@ -1,12 +1,16 @@
-"""A service's life: three pipelines in a tight budget, 32 threads, random sizes, swaps, reloads,
-bad inputs and short time limits. Every answer is checked.
+"""A service's life: four pipelines in a tight budget, 32 threads, random sizes, swaps, reloads,
+bad inputs and short time limits. Half of the good requests go through pipeline_submit, and some of
+those are cancelled. Priorities are random. Every answer is checked: within a tolerance or by its
+meaning where a model has `batching`, and bit for bit in the pipeline that has none.
 
 The time is split into rounds. After each the threads pause, the pool is trimmed, and the process is
-measured. Caches fill during the first rounds, so those are not judged."""
+measured. A trim drops plans and spare seats, but the allocator's and the driver's own caches fill
+during the first rounds, so those are not judged."""
 
 import faulthandler
 import itertools
 import random
+import re
 import threading
 import time
 from collections import Counter
@@ -20,15 +24,26 @@ import numpy as np
 import tarn
 from bench import gauges
 from bench.paths import OCR_DATA
-from bench.soak.clients import Client, Dense, Painter, Reader, WrongAnswerError
+from bench.soak.clients import (
+    Client,
+    Dense,
+    DenseModels,
+    ExactDense,
+    Painter,
+    Reader,
+    WrongAnswerError,
+)
+from bench.soak.sending import Manner, stray_callbacks
 from bench.soak.setting import Setting
 from bench.synthetic import MIB
+from tarn._options import Priority
 
 THREADS = 32
 BUDGET = 64 * MIB
 DENSE_MEBIBYTES = 20
 SECONDS_BETWEEN_CHANGES = 0.2
 SECONDS_TO_HANG = 120
+PRIORITIES: list[Priority | None] = [None, "low", "normal", "high"]
 
 
 class Figures(NamedTuple):
@@ -42,7 +57,15 @@ class Figures(NamedTuple):
     driver_objects: int
 
 
+def await_idle_queues() -> None:
+    """The threads that answer submissions end soon after their last. If they never do, that is a
+    hang like any other."""
+    while {"tarn runner", "tarn watcher"} & set(gauges.thread_names()):
+        time.sleep(0.05)
+
+
 def measure(setting: Setting) -> Figures:
+    await_idle_queues()
     tarn.trim_pool(setting.device)
     stats = tarn.pool_stats(setting.device)
     held = stats["held_bytes"]
@@ -66,8 +89,14 @@ class Service:
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
         self.reader, self.painter = Reader(setting), Painter(setting)
-        self.dense = Dense(setting, DENSE_MEBIBYTES)
-        self.clients: list[Client] = [self.reader, self.painter, self.dense]
+        heavy = DenseModels(setting.folder, DENSE_MEBIBYTES)
+        self.dense, self.narrow_rows = Dense(setting, heavy), heavy.rows[:, 1:]
+        self.clients: list[Client] = [
+            self.reader,
+            self.painter,
+            self.dense,
+            ExactDense(setting, heavy),
+        ]
         self.photo = (OCR_DATA / "pages/page-00.jpg").read_bytes()
         self.vast = np.zeros((2400, 2400), np.uint8)
         self.junk = setting.folder / "junk.onnx"
@@ -85,7 +114,7 @@ class Service:
             (tarn.BadInputError, lambda: read(page=b"\x89PNG" + chance.randbytes(cut % 999))),
             (tarn.BadInputError, lambda: paint()),
             (tarn.BadInputError, lambda: paint(page=self.vast, overrides={"boxes.unclip": "x"})),
-            (tarn.BadInputError, lambda: self.dense.pipeline.run(rows=self.dense.rows[:, 1:])),
+            (tarn.BadInputError, lambda: self.dense.pipeline.run(rows=self.narrow_rows)),
             (tarn.OverBudgetError, lambda: paint(page=self.vast)),
         ]
         refused(*chance.choice(calls))
@@ -95,14 +124,24 @@ class Service:
         if kind < 0.1:
             self.send_bad(chance)
             return "refused"
-        if kind < 0.15:
-            try:
-                client.ask(chance, timeout=10 ** chance.uniform(-4, 0))
-            except tarn.TimedOutError:
-                return "timed out"
-        else:
-            client.ask(chance)
-        return "right"
+        is_hurried, is_withdrawn = kind < 0.15, kind > 0.9
+        manner = Manner(
+            priority=chance.choice(PRIORITIES),
+            timeout=10 ** chance.uniform(-4, 0) if is_hurried else None,
+            submitted=is_withdrawn or chance.random() < 0.45,
+            cancel_after=10 ** chance.uniform(-5, -1) if is_withdrawn else None,
+        )
+        try:
+            client.ask(chance, manner)
+        except tarn.TimedOutError:
+            if not is_hurried:
+                raise
+            return "timed out"
+        except tarn.CancelledError:
+            if not is_withdrawn:
+                raise
+            return "cancelled"
+        return "submitted" if manner.submitted else "called"
 
     def change(self, _: random.Random) -> str:
         time.sleep(SECONDS_BETWEEN_CHANGES)
@@ -145,6 +184,8 @@ class Service:
             time.sleep(max(start + number * seconds - time.monotonic(), 0))
             going.clear()
             turn.wait()
+            for client in self.clients:
+                client.swap(0)  # Pipelines share a model's files only while their versions agree.
             figures.append(measure(self.setting))
             self.show(time.monotonic() - start, figures[-1])
         faulthandler.cancel_dump_traceback_later()
@@ -187,19 +228,40 @@ def judge_growth(setting: Setting, figures: list[Figures]) -> None:
     setting.require(more <= 0, f"descriptors: {more:+}")
 
 
+def requests_a_run(client: Client) -> float:
+    """From the metrics, since those carry on through swaps and reloads."""
+    text = tarn.metrics(client.pipeline)
+    series = re.findall(r"^tarn_model_batch_requests_(sum|count)\S* (\d+)$", text, re.MULTILINE)
+    requests, runs = (sum(int(n) for name, n in series if name == x) for x in ("sum", "count"))
+    return requests / runs
+
+
+def judge_answers(setting: Setting, served: Service) -> None:
+    counts = served.counts
+    kinds = "called", "submitted", "cancelled", "refused", "changes"
+    setting.require(
+        not served.faults and all(counts[kind] for kind in kinds),
+        f"{counts['called']} calls and {counts['submitted']} submissions answered rightly, "
+        f"{counts['refused']} bad requests refused, {counts['timed out']} timed out, "
+        f"{counts['cancelled']} cancelled, {counts['changes']} swaps and reloads, "
+        f"and {counts['faults']} faults {served.faults or ''}",
+    )
+    setting.require(not stray_callbacks, f"{len(stray_callbacks)} callbacks too many")
+    sizes = [requests_a_run(client) for client in served.clients]
+    setting.require(
+        max(sizes) > 1 and sizes[-1] == 1,
+        f"requests to a run: {', '.join(f'{size:.2f}' for size in sizes)}; "
+        "the last pipeline has no batching",
+    )
+
+
 def service(setting: Setting) -> None:
     tarn.configure_pool(setting.device, budget=BUDGET)
     served = Service(setting)
     rounds = setting.count(12, 3)
     minutes = setting.minutes or (0.05 if setting.short else 5 if setting.on_gpu else 10)
     figures = served.serve(rounds, minutes * 60 / rounds)
-    counts = served.counts
-    setting.require(
-        not served.faults and all(counts[kind] for kind in ("right", "refused", "changes")),
-        f"{counts['right']} right answers, {counts['refused']} bad requests refused, "
-        f"{counts['timed out']} timed out, {counts['changes']} swaps and reloads, "
-        f"and {counts['faults']} faults {served.faults or ''}",
-    )
+    judge_answers(setting, served)
     accounts = [client.pipeline.accounts() for client in served.clients]
     evictions = sum(model["evictions"] for each in accounts for model in each["models"].values())
     peak = accounts[0]["pool"]["peak_held_bytes"]

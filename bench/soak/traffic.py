@@ -21,7 +21,7 @@ from bench.soak.setting import PLAIN_TEXT, Setting, load_rgb, on_threads, read, 
 from tarn import Pipeline, TarnError, pool_stats, trim_pool
 
 MIB = 1 << 20
-LANES = 4
+CALLERS = 4
 
 
 def many_runs(setting: Setting) -> None:
@@ -30,15 +30,15 @@ def many_runs(setting: Setting) -> None:
     answers: Counter[tuple[str, ...]] = Counter()
     with (
         Pipeline(setting.light_config(), setting.device) as pipeline,
-        ThreadPoolExecutor(LANES) as threads,
+        ThreadPoolExecutor(CALLERS) as threads,
     ):
 
         def work(_: int) -> None:
             answers[tuple(read(pipeline, page))] += 1
 
-        on_threads(threads, LANES, setting.count(2000, 60), work)
+        on_threads(threads, CALLERS, setting.count(2000, 60), work)
         warm = gauges.resident_bytes()
-        on_threads(threads, LANES, runs, work)
+        on_threads(threads, CALLERS, runs, work)
         setting.require_within(gauges.resident_bytes() - warm, 1, f"resident after {runs} runs")
     setting.require(list(answers) == [(PLAIN_TEXT[0],)], "every answer is right")
 
@@ -68,10 +68,10 @@ def many_sizes(setting: Setting) -> None:
     sheet, count = sheet_of_words(), setting.count(10000, 60)
     budget = (256 if setting.on_gpu else 512) * MIB
     tarn.configure_pool(setting.device, budget=budget)
-    found = set()
+    found, objects = set(), []
     with (
         Pipeline(setting.light_config(), setting.device) as pipeline,
-        ThreadPoolExecutor(LANES) as threads,
+        ThreadPoolExecutor(CALLERS) as threads,
     ):
         trim_pool(setting.device)
         baseline = pool_stats(setting.device)
@@ -81,7 +81,8 @@ def many_sizes(setting: Setting) -> None:
                 height, width = random_size(first + index, setting.count(2000, 500))
                 found.add(len(read(pipeline, sheet[:height, :width])))
 
-            on_threads(threads, LANES, count // 2, work)
+            on_threads(threads, CALLERS, count // 2, work)
+            objects.append(pool_stats(setting.device)["driver_objects"])  # A trim drops graphs.
             trim_pool(setting.device)
             return gauges.resident_bytes(), setting.device_bytes()
 
@@ -100,9 +101,7 @@ def many_sizes(setting: Setting) -> None:
         setting.require_within(
             peak[0] - stats["outside_bytes"], budget // MIB, "the pool's peak by the driver"
         )
-        setting.require(
-            stats["driver_objects"] < 700, f"{stats['driver_objects']} streams, events and graphs"
-        )
+        setting.require(max(objects) < 700, f"{max(objects)} streams, events and graphs")
     setting.require(
         stats["held_bytes"] <= baseline["held_bytes"],
         f"a trim returns to {stats['held_bytes'] // MIB} MiB",
