@@ -6,7 +6,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/container.h"
 #include "base/float_mode.h"
+#include "base/numbers.h"
 
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
   sigset_t all;
@@ -22,8 +24,9 @@ bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
 
 int thread_core_count(void) {
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return (int)sysconf(_SC_NPROCESSORS_ONLN);
+  const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  const int64_t cores = known ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
+  return (int)min_int(cores, container_cores());
 }
 
 void timed_condition_init(pthread_cond_t *condition) {

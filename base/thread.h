@@ -11,7 +11,8 @@
  * mode. Returns false if the system refuses. */
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
-/* The number of cores that the calling thread may run on. */
+/* The number of cores that the calling thread may run on, or the container's quota if that is
+ * fewer. */
 int thread_core_count(void);
 
 /* Initialises a condition whose waits are timed by the monotonic clock. */

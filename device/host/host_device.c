@@ -9,46 +9,28 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/container.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 
 enum { RESERVATION_FLAGS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
 
-/* The number after `key` in one of the kernel's text files. It is 0 if the file or the key is
- * absent, and only a shortage is a failure. */
-static pipeline_status_t read_figure(const char *path, const char *key, int64_t *figure,
-                                     pipeline_error_t *error) {
-  *figure = 0;
-  FILE *file = fopen(path, "re");
-  if (!file) {
-    pipeline_error_t cause;
-    if (file_failure(PIPELINE_UNSUPPORTED, &cause) == PIPELINE_UNSUPPORTED) return PIPELINE_OK;
-    return error_set(error, PIPELINE_OUT_OF_MEMORY, "%s: %s", path, cause.message);
-  }
-  char line[256];
-  while (!*figure && fgets(line, sizeof line, file)) {
-    if (strncmp(line, key, strlen(key)) == 0) *figure = strtoll(line + strlen(key), NULL, 10);
-  }
-  fclose(file);
-  return PIPELINE_OK;
-}
-
 size_t host_physical_bytes(void) {
-  return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return min_int(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), container_memory_bytes());
 }
 
 static pipeline_status_t host_memory(device_t *device, device_memory_t *out,
                                      pipeline_error_t *error) {
   (void)device;
   int64_t available_kib = 0;
-  int64_t container_limit = 0;
+  container_limits_t container = {0};
   int64_t resident_kib = 0;
-  pipeline_status_t status = read_figure("/proc/meminfo", "MemAvailable:", &available_kib, error);
-  if (!status) status = read_figure("/sys/fs/cgroup/memory.max", "", &container_limit, error);
-  if (!status) status = read_figure("/proc/self/status", "VmRSS:", &resident_kib, error);
+  pipeline_status_t status =
+      read_kernel_figure("/proc/meminfo", "MemAvailable:", &available_kib, error);
+  if (!status) status = container_read_limits("", &container, error);
+  if (!status) status = read_kernel_figure("/proc/self/status", "VmRSS:", &resident_kib, error);
   const int64_t available = available_kib ? available_kib * KIB : host_physical_bytes();
-  out->free_bytes = container_limit ? min_int(available, container_limit) : available;
+  out->free_bytes = min_int(available, container.free_bytes);
   out->total_bytes = host_physical_bytes();
   out->used_bytes = resident_kib * KIB;
   return status;
