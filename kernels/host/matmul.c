@@ -1,12 +1,19 @@
 /* Products of two computed operands go to OpenBLAS. It is opened at first use, because loading it
- * starts a thread for each core, which a process that uses only the GPU has no need of. */
+ * starts a thread for each core, which a process that uses only the GPU has no need of.
+ *
+ * Those threads are given no work. Their number is a setting of the whole process, which may use
+ * OpenBLAS itself, so Tarn leaves it alone. Its own workers share out each product instead, in
+ * pieces so small that OpenBLAS computes them on the calling thread. */
 #include <cblas.h>
 
 #include "base/shared_library.h"
 #include "kernels/host/host_kernels.h"
 
+/* A piece has at most TILE rows and columns, and PIECE_PRODUCTS multiplications. That is the most
+ * that OpenBLAS keeps on one thread: 65536 times its GEMM_MULTITHREAD_THRESHOLD, which is 4. */
+enum { TILE = 64, PIECE_PRODUCTS = 65536 * 4 };
 /* Attention scores this many queries at a time, in one of this many workspaces. */
-enum { QUERY_BLOCK = 64, ATTENTION_TASKS = 16 };
+enum { QUERY_BLOCK = TILE, ATTENTION_TASKS = 16 };
 
 static struct { SYMBOL_POINTER(cblas_sgemm) } blas;
 
@@ -35,61 +42,93 @@ static view_t transposed(const view_t *matrix) {
   };
 }
 
-static void multiply(const view_t *a, const view_t *b, float scale, const view_t *out) {
+static int64_t tile_count(int32_t rows, int32_t columns) {
+  return divide_up(rows, TILE) * divide_up(columns, TILE);
+}
+
+static float *element_at(const view_t *matrix, int64_t row, int64_t column) {
+  return (float *)matrix->data + row * matrix->strides[0] + column * matrix->strides[1];
+}
+
+/* Computes one tile of `out`, counted by rows. */
+static void multiply_tile(const view_t *a, const view_t *b, float scale, const view_t *out,
+                          int64_t tile) {
   bool flip_a;
   bool flip_b;
   bool flip_out;
-  int32_t lead_a = matrix_leading_dimension(a, &flip_a);
-  int32_t lead_b = matrix_leading_dimension(b, &flip_b);
-  int32_t lead_out = matrix_leading_dimension(out, &flip_out);
-  blas.cblas_sgemm(CblasRowMajor, flip_a ? CblasTrans : CblasNoTrans,
-                   flip_b ? CblasTrans : CblasNoTrans, out->shape.dims[0], out->shape.dims[1],
-                   a->shape.dims[1], scale, a->data, lead_a, b->data, lead_b, 0, out->data,
-                   lead_out);
+  const int32_t lead_a = matrix_leading_dimension(a, &flip_a);
+  const int32_t lead_b = matrix_leading_dimension(b, &flip_b);
+  const int32_t lead_out = matrix_leading_dimension(out, &flip_out);
+  const int64_t across = divide_up(out->shape.dims[1], TILE);
+  const int64_t top = tile / across * TILE;
+  const int64_t left = tile % across * TILE;
+  const int32_t rows = (int32_t)min_int(TILE, out->shape.dims[0] - top);
+  const int32_t columns = (int32_t)min_int(TILE, out->shape.dims[1] - left);
+  const int32_t depth = a->shape.dims[1];
+  const int32_t step = PIECE_PRODUCTS / (rows * columns);
+  /* With no depth at all, the one call fills the tile with zeros. */
+  for (int64_t done = 0; !done || done < depth; done += step) {
+    blas.cblas_sgemm(
+        CblasRowMajor, flip_a ? CblasTrans : CblasNoTrans, flip_b ? CblasTrans : CblasNoTrans, rows,
+        columns, (int32_t)min_int(step, depth - done), scale, element_at(a, top, done), lead_a,
+        element_at(b, done, left), lead_b, done ? 1 : 0, element_at(out, top, left), lead_out);
+  }
+}
+
+static void multiply(const view_t *a, const view_t *b, float scale, const view_t *out) {
+  const int64_t tiles = tile_count(out->shape.dims[0], out->shape.dims[1]);
+  for (int64_t tile = 0; tile < tiles; tile++) multiply_tile(a, b, scale, out, tile);
+}
+
+static int64_t tiles_in_product(const kernel_t *kernel) {
+  const shape_t *shape = &kernel->out.shape;
+  return tile_count(shape->dims[shape->rank - 2], shape->dims[shape->rank - 1]);
 }
 
 static void matmul_task(const void *context, int64_t index) {
   const kernel_t *kernel = context;
-  view_t a = matrix_at(&kernel->in[0], (int32_t)index);
-  view_t b = matrix_at(&kernel->in[1], (int32_t)index);
-  view_t out = matrix_at(&kernel->out, (int32_t)index);
-  multiply(&a, &b, 1, &out);
+  const int64_t tiles = tiles_in_product(kernel);
+  const int32_t product = (int32_t)(index / tiles);
+  const view_t a = matrix_at(&kernel->in[0], product);
+  const view_t b = matrix_at(&kernel->in[1], product);
+  const view_t out = matrix_at(&kernel->out, product);
+  multiply_tile(&a, &b, 1, &out, index % tiles);
 }
 
 void host_matmul(workers_t *workers, const kernel_t *kernel) {
-  workers_run(workers, matmul_task, kernel, kernel->out.shape.dims[0]);
+  workers_run(workers, matmul_task, kernel, kernel->out.shape.dims[0] * tiles_in_product(kernel));
 }
 
 size_t host_attention_workspace(const kernel_t *kernel) {
   return sizeof(float) * ATTENTION_TASKS * QUERY_BLOCK * kernel->in[1].shape.dims[2];
 }
 
-static void attend(const kernel_t *kernel, int32_t head, float *workspace) {
+/* Attends from a block of one head's queries, which starts at `first`. */
+static void attend(const kernel_t *kernel, int32_t head, int32_t first, float *workspace) {
   const view_t queries = matrix_at(&kernel->in[0], head);
   const view_t keys = matrix_at(&kernel->in[1], head);
   const view_t values = matrix_at(&kernel->in[2], head);
   const view_t out = matrix_at(&kernel->out, head);
   const view_t keys_across = transposed(&keys);
   const int32_t key_count = keys.shape.dims[0];
-  for (int32_t first = 0; first < queries.shape.dims[0]; first += QUERY_BLOCK) {
-    int32_t count = (int32_t)min_int(QUERY_BLOCK, queries.shape.dims[0] - first);
-    view_t some_queries = view_rows(&queries, first, count);
-    view_t some_out = view_rows(&out, first, count);
-    view_t scores = view_dense(workspace, DTYPE_F32, &(shape_t){2, {count, key_count}});
-    multiply(&some_queries, &keys_across, kernel->attention_scale, &scores);
-    for (int64_t row = 0; row < count; row++) {
-      host_softmax_row(workspace + row * key_count, workspace + row * key_count, key_count);
-    }
-    multiply(&scores, &values, 1, &some_out);
+  const int32_t count = (int32_t)min_int(QUERY_BLOCK, queries.shape.dims[0] - first);
+  const view_t some_queries = view_rows(&queries, first, count);
+  const view_t some_out = view_rows(&out, first, count);
+  const view_t scores = view_dense(workspace, DTYPE_F32, &(shape_t){2, {count, key_count}});
+  multiply(&some_queries, &keys_across, kernel->attention_scale, &scores);
+  for (int64_t row = 0; row < count; row++) {
+    host_softmax_row(workspace + row * key_count, workspace + row * key_count, key_count);
   }
+  multiply(&scores, &values, 1, &some_out);
 }
 
 static void attention_task(const void *context, int64_t task) {
   const kernel_t *kernel = context;
   float *workspace = (float *)kernel->workspace + task * QUERY_BLOCK * kernel->in[1].shape.dims[2];
-  int64_t heads = shape_span(&kernel->out.shape, 0, 2);
-  for (int64_t head = task; head < heads; head += ATTENTION_TASKS) {
-    attend(kernel, (int32_t)head, workspace);
+  const int64_t heads = shape_span(&kernel->out.shape, 0, 2);
+  const int64_t blocks = divide_up(kernel->out.shape.dims[2], QUERY_BLOCK);
+  for (int64_t block = task; block < heads * blocks; block += ATTENTION_TASKS) {
+    attend(kernel, (int32_t)(block / blocks), (int32_t)(block % blocks * QUERY_BLOCK), workspace);
   }
 }
 
