@@ -1,5 +1,6 @@
 /* Greedy non-maximum suppression: drops each item that overlaps a better one that is kept. */
 #include "pipeline/steps/ranking.h"
+#include "pipeline/steps/suppression.h"
 
 enum { QUAD, SCORE, LABEL };
 
@@ -10,37 +11,23 @@ typedef struct settings {
   const tree_t *across;
 } settings_t;
 
-typedef struct rival {
-  box_t bounds;
-  const quadrangle_t *quad;
-  const char *label;
-} rival_t;
-
 static rival_t rival_of(const step_call_t *call, size_t member) {
   const quadrangle_t *quad = &step_member_input(call, QUAD, member)->quad;
   const cell_t *label = step_member_input(call, LABEL, member);
   const bool labelled = label->kind && ((const settings_t *)call->settings)->per_class;
-  return (rival_t){quad_bounds(quad), quad, labelled ? label->text : ""};
-}
-
-static bool is_suppressed(const rival_t *own, const rival_t *better, size_t count, double iou) {
-  for (const rival_t *other = better; other < better + count; other++) {
-    if (own->bounds.left < other->bounds.right && other->bounds.left < own->bounds.right &&
-        own->bounds.top < other->bounds.bottom && other->bounds.top < own->bounds.bottom &&
-        strcmp(own->label, other->label) == 0 && quad_overlap(own->quad, other->quad) > iou) {
-      return true;
-    }
-  }
-  return false;
+  return (rival_t){quad, labelled ? label->text : ""};
 }
 
 static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   const settings_t *settings = call->settings;
   const size_t members = call->members.end - call->members.first;
   ranked_t *order = arena_zeroed(&call->request->arena, members, sizeof *order);
-  rival_t *rivals =
-      arena_zeroed(&call->request->arena, min_int(members, settings->max_boxes), sizeof *rivals);
-  if (!order || !rivals) return error_no_memory(error);
+  /* One more than `max_boxes` may be kept, which shows that the set was cut short. */
+  const size_t room = min_int(members, settings->max_boxes + 1);
+  suppression_t suppression;
+  if (!order || !suppression_init(&suppression, settings->iou, room, &call->request->arena)) {
+    return error_no_memory(error);
+  }
   size_t count = 0;
   for (size_t member = call->members.first; member < call->members.end; member++) {
     const cell_t *score = step_member_input(call, SCORE, member);
@@ -52,13 +39,13 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   sort_by_score(order, count, sizeof *order);
   size_t kept = 0;
   for (size_t i = 0; i < count; i++) {
-    const rival_t own = rival_of(call, order[i].index);
-    if (is_suppressed(&own, rivals, kept, settings->iou)) continue;
+    const pipeline_status_t status = step_check_at(call, i, error);
+    if (status != PIPELINE_OK) return status;
+    if (!suppression_keep(&suppression, rival_of(call, order[i].index))) continue;
     if (kept == (size_t)settings->max_boxes) {
       step_note_cut_short(call, true);
       break;
     }
-    rivals[kept] = own;
     order[kept++] = order[i];
   }
   return keep_members(call, order, kept, error);

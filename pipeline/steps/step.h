@@ -18,4 +18,12 @@ static inline bool label_is_listed(const tree_t *classes, const cell_t *label) {
   return false;
 }
 
+/* Call it in each turn, counted from 0, of a loop that may run long. Every few turns it fails if
+ * the request is late or cancelled. */
+static inline pipeline_status_t step_check_at(const step_call_t *call, size_t turn,
+                                              pipeline_error_t *error) {
+  enum { TURNS_BETWEEN_CHECKS = 16 };
+  return (turn + 1) % TURNS_BETWEEN_CHECKS ? PIPELINE_OK : seat_check(call->request->seat, error);
+}
+
 #endif

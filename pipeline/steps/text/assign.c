@@ -5,6 +5,7 @@
 
 #include "pipeline/definition/text_lines.h"
 #include "pipeline/reading/page_frame.h"
+#include "pipeline/steps/box_index.h"
 #include "pipeline/steps/step.h"
 
 /* The items' values, and then the regions', which `prepare` connects. */
@@ -51,6 +52,8 @@ typedef struct sorting {
   size_t given_count;
   size_t region_count;
   point_t direction;
+  box_index_t given; /* The bounds of the regions that were given. */
+  box_index_t tops;  /* The top edges of the lines, along `direction`, if any region is empty. */
 } sorting_t;
 
 static pipeline_status_t connect_regions(loader_t *loader, step_t *step) {
@@ -106,6 +109,8 @@ static void read_regions(sorting_t *sorting, item_range_t given) {
     region.given = region.outputs[OUT_QUAD].quad;
     region.bounds = quad_bounds(&region.given);
     region.area = quad_area(&region.given);
+    const box_summary_t box = box_summary_of(region.bounds, region.area, 0);
+    box_index_add(&sorting->given, &box, sorting->region_count);
     sorting->regions[sorting->region_count++] = region;
   }
   sorting->given_count = sorting->region_count;
@@ -122,23 +127,38 @@ static void read_lines(sorting_t *sorting) {
   }
 }
 
+typedef struct holder_search {
+  region_t *regions;
+  const quadrangle_t *quad;
+  box_t bounds;
+  double least_shared;
+  region_t *holder;
+} holder_search_t;
+
+static bool may_hold(void *context, const box_summary_t *group) {
+  return box_has_area(box_intersection(((holder_search_t *)context)->bounds, group->bounds));
+}
+
+static bool try_holder(void *context, size_t item) {
+  holder_search_t *search = context;
+  region_t *region = &search->regions[item];
+  const region_t *best = search->holder;
+  if (quad_shared_area(search->quad, &region->given) < search->least_shared) return false;
+  region->covers_items = true;
+  if (!best || region->area < best->area || (region->area == best->area && region < best)) {
+    search->holder = region;
+  }
+  return false;
+}
+
 /* The smallest of the given regions that hold enough of the line, so that a caption wins over the
- * figure around it; or NULL. */
+ * figure around it; or NULL. A tie goes to the first. */
 static region_t *holder_of(sorting_t *sorting, const text_line_t *line) {
   const double share = ((const settings_t *)sorting->call->settings)->min_share;
-  const double least = share * quad_area(&line->quad) * (1 - 1e-9);
-  const box_t bounds = quad_bounds(&line->quad);
-  region_t *holder = NULL;
-  for (region_t *region = sorting->regions; region < sorting->regions + sorting->given_count;
-       region++) {
-    if (!box_has_area(box_intersection(bounds, region->bounds)) ||
-        quad_shared_area(&line->quad, &region->given) < least) {
-      continue;
-    }
-    region->covers_items = true;
-    if (!holder || region->area < holder->area) holder = region;
-  }
-  return holder;
+  holder_search_t search = {sorting->regions, &line->quad, quad_bounds(&line->quad),
+                            share * quad_area(&line->quad) * (1 - 1e-9)};
+  box_index_search(&sorting->given, &(box_search_t){may_hold, try_holder, &search});
+  return search.holder;
 }
 
 /* Whether a line goes on from the one before it, in its row or in the next. */
@@ -176,47 +196,76 @@ static void add_line(sorting_t *sorting, region_t *region, size_t position, size
 
 /* Lines from `first` up to `end` go together, to the first region that holds one of them. It grows
  * round those that it does not hold. */
-static void deal_out(sorting_t *sorting, size_t first, size_t end, size_t row) {
+static pipeline_status_t deal_out(sorting_t *sorting, size_t first, size_t end, size_t row,
+                                  pipeline_error_t *error) {
   region_t *region = NULL;
-  for (size_t position = first; position < end && !region; position++) {
+  pipeline_status_t status = PIPELINE_OK;
+  for (size_t position = first; position < end && !region && !status; position++) {
+    status = step_check_at(sorting->call, position, error);
     region = holder_of(sorting, &sorting->lines[position]);
   }
   if (!region) region = region_outside(sorting, first);
   quadrangle_t *quad = &region->outputs[OUT_QUAD].quad;
-  for (size_t position = first; position < end; position++) {
+  for (size_t position = first; position < end && !status; position++) {
+    status = step_check_at(sorting->call, position, error);
     if (holder_of(sorting, &sorting->lines[position]) != region) {
       *quad = quad_around(quad, &sorting->lines[position].quad, sorting->direction);
     }
     add_line(sorting, region, position, row);
   }
+  return status;
 }
 
-static void deal_out_lines(sorting_t *sorting) {
+static pipeline_status_t deal_out_lines(sorting_t *sorting, pipeline_error_t *error) {
   const bool whole_rows = ((const settings_t *)sorting->call->settings)->whole_rows;
   size_t row = 0;
-  for (size_t first = 0, end = 1; first < sorting->line_count; first = end++) {
+  pipeline_status_t status = PIPELINE_OK;
+  for (size_t first = 0, end = 1; first < sorting->line_count && !status; first = end++) {
     row += first > 0 && sorting->lines[first].starts_row;
     while (whole_rows && end < sorting->line_count && !sorting->lines[end].starts_row) end++;
-    deal_out(sorting, first, end, row);
+    status = deal_out(sorting, first, end, row, error);
   }
+  return status;
+}
+
+static box_t top_edge(const sorting_t *sorting, size_t position) {
+  const box_t line = quad_bounds_along(&sorting->lines[position].quad, sorting->direction);
+  return (box_t){line.left, line.top, line.right, line.top};
+}
+
+typedef struct caption_search {
+  const sorting_t *sorting;
+  box_t region;
+  double nearest; /* The top of the best line so far. */
+  double place;
+} caption_search_t;
+
+static bool may_be_nearer(void *context, const box_summary_t *group) {
+  const caption_search_t *search = context;
+  return group->bounds.bottom >= search->region.top && group->bounds.top <= search->nearest &&
+         group->bounds.right >= search->region.left && group->bounds.left <= search->region.right;
+}
+
+static bool try_caption(void *context, size_t position) {
+  caption_search_t *search = context;
+  const double top = top_edge(search->sorting, position).top;
+  const double place = (double)position - 0.5;
+  if (top < search->nearest || place < search->place) search->place = place;
+  search->nearest = top;
+  return false;
 }
 
 /* A region with no items, such as a picture, comes just before the nearest line under it, which is
  * usually its caption. With no such line it comes last. */
-static double place_of_empty(const sorting_t *sorting, const region_t *region) {
-  const box_t own = quad_bounds_along(&region->given, sorting->direction);
-  double place = (double)sorting->line_count;
-  double nearest = INFINITY;
-  for (size_t position = 0; position < sorting->line_count; position++) {
-    const box_t line = quad_bounds_along(&sorting->lines[position].quad, sorting->direction);
-    if (line.top < own.top || line.top >= nearest || line.right < own.left ||
-        line.left > own.right) {
-      continue;
-    }
-    nearest = line.top;
-    place = (double)position - 0.5;
+static double place_of_empty(sorting_t *sorting, const region_t *region) {
+  while (sorting->tops.count < sorting->line_count) {
+    const box_summary_t edge = box_summary_of(top_edge(sorting, sorting->tops.count), 0, 0);
+    box_index_add(&sorting->tops, &edge, sorting->tops.count);
   }
-  return place;
+  caption_search_t search = {sorting, quad_bounds_along(&region->given, sorting->direction),
+                             INFINITY, (double)sorting->line_count};
+  box_index_search(&sorting->tops, &(box_search_t){may_be_nearer, try_caption, &search});
+  return search.place;
 }
 
 static int by_place_then_from_top(const void *left, const void *right) {
@@ -265,7 +314,11 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
                        .links = arena_zeroed(&request->arena, members, sizeof(link_t)),
                        .regions = arena_zeroed(&request->arena, given.end - given.first + members,
                                                sizeof(region_t))};
-  if (!sorting.lines || !sorting.links || !sorting.regions) return error_no_memory(error);
+  if (!sorting.lines || !sorting.links || !sorting.regions ||
+      !box_index_init(&sorting.given, given.end - given.first, &request->arena) ||
+      !box_index_init(&sorting.tops, members, &request->arena)) {
+    return error_no_memory(error);
+  }
   read_regions(&sorting, given);
   read_lines(&sorting);
   const reading_rules_t rules = ((const settings_t *)call->settings)->rules;
@@ -273,13 +326,13 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
     return error_no_memory(error);
   }
   sorting.direction = text_direction(sorting.lines, sorting.line_count);
-  deal_out_lines(&sorting);
+  pipeline_status_t status = deal_out_lines(&sorting, error);
   region_t *end = sorting.regions + sorting.region_count;
-  for (region_t *region = sorting.regions; region < end; region++) {
+  for (region_t *region = sorting.regions; region < end && !status; region++) {
+    status = step_check_at(call, region - sorting.regions, error);
     if (!region->item_count) region->place = place_of_empty(&sorting, region);
   }
   qsort(sorting.regions, sorting.region_count, sizeof(region_t), by_place_then_from_top);
-  pipeline_status_t status = PIPELINE_OK;
   for (const region_t *region = sorting.regions; region < end && !status; region++) {
     if (is_kept(call->settings, region)) status = add_region(&sorting, region, error);
   }
