@@ -4,6 +4,7 @@
 #define TARN_ENGINE_PLAN_SCRATCH_LAYOUT_H
 
 #include "base/error.h"
+#include "base/numbers.h"
 
 enum { BLOCK_ALIGNMENT = 256 };
 
@@ -21,6 +22,11 @@ typedef struct block {
   int64_t last;
   size_t offset; /* The block's offset in scratch, in bytes, which lay_out_scratch sets. */
 } block_t;
+
+/* The bytes of scratch that a block takes, with its gap and padding. */
+static inline size_t block_room(const block_t *block) {
+  return round_up(block->bytes + BLOCK_GAP, BLOCK_ALIGNMENT);
+}
 
 /* Sets each block's `offset` to a multiple of BLOCK_ALIGNMENT, and `*total_bytes` to the size of
  * the scratch. Fails only when the host is out of memory. */
