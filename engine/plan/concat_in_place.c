@@ -1,3 +1,5 @@
+/* Moves are chosen from the first launch to the last, and made from the last to the first. So where
+ * concatenations nest, each part goes straight to the outermost, and no operand is moved twice. */
 #include "engine/plan/concat_in_place.h"
 
 /* A block's pixels, `pitch` elements apart, become a run of another's channels. */
@@ -9,6 +11,20 @@ typedef struct move {
   int64_t new_start;
 } move_t;
 
+/* An operand of a launch that lies in a block. */
+typedef struct use {
+  struct use *next;
+  launch_t *launch;
+  int operand;
+} use_t;
+
+typedef struct block_state {
+  use_t *uses;           /* As they were before any move. */
+  const launch_t *mover; /* The copy that the block's move replaces, or NULL if it stays. */
+  int64_t parts_pitch;   /* The pitch at which other blocks move into this one, or 0. */
+  int64_t refused_pitch; /* A pitch at which some use cannot be moved, or 0. */
+} block_state_t;
+
 static view_t *operand_of(launch_t *launch, int operand) {
   return operand ? &launch->kernel.in[operand - 1] : &launch->kernel.out;
 }
@@ -19,11 +35,17 @@ static int64_t start_of(const view_t *view) {
 }
 
 /* The copy's views have axes N, C, H, W. */
-static bool describe_move(const builder_t *builder, const launch_t *copy, move_t *move) {
+static move_t move_of(const launch_t *copy) {
+  const view_t *to = &copy->kernel.out;
+  return (move_t){copy->blocks[1], copy->blocks[0], copy->kernel.in[0].shape.dims[1],
+                  to->strides[3], start_of(to)};
+}
+
+/* Whether the copy takes a whole block of dense pixels to an aligned run of another's channels. */
+static bool copies_whole_block(const builder_t *builder, const launch_t *copy, const move_t *move) {
   const view_t *to = &copy->kernel.out;
   const view_t *from = &copy->kernel.in[0];
   const int32_t *dims = from->shape.dims;
-  *move = (move_t){copy->blocks[1], copy->blocks[0], dims[1], to->strides[3], start_of(to)};
   if (move->from < 0 || move->from == move->to || from->shape.rank != 4 ||
       from->dtype != to->dtype || move->pitch % CHANNEL_GROUP || move->new_start % CHANNEL_GROUP ||
       to->strides[1] != 1) {
@@ -32,7 +54,10 @@ static bool describe_move(const builder_t *builder, const launch_t *copy, move_t
   const int64_t strides[] = {shape_span(&from->shape, 1, 4), 1, (int64_t)dims[3] * dims[1],
                              dims[1]};
   for (int axis = 0; axis < 4; axis++) {
-    if (dims[axis] > 1 && from->strides[axis] != strides[axis]) return false;
+    if (dims[axis] <= 1) continue;
+    /* The pixels must be evenly spaced in the result too. A join on H or W can leave gaps. */
+    const int64_t moved = axis == 1 ? 1 : strides[axis] / move->pitch * move->new_pitch;
+    if (from->strides[axis] != strides[axis] || to->strides[axis] != moved) return false;
   }
   return builder->block_bytes[move->from] ==
          shape_elements(&from->shape) * dtype_bytes(from->dtype);
@@ -65,32 +90,66 @@ static bool move_view(const move_t *move, view_t *view) {
   return channel < move->pitch;
 }
 
-/* Moves every operand that lies in the block, and returns false if one cannot be moved. Unless
- * `for_real`, it only checks, and changes nothing. */
-static bool move_block(builder_t *builder, const move_t *move, bool for_real) {
-  for (size_t i = 0; i < builder->launch_count; i++) {
+/* NULL when out of memory. */
+static block_state_t *list_uses(builder_t *builder) {
+  block_state_t *blocks = arena_zeroed(&builder->arena, builder->block_count, sizeof *blocks);
+  for (size_t i = 0; blocks && i < builder->launch_count; i++) {
     launch_t *launch = &builder->launches[i];
     for (int k = 0; k <= KERNEL_INPUTS; k++) {
-      if (launch->blocks[k] != move->from) continue;
-      view_t view = *operand_of(launch, k);
-      if (!takes_any_pitch(&launch->kernel) || !move_view(move, &view)) return false;
-      if (!for_real) continue;
-      *operand_of(launch, k) = view;
-      launch->blocks[k] = move->to;
+      if (launch->blocks[k] < 0) continue;
+      use_t **uses = &blocks[launch->blocks[k]].uses;
+      *uses = arena_copy(&builder->arena, &(use_t){*uses, launch, k}, sizeof(use_t));
+      if (!*uses) return NULL;
     }
+  }
+  return blocks;
+}
+
+/* The parts that move into a block can follow it wherever it goes, if its pitch is theirs. */
+static bool can_move(block_state_t *block, const move_t *move) {
+  if (block->mover || move->pitch == block->refused_pitch ||
+      (block->parts_pitch && block->parts_pitch != move->pitch)) {
+    return false;
+  }
+  for (const use_t *use = block->uses; use; use = use->next) {
+    view_t view = *operand_of(use->launch, use->operand);
+    if (takes_any_pitch(&use->launch->kernel) && move_view(move, &view)) continue;
+    block->refused_pitch = move->pitch;
+    return false;
   }
   return true;
 }
 
-void concat_in_place(builder_t *builder, const bool *fixed) {
+static void choose_moves(const builder_t *builder, const bool *fixed, block_state_t *blocks) {
   for (size_t i = 0; i < builder->launch_count; i++) {
-    launch_t *copy = &builder->launches[i];
-    move_t move;
-    if (!copy->is_concat || !describe_move(builder, copy, &move) || fixed[move.from] ||
-        !move_block(builder, &move, false)) {
+    const launch_t *copy = &builder->launches[i];
+    if (!copy->is_concat) continue;
+    const move_t move = move_of(copy);
+    if (!copies_whole_block(builder, copy, &move) || fixed[move.from] ||
+        !can_move(&blocks[move.from], &move)) {
       continue;
     }
-    move_block(builder, &move, true);
+    blocks[move.from].mover = copy;
+    blocks[move.to].parts_pitch = move.new_pitch;
+  }
+}
+
+static void make_moves(builder_t *builder, const block_state_t *blocks) {
+  for (size_t i = builder->launch_count; i > 0; i--) {
+    launch_t *copy = &builder->launches[i - 1];
+    if (copy->blocks[1] < 0 || blocks[copy->blocks[1]].mover != copy) continue;
+    const move_t move = move_of(copy);
+    for (const use_t *use = blocks[move.from].uses; use; use = use->next) {
+      move_view(&move, operand_of(use->launch, use->operand));
+      use->launch->blocks[use->operand] = move.to;
+    }
     for (int k = 0; k < LAUNCH_OPERANDS; k++) copy->blocks[k] = -1;
   }
+}
+
+void concat_in_place(builder_t *builder, const bool *fixed) {
+  block_state_t *blocks = list_uses(builder);
+  if (!builder_have_memory(builder, blocks)) return;
+  choose_moves(builder, fixed, blocks);
+  make_moves(builder, blocks);
 }
