@@ -208,7 +208,8 @@ static pipeline_status_t await_copies(const job_t *job, pipeline_error_t *error)
     compiled->arriving = false;
     trace_end();
   }
-  return seat->staging.uploads.bytes > LONG_UPLOAD_BYTES ? seat_wait(seat, error) : PIPELINE_OK;
+  return seat->staging.uploads.wanted_bytes > LONG_UPLOAD_BYTES ? seat_wait(seat, error)
+                                                                : PIPELINE_OK;
 }
 
 static pipeline_status_t lease_lane(run_t *run, pipeline_error_t *error) {

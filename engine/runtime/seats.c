@@ -14,7 +14,8 @@ enum {
   CORES_FOR_EACH_SPINNER = 4,
   BUDGET_FOR_EACH_EDGE_BYTE =
       4, /* Seated requests' edges are expected to fill a quarter at most. */
-  FIRST_EXPECTED_EDGE_BYTES = 16 << 20,
+  SMALL_STAGING_BYTES = 1 << 20, /* The area keeps room for requests that want no more. */
+  FIRST_EXPECTED_BYTES = 8 << 20,
 };
 
 typedef struct seat_waiter {
@@ -105,8 +106,9 @@ static void note_loss(seats_t *seats, const pipeline_error_t *cause) {
 
 /* ---- Getting a seat. The static functions here need the lock, up to take_seat. --------------- */
 
-static size_t expected_edges(const share_t *share) {
-  return share->expected_edge_bytes ? share->expected_edge_bytes : FIRST_EXPECTED_EDGE_BYTES;
+static footprint_t expected_of(const share_t *share) {
+  return share->expected.edge_bytes ? share->expected
+                                    : (footprint_t){FIRST_EXPECTED_BYTES, FIRST_EXPECTED_BYTES};
 }
 
 /* As many requests as there are lanes may always try, since the rules for memory sort them out. */
@@ -118,9 +120,13 @@ static bool has_room_for(const seats_t *seats, const ticket_t *ticket) {
       return true;
     }
   }
-  const size_t edges = seats->expected_edge_bytes + expected_edges(ticket->share);
-  return seats->taken_count < ample && !seats->short_count &&
-         edges <= pool_budget(seats->pool) / BUDGET_FOR_EACH_EDGE_BYTE;
+  const footprint_t more = expected_of(ticket->share);
+  const bool overflows =
+      more.staging_bytes > SMALL_STAGING_BYTES &&
+      seats->expected.staging_bytes + more.staging_bytes > staging_area_capacity(&seats->staging);
+  return seats->taken_count < ample && !seats->short_count && !overflows &&
+         seats->expected.edge_bytes + more.edge_bytes <=
+             pool_budget(seats->pool) / BUDGET_FOR_EACH_EDGE_BYTE;
 }
 
 /* The waiter to be seated next, if there is room. Only a share with no seat may pass the first. */
@@ -165,11 +171,11 @@ static pipeline_status_t await_room(seats_t *seats, seat_waiter_t *waiter,
   return status;
 }
 
-/* A share that is alone among busy ones is light, and its kernels should not queue behind theirs.
+/* A share with under a third of the seats is light, and its kernels should not queue behind theirs.
  */
 static device_urgency_t urgency_for(const seats_t *seats, const ticket_t *ticket) {
   if (ticket->priority == PRIORITY_HIGH) return DEVICE_URGENT;
-  const bool light = ticket->share->seated * COMMON_LANES < seats->taken_count - COMMON_LANES;
+  const bool light = (ticket->share->seated + 1) * 3 <= seats->taken_count;
   return ticket->priority == PRIORITY_NORMAL && light ? DEVICE_FAVOURED : DEVICE_ROUTINE;
 }
 
@@ -189,8 +195,10 @@ static seat_t *sit_down(seats_t *seats, const ticket_t *ticket) {
   seat->ticket = ticket;
   seat->urgency = urgency_for(seats, ticket);
   seat->home_lane = 0;
-  seat->expected_edge_bytes = expected_edges(ticket->share);
-  seats->expected_edge_bytes += seat->expected_edge_bytes;
+  seat->staging.peak_wanted_bytes = 0;
+  seat->expected = expected_of(ticket->share);
+  seats->expected.edge_bytes += seat->expected.edge_bytes;
+  seats->expected.staging_bytes += seat->expected.staging_bytes;
   ticket->share->seated++;
   __atomic_add_fetch(&seats->taken_count, 1, __ATOMIC_RELAXED);
   TAILQ_INSERT_TAIL(&seats->taken, seat, link);
@@ -200,10 +208,12 @@ static seat_t *sit_down(seats_t *seats, const ticket_t *ticket) {
 /* The expectation rises at once and falls slowly, since too low a one costs evictions. */
 static void stand_up(seats_t *seats, seat_t *seat, size_t edge_bytes) {
   share_t *share = seat->ticket->share;
-  share->expected_edge_bytes =
-      max_int(round_up(max_int(edge_bytes, 1), DEVICE_GRANULE), share->expected_edge_bytes / 8 * 7);
+  share->expected = (footprint_t){
+      max_int(round_up(max_int(edge_bytes, 1), DEVICE_GRANULE), share->expected.edge_bytes / 8 * 7),
+      max_int(seat->staging.peak_wanted_bytes, share->expected.staging_bytes / 8 * 7)};
   share->seated--;
-  seats->expected_edge_bytes -= seat->expected_edge_bytes;
+  seats->expected.edge_bytes -= seat->expected.edge_bytes;
+  seats->expected.staging_bytes -= seat->expected.staging_bytes;
   __atomic_sub_fetch(&seats->taken_count, 1, __ATOMIC_RELAXED);
   TAILQ_REMOVE(&seats->taken, seat, link);
   TAILQ_INSERT_HEAD(&seats->spare, seat, link);

@@ -2,8 +2,9 @@
  * staging area. Seats are many and cheap, so a request that computes on the host or waits holds up
  * no other. To run a model it also needs a lane, for that run alone; see lanes.h.
  *
- * Requests get seats in the order of ticket_turn. They wait only if the edges of those that are
- * seated would crowd weights out of the budget, and a share with no seat never waits for that.
+ * Requests get seats in the order of ticket_turn. They wait only if those that are seated would
+ * crowd weights out of the budget with their edges, or overflow the staging area, and a share with
+ * no seat never waits for that.
  *
  * Seats also decide who waits for memory; see memory_wait.h. Once a request finds the device lost,
  * all work fails with that. */
@@ -46,7 +47,7 @@ typedef struct seat {
 
   /* Guarded by the lock. */
   TAILQ_ENTRY(seat) link;
-  size_t expected_edge_bytes;
+  footprint_t expected;
   bool short_of_memory;
   bool blocked;
   bool must_restart;
@@ -72,9 +73,9 @@ typedef struct seats {
   int taken_count;                   /* Atomic, and changed under the lock. */
   int short_count; /* How many are short of memory. Atomic, and changed under the lock. */
   int created_count;
-  size_t expected_edge_bytes; /* The sum over `taken`. */
-  uint64_t releases;          /* Counts the times that memory may have become free. */
-  bool lost;                  /* Atomic. It is set after `loss`, which then stays as it is. */
+  footprint_t expected; /* The sum over `taken`. */
+  uint64_t releases;    /* Counts the times that memory may have become free. */
+  bool lost;            /* Atomic. It is set after `loss`, which then stays as it is. */
   pipeline_error_t loss;
 } seats_t;
 

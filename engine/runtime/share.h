@@ -11,14 +11,20 @@ typedef enum priority { PRIORITY_LOW, PRIORITY_NORMAL, PRIORITY_HIGH, PRIORITY_C
 /* The name of each priority_t, and then NULL. */
 extern const char *const priority_names[];
 
+/* The memory that a request needs for as long as it is seated. */
+typedef struct footprint {
+  size_t edge_bytes;
+  size_t staging_bytes;
+} footprint_t;
+
 /* A zeroed share is a new one. It must outlast its requests. */
 typedef struct share {
   const char
       *name; /* Of the spans that show its time on the lanes. NULL for loads, which have none. */
 
   /* Guarded by the lock of the seats. */
-  int seated;                 /* How many of its requests have a seat. */
-  size_t expected_edge_bytes; /* About the most that its recent requests claimed; 0 at first. */
+  int seated;           /* How many of its requests have a seat. */
+  footprint_t expected; /* About the most that its recent requests needed; zero at first. */
 
   /* Guarded by the lock of the lanes. */
   int lanes_held;

@@ -21,7 +21,7 @@ enum {
   /* A hold of more than SMALL_UNITS keeps out of the first RESERVED_UNITS, so that a few large
    * images cannot take the area from small requests. */
   SMALL_UNITS = 16,
-  RESERVED_UNITS = STAGING_UNITS / 4,
+  RESERVED_UNITS = STAGING_UNITS / 8,
 };
 
 /* ---- The area -------------------------------------------------------------------------------- */
@@ -64,6 +64,10 @@ size_t staging_area_bytes(staging_area_t *area) {
   return bytes;
 }
 
+size_t staging_area_capacity(const staging_area_t *area) {
+  return area->bytes ? (STAGING_UNITS - RESERVED_UNITS) * area->unit_bytes : SIZE_MAX;
+}
+
 /* Takes the first run of free units that is long enough, or returns NULL. */
 static char *take_units(staging_area_t *area, size_t count) {
   size_t end = count > SMALL_UNITS ? RESERVED_UNITS : 0;
@@ -79,8 +83,12 @@ static char *take_units(staging_area_t *area, size_t count) {
 
 /* Returns room for `bytes`, aligned to a cache line, or NULL. Small holds double in size, so that a
  * few serve many copies. */
-static char *take_room(staging_area_t *area, staging_holds_t *holds, size_t bytes) {
+static char *take_room(staging_t *staging, staging_holds_t *holds, size_t bytes) {
+  staging_area_t *area = staging->area;
   bytes = round_up(max_int(bytes, 1), CACHE_LINE);
+  holds->wanted_bytes += bytes;
+  staging->peak_wanted_bytes = max_int(
+      staging->peak_wanted_bytes, staging->uploads.wanted_bytes + staging->downloads.wanted_bytes);
   staging_hold_t *hold = holds->at;
   while (hold < holds->at + holds->count && bytes > hold->bytes - hold->used) hold++;
   if (hold == holds->at + holds->count) {
@@ -98,6 +106,7 @@ static char *take_room(staging_area_t *area, staging_holds_t *holds, size_t byte
 
 void staging_release(staging_t *staging, staging_holds_t *holds) {
   staging_area_t *area = staging->area;
+  holds->wanted_bytes = 0;
   if (!holds->count) return;
   pthread_mutex_lock(&area->lock);
   for (const staging_hold_t *hold = holds->at; hold < holds->at + holds->count; hold++) {
@@ -162,7 +171,7 @@ pipeline_status_t staging_upload(staging_t *staging, device_stream_t *stream, vo
   if (bytes < LEAST_STAGED_UPLOAD || ops->is_page_locked(area->device, from)) {
     return ops->upload(stream, to, from, bytes, error);
   }
-  const copy_t copy = {take_room(area, &staging->uploads, bytes), from, bytes};
+  const copy_t copy = {take_room(staging, &staging->uploads, bytes), from, bytes};
   if (!copy.to) return copy_in_slices(ops->upload, stream, to, from, bytes, error);
   workers_run(bytes < LEAST_SHARED_COPY ? NULL : area->copiers, copy_task, &copy,
               divide_up(bytes, TASK_BYTES));
@@ -173,7 +182,7 @@ pipeline_status_t staging_download(staging_t *staging, device_stream_t *stream, 
                                    size_t bytes, arena_t *arena, char **out,
                                    pipeline_error_t *error) {
   const device_ops_t *ops = staging->area->device->ops;
-  *out = take_room(staging->area, &staging->downloads, bytes);
+  *out = take_room(staging, &staging->downloads, bytes);
   if (*out) return ops->download_locked(stream, *out, from, bytes, error);
   *out = arena_take(arena, bytes);
   return *out ? copy_in_slices(ops->download, stream, *out, from, bytes, error)

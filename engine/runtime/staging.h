@@ -10,7 +10,7 @@
 #include "base/workers.h"
 #include "device/device.h"
 
-enum { STAGING_BYTES = 64 << 20, STAGING_UNITS = 1024, STAGING_HOLDS = 16 };
+enum { STAGING_BYTES = 96 << 20, STAGING_UNITS = 1024, STAGING_HOLDS = 16 };
 
 typedef struct staging_area {
   device_t *device;
@@ -29,6 +29,8 @@ void staging_area_clear(staging_area_t *area);
  * be running. If the memory cannot be had, the area has no room. */
 void staging_area_resize(staging_area_t *area, size_t bytes);
 size_t staging_area_bytes(staging_area_t *area);
+/* How much the requests that run at once may be expected to want, for it all to find room. */
+size_t staging_area_capacity(const staging_area_t *area);
 
 /* Some units of the area, which are filled from the start. */
 typedef struct staging_hold {
@@ -41,6 +43,7 @@ typedef struct staging_holds {
   staging_hold_t at[STAGING_HOLDS];
   size_t count;
   size_t bytes;
+  size_t wanted_bytes;
 } staging_holds_t;
 
 /* What one request holds of the area. Set `area` and zero the rest. Its copies all go on one
@@ -49,6 +52,7 @@ typedef struct staging {
   staging_area_t *area;
   staging_holds_t uploads;
   staging_holds_t downloads;
+  size_t peak_wanted_bytes; /* The most that it has wanted at once, whether it had room or not. */
 } staging_t;
 
 /* Queues a copy to the device. `from` must stay as it is until the stream has been waited for. */
