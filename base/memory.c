@@ -68,6 +68,11 @@ void *memory_take_pages(size_t bytes) {
   return pages;
 }
 
+void memory_touch_pages(void *pages, size_t bytes) {
+  enum { SMALLEST_PAGE = 4096 };
+  for (size_t i = 0; i < bytes; i += SMALLEST_PAGE) ((volatile char *)pages)[i] = 0;
+}
+
 void memory_free_pages(void *pages, size_t bytes) {
   if (pages) munmap(pages, bytes);
 }

@@ -22,6 +22,9 @@ void memory_trim(void);
  * them, so they are safe to page-lock. Free them with memory_free_pages and the same `bytes`. */
 void *memory_take_pages(size_t bytes);
 void memory_free_pages(void *pages, size_t bytes);
+/* Has the system back fresh pages now. Otherwise it does so at their first use, and if that is by
+ * the GPU's driver, other threads' calls of the driver wait meanwhile. */
+void memory_touch_pages(void *pages, size_t bytes);
 
 /* Grows an array to hold at least `count` items. `items_address` is the address of the pointer to
  * the array; that pointer and `*capacity` are updated. On failure it returns false, and the array

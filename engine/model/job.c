@@ -125,7 +125,7 @@ static bool run_with_riders(run_t *run) {
       batch_plan(&batch, NULL) == PIPELINE_OK && launch(run, &batch, NULL) == PIPELINE_OK;
   batch_clear(&batch);
   /* The riders' memory is in use until then, even after a failure. */
-  const bool finished = seat_wait(seat, NULL) == PIPELINE_OK && launched;
+  const bool finished = seat_wait_for_batch(seat, NULL) == PIPELINE_OK && launched;
   if (!finished) lease_drop_riders(&seat->seats->lanes, &run->lease);
   return finished;
 }

@@ -138,8 +138,12 @@ pipeline_status_t compiled_model_make_resident(compiled_model_t *compiled,
                                                pipeline_error_t *error) {
   if (compiled_model_is_resident(compiled)) return PIPELINE_OK;
   pthread_mutex_lock(&compiled->filling);
+  const uint64_t file_loads = compiled->file_loads;
   pipeline_status_t status = bring_in(compiled, false, error);
+  const bool from_files = !status && compiled->file_loads != file_loads;
   pthread_mutex_unlock(&compiled->filling);
+  /* New weights are one more chore, and many loads at once would outrun the housekeeper. */
+  if (from_files) host_cache_prepare(&compiled->runtime->host_cache);
   return status;
 }
 

@@ -77,26 +77,35 @@ static void drop_stale_copies(host_cache_t *cache, const host_entry_t *entry) {
   }
 }
 
-static bool download(const host_cache_t *cache, const host_entry_t *entry, char *to) {
-  enum { SLICE_BYTES = 4 << 20 }; /* The driver holds up other threads while it copies a slice. */
+static bool download(const host_cache_t *cache, const host_entry_t *entry, char *to, bool locked) {
+  /* The driver holds up other threads while it copies a slice to memory that is not locked. */
+  enum { SLICE_BYTES = 4 << 20 };
+  const device_ops_t *ops = cache->device->ops;
   const char *from = pool_region_address(entry->region);
   pipeline_status_t status = PIPELINE_OK;
   for (size_t done = 0; done < entry->bytes && !status; done += SLICE_BYTES) {
     const size_t bytes = entry->bytes - done < SLICE_BYTES ? entry->bytes - done : SLICE_BYTES;
-    status = cache->device->ops->download(cache->saves, to + done, from + done, bytes, NULL);
+    status = (locked ? ops->download_locked : ops->download)(cache->saves, to + done, from + done,
+                                                             bytes, NULL);
   }
-  return status == PIPELINE_OK;
+  return ops->stream_wait(cache->saves, NULL) == PIPELINE_OK && !status;
 }
 
-/* Makes the copy of an entry that has none, from weights that stay on the device meanwhile. */
-static void make_copy(host_cache_t *cache, host_entry_t *entry) {
+/* Makes the copy of an entry that has none, from weights that stay on the device meanwhile.
+ * Page-locking it first disturbs other threads less, but takes longer. */
+static void make_copy(host_cache_t *cache, host_entry_t *entry, bool lock_first) {
   cache->bytes += entry->bytes;
   entry->changing = true;
   begin_use(cache, entry);
   char *copy = memory_take_pages(entry->bytes);
-  const bool filled = copy && download(cache, entry, copy);
+  if (copy) memory_touch_pages(copy, entry->bytes);
+  const bool locked =
+      copy && lock_first && cache->device->ops->lock_pages(cache->device, copy, entry->bytes);
+  const bool filled = copy && download(cache, entry, copy, locked);
   end_use(cache, entry);
   entry->copy = copy;
+  entry->lock_tried = lock_first;
+  entry->page_locked = locked;
   entry->whole = filled && cache->bytes <= cache->budget_bytes;
   entry->changing = !entry->whole;
   if (!entry->whole) free_copy(cache, entry);
@@ -128,7 +137,9 @@ bool host_cache_save(host_cache_t *cache, host_entry_t *entry, bool for_room) {
   cache->pool_is_full |= for_room;
   await_change(cache, entry);
   if (!entry->whole && !has_room_for(cache, entry)) drop_stale_copies(cache, entry);
-  if (!entry->whole && !entry->removed && has_room_for(cache, entry)) make_copy(cache, entry);
+  if (!entry->whole && !entry->removed && has_room_for(cache, entry)) {
+    make_copy(cache, entry, false);
+  }
   const bool saved = entry->whole;
   *(saved ? &entry->used_at : &entry->refused_at) = ++cache->events;
   pthread_mutex_unlock(&cache->lock);
@@ -216,7 +227,7 @@ static void save_ahead(host_cache_t *cache, host_entry_t *entry) {
   cache->device->ops->stream_wait(cache->transfers, NULL);
   end_use(cache, entry);
   cache->bytes -= entry->bytes;
-  make_copy(cache, entry);
+  make_copy(cache, entry, true);
 }
 
 bool host_cache_prepare(host_cache_t *cache) {

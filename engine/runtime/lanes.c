@@ -11,10 +11,6 @@ static const double WEIGHTS[PRIORITY_COUNT] = {1, 8, 64};
  * served first whatever it had before. */
 static const double HEAD_START = 1e-3;
 
-/* A model's batches use no more lanes than this while rows of it wait, since a few large batches
- * are quicker than many small ones. The second covers the host's time between them. */
-enum { BATCHING_LANES = 2 };
-
 void lanes_init(lanes_t *lanes, backend_t *backend, device_t *device, pool_t *pool) {
   *lanes = (lanes_t){device, pool};
   pthread_mutex_init(&lanes->lock, NULL);

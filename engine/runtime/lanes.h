@@ -22,6 +22,10 @@
 
 enum { COMMON_LANES = 4, LANE_COUNT = COMMON_LANES + 1 };
 
+/* A model's batches use no more lanes than this while rows of it wait, since a few large batches
+ * are quicker than many small ones. The second covers the host's time between them. */
+enum { BATCHING_LANES = 2 };
+
 /* A set of lanes, with a bit for each index. */
 typedef unsigned lane_set_t;
 

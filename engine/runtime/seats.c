@@ -33,15 +33,14 @@ void seats_init(seats_t *seats, device_t *device, backend_t *backend, pool_t *po
   timed_condition_init(&seats->memory_changed);
   TAILQ_INIT(&seats->waiting);
   TAILQ_INIT(&seats->taken);
-  TAILQ_INIT(&seats->spare);
+  for (int i = 0; i < DEVICE_URGENCIES; i++) TAILQ_INIT(&seats->spare[i]);
 }
 
 static void destroy_seat(seat_t *seat) {
   const device_ops_t *ops = seat->device->ops;
   seat->launcher.backend->ops->close_launcher(&seat->launcher);
-  for (int i = 0; i < DEVICE_URGENCIES; i++) ops->stream_destroy(seat->main_streams[i]);
   for (int i = 0; i < BRANCH_COUNT; i++) {
-    ops->stream_destroy(seat->branch_streams[i]);
+    ops->stream_destroy(seat->streams[i]);
     ops->event_destroy(seat->device, seat->marks[i]);
   }
   ops->event_destroy(seat->device, seat->ready);
@@ -51,7 +50,7 @@ static void destroy_seat(seat_t *seat) {
 void seats_trim(seats_t *seats) {
   struct seat_list spare = TAILQ_HEAD_INITIALIZER(spare);
   pthread_mutex_lock(&seats->lock);
-  TAILQ_CONCAT(&spare, &seats->spare, link);
+  for (int i = 0; i < DEVICE_URGENCIES; i++) TAILQ_CONCAT(&spare, &seats->spare[i], link);
   pthread_mutex_unlock(&seats->lock);
   for (seat_t *next, *seat = TAILQ_FIRST(&spare); seat; seat = next) {
     next = TAILQ_NEXT(seat, link);
@@ -180,9 +179,10 @@ static device_urgency_t urgency_for(const seats_t *seats, const ticket_t *ticket
 }
 
 static seat_t *sit_down(seats_t *seats, const ticket_t *ticket) {
-  seat_t *seat = TAILQ_FIRST(&seats->spare);
+  const device_urgency_t urgency = urgency_for(seats, ticket);
+  seat_t *seat = TAILQ_FIRST(&seats->spare[urgency]);
   if (seat) {
-    TAILQ_REMOVE(&seats->spare, seat, link);
+    TAILQ_REMOVE(&seats->spare[urgency], seat, link);
   } else {
     seat = memory_take(sizeof *seat);
     if (!seat) return NULL;
@@ -190,10 +190,10 @@ static seat_t *sit_down(seats_t *seats, const ticket_t *ticket) {
                      seats->device,
                      {seats->backend},
                      {&seats->staging},
-                     .number = seats->created_count++};
+                     .number = seats->created_count++,
+                     .urgency = urgency};
   }
   seat->ticket = ticket;
-  seat->urgency = urgency_for(seats, ticket);
   seat->home_lane = 0;
   seat->staging.peak_wanted_bytes = 0;
   seat->expected = expected_of(ticket->share);
@@ -216,7 +216,7 @@ static void stand_up(seats_t *seats, seat_t *seat, size_t edge_bytes) {
   seats->expected.staging_bytes -= seat->expected.staging_bytes;
   __atomic_sub_fetch(&seats->taken_count, 1, __ATOMIC_RELAXED);
   TAILQ_REMOVE(&seats->taken, seat, link);
-  TAILQ_INSERT_HEAD(&seats->spare, seat, link);
+  TAILQ_INSERT_HEAD(&seats->spare[seat->urgency], seat, link);
   call_next(seats);
 }
 
@@ -239,8 +239,7 @@ static pipeline_status_t take_seat(seats_t *seats, const ticket_t *ticket, seat_
 
 /* Creates one of the seat's streams with its mark, unless it has them. */
 static pipeline_status_t equip(seat_t *seat, int branch, pipeline_error_t *error) {
-  const unsigned bit = 1U << (branch ? DEVICE_URGENCIES + branch : (int)seat->urgency);
-  if (seat->equipped & bit) return PIPELINE_OK;
+  if (seat->equipped >> branch & 1) return PIPELINE_OK;
   device_t *device = seat->device;
   const device_ops_t *ops = device->ops;
   char name[48];
@@ -251,12 +250,9 @@ static pipeline_status_t equip(seat_t *seat, int branch, pipeline_error_t *error
   if (!status && !seat->marks[branch]) {
     status = ops->event_create(device, &seat->marks[branch], error);
   }
-  if (!status) {
-    status = ops->stream_create(
-        device, name, branch ? DEVICE_ROUTINE : seat->urgency,
-        branch ? &seat->branch_streams[branch] : &seat->main_streams[seat->urgency], error);
-  }
-  if (!status) seat->equipped |= bit;
+  if (!status)
+    status = ops->stream_create(device, name, seat->urgency, &seat->streams[branch], error);
+  if (!status) seat->equipped |= 1U << branch;
   return status;
 }
 
@@ -264,9 +260,9 @@ bool seats_are_busy(const seats_t *seats) {
   return __atomic_load_n(&seats->taken_count, __ATOMIC_RELAXED) > seats->most_spinning;
 }
 
-pipeline_status_t seat_wait(seat_t *seat, pipeline_error_t *error) {
+static pipeline_status_t wait_for_stream(seat_t *seat, bool may_sleep, pipeline_error_t *error) {
   const device_ops_t *ops = seat->device->ops;
-  if (seats_are_busy(seat->seats) && seat->urgency != DEVICE_URGENT) {
+  if (may_sleep && seats_are_busy(seat->seats) && seat->urgency != DEVICE_URGENT) {
     ops->stream_rest(seat->launcher.stream);
   }
   const pipeline_status_t status = ops->stream_wait(seat->launcher.stream, error);
@@ -274,6 +270,14 @@ pipeline_status_t seat_wait(seat_t *seat, pipeline_error_t *error) {
   if (seat->on_lanes) lanes_drained(&seat->seats->lanes, seat, ~seat->unjoined);
   seat->on_lanes &= seat->unjoined != 0;
   return status;
+}
+
+pipeline_status_t seat_wait(seat_t *seat, pipeline_error_t *error) {
+  return wait_for_stream(seat, true, error);
+}
+
+pipeline_status_t seat_wait_for_batch(seat_t *seat, pipeline_error_t *error) {
+  return wait_for_stream(seat, seat->seats->most_spinning < BATCHING_LANES, error);
 }
 
 pipeline_status_t seat_download(seat_t *seat, const void *from, size_t bytes, arena_t *arena,
@@ -329,7 +333,7 @@ pipeline_status_t seats_run(seats_t *seats, const ticket_t *ticket, pool_account
     seat->edges = (edges_t){seats->pool, account};
     seat->results = (edges_t){seats->pool, account, .keepable = true};
     status = equip(seat, 0, &cause);
-    seat->launcher.stream = seat->main_streams[seat->urgency];
+    seat->launcher.stream = seat->streams[0];
     status = status ? settle(seat, PIPELINE_OK, status, &cause, error)
                     : finish(seat, work(context, seat, error), error);
   } while (end_attempt(seats, seat));
@@ -352,13 +356,13 @@ void seat_fork(seat_t *seat) {
 
 bool seat_begin_branch(seat_t *seat, int branch, device_stream_t **out) {
   if (equip(seat, branch, NULL)) return false;
-  *out = seat->branch_streams[branch];
+  *out = seat->streams[branch];
   seat->device->ops->stream_follow(*out, seat->marks[0]);
   return true;
 }
 
 void seat_end_branch(seat_t *seat, int branch) {
-  seat->device->ops->event_record(seat->branch_streams[branch], seat->marks[branch]);
+  seat->device->ops->event_record(seat->streams[branch], seat->marks[branch]);
   seat->unjoined |= 1U << branch;
 }
 

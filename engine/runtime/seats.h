@@ -28,19 +28,18 @@ typedef struct seat {
   staging_t staging;
   int number; /* For the names of its streams. */
   const ticket_t *ticket;
-  device_urgency_t urgency; /* Of the main stream that the request uses. */
+  device_urgency_t urgency; /* Of its streams. */
   edges_t edges;
   edges_t results; /* Edges that may be kept: the work claims them once, and moves them out. */
   double waited_seconds; /* For memory, over the seat's life. */
 
   /* Streams and events are created at first need, and stay with the seat. */
-  unsigned equipped; /* A bit for each main stream that exists, and then one for each branch. */
-  device_stream_t *main_streams[DEVICE_URGENCIES];
-  device_stream_t *branch_streams[BRANCH_COUNT]; /* The first is not used. */
+  branch_set_t equipped; /* The branches that have theirs. */
+  device_stream_t *streams[BRANCH_COUNT];
   /* Where the work on each branch ends; for branch 0, where the main stream last forked. */
   device_event_t *marks[BRANCH_COUNT];
-  device_event_t
-      *ready; /* Where the inputs end of a job that another request may take into its batch. */
+  /* Where the inputs end of a job that another request may take into its batch. */
+  device_event_t *ready;
   branch_set_t unjoined; /* The branches with work that the main stream does not follow yet. */
   bool on_lanes;         /* Whether a lane may be draining the request's work. */
   int home_lane;         /* The lane that its main stream last ran on. */
@@ -61,16 +60,16 @@ typedef struct seats {
   pool_t *pool;
   lanes_t lanes;
   staging_area_t staging;
-  share_t loads;     /* The share of work that is no request's. */
-  int most_spinning; /* With more requests seated than this, they sleep while they wait for the
-                        device. */
+  share_t loads; /* The share of work that is no request's. */
+  /* With more requests seated than this, they sleep while they wait for the device. */
+  int most_spinning;
 
   pthread_mutex_t lock;
   pthread_cond_t memory_changed;
-  TAILQ_HEAD(, seat_waiter) waiting; /* In the order of their turns. */
-  struct seat_list taken;            /* Oldest first. */
-  struct seat_list spare;            /* Most recently used first. */
-  int taken_count;                   /* Atomic, and changed under the lock. */
+  TAILQ_HEAD(, seat_waiter) waiting;        /* In the order of their turns. */
+  struct seat_list taken;                   /* Oldest first. */
+  struct seat_list spare[DEVICE_URGENCIES]; /* Most recently used first. */
+  int taken_count;                          /* Atomic, and changed under the lock. */
   int short_count; /* How many are short of memory. Atomic, and changed under the lock. */
   int created_count;
   footprint_t expected; /* The sum over `taken`. */
@@ -109,6 +108,9 @@ pipeline_status_t seats_run_load(seats_t *seats, pool_account_t *account, seat_w
 bool seats_are_busy(const seats_t *seats);
 /* Waits until the work on the request's main stream has finished. */
 pipeline_status_t seat_wait(seat_t *seat, pipeline_error_t *error);
+/* The same for a batch. Its lane and riders would wait while the thread woke, so it does not sleep
+ * unless cores are few. */
+pipeline_status_t seat_wait_for_batch(seat_t *seat, pipeline_error_t *error);
 /* Copies device memory to the host after the main stream's earlier work, and waits for it. `*out`
  * lasts as long as both `arena` and the request do. */
 pipeline_status_t seat_download(seat_t *seat, const void *from, size_t bytes, arena_t *arena,

@@ -210,7 +210,7 @@ TEST_F(Uploads, AreStagedAsFarAsThereIsRoom) {
   const Pipeline pipeline = LoadOnCpu(config);
   constexpr size_t kInput = kCount * sizeof(float);
   for (const auto &[room, staged] :
-       {std::pair<size_t, size_t>{0, 0}, {256 << 10, 0}, {MIB, kInput}, {2 * MIB, 2 * kInput}}) {
+       {std::pair<size_t, size_t>{0, 0}, {256 << 10, 0}, {512 << 10, kInput}, {MIB, 2 * kInput}}) {
     const DistantDevice device(room);
     ExpectSum(pipeline);
     EXPECT_EQ(device.staged_bytes, staged);

@@ -1,4 +1,4 @@
-"""Requests that share a run get the answers that they get alone, whatever the model does with its rows."""
+"""Requests that share a batch each get their own answer."""
 
 from concurrent.futures import ThreadPoolExecutor
 
