@@ -150,7 +150,7 @@ static bool read_operand(bench_t *bench, const pipeline_value_t *declared, size_
   for (size_t page = 0; (page = next_page(options->pages, page, feed->page_count));) {
     input_t *input = &bench->inputs[bench->input_count++];
     *input = (input_t){operand, feed->page_count > 1 ? page : 0};
-    if (feed_read(feed, options, page, &input->page, &error)) {
+    if (feed_read(feed, options, page, true, &input->page, &error)) {
       bench->failed =
           complain("%s%s: %s", operand, show_page(input->shown_page).text, error.message);
     }

@@ -23,6 +23,8 @@ typedef struct assignments {
 typedef struct options {
   const char *device;
   const char *budget;
+  const char *decode_budget;
+  int max_pixels;
   const char *models;
   const char *stats;
   const char *metrics;
@@ -145,10 +147,11 @@ bool is_standard_input(const char *path);
 const char *feed_title(const feed_t *feed);
 
 /* Gives the inputs for a page, counted from 1. A file of one page, or a tensor, goes with every
- * page of the others. With --encoded, images are left for the request to decode. Threads may read
+ * page of the others. With --encoded, images are left for the request to decode, and so is a
+ * JPEG or a PNG that makes a single request, unless `wants_pixels`. Threads may read
  * different pages at once. The caller clears `page`, even on failure, and before `feed`. */
-pipeline_status_t feed_read(feed_t *feed, const options_t *options, size_t number, page_t *page,
-                            pipeline_error_t *error);
+pipeline_status_t feed_read(feed_t *feed, const options_t *options, size_t number,
+                            bool wants_pixels, page_t *page, pipeline_error_t *error);
 void page_clear(page_t *page);
 /* The page's first decoded image, or NULL if it has none. */
 const pipeline_input_t *page_image(const page_t *page);

@@ -52,10 +52,15 @@ static pipeline_status_t load(const options_t *options, pipeline_t **out, pipeli
   return status;
 }
 
-static pipeline_status_t set_budget(const options_t *options, pipeline_error_t *error) {
-  if (!options->budget) return PIPELINE_OK;
-  pipeline_pool_options_t pool = {.size = sizeof pool};
-  pipeline_status_t status = pipeline_parse_size(options->budget, &pool.budget_bytes, error);
+static pipeline_status_t set_limits(const options_t *options, pipeline_error_t *error) {
+  if (!options->budget && !options->decode_budget && !options->max_pixels) return PIPELINE_OK;
+  pipeline_pool_options_t pool = {.size = sizeof pool, .max_image_pixels = options->max_pixels};
+  pipeline_status_t status = options->budget
+                                 ? pipeline_parse_size(options->budget, &pool.budget_bytes, error)
+                                 : PIPELINE_OK;
+  if (!status && options->decode_budget) {
+    status = pipeline_parse_size(options->decode_budget, &pool.decode_budget_bytes, error);
+  }
   return status ? status : pipeline_pool_configure(options->device, &pool, error);
 }
 
@@ -72,7 +77,7 @@ static pipeline_status_t set_galleries(const options_t *options, pipeline_t *pip
 pipeline_t *open_pipeline(const options_t *options, pipeline_result_t **description) {
   pipeline_t *pipeline = NULL;
   pipeline_error_t error;
-  if ((options->trace && pipeline_trace_start(&error)) || set_budget(options, &error) ||
+  if ((options->trace && pipeline_trace_start(&error)) || set_limits(options, &error) ||
       load(options, &pipeline, &error) || set_galleries(options, pipeline, &error) ||
       pipeline_describe(pipeline, description, &error)) {
     complain("%s", error.message);

@@ -191,6 +191,30 @@ static pipeline_status_t read_tensor(feed_file_t *file, pipeline_error_t *error)
   return status;
 }
 
+/* Reads an image's file into its `content`, unless that has been done. */
+static pipeline_status_t read_encoded(feed_file_t *file, double dpi, pipeline_error_t *error) {
+  if (file->content.data) return PIPELINE_OK;
+  char *data = NULL;
+  size_t bytes = 0;
+  const pipeline_status_t status = read_file(file, &data, &bytes, error);
+  file->content = (pipeline_input_t){.size = sizeof file->content,
+                                     .kind = PIPELINE_INPUT_ENCODED,
+                                     .data = data,
+                                     .bytes = bytes,
+                                     .dpi = dpi};
+  return status;
+}
+
+/* For an image that has been opened. No other format starts with either byte. */
+static bool is_jpeg_or_png(const feed_file_t *file) {
+  FILE *stream = file->content.data ? NULL : fopen(file->path, "rb");
+  const int first = file->content.data ? *(const uint8_t *)file->content.data
+                    : stream           ? getc(stream)
+                                       : EOF;
+  if (stream) fclose(stream);
+  return first == 0xff || first == 0x89;
+}
+
 /* A regular file is read as its pages need it. A pipe has to be held in memory. */
 static pipeline_status_t open_image(feed_file_t *file, const options_t *options,
                                     pipeline_error_t *error) {
@@ -200,16 +224,10 @@ static pipeline_status_t open_image(feed_file_t *file, const options_t *options,
       S_ISREG(facts.st_mode) && facts.st_size > 0) {
     return pipeline_document_open(file->path, &settings, &file->document, error);
   }
-  char *data = NULL;
-  size_t bytes = 0;
-  const pipeline_status_t status = read_file(file, &data, &bytes, error);
-  file->content = (pipeline_input_t){.size = sizeof file->content,
-                                     .kind = PIPELINE_INPUT_ENCODED,
-                                     .data = data,
-                                     .bytes = bytes,
-                                     .dpi = options->dpi};
+  const pipeline_status_t status = read_encoded(file, options->dpi, error);
   if (status != PIPELINE_OK) return status;
-  return pipeline_document_open_bytes(data, bytes, &settings, &file->document, error);
+  return pipeline_document_open_bytes(file->content.data, file->content.bytes, &settings,
+                                      &file->document, error);
 }
 
 /* ---- Pages ----------------------------------------------------------------------------------- */
@@ -270,7 +288,9 @@ static pipeline_status_t read_input(feed_file_t *file, bool encoded, size_t numb
   if (pipeline_document_page_count(file->document) == 1) number = 1;
   if (!is_image(file)) {
     status = read_tensor(file, error);
-  } else if (!encoded) {
+  } else if (encoded) {
+    status = read_encoded(file, 0, error);
+  } else {
     status = pipeline_document_decode(file->document, number, image, sizeof **image, error);
   }
   *input = *image ? **image : file->content;
@@ -279,8 +299,8 @@ static pipeline_status_t read_input(feed_file_t *file, bool encoded, size_t numb
   return status;
 }
 
-pipeline_status_t feed_read(feed_t *feed, const options_t *options, size_t number, page_t *page,
-                            pipeline_error_t *error) {
+pipeline_status_t feed_read(feed_t *feed, const options_t *options, size_t number,
+                            bool wants_pixels, page_t *page, pipeline_error_t *error) {
   *page = (page_t){.inputs = calloc(feed->count, sizeof(pipeline_input_t)),
                    .images = calloc(feed->count, sizeof(pipeline_input_t *))};
   if (!page->inputs || !page->images) return refuse(error, "out of memory");
@@ -288,7 +308,11 @@ pipeline_status_t feed_read(feed_t *feed, const options_t *options, size_t numbe
   pipeline_status_t status = PIPELINE_OK;
   for (size_t i = 0; i < feed->count && !status; i++) {
     feed_file_t *file = &feed->files[i];
-    status = read_input(file, options->encoded, number, &page->inputs[i], &page->images[i], error);
+    /* The request can then decode it on the device, and counts its pixels in the decode budget. */
+    const bool is_left =
+        !wants_pixels && feed->chosen_count == 1 && is_image(file) && is_jpeg_or_png(file);
+    status = read_input(file, options->encoded || is_left, number, &page->inputs[i],
+                        &page->images[i], error);
     status = name_input(feed, file, status, error);
   }
   return status;

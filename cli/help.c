@@ -6,6 +6,8 @@
 const option_t all_options[] = {
     {"device", 'd', "auto|cpu|cuda:N", "Where to run (default: the GPU if there is one)"},
     {"budget", 'b', "SIZE", "The most that the pool may hold, such as 512MiB"},
+    {"decode-budget", 'B', "SIZE", "The most host memory for images (default: half of it)"},
+    {"max-pixels", 'P', "N", "Refuse an image of more pixels (default: 268435456)"},
     {"models", 'm', "DIR", "Where models are (default: $TARN_MODELS, else the user's cache)"},
     {"jobs", 'j', "N", "Requests at a time (default: 1)"},
     {"recursive", 'r', NULL, "Also read a folder's subfolders; -r for short"},
@@ -36,7 +38,7 @@ const option_t all_options[] = {
   "several inputs it is NAME=PATH,NAME=PATH. Each page of a TIFF or PDF is a request.\n"
 
 const command_t all_commands[] = {
-    {"run", command_run, "dbmjrpDSoGtwcsMTl", OPERANDS_WITH_INPUTS, "CONFIG INPUT...",
+    {"run", command_run, "dbBPmjrpDSoGtwcsMTl", OPERANDS_WITH_INPUTS, "CONFIG INPUT...",
      "a config and at least one input", "Print one JSON line for each input or page, in order",
      ABOUT_INPUTS,
      "  tarn run configs/ocr.yaml scan.jpg --text\n"
@@ -50,7 +52,7 @@ const command_t all_commands[] = {
     {"inspect", command_inspect, "J", OPERANDS_ONE, "MODEL.onnx", "one model",
      "Print a model's ports, metadata, unsupported operators and plan", NULL,
      "  tarn inspect detector.onnx\n"},
-    {"bench", command_bench, "dbmjrpDSoGnesMTlJ", OPERANDS_WITH_INPUTS, "CONFIG INPUT...",
+    {"bench", command_bench, "dbBPmjrpDSoGnesMTlJ", OPERANDS_WITH_INPUTS, "CONFIG INPUT...",
      "a config and at least one input", "Time the pipeline, from decoded pixels to outputs",
      ABOUT_INPUTS,
      "  tarn bench configs/ocr.yaml scans/ --jobs 8\n"

@@ -1,6 +1,8 @@
 #include <getopt.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "cli/cli.h"
 
@@ -57,6 +59,8 @@ static bool apply_option(int code, options_t *options) {
   if (code == 'c') options->crops = optarg;
   if (code == 'j') return read_count("--jobs", 256, &options->jobs);
   if (code == 'n') return read_count("--rounds", 100000, &options->rounds);
+  if (code == 'P') return read_count("--max-pixels", 1 << 29, &options->max_pixels);
+  if (code == 'B') options->decode_budget = optarg;
   if (code == 'd') options->device = optarg;
   if (code == 'b') options->budget = optarg;
   if (code == 'm') options->models = optarg;
@@ -127,7 +131,17 @@ static int refuse_option(int code, const char *word) {
       "the option '%s' is unknown or ambiguous, or takes no value; see tarn COMMAND --help", word);
 }
 
+/* glibc reserves 64 MiB of addresses for each thread's arena, so under `ulimit -v` the jobs would
+ * leave none for their images. */
+static void spare_addresses(void) {
+  struct rlimit addresses;
+  if (getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur != RLIM_INFINITY) {
+    mallopt(M_ARENA_MAX, 1);
+  }
+}
+
 int main(int argc, char **argv) {
+  spare_addresses();
   struct option long_options[CODE_LIMIT] = {0};
   for (size_t i = 0; all_options[i].name; i++) {
     const option_t *option = &all_options[i];

@@ -74,7 +74,8 @@ static void process(batch_t *batch, task_t *task) {
   const options_t *options = batch->options;
   page_t page = {0};
   pipeline_result_t *result = NULL;
-  if (task->feed && !feed_read(task->feed, options, task->page, &page, &task->error)) {
+  if (task->feed &&
+      !feed_read(task->feed, options, task->page, options->draw != NULL, &page, &task->error)) {
     run_page(options, batch->pipeline, &page, &result, &task->error);
   }
   if (result && options->draw && !draw(batch, task->title, page_image(&page), result)) {

@@ -2,7 +2,7 @@
 version: 1
 
 inputs:
-  photo: image
+  photo: {type: image, decode: any}
 
 models:
   classifier: {path: imagenet/resnet18.onnx, batching: true}

@@ -5,7 +5,7 @@ x-imagenet: &imagenet {op: to_tensor, mean: [0.485, 0.456, 0.406], std: [0.229, 
 x-ppocr:    &ppocr {op: to_tensor, channels: bgr, mean: 0.5, std: 0.5}
 
 inputs:
-  page: image
+  page: {type: image, decode: any}
 
 models:
   orientation: {path: document/orientation.onnx, precision: fp16, batching: true}

@@ -3,7 +3,7 @@
 version: 1
 
 inputs:
-  photo: image
+  photo: {type: image, decode: any}
 
 models:
   detector:   {path: faces/yunet.onnx, batching: true}

@@ -2,7 +2,7 @@
 version: 1
 
 inputs:
-  page: image
+  page: {type: image, decode: any}
 
 models:
   detector:   {path: [ppocr-v6/det.onnx, ppocr-v4/det.onnx], precision: fp16, pinned: true, batching: true}

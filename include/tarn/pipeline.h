@@ -150,8 +150,8 @@ typedef struct pipeline_request {
   size_t output_count;
 
   /* Counted from the call; 0 for no limit, and if negative it has passed. The request ends with
-   * PIPELINE_TIMED_OUT while it waits for a thread, a seat, a lane or memory, or between steps. A
-   * decode or a model's run that has begun is finished first. */
+   * PIPELINE_TIMED_OUT while it waits for a thread, a seat, a lane or memory, between steps, or
+   * between an image's rows. A model's run that has begun is finished first. */
   double timeout_seconds;
 
   pipeline_priority_t priority;
@@ -167,7 +167,8 @@ typedef struct pipeline_request {
  * content gives its format, not its name. */
 
 /* Decodes a file of one page, other than a PDF, into upright RGB pixels, exactly as a request
- * would. The caller may set `(*out)->name` or copy `**out`, and frees `*out` with
+ * would on the host. It waits for room in the decode budget, which counts the pixels only until it
+ * returns. The caller may set `(*out)->name` or copy `**out`, and frees `*out` with
  * pipeline_image_free. `input_size` is the caller's sizeof(pipeline_input_t), which becomes
  * `(*out)->size`; the macro pipeline_image_decode passes it. */
 pipeline_status_t pipeline_image_decode_sized(const void *data, size_t bytes,
@@ -567,9 +568,12 @@ typedef struct pipeline_pool_options {
   double idle_seconds;
 
   /* These two are for the whole process, whichever device is named, and 0 leaves each as it is. */
-  /* The host memory that images may take while they are decoded and used. Decodes wait for room. */
+  /* The host memory that images may take while they are decoded and used; by default, half of what
+   * the process may have. Decodes wait for room, and one that could never fit fails with
+   * PIPELINE_OVER_BUDGET. */
   uint64_t decode_budget_bytes;
-  uint64_t max_image_pixels; /* A larger image is refused before it is decoded. */
+  /* A larger image is refused before it is decoded. It is 2^28 by default, and 2^29 at most. */
+  uint64_t max_image_pixels;
 } pipeline_pool_options_t;
 
 typedef struct {

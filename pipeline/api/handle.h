@@ -10,6 +10,7 @@ struct pipeline {
   service_t service;
   service_options_t options; /* What the program chose, which stands over any version's config. */
   bool allow_pdf;
+  struct decoders *decoders;
   pthread_mutex_t replacing; /* Held for the whole of a swap or reload. */
   /* Guards `current` and the two counts of users. */
   pthread_mutex_t lock;

@@ -1,4 +1,6 @@
 /* The public functions that decode images and documents. */
+#include <math.h>
+
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -28,17 +30,44 @@ static pipeline_status_t hand_over(const bitmap_t *bitmap, pipeline_input_t **ou
   return PIPELINE_OK;
 }
 
+/* A page of a document, or else a file of one page. */
+typedef struct wanted_image {
+  const document_t *document;
+  pipeline_input_t file;
+  bitmap_t bitmap;
+} wanted_image_t;
+
+static pipeline_status_t decode_wanted(void *context, decoding_t *decoding,
+                                       pipeline_error_t *error) {
+  wanted_image_t *wanted = context;
+  return wanted->document
+             ? document_decode(decoding, wanted->document, wanted->file.page, &wanted->bitmap,
+                               error)
+             : document_decode_input(decoding, &wanted->file, false, &wanted->bitmap, error);
+}
+
+/* The decode waits for room as a request's does. The pixels then leave the budget, since nothing
+ * says when the program will free them. */
+static pipeline_status_t decode_for_program(wanted_image_t *wanted, pipeline_input_t **out,
+                                            size_t input_size, pipeline_error_t *error) {
+  const ticket_t ticket = {
+      .arrived = monotonic_seconds(), .deadline = INFINITY, .priority = PRIORITY_NORMAL};
+  pipeline_status_t status = check_input_size(input_size, error);
+  decoding_t decoding;
+  decoding_begin(&decoding, &ticket);
+  if (status == PIPELINE_OK) status = decoding_run(&decoding, decode_wanted, wanted, error);
+  decoding_end(&decoding);
+  log_deliver();
+  return status ? status : hand_over(&wanted->bitmap, out, input_size, error);
+}
+
 pipeline_status_t pipeline_image_decode_sized(const void *data, size_t bytes,
                                               pipeline_input_t **out, size_t input_size,
                                               pipeline_error_t *error) {
   if (out) *out = NULL;
   if (!out || (bytes && !data)) return error_null_argument(error);
-  const pipeline_input_t file = {.data = data, .bytes = bytes};
-  bitmap_t bitmap;
-  pipeline_status_t status = check_input_size(input_size, error);
-  if (status == PIPELINE_OK) status = document_decode_input(&file, false, &bitmap, error);
-  log_deliver();
-  return status ? status : hand_over(&bitmap, out, input_size, error);
+  return decode_for_program(&(wanted_image_t){.file = {.data = data, .bytes = bytes}}, out,
+                            input_size, error);
 }
 
 #undef pipeline_image_decode
@@ -100,11 +129,7 @@ pipeline_status_t pipeline_document_decode(const pipeline_document_t *document, 
                                            pipeline_error_t *error) {
   if (out) *out = NULL;
   if (!document || !out) return error_null_argument(error);
-  bitmap_t bitmap;
-  pipeline_status_t status = check_input_size(input_size, error);
-  if (status == PIPELINE_OK) status = document_decode(document, page, &bitmap, error);
-  log_deliver();
-  return status ? status : hand_over(&bitmap, out, input_size, error);
+  return decode_for_program(&(wanted_image_t){document, {.page = page}}, out, input_size, error);
 }
 
 void pipeline_document_close(pipeline_document_t *document) {

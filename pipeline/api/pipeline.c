@@ -6,6 +6,7 @@
 #include "pipeline/api/change_log.h"
 #include "pipeline/api/handle.h"
 #include "pipeline/api/queue.h"
+#include "pipeline/image/device/decoders.h"
 #include "pipeline/steps/table.h"
 
 const definition_t *version_take(pipeline_t *pipeline) {
@@ -53,6 +54,7 @@ static pipeline_status_t check_pins_fit(const definition_t *definition, pipeline
 static void destroy(service_t *service) {
   pipeline_t *pipeline = (pipeline_t *)service;
   service_clear(service);
+  decoders_release(pipeline->decoders);
   definition_destroy(pipeline->current);
   pthread_cond_destroy(&pipeline->drained);
   pthread_mutex_destroy(&pipeline->lock);
@@ -100,6 +102,7 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
   trace_begin(TRACE_LOAD, yaml_path);
   const definition_source_t source = {yaml_path, own.device, own.model_folder, .title = own.name};
   status = definition_load(&source, &all_steps, &pipeline->current, error);
+  if (!status) status = decoders_get(pipeline->current->runtime, &pipeline->decoders, error);
   if (status == PIPELINE_OK) status = start_serving(pipeline, error);
   if (status == PIPELINE_OK) status = check_pins_fit(pipeline->current, error);
   if (status == PIPELINE_OK) {

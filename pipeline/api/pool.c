@@ -3,6 +3,7 @@
 #include "base/process.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/queue.h"
+#include "pipeline/image/device/decoders.h"
 
 static size_t limited(uint64_t bytes) {
   return bytes < INT64_MAX ? bytes : INT64_MAX;
@@ -17,6 +18,10 @@ static pipeline_status_t configure(runtime_t *runtime, const pipeline_pool_optio
                      "'idle_seconds' must be from 0.001 to %d, 0 or negative",
                      LONGEST_IDLE_SECONDS);
   }
+  if (options->max_image_pixels > HIGHEST_PIXEL_LIMIT) {
+    return error_set(error, PIPELINE_BAD_CONFIG, "'max_image_pixels' must be at most %d",
+                     HIGHEST_PIXEL_LIMIT);
+  }
   pipeline_status_t status =
       options->budget_bytes ? pool_set_budget(runtime->pool, limited(options->budget_bytes), error)
                             : PIPELINE_OK;
@@ -24,6 +29,8 @@ static pipeline_status_t configure(runtime_t *runtime, const pipeline_pool_optio
   if (options->host_budget_bytes) {
     host_cache_set_budget(&runtime->host_cache, limited(options->host_budget_bytes));
   }
+  if (options->decode_budget_bytes) decode_budget_set(limited(options->decode_budget_bytes));
+  if (options->max_image_pixels) image_set_pixel_limit((int64_t)options->max_image_pixels);
   if (idle == 0 || housekeeper_set_idle_timeout(&runtime->housekeeper, fmax(idle, 0))) {
     return PIPELINE_OK;
   }
@@ -49,6 +56,7 @@ pipeline_status_t pipeline_pool_trim(const char *device, pipeline_error_t *error
   pipeline_status_t status = runtime_get(device, &runtime, error);
   if (status != PIPELINE_OK) return status;
   plan_caches_trim(runtime->device);
+  decoders_trim(runtime);
   runtime_trim(runtime);
   runtime_release(runtime);
   return PIPELINE_OK;
@@ -62,5 +70,9 @@ pipeline_status_t pipeline_shutdown(const pipeline_shutdown_options_t *options,
   if (status == PIPELINE_OK) status = process_check(error);
   if (status != PIPELINE_OK) return status;
   queues_await_closing();
-  return runtime_shutdown(own.release_context, error);
+  status = runtime_shutdown(own.release_context, error);
+  if (status != PIPELINE_OK) return status;
+  decode_budget_set(0);
+  image_set_pixel_limit(0);
+  return PIPELINE_OK;
 }

@@ -1,11 +1,11 @@
-/* pipeline_run. Inputs are checked and decoded before a seat is taken, so that decoding holds up
- * no other request. */
-#include "base/memory.h"
+/* pipeline_run. Inputs are checked before a seat is taken, so that a bad one holds up no other
+ * request. */
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/boxes.h"
+#include "pipeline/api/custom.h"
 #include "pipeline/api/handle.h"
 #include "pipeline/api/result.h"
-#include "pipeline/image/document.h"
+#include "pipeline/api/run_images.h"
 #include "pipeline/run/outputs.h"
 #include "pipeline/run/pixels.h"
 #include "pipeline/run/tensors.h"
@@ -13,13 +13,12 @@
 typedef struct run {
   const definition_t *definition;
   pipeline_input_t inputs[MAX_PORTS];
-  bitmap_t decoded[MAX_PORTS];
+  run_images_t images;
   pixels_t pixels[MAX_PORTS];
   pixels_t on_device[MAX_PORTS];
   shape_t shapes[MAX_PORTS];
   pipeline_request_t request;
   const ticket_t *ticket;
-  bool allow_pdf;
   request_options_t options;
   size_t chunk_items;
   bool chunk_too_large;
@@ -45,17 +44,22 @@ static pipeline_status_t read_input(run_t *run, size_t index, pipeline_error_t *
                              error);
   }
   if (input->kind == PIPELINE_INPUT_ENCODED && input->memory == PIPELINE_MEMORY_HOST) {
-    trace_begin(TRACE_STEP, "decode");
-    pipeline_status_t status =
-        document_decode_input(input, run->allow_pdf, &run->decoded[index], error);
-    trace_end();
-    if (status && run->definition->input_count > 1) {
-      error_prepend(error, status, "input '%s'", input->name);
-    }
-    if (status != PIPELINE_OK) return status;
-    *input = bitmap_as_input(&run->decoded[index], input->name);
+    run->images.at[index] =
+        (run_image_t){input, is_needed(run, declared) ? declared->decode : DECODE_HOST};
+    return PIPELINE_OK;
   }
   return pixels_read(input, &run->pixels[index], error);
+}
+
+/* Gives an encoded image's pixels, on the host or on the device, in place of its file. */
+static pipeline_status_t find_pixels(run_t *run, seat_t *seat, size_t index, pipeline_input_t *out,
+                                     pipeline_error_t *error) {
+  const run_image_t *image = &run->images.at[index];
+  *out = bitmap_as_input(&image->bitmap, image->file->name);
+  const pipeline_status_t status =
+      image->placement.on_device ? run_images_decode_in_seat(&run->images, index, seat, out, error)
+                                 : PIPELINE_OK;
+  return status ? status : pixels_read(out, &run->pixels[index], error);
 }
 
 static pipeline_status_t enter_input(run_t *run, request_t *request, size_t index,
@@ -66,6 +70,12 @@ static pipeline_status_t enter_input(run_t *run, request_t *request, size_t inde
   if (!is_needed(run, declared)) return PIPELINE_OK;
   if (declared->boxes) {
     return boxes_enter(request, declared->boxes, input, &run->shapes[index], error);
+  }
+  pipeline_input_t decoded;
+  if (run->images.at[index].file) {
+    const pipeline_status_t status = find_pixels(run, request->seat, index, &decoded, error);
+    if (status != PIPELINE_OK) return status;
+    input = &decoded;
   }
   const bool on_host = input->memory == PIPELINE_MEMORY_HOST;
   const void *device = input->data;
@@ -165,6 +175,25 @@ static pipeline_status_t run_in_chunks(run_t *run, pipeline_error_t *error) {
   }
 }
 
+static bool has_custom_steps(const definition_t *definition) {
+  for (size_t i = 0; i < definition->step_count; i++) {
+    if (definition->steps[i]->type->run == custom_step_run) return true;
+  }
+  return false;
+}
+
+static pipeline_status_t decode_and_run(run_t *run, pipeline_error_t *error) {
+  pipeline_status_t status;
+  run_images_begin(&run->images, run->ticket);
+  do {
+    status = run_images_decode(&run->images, error);
+    if (status != PIPELINE_OK) break;
+    status = run_in_chunks(run, error);
+  } while (run_images_fall_back(&run->images, status));
+  run_images_end(&run->images);
+  return status;
+}
+
 static pipeline_status_t read_options(run_t *run, pipeline_error_t *error) {
   const pipeline_request_t *request = &run->request;
   pipeline_status_t status = request_options_init(&run->options, run->definition, request->outputs,
@@ -186,7 +215,8 @@ pipeline_status_t answer_with_pipeline(service_t *service, const pipeline_reques
   run_t run = {.definition = definition,
                .request = *request,
                .ticket = ticket,
-               .allow_pdf = pipeline->allow_pdf};
+               .images = {pipeline->decoders, pipeline->allow_pdf, has_custom_steps(definition),
+                          definition->input_count}};
   const char *names[MAX_PORTS];
   for (size_t i = 0; i < definition->input_count; i++) names[i] = definition->inputs[i].name;
   pipeline_status_t status = read_inputs(request, service->seats->device, names,
@@ -195,8 +225,7 @@ pipeline_status_t answer_with_pipeline(service_t *service, const pipeline_reques
   for (size_t i = 0; i < definition->input_count && !status; i++) {
     status = read_input(&run, i, error);
   }
-  if (!status) status = run_in_chunks(&run, error);
-  for (size_t i = 0; i < definition->input_count; i++) memory_free(run.decoded[i].rgb);
+  if (!status) status = decode_and_run(&run, error);
   request_options_clear(&run.options);
   version_give_back(pipeline, definition);
   if (status != PIPELINE_OK) pipeline_result_release(run.result);

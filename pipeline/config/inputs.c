@@ -49,6 +49,33 @@ static pipeline_status_t load_tensor_input(const tree_t *tree, input_t *input,
   return status;
 }
 
+typedef struct image_settings {
+  int type;
+  int decode;
+} image_settings_t;
+
+static const char *const image_type_names[] = {"image", NULL};
+
+const param_t image_input_params[] = {
+    {PARAM(image_settings_t, type, PARAM_CHOICE), .choices = image_type_names, .required = true},
+    {PARAM(image_settings_t, decode, PARAM_CHOICE), .choices = decode_place_names},
+    {0},
+};
+
+static pipeline_status_t load_image_input(const tree_t *tree, input_t *input,
+                                          pipeline_error_t *error) {
+  image_settings_t settings = {0};
+  const pipeline_status_t status =
+      params_read(tree, "an image input", image_input_params, NULL, &settings, error);
+  input->decode = settings.decode;
+  return status;
+}
+
+static bool has_image_type(const tree_t *map) {
+  const tree_t *type = tree_get(map, "type");
+  return type && strcasecmp(type->text, "image") == 0;
+}
+
 static pipeline_status_t load_boxes_input(loader_t *loader, input_t *input) {
   scope_t *set = loader_add_scope(loader, loader->root, input->name);
   if (!set) return error_no_memory(loader->error);
@@ -66,7 +93,10 @@ static pipeline_status_t load_input(loader_t *loader, const tree_t *tree, input_
   if (!input->slots) return error_no_memory(loader->error);
   if (strcasecmp(tree->text, "boxes") == 0) return load_boxes_input(loader, input);
   *input->slots = loader_new_slot(loader, loader->root, input->name, NULL, KIND_IMAGE);
-  if (tree->kind == TREE_MAP) return load_tensor_input(tree, input, loader->error);
+  if (tree->kind == TREE_MAP) {
+    return (has_image_type(tree) ? load_image_input : load_tensor_input)(tree, input,
+                                                                         loader->error);
+  }
   if (strcasecmp(tree->text, "image") == 0) return PIPELINE_OK;
   return tree_error(tree, loader->error,
                     "input '%s' must be 'image' or 'boxes', or {type: ..., shape: [...]}",

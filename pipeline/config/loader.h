@@ -13,8 +13,9 @@ enum { FORMAT_VERSION = 1, STEP_LIMIT = 256 };
 #define ANCHOR_SECTION "x-"
 
 /* The keys of the config's own maps, which its schema lists too. */
-extern const param_t section_params[], tensor_input_params[], model_params[], batching_params[],
-    record_params[], reading_order_params[], bounds_params[], word_source_params[];
+extern const param_t section_params[], tensor_input_params[], image_input_params[], model_params[],
+    batching_params[], record_params[], reading_order_params[], bounds_params[],
+    word_source_params[];
 
 struct loader {
   definition_t *definition;

@@ -5,6 +5,7 @@
 
 #include "engine/model/model.h"
 #include "pipeline/definition/cell.h"
+#include "pipeline/image/image.h"
 #include "pipeline/reading/reading_order.h"
 
 typedef struct step step_t;
@@ -124,9 +125,10 @@ enum { BOX_QUAD, BOX_SCORE, BOX_INDEX, BOX_PORTS };
 
 typedef struct input {
   const char *name;
-  slot_t *slots;        /* One slot, or BOX_PORTS of them for an input of boxes. */
-  const scope_t *boxes; /* The set that an input of boxes makes; otherwise NULL. */
-  shape_t shape;        /* The shape of a tensor input; a free dimension is -1. */
+  slot_t *slots;         /* One slot, or BOX_PORTS of them for an input of boxes. */
+  const scope_t *boxes;  /* The set that an input of boxes makes; otherwise NULL. */
+  shape_t shape;         /* The shape of a tensor input; a free dimension is -1. */
+  decode_place_t decode; /* For an image input. */
 } input_t;
 
 typedef struct slot_use {

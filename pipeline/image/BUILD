@@ -3,7 +3,7 @@ load("//bazel:rules.bzl", "folder_library")
 folder_library(
     name = "image",
     deps = [
-        "//kernels",
+        "//engine/model",
         "@exif",
         "@jpeg",
         "@spng",

@@ -59,14 +59,14 @@ static bool has_all_rows(const layout_t *layout, size_t bytes) {
   return layout->pixels_offset + (layout->height - 1) * stride + (row_bits + 7) / 8 <= bytes;
 }
 
-pipeline_status_t decode_bmp(const void *data, size_t bytes, bitmap_t *out, int *orientation,
-                             pipeline_error_t *error) {
+pipeline_status_t decode_bmp(decoding_t *decoding, const void *data, size_t bytes, bitmap_t *out,
+                             int *orientation, pipeline_error_t *error) {
   *orientation = 0;
   layout_t layout;
   if (!read_layout(data, bytes, &layout)) {
     return error_set(error, PIPELINE_BAD_INPUT, "the BMP is cut short");
   }
-  const pipeline_status_t status = image_check_size(layout.width, layout.height, error);
+  pipeline_status_t status = image_check_size(layout.width, layout.height, error);
   if (status != PIPELINE_OK) return status;
   if (layout.is_compressed) {
     return error_set(error, PIPELINE_BAD_INPUT,
@@ -75,12 +75,13 @@ pipeline_status_t decode_bmp(const void *data, size_t bytes, bitmap_t *out, int 
   if (!has_all_rows(&layout, bytes)) {
     return error_set(error, PIPELINE_BAD_INPUT, "the BMP is cut short");
   }
+  status = bitmap_make_room(decoding, (bitmap_plan_t){layout.width, layout.height, 4}, error);
+  if (status != PIPELINE_OK) return status;
   out->rgb = stbi_load_from_memory(data, bytes < INT_MAX ? (int)bytes : INT_MAX, &out->width,
                                    &out->height, NULL, 4);
   if (!out->rgb) {
     return error_set(error, PIPELINE_BAD_INPUT, "the BMP cannot be read: %s",
                      stbi_failure_reason());
   }
-  bitmap_flatten(out);
-  return PIPELINE_OK;
+  return bitmap_flatten(decoding, out, error);
 }

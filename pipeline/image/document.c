@@ -48,12 +48,16 @@ void document_clear(document_t *document) {
 
 /* Decodes a page without turning it upright. `out` and `orientation` are as for a
  * decode_function_t. */
-static pipeline_status_t decode_as_stored(const document_t *document, size_t index, bitmap_t *out,
-                                          int *orientation, pipeline_error_t *error) {
+static pipeline_status_t decode_as_stored(decoding_t *decoding, const document_t *document,
+                                          size_t index, bitmap_t *out, int *orientation,
+                                          pipeline_error_t *error) {
   const format_t *format = document->format;
-  if (format->paging == PDF_PAGES) return pdf_draw(document->pdf, index, document->dpi, out, error);
+  if (format->paging == PDF_PAGES) {
+    return pdf_draw(decoding, document->pdf, index, document->dpi, out, error);
+  }
   if (format->vips_loader) {
-    vips_file_t file = {format->name, format->vips_loader, &document->source};
+    vips_file_t file = {format->name, format->vips_loader, format->loader_pixel_bytes,
+                        &document->source, decoding};
     if (format->paging == TIFF_PAGES) {
       file.pages = &document->tiff;
       file.page = &document->tiff.at[index];
@@ -64,14 +68,20 @@ static pipeline_status_t decode_as_stored(const document_t *document, size_t ind
   }
   const uint8_t *data = NULL;
   void *copy = NULL;
-  pipeline_status_t status = source_read_all(&document->source, &data, &copy, error);
-  if (!status) status = format->decode(data, document->source.bytes, out, orientation, error);
+  const size_t copy_bytes = document->source.descriptor < 0 ? 0 : document->source.bytes;
+  pipeline_status_t status = decoding_need(decoding, copy_bytes, error);
+  if (!status) status = source_read_all(&document->source, &data, &copy, error);
+  decoding->held_bytes += copy_bytes;
+  if (!status) {
+    status = format->decode(decoding, data, document->source.bytes, out, orientation, error);
+  }
+  decoding->held_bytes -= copy_bytes;
   memory_free(copy);
   return status;
 }
 
-pipeline_status_t document_decode(const document_t *document, size_t page, bitmap_t *out,
-                                  pipeline_error_t *error) {
+pipeline_status_t document_decode(decoding_t *decoding, const document_t *document, size_t page,
+                                  bitmap_t *out, pipeline_error_t *error) {
   *out = (bitmap_t){0};
   if (page < 1 || page > document->page_count) {
     return error_set(error, PIPELINE_BAD_INPUT, "there is no page %zu: the file has %zu", page,
@@ -79,19 +89,21 @@ pipeline_status_t document_decode(const document_t *document, size_t page, bitma
   }
   int orientation = 0;
   const size_t failures = memory_failures();
-  pipeline_status_t status = decode_as_stored(document, page - 1, out, &orientation, error);
+  pipeline_status_t status =
+      decode_as_stored(decoding, document, page - 1, out, &orientation, error);
   /* Short of memory, libexif drops the orientation, and libspng and stb_image blame the file. */
   if (memory_failures() != failures) status = error_no_memory(error);
-  if (status == PIPELINE_OK) status = bitmap_set_upright(out, orientation, error);
+  if (status == PIPELINE_OK) status = bitmap_set_upright(decoding, out, orientation, error);
   if (status != PIPELINE_OK) {
     memory_free(out->rgb);
     *out = (bitmap_t){0};
   }
+  decoding->held_bytes += bitmap_bytes(out);
   return status;
 }
 
-pipeline_status_t document_decode_input(const pipeline_input_t *input, bool allow_pdf,
-                                        bitmap_t *out, pipeline_error_t *error) {
+pipeline_status_t document_decode_input(decoding_t *decoding, const pipeline_input_t *input,
+                                        bool allow_pdf, bitmap_t *out, pipeline_error_t *error) {
   *out = (bitmap_t){0};
   const pipeline_document_options_t options = {sizeof options, allow_pdf, input->dpi};
   document_t document;
@@ -102,7 +114,9 @@ pipeline_status_t document_decode_input(const pipeline_input_t *input, bool allo
                        "the file has %zu pages; choose a page, or open it as a document",
                        document.page_count);
   }
-  if (!status) status = document_decode(&document, input->page ? input->page : 1, out, error);
+  if (!status) {
+    status = document_decode(decoding, &document, input->page ? input->page : 1, out, error);
+  }
   document_clear(&document);
   return status;
 }

@@ -25,12 +25,13 @@ pipeline_status_t document_init(document_t *document, byte_source_t source,
                                 pipeline_error_t *error);
 void document_clear(document_t *document);
 
-/* Decodes a page, counted from 1. The caller frees `out->rgb`; on failure `out` holds nothing. */
-pipeline_status_t document_decode(const document_t *document, size_t page, bitmap_t *out,
-                                  pipeline_error_t *error);
+/* Decodes a page, counted from 1, within an attempt of decoding_run, and adds it to the decoding's
+ * `held_bytes`. The caller frees `out->rgb`; on failure `out` holds nothing. */
+pipeline_status_t document_decode(decoding_t *decoding, const document_t *document, size_t page,
+                                  bitmap_t *out, pipeline_error_t *error);
 
-/* Decodes the page that an encoded input chooses, or else its only page. */
-pipeline_status_t document_decode_input(const pipeline_input_t *input, bool allow_pdf,
-                                        bitmap_t *out, pipeline_error_t *error);
+/* Calls document_decode for the page that an encoded input chooses, or else for its only page. */
+pipeline_status_t document_decode_input(decoding_t *decoding, const pipeline_input_t *input,
+                                        bool allow_pdf, bitmap_t *out, pipeline_error_t *error);
 
 #endif

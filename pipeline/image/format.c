@@ -12,10 +12,10 @@ static const format_t jpeg = {"JPEG", decode_jpeg};
 static const format_t png = {"PNG", decode_png};
 static const format_t bmp = {"BMP", decode_bmp};
 static const format_t tiff = {"TIFF", NULL, "tiffload_source", TIFF_PAGES};
-static const format_t webp = {"WebP", NULL, "webpload_source"};
-static const format_t gif = {"GIF", NULL, "gifload_source"};
-static const format_t heic = {"HEIC", NULL, "heifload_source"};
-static const format_t avif = {"AVIF", NULL, "heifload_source"};
+static const format_t webp = {"WebP", NULL, "webpload_source", ONE_PAGE, 12};
+static const format_t gif = {"GIF", NULL, "gifload_source", ONE_PAGE, 8};
+static const format_t heic = {"HEIC", NULL, "heifload_source", ONE_PAGE, 12};
+static const format_t avif = {"AVIF", NULL, "heifload_source", ONE_PAGE, 12};
 static const format_t pdf = {"PDF", NULL, NULL, PDF_PAGES};
 
 const format_t *optional_format(size_t index) {

@@ -12,6 +12,7 @@ typedef struct format {
   decode_function_t *decode; /* The decoder of a built-in format; otherwise NULL. */
   const char *vips_loader;   /* libvips's loader for the format, or NULL. */
   enum { ONE_PAGE, TIFF_PAGES, PDF_PAGES } paging;
+  size_t loader_pixel_bytes; /* What that loader allocates for each pixel of the image. */
 } format_t;
 
 /* Finds a file's format from its first bytes. If it is in none, the message says what the file is

@@ -7,6 +7,7 @@
 
 #include <jerror.h>
 
+#include "base/numbers.h"
 #include "pipeline/image/image.h"
 
 /* Each scan is a pass over the image, so a small file with thousands would take minutes. */
@@ -16,6 +17,7 @@ typedef struct decoder {
   struct jpeg_decompress_struct jpeg;
   struct jpeg_error_mgr errors;
   struct jpeg_progress_mgr progress;
+  decoding_t *decoding;
   jmp_buf escape;
   bool reached_end;
   /* For arithmetic coding: the source as it is at the end marker, and the zeros read before that.
@@ -55,12 +57,14 @@ static void on_message(j_common_ptr jpeg, int level) {
   }
 }
 
+/* libjpeg calls this for each row that it gives, and for each row of blocks in a scan. */
 static void on_progress(j_common_ptr jpeg) {
   decoder_t *decoder = (decoder_t *)jpeg;
-  if (decoder->jpeg.input_scan_number <= SCAN_LIMIT) return;
-  decoder->status = error_set(decoder->error, PIPELINE_BAD_INPUT,
-                              "the JPEG has more than the limit of %d scans", SCAN_LIMIT);
-  longjmp(decoder->escape, 1);
+  decoder->status = decoder->jpeg.input_scan_number <= SCAN_LIMIT
+                        ? decoding_check(decoder->decoding, decoder->error)
+                        : error_set(decoder->error, PIPELINE_BAD_INPUT,
+                                    "the JPEG has more than the limit of %d scans", SCAN_LIMIT);
+  if (decoder->status != PIPELINE_OK) longjmp(decoder->escape, 1);
 }
 
 /* An arithmetic coder leaves out the zero bytes that would end a scan, and the decoder supplies as
@@ -117,6 +121,21 @@ static bool has_all_scans(const struct jpeg_decompress_struct *jpeg) {
   return true;
 }
 
+/* What libjpeg allocates: a few rows of blocks, and for a file of several scans all its
+ * coefficients. */
+static size_t working_bytes(struct jpeg_decompress_struct *jpeg) {
+  enum { BUFFERED_BLOCK_ROWS = 2 };
+  const bool keeps_all = jpeg_has_multiple_scans(jpeg);
+  size_t blocks = 0;
+  for (int c = 0; c < jpeg->num_components; c++) {
+    const jpeg_component_info *component = &jpeg->comp_info[c];
+    const size_t rows = (size_t)BUFFERED_BLOCK_ROWS * jpeg->max_v_samp_factor +
+                        (keeps_all ? component->height_in_blocks : 0);
+    blocks += rows * round_up(component->width_in_blocks, component->h_samp_factor);
+  }
+  return blocks * sizeof(JBLOCK);
+}
+
 static pipeline_status_t read_image(decoder_t *decoder, bitmap_t *out, int *orientation) {
   struct jpeg_decompress_struct *jpeg = &decoder->jpeg;
   jpeg_save_markers(jpeg, JPEG_APP0 + 1, UINT16_MAX);
@@ -125,8 +144,9 @@ static pipeline_status_t read_image(decoder_t *decoder, bitmap_t *out, int *orie
        marker = marker->next) {
     *orientation = exif_orientation(marker->data, marker->data_length);
   }
-  const pipeline_status_t status =
-      bitmap_create(jpeg->image_width, jpeg->image_height, 3, out, decoder->error);
+  const bitmap_plan_t plan = {jpeg->image_width, jpeg->image_height, 3, working_bytes(jpeg),
+                              *orientation};
+  const pipeline_status_t status = bitmap_create(decoder->decoding, plan, out, decoder->error);
   if (status != PIPELINE_OK) return status;
   const size_t row_bytes = (size_t)jpeg->image_width * 3;
   const bool inked = jpeg->num_components == 4;
@@ -161,9 +181,10 @@ static void read_guarded(decoder_t *decoder, const void *data, size_t bytes, bit
   decoder->status = read_image(decoder, out, orientation);
 }
 
-pipeline_status_t decode_jpeg(const void *data, size_t bytes, bitmap_t *out, int *orientation,
-                              pipeline_error_t *error) {
-  decoder_t decoder = {.progress = {.progress_monitor = on_progress}, .error = error};
+pipeline_status_t decode_jpeg(decoding_t *decoding, const void *data, size_t bytes, bitmap_t *out,
+                              int *orientation, pipeline_error_t *error) {
+  decoder_t decoder = {
+      .progress = {.progress_monitor = on_progress}, .decoding = decoding, .error = error};
   decoder.jpeg.err = jpeg_std_error(&decoder.errors);
   decoder.errors.error_exit = on_error;
   decoder.errors.emit_message = on_message;

@@ -157,7 +157,8 @@ static void pack_pixels(bitmap_t *bitmap) {
   }
 }
 
-static pipeline_status_t draw_page(void *page, double dpi, bitmap_t *out, pipeline_error_t *error) {
+static pipeline_status_t draw_page(decoding_t *decoding, void *page, double dpi, bitmap_t *out,
+                                   pipeline_error_t *error) {
   enum { POINTS_PER_INCH = 72, CAIRO_FORMAT_ARGB32 = 0, CAIRO_SIDE_LIMIT = 32767 };
   const double scale = dpi / POINTS_PER_INCH;
   double width = 0;
@@ -170,7 +171,9 @@ static pipeline_status_t draw_page(void *page, double dpi, bitmap_t *out, pipeli
                      "at %g dpi the page is %.0fx%.0f, but the limit is %d pixels to a side", dpi,
                      width, height, CAIRO_SIDE_LIMIT);
   }
-  const pipeline_status_t status = bitmap_create((int64_t)width, (int64_t)height, 4, out, error);
+  /* Cairo draws a picture or a transparent group on a surface of its own, often as large. */
+  const bitmap_plan_t plan = {(int64_t)width, (int64_t)height, 4, (size_t)(width * height) * 4};
+  const pipeline_status_t status = bitmap_create(decoding, plan, out, error);
   if (status != PIPELINE_OK) return error_prefix(error, status, "at %g dpi", dpi);
   memset(out->rgb, 255, (size_t)out->width * out->height * 4);
   void *surface = poppler.cairo_image_surface_create_for_data(
@@ -186,6 +189,7 @@ static pipeline_status_t draw_page(void *page, double dpi, bitmap_t *out, pipeli
                      poppler.cairo_status_to_string(failure));
   }
   pack_pixels(out);
+  bitmap_shrink(out);
   return PIPELINE_OK;
 }
 
@@ -196,8 +200,8 @@ static pipeline_status_t explain_missing_page(pipeline_error_t *error) {
       "the PDF has lost a page: this one, or an earlier one whose number then went to the next");
 }
 
-pipeline_status_t pdf_draw(pdf_t *pdf, size_t index, double dpi, bitmap_t *out,
-                           pipeline_error_t *error) {
+pipeline_status_t pdf_draw(decoding_t *decoding, pdf_t *pdf, size_t index, double dpi,
+                           bitmap_t *out, pipeline_error_t *error) {
   library_visit_t visit = {"Poppler", signs_of_damage};
   pipeline_status_t status = library_visit_begin(&visit, error);
   if (status != PIPELINE_OK) return status;
@@ -206,7 +210,7 @@ pipeline_status_t pdf_draw(pdf_t *pdf, size_t index, double dpi, bitmap_t *out,
   if (status == PIPELINE_OK) {
     void *page = poppler.poppler_document_get_page(parser, (int)index);
     visit.damage_count = 0; /* What was noted so far may be about other pages. */
-    status = page ? draw_page(page, dpi, out, error) : explain_missing_page(error);
+    status = page ? draw_page(decoding, page, dpi, out, error) : explain_missing_page(error);
     if (page) libvips.g_object_unref(page);
     give_back_parser(pdf, parser);
   }

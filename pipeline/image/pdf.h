@@ -19,7 +19,7 @@ void pdf_close(pdf_t *pdf);
 
 /* Draws a page, counted from 0, on white. Threads may draw from one PDF at once. The caller frees
  * `out->rgb`, even on failure. */
-pipeline_status_t pdf_draw(pdf_t *pdf, size_t index, double dpi, bitmap_t *out,
-                           pipeline_error_t *error);
+pipeline_status_t pdf_draw(decoding_t *decoding, pdf_t *pdf, size_t index, double dpi,
+                           bitmap_t *out, pipeline_error_t *error);
 
 #endif

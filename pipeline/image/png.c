@@ -64,29 +64,51 @@ static pipeline_status_t read_orientation(spng_ctx *png, int *orientation,
   return PIPELINE_OK;
 }
 
-static pipeline_status_t read_image(spng_ctx *png, bitmap_t *out, int *orientation,
-                                    pipeline_error_t *error) {
-  struct spng_ihdr header;
-  pipeline_status_t status = png_status(spng_get_ihdr(png, &header), error);
-  if (status == PIPELINE_OK) status = bitmap_create(header.width, header.height, 4, out, error);
-  if (status != PIPELINE_OK) return status;
-  const size_t count = (size_t)header.width * header.height;
-  status = png_status(spng_decode_image(png, out->rgb, 4 * count, SPNG_FMT_RGBA8, SPNG_DECODE_TRNS),
-                      error);
-  if (status != PIPELINE_OK) return status;
-  bitmap_flatten(out);
-  return read_orientation(png, orientation, error);
+/* An interlaced file gives each row several times. */
+static pipeline_status_t read_rows(const decoding_t *decoding, spng_ctx *png, bool has_alpha,
+                                   bitmap_t *out, pipeline_error_t *error) {
+  const size_t row_bytes = (size_t)out->width * (has_alpha ? 4 : 3);
+  int result = spng_decode_image(png, NULL, 0, has_alpha ? SPNG_FMT_RGBA8 : SPNG_FMT_RGB8,
+                                 SPNG_DECODE_PROGRESSIVE | (has_alpha ? SPNG_DECODE_TRNS : 0));
+  while (!result) {
+    const pipeline_status_t status = decoding_check(decoding, error);
+    if (status != PIPELINE_OK) return status;
+    struct spng_row_info row;
+    result = spng_get_row_info(png, &row);
+    if (!result) result = spng_decode_row(png, out->rgb + row.row_num * row_bytes, row_bytes);
+  }
+  return result == SPNG_EOI ? PIPELINE_OK : png_status(result, error);
 }
 
-pipeline_status_t decode_png(const void *data, size_t bytes, bitmap_t *out, int *orientation,
-                             pipeline_error_t *error) {
+static pipeline_status_t read_image(decoding_t *decoding, spng_ctx *png, bitmap_t *out,
+                                    int *orientation, pipeline_error_t *error) {
+  enum { BUFFERED_ROWS = 3, WIDEST_PIXEL = 8 };
+  struct spng_ihdr header;
+  pipeline_status_t status = png_status(spng_get_ihdr(png, &header), error);
+  if (status == PIPELINE_OK) status = image_check_size(header.width, header.height, error);
+  if (status != PIPELINE_OK) return status;
+  struct spng_trns clear_colours;
+  const int found = spng_get_trns(png, &clear_colours);
+  if (found && found != SPNG_ECHUNKAVAIL) return png_status(found, error);
+  const bool has_alpha = !found || header.color_type == SPNG_COLOR_TYPE_GRAYSCALE_ALPHA ||
+                         header.color_type == SPNG_COLOR_TYPE_TRUECOLOR_ALPHA;
+  const bitmap_plan_t plan = {header.width, header.height, has_alpha ? 4 : 3,
+                              (size_t)header.width * BUFFERED_ROWS * WIDEST_PIXEL};
+  status = bitmap_create(decoding, plan, out, error);
+  if (status == PIPELINE_OK) status = read_rows(decoding, png, has_alpha, out, error);
+  if (!status && has_alpha) status = bitmap_flatten(decoding, out, error);
+  return status ? status : read_orientation(png, orientation, error);
+}
+
+pipeline_status_t decode_png(decoding_t *decoding, const void *data, size_t bytes, bitmap_t *out,
+                             int *orientation, pipeline_error_t *error) {
   struct spng_alloc allocator = {memory_take, memory_resize, memory_zeroed, memory_free};
   spng_ctx *png = spng_ctx_new2(&allocator, 0);
   if (!png) return error_no_memory(error);
   spng_set_chunk_limits(png, 64 * MIB, 256 * MIB);
   chunk_stream_t stream = {data, bytes, .next_chunk = SIGNATURE_BYTES};
   pipeline_status_t status = png_status(spng_set_png_stream(png, read_stream, &stream), error);
-  if (status == PIPELINE_OK) status = read_image(png, out, orientation, error);
+  if (status == PIPELINE_OK) status = read_image(decoding, png, out, orientation, error);
   spng_ctx_free(png);
   return status;
 }

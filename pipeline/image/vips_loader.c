@@ -104,22 +104,39 @@ static uint8_t *convert_pixels(const samples_t *samples, uint8_t *from, size_t c
   return to;
 }
 
-static bool fetch_pixels(void *image, const samples_t *samples, bitmap_t *out) {
-  enum { STRIP_ROWS = 16 };
+enum { STRIP_ROWS = 16 };
+
+static pipeline_status_t fetch_pixels(const vips_file_t *file, void *image,
+                                      const samples_t *samples, bitmap_t *out,
+                                      pipeline_error_t *error) {
   void *region = libvips.vips_region_new(image);
-  if (!region) return false;
+  if (!region) return refuse(file, error);
+  pipeline_status_t status = PIPELINE_OK;
   uint8_t *to = out->rgb;
-  for (int top = 0; to && top < out->height; top += STRIP_ROWS) {
+  for (int top = 0; !status && top < out->height; top += STRIP_ROWS) {
     const int rows = (int)min_int(STRIP_ROWS, out->height - top);
     size_t bytes = 0;
     uint8_t *strip = libvips.vips_region_fetch(region, 0, top, out->width, rows, &bytes);
-    to = strip ? convert_pixels(samples, strip, (size_t)out->width * rows, to) : NULL;
+    if (strip) to = convert_pixels(samples, strip, (size_t)out->width * rows, to);
+    status = strip ? decoding_check(file->decoding, error) : refuse(file, error);
     libvips.g_free(strip);
   }
   libvips.g_object_unref(region);
   /* A loader's inner operations do stay in the cache for a while. This frees their rows. */
   libvips.vips_image_minimise_all(image);
-  return to != NULL;
+  return status;
+}
+
+/* A TIFF's loader keeps a few rows of strips or tiles. The others decode the whole image first. */
+static bitmap_plan_t plan_for(const vips_file_t *file, void *image, const samples_t *samples) {
+  enum { CACHED_ROWS = 1024 };
+  const int64_t width = libvips.vips_image_get_width(image);
+  const int64_t height = libvips.vips_image_get_height(image);
+  const size_t row_bytes = width * samples->count * (samples->is_16_bit ? 2 : 1);
+  return (bitmap_plan_t){
+      width, height, has_alpha(samples) ? 4 : 3,
+      min_int(height, CACHED_ROWS) * row_bytes + width * height * file->loader_pixel_bytes,
+      libvips.vips_image_get_orientation(image)};
 }
 
 /* The size at which the pixels are square. A fax has 204 dots an inch across, and often 98 down.
@@ -144,15 +161,10 @@ static pipeline_status_t read_image(const vips_file_t *file, void *image, bitmap
   int64_t height = 0;
   find_true_size(image, &width, &height);
   pipeline_status_t status = image_check_size(width, height, error);
-  if (status == PIPELINE_OK) {
-    status =
-        bitmap_create(libvips.vips_image_get_width(image), libvips.vips_image_get_height(image),
-                      has_alpha(&samples) ? 4 : 3, out, error);
-  }
-  if (status != PIPELINE_OK) return status;
-  if (!fetch_pixels(image, &samples, out)) return refuse(file, error);
-  if (has_alpha(&samples)) bitmap_flatten(out);
-  return bitmap_stretch(out, width, height, error);
+  if (!status) status = bitmap_create(file->decoding, plan_for(file, image, &samples), out, error);
+  if (!status) status = fetch_pixels(file, image, &samples, out, error);
+  if (!status && has_alpha(&samples)) status = bitmap_flatten(file->decoding, out, error);
+  return status ? status : bitmap_stretch(file->decoding, out, width, height, error);
 }
 
 /* ---- Loading --------------------------------------------------------------------------------- */

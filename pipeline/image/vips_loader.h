@@ -7,9 +7,11 @@
 #include "pipeline/image/tiff_pages.h"
 
 typedef struct vips_file {
-  const char *format; /* For messages, such as "TIFF". */
-  const char *loader; /* Such as "tiffload_source". */
+  const char *format;        /* For messages, such as "TIFF". */
+  const char *loader;        /* Such as "tiffload_source". */
+  size_t loader_pixel_bytes; /* As in format_t. */
   const byte_source_t *source;
+  decoding_t *decoding;
   const tiff_pages_t *pages; /* The file's pages; NULL unless it is a TIFF. */
   /* The page to decode; NULL unless the file is a TIFF. */
   const tiff_page_t *page;

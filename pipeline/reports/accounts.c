@@ -9,6 +9,7 @@
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/handle.h"
 #include "pipeline/api/result.h"
+#include "pipeline/image/decoding.h"
 
 pipeline_status_t read_pool_stats(runtime_t *runtime, pipeline_pool_stats_t *stats,
                                   pipeline_error_t *error) {
@@ -18,6 +19,7 @@ pipeline_status_t read_pool_stats(runtime_t *runtime, pipeline_pool_stats_t *sta
   if (status == PIPELINE_OUT_OF_MEMORY) status = PIPELINE_OK;
   const pool_totals_t totals = pool_totals(runtime->pool);
   const host_cache_usage_t host = host_cache_usage(&runtime->host_cache, NULL);
+  const decode_usage_t decodes = decode_budget_usage();
   *stats = (pipeline_pool_stats_t){
       .size = stats->size,
       .budget_bytes = totals.budget_bytes,
@@ -37,6 +39,8 @@ pipeline_status_t read_pool_stats(runtime_t *runtime, pipeline_pool_stats_t *sta
       .host_staging_bytes = staging_area_bytes(&runtime->seats.staging),
       .host_plan_bytes = plan_caches_bytes(runtime->device),
       .device_bytes = memory.total_bytes,
+      .decode_budget_bytes = decodes.budget_bytes,
+      .decode_bytes = decodes.bytes,
   };
   return status;
 }
@@ -134,6 +138,8 @@ static json_t *pool_json(const pipeline_pool_stats_t *stats) {
   PUT_COUNT(&pool, stats, host_pinned_bytes);
   PUT_COUNT(&pool, stats, host_staging_bytes);
   PUT_COUNT(&pool, stats, host_plan_bytes);
+  PUT_COUNT(&pool, stats, decode_budget_bytes);
+  PUT_COUNT(&pool, stats, decode_bytes);
   PUT_COUNT(&pool, stats, device_bytes);
   PUT_COUNT(&pool, stats, driver_objects);
   return pool;

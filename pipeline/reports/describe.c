@@ -135,7 +135,10 @@ static json_t *output_json(const output_t *output) {
 
 static json_t *input_json(const input_t *input) {
   if (input->boxes) return json_pack("{ss}", "type", "boxes");
-  if (input->slots->kind == KIND_IMAGE) return json_pack("{ss}", "type", "image");
+  if (input->slots->kind == KIND_IMAGE) {
+    return json_pack("{ssss*}", "type", "image", "decode",
+                     input->decode ? decode_place_names[input->decode] : NULL);
+  }
   return json_pack("{ssso}", "type", dtype_name(input->slots->dtype), "shape",
                    json_shape(&input->shape));
 }

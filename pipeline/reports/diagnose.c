@@ -15,6 +15,7 @@
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/result.h"
 #include "pipeline/config/loader.h"
+#include "pipeline/image/device/jpeg_library.h"
 #include "pipeline/image/format.h"
 #include "pipeline/image/libvips.h"
 #include "pipeline/steps/text/bidi.h"
@@ -189,6 +190,18 @@ static void check_gpu_library(diagnosis_t *diagnosis, const gpu_library_t *libra
             NULL);
 }
 
+static void check_nvjpeg(diagnosis_t *diagnosis) {
+  pipeline_error_t error;
+  int version[3] = {0};
+  char path[PATH_MAX];
+  const bool found = nvjpeg_version(version, &error) == PIPELINE_OK;
+  add_check(diagnosis, "nvJPEG", found ? STATE_OK : STATE_MISSING,
+            found ? SAY(diagnosis, "%d.%d.%d, in %s", version[0], version[1], version[2],
+                        path_of(nvjpeg_file, path))
+                  : error.message,
+            "The host decodes JPEGs without it. To decode them on a GPU, " NVJPEG_ADVICE ".");
+}
+
 static void check_cuda(diagnosis_t *diagnosis) {
   add_check(diagnosis, "build", STATE_OK,
             SAY(diagnosis, "with CUDA %d.%d and cuDNN %d.%d", CUDA_VERSION / 1000,
@@ -199,6 +212,7 @@ static void check_cuda(diagnosis_t *diagnosis) {
   for (size_t i = 0; i < COUNT_OF(gpu_libraries); i++) {
     check_gpu_library(diagnosis, &gpu_libraries[i], count > 0);
   }
+  check_nvjpeg(diagnosis);
 }
 
 #else

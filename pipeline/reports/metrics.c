@@ -192,6 +192,8 @@ static const metric_t pool_metrics[] = {
     {"host_cache_bytes", POOL(stats.host_bytes), "Host copies of evicted weights."},
     {"host_cache_budget_bytes", POOL(stats.host_budget_bytes), "The limit of those host copies."},
     {"host_plan_bytes", POOL(stats.host_plan_bytes), "Host memory of the plans for recent shapes."},
+    {"decode_bytes", POOL(stats.decode_bytes), "Host memory of the whole process's images."},
+    {"decode_budget_bytes", POOL(stats.decode_budget_bytes), "The limit of that memory."},
     {"driver_objects", POOL(stats.driver_objects), "Streams, events, graphs and library handles."},
     {0},
 };

@@ -131,6 +131,14 @@ static json_t *map_or(json_t *map, json_t *otherwise) {
   return json_pack("{s{ss}soso}", "if", "type", "object", "then", map, "else", otherwise);
 }
 
+/* The `type` says which keys an input has. */
+static json_t *input_map(void) {
+  json_t *is_image = json_pack("{s[s]s{s{ssss}}}", "required", "type", "properties", "type", "type",
+                               "string", "pattern", "^[iI][mM][aA][gG][eE]$");
+  return json_pack("{sososo}", "if", is_image, "then", map_by(image_input_params, json_object()),
+                   "else", map_by(tensor_input_params, json_object()));
+}
+
 /* ---- Steps ----------------------------------------------------------------------------------- */
 
 static json_t *from_of(const step_type_t *type) {
@@ -195,8 +203,7 @@ static json_t *whole_config(void) {
   json_t *sections = json_pack("{s{s[io]}}", "version", "enum", FORMAT_VERSION,
                                json_sprintf("%d", FORMAT_VERSION));
   json_put(&sections, "inputs",
-           named_map_of(map_or(map_by(tensor_input_params, json_object()),
-                               choice((const char *[]){"image", "boxes", NULL}))));
+           named_map_of(map_or(input_map(), choice((const char *[]){"image", "boxes", NULL}))));
   json_put(&sections, "models",
            named_map_of(map_or(map_by(model_params, json_object()), shared("names"))));
   json_put(&sections, "steps", named_map_of(any_step()));
