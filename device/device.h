@@ -133,6 +133,7 @@ static inline int64_t device_count_objects(device_t *device, int change) {
   return __atomic_add_fetch(&device->objects, change, __ATOMIC_RELAXED);
 }
 
+/* The machine's memory, or its container's limit if that is less. */
 size_t host_physical_bytes(void);
 
 /* Resolves "auto" (or NULL), "cpu", "cuda" or "cuda:N" without creating a context. "auto" gives

@@ -10,6 +10,7 @@ from bench.sharing.one_model import open_resnet50
 from bench.sharing.setting import Setting
 from bench.speed.report import Target
 
+DECODERS_START_SECONDS = 2.5  # nvJPEG starts in the background, and the host decodes till then.
 BESIDE = {
     priority: (
         Target(f"ResNet-50 beside pages, {priority} priority, p99", " ms", limit),
@@ -53,6 +54,8 @@ def read_files(
 ) -> Figures:
     with Generator(setting.device, cores) as generator:
         fleet = open_ocr(generator, pages, "encoded")
+        if setting.on_gpu:
+            generator.measure(0, DECODERS_START_SECONDS, [{"fleet": fleet, "callers": callers}])
         figures = setting.measure_one(generator, title, fleet=fleet, callers=callers)
     check_letters(setting.report, title, figures, pages)
     return figures
