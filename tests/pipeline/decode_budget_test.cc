@@ -74,6 +74,7 @@ TEST_F(DecodeBudget, ManyCallersWithTwoImagesEachAllGetAnAnswerWithinIt) {
   inputs[0].name = "a";
   inputs[1].name = "b";
   std::vector<std::thread> callers;
+  callers.reserve(16);
   for (int i = 0; i < 16; i++) {
     callers.emplace_back([&] {
       for (int round = 0; round < 4; round++) {

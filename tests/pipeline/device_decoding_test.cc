@@ -227,6 +227,7 @@ TEST_F(DeviceDecoding, CallersShareTheDecodersAndGetTheirOwnPixels) {
   const Pipeline host = LoadDecoding("host");
   const Pipeline pipelines[] = {LoadWithStandIn("any"), LoadDecoding("device")};
   std::vector<std::thread> callers;
+  callers.reserve(12);
   for (int i = 0; i < 12; i++) {
     callers.emplace_back([&, i] {
       const std::string file = MakeJpeg({200 + i, 300});
