@@ -48,6 +48,7 @@ test_library(
             "data/ocr/awkward/*",
             "data/tiny/*",
         ]) + ["//:configs"],
+        shard_count = 2,
         deps = [suite + "_cases"],
     )
     for suite in SUITES

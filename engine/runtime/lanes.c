@@ -120,7 +120,10 @@ static lane_t *ready_lane(lanes_t *lanes, const lease_t *lease) {
 static lane_t *available_lane(lanes_t *lanes, const lease_t *lease) {
   lane_t *lane = ready_lane(lanes, lease);
   lane_t *last = &lanes->at[COMMON_LANES];
-  if (!lane && !last->lease && !lease->ticket->share->lanes_held) lane = last;
+  const share_t *share = lease->ticket->share;
+  /* A light share's own run on the last lane will end sooner than another's on any other. */
+  if (!lane && last->share == share && share->lanes_held == 1) return last->lease ? NULL : last;
+  if (!lane && !last->lease && !share->lanes_held) lane = last;
   for (int i = 0; i < COMMON_LANES && !lane; i++) {
     if (!lanes->at[i].lease) lane = &lanes->at[i];
   }

@@ -15,7 +15,7 @@ enum {
   BUDGET_FOR_EACH_EDGE_BYTE =
       4, /* Seated requests' edges are expected to fill a quarter at most. */
   SMALL_STAGING_BYTES = 1 << 20, /* The area keeps room for requests that want no more. */
-  FIRST_EXPECTED_BYTES = 8 << 20,
+  FIRST_EXPECTED_EDGE_BYTES = 8 << 20,
 };
 
 typedef struct seat_waiter {
@@ -106,8 +106,7 @@ static void note_loss(seats_t *seats, const pipeline_error_t *cause) {
 /* ---- Getting a seat. The static functions here need the lock, up to take_seat. --------------- */
 
 static footprint_t expected_of(const share_t *share) {
-  return share->expected.edge_bytes ? share->expected
-                                    : (footprint_t){FIRST_EXPECTED_BYTES, FIRST_EXPECTED_BYTES};
+  return share->expected.edge_bytes ? share->expected : (footprint_t){FIRST_EXPECTED_EDGE_BYTES};
 }
 
 /* As many requests as there are lanes may always try, since the rules for memory sort them out. */

@@ -135,8 +135,9 @@ static void *end_thread(queue_t *queue) {
   const bool joins = queue->has_ended_thread;
   const pthread_t earlier = queue->ended_thread;
   const bool destroys = queue->abandoned && !has_threads(queue);
-  queue->has_ended_thread = true;
+  queue->has_ended_thread = !exiting || queue->closed;
   queue->ended_thread = pthread_self();
+  if (!queue->has_ended_thread) pthread_detach(pthread_self());
   if (!has_threads(queue)) pthread_cond_signal(&queue->ended);
   pthread_mutex_unlock(&queue->lock);
   if (joins) pthread_join(earlier, NULL);
@@ -248,6 +249,17 @@ size_t queue_cancel(queue_t *queue, uint64_t id) {
   return found;
 }
 
+/* A thread that has ended is joined by the next to end or by queue_close, and at exit neither may
+ * come. */
+static void join_ended_thread(queue_t *queue) {
+  pthread_mutex_lock(&queue->lock);
+  const bool joins = queue->has_ended_thread && !queue->closed;
+  const pthread_t ended = queue->ended_thread;
+  queue->has_ended_thread &= !joins;
+  pthread_mutex_unlock(&queue->lock);
+  if (joins) pthread_join(ended, NULL);
+}
+
 /* Exiting unloads OpenBLAS and CUDA and destroys the program's own objects, so no request or
  * callback may still be using them. The wait has a limit because the exiting thread may be in a
  * step, or hold a lock that a callback wants. */
@@ -256,7 +268,10 @@ static void stop_at_exit(void) {
   exiting = true;
   pthread_mutex_lock(&queues_lock);
   queue_t *queue;
-  LIST_FOREACH(queue, &queues, link) queue_cancel(queue, PIPELINE_ALL_REQUESTS);
+  LIST_FOREACH(queue, &queues, link) {
+    queue_cancel(queue, PIPELINE_ALL_REQUESTS);
+    join_ended_thread(queue);
+  }
   pthread_mutex_unlock(&queues_lock);
   const double deadline = monotonic_seconds() + LONGEST_EXIT_SECONDS;
   const size_t own = in_callback;

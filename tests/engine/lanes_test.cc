@@ -108,6 +108,15 @@ TEST_F(Lanes, AHigherPriorityGoesFirstButALowerIsNotStarved) {
   EXPECT_NEAR(Count(all, 37, 'l'), 4, 1) << all;
 }
 
+TEST_F(Lanes, AShareOnTheLastLaneFollowsItsOwnRunAndNotAnothers) {
+  Holder &light = holders[COMMON_LANES];
+  for (Holder *draining : {&holders[0], &light}) lease_end_unused(&lanes, &draining->lease);
+  light.lease = {&light.ticket, &a};
+  ASSERT_OK(lease_begin(&lanes, &light.lease, &error));
+  EXPECT_EQ(light.lease.lane->index, COMMON_LANES);
+  lanes_drained(&lanes, &holders[0], 1);
+}
+
 TEST_F(Lanes, APauseEarnsNoCredit) {
   lanes.virtual_now = a.by_priority[PRIORITY_NORMAL].virtual_time = 1000;
   LineUp('a', &a, PRIORITY_NORMAL, 10);
