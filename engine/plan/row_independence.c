@@ -82,8 +82,7 @@ static bool pads_outward(builder_t *builder, const comparison_t *both, const nod
 
 /* For an operator whose first input has the same row axis as its output, and of the same length. */
 static bool spares_axis(builder_t *builder, const comparison_t *both, const node_t *node,
-                        int axis) {
-  const tensor_t *in = &both->more[node->inputs[0]->index];
+                        const tensor_t *in, int axis) {
   const int rank = in->shape.rank;
   if (LOWERS_BY(node, lower_conv, lower_conv_transpose, lower_conv_by_taps,
                 lower_conv_transpose_by_taps, lower_pool, lower_resize, lower_batch_norm,
@@ -140,7 +139,8 @@ static bool keeps_rows_apart(builder_t *builder, const comparison_t *both, const
   if (node_is(node, "Gather") || node_is(node, "GatherElements")) {
     return in_axis != axis_attribute(node, 0, in->rank);
   }
-  return in_axis == axis && (LOWERS_BY(node, lower_tile) || spares_axis(builder, both, node, axis));
+  return in_axis == axis && (LOWERS_BY(node, lower_tile) ||
+                             spares_axis(builder, both, node, &both->more[first->index], axis));
 }
 
 /* ---- The whole graph ------------------------------------------------------------------------- */

@@ -18,12 +18,6 @@ enum {
   FIRST_EXPECTED_EDGE_BYTES = 8 << 20,
 };
 
-typedef struct seat_waiter {
-  TAILQ_ENTRY(seat_waiter) link;
-  pthread_cond_t wake;
-  const ticket_t *ticket;
-} seat_waiter_t;
-
 void seats_init(seats_t *seats, device_t *device, backend_t *backend, pool_t *pool) {
   *seats = (seats_t){device, backend, pool};
   seats->most_spinning = (int)max_int(thread_core_count() / CORES_FOR_EACH_SPINNER, 1);
@@ -84,7 +78,7 @@ pipeline_status_t seat_check(const seat_t *seat, pipeline_error_t *error) {
 
 void seats_wake(seats_t *seats) {
   pthread_mutex_lock(&seats->lock);
-  seat_waiter_t *waiter;
+  waiter_t *waiter;
   TAILQ_FOREACH(waiter, &seats->waiting, link) pthread_cond_signal(&waiter->wake);
   pthread_cond_broadcast(&seats->memory_changed);
   pthread_mutex_unlock(&seats->lock);
@@ -128,32 +122,19 @@ static bool has_room_for(const seats_t *seats, const ticket_t *ticket) {
 }
 
 /* The waiter to be seated next, if there is room. Only a share with no seat may pass the first. */
-static seat_waiter_t *next_to_sit(const seats_t *seats) {
-  seat_waiter_t *waiter = TAILQ_FIRST(&seats->waiting);
+static waiter_t *next_to_sit(const seats_t *seats) {
+  waiter_t *waiter = TAILQ_FIRST(&seats->waiting);
   if (!waiter || has_room_for(seats, waiter->ticket)) return waiter;
   while (waiter && waiter->ticket->share->seated) waiter = TAILQ_NEXT(waiter, link);
   return waiter && has_room_for(seats, waiter->ticket) ? waiter : NULL;
 }
 
 static void call_next(seats_t *seats) {
-  seat_waiter_t *next = next_to_sit(seats);
+  waiter_t *next = next_to_sit(seats);
   if (next) pthread_cond_signal(&next->wake);
 }
 
-static void line_up(seats_t *seats, seat_waiter_t *waiter) {
-  seat_waiter_t *later = TAILQ_FIRST(&seats->waiting);
-  while (later && ticket_turn(later->ticket) <= ticket_turn(waiter->ticket)) {
-    later = TAILQ_NEXT(later, link);
-  }
-  if (later) {
-    TAILQ_INSERT_BEFORE(later, waiter, link);
-  } else {
-    TAILQ_INSERT_TAIL(&seats->waiting, waiter, link);
-  }
-}
-
-static pipeline_status_t await_room(seats_t *seats, seat_waiter_t *waiter,
-                                    pipeline_error_t *error) {
+static pipeline_status_t await_room(seats_t *seats, waiter_t *waiter, pipeline_error_t *error) {
   const ticket_t *ticket = waiter->ticket;
   pipeline_status_t status = seats_check(seats, ticket, "before it started", error);
   if (status || next_to_sit(seats) == waiter) return status;
@@ -221,16 +202,14 @@ static void stand_up(seats_t *seats, seat_t *seat, size_t edge_bytes) {
 
 static pipeline_status_t take_seat(seats_t *seats, const ticket_t *ticket, seat_t **out,
                                    pipeline_error_t *error) {
-  seat_waiter_t waiter = {.ticket = ticket};
-  timed_condition_init(&waiter.wake);
+  waiter_t waiter;
   pthread_mutex_lock(&seats->lock);
-  line_up(seats, &waiter);
+  turns_join(&seats->waiting, &waiter, ticket);
   pipeline_status_t status = await_room(seats, &waiter, error);
-  TAILQ_REMOVE(&seats->waiting, &waiter, link);
+  turns_leave(&seats->waiting, &waiter);
   if (!status && !(*out = sit_down(seats, ticket))) status = error_no_memory(error);
   call_next(seats);
   pthread_mutex_unlock(&seats->lock);
-  pthread_cond_destroy(&waiter.wake);
   return status;
 }
 
@@ -249,8 +228,9 @@ static pipeline_status_t equip(seat_t *seat, int branch, pipeline_error_t *error
   if (!status && !seat->marks[branch]) {
     status = ops->event_create(device, &seat->marks[branch], error);
   }
-  if (!status)
+  if (!status) {
     status = ops->stream_create(device, name, seat->urgency, &seat->streams[branch], error);
+  }
   if (!status) seat->equipped |= 1U << branch;
   return status;
 }

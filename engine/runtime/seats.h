@@ -13,6 +13,7 @@
 
 #include "engine/runtime/lanes.h"
 #include "engine/runtime/staging.h"
+#include "engine/runtime/turns.h"
 #include "pool/edges.h"
 
 /* A request has a main stream, which is branch 0, and may run models on further branches beside it.
@@ -66,7 +67,7 @@ typedef struct seats {
 
   pthread_mutex_t lock;
   pthread_cond_t memory_changed;
-  TAILQ_HEAD(, seat_waiter) waiting;        /* In the order of their turns. */
+  struct turns waiting;
   struct seat_list taken;                   /* Oldest first. */
   struct seat_list spare[DEVICE_URGENCIES]; /* Most recently used first. */
   int taken_count;                          /* Atomic, and changed under the lock. */

@@ -256,8 +256,8 @@ const char *pipeline_result_text(const pipeline_value_t *value); /* UTF-8 */
 const char *pipeline_result_json(const pipeline_result_t *result);
 
 /* A session's outputs, in the model's order; NULL past the last. A pipeline has these for tensors
- * left on the device or asked for by `tensors_by_reference`, and for the pixels of `to_pixels`, which are height x width x 3 bytes of RGB.
- * Its outputs give each as {"tensor": index}. */
+ * left on the device or asked for by `tensors_by_reference`, and for the pixels of `to_pixels`,
+ * which are height x width x 3 bytes of RGB. Its outputs give each as {"tensor": index}. */
 const pipeline_tensor_t *pipeline_result_tensor(const pipeline_result_t *result, size_t index);
 
 void pipeline_result_release(pipeline_result_t *result);

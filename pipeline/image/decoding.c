@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "base/trace.h"
 #include "device/device.h"
-#include "pipeline/image/turns.h"
+#include "engine/runtime/turns.h"
 
 static struct {
   pthread_mutex_t lock;

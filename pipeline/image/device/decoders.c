@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "base/thread.h"
 #include "engine/model/claim.h"
-#include "pipeline/image/turns.h"
+#include "engine/runtime/turns.h"
 
 /* The choices that DECODE_ANY makes. */
 enum {

@@ -1,4 +1,4 @@
-#include "pipeline/image/turns.h"
+#include "engine/runtime/turns.h"
 
 #include <math.h>
 
@@ -25,7 +25,7 @@ void turns_leave(struct turns *turns, waiter_t *waiter) {
 }
 
 void turns_wait(waiter_t *waiter, pthread_mutex_t *lock) {
-  const double CANCEL_NOTICED_SECONDS = 0.02; /* A cancel signals nobody in these lines. */
+  const double CANCEL_NOTICED_SECONDS = 0.02;
   timed_condition_wait(
       &waiter->wake, lock,
       fmin(waiter->ticket->deadline, monotonic_seconds() + CANCEL_NOTICED_SECONDS));
