@@ -210,7 +210,7 @@ def test_a_mistake_in_the_call_is_not_an_error_row(config):
 
 def test_a_share_of_a_gpu_becomes_the_budget_of_its_pool(config, monkeypatch):
     configured = []
-    monkeypatch.setattr(tarn._pool, "_memory_of_first_gpu", lambda: 80 << 30)
+    monkeypatch.setattr(tarn._pool, "pool_stats", lambda _: {"device_bytes": 80 << 30})
     monkeypatch.setattr(
         tarn.ray, "configure_pool", lambda d, budget: configured.append((d, budget))
     )
