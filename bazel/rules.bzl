@@ -52,16 +52,22 @@ def test_library(name, **attributes):
 def cuda_module(name, src, hdrs):
     """Compiles `src` and embeds it as the byte array `name`, in the C file `name`.c."""
     native.genrule(
-        name = name,
+        name = name + "_fatbin",
         srcs = [src] + hdrs,
-        outs = [name + ".c"],
+        outs = [name + ".fatbin"],
         cmd = " ".join([
             NVCC,
             "--fatbin -O3 -std=c++17 -Werror=all-warnings -Xfatbin=-compress-all",
             "-I$$(dirname $(location {})){}".format(src, "/.." * (src.count("/") + 1)),
         ] + (_HOPPER_ONLY if src.startswith("cuda/hopper/") else _ARCHITECTURES) + [
             # ptxas notes each wait that it adds for Hopper's products, and has no switch for that.
-            "$(location {}) -o $@.fatbin 2>&1 | sed /C7519/d &&".format(src),
-            "$$(dirname {})/bin2c --const --type longlong --name {} $@.fatbin > $@".format(NVCC, name),
+            "$(location {}) -o $@ 2>&1 | sed /C7519/d".format(src),
         ]),
+    )
+    native.genrule(
+        name = name,
+        outs = [name + ".c"],
+        cmd = "$$(dirname {0})/bin2c --const --type longlong --name {1} $(location {1}_fatbin) > $@".format(NVCC, name),
+        # As a tool it is compiled once, and not again for each sanitizer, which cannot change it.
+        tools = [name + "_fatbin"],
     )
