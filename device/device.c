@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/numbers.h"
 #include "device/host/host_device.h"
 
 #ifdef TARN_HAS_CUDA
@@ -65,4 +66,15 @@ pipeline_status_t device_open(device_id_t id, device_t **out, pipeline_error_t *
   (void)id;
 #endif
   return host_device_open(out, error);
+}
+
+pipeline_status_t device_copy_in_slices(device_copy_t *copy, device_stream_t *stream, void *to,
+                                        const void *from, size_t bytes, pipeline_error_t *error) {
+  enum { SLICE_BYTES = 2 << 20 };
+  pipeline_status_t status = PIPELINE_OK;
+  for (size_t done = 0; done < bytes && !status; done += SLICE_BYTES) {
+    status = copy(stream, (char *)to + done, (const char *)from + done,
+                  min_int(SLICE_BYTES, bytes - done), error);
+  }
+  return status;
 }

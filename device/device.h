@@ -121,17 +121,24 @@ struct device {
   device_id_t id;
   char name[24];     /* "cpu" or "cuda:0" */
   char product[128]; /* "NVIDIA H100 80GB HBM3" */
+  /* The bytes of addresses that a region of unknown size should reserve. */
   size_t region_limit;
   int ample_regions; /* How many regions of `region_limit` leave the process addresses to spare. */
-                     /* The bytes of addresses that a region of unknown size should reserve. */
-  int64_t objects;   /* Streams, events, graphs and library handles that exist. Use
-                        device_count_objects. */
+  /* Streams, events, graphs and library handles that exist. Use device_count_objects. */
+  int64_t objects;
 };
 
 /* Adds `change` to the device's count of driver objects, atomically, and returns the new count. */
 static inline int64_t device_count_objects(device_t *device, int change) {
   return __atomic_add_fetch(&device->objects, change, __ATOMIC_RELAXED);
 }
+
+typedef pipeline_status_t device_copy_t(device_stream_t *stream, void *to, const void *from,
+                                        size_t bytes, pipeline_error_t *error);
+/* Does a device's `upload` or either download a slice at a time. The driver holds up other threads
+ * while it copies memory that is not page-locked, and this lets them in between. */
+pipeline_status_t device_copy_in_slices(device_copy_t *copy, device_stream_t *stream, void *to,
+                                        const void *from, size_t bytes, pipeline_error_t *error);
 
 /* The machine's memory, or its container's limit if that is less. */
 size_t host_physical_bytes(void);

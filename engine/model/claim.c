@@ -47,7 +47,7 @@ pipeline_status_t claim_results(seat_t *seat, size_t bytes, pipeline_error_t *er
 static pipeline_status_t check_weights(void *context, seat_t *seat, pipeline_error_t *error) {
   const compiled_model_t *compiled = context;
   pool_demand_t demand = claim_demand(seat, 0, 0);
-  demand.weights = compiled->weight_bytes ? compiled->weights : NULL;
+  demand.weights = compiled_model_demanded(compiled);
   return pool_check_demand(&demand, error);
 }
 

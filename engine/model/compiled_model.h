@@ -71,6 +71,11 @@ static inline bool compiled_model_is_resident(const compiled_model_t *compiled) 
   return __atomic_load_n(&compiled->resident, __ATOMIC_SEQ_CST) || !compiled->weight_bytes;
 }
 
+/* The region that a pool_demand_t should name: NULL for a model with no weights. */
+static inline const pool_region_t *compiled_model_demanded(const compiled_model_t *compiled) {
+  return compiled->weight_bytes ? compiled->weights : NULL;
+}
+
 /* Brings the weights to the device unless they are there, from the host cache or else from the
  * files. The caller must have called pool_hold on `weights`. The copy may still be under way on
  * return, so work that reads the weights must follow the event `filled`. */

@@ -32,10 +32,9 @@ static pipeline_status_t name_input(const job_t *job, pipeline_status_t status,
 
 static pipeline_status_t check_demand(const job_t *job, pool_demand_t demand, size_t scratch_bytes,
                                       pipeline_error_t *error) {
-  const compiled_model_t *compiled = job->model->compiled;
   demand.account = job->model->account;
   demand.scratch_bytes = scratch_bytes;
-  demand.weights = compiled->weight_bytes ? compiled->weights : NULL;
+  demand.weights = compiled_model_demanded(job->model->compiled);
   return pool_check_demand(&demand, error);
 }
 

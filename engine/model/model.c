@@ -76,11 +76,9 @@ bool model_is_pinned(const model_t *model) {
 }
 
 pipeline_status_t model_check_fits(const model_t *model, pipeline_error_t *error) {
-  const compiled_model_t *compiled = model->compiled;
-  return pool_check_demand(
-      &(pool_demand_t){model->account,
-                       .weights = compiled->weight_bytes ? compiled->weights : NULL},
-      error);
+  const pool_demand_t demand = {model->account,
+                                .weights = compiled_model_demanded(model->compiled)};
+  return pool_check_demand(&demand, error);
 }
 
 static const model_t *first_to_pin(model_t *const *models, size_t count,

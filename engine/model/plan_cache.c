@@ -75,8 +75,9 @@ size_t plan_caches_bytes(const device_t *device) {
   size_t bytes = 0;
   pthread_mutex_lock(&lock);
   const cached_plan_t *plan;
-  TAILQ_FOREACH(plan, &all_plans, process_link)
-  bytes += plan->cache->device == device ? bytes_of(plan) : 0;
+  TAILQ_FOREACH(plan, &all_plans, process_link) {
+    if (plan->cache->device == device) bytes += bytes_of(plan);
+  }
   pthread_mutex_unlock(&lock);
   return bytes;
 }

@@ -67,8 +67,9 @@ static bool has_room_for(const host_cache_t *cache, const host_entry_t *entry) {
 static void drop_stale_copies(host_cache_t *cache, const host_entry_t *entry) {
   size_t stale = 0;
   const host_entry_t *other;
-  TAILQ_FOREACH(other, &cache->entries, link)
-  stale += other->whole && other->used_at < entry->refused_at ? other->bytes : 0;
+  TAILQ_FOREACH(other, &cache->entries, link) {
+    if (other->whole && other->used_at < entry->refused_at) stale += other->bytes;
+  }
   if (cache->bytes - stale + entry->bytes > cache->budget_bytes) return;
   while (!has_room_for(cache, entry)) {
     host_entry_t *oldest = least_recently_used(cache);
@@ -78,16 +79,10 @@ static void drop_stale_copies(host_cache_t *cache, const host_entry_t *entry) {
 }
 
 static bool download(const host_cache_t *cache, const host_entry_t *entry, char *to, bool locked) {
-  /* The driver holds up other threads while it copies a slice to memory that is not locked. */
-  enum { SLICE_BYTES = 4 << 20 };
   const device_ops_t *ops = cache->device->ops;
-  const char *from = pool_region_address(entry->region);
-  pipeline_status_t status = PIPELINE_OK;
-  for (size_t done = 0; done < entry->bytes && !status; done += SLICE_BYTES) {
-    const size_t bytes = entry->bytes - done < SLICE_BYTES ? entry->bytes - done : SLICE_BYTES;
-    status = (locked ? ops->download_locked : ops->download)(cache->saves, to + done, from + done,
-                                                             bytes, NULL);
-  }
+  const pipeline_status_t status =
+      device_copy_in_slices(locked ? ops->download_locked : ops->download, cache->saves, to,
+                            pool_region_address(entry->region), entry->bytes, NULL);
   return ops->stream_wait(cache->saves, NULL) == PIPELINE_OK && !status;
 }
 

@@ -141,8 +141,9 @@ static bool holds_back(const lanes_t *lanes, const lease_t *lease, double now) {
   if (now >= lease->not_before) return false;
   int64_t rows = 0;
   const lease_t *other;
-  TAILQ_FOREACH(other, &lanes->waiting, link)
-  rows += other->batch_key == lease->batch_key ? other->rows : 0;
+  TAILQ_FOREACH(other, &lanes->waiting, link) {
+    if (other->batch_key == lease->batch_key) rows += other->rows;
+  }
   return rows < lease->enough_rows;
 }
 

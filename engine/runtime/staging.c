@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/thread.h"
+#include "base/trace.h"
 
 enum {
   CACHE_LINE = 64,
@@ -16,12 +17,11 @@ enum {
   TASK_BYTES = 64 << 10,
   LEAST_STAGED_UPLOAD = 16 << 10, /* The driver sends less than this along with its commands. */
   LEAST_SHARED_COPY = 256 << 10,  /* Under this, waking the copiers takes as long as the copy. */
-  /* The driver holds up other threads while it copies pageable memory, so that goes in slices. */
-  SLICE_BYTES = 2 << 20,
   /* A hold of more than SMALL_UNITS keeps out of the first RESERVED_UNITS, so that a few large
    * images cannot take the area from small requests. */
   SMALL_UNITS = 16,
   RESERVED_UNITS = STAGING_UNITS / 8,
+  FIRST_PART_UNITS = STAGING_UNITS / STAGING_FIRST_PART,
 };
 
 /* ---- The area -------------------------------------------------------------------------------- */
@@ -36,20 +36,27 @@ void staging_area_clear(staging_area_t *area) {
   pthread_mutex_destroy(&area->lock);
 }
 
+static char *second_part(const staging_area_t *area) {
+  return area->memory + FIRST_PART_UNITS * area->unit_bytes;
+}
+
 void staging_area_resize(staging_area_t *area, size_t bytes) {
   device_t *device = area->device;
   pthread_mutex_lock(&area->lock);
   workers_destroy(area->copiers);
-  if (area->memory) device->ops->unlock_pages(device, area->memory);
+  if (area->locked_units) device->ops->unlock_pages(device, area->memory);
+  if (area->locked_units > FIRST_PART_UNITS) device->ops->unlock_pages(device, second_part(area));
   memory_free_pages(area->memory, area->bytes);
   area->copiers = NULL;
   area->memory = bytes ? memory_take_pages(bytes) : NULL;
-  if (area->memory && !device->ops->lock_pages(device, area->memory, bytes)) {
+  if (area->memory && !device->ops->lock_pages(device, area->memory, bytes / STAGING_FIRST_PART)) {
     memory_free_pages(area->memory, bytes);
     area->memory = NULL;
   }
   area->bytes = area->memory ? bytes : 0;
   area->unit_bytes = area->bytes / STAGING_UNITS;
+  area->locked_units = area->memory ? FIRST_PART_UNITS : 0;
+  area->growth_tried = false;
   if (area->memory) {
     (void)workers_create((int)clamp_int(thread_core_count() / 2, 1, MOST_COPIERS), &area->copiers,
                          NULL);
@@ -57,9 +64,9 @@ void staging_area_resize(staging_area_t *area, size_t bytes) {
   pthread_mutex_unlock(&area->lock);
 }
 
-size_t staging_area_bytes(staging_area_t *area) {
+size_t staging_area_locked_bytes(staging_area_t *area) {
   pthread_mutex_lock(&area->lock);
-  const size_t bytes = area->bytes;
+  const size_t bytes = area->locked_units * area->unit_bytes;
   pthread_mutex_unlock(&area->lock);
   return bytes;
 }
@@ -68,15 +75,44 @@ size_t staging_area_capacity(const staging_area_t *area) {
   return area->bytes ? (STAGING_UNITS - RESERVED_UNITS) * area->unit_bytes : SIZE_MAX;
 }
 
-/* Takes the first run of free units that is long enough, or returns NULL. */
-static char *take_units(staging_area_t *area, size_t count) {
+/* Takes the first run of free units that is long enough, or returns NULL. It needs the lock. A run
+ * lies in one part, since the driver refuses a copy that spans two ranges that were locked apart.
+ */
+static char *take_free_run(staging_area_t *area, size_t count) {
   size_t end = count > SMALL_UNITS ? RESERVED_UNITS : 0;
   size_t free = 0;
-  pthread_mutex_lock(&area->lock);
-  for (; free < count && end < STAGING_UNITS; end++) free = area->taken[end] ? 0 : free + 1;
-  if (free == count) memset(area->taken + end - count, true, count);
+  for (; free < count && end < area->locked_units; end++) {
+    if (end == FIRST_PART_UNITS) free = 0;
+    free = area->taken[end] ? 0 : free + 1;
+  }
+  if (free < count) return NULL;
+  memset(area->taken + end - count, true, count);
+  return area->memory + (end - count) * area->unit_bytes;
+}
+
+/* It needs the area's lock, and lets go of it meanwhile, so that others go on with the first part.
+ * Touching the pages first shortens the time for which the driver holds up other threads. */
+static void lock_second_part(staging_area_t *area) {
+  const size_t bytes = area->bytes - FIRST_PART_UNITS * area->unit_bytes;
+  area->growth_tried = true;
   pthread_mutex_unlock(&area->lock);
-  return free == count ? area->memory + (end - count) * area->unit_bytes : NULL;
+  trace_begin(TRACE_WAIT, "grow the staging area");
+  memory_touch_pages(second_part(area), bytes);
+  const bool locked = area->device->ops->lock_pages(area->device, second_part(area), bytes);
+  trace_end();
+  pthread_mutex_lock(&area->lock);
+  if (locked) area->locked_units = STAGING_UNITS;
+}
+
+static char *take_units(staging_area_t *area, size_t count) {
+  pthread_mutex_lock(&area->lock);
+  char *start = take_free_run(area, count);
+  if (!start && !area->growth_tried && count <= STAGING_UNITS - FIRST_PART_UNITS) {
+    lock_second_part(area);
+    start = take_free_run(area, count);
+  }
+  pthread_mutex_unlock(&area->lock);
+  return start;
 }
 
 /* ---- A request's holds ----------------------------------------------------------------------- */
@@ -152,18 +188,6 @@ static void copy_task(const void *context, int64_t task) {
   copy_past_cache(copy->to + first, copy->from + first, min_int(TASK_BYTES, copy->bytes - first));
 }
 
-typedef pipeline_status_t device_copy_t(device_stream_t *stream, void *to, const void *from,
-                                        size_t bytes, pipeline_error_t *error);
-
-static pipeline_status_t copy_in_slices(device_copy_t *copy, device_stream_t *stream, char *to,
-                                        const char *from, size_t bytes, pipeline_error_t *error) {
-  pipeline_status_t status = PIPELINE_OK;
-  for (size_t done = 0; done < bytes && !status; done += SLICE_BYTES) {
-    status = copy(stream, to + done, from + done, min_int(SLICE_BYTES, bytes - done), error);
-  }
-  return status;
-}
-
 pipeline_status_t staging_upload(staging_t *staging, device_stream_t *stream, void *to,
                                  const void *from, size_t bytes, pipeline_error_t *error) {
   staging_area_t *area = staging->area;
@@ -172,7 +196,7 @@ pipeline_status_t staging_upload(staging_t *staging, device_stream_t *stream, vo
     return ops->upload(stream, to, from, bytes, error);
   }
   const copy_t copy = {take_room(staging, &staging->uploads, bytes), from, bytes};
-  if (!copy.to) return copy_in_slices(ops->upload, stream, to, from, bytes, error);
+  if (!copy.to) return device_copy_in_slices(ops->upload, stream, to, from, bytes, error);
   workers_run(bytes < LEAST_SHARED_COPY ? NULL : area->copiers, copy_task, &copy,
               divide_up(bytes, TASK_BYTES));
   return ops->upload(stream, to, copy.to, bytes, error);
@@ -185,6 +209,6 @@ pipeline_status_t staging_download(staging_t *staging, device_stream_t *stream, 
   *out = take_room(staging, &staging->downloads, bytes);
   if (*out) return ops->download_locked(stream, *out, from, bytes, error);
   *out = arena_take(arena, bytes);
-  return *out ? copy_in_slices(ops->download, stream, *out, from, bytes, error)
+  return *out ? device_copy_in_slices(ops->download, stream, *out, from, bytes, error)
               : error_no_memory(error);
 }

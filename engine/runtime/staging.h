@@ -1,6 +1,9 @@
 /* Page-locked host memory, which the GPU copies to and from directly. Locking pages is slow, so a
- * device has one area, made once, from which each request holds parts for as long as it needs them.
- * What does not fit goes the slower way, through the driver's own buffers. */
+ * device has one area, from which each request holds units for as long as it needs them. What does
+ * not fit goes the slower way, through the driver's own buffers.
+ *
+ * Locked pages are taken from the rest of the system, so only the area's first part is locked at
+ * once. The second is untouched addresses until a request finds no room in the first. */
 #ifndef TARN_ENGINE_RUNTIME_STAGING_H
 #define TARN_ENGINE_RUNTIME_STAGING_H
 
@@ -10,16 +13,23 @@
 #include "base/workers.h"
 #include "device/device.h"
 
-enum { STAGING_BYTES = 96 << 20, STAGING_UNITS = 1024, STAGING_HOLDS = 16 };
+enum {
+  STAGING_BYTES = 96 << 20,
+  STAGING_FIRST_PART = 4, /* The first part is the area divided by this. */
+  STAGING_UNITS = 1024,
+  STAGING_HOLDS = 16,
+};
 
 typedef struct staging_area {
   device_t *device;
   pthread_mutex_t lock;
-  workers_t
-      *copiers; /* Threads that share a large copy, since one core cannot keep up with the bus. */
+  /* Threads that share a large copy, since one core cannot keep up with the bus. */
+  workers_t *copiers;
   char *memory;
   size_t bytes;
   size_t unit_bytes;
+  size_t locked_units;
+  bool growth_tried;
   bool taken[STAGING_UNITS];
 } staging_area_t;
 
@@ -28,7 +38,7 @@ void staging_area_clear(staging_area_t *area);
 /* Gives the area `bytes`, a multiple of 64 KiB, or with 0 frees it. It is slow, and no request may
  * be running. If the memory cannot be had, the area has no room. */
 void staging_area_resize(staging_area_t *area, size_t bytes);
-size_t staging_area_bytes(staging_area_t *area);
+size_t staging_area_locked_bytes(staging_area_t *area);
 /* How much the requests that run at once may be expected to want, for it all to find room. */
 size_t staging_area_capacity(const staging_area_t *area);
 

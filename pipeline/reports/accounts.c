@@ -36,7 +36,7 @@ pipeline_status_t read_pool_stats(runtime_t *runtime, pipeline_pool_stats_t *sta
       .host_bytes = host.bytes,
       .host_pinned_bytes = host.page_locked_bytes,
       .driver_objects = device_count_objects(runtime->device, 0),
-      .host_staging_bytes = staging_area_bytes(&runtime->seats.staging),
+      .host_staging_bytes = staging_area_locked_bytes(&runtime->seats.staging),
       .host_plan_bytes = plan_caches_bytes(runtime->device),
       .device_bytes = memory.total_bytes,
       .decode_budget_bytes = decodes.budget_bytes,

@@ -6,7 +6,7 @@
 #include "tests/support/support.h"
 
 extern "C" {
-#include "engine/runtime/lanes.h"
+#include "tests/support/runtime_seats.h"
 }
 
 namespace {
@@ -31,17 +31,6 @@ class Lanes : public testing::Test {
     backend->ops->close(backend);
   }
 
-  size_t Waiting() {
-    size_t count = 0;
-    pthread_mutex_lock(&lanes.lock);
-    for (const lease_t *lease = TAILQ_FIRST(&lanes.waiting); lease;
-         lease = TAILQ_NEXT(lease, link)) {
-      count++;
-    }
-    pthread_mutex_unlock(&lanes.lock);
-    return count;
-  }
-
   void LineUp(char name, share_t *share, priority_t priority, int count, double seconds = 1) {
     for (int i = 0; i < count; i++) {
       threads.emplace_back([=] {
@@ -54,7 +43,7 @@ class Lanes : public testing::Test {
         pthread_mutex_unlock(&lanes.lock);
         lease_end_finished(&lanes, &lease);
       });
-      while (Waiting() < threads.size()) std::this_thread::yield();
+      while (count_waiting_leases(&lanes) < threads.size()) std::this_thread::yield();
     }
   }
 

@@ -33,16 +33,7 @@ class HeldLanes {
 
   // Returns once this many requests wait for a lane.
   void AwaitWaiting(size_t count) const {
-    lanes_t &lanes = seats_->lanes;
-    for (size_t waiting = 0; waiting < count; std::this_thread::yield()) {
-      waiting = 0;
-      pthread_mutex_lock(&lanes.lock);
-      for (const lease_t *lease = TAILQ_FIRST(&lanes.waiting); lease;
-           lease = TAILQ_NEXT(lease, link)) {
-        waiting++;
-      }
-      pthread_mutex_unlock(&lanes.lock);
-    }
+    while (count_waiting_leases(&seats_->lanes) < count) std::this_thread::yield();
   }
 
   Count arrived;

@@ -1,4 +1,6 @@
 // Copies between the host and the device: through the staging area, and with few waits.
+#include <map>
+
 #include "tests/pipeline/toy.h"
 
 extern "C" {
@@ -13,11 +15,19 @@ class DistantDevice {
  public:
   explicit DistantDevice(size_t staging_bytes) : seats_(cpu_seats()), real_(*seats_->device) {
     self = this;
+    ops_.lock_pages = [](device_t *, void *memory, size_t bytes) {
+      self->refusals += self->refuses_to_lock;
+      if (!self->refuses_to_lock) self->locked_[static_cast<const char *>(memory)] = bytes;
+      return !self->refuses_to_lock;
+    };
+    ops_.unlock_pages = [](device_t *, void *memory) {
+      EXPECT_EQ(self->locked_.erase(static_cast<const char *>(memory)), 1U);
+    };
     ops_.is_page_locked = [](device_t *, const void *memory) { return memory == self->pinned; };
     ops_.upload = [](device_stream_t *, void *to, const void *from, size_t bytes,
                      pipeline_error_t *) {
       self->uploads_.push_back({to, from, bytes});
-      self->staged_bytes += self->IsStaged(from) ? bytes : 0;
+      self->staged_bytes += self->IsStaged(from, bytes) ? bytes : 0;
       return PIPELINE_OK;
     };
     backend_.launch = [](launcher_t *launcher, const kernel_t *kernel, pipeline_error_t *error) {
@@ -27,6 +37,7 @@ class DistantDevice {
     ops_.download_locked = [](device_stream_t *, void *to, const void *from, size_t bytes,
                               pipeline_error_t *) {
       self->FinishUploads();
+      EXPECT_TRUE(self->IsStaged(to, bytes));
       std::memset(to, 0xff, bytes);
       self->pending_.emplace_back(to, std::string(static_cast<const char *>(from), bytes));
       self->pinned_copies++;
@@ -46,12 +57,14 @@ class DistantDevice {
       return PIPELINE_OK;
     };
     seats_->backend->ops = &backend_;
-    staging_area_resize(&seats_->staging, staging_bytes);
     seats_->device->ops = &ops_;
+    staging_area_resize(&seats_->staging, staging_bytes);
     seats_->device->id.kind = DEVICE_CUDA;
   }
 
   ~DistantDevice() {
+    staging_area_resize(&seats_->staging, 0);
+    EXPECT_EQ(LockedBytes(), 0U);
     *seats_->device = real_;
     seats_->backend->ops = real_backend_;
   }
@@ -59,16 +72,31 @@ class DistantDevice {
   DistantDevice(const DistantDevice &) = delete;
   DistantDevice &operator=(const DistantDevice &) = delete;
 
+  size_t LockedBytes() const {
+    size_t total = 0;
+    for (const auto &[start, bytes] : locked_) total += bytes;
+    EXPECT_EQ(staging_area_locked_bytes(&seats_->staging), total);
+    return total;
+  }
+
   const void *pinned = nullptr;  // By the caller.
+  bool refuses_to_lock = false;
+  int refusals = 0;
   size_t staged_bytes = 0;
   int pinned_copies = 0;
   int pageable_copies = 0;
   int waits = 0;  // Those that had a pinned copy to wait for.
 
  private:
-  bool IsStaged(const void *address) const {
-    const staging_area_t &area = seats_->staging;
-    return address >= area.memory && address < area.memory + area.bytes;
+  // As with CUDA, a copy that starts in a locked range must end in it.
+  bool IsStaged(const void *address, size_t bytes) const {
+    const char *first = static_cast<const char *>(address);
+    for (const auto &[start, length] : locked_) {
+      if (first < start || first >= start + length) continue;
+      EXPECT_LE(first - start + bytes, length);
+      return true;
+    }
+    return false;
   }
 
   void FinishUploads() {
@@ -82,6 +110,7 @@ class DistantDevice {
   device_ops_t ops_ = *real_.ops;
   const backend_ops_t *real_backend_ = seats_->backend->ops;
   backend_ops_t backend_ = *real_backend_;
+  std::map<const char *, size_t> locked_;
   std::vector<std::tuple<void *, const void *, size_t>> uploads_;
   std::vector<std::pair<void *, std::string>> pending_;
 };
@@ -209,12 +238,42 @@ TEST_F(Uploads, ArriveWhole) {
 TEST_F(Uploads, AreStagedAsFarAsThereIsRoom) {
   const Pipeline pipeline = LoadOnCpu(config);
   constexpr size_t kInput = kCount * sizeof(float);
-  for (const auto &[room, staged] :
-       {std::pair<size_t, size_t>{0, 0}, {256 << 10, 0}, {512 << 10, kInput}, {MIB, 2 * kInput}}) {
+  for (const auto &[room, staged] : {std::pair<size_t, size_t>{0, 0},
+                                     {512 << 10, 0},
+                                     {576 << 10, kInput},
+                                     {1088 << 10, 2 * kInput}}) {
     const DistantDevice device(room);
     ExpectSum(pipeline);
     EXPECT_EQ(device.staged_bytes, staged);
   }
+}
+
+TEST_F(Uploads, LockTheWholeAreaOnlyWhenTheyNeedItAndCanUseIt) {
+  const Pipeline pipeline = LoadOnCpu(config);
+  for (const auto &[room, locked] :
+       {std::pair<size_t, size_t>{16 * MIB, 4 * MIB}, {2 * MIB, 2 * MIB}, {512 << 10, 128 << 10}}) {
+    const DistantDevice device(room);
+    EXPECT_EQ(device.LockedBytes(), room / 4);
+    ExpectSum(pipeline);
+    EXPECT_EQ(device.LockedBytes(), locked);
+  }
+}
+
+TEST_F(Uploads, DoNotSpanTheAreasTwoParts) {
+  const Pipeline pipeline = LoadOnCpu(config);
+  const DistantDevice device(4 *
+                             MIB);  // The first part has room for one input, and some of another.
+  for (int round = 0; round < 2; round++) ExpectSum(pipeline);
+  EXPECT_EQ(device.staged_bytes, 4 * sizeof(float) * kCount);
+}
+
+TEST_F(Uploads, ArriveWholeWhenNoMoreCanBeLocked) {
+  const Pipeline pipeline = LoadOnCpu(config);
+  DistantDevice device(2 * MIB);
+  device.refuses_to_lock = true;
+  for (int round = 0; round < 2; round++) ExpectSum(pipeline);
+  EXPECT_EQ(device.staged_bytes, 0U);
+  EXPECT_EQ(device.refusals, 1);
 }
 
 TEST_F(Uploads, OfPinnedMemoryAreNotStaged) {
@@ -226,7 +285,8 @@ TEST_F(Uploads, OfPinnedMemoryAreNotStaged) {
 }
 
 TEST_F(Staging, StaysThroughATrimUntilNothingIsLoaded) {
-  const uint64_t bytes = std::strcmp(TestDevice(), "cpu") == 0 ? 0 : STAGING_BYTES;
+  const uint64_t bytes =
+      std::strcmp(TestDevice(), "cpu") == 0 ? 0 : STAGING_BYTES / STAGING_FIRST_PART;
   for (int round = 0; round < 2; round++) {
     Pipeline pipeline = Load(kToyConfig);
     ASSERT_OK(pipeline_pool_trim(TestDevice(), &error));

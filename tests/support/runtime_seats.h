@@ -9,4 +9,6 @@
 seats_t *device_seats(const char *device);
 seats_t *cpu_seats(void);
 
+size_t count_waiting_leases(lanes_t *lanes);
+
 #endif
