@@ -132,6 +132,14 @@ void pool_pin(pool_region_t *region, int change) {
   pthread_mutex_unlock(&region->pool->lock);
 }
 
+void pool_evict(pool_region_t *region) {
+  pool_t *pool = region->pool;
+  pthread_mutex_lock(&pool->lock);
+  while (region->evicting) pthread_cond_wait(&pool->settled, &pool->lock);
+  if (!region->holds && !region->pins) evict(region, false);
+  pthread_mutex_unlock(&pool->lock);
+}
+
 static pool_region_t *find_unused(pool_t *pool, double used_before) {
   pool_region_t *region;
   TAILQ_FOREACH(region, &pool->regions, link) {

@@ -30,7 +30,7 @@ struct pool_account {
 struct pool_region {
   TAILQ_ENTRY(pool_region) link;
   pool_t *pool;
-  char *address;
+  char *address; /* NULL for a foreign region, whose pieces are counted but never mapped. */
   size_t capacity;
   size_t piece_bytes; /* The unit of mapping. The last piece is cut short at `capacity`. */
   size_t mapped_bytes;

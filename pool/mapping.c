@@ -86,6 +86,10 @@ void shed_unused_memory(pool_t *pool, double used_before) {
 
 static pipeline_status_t map_new_piece(pool_t *pool, char *to, size_t piece,
                                        pipeline_error_t *error) {
+  if (!to) {
+    add_held(pool, (int64_t)piece);
+    return PIPELINE_OK;
+  }
   pool->held_bytes += piece;
   pthread_mutex_unlock(&pool->lock);
   const pipeline_status_t status = pool->device->ops->map(pool->device, to, piece, error);
@@ -94,15 +98,16 @@ static pipeline_status_t map_new_piece(pool_t *pool, char *to, size_t piece,
   return status;
 }
 
-/* Backs the address `to` of a region. Where the budget is used up, idle pieces make way, from
- * regions of the same kind first; one of the right size is moved, not freed and made anew. The
- * promises all fit in the budget, so what is over it is idle or is in transit. */
-static pipeline_status_t map_piece(const pool_region_t *region, char *to, size_t piece,
+/* Backs the region's next piece. Where the budget is used up, idle pieces make way, from regions of
+ * the same kind first; one of the right size is moved, not freed and made anew. The promises all
+ * fit in the budget, so what is over it is idle or is in transit. */
+static pipeline_status_t map_piece(const pool_region_t *region, size_t piece,
                                    pipeline_error_t *error) {
   pool_t *pool = region->pool;
+  char *to = region->address ? region->address + region->mapped_bytes : NULL;
   while (pool->held_bytes + piece > pool->budget_bytes) {
     pool_region_t *donor = find_donor(pool, region->piece_bytes, INFINITY);
-    if (donor && last_piece_bytes(donor) == piece) return take_last_piece(donor, to, error);
+    if (to && donor && last_piece_bytes(donor) == piece) return take_last_piece(donor, to, error);
     if (!donor) donor = find_donor(pool, 0, INFINITY);
     if (donor) take_last_piece(donor, NULL, NULL);
     if (!donor) pthread_cond_wait(&pool->settled, &pool->lock);
@@ -116,7 +121,7 @@ pipeline_status_t map_pieces(pool_region_t *region, size_t bytes, pipeline_error
   pipeline_status_t status = PIPELINE_OK;
   while (region->mapped_bytes < bytes && !status) {
     const size_t piece = min_int(region->piece_bytes, region->capacity - region->mapped_bytes);
-    status = map_piece(region, region->address + region->mapped_bytes, piece, error);
+    status = map_piece(region, piece, error);
     if (!status) region->mapped_bytes += piece;
   }
   return status;

@@ -35,6 +35,10 @@ void set_claim(pool_region_t *region, pool_account_t *account, pool_use_t use, s
     pool->bytes[use] += bytes;
     pool->committed_bytes += whole_pieces(region, bytes);
   }
+  if (!region->address) {
+    pool->held_bytes -= region->mapped_bytes - whole_pieces(region, bytes);
+    region->mapped_bytes = whole_pieces(region, bytes);
+  }
   trace_pool(pool);
   if (before) drop_account_reference(before);
 }
@@ -268,13 +272,19 @@ pool_balance_t pool_account_balance(pool_account_t *account) {
 
 /* ---- Regions --------------------------------------------------------------------------------- */
 
+static pool_region_t *new_region(pool_t *pool, size_t capacity, size_t piece_bytes) {
+  pool_region_t *region = memory_take(sizeof *region);
+  if (!region) return NULL;
+  *region =
+      (pool_region_t){.pool = pool, .capacity = capacity, .piece_bytes = piece_bytes, .cost = 1};
+  return region;
+}
+
 static pipeline_status_t create_region(pool_t *pool, size_t capacity, size_t piece_bytes,
                                        pool_region_t **out, pipeline_error_t *error) {
   *out = NULL;
-  pool_region_t *region = memory_zeroed(1, sizeof *region);
+  pool_region_t *region = new_region(pool, capacity, piece_bytes);
   if (!region) return error_no_memory(error);
-  *region =
-      (pool_region_t){.pool = pool, .capacity = capacity, .piece_bytes = piece_bytes, .cost = 1};
   device_t *device = pool->device;
   pipeline_status_t status = device->ops->reserve(device, capacity, &region->address, error);
   if (status == PIPELINE_OK) status = device->ops->event_create(device, &region->fence, error);
@@ -304,6 +314,15 @@ pipeline_status_t region_growing_to(pool_t *pool, size_t capacity, pool_region_t
 
 pipeline_status_t pool_region_growing(pool_t *pool, pool_region_t **out, pipeline_error_t *error) {
   return region_growing_to(pool, pool->device->region_limit, out, error);
+}
+
+pipeline_status_t pool_region_foreign(pool_t *pool, pool_region_t **out, pipeline_error_t *error) {
+  *out = new_region(pool, pool->device->region_limit, DEVICE_GRANULE);
+  if (!*out) return error_no_memory(error);
+  pthread_mutex_lock(&pool->lock);
+  TAILQ_INSERT_TAIL(&pool->regions, *out, link);
+  pthread_mutex_unlock(&pool->lock);
+  return PIPELINE_OK;
 }
 
 void pool_region_destroy(pool_region_t *region) {

@@ -69,6 +69,10 @@ pipeline_status_t pool_region_fixed(pool_t *pool, size_t bytes, pool_region_t **
 /* Gives a region whose claim grows and shrinks by the granule, up to the device's `region_limit`.
  * It may be one that was recycled. */
 pipeline_status_t pool_region_growing(pool_t *pool, pool_region_t **out, pipeline_error_t *error);
+/* Gives a region that stands for memory which the driver allocates for a library, and which Tarn
+ * cannot supply. It has no address. A claim on it makes room and is counted like any other, so make
+ * it before the library allocates, and lower it after the library frees. It is never idle. */
+pipeline_status_t pool_region_foreign(pool_t *pool, pool_region_t **out, pipeline_error_t *error);
 /* Ends the region's claim and frees it. No work on the device may still use it. Accepts NULL. */
 void pool_region_destroy(pool_region_t *region);
 /* Gives up a growing region, and keeps its memory, idle, for the next pool_region_growing. No work
@@ -116,6 +120,9 @@ void pool_set_cost(pool_region_t *region, double cost);
  * pool_check_demand takes its whole size off what other work can have. */
 void pool_pin(pool_region_t *region, int change);
 
+/* Evicts an evictable region now, as if it had gone unused too long, unless it is held or pinned.
+ */
+void pool_evict(pool_region_t *region);
 /* For each region that was last used before `used_before`, a time in monotonic_seconds(), evicts it
  * if that is allowed and unmaps its idle memory. */
 void pool_expire(pool_t *pool, double used_before);

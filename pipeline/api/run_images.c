@@ -52,9 +52,7 @@ pipeline_status_t run_images_decode(run_images_t *images, pipeline_error_t *erro
     const pipeline_input_t *file = image->file;
     /* The host's decoder is the one to refuse a bad page or resolution. */
     if (!file || file->page > 1 || !(file->dpi >= 0 && file->dpi < INFINITY)) continue;
-    const pipeline_status_t status = placement_choose(images->decoders, image->wish, file->data,
-                                                      file->bytes, &image->placement, error);
-    if (status != PIPELINE_OK) return error_prefix(error, status, "input '%s'", file->name);
+    placement_choose(images->decoders, image->wish, file->data, file->bytes, &image->placement);
   }
   return decoding_run(&images->decoding, decode_on_host, images, error);
 }
@@ -63,11 +61,11 @@ pipeline_status_t run_images_decode_in_seat(run_images_t *images, size_t index, 
                                             pipeline_input_t *out, pipeline_error_t *error) {
   run_image_t *image = &images->at[index];
   view_t rgb;
-  pipeline_status_t status = placement_decode(&image->placement, seat, &rgb, error);
-  if (!status && images->has_custom_steps && !placement_is_whole(&image->placement)) {
-    status = error_set(error, PIPELINE_UNSUPPORTED, "the JPEG is damaged");
-  }
-  if (status == PIPELINE_UNSUPPORTED) {
+  bool is_done;
+  pipeline_status_t status = placement_decode(&image->placement, seat, &rgb, &is_done, error);
+  if (!status &&
+      (!is_done || (images->has_custom_steps && !placement_is_whole(&image->placement)))) {
+    status = error_set(error, PIPELINE_UNSUPPORTED, "the device cannot decode this JPEG");
     image->wish = DECODE_HOST;
     images->was_refused = true;
   }

@@ -4,7 +4,7 @@
 #define TARN_PIPELINE_API_RUN_IMAGES_H
 
 #include "pipeline/definition/definition.h"
-#include "pipeline/image/device/decoders.h"
+#include "pipeline/image/device/placement.h"
 
 typedef struct run_image {
   const pipeline_input_t *file; /* NULL for an input that is not an encoded image. */

@@ -10,6 +10,7 @@
 #include "pipeline/api/handle.h"
 #include "pipeline/api/result.h"
 #include "pipeline/image/decoding.h"
+#include "pipeline/image/device/decoders.h"
 
 pipeline_status_t read_pool_stats(runtime_t *runtime, pipeline_pool_stats_t *stats,
                                   pipeline_error_t *error) {
@@ -190,16 +191,26 @@ static json_t *compiled_models_json(runtime_t *runtime) {
   return compiled_models;
 }
 
-static json_t *accounts_json(const definition_t *definition, const pipeline_pool_stats_t *stats) {
+/* What both forms of the report are made from. */
+typedef struct report_source {
+  const definition_t *definition;
+  pipeline_pool_stats_t stats;
+  pool_balance_t decoders;
+} report_source_t;
+
+static json_t *accounts_json(const report_source_t *source) {
+  const definition_t *definition = source->definition;
   json_t *models = json_object();
   for (size_t i = 0; i < definition->model_count; i++) {
     json_put(&models, definition->models[i]->name, model_json(definition->models[i]));
   }
   const pool_balance_t edges = pool_account_balance(definition->account);
-  return json_pack("{sssosos{sIsI}so}", "device", definition->runtime->device->name, "pool",
-                   pool_json(stats), "models", models, "pipeline", "edge_bytes",
+  return json_pack("{sssosos{sIsI}s{sIsI}so}", "device", definition->runtime->device->name, "pool",
+                   pool_json(&source->stats), "models", models, "pipeline", "edge_bytes",
                    (json_int_t)edges.bytes[POOL_EDGES], "peak_bytes", (json_int_t)edges.peak_bytes,
-                   "sessions", compiled_models_json(definition->runtime));
+                   "decoders", "scratch_bytes", (json_int_t)source->decoders.bytes[POOL_SCRATCH],
+                   "peak_bytes", (json_int_t)source->decoders.peak_bytes, "sessions",
+                   compiled_models_json(definition->runtime));
 }
 
 /* ---- The table ------------------------------------------------------------------------------- */
@@ -219,14 +230,10 @@ static void write_model_row(FILE *table, const model_t *model) {
           (unsigned long long)stats.evictions, stats.wait_seconds);
 }
 
-typedef struct table_source {
-  const definition_t *definition;
-  const pipeline_pool_stats_t *stats;
-} table_source_t;
-
 static void write_table(FILE *table, const void *context) {
-  const definition_t *definition = ((const table_source_t *)context)->definition;
-  const pipeline_pool_stats_t *stats = ((const table_source_t *)context)->stats;
+  const report_source_t *source = context;
+  const definition_t *definition = source->definition;
+  const pipeline_pool_stats_t *stats = &source->stats;
   fprintf(table, "%-20s %-7s %10s %10s %10s %8s %6s %9s %8s\n", "account", "where", "weights",
           "peak", "on host", "runs", "loads", "evictions", "waited s");
   for (size_t i = 0; i < definition->model_count; i++) {
@@ -234,6 +241,9 @@ static void write_table(FILE *table, const void *context) {
   }
   fprintf(table, "%-39s %10s\n", "(between steps)",
           size_text(pool_account_balance(definition->account).peak_bytes).text);
+  if (source->decoders.peak_bytes) {
+    fprintf(table, "%-39s %10s\n", "(JPEG decoders)", size_text(source->decoders.peak_bytes).text);
+  }
   fprintf(table,
           "The pool on %s holds %s, of which %s is idle. Its peak was %s, and its budget is %s.\n",
           definition->runtime->device->name, size_text(stats->held_bytes).text,
@@ -254,20 +264,19 @@ json_t *written_text(void (*write)(FILE *text, const void *context), const void 
   return whole;
 }
 
-static json_t *accounts_table(const definition_t *definition, const pipeline_pool_stats_t *stats) {
-  return written_text(write_table, &(table_source_t){definition, stats});
+static json_t *accounts_table(const report_source_t *source) {
+  return written_text(write_table, source);
 }
 
-static pipeline_status_t report(pipeline_t *pipeline,
-                                json_t *(*write)(const definition_t *,
-                                                 const pipeline_pool_stats_t *),
+static pipeline_status_t report(pipeline_t *pipeline, json_t *(*write)(const report_source_t *),
                                 pipeline_result_t **out, pipeline_error_t *error) {
   pipeline_status_t status = process_check(error);
   if (status != PIPELINE_OK) return status;
   const definition_t *definition = version_take(pipeline);
-  pipeline_pool_stats_t stats = {0};
-  status = read_pool_stats(definition->runtime, &stats, error);
-  if (status == PIPELINE_OK) status = result_create(write(definition, &stats), out, error);
+  report_source_t source = {definition,
+                            .decoders = pool_account_balance(pipeline->decoders->account)};
+  status = read_pool_stats(definition->runtime, &source.stats, error);
+  if (status == PIPELINE_OK) status = result_create(write(&source), out, error);
   version_give_back(pipeline, definition);
   return status;
 }

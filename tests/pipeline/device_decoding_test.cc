@@ -116,6 +116,17 @@ class DeviceDecoding : public ApiTest {
     return __atomic_load_n(&stand_in.jobs, __ATOMIC_RELAXED);
   }
 
+  int OpenContexts() const {
+    return __atomic_load_n(&stand_in.open_contexts, __ATOMIC_RELAXED);
+  }
+
+  // Claims about `bytes` of edges, and gives them back. Only a GPU needs a copy of the input.
+  void CrowdOut(const Pipeline &pipeline, size_t bytes) {
+    const size_t pixel_bytes = strcmp(TestDevice(), "cpu") == 0 ? 3 : 6;
+    const Picture picture(4096, static_cast<int>(bytes / pixel_bytes / 4096));
+    ASSERT_TRUE(Run(pipeline, {picture.Input()})) << error.message;
+  }
+
   // Sends images until `any` has started the decoders, and has used them.
   void WarmUp(const Pipeline &pipeline) {
     while (!Jobs()) ASSERT_TRUE(Run(pipeline, {EncodedInput(photo)})) << error.message;
@@ -160,10 +171,10 @@ TEST_F(DeviceDecoding, ACustomStepNeverSeesADamagedFile) {
   ASSERT_TRUE(pipeline) << error.message;
   use_jpeg_stand_in(pipeline.get(), &stand_in);
   calls = 0;
-  EXPECT_FALSE(Run(pipeline, {EncodedInput(OddFiles().back())}));
-  EXPECT_EQ(std::pair(Jobs(), calls), std::pair(1, 0));
   EXPECT_TRUE(Run(pipeline, {EncodedInput(photo)})) << error.message;
-  EXPECT_EQ(calls, 1);
+  EXPECT_EQ(std::pair(Jobs(), calls), std::pair(1, 1));
+  EXPECT_FALSE(Run(pipeline, {EncodedInput(OddFiles().back())}));
+  EXPECT_EQ(std::pair(Jobs(), calls), std::pair(2, 1));
 }
 
 TEST_F(DeviceDecoding, NvjpegIsWithinThreeLevelsOfTheHost) {
@@ -204,6 +215,71 @@ TEST_F(DeviceDecoding, DecodersStopAtATrimAndWithTheLastPipeline) {
   EXPECT_EQ(stand_in.open_contexts, 0);
 }
 
+TEST_F(DeviceDecoding, TheEnginesMemoryIsChargedToThePool) {
+  const Pipeline pipeline = LoadWithStandIn("device");
+  const auto charged_after = [&](const std::string &file) {
+    EXPECT_TRUE(Run(pipeline, {EncodedInput(file)})) << error.message;
+    EXPECT_EQ(NumberAt(Accounts(pipeline), "decoders/scratch_bytes"), PoolStats().scratch_bytes);
+    return PoolStats().scratch_bytes;
+  };
+  const std::string small = MakeJpeg({100, 100});
+  EXPECT_EQ(charged_after(small), 16 * MIB + 10 * 100 * 100);
+  EXPECT_EQ(charged_after(photo), 16 * MIB + 10 * 1500 * 1500);
+  EXPECT_EQ(charged_after(small), 16 * MIB + 10 * 1500 * 1500);
+  pipeline_result_t *table = nullptr;
+  ASSERT_OK(pipeline_accounts_table(pipeline.get(), &table, &error));
+  EXPECT_CONTAINS(Json(Result(table)), "(JPEG decoders)");
+  ASSERT_OK(pipeline_pool_trim(TestDevice(), &error));
+  EXPECT_EQ(PoolStats().held_bytes, 0U);
+  stand_in.has_engines = false;
+  EXPECT_EQ(charged_after(photo), 0U);
+}
+
+TEST_F(DeviceDecoding, DecodersMakeWayForOtherWorkAndComeBack) {
+  const Pipeline pipeline = LoadWithStandIn("device");
+  SetBudget(64 * MIB);
+  const std::string first = Decoded(pipeline, photo);
+  EXPECT_EQ(OpenContexts(), 1);
+  CrowdOut(pipeline, 56 * MIB);
+  EXPECT_EQ(OpenContexts(), 0);
+  EXPECT_TRUE(Decoded(pipeline, photo) == first);
+  EXPECT_EQ(std::pair(Jobs(), OpenContexts()), std::pair(2, 1));
+  EXPECT_LE(PoolStats().peak_held_bytes, 64 * MIB);
+
+  SetBudget(32 * MIB);
+  EXPECT_EQ(OpenContexts(), 0);
+  EXPECT_CONTAINS(Decoded(pipeline, photo), "decoder 'JPEG' needs 46 MiB in all");
+}
+
+TEST_F(DeviceDecoding, DecodersStopWhenIdleTooLong) {
+  const Pipeline pipeline = LoadWithStandIn("device");
+  for (const bool has_engines : {true, false}) {
+    stand_in.has_engines = has_engines;
+    pipeline_pool_options_t options = {sizeof options};
+    options.idle_seconds = 0.001;
+    Configure(options);
+    ASSERT_TRUE(Run(pipeline, {EncodedInput(photo)})) << error.message;
+    while (OpenContexts() || PoolStats().held_bytes) std::this_thread::yield();
+  }
+  EXPECT_EQ(Jobs(), 2);
+}
+
+TEST_F(DeviceDecoding, AnyWaitsLongerToStartAgainAfterMakingWay) {
+  const Pipeline pipeline = Load(
+      "{version: 1, inputs: {a: {type: image, decode: any}}, "
+      "steps: {few: {op: to_pixels, from: a, width: 4, height: 4}}, outputs: {few: few}}");
+  use_jpeg_stand_in(pipeline.get(), &stand_in);
+  SetBudget(160 * MIB);
+  const std::string page = MakeJpeg({512, 512, 1});
+  constexpr int kPagesBeforeStarting = 80;
+  while (!Jobs()) ASSERT_TRUE(Run(pipeline, {EncodedInput(page)})) << error.message;
+  SetBudget(8 * MIB);
+  SetBudget(160 * MIB);
+  int on_host = 0;
+  for (; Jobs() == 1; on_host++) ASSERT_TRUE(Run(pipeline, {EncodedInput(page)})) << error.message;
+  EXPECT_GT(on_host, 2 * kPagesBeforeStarting);
+}
+
 TEST_F(DeviceDecoding, WithoutTheLibraryDeviceFailsAndAnyIsTheHost) {
   stand_in.is_missing = true;
   EXPECT_CONTAINS(Decoded(LoadWithStandIn("device"), photo), "input 'a': the stand-in is missing");
@@ -241,6 +317,26 @@ TEST_F(DeviceDecoding, CallersShareTheDecodersAndGetTheirOwnPixels) {
   for (std::thread &caller : callers) caller.join();
   EXPECT_GE(Jobs(), 60);
   EXPECT_EQ(stand_in.clashes, 0);
+}
+
+TEST_F(DeviceDecoding, NoRequestFailsWhileDecodersAndOtherWorkTakeTurnsWithTheMemory) {
+  const Pipeline pipeline = LoadWithStandIn("device");
+  const std::string file = MakeJpeg({200, 300});
+  const std::string expected = Decoded(LoadDecoding("host"), file);
+  SetBudget(24 * MIB);
+  std::vector<std::thread> callers(4);
+  for (std::thread &caller : callers) {
+    caller = std::thread([&] {
+      for (int round = 0; round < 20; round++) {
+        EXPECT_TRUE(Decoded(pipeline, file) == expected);
+        if (round % 8 == 0) CrowdOut(pipeline, 8 * MIB);
+      }
+    });
+  }
+  for (std::thread &caller : callers) caller.join();
+  EXPECT_EQ(Jobs(), 80);
+  EXPECT_EQ(stand_in.clashes, 0);
+  EXPECT_LE(PoolStats().peak_held_bytes, 24 * MIB);
 }
 
 TEST_F(DeviceDecoding, AConfigNamesAKnownPlace) {

@@ -49,6 +49,37 @@ class Pool : public testing::Test {
   pipeline_error_t error = {};
 };
 
+TEST_F(Pool, ForeignMemoryTakesThePlaceOfIdleMemoryAndIsNeverIdleItself) {
+  pool_region_t *own = Growing();
+  ASSERT_OK(Claim(own, 32 * MIB));
+  ASSERT_OK(pool_region_foreign(pool, &regions.emplace_back(), &error));
+  pool_region_t *foreign = regions.back();
+  EXPECT_EQ(Claim(foreign, MIB), PIPELINE_OVER_BUDGET);
+  pool_park(own, stream);
+  const auto held_and_idle = [&] {
+    return std::pair<size_t, size_t>(pool_totals(pool).held_bytes / MIB,
+                                     pool_totals(pool).idle_bytes / MIB);
+  };
+  ASSERT_OK(Claim(foreign, 19 * MIB));
+  EXPECT_EQ(held_and_idle(), std::pair(32UL, 12UL));
+  ASSERT_OK(Claim(foreign, 10 * MIB));
+  EXPECT_EQ(held_and_idle(), std::pair(22UL, 12UL));
+  EXPECT_EQ(Claim(own, 24 * MIB), PIPELINE_OVER_BUDGET);
+
+  int evictions = 0;
+  pool_make_evictable(
+      foreign, [](void *count, bool) { ++*static_cast<int *>(count); }, &evictions);
+  pool_hold(foreign);
+  pool_evict(foreign);
+  pool_let_go(foreign);
+  EXPECT_EQ(evictions, 0);
+  ASSERT_OK(Claim(own, 24 * MIB));
+  EXPECT_EQ(evictions, 1);
+  EXPECT_EQ(held_and_idle(), std::pair(24UL, 0UL));
+  Write(pool_region_address(own) + 23 * MIB, 7);
+  EXPECT_EQ(Read(pool_region_address(own) + 23 * MIB), 7U);
+}
+
 TEST_F(Pool, ChargesBytesAndShowsRoundingAsSlack) {
   ASSERT_OK(pool_region_fixed(pool, 3 * MIB, &regions.emplace_back(), &error));
   ASSERT_OK(pool_claim(regions[0], account, POOL_WEIGHTS, 3 * MIB, &error));

@@ -54,5 +54,5 @@ static void finish_job(jpeg_context_t *context, int decoder) {
 void use_jpeg_stand_in(pipeline_t *pipeline, jpeg_stand_in_t *state) {
   static const jpeg_library_t library = {open_context, close_context, start_job, finish_job};
   current = state;
-  decoders_use_library(pipeline->decoders, &library);
+  pipeline->decoders->library = &library;
 }

@@ -1,13 +1,46 @@
-/* A device's JPEG decoders, which its pipelines share, and the choice between them and the host.
- * They start at first need, and stop at a trim or when the last pipeline has gone. */
+/* A device's JPEG decoders, which its pipelines share. They start at first need. The memory that
+ * the driver gives them is charged to the pool as an evictable region, so they stop as a model's
+ * weights leave: when the memory is needed, or has been idle too long. A trim stops them too. */
 #ifndef TARN_PIPELINE_IMAGE_DEVICE_DECODERS_H
 #define TARN_PIPELINE_IMAGE_DEVICE_DECODERS_H
 
 #include "engine/runtime/runtime.h"
 #include "pipeline/image/device/jpeg_library.h"
-#include "pipeline/image/image.h"
 
-typedef struct decoders decoders_t;
+/* The images that have been given a place and are not yet decoded; see placement.h. */
+typedef struct decode_load {
+  int64_t device_pixels;
+  int device_count;
+  int host_count;
+} decode_load_t;
+
+typedef struct decoders {
+  /* Guarded by a lock for all devices. */
+  LIST_ENTRY(decoders) link;
+  size_t references;
+
+  runtime_t *runtime;
+  const jpeg_library_t *library; /* NULL if the device has none. */
+  int cores;
+  pool_account_t *account;
+  /* It is held while they start or decode, and they stop only when it is evicted. */
+  pool_region_t *region;
+  pthread_mutex_t preparing; /* Held to start them, and to change the region's claim. */
+  size_t charged_bytes;
+
+  /* `lock` guards the rest. */
+  pthread_mutex_t lock;
+  jpeg_context_t *context; /* NULL unless they are running. */
+  bool is_unavailable;     /* Whether the library's last start failed. */
+  bool is_starting;        /* Whether `starter` is still at work. */
+  bool has_starter;        /* Whether it is still to be joined. */
+  pthread_t starter;
+  int64_t missed_pixels; /* Of the images that they could have decoded since they stopped. */
+  int setbacks;          /* Times that memory has been too short for them. */
+  bool is_taken[JPEG_DECODERS];
+  struct turns waiting; /* For a decoder. */
+  decode_load_t load;
+} decoders_t;
 
 /* Finds or creates the runtime's decoders, without starting them. The caller keeps the runtime
  * until it has released `*out`. */
@@ -16,36 +49,19 @@ pipeline_status_t decoders_get(runtime_t *runtime, decoders_t **out, pipeline_er
 void decoders_release(decoders_t *decoders);
 /* Stops the runtime's decoders, unless a request is using them. */
 void decoders_trim(runtime_t *runtime);
-/* For tests, before any request: decodes through `library`, even on the host device. */
-void decoders_use_library(decoders_t *decoders, const jpeg_library_t *library);
 
-/* Where one image is to be decoded. It counts as load there until placement_decode or
- * placement_end. */
-typedef struct placement {
-  decoders_t *decoders; /* NULL if it counts nowhere. */
-  bool on_device;
-  bool is_pending; /* Whether it counts as load. */
-  plain_jpeg_t jpeg;
-  pthread_t checker;
-  bool has_checker; /* Whether that thread, which sets `is_whole`, is still to be joined. */
-  bool is_whole;
-} placement_t;
+/* The most that the driver takes for decoders with engines, once they have had such an image. */
+size_t decoders_engine_bytes(int64_t pixels);
 
-/* Chooses where to decode a file. Only DECODE_DEVICE can wait or fail, which it does if the
- * decoders have to start. The placement borrows the file, and must not be moved. */
-pipeline_status_t placement_choose(decoders_t *decoders, decode_place_t wish, const void *data,
-                                   size_t bytes, placement_t *out, pipeline_error_t *error);
-/* For an image that is placed on the device. A large file is checked for damage on another thread,
- * while it is decoded and used. This waits for that, and if it is false the pixels are not to be
- * trusted, and the host should decode the file. */
-bool placement_is_whole(placement_t *placement);
-/* Zeroes the placement, which may be zeroed already. */
-void placement_end(placement_t *placement);
-
-/* Decodes an image that is placed on the device, into the seat's edges, and waits for that. `out`
- * is its upright RGB, of height x width x 3. If the library refuses the file, this fails with
- * PIPELINE_UNSUPPORTED, and the host should decode it. */
-pipeline_status_t placement_decode(placement_t *placement, seat_t *seat, view_t *out,
-                                   pipeline_error_t *error);
+/* Counts an image that stopped decoders could have decoded. Once there have been enough to repay
+ * it, they start in the background. The caller holds `lock`. */
+void decoders_note_missed(decoders_t *decoders, int64_t pixels);
+/* Starts them on this thread unless they are running, waiting for memory if need be. */
+pipeline_status_t decoders_start(decoders_t *decoders, seat_t *seat, bool *has_engines,
+                                 pipeline_error_t *error);
+/* Does the job and waits for it. `*is_done` is false if the library refuses it, or if they have
+ * stopped and not `may_start`. */
+pipeline_status_t decoders_run(decoders_t *decoders, seat_t *seat, const jpeg_job_t *job,
+                               bool may_start, bool *is_done, pipeline_error_t *error);
 
 #endif

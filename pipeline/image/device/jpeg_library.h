@@ -12,7 +12,7 @@ enum { JPEG_DECODERS = 2 };
 /* The library's state on one device. It is the first member of the library's own struct. */
 typedef struct jpeg_context {
   /* Whether the device has engines for JPEG. They need no scratch, and leave the multiprocessors
-   * and the host free, but the driver gives them memory that is outside the pool. */
+   * and the host free, but the driver allocates their memory itself. */
   bool has_engines;
 } jpeg_context_t;
 
@@ -22,6 +22,7 @@ typedef struct jpeg_job {
   void *rgb; /* Packed rows as the file stores them, on the device. */
   char *scratch;
   size_t scratch_bytes;
+  bool is_for_engines; /* What `has_engines` was when its scratch was sized. */
 } jpeg_job_t;
 
 typedef struct jpeg_library {

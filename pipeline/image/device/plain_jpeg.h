@@ -30,6 +30,10 @@ typedef struct plain_jpeg {
   int64_t restart_interval; /* In MCUs; 0 for none. */
 } plain_jpeg_t;
 
+static inline int64_t plain_jpeg_pixels(const plain_jpeg_t *jpeg) {
+  return (int64_t)jpeg->width * jpeg->height;
+}
+
 /* Reads the markers. False unless they are those of a plain JPEG within the limits on size. */
 bool plain_jpeg_read(const void *data, size_t bytes, plain_jpeg_t *out);
 
