@@ -11,11 +11,17 @@ namespace {
 
 JpegKind RandomKind(std::mt19937 &random) {
   const int across = Between(random, 1, 2);
-  return {Between(random, 5, 70),        Between(random, 1, 70),
-          Between(random, 0, 3) ? 3 : 1, across,
-          Between(random, 1, across),    Between(random, 0, 3) ? Between(random, 5, 99) : 100,
-          1 << Between(random, 0, 8),    Between(random, 0, 1) * Between(random, 1, 5),
-          Between(random, 0, 1) == 1};
+  return {Between(random, 5, 70),
+          Between(random, 1, 70),
+          Between(random, 0, 3) ? 3 : 1,
+          across,
+          Between(random, 1, across),
+          Between(random, 0, 3) ? Between(random, 5, 99) : 100,
+          1 << Between(random, 0, 8),
+          Between(random, 0, 1) * Between(random, 1, 5),
+          Between(random, 0, 1) == 1,
+          false,
+          Between(random, 0, 1) * Between(random, 1, 70)};
 }
 
 std::string Mutated(std::string file, std::mt19937 &random) {

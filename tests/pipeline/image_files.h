@@ -20,6 +20,7 @@ struct JpegKind {
   int restart_interval = 0;
   bool own_tables = false;
   bool progressive = false;
+  int blank_rows = 0;  // At the top.
 };
 
 // Gradients with noise on them.
@@ -50,6 +51,7 @@ inline std::string MakeJpeg(const JpegKind &kind) {
       row[i] =
           i / kind.components * (i % kind.components + 1) / 2 + y + random() % (kind.noise + 1);
     }
+    if (y < kind.blank_rows) std::fill(row.begin(), row.end(), 255);
     JSAMPROW rows = row.data();
     jpeg_write_scanlines(&jpeg, &rows, 1);
   }

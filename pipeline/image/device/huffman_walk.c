@@ -141,6 +141,47 @@ static inline bool walk_block(bit_reader_t *reader, const code_table_t *dc,
   return passed != BAD_BLOCK;
 }
 
+/* Some codes in a row, in the low `count` bits. */
+typedef struct phrase {
+  uint64_t bits;
+  int count;
+} phrase_t;
+
+/* Appends the code of symbol 0: no change for DC, and the block's end for AC. False if the table
+ * has none. */
+static bool append_zero(phrase_t *phrase, const uint8_t *source) {
+  const uint8_t *symbol = source + LONGEST_CODE;
+  uint64_t code = 0;
+  for (int length = 1; length <= LONGEST_CODE; length++, code *= 2) {
+    for (int i = 0; i < source[length - 1]; i++, code++) {
+      if (*symbol++) continue;
+      *phrase = (phrase_t){phrase->bits << length | code, phrase->count + length};
+      return true;
+    }
+  }
+  return false;
+}
+
+/* The codes of an MCU of one colour, the same as the last. Margins and backgrounds are made of
+ * these, and one comparison passes each. It has no bits if one refill could not hold them. */
+static phrase_t flat_mcu(const plain_jpeg_t *jpeg) {
+  phrase_t flat = {0};
+  for (int i = 0; i < jpeg->block_count; i++) {
+    if (!append_zero(&flat, jpeg->dc_tables[jpeg->blocks[i].dc]) ||
+        !append_zero(&flat, jpeg->ac_tables[jpeg->blocks[i].ac])) {
+      return (phrase_t){0};
+    }
+  }
+  return flat.count <= 56 ? flat : (phrase_t){0};
+}
+
+static inline bool pass_phrase(bit_reader_t *reader, phrase_t phrase) {
+  refill(reader);
+  if (!phrase.count || reader->bits >> (64 - phrase.count) != phrase.bits) return false;
+  skip(reader, (stride_t){phrase.count});
+  return true;
+}
+
 /* Passes the marker, which must come after less than a byte of padding. */
 static inline bool pass_marker(bit_reader_t *reader, int marker) {
   if (reader->count >= 8 || reader->next[0] != 0xff || reader->next[1] != marker) return false;
@@ -156,6 +197,7 @@ bool plain_jpeg_is_whole(const plain_jpeg_t *jpeg) {
     build_table(&dc[i], jpeg->dc_tables[i], true);
     build_table(&ac[i], jpeg->ac_tables[i], false);
   }
+  const phrase_t flat = flat_mcu(jpeg);
   bit_reader_t reader = {jpeg->scan, jpeg->data + jpeg->bytes};
   int64_t next_restart = jpeg->restart_interval ? jpeg->restart_interval : -1;
   int restarts = 0;
@@ -164,7 +206,8 @@ bool plain_jpeg_is_whole(const plain_jpeg_t *jpeg) {
       if (!pass_marker(&reader, FIRST_RESTART + restarts++ % RESTART_MARKERS)) return false;
       next_restart += jpeg->restart_interval;
     }
-    for (int i = 0; i < jpeg->block_count; i++) {
+    const int blocks = pass_phrase(&reader, flat) ? 0 : jpeg->block_count;
+    for (int i = 0; i < blocks; i++) {
       if (!walk_block(&reader, &dc[jpeg->blocks[i].dc], &ac[jpeg->blocks[i].ac])) return false;
     }
     if (reader.count < 0) return false;
