@@ -37,8 +37,8 @@ typedef struct model {
   pool_account_t *account; /* The account that the scratch of this user's runs is charged to. */
   atomic_uint_least64_t runs;
   atomic_uint_least64_t runs_by_size[BATCH_BUCKETS];
-  atomic_uint_least64_t
-      batched_requests; /* The sum over its runs of the requests that each served. */
+  /* The sum over its runs of the requests that each served. */
+  atomic_uint_least64_t batched_requests;
   atomic_uint_least64_t rows;
   atomic_uint_least64_t hits;   /* Its requests' turns that found the weights on the device. */
   atomic_uint_least64_t misses; /* Those that did not. */

@@ -6,8 +6,8 @@
 #include "engine/plan/ragged_batch.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct plan_list all_plans =
-    TAILQ_HEAD_INITIALIZER(all_plans); /* Most recently used first. */
+/* Most recently used first. */
+static struct plan_list all_plans = TAILQ_HEAD_INITIALIZER(all_plans);
 static size_t all_bytes;
 static size_t all_graph_launches;
 

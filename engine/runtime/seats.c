@@ -12,8 +12,8 @@
 
 enum {
   CORES_FOR_EACH_SPINNER = 4,
-  BUDGET_FOR_EACH_EDGE_BYTE =
-      4, /* Seated requests' edges are expected to fill a quarter at most. */
+  /* Seated requests' edges are expected to fill a quarter of the budget at most. */
+  BUDGET_FOR_EACH_EDGE_BYTE = 4,
   SMALL_STAGING_BYTES = 1 << 20, /* The area keeps room for requests that want no more. */
   FIRST_EXPECTED_EDGE_BYTES = 8 << 20,
 };

@@ -19,8 +19,8 @@ typedef struct footprint {
 
 /* A zeroed share is a new one. It must outlast its requests. */
 typedef struct share {
-  const char
-      *name; /* Of the spans that show its time on the lanes. NULL for loads, which have none. */
+  /* The name of the spans that show its time on the lanes. NULL for loads, which have none. */
+  const char *name;
 
   /* Guarded by the lock of the seats. */
   int seated;           /* How many of its requests have a seat. */

@@ -34,9 +34,9 @@ typedef struct request {
   const request_options_t *options;
   seat_t *seat;
   bool outputs_on_device;
-  bool
-      tensors_by_reference; /* Whether tensors on the host are kept too, and not made into lists. */
-  size_t chunk_items;       /* How many items go through a stage together; at most CHUNK_ITEMS. */
+  /* Whether tensors on the host are kept too, and not made into lists. */
+  bool tensors_by_reference;
+  size_t chunk_items; /* How many items go through a stage together; at most CHUNK_ITEMS. */
   /* Whether the request was short of memory where a smaller chunk would need less. */
   bool chunk_too_large;
   arena_t arena;
