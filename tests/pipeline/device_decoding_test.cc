@@ -82,13 +82,15 @@ TEST(PlainJpegs, UnusualKindsDoNotPass) {
 
 class DeviceDecoding : public ApiTest {
  protected:
-  Pipeline LoadDecoding(const std::string &place) {
+  static constexpr const char *kThumbnail = ", width: 4, height: 4";
+
+  Pipeline LoadDecoding(const std::string &place, const std::string &settings = "") {
     return Load("{version: 1, inputs: {a: {type: image, decode: " + place +
-                "}}, steps: {all: {op: to_pixels, from: a}}, outputs: {all: all}}");
+                "}}, steps: {all: {op: to_pixels, from: a" + settings + "}}, outputs: {all: all}}");
   }
 
-  Pipeline LoadWithStandIn(const std::string &place) {
-    Pipeline pipeline = LoadDecoding(place);
+  Pipeline LoadWithStandIn(const std::string &place, const std::string &settings = "") {
+    Pipeline pipeline = LoadDecoding(place, settings);
     use_jpeg_stand_in(pipeline.get(), &stand_in);
     return pipeline;
   }
@@ -271,10 +273,7 @@ TEST_F(DeviceDecoding, DecodersStopWhenIdleTooLong) {
 }
 
 TEST_F(DeviceDecoding, AnyWaitsLongerToStartAgainAfterMakingWay) {
-  const Pipeline pipeline = Load(
-      "{version: 1, inputs: {a: {type: image, decode: any}}, "
-      "steps: {few: {op: to_pixels, from: a, width: 4, height: 4}}, outputs: {few: few}}");
-  use_jpeg_stand_in(pipeline.get(), &stand_in);
+  const Pipeline pipeline = LoadWithStandIn("any", kThumbnail);
   SetBudget(160 * MIB);
   const std::string page = MakeJpeg({512, 512, 1});
   constexpr int kPagesBeforeStarting = 80;
@@ -289,13 +288,13 @@ TEST_F(DeviceDecoding, AnyWaitsLongerToStartAgainAfterMakingWay) {
 TEST_F(DeviceDecoding, WithoutTheLibraryDeviceFailsAndAnyIsTheHost) {
   stand_in.is_missing = true;
   EXPECT_CONTAINS(Decoded(LoadWithStandIn("device"), photo), "input 'a': the stand-in is missing");
-  const Pipeline any = LoadWithStandIn("any");
+  const Pipeline any = LoadWithStandIn("any", kThumbnail);
   for (int i = 0; i < 12; i++) EXPECT_TRUE(Run(any, {EncodedInput(photo)})) << error.message;
   EXPECT_EQ(Jobs(), 0);
 }
 
 TEST_F(DeviceDecoding, AnyLeavesAFewImagesAndATightBudgetToTheHost) {
-  const Pipeline pipeline = LoadWithStandIn("any");
+  const Pipeline pipeline = LoadWithStandIn("any", kThumbnail);
   SetBudget(1024 * MIB);
   for (int i = 0; i < 3; i++) ASSERT_TRUE(Run(pipeline, {EncodedInput(photo)}));
   EXPECT_EQ(stand_in.open_contexts, 0);
