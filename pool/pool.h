@@ -120,8 +120,7 @@ void pool_set_cost(pool_region_t *region, double cost);
  * pool_check_demand takes its whole size off what other work can have. */
 void pool_pin(pool_region_t *region, int change);
 
-/* Evicts an evictable region now, as if it had gone unused too long, unless it is held or pinned.
- */
+/* Unless it is held or pinned, evicts an evictable region as if it had gone unused too long. */
 void pool_evict(pool_region_t *region);
 /* For each region that was last used before `used_before`, a time in monotonic_seconds(), evicts it
  * if that is allowed and unmaps its idle memory. */

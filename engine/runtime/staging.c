@@ -76,8 +76,7 @@ size_t staging_area_capacity(const staging_area_t *area) {
 }
 
 /* Takes the first run of free units that is long enough, or returns NULL. It needs the lock. A run
- * lies in one part, since the driver refuses a copy that spans two ranges that were locked apart.
- */
+ * lies in one part, since one copy must not span two ranges that were locked apart. */
 static char *take_free_run(staging_area_t *area, size_t count) {
   size_t end = count > SMALL_UNITS ? RESERVED_UNITS : 0;
   size_t free = 0;
