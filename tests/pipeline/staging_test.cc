@@ -261,8 +261,8 @@ TEST_F(Uploads, LockTheWholeAreaOnlyWhenTheyNeedItAndCanUseIt) {
 
 TEST_F(Uploads, DoNotSpanTheAreasTwoParts) {
   const Pipeline pipeline = LoadOnCpu(config);
-  const DistantDevice device(4 *
-                             MIB);  // The first part has room for one input, and some of another.
+  // The first part has room for one input, and some of another.
+  const DistantDevice device(4 * MIB);
   for (int round = 0; round < 2; round++) ExpectSum(pipeline);
   EXPECT_EQ(device.staged_bytes, 4 * sizeof(float) * kCount);
 }

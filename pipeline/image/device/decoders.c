@@ -30,35 +30,36 @@ static jpeg_context_t *running_context(decoders_t *decoders) {
 }
 
 static pipeline_status_t charge(decoders_t *decoders, size_t bytes, pipeline_error_t *error) {
-  const pipeline_status_t status =
-      pool_claim(decoders->region, decoders->account, POOL_SCRATCH, bytes, error);
-  if (status == PIPELINE_OK) decoders->charged_bytes = bytes;
-  return status;
+  return pool_claim(decoders->region, decoders->account, POOL_SCRATCH, bytes, error);
 }
 
 /* Only starting tells whether the device has engines, so room is made for them first. */
-static pipeline_status_t start(decoders_t *decoders, pipeline_error_t *error) {
+static pipeline_status_t start(decoders_t *decoders, jpeg_context_t **out,
+                               pipeline_error_t *error) {
   runtime_t *runtime = decoders->runtime;
-  jpeg_context_t *context = NULL;
   pipeline_status_t status = charge(decoders, decoders_engine_bytes(0), error);
   if (status != PIPELINE_OK) return status;
   trace_begin(TRACE_LOAD, "start the JPEG decoders");
-  status = decoders->library->open(runtime->device, runtime->saves, &context, error);
+  status = decoders->library->open(runtime->device, runtime->saves, out, error);
   trace_end();
-  if (status || !context->has_engines) (void)charge(decoders, 0, NULL);
+  if (status || !(*out)->has_engines) (void)charge(decoders, 0, NULL);
   pthread_mutex_lock(&decoders->lock);
-  decoders->context = context;
+  decoders->context = *out;
   decoders->is_unavailable = status == PIPELINE_UNSUPPORTED;
   pthread_mutex_unlock(&decoders->lock);
   return status;
 }
 
-/* Has them running, and charged for an image of `pixels`. The caller holds the region. */
-static pipeline_status_t prepare(decoders_t *decoders, int64_t pixels, pipeline_error_t *error) {
+/* Has them running, and charged for an image of `pixels`. `*context` is NULL if they were not
+ * running when the caller, who holds the region, last looked. On success it is set. */
+static pipeline_status_t prepare(decoders_t *decoders, int64_t pixels, jpeg_context_t **context,
+                                 pipeline_error_t *error) {
   const size_t bytes = decoders_engine_bytes(pixels);
   pthread_mutex_lock(&decoders->preparing);
-  pipeline_status_t status = running_context(decoders) ? PIPELINE_OK : start(decoders, error);
-  if (!status && running_context(decoders)->has_engines && bytes > decoders->charged_bytes) {
+  if (!*context) *context = running_context(decoders);
+  pipeline_status_t status = *context ? PIPELINE_OK : start(decoders, context, error);
+  if (!status && (*context)->has_engines &&
+      bytes > pool_account_balance(decoders->account).bytes[POOL_SCRATCH]) {
     status = charge(decoders, bytes, error);
   }
   pthread_mutex_unlock(&decoders->preparing);
@@ -271,13 +272,11 @@ static pipeline_status_t take_and_decode(void *context, seat_t *seat, pipeline_e
   decoders_t *decoders = use->decoders;
   pipeline_status_t status = PIPELINE_OK;
   pool_hold(decoders->region);
-  if (use->may_start || running_context(decoders)) {
-    status = prepare(decoders, pixels_of(use), error);
-    jpeg_context_t *running = status ? NULL : running_context(decoders);
-    use->has_engines = running && running->has_engines;
-    if (running && use->job && use->job->is_for_engines == use->has_engines) {
-      status = decode(use, running, seat, error);
-    }
+  jpeg_context_t *running = running_context(decoders);
+  if (running || use->may_start) status = prepare(decoders, pixels_of(use), &running, error);
+  use->has_engines = running && running->has_engines;
+  if (!status && running && use->job && use->job->is_for_engines == use->has_engines) {
+    status = decode(use, running, seat, error);
   }
   pool_let_go(decoders->region);
   return status;

@@ -26,7 +26,6 @@ typedef struct decoders {
   /* It is held while they start or decode, and they stop only when it is evicted. */
   pool_region_t *region;
   pthread_mutex_t preparing; /* Held to start them, and to change the region's claim. */
-  size_t charged_bytes;
 
   /* `lock` guards the rest. */
   pthread_mutex_t lock;
