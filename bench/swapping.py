@@ -92,12 +92,13 @@ def trace() -> list[tuple[int, int]]:
 
 def report(name: str, *sizes: int, elapsed: float) -> None:
     print(
-        f"{name:30}" + "".join(f"{size / MIB:12.0f}" for size in sizes) + f"{elapsed:9.1f}",
+        f"{name:30}" + "".join(f"{size / MIB:12.0f}" for size in sizes) + f"{elapsed:9.2f}",
         flush=True,
     )
 
 
-def trace_in_tarn(folder: Path) -> bool:
+def trace_in_tarn(folder: Path, seconds_to_beat: float) -> bool:
+    """Reading the pool's figures asks the driver, so it is left out of the time."""
     driver = Driver()
     configure_pool("cuda", budget=BUDGET, host_budget=4096 * MIB)
     for index, size in enumerate(SIZES):
@@ -108,13 +109,14 @@ def trace_in_tarn(folder: Path) -> bool:
             stack.enter_context(tarn.Session(folder / f"{i}.onnx", "cuda"))
             for i in range(len(SIZES))
         ]
-        start = time.perf_counter()
+        elapsed = 0.0
         for turn, (model, batch) in enumerate(trace()):
+            start = time.perf_counter()
             sessions[model].run({"0": rows(batch)})
+            elapsed += time.perf_counter() - start
             stats = pool_stats("cuda")
             live = max(live, stats["weight_bytes"])
             warm_outside = stats["outside_bytes"] if turn == WARM_UP else warm_outside
-        elapsed = time.perf_counter() - start
     trim_pool("cuda")
     held, outside = pool_stats("cuda")["held_bytes"], driver.used_bytes()
     report("Tarn", live, peak[0] - outside, held, elapsed=elapsed)
@@ -122,6 +124,8 @@ def trace_in_tarn(folder: Path) -> bool:
         f"  (outside the pool: {(outside - warm_outside) / MIB:+.0f} MiB after {WARM_UP} requests)",
         flush=True,
     )
+    verdict = "met" if elapsed <= seconds_to_beat else "MISSED"
+    print(f"  (time: {elapsed / seconds_to_beat:.2f} of PyTorch's best; {verdict})", flush=True)
     return peak[0] - outside <= BUDGET and outside - warm_outside <= 64 * MIB and held == 0
 
 
@@ -157,6 +161,18 @@ def trace_in_pytorch(name: str) -> None:
     report(f"PyTorch, {name}", live, peak[0] - outside, kept - outside, elapsed=elapsed)
 
 
+def seconds_in_pytorch(name: str) -> float:
+    """An allocator is chosen at import, so each has a process, whose line ends with its time."""
+    setting = ALLOCATORS[name]
+    line = subprocess.check_output(
+        [sys.executable, "-m", "bench.swapping", name],
+        env=os.environ | {"PYTORCH_ALLOC_CONF": setting, "PYTORCH_CUDA_ALLOC_CONF": setting},
+        text=True,
+    )
+    print(line, end="", flush=True)
+    return float(line.split()[-1])
+
+
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         print(f"{len(trace())} requests to {len(SIZES)} models in 1024 MiB, by the driver's count")
@@ -164,14 +180,7 @@ def main() -> int:
             f"{'MiB':30}{'most live':>12}{'peak held':>12}{'unloaded':>12}{'seconds':>9}",
             flush=True,
         )
-        for name, setting in ALLOCATORS.items():
-            subprocess.run(
-                [sys.executable, "-m", "bench.swapping", name],
-                env=os.environ
-                | {"PYTORCH_ALLOC_CONF": setting, "PYTORCH_CUDA_ALLOC_CONF": setting},
-                check=True,
-            )
-        met = [trace_in_tarn(Path(folder))]
+        met = [trace_in_tarn(Path(folder), min(map(seconds_in_pytorch, ALLOCATORS)))]
         print(
             f"\n{'weights':>11}{'swap-in ms':>12}{'bare copy ms':>14}"
             f"{'ratio':>7}{'graphs kept':>13}{'identical':>11}"
