@@ -90,6 +90,19 @@ void pool_make_evictable(pool_region_t *region, pool_saver_t *save, void *contex
   pthread_mutex_unlock(&region->pool->lock);
 }
 
+void pool_note_filled(pool_region_t *region) {
+  pthread_mutex_lock(&region->pool->lock);
+  region->intact_bytes = region->claimed_bytes;
+  pthread_mutex_unlock(&region->pool->lock);
+}
+
+size_t pool_intact_bytes(pool_region_t *region) {
+  pthread_mutex_lock(&region->pool->lock);
+  const size_t bytes = region->intact_bytes;
+  pthread_mutex_unlock(&region->pool->lock);
+  return bytes;
+}
+
 void pool_hold(pool_region_t *region) {
   pool_t *pool = region->pool;
   pthread_mutex_lock(&pool->lock);

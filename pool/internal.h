@@ -34,6 +34,7 @@ struct pool_region {
   size_t capacity;
   size_t piece_bytes; /* The unit of mapping. The last piece is cut short at `capacity`. */
   size_t mapped_bytes;
+  size_t intact_bytes; /* See pool_intact_bytes. */
   /* Recorded by pool_park. Unmapping waits for it, since earlier work may still use the memory. */
   device_event_t *fence;
   TAILQ_ENTRY(pool_region) recycled_link;

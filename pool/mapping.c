@@ -31,6 +31,7 @@ static pipeline_status_t take_last_piece(pool_region_t *donor, char *to, pipelin
   const size_t piece = last_piece_bytes(donor);
   char *from = donor->address + (donor->mapped_bytes -= piece);
   pipeline_status_t status = PIPELINE_OK;
+  donor->intact_bytes = min_int(donor->intact_bytes, donor->mapped_bytes);
   donor->in_transit = true;
   pool->transits++;
   pthread_mutex_unlock(&pool->lock);

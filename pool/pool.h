@@ -99,13 +99,18 @@ void pool_park(pool_region_t *region, device_stream_t *stream);
 
 /* ---- Eviction -------------------------------------------------------------------------------- */
 
-/* Called, with no lock held, before a region loses its claim and content. When it returns, no work
- * on the device may still use the region. `for_room` is false if it has only gone unused too long.
- */
+/* Called, with no lock held, before a region loses its claim, after which its content may be lost
+ * at any time. When it returns, no work on the device may still use the region. `for_room` is false
+ * if it has only gone unused too long. */
 typedef void pool_saver_t(void *context, bool for_room);
 
 /* From now on the region may be evicted whenever it is neither held nor pinned. */
 void pool_make_evictable(pool_region_t *region, pool_saver_t *save, void *context);
+/* An evicted region loses its pieces from the end, and only as others need them, so it often gets
+ * its claim back with most of its content. pool_intact_bytes is the length of the first part that
+ * has stayed mapped since pool_note_filled. Only what is claimed is sure to remain so. */
+void pool_note_filled(pool_region_t *region);
+size_t pool_intact_bytes(pool_region_t *region);
 /* Keeps the region from being evicted until pool_let_go. It first waits for any eviction of the
  * region that is under way, so the claim may be gone when it returns. Holds are counted. */
 void pool_hold(pool_region_t *region);

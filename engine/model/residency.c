@@ -87,15 +87,16 @@ static pipeline_status_t rebuild(compiled_model_t *compiled, pipeline_error_t *e
 }
 
 /* Maps the weights' region and fills it a piece at a time, so that each piece is mapped, and what
- * it displaces unmapped, while the one before is being copied. A trim may drop the host's copy
- * meanwhile. The files are then read instead, except for a prefetch, which is not worth that. */
+ * it displaces unmapped, while the one before is being copied. Pieces that outlasted an
+ * eviction need no copy. A trim may drop the host's copy meanwhile. The files are then read
+ * instead, except for a prefetch, which is not worth that. */
 static pipeline_status_t fill(compiled_model_t *compiled, bool prefetch, pipeline_error_t *error) {
   bool cached = true;
   pipeline_status_t status = PIPELINE_OK;
   for (size_t first = 0; first < compiled->weight_bytes && !status; first += POOL_FIXED_PIECE) {
     const size_t bytes = min_int(POOL_FIXED_PIECE, compiled->weight_bytes - first);
     status = pool_claim(compiled->weights, compiled->account, POOL_WEIGHTS, first + bytes, error);
-    if (status || !cached) continue;
+    if (status || !cached || first + bytes <= pool_intact_bytes(compiled->weights)) continue;
     status = host_cache_restore(&compiled->runtime->host_cache, &compiled->host_entry, first, bytes,
                                 &cached, error);
   }
@@ -125,6 +126,7 @@ static pipeline_status_t bring_in(compiled_model_t *compiled, bool prefetch,
     return status;
   }
   runtime->device->ops->event_record(runtime->transfers, compiled->filled);
+  pool_note_filled(compiled->weights);
   if (compiled->loads++) {
     log_note(PIPELINE_LOG_DEBUG, "model '%s': swapped in to %s", compiled->name,
              runtime->device->name);

@@ -80,6 +80,29 @@ TEST_F(Pool, ForeignMemoryTakesThePlaceOfIdleMemoryAndIsNeverIdleItself) {
   EXPECT_EQ(Read(pool_region_address(own) + 23 * MIB), 7U);
 }
 
+TEST_F(Pool, AnEvictedRegionKeepsThePiecesThatNoOtherTakes) {
+  ASSERT_OK(pool_set_budget(pool, 80 * MIB, &error));
+  ASSERT_OK(pool_region_fixed(pool, 70 * MIB, &regions.emplace_back(), &error));
+  pool_region_t *weights = regions.back();
+  pool_make_evictable(
+      weights, [](void *, bool) {}, nullptr);
+  ASSERT_OK(Claim(weights, 70 * MIB));
+  EXPECT_EQ(pool_intact_bytes(weights), 0U);
+  Write(pool_region_address(weights) + 31 * MIB, 7);
+  pool_note_filled(weights);
+
+  pool_region_t *other = Growing();
+  ASSERT_OK(Claim(other, 20 * MIB));
+  pool_park(other, stream);
+  ASSERT_OK(Claim(weights, 70 * MIB));
+  EXPECT_EQ(pool_intact_bytes(weights), 32 * MIB);
+  EXPECT_EQ(Read(pool_region_address(weights) + 31 * MIB), 7U);
+
+  pool_evict(weights);
+  pool_trim(pool);
+  EXPECT_EQ(pool_intact_bytes(weights), 0U);
+}
+
 TEST_F(Pool, ChargesBytesAndShowsRoundingAsSlack) {
   ASSERT_OK(pool_region_fixed(pool, 3 * MIB, &regions.emplace_back(), &error));
   ASSERT_OK(pool_claim(regions[0], account, POOL_WEIGHTS, 3 * MIB, &error));
