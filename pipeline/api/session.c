@@ -43,6 +43,27 @@ static pipeline_status_t read_model_options(const pipeline_session_options_t *gi
   return status;
 }
 
+/* Planning opens the libraries that a model needs, which takes up to half a second that no request
+ * should pay. The shapes are a guess, so it may well fail part of the way. */
+static pipeline_status_t open_libraries(void *context, seat_t *seat, pipeline_error_t *error) {
+  enum { GUESSED_EXTENT = 64 };
+  (void)error;
+  const model_t *model = context;
+  shape_t shapes[MAX_PORTS];
+  for (size_t i = 0; i < model->graph->input_count; i++) {
+    shapes[i] = model->graph->inputs[i].shape;
+    if (shapes[i].rank < 0) return PIPELINE_OK;
+    for (int axis = 0; axis < shapes[i].rank; axis++) {
+      if (shapes[i].dims[axis] < 0) shapes[i].dims[axis] = axis ? GUESSED_EXTENT : 1;
+    }
+  }
+  const plan_key_t key = {whole_outputs(model->graph), shapes};
+  plan_t plan;
+  (void)plan_build(&model->compiled->program, &seat->launcher, &key, &plan, NULL);
+  plan_clear(&plan);
+  return PIPELINE_OK;
+}
+
 static pipeline_status_t open_session(pipeline_session_t *session, const char *path,
                                       const pipeline_session_options_t *options,
                                       pipeline_error_t *error) {
@@ -63,6 +84,10 @@ static pipeline_status_t open_session(pipeline_session_t *session, const char *p
   if (!status) status = model_open(session->runtime, path, name, &model, &session->model, error);
   if (!status) status = model_check_fits(session->model, error);
   if (!status) status = models_check_pins(name, &session->model, 1, error);
+  if (!status && !model.lazy) {
+    status = seats_run_load(&session->runtime->seats, session->account, open_libraries,
+                            session->model, error);
+  }
   if (!status) model_set_pinning(session->model, true);
   return status ? status : counters_follow(&session->service.counters, &session->model, 1, error);
 }
