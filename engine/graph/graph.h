@@ -85,6 +85,7 @@ typedef struct filter {
    * a float for every channel, and lies in the graph's bulk. */
   float *scale;
   float *bias;
+  bool has_bias; /* If not, `bias` is all zeros. */
 
   /* weights_place sets the remaining members. Offsets are in bytes from the start of the
    * weights. */

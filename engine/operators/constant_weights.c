@@ -28,6 +28,7 @@ void filter_scale(filter_t *filter, const value_t *values, float factor, bool di
 }
 
 void filter_shift(filter_t *filter, const value_t *values, float factor) {
+  filter->has_bias = true;
   for (int32_t c = 0; c < filter->channels; c++) filter->bias[c] += factor * for_channel(values, c);
 }
 
@@ -98,7 +99,9 @@ tensor_t filter_apply(builder_t *builder, const filter_t *filter, tensor_t image
     tensor_t in[] = {library_product(builder, filter, image, *window, out_shape),
                      builder_weights(builder, filter->bias_offset, builder->float_type, &channels),
                      residual};
-    builder_map_into(builder, in[0], residual.buffer ? MAP_ADD_THREE : MAP_ADD, in, epilogue);
+    if (filter->has_bias || residual.buffer || !epilogue_is_identity(epilogue)) {
+      builder_map_into(builder, in[0], residual.buffer ? MAP_ADD_THREE : MAP_ADD, in, epilogue);
+    }
     return in[0];
   }
   tensor_t in[] = {
