@@ -41,12 +41,13 @@ static bool suits_device(const placement_t *placement) {
          is_affordable(placement->decoders, scratch_for(placement));
 }
 
-/* The host helps out with cores that the rest of the requests' work does not need, and with any of
- * its cores if the wait for the device would be longer than its own decode. */
+/* The host helps when the decoders are all taken, or have more to do than it would. It uses only
+ * cores that the rest of the requests' work does not need: where cores are few, requests queue for
+ * the decoders because their threads wait for a core, and decoding there would make that worse. */
 static bool host_is_better(const decoders_t *decoders, int64_t pixels) {
   const decode_load_t *load = &decoders->load;
-  if (load->device_pixels > DEVICE_SPEEDUP * pixels) return load->host_count < decoders->cores / 2;
-  return load->device_count >= JPEG_DECODERS && load->host_count < decoders->cores / 2 - 1;
+  return load->host_count < decoders->cores / 2 - 1 &&
+         (load->device_count >= JPEG_DECODERS || load->device_pixels > DEVICE_SPEEDUP * pixels);
 }
 
 static void set_pending(placement_t *placement, bool is_pending) {

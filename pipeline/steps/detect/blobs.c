@@ -149,6 +149,7 @@ static void narrow(double slope, double intercept, double reach, double span[2])
 }
 
 double heatmap_mean(const heatmap_t *map, const rectangle_t *rectangle) {
+  enum { ROWS_AHEAD = 2, FLOATS_A_LINE = 16 };
   const point_t centre = rectangle->centre;
   const point_t way = rectangle->direction;
   const double along = rectangle->length / 2 + 1e-6;
@@ -165,6 +166,10 @@ double heatmap_mean(const heatmap_t *map, const rectangle_t *rectangle) {
     const float *row = map->values + (size_t)y * map->width;
     const int32_t first = (int32_t)ceil(span[0]);
     const int32_t end = (int32_t)span[1] + 1;
+    /* The map has just come from the device, so none of it is in the cache. */
+    for (int32_t x = first; x < end && y + ROWS_AHEAD <= bottom; x += FLOATS_A_LINE) {
+      __builtin_prefetch(row + (size_t)ROWS_AHEAD * map->width + x);
+    }
     float sum = 0;
 #pragma omp simd reduction(+ : sum)
     for (int32_t x = first; x < end; x++) sum += row[x];
