@@ -59,9 +59,9 @@ typedef struct device_ops {
   void (*stream_destroy)(device_stream_t *stream);
   pipeline_status_t (*stream_wait)(device_stream_t *stream, pipeline_error_t *error);
 
-  /* Sleeps until the stream's work is done, where stream_wait would keep a core busy. It answers
-   * later than that does, and reports no failure, so follow it with stream_wait. */
-  void (*stream_rest)(device_stream_t *stream);
+  /* Waits for the stream's work as stream_wait does, but keeps a core busy for only `awake_seconds`
+   * and then sleeps. It answers later, and reports no failure, so follow it with stream_wait. */
+  void (*stream_rest)(device_stream_t *stream, double awake_seconds);
 
   /* Creates an event whose event_wait sleeps, and which costs a little more to record. */
   pipeline_status_t (*event_create_sleeping)(device_t *device, device_event_t **out,

@@ -15,6 +15,10 @@ typedef struct launcher {
   device_stream_t *stream;
   void *cudnn; /* The cuDNN and cuBLASLt handles are each created when a kernel first needs them. */
   void *cublas;
+  /* Whether other streams have enough work to fill the device. Kernels are then launched so as to
+   * take least of it, and not to end soonest. Their results are the same. */
+  bool crowded;
+  bool takes_half; /* Set by the CUDA backend for each launch; see own_blocks. */
   /* Set only while the CUDA backend puts the parts of a ragged batch into one launch. */
   struct ragged_launch *ragged;
 } launcher_t;
@@ -25,8 +29,8 @@ typedef struct backend_ops {
   /* Chooses the kernel for a convolution with these weights, and the layout that it needs. */
   filter_format_t (*filter_format)(const backend_t *backend, const filter_shape_t *shape,
                                    dtype_t dtype);
-  /* Whether this backend can launch the kernel. Only a convolution with `partial_argmax_of` is ever
-   * refused. */
+  /* Whether this backend can launch the kernel. Only KERNEL_SEPARABLE, and a convolution with
+   * `partial_argmax_of`, are ever refused. The answer does not depend on the size of the batch. */
   bool (*supports)(const backend_t *backend, const kernel_t *kernel);
   /* Opens the libraries that the kernel needs and sets its `workspace_bytes`. Addresses are not
    * read. It must come before the launch of a conv, a matmul or attention. */

@@ -30,6 +30,10 @@ typedef enum kernel_kind {
   KERNEL_NARROW_CONV,
   KERNEL_DEPTHWISE,
   KERNEL_LIBRARY_CONV,
+  /* A KERNEL_DEPTHWISE of in[0], with `window` and the weights and epilogue in `depthwise`, and
+   * then a pointwise KERNEL_CONV of its result, with the other operands. Ask the backend's
+   * `supports` first. */
+  KERNEL_SEPARABLE,
   /* Packed out [B, M, N] = in[0] [B, M, K] x in[1] [B, K, N]; see matrix_leading_dimension. */
   KERNEL_MATMUL,
   /* out [B, H, T, E] = softmax(scale * q k') v, of in[0] [B, H, T, D], in[1] [B, H, S, D] and
@@ -90,6 +94,11 @@ typedef struct kernel {
       /* If not 0, the number of outputs to reduce to partial argmaxes. Ask the backend's `supports`
        * first. */
       int32_t partial_argmax_of;
+      struct {
+        const void *filter;
+        const float *bias;
+        epilogue_t epilogue;
+      } depthwise;
     } conv;
     float attention_scale;
     pool_params_t pool;
@@ -111,6 +120,8 @@ typedef struct kernel {
     } sample;
   };
 } kernel_t;
+
+static const window_t pointwise_window = {{1, 1}, {1, 1}, {1, 1}};
 
 /* The length of KERNEL_ARGMAX's output rows for a caller that wants the probability. With
  * `softmax_first` the value is the probability already, so the third field is left off. */

@@ -71,16 +71,13 @@ pipeline_status_t cuda_stream_wait(device_stream_t *stream, pipeline_error_t *er
   return cuda_status(result, "finish the GPU's work", error);
 }
 
-/* A small copy ends sooner than a thread could go to sleep and wake, so it looks for a while first.
- */
-void cuda_stream_rest(device_stream_t *stream) {
-  const double LOOKING_SECONDS = 20e-6;
+void cuda_stream_rest(device_stream_t *stream, double awake_seconds) {
   const uint64_t queued = stream->queued;
   if (queued == stream->finished) return;
   cuda_enter(stream->device);
   CUresult result = cuda.cuEventRecord(stream->alarm, stream->handle);
-  const double until = monotonic_seconds() + LOOKING_SECONDS;
-  if (!result) result = cuda.cuEventQuery(stream->alarm);
+  const double until = monotonic_seconds() + awake_seconds;
+  if (!result) result = CUDA_ERROR_NOT_READY;
   while (result == CUDA_ERROR_NOT_READY) {
     result =
         (monotonic_seconds() < until ? cuda.cuEventQuery : cuda.cuEventSynchronize)(stream->alarm);

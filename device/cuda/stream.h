@@ -32,7 +32,7 @@ pipeline_status_t cuda_stream_create(device_t *device, const char *name, device_
                                      device_stream_t **out, pipeline_error_t *error);
 void cuda_stream_destroy(device_stream_t *stream);
 pipeline_status_t cuda_stream_wait(device_stream_t *stream, pipeline_error_t *error);
-void cuda_stream_rest(device_stream_t *stream);
+void cuda_stream_rest(device_stream_t *stream, double awake_seconds);
 pipeline_status_t cuda_event_create_sleeping(device_t *device, device_event_t **out,
                                              pipeline_error_t *error);
 pipeline_status_t cuda_event_create(device_t *device, device_event_t **out,

@@ -90,7 +90,12 @@ static pipeline_status_t host_stream_create(device_t *device, const char *name,
   return PIPELINE_OK;
 }
 
-static void host_stream_nothing(device_stream_t *stream) {
+static void host_stream_rest(device_stream_t *stream, double awake_seconds) {
+  (void)stream;
+  (void)awake_seconds;
+}
+
+static void host_stream_destroy(device_stream_t *stream) {
   (void)stream;
 }
 
@@ -176,8 +181,8 @@ static const device_ops_t host_ops = {
     .unmap = host_unmap,
     .move = host_move,
     .stream_create = host_stream_create,
-    .stream_destroy = host_stream_nothing,
-    .stream_rest = host_stream_nothing,
+    .stream_destroy = host_stream_destroy,
+    .stream_rest = host_stream_rest,
     .event_create_sleeping = host_event_create,
     .stream_wait = host_stream_wait,
     .event_create = host_event_create,

@@ -96,6 +96,7 @@ static pipeline_status_t launch(run_t *run, const batch_t *batch, pipeline_error
   pipeline_status_t status = pool_claim(lane->scratch, run->job->model->account, POOL_SCRATCH,
                                         batch->scratch_bytes, error);
   if (status != PIPELINE_OK) return status;
+  lane->launcher.crowded = run->lease.crowded && run->job->seat->urgency == DEVICE_ROUTINE;
   if (compiled->arriving) ops->stream_follow(stream, compiled->filled);
   for (size_t i = 1; i < batch->job_count; i++) {
     ops->stream_follow(stream, batch->jobs[i]->seat->ready);
@@ -124,7 +125,7 @@ static bool run_with_riders(run_t *run) {
       batch_plan(&batch, NULL) == PIPELINE_OK && launch(run, &batch, NULL) == PIPELINE_OK;
   batch_clear(&batch);
   /* The riders' memory is in use until then, even after a failure. */
-  const bool finished = seat_wait_for_batch(seat, NULL) == PIPELINE_OK && launched;
+  const bool finished = seat_wait_in_lane(seat, NULL) == PIPELINE_OK && launched;
   if (!finished) lease_drop_riders(&seat->seats->lanes, &run->lease);
   return finished;
 }
@@ -140,7 +141,7 @@ static pipeline_status_t use_lane(run_t *run, pipeline_error_t *error) {
   pipeline_status_t status = PIPELINE_OK;
   if (!lease->batch_key || !run_with_riders(run)) {
     status = launch(run, &run->alone, error);
-    if (!status && lease->crowded) status = seat_wait(seat, error);
+    if (!status && lease->crowded) status = seat_wait_in_lane(seat, error);
   }
   if (!status && lease->crowded) {
     lease_end_finished(&seat->seats->lanes, lease);

@@ -36,7 +36,8 @@ static void drop(cached_plan_t *plan) {
   cache->bytes -= bytes_of(plan);
   all_bytes -= bytes_of(plan);
   all_graph_launches -= plan->graph_launches;
-  for (const lane_graph_t *here = plan->on_lane; here < plan->on_lane + LANE_COUNT; here++) {
+  for (const lane_graph_t *here = plan->on_lane; here < plan->on_lane + COUNT_OF(plan->on_lane);
+       here++) {
     if (here->graph) cache->device->ops->graph_destroy(cache->device, here->graph);
   }
   free_plan(plan);
@@ -181,9 +182,13 @@ static device_graph_t *record_graph(device_t *device, const plan_t *plan, lane_t
   return NULL;
 }
 
+static lane_graph_t *graph_for(cached_plan_t *plan, const lane_t *lane) {
+  return &plan->on_lane[2 * lane->index + lane->launcher.crowded];
+}
+
 static void build_graph(cached_plan_t *plan, lane_t *lane) {
   plan_cache_t *cache = plan->cache;
-  lane_graph_t *here = &plan->on_lane[lane->index];
+  lane_graph_t *here = graph_for(plan, lane);
   if (!count_graph(plan, 1)) return;
   trace_begin(TRACE_CAPTURE, "capture");
   here->graph = record_graph(cache->device, &plan->plan, lane);
@@ -200,7 +205,7 @@ static void build_graph(cached_plan_t *plan, lane_t *lane) {
 
 pipeline_status_t plan_cache_launch(cached_plan_t *plan, lane_t *lane, pipeline_error_t *error) {
   const plan_cache_t *cache = plan->cache;
-  lane_graph_t *here = &plan->on_lane[lane->index];
+  lane_graph_t *here = graph_for(plan, lane);
   const bool use_graphs = cache->use_graphs && !trace_wants_operators();
   if (use_graphs && here->has_run && !here->graph && !here->cannot_record) build_graph(plan, lane);
   here->has_run = true;

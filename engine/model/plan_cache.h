@@ -30,7 +30,7 @@ typedef struct lane_graph {
 typedef struct cached_plan {
   plan_t plan;
   bool suits_ragged_batches;
-  lane_graph_t on_lane[LANE_COUNT];
+  lane_graph_t on_lane[2 * LANE_COUNT]; /* For each lane, without and with a `crowded` launcher. */
 
   /* Guarded by the lock that all caches share. */
   struct plan_cache *cache;

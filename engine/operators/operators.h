@@ -63,8 +63,6 @@ typedef struct slides {
   slide_t at[SLIDE_AXES];
 } slides_t;
 
-static const window_t pointwise_window = {.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}};
-
 /* How many positions of the input a window spans, counting the gaps that dilation leaves. */
 static inline int64_t slide_reach(const slide_t *slide) {
   return (int64_t)(slide->size - 1) * slide->dilation + 1;

@@ -5,6 +5,7 @@
 #include "engine/plan/concat_in_place.h"
 #include "engine/plan/partial_argmax.h"
 #include "engine/plan/scratch_guard.h"
+#include "engine/plan/separable.h"
 
 static void **address_of(kernel_t *kernel, int operand) {
   if (operand == 0) return &kernel->out.data;
@@ -204,6 +205,7 @@ static void place_blocks(builder_t *builder, plan_t *plan) {
   fix_ports(plan->inputs, builder->graph->input_count, fixed);
   fix_ports(plan->results, builder->graph->output_count * OUTPUT_FORMS, fixed);
   concat_in_place(builder, fixed);
+  join_separable_convolutions(builder, fixed);
   keep_live_launches(builder, plan, blocks);
   if (builder->status) return;
   builder->status =

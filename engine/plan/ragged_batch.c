@@ -12,8 +12,8 @@ bool ragged_batch_suits(const plan_t *plan) {
     const kernel_kind_t kind = plan->launches[i].kernel.kind;
     /* Calls to cuDNN and cuBLASLt were prepared for more alignment than PART_ALIGNMENT gives. */
     if (kind == KERNEL_LIBRARY_CONV || kind == KERNEL_MATMUL) return false;
-    lone += kind == KERNEL_LITERAL || kind == KERNEL_RESIZE || kind == KERNEL_REDUCE ||
-            kind == KERNEL_TOP || kind == KERNEL_FORMULA;
+    lone += kind == KERNEL_LITERAL || kind == KERNEL_REDUCE || kind == KERNEL_TOP ||
+            kind == KERNEL_FORMULA;
   }
   return plan->fault.block < 0 && lone * LAUNCHES_FOR_EACH_LONE_ONE <= plan->launch_count;
 }

@@ -239,10 +239,16 @@ bool seats_are_busy(const seats_t *seats) {
   return __atomic_load_n(&seats->taken_count, __ATOMIC_RELAXED) > seats->most_spinning;
 }
 
+static bool cores_are_few(const seats_t *seats) {
+  return seats->most_spinning < BATCHING_LANES;
+}
+
 static pipeline_status_t wait_for_stream(seat_t *seat, bool may_sleep, pipeline_error_t *error) {
+  /* A small copy ends sooner than a thread could go to sleep and wake. */
+  const double awake_seconds = cores_are_few(seat->seats) ? 0 : 20e-6;
   const device_ops_t *ops = seat->device->ops;
   if (may_sleep && seats_are_busy(seat->seats) && seat->urgency != DEVICE_URGENT) {
-    ops->stream_rest(seat->launcher.stream);
+    ops->stream_rest(seat->launcher.stream, awake_seconds);
   }
   const pipeline_status_t status = ops->stream_wait(seat->launcher.stream, error);
   staging_release(&seat->staging, &seat->staging.uploads);
@@ -255,8 +261,8 @@ pipeline_status_t seat_wait(seat_t *seat, pipeline_error_t *error) {
   return wait_for_stream(seat, true, error);
 }
 
-pipeline_status_t seat_wait_for_batch(seat_t *seat, pipeline_error_t *error) {
-  return wait_for_stream(seat, seat->seats->most_spinning < BATCHING_LANES, error);
+pipeline_status_t seat_wait_in_lane(seat_t *seat, pipeline_error_t *error) {
+  return wait_for_stream(seat, cores_are_few(seat->seats), error);
 }
 
 pipeline_status_t seat_download(seat_t *seat, const void *from, size_t bytes, arena_t *arena,

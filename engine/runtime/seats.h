@@ -109,9 +109,9 @@ pipeline_status_t seats_run_load(seats_t *seats, pool_account_t *account, seat_w
 bool seats_are_busy(const seats_t *seats);
 /* Waits until the work on the request's main stream has finished. */
 pipeline_status_t seat_wait(seat_t *seat, pipeline_error_t *error);
-/* The same for a batch. Its lane and riders would wait while the thread woke, so it does not sleep
- * unless cores are few. */
-pipeline_status_t seat_wait_for_batch(seat_t *seat, pipeline_error_t *error);
+/* The same for a request that holds a lane. Others would wait for that while the thread woke, so it
+ * does not sleep unless cores are few. */
+pipeline_status_t seat_wait_in_lane(seat_t *seat, pipeline_error_t *error);
 /* Copies device memory to the host after the main stream's earlier work, and waits for it. `*out`
  * lasts as long as both `arena` and the request do. */
 pipeline_status_t seat_download(seat_t *seat, const void *from, size_t bytes, arena_t *arena,

@@ -13,8 +13,12 @@
 enum {
   WARP = 32,
   BLOCK_THREADS = 256, /* Unless a kernel says otherwise. */
+  /* Added to a launch's shared memory when the GPU is crowded. Every kernel can read that size,
+   * whatever its arguments are, and it is otherwise even. */
+  CROWDED_MARK = 1,
   LITERAL_BYTES = 1024,
-  SAMPLE_JOBS = 22, /* As many as fit in 4 KiB of kernel parameters. */
+  RAGGED_ARGUMENT_BYTES = 640, /* The most for one part of a RAGGED_KERNEL. */
+  SAMPLE_JOBS = 21,            /* As many as fit in 4 KiB of kernel parameters. */
   SAMPLE_RUN = 2,
   COPY_RUN = 4,
   DEPTHWISE_THREADS = 128,
@@ -40,6 +44,11 @@ enum {
   HOPPER_ALIGNMENT = 1024,
   /* A multiprocessor's shared memory, less what each block must leave. */
   HOPPER_SHARED_BYTES = 227 << 10,
+  SEPARABLE_THREADS = 512,
+  SEPARABLE_ROWS = HOPPER_GROUP_PIXELS / DIAGONAL_COLUMNS,
+  SEPARABLE_MIDDLE_BYTES = HOPPER_GROUP_PIXELS * HOPPER_DEPTH * 2,
+  SEPARABLE_MOST_MIDDLES = 4,
+  SEPARABLE_BARRIER_BYTES = 256,
 };
 
 /* The tiles of Hopper's convolution. Each row is: groups of four warps, output channels, blocks
@@ -79,6 +88,16 @@ enum {
   ((((DIAGONAL_COLUMNS - 1) * (across) + (size)) * 128 + 511) / 512 * 512)
 #define HOPPER_DEPTHWISE_NAME(size, down, across, rows, blocks) \
   hopper_depthwise_##size##_by_##down##x##across##_##rows
+
+/* The variants of hopper_separable.cu's two parts. A window is: size, stride down, stride across.
+ */
+#define SEPARABLE_WINDOWS(X) \
+  X(3, 1, 1) X(3, 2, 1) X(3, 1, 2) X(3, 2, 2) X(5, 1, 1) X(5, 2, 1) X(5, 2, 2)
+#define SEPARABLE_OUTPUTS(X) X(32) X(64) X(96) X(128) X(192) X(256)
+/* The pixels in a row of a tile's inputs. Two rows are whole periods of swizzling. */
+#define SEPARABLE_WIDTH(size, across) (((DIAGONAL_COLUMNS - 1) * (across) + (size) + 3) / 4 * 4)
+/* The words that hold the taps and biases of a pair of channels, in whole vectors. */
+#define SEPARABLE_TAP_WORDS(size) (((size) * (size) + 2 + 3) / 4 * 4)
 
 /* The tiles of conv.cu. Each row is: name, pixels, output channels, depth, warps down, warps
  * across, stages. */
@@ -186,6 +205,26 @@ typedef struct hopper_depthwise_arguments {
   int32_t pad_before[2];
   int32_t row_bytes; /* The bytes that are fetched for each row of a tile's inputs. */
 } hopper_depthwise_arguments_t;
+
+typedef struct hopper_separable_arguments {
+  tensor_map_t in;
+  tensor_map_t filter;
+  conv_arguments_t conv; /* Of the pointwise part, but with the first part's input and window. */
+  const void *depthwise_filter;
+  const float *depthwise_bias;
+  epilogue_t depthwise_epilogue;
+  image_grid_t tiles;
+  divisor_t slabs;   /* The steps for each tile. */
+  divisor_t stages;  /* In the ring of inputs. */
+  divisor_t middles; /* The stages in the ring between the two parts. */
+  int32_t outputs;   /* One of SEPARABLE_OUTPUTS. */
+  int32_t shift;     /* A step has 1 << shift channel groups. */
+  int32_t patch_bytes;
+  int32_t stage_bytes;
+  int32_t middles_offset; /* In shared memory. */
+  int32_t taps_offset;
+  int32_t biases_offset;
+} hopper_separable_arguments_t;
 
 typedef struct resample_arguments {
   image_t in;

@@ -10,10 +10,15 @@
 #include "kernels/shared/element.h"
 
 // From Hopper on, a kernel starts while the one before it is ending. Until it has called this, it
-// may read only its arguments and weights, and write only shared memory.
+// may read only its arguments and weights, and write only shared memory. This also lets the next
+// kernel start, unless the GPU is crowded: that one would hold multiprocessors while it waited.
 SHARED_INLINE void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+  uint32_t shared_bytes;
+  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(shared_bytes));
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  if (!(shared_bytes & CROWDED_MARK))
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 
@@ -46,6 +51,7 @@ struct Block {
 // ends[i - 1] up to ends[i]. Unused parts end where the last used one does.
 template <typename Arguments>
 struct Parts {
+  static_assert(sizeof(Arguments) <= RAGGED_ARGUMENT_BYTES);
   uint32_t ends[RAGGED_PARTS];
   alignas(tensor_map_t) Arguments at[RAGGED_PARTS];
 };

@@ -37,6 +37,7 @@ static filter_format_t cuda_filter_format(const backend_t *backend, const filter
 }
 
 static bool cuda_supports(const backend_t *backend, const kernel_t *kernel) {
+  if (kernel->kind == KERNEL_SEPARABLE) return suits_hopper_separable(backend, kernel);
   return kernel->kind != KERNEL_CONV || !kernel->conv.partial_argmax_of || uses_hopper(backend);
 }
 
@@ -60,6 +61,7 @@ static pipeline_status_t cuda_launch_together(launcher_t *launcher, const kernel
       [KERNEL_NARROW_CONV] = launch_narrow_conv,
       [KERNEL_DEPTHWISE] = launch_depthwise,
       [KERNEL_LIBRARY_CONV] = launch_cudnn_conv,
+      [KERNEL_SEPARABLE] = launch_hopper_separable,
       [KERNEL_MATMUL] = launch_cublas_matmul,
       [KERNEL_ATTENTION] = launch_attention,
       [KERNEL_POOL] = launch_resample,
@@ -73,6 +75,10 @@ static pipeline_status_t cuda_launch_together(launcher_t *launcher, const kernel
       [KERNEL_LAYER_NORM] = launch_rows,
       [KERNEL_ARGMAX] = launch_rows,
   };
+  enum { SHORT_KERNEL_ELEMENTS = 32 << 20 };
+  int64_t elements = 0;
+  for (size_t i = 0; i < count; i++) elements += shape_elements(&kernels[i].out.shape);
+  launcher->takes_half = launcher->crowded && elements <= SHORT_KERNEL_ELEMENTS;
   cuda_enter(device_of(launcher->backend));
   cuda_kernel_t *const launch = by_kind[kernels->kind];
   pipeline_status_t status;

@@ -22,12 +22,13 @@ typedef pipeline_status_t cuda_kernel_t(launcher_t *launcher, const kernel_t *ke
                                         pipeline_error_t *error);
 cuda_kernel_t launch_attention, launch_channel_sums, launch_conv, launch_cublas_matmul,
     launch_cudnn_conv, launch_depthwise, launch_formula, launch_gate, launch_hopper_conv,
-    launch_hopper_partial_argmax, launch_literal, launch_map, launch_narrow_conv, launch_reduce,
-    launch_resample, launch_rows, launch_top;
+    launch_hopper_partial_argmax, launch_hopper_separable, launch_literal, launch_map,
+    launch_narrow_conv, launch_reduce, launch_resample, launch_rows, launch_top;
 pipeline_status_t launch_samples(launcher_t *launcher, const kernel_t *kernels, size_t count,
                                  pipeline_error_t *error);
 
 bool suits_hopper_conv(const launcher_t *launcher, const kernel_t *kernel);
+bool suits_hopper_separable(const backend_t *backend, const kernel_t *kernel);
 /* The variant for a depthwise convolution, as an index into hopper_depthwise_shapes, or -1 if
  * Hopper's kernel cannot be used. */
 int choose_hopper_depthwise(const launcher_t *launcher, const kernel_t *kernel);
@@ -53,7 +54,8 @@ pipeline_status_t launch_parts(launcher_t *launcher, cuda_kernel_t *describe,
 pipeline_status_t launch_part(launcher_t *launcher, const cuda_launch_t *launch,
                               size_t argument_bytes, pipeline_error_t *error);
 /* How many blocks the kernel being launched can run at once, at `each` to a multiprocessor. In a
- * ragged batch, that is its part's share of the GPU. At least 1. */
+ * ragged batch, that is its part's share of the GPU. On a crowded GPU a short kernel has only half
+ * of it, so that fewer blocks pay for starting and ending. At least 1. */
 int64_t own_blocks(const launcher_t *launcher, int64_t each);
 
 pipeline_status_t prepare_cudnn_conv(launcher_t *launcher, kernel_t *kernel,
@@ -100,6 +102,14 @@ static inline image_grid_t grid_over(const view_t *image, int channels, int patc
   const int64_t rows = divide_up(dims[1], patch_rows);
   return (image_grid_t){divisor_of(groups), divisor_of(columns), divisor_of(rows),
                         (uint32_t)(groups * columns * rows * dims[0])};
+}
+
+/* Launches a kernel now, and tells it whether the GPU is crowded. */
+static inline pipeline_status_t launch_whole(const launcher_t *launcher,
+                                             const cuda_launch_t *launch, pipeline_error_t *error) {
+  cuda_launch_t marked = *launch;
+  if (launcher->crowded) marked.shared_bytes |= CROWDED_MARK;
+  return cuda_launch(launcher->stream, &marked, error);
 }
 
 /* Launches enough blocks of `threads` for `count` threads in all. */

@@ -31,15 +31,22 @@ struct DiagonalSums {
   float2 bias;
   float at[ROWS * 4];
 
-  __device__ void load_filter(const void *filter, const float *biases, int group, int groups) {
-    const int pair = min(group, groups - 1) * 4 + lane % 4;
+  // weights_of(tap) gives the weights of the lane's pair of channels, which is number lane % 4.
+  template <typename Weights>
+  __device__ void set_filter(Weights weights_of, float2 biases) {
     const uint32_t on_diagonal = lane / 8 != lane % 4 ? 0 : lane & 4 ? 0xffff0000 : 0xffff;
 #pragma unroll
     for (int tap = 0; tap < SIZE * SIZE; tap++) {
-      weights[tap / SIZE][tap % SIZE] =
-          static_cast<const uint32_t *>(filter)[tap * groups * 4 + pair] & on_diagonal;
+      weights[tap / SIZE][tap % SIZE] = weights_of(tap) & on_diagonal;
     }
-    bias = {biases[2 * pair], biases[2 * pair + 1]};
+    bias = biases;
+  }
+
+  __device__ void load_filter(const void *filter, const float *biases, int group, int groups) {
+    const int pair = min(group, groups - 1) * 4 + lane % 4;
+    set_filter(
+        [&](int tap) { return static_cast<const uint32_t *>(filter)[tap * groups * 4 + pair]; },
+        {biases[2 * pair], biases[2 * pair + 1]});
   }
 
   // The input column that this lane addresses in load `k` of a row. A load takes two taps, from the
@@ -92,6 +99,14 @@ struct DiagonalSums {
     for (int y = 0; y < HEIGHT; y++) {
       if (!in_middle(y) && reads_row(y, top, image_height)) add_row(y, address);
     }
+  }
+
+  // The same with no branches, where all rows that lie off the image hold zeros.
+  template <typename Address>
+  __device__ void convolve(Address address) {
+    for (int i = 0; i < ROWS * 4; i++) at[i] = i % 2 ? bias.y : bias.x;
+#pragma unroll
+    for (int y = 0; y < HEIGHT; y++) add_row(y, address);
   }
 
   // The lane's two channels of pixel lane / 4, in half `side` of a row.

@@ -92,7 +92,8 @@ pipeline_status_t cuda_functions_load(const cuda_device_t *device, cuda_function
               DEPTHWISE_DIAGONALS(DIAGONAL_ENTRY) HOPPER_DEPTHWISES(HOPPER_DEPTHWISE_ENTRY)};
   CUresult result = CUDA_SUCCESS;
   for (int i = 0; i < MODULE_COUNT && !result; i++) {
-    const bool for_hopper = i == MODULE_hopper_conv || i == MODULE_hopper_depthwise;
+    const bool for_hopper =
+        i == MODULE_hopper_conv || i == MODULE_hopper_depthwise || i == MODULE_hopper_separable;
     if (for_hopper && device->generation != CUDA_HOPPER) continue;
     result = cuda.cuModuleLoadData(&functions->modules[i], images[i]);
   }

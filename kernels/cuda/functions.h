@@ -10,14 +10,14 @@
 /* clang-format off */
 #define CUDA_MODULES(X) \
   X(attention) X(conv) X(depthwise) X(depthwise_patch) X(depthwise_tile) X(flash_attention) \
-  X(formula) X(gate) X(hopper_conv) X(hopper_depthwise) X(map) X(narrow_conv) X(reduce) \
-  X(resample) X(rows) X(shallow_conv) X(top)
+  X(formula) X(gate) X(hopper_conv) X(hopper_depthwise) X(hopper_separable) X(map) \
+  X(narrow_conv) X(reduce) X(resample) X(rows) X(shallow_conv) X(top)
 
 /* Each row is: module, name, whether it is a RAGGED_KERNEL. The TYPED_FUNCTIONS exist for each
  * float type, as NAME_f32 and NAME_f16; the PLAIN_FUNCTIONS exist once. */
 #define TYPED_FUNCTIONS(X) \
   X(depthwise, depthwise, 0) X(gate, gate, 1) X(reduce, channel_sums, 1) \
-  X(resample, average_pool, 1) X(resample, max_pool, 1) X(resample, resize, 0) X(rows, argmax, 0) \
+  X(resample, average_pool, 1) X(resample, max_pool, 1) X(resample, resize, 1) X(rows, argmax, 0) \
   X(rows, layer_norm, 0) X(rows, softmax, 0) X(rows, held_argmax, 0) X(rows, held_layer_norm, 0) \
   X(rows, held_softmax, 0)
 
@@ -31,7 +31,8 @@
   X(reduce, reduce, 0) X(reduce, reduce_integers, 0) X(resample, sample, 0) \
   X(resample, sample_gray, 0) X(resample, sample_bicubic, 0) X(resample, sample_bicubic_gray, 0) \
   X(shallow_conv, shallow_conv_32, 0) X(shallow_conv, shallow_conv_64, 0) X(top, top_one, 0) \
-  X(top, top_several, 0) X(hopper_conv, hopper_partial_argmax, 0) X(rows, argmax_of_partials, 0)
+  X(top, top_several, 0) X(hopper_conv, hopper_partial_argmax, 0) X(rows, argmax_of_partials, 0) \
+  X(hopper_separable, hopper_separable, 1)
 /* clang-format on */
 
 #define HOPPER_TILE_INDEX(groups, outputs, blocks) HOPPER_TILE_##groups##x##outputs,

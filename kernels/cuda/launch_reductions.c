@@ -88,7 +88,8 @@ pipeline_status_t launch_gate(launcher_t *launcher, const kernel_t *kernel,
   const int64_t working_bytes =
       (GATE_THREADS * CHANNEL_GROUP + channels + arguments.hidden_count) * sizeof(float);
   const int64_t layer_bytes = channels * arguments.hidden_count * dtype_bytes(kernel->out.dtype);
-  arguments.staged_layers = (int32_t)min_int(2, (gpu->shared_bytes - working_bytes) / layer_bytes);
+  arguments.staged_layers =
+      (int32_t)min_int(2, (gpu->shared_bytes - CROWDED_MARK - working_bytes) / layer_bytes);
   cuda_launch_t launch = {
       .function = functions_of(launcher)->gate[kernel->out.dtype],
       .grid = {dims[0] * arguments.slices},

@@ -20,7 +20,7 @@ static pipeline_status_t flush(launcher_t *launcher, packing_t *packing, pipelin
   };
   packing->jobs = packing->targets = 0;
   packing->most_pixels = 0;
-  return cuda_launch(launcher->stream, &launch, error);
+  return launch_whole(launcher, &launch, error);
 }
 
 static CUfunction function_for(const cuda_functions_t *functions, const kernel_t *kernel) {

@@ -4,17 +4,21 @@
 
 struct ragged_launch {
   double share; /* The fraction of the GPU for the part that is being described. */
+  size_t parts;
   cuda_launch_t launch;
   size_t count;
   struct {
     uint32_t ends[RAGGED_PARTS];
-    hopper_conv_arguments_t room[RAGGED_PARTS]; /* No RAGGED_KERNEL has larger arguments. */
+    _Alignas(tensor_map_t) char room[RAGGED_PARTS * RAGGED_ARGUMENT_BYTES];
   } argument;
 };
 
+/* Shares are rounded up, so that no small part ends late, and a block is set aside for each so that
+ * they still fit. */
 int64_t own_blocks(const launcher_t *launcher, int64_t each) {
-  const double all = (double)(gpu_of(launcher)->multiprocessors * each);
-  return (int64_t)fmax(1, launcher->ragged ? all * launcher->ragged->share : all);
+  const struct ragged_launch *ragged = launcher->ragged;
+  const double all = (double)(gpu_of(launcher)->multiprocessors * each >> launcher->takes_half);
+  return (int64_t)(ragged ? fmax(all - (double)ragged->parts, 0) * ragged->share + 1 : all);
 }
 
 static pipeline_status_t flush(launcher_t *launcher, pipeline_error_t *error) {
@@ -29,7 +33,7 @@ static pipeline_status_t flush(launcher_t *launcher, pipeline_error_t *error) {
     launch.function = ragged_twin(functions_of(launcher), launch.function);
     launch.argument = &ragged->argument;
   }
-  return cuda_launch(launcher->stream, &launch, error);
+  return launch_whole(launcher, &launch, error);
 }
 
 static bool can_add_part(const struct ragged_launch *ragged, const cuda_launch_t *launch) {
@@ -43,7 +47,7 @@ pipeline_status_t launch_part(launcher_t *launcher, const cuda_launch_t *launch,
                               size_t argument_bytes, pipeline_error_t *error) {
   struct ragged_launch *ragged = launcher->ragged;
   if (!ragged || !ragged_twin(functions_of(launcher), launch->function)) {
-    return cuda_launch(launcher->stream, launch, error);
+    return launch_whole(launcher, launch, error);
   }
   const pipeline_status_t status =
       can_add_part(ragged, launch) ? PIPELINE_OK : flush(launcher, error);
@@ -55,8 +59,7 @@ pipeline_status_t launch_part(launcher_t *launcher, const cuda_launch_t *launch,
   } else {
     *whole = *launch;
   }
-  memcpy((char *)ragged->argument.room + ragged->count * argument_bytes, launch->argument,
-         argument_bytes);
+  memcpy(ragged->argument.room + ragged->count * argument_bytes, launch->argument, argument_bytes);
   ragged->argument.ends[ragged->count++] = whole->grid[0];
   return status;
 }
@@ -65,6 +68,7 @@ pipeline_status_t launch_parts(launcher_t *launcher, cuda_kernel_t *describe,
                                const kernel_t *kernels, size_t count, pipeline_error_t *error) {
   struct ragged_launch ragged; /* Too large to clear for each launch. */
   ragged.count = 0;
+  ragged.parts = count;
   double elements = 0;
   for (size_t i = 0; i < count; i++) elements += (double)shape_elements(&kernels[i].out.shape);
   pipeline_status_t status = PIPELINE_OK;

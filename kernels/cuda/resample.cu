@@ -39,9 +39,10 @@ SHARED_INLINE Group mix_groups(Group low, const Group &high, float high_weight) 
 }
 
 template <typename T>
-SHARED_INLINE void resize_group(const resample_arguments_t &a) {
-  if (thread_number() >= a.grid.count) return;
-  const GridPosition at = grid_position(a.grid, thread_number());
+SHARED_INLINE void resize_group(const resample_arguments_t &a, Block block) {
+  await_earlier_kernels();
+  if (block.thread() >= a.grid.count) return;
+  const GridPosition at = grid_position(a.grid, block.thread());
   const blend_t row = resize_source(&a.resize, 0, at.row, a.in.height);
   const blend_t column = resize_source(&a.resize, 1, at.column, a.in.width);
   const auto along = [&](int y) {
@@ -83,7 +84,7 @@ SHARED_INLINE void sample_run(const sample_arguments_t &a) {
 
 RAGGED_FLOAT_KERNELS(average_pool, resample_arguments_t, average_group, BLOCK_THREADS)
 RAGGED_FLOAT_KERNELS(max_pool, resample_arguments_t, largest_group, BLOCK_THREADS)
-FLOAT_KERNELS(resize, BLOCK_THREADS, resample_arguments_t, resize_group)
+RAGGED_FLOAT_KERNELS(resize, resample_arguments_t, resize_group, BLOCK_THREADS)
 
 KERNEL(sample, BLOCK_THREADS, sample_arguments_t) {
   sample_run<false, false>(a);

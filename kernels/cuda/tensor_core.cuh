@@ -15,6 +15,15 @@ SHARED_INLINE uint32_t packed_halves(float low, float high) {
   return *reinterpret_cast<const uint32_t *>(&pair);
 }
 
+// A store that the compiler cannot put a branch round, which would cost more than the store.
+SHARED_INLINE void store_if(bool wanted, void *to, uint4 bits) {
+  asm volatile(
+      "{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5};}" ::"r"(
+          static_cast<uint32_t>(wanted)),
+      "l"(to), "r"(bits.x), "r"(bits.y), "r"(bits.z), "r"(bits.w)
+      : "memory");
+}
+
 // Reduces `value` over the quad that holds a row of a product. Each of its lanes gets the result.
 SHARED_INLINE float quad_reduce(reduction_t reduction, float value) {
   for (int distance = 1; distance < 4; distance *= 2) {
@@ -67,6 +76,22 @@ SHARED_INLINE void multiply_add(float *sums, const uint32_t (&a)[4], uint32_t b0
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
+// epilogue_apply for an inner loop. A warp loses about 50 cycles on each jump, and the switch takes
+// several, so the activation of mobile networks, whose loops are the shortest, is tested for first.
+SHARED_INLINE void finish_sums(const epilogue_t &epilogue, float *sums, int count) {
+  if (epilogue.activation == ACTIVATION_HARD_SWISH) {
+    const epilogue_t known = {ACTIVATION_HARD_SWISH,
+                              epilogue.alpha,
+                              epilogue.beta,
+                              true,
+                              epilogue.affine ? epilogue.scale : 1,
+                              epilogue.affine ? epilogue.shift : -0.0f};
+    epilogue_apply(&known, sums, count);
+  } else {
+    epilogue_apply(&epilogue, sums, count);
+  }
+}
+
 // The output channel whose weights go in row `row` of a tile. Shuffling the rows within each 32
 // turns a lane's columns of four blocks into eight adjacent channels, which it can move as one
 // vector.
@@ -103,11 +128,21 @@ struct ConvSums {
     });
   }
 
-  __device__ void add_residual(const conv_arguments_t &a, int first_pixel, int first_channel) {
+  // The same from `biases`, which has all CHANNELS.
+  __device__ void start(const float *biases) {
+    each_group([&](int, int block, int part, auto sum) {
+      const Group bias = load_group(biases + block * 32 + part * CHANNEL_GROUP);
+      for (int c = 0; c < CHANNEL_GROUP; c++) sum(c) = bias.at[c];
+    });
+  }
+
+  // `place` is as for store_at.
+  template <typename Place>
+  __device__ void add_residual_at(const conv_arguments_t &a, Place place, int first_channel) {
     const half *residual = static_cast<const half *>(a.residual.data);
     if (!residual) return;
-    each_group([&](int pixel, int block, int part, auto sum) {
-      pixel += first_pixel;
+    each_group([&](int row, int block, int part, auto sum) {
+      const uint32_t pixel = place(row);
       const int channel = first_channel + block * 32 + part * CHANNEL_GROUP;
       const bool inside = pixel < a.grid.count && channel < a.out.channels;
       const Group term = load_group(residual + (inside ? pixel * a.residual.pitch + channel : 0));
@@ -115,19 +150,31 @@ struct ConvSums {
     });
   }
 
+  __device__ void add_residual(const conv_arguments_t &a, int first_pixel, int first_channel) {
+    add_residual_at(
+        a, [=](int row) { return first_pixel + row; }, first_channel);
+  }
+
   // Applies the epilogue and stores the sums. place(row) gives a row's output pixel, or at least
   // a.grid.count for a row that is not to be stored.
   template <typename Place>
   __device__ void store_at(const conv_arguments_t &a, Place place, int first_channel) {
-    epilogue_apply(&a.epilogue, at, TILES * CHANNELS / 2);
-    each_group([&](int row, int block, int part, auto sum) {
-      const uint32_t pixel = place(row);
-      const int channel = first_channel + block * 32 + part * CHANNEL_GROUP;
-      Group group;
-      for (int c = 0; c < CHANNEL_GROUP; c++) group.at[c] = sum(c);
-      if (pixel >= a.grid.count || channel >= a.out.channels) return;
-      store_group(static_cast<half *>(a.out.data) + pixel * a.out.pitch + channel, group);
-    });
+    finish_sums(a.epilogue, at, TILES * CHANNELS / 2);
+    const int lane = threadIdx.x % WARP;
+    const int own_channel = first_channel + lane % 4 * CHANNEL_GROUP;
+#pragma unroll
+    for (int row = 0; row < 2 * TILES; row++) {
+      const uint32_t pixel = place(row * 8 + lane / 4);
+      const int channels_left = pixel < a.grid.count ? a.out.channels - own_channel : 0;
+      half *to = static_cast<half *>(a.out.data) + (pixel * a.out.pitch + own_channel);
+#pragma unroll
+      for (int block = 0; block < CHANNELS / 32; block++) {
+        const float *x = at + (row / 2 * (CHANNELS / 32) + block) * 16 + row % 2 * 2;
+        store_if(block * 32 < channels_left, to + block * 32,
+                 {packed_halves(x[0], x[1]), packed_halves(x[4], x[5]), packed_halves(x[8], x[9]),
+                  packed_halves(x[12], x[13])});
+      }
+    }
   }
 
   __device__ void store(const conv_arguments_t &a, int first_pixel, int first_channel) {

@@ -21,6 +21,21 @@ backend_t *TestBackend() {
   return backend;
 }
 
+double Load(const char *data, dtype_t dtype, int32_t offset) {
+  return dtype_is_float(dtype) ? load_float(data, dtype, offset)
+                               : static_cast<double>(load_integer(data, dtype, offset));
+}
+
+bool HasRaggedForm(const kernel_t &kernel) {
+  const std::set kinds = {KERNEL_MAP,       KERNEL_CONV,      KERNEL_NARROW_CONV,
+                          KERNEL_DEPTHWISE, KERNEL_SEPARABLE, KERNEL_ATTENTION,
+                          KERNEL_POOL,      KERNEL_RESIZE,    KERNEL_CHANNEL_SUMS,
+                          KERNEL_GATE,      KERNEL_SAMPLE};
+  return kinds.count(kernel.kind) && shape_elements(&kernel.out.shape);
+}
+
+}  // namespace
+
 Dims PositionOf(const shape_t &shape, size_t index) {
   Dims position(shape.rank);
   for (int axis = shape.rank - 1; axis >= 0; axis--) {
@@ -29,20 +44,6 @@ Dims PositionOf(const shape_t &shape, size_t index) {
   }
   return position;
 }
-
-double Load(const char *data, dtype_t dtype, int32_t offset) {
-  return dtype_is_float(dtype) ? load_float(data, dtype, offset)
-                               : static_cast<double>(load_integer(data, dtype, offset));
-}
-
-bool HasRaggedForm(const kernel_t &kernel) {
-  const std::set kinds = {KERNEL_MAP,          KERNEL_CONV,      KERNEL_NARROW_CONV,
-                          KERNEL_DEPTHWISE,    KERNEL_ATTENTION, KERNEL_POOL,
-                          KERNEL_CHANNEL_SUMS, KERNEL_GATE,      KERNEL_SAMPLE};
-  return kinds.count(kernel.kind) && shape_elements(&kernel.out.shape);
-}
-
-}  // namespace
 
 std::vector<dtype_t> FloatTypes() {
   if (strcmp(TestDevice(), "cpu") == 0) return {DTYPE_F32};

@@ -18,6 +18,9 @@ extern "C" {
 
 using Dims = std::vector<int>;
 
+// The position of the element that has this index in row-major order.
+Dims PositionOf(const shape_t &shape, size_t index);
+
 // A tensor on the test device, with the host's copy of its starting values.
 struct Operand {
   // The starting value at `position`, which has an index for each axis.

@@ -3,7 +3,9 @@
 import math
 
 import pytest
-from graphs import Graph
+from graphs import DEVICE, Graph, has_ragged_batches
+
+import tarn
 
 
 def conv(g, channels=10):
@@ -228,3 +230,21 @@ PLACEMENTS = {
 def test_places(name, tmp_path):
     g = Graph(tmp_path)
     g.check(PLACEMENTS[name](g))
+
+
+@pytest.mark.skipif(DEVICE == "cpu" or not has_ragged_batches(), reason="it is Hopper's kernel")
+@pytest.mark.parametrize("also_wanted", [False, True])
+@pytest.mark.parametrize(("channels", "size", "residual"), [(40, 3, True), (72, 5, False)])
+def test_a_separable_pair_stores_nothing_between(channels, size, residual, also_wanted, tmp_path):
+    g = Graph(tmp_path)
+    x = g.input(4, channels, 203, 157)
+    between = g.HardSwish(g.conv(x, channels, channels, size, channels))
+    out = g.conv(between, channels, channels if residual else 8)
+    out = g.Add(out, x) if residual else g.Relu(out)
+    g.check([out, between] if also_wanted else out)
+    with tarn.Session(g.path, DEVICE, "fp16") as session:
+        session.run(g.feeds)
+        account = session.account()
+    image_bytes = g.feeds[x].size * 2
+    images = (account["peak_bytes"] - account["weight_bytes"]) // image_bytes
+    assert images == 1 + residual + also_wanted

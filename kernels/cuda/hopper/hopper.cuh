@@ -41,15 +41,63 @@ struct Barrier {
   }
 };
 
+// A place in a ring of stages, and the parity of the round that it is in.
+struct Ring {
+  int stage = 0;
+  int parity = 0;
+
+  __device__ void advance(int stages, int by = 1) {
+    if ((stage += by) < stages) return;
+    stage -= stages;
+    parity ^= 1;
+  }
+};
+
+// A barrier for `threads` of the block. Each such set needs a `number` of its own, from 1.
+template <int NUMBER>
+SHARED_INLINE void synchronize_some(int threads) {
+  asm volatile("bar.sync %0, %1;" ::"n"(NUMBER), "r"(threads) : "memory");
+}
+
+// A group of four warps may give registers to another group of its block.
+template <int COUNT>
+SHARED_INLINE void lower_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT));
+}
+
+template <int COUNT>
+SHARED_INLINE void raise_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
+}
+
+// Lets the copy engine and the groups' products read what this thread has written to shared memory.
+SHARED_INLINE void fence_for_copy_engine() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// Blocks form no clusters, so this needs no fence over the whole GPU, which takes a microsecond.
 SHARED_INLINE void publish_barriers() {
-  asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async;" ::: "memory");
+  fence_for_copy_engine();
   __syncthreads();
 }
 
-// Lets the copy engine read what the block's threads have written to shared memory.
-SHARED_INLINE void publish_to_copy_engine() {
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-  __syncthreads();
+// Hides where a value came from, so that the compiler keeps it and does not work it out again at
+// each use.
+SHARED_INLINE uint32_t kept_by_lane(uint32_t value) {
+  return __shfl_sync(WHOLE_WARP, value, threadIdx.x % WARP);
+}
+
+// The swizzled address of a channel group in a row of pixels that have 1 << shift groups each.
+SHARED_INLINE uint32_t swizzled_group(uint32_t row, int column, int group, int shift) {
+  constexpr int GROUP_BYTES = CHANNEL_GROUP * sizeof(half);
+  const uint32_t address = row + ((column << shift) + group) * GROUP_BYTES;
+  return kept_by_lane(address ^ (address >> 3 & ((GROUP_BYTES << shift) - GROUP_BYTES)));
+}
+
+SHARED_INLINE void store_two_fragments(uint32_t row, uint32_t first, uint32_t second) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x2.shared.b16 [%0], {%1, %2};" ::"r"(row), "r"(first),
+               "r"(second)
+               : "memory");
 }
 
 // The block's dynamic shared memory, aligned to HOPPER_ALIGNMENT. Swizzling goes by the address, so
@@ -124,11 +172,24 @@ SHARED_INLINE void fetch_tap(uint32_t to, const tensor_map_t &map, Barrier &done
       : "memory");
 }
 
-// Names a matrix in shared memory whose rows are 128 bytes, swizzled as the copy engine does it.
-SHARED_INLINE uint64_t matrix_at(uint32_t address) {
-  constexpr uint64_t EIGHT_ROWS = 1024;
-  return (address & 0x3ffff) >> 4 | 1 << 16 | EIGHT_ROWS >> 4 << 32 | 1ULL << 62;
-}
+// A matrix in shared memory whose rows are 128 bytes, swizzled as the copy engine does it. It keeps
+// its address as a product wants it, so that moving on by a constant is one addition.
+struct Matrix {
+  uint32_t place;
+
+  static __device__ Matrix at(uint32_t address) {
+    return {(address & 0x3ffff) >> 4 | 1 << 16};
+  }
+
+  __device__ Matrix operator+(uint32_t bytes) const {
+    return {place + (bytes >> 4)};
+  }
+
+  __device__ uint64_t descriptor() const {
+    constexpr uint64_t EIGHT_ROWS = 1024;
+    return place | EIGHT_ROWS >> 4 << 32 | 1ULL << 62;
+  }
+};
 
 #define SUMS_4(i) "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3])
 #define SUMS_16(i) SUMS_4(i), SUMS_4((i) + 4), SUMS_4((i) + 8), SUMS_4((i) + 12)
@@ -142,10 +203,10 @@ SHARED_INLINE uint64_t matrix_at(uint32_t address) {
 
 // Starts 64 x COLUMNS sums += 64 x 16 by the transpose of COLUMNS x 16. Each warp has 16 rows.
 template <int COLUMNS>
-SHARED_INLINE void start_product(float *sums, uint32_t left, uint32_t right) {
+SHARED_INLINE void start_product(float *sums, Matrix left, Matrix right) {
   constexpr int PIECE = COLUMNS >= 128 ? 128 : COLUMNS >= 64 ? 64 : 32;
-  const uint64_t a = matrix_at(left);
-  const uint64_t b = matrix_at(right);
+  const uint64_t a = left.descriptor();
+  const uint64_t b = right.descriptor();
   if constexpr (PIECE == 128) {
     asm volatile(GROUP_PRODUCT("128", FROM_0 ", " FROM_16 ", " FROM_32 ", " FROM_48, "%64, %65")
                  : SUMS_16(0), SUMS_16(16), SUMS_16(32), SUMS_16(48)

@@ -12,17 +12,6 @@
 
 namespace {
 
-struct Ring {
-  int stage = 0;
-  int parity = 0;
-
-  __device__ void advance(int stages) {
-    if (++stage < stages) return;
-    stage = 0;
-    parity ^= 1;
-  }
-};
-
 // Stores the partial argmax of each of the lane's two rows of a tile. `first_pixel` is the first of
 // the warp's 16.
 SHARED_INLINE void store_partial_argmax(const conv_arguments_t &a,
@@ -175,8 +164,8 @@ struct HopperConv {
 #pragma unroll 1
     do {
       filled[ring.stage].wait(ring.parity);
-      uint32_t pixels = pixels_at(ring.stage) + own_pixels;
-      uint32_t filter = filter_at(ring.stage, step);
+      Matrix pixels = Matrix::at(pixels_at(ring.stage) + own_pixels);
+      Matrix filter = Matrix::at(filter_at(ring.stage, step));
       int tap = 0;
 #pragma unroll 1
       do {
@@ -185,8 +174,8 @@ struct HopperConv {
         for (int byte = 0; byte < ROW_BYTES; byte += 32) {
           start_product<OUTPUTS>(sums, pixels + byte, filter + byte);
         }
-        pixels += ROW_BYTES;
-        filter += TAP_BYTES;
+        pixels = pixels + ROW_BYTES;
+        filter = filter + TAP_BYTES;
       } while (++tap < a.span);
       commit_products();
       await_products<1>();

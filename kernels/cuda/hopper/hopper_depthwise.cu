@@ -6,12 +6,6 @@
 
 namespace {
 
-SHARED_INLINE void store_two_fragments(uint32_t row, uint32_t first, uint32_t second) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x2.shared.b16 [%0], {%1, %2};" ::"r"(row), "r"(first),
-               "r"(second)
-               : "memory");
-}
-
 template <int SIZE, int DOWN, int ACROSS, int ROWS>
 struct HopperDepthwise {
   static constexpr int GROUP_BYTES = CHANNEL_GROUP * sizeof(half);
@@ -45,14 +39,6 @@ struct HopperDepthwise {
     return {static_cast<int>(number), row, column, row * DOWN - a.pad_before[0]};
   }
 
-  // A swizzled address in shared memory. It goes through a shuffle, or the compiler would work it
-  // out again at each use.
-  __device__ uint32_t address_of(uint32_t row, int column, int group) const {
-    const uint32_t address = row + ((column << a.shift) + group) * GROUP_BYTES;
-    const uint32_t swizzled = address ^ (address >> 3 & ((GROUP_BYTES << a.shift) - GROUP_BYTES));
-    return __shfl_sync(WHOLE_WARP, swizzled, sums.lane);
-  }
-
   __device__ void start(int slab) {
     const int group = warp & ((1 << a.shift) - 1);
     first_group = slab << a.shift;
@@ -61,11 +47,11 @@ struct HopperDepthwise {
     sums.load_filter(a.filter, a.bias, first_group + group, a.groups);
     for (int y = 0; y < 2; y++) {
       for (int k = 0; k <= SIZE / 2; k++) {
-        sources[y][k] =
-            address_of(inputs + y * PITCH, own_column * ACROSS + sums.column_of_load(k), group);
+        sources[y][k] = swizzled_group(
+            inputs + y * PITCH, own_column * ACROSS + sums.column_of_load(k), group, a.shift);
       }
     }
-    target = address_of(results, own_column + sums.lane % 16, group);
+    target = swizzled_group(results, own_column + sums.lane % 16, group, a.shift);
   }
 
   // Starts fetching a tile's inputs into `stage`. The warps take its rows in turn.
@@ -86,7 +72,7 @@ struct HopperDepthwise {
     sums.convolve(tile.top, a.height, [&](int y, int k) {
       return sources[y % 2][k] + stage * STAGE_BYTES + y / 2 * 2 * PITCH;
     });
-    epilogue_apply(&a.epilogue, sums.at, ROWS * 4);
+    finish_sums(a.epilogue, sums.at, ROWS * 4);
   }
 
   __device__ void run(Block block) {
@@ -112,7 +98,8 @@ struct HopperDepthwise {
         store_two_fragments(target + row * RESULT_ROW_BYTES, sums.packed(row, 0),
                             sums.packed(row, 1));
       }
-      publish_to_copy_engine();
+      fence_for_copy_engine();
+      __syncthreads();
       if (threadIdx.x == 0) {
         store_patch(results, a.out, first_group * CHANNEL_GROUP, tile.column, tile.row, tile.image);
       }
