@@ -18,7 +18,7 @@ enum {
   CROWDED_MARK = 1,
   LITERAL_BYTES = 1024,
   RAGGED_ARGUMENT_BYTES = 640, /* The most for one part of a RAGGED_KERNEL. */
-  SAMPLE_JOBS = 21,            /* As many as fit in 4 KiB of kernel parameters. */
+  SAMPLE_JOBS = 22,            /* As many as fit in 4 KiB of kernel parameters. */
   SAMPLE_RUN = 2,
   COPY_RUN = 4,
   DEPTHWISE_THREADS = 128,

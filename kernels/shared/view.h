@@ -18,7 +18,7 @@ enum {
   MAX_RANK = 8,
   /* The most parts of a ragged batch in one launch. More would lengthen every such launch's
    * arguments, and so the host's time. */
-  RAGGED_PARTS = 16,
+  RAGGED_PARTS = 14,
   /* A pixel's or a row's channels start at a multiple of this many elements, so that kernels move
    * them as whole vectors. What lies between the last channel and the next pixel is undefined:
    * kernels may read it and overwrite it, but no result depends on it. */

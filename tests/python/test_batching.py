@@ -11,7 +11,7 @@ from test_random_networks import Network
 import tarn
 from bench.arrays import relative_error
 
-CALLERS = 12  # More than a ragged batch takes, so one run means that their rows were stacked.
+CALLERS = 16  # More than a ragged batch takes, so one run means that their rows were stacked.
 PRECISION = "fp32" if DEVICE == "cpu" else "fp16"
 
 

@@ -10,7 +10,7 @@ from bench.arrays import relative_error
 
 HEIGHT = 13
 # More widths than one ragged batch takes.
-WIDTHS = [9, 70, 9, 33, 17, 70, 131, 21, 9, 48, 10, 11, 29, 12, 16, 64, 65]
+WIDTHS = [9, 70, 9, 33, 17, 70, 131, 21, 9, 48, 10, 11, 29, 12, 16, 64, 65, 14, 40]
 RUNS = 2 if has_ragged_batches() else len(set(WIDTHS))
 PRECISION = "fp32" if DEVICE == "cpu" else "fp16"
 CONFIG = f"""version: 1
@@ -58,7 +58,7 @@ def test_random_networks(seed, tmp_path):
     pytest.fail("none of ten networks ran in ragged batches")
 
 
-def test_a_recognizer_runs_once_for_each_ten_widths(tmp_path):
+def test_a_recognizer_runs_its_widths_together(tmp_path):
     g = Graph(tmp_path)
     network = Network(g, 0, (1, 3, HEIGHT, min(WIDTHS)))
     network.x, network.channels = g.Relu(g.conv(network.x, 3, 72, 3)), 72
