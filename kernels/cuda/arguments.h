@@ -224,6 +224,7 @@ typedef struct hopper_separable_arguments {
   int32_t middles_offset; /* In shared memory. */
   int32_t taps_offset;
   int32_t biases_offset;
+  int32_t barriers_offset;
 } hopper_separable_arguments_t;
 
 typedef struct resample_arguments {

@@ -26,6 +26,8 @@ struct Barriers {
   Barrier multiplied[SEPARABLE_MOST_MIDDLES];
 };
 
+static_assert(sizeof(Barriers) <= SEPARABLE_BARRIER_BYTES);
+
 struct Tile {
   int image, row, column;
 };
@@ -122,6 +124,7 @@ struct Depthwise : Separable {
     if (teams > 1) clear_middles();
     synchronize_some<2>(ROLE_THREADS);
     await_earlier_kernels();
+    // A group past the last reads zeros. Whatever its taps make of them meets weights of zero.
     const int groups = a.conv.grid.groups.value;
     load_taps(sums, min(own_group, groups - 1));
     Ring input{team}, middle = input;
@@ -252,7 +255,9 @@ struct Pointwise : Separable {
 
 // The two parts vary independently, so one kernel holds every variant of each.
 RAGGED_KERNEL(hopper_separable, hopper_separable_arguments_t, SEPARABLE_THREADS, 1) {
-  __shared__ Barriers barriers;
+  // The widest layers leave no room for the padding that static shared memory would bring.
+  extern __shared__ __align__(HOPPER_ALIGNMENT) char memory[];
+  Barriers &barriers = *reinterpret_cast<Barriers *>(memory + a.barriers_offset);
   if (threadIdx.x < HOPPER_MOST_STAGES) barriers.fetched[threadIdx.x].init(1);
   if (threadIdx.x < SEPARABLE_MOST_MIDDLES) {
     for (auto &ready : barriers.ready) ready[threadIdx.x].init(1 << a.shift);
@@ -260,7 +265,7 @@ RAGGED_KERNEL(hopper_separable, hopper_separable_arguments_t, SEPARABLE_THREADS,
   }
   if (threadIdx.x == 0) barriers.filter.init(1);
   publish_barriers();
-  const Separable both = {a, block, barriers, aligned_shared_memory()};
+  const Separable both = {a, block, barriers, memory};
   if (__shfl_sync(WHOLE_WARP, threadIdx.x, 0) < ROLE_THREADS) {
     raise_registers<168>();
 #define RUN_POINTWISE(count) \

@@ -8,8 +8,8 @@ enum { ROW_BYTES = HOPPER_DEPTH * 2, GROUP_BYTES = CHANNEL_GROUP * 2, FEWEST_STA
 static const patch_shape_t windows[] = {SEPARABLE_WINDOWS(WINDOW)};
 static const int32_t output_counts[] = {SEPARABLE_OUTPUTS(LISTED)};
 
-/* Shared memory holds the filter, the middle stages, the input stages, the depthwise part's taps
- * and the pointwise part's biases, in that order. */
+/* Shared memory holds the filter, the middle stages, the input stages, the depthwise part's taps,
+ * the pointwise part's biases and the barriers, in that order. */
 typedef struct layout {
   int32_t outputs;
   int32_t slabs;
@@ -26,7 +26,7 @@ typedef struct layout {
 /* Each stage must always serve the same team, so both counts are multiples of the teams'. */
 static void fit_stages(layout_t *layout, int32_t middles) {
   const int32_t teams = HOPPER_DEPTH / CHANNEL_GROUP >> layout->shift;
-  const int64_t room = HOPPER_SHARED_BYTES - HOPPER_ALIGNMENT - SEPARABLE_BARRIER_BYTES -
+  const int64_t room = HOPPER_SHARED_BYTES - SEPARABLE_BARRIER_BYTES -
                        layout->filter_bytes - layout->tap_bytes -
                        layout->outputs * (int64_t)sizeof(float) -
                        (int64_t)middles * SEPARABLE_MIDDLE_BYTES;
@@ -89,6 +89,7 @@ pipeline_status_t launch_hopper_separable(launcher_t *launcher, const kernel_t *
                      layout.stages * layout.stage_bytes,
   };
   arguments.biases_offset = arguments.taps_offset + (int32_t)layout.tap_bytes;
+  arguments.barriers_offset = arguments.biases_offset + layout.outputs * (int32_t)sizeof(float);
   conv_arguments_t pointwise = arguments.conv;
   pointwise.window = pointwise_window;
   CUresult result =
@@ -100,7 +101,7 @@ pipeline_status_t launch_hopper_separable(launcher_t *launcher, const kernel_t *
       .function = functions_of(launcher)->hopper_separable,
       .grid = {(unsigned)divide_up(arguments.tiles.count, turns)},
       .block = {SEPARABLE_THREADS},
-      .shared_bytes = arguments.biases_offset + layout.outputs * sizeof(float) + HOPPER_ALIGNMENT,
+      .shared_bytes = arguments.barriers_offset + SEPARABLE_BARRIER_BYTES,
       .argument = &arguments,
   };
   return launch_part(launcher, &launch, sizeof arguments, error);
