@@ -38,6 +38,12 @@ static void evict(pool_region_t *region, bool for_room) {
   pthread_cond_broadcast(&pool->settled);
 }
 
+/* For each byte that evicting the region frees. A return of any size has fixed costs, in mapping and
+ * waiting, which are counted as one more piece to copy. */
+static double cost_of_return(const pool_region_t *region) {
+  return region->cost * (1 + (double)POOL_FIXED_PIECE / (double)max_int(region->claimed_bytes, 1));
+}
+
 /* How little the region would be missed: the expected wait until its next use, over its cost. If
  * uses come at random, the time since the last says nothing, and in a cycle it says all, so a
  * little of it is taken off. A region that is well overdue has probably gone out of use. One that
@@ -46,7 +52,7 @@ static double dispensability(const pool_region_t *region) {
   const double uses = (double)region->pool->uses;
   const double since = uses - (double)region->last_use;
   const double wait = region->gap_count ? fmax(region->mean_gap - since / 8, since / 2) : uses;
-  return wait / region->cost;
+  return wait / cost_of_return(region);
 }
 
 /* Among equals, the least recently used goes. */

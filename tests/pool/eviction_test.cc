@@ -149,16 +149,17 @@ TEST_F(Eviction, NothingThatFitsIsRefusedInAMillionOperations) {
   EXPECT_GT(evictions, 10000);
 }
 
-// Regions of one granule, of which only some fit.
+// Regions, of one granule unless a test says otherwise, of which only some fit.
 class Demand : public testing::Test {
  protected:
   void Start(size_t models, size_t room) {
+    sizes.resize(models, 1);
     ASSERT_OK(pool_create(OpenedTestDevice(), room * DEVICE_GRANULE, &pool, &error));
     ASSERT_OK(pool_account_open(pool, "model", "any", 0, &account, &error));
     regions.resize(models);
     resident.resize(models);
     for (size_t i = 0; i < models; i++) {
-      ASSERT_OK(pool_region_fixed(pool, 1, &regions[i], &error));
+      ASSERT_OK(pool_region_fixed(pool, sizes[i], &regions[i], &error));
       pool_make_evictable(
           regions[i], [](void *flag, bool) { *static_cast<char *>(flag) = 0; }, &resident[i]);
     }
@@ -177,7 +178,7 @@ class Demand : public testing::Test {
       pool_note_use(regions[model]);
       pool_hold(regions[model]);
       misses += !resident[model];
-      EXPECT_OK(pool_claim(regions[model], account, POOL_WEIGHTS, 1, &error));
+      EXPECT_OK(pool_claim(regions[model], account, POOL_WEIGHTS, sizes[model], &error));
       resident[model] = 1;
       pool_let_go(regions[model]);
     }
@@ -187,6 +188,7 @@ class Demand : public testing::Test {
   pool_t *pool = nullptr;
   pool_account_t *account = nullptr;
   std::vector<pool_region_t *> regions;
+  std::vector<size_t> sizes;
   std::vector<char> resident;
   std::mt19937 random = TestRandom();
   pipeline_error_t error = {};
@@ -210,6 +212,15 @@ TEST_F(Demand, PopularModelsStayAndNewFavouritesTakeTheirPlace) {
   const auto reversed = [&](int) { return 199 - zipf(random); };
   MissRate(3000, reversed);
   EXPECT_LT(MissRate(6000, reversed), 0.33);
+}
+
+// Keeping all six small ones misses 1 use in 8, when a large one finds the other in its place.
+TEST_F(Demand, LargeModelsMakeWayBeforeSmallOnesThatAreAsPopular) {
+  sizes = {16 * DEVICE_GRANULE, 16 * DEVICE_GRANULE};
+  Start(8, 22);
+  const auto any = [&](int) { return Between(random, 0, 7); };
+  MissRate(200, any);
+  EXPECT_LT(MissRate(2000, any), 0.16);
 }
 
 TEST_F(Demand, WhatIsDearToBringBackStays) {
