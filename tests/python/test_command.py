@@ -112,6 +112,7 @@ def test_the_model_folder_and_budget_can_be_given_either_way(tmp_path):
     }
 
 
+@pytest.mark.models("ppocr-v4")
 def test_pictures_keep_text_as_text(tmp_path):
     config = tmp_path / "odd.yaml"
     config.write_text(
