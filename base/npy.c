@@ -24,6 +24,10 @@ static const struct {
     [PIPELINE_INT32] = {'i', INT32_MIN, INT32_MAX},
     [PIPELINE_UINT8] = {'u', 0, UINT8_MAX},
     [PIPELINE_BOOL] = {'b'},
+    [PIPELINE_INT8] = {'i', INT8_MIN, INT8_MAX},
+    [PIPELINE_INT16] = {'i', INT16_MIN, INT16_MAX},
+    [PIPELINE_FLOAT64] = {'f'},
+    [PIPELINE_UINT16] = {'u', 0, UINT16_MAX},
 };
 
 /* ---- The header: a Python dict with three keys ----------------------------------------------- */
@@ -152,10 +156,13 @@ static float float_of_half(uint64_t bits) {
 static bool convert(const npy_t *npy, pipeline_dtype_t dtype, uint64_t *bits) {
   if (npy->kind == 'f') {
     double wide;
+    float narrow;
     memcpy(&wide, bits, sizeof wide);
-    const float value = npy->item_bytes == 2 ? float_of_half(*bits) : (float)wide;
-    memcpy(bits, &value, sizeof value);
-    return npy->item_bytes == 2 || !isinf(value) || isinf(wide);
+    memcpy(&narrow, bits, sizeof narrow);
+    if (npy->item_bytes != sizeof wide) wide = npy->item_bytes == 2 ? float_of_half(*bits) : narrow;
+    narrow = (float)wide;
+    memcpy(bits, dtype == PIPELINE_FLOAT64 ? (void *)&wide : &narrow, dtype_sizes[dtype]);
+    return !isinf(narrow) || isinf(wide);
   }
   const uint64_t sign = npy->kind == 'i' ? (uint64_t)1 << (8 * npy->item_bytes - 1) : 0;
   *bits = (*bits ^ sign) - sign;
@@ -170,7 +177,7 @@ static bool is_integer(char kind) {
 pipeline_status_t npy_read(const npy_t *npy, pipeline_dtype_t dtype, void *to,
                            pipeline_error_t *error) {
   const bool same = npy->kind == types[dtype].kind && npy->item_bytes == dtype_sizes[dtype];
-  if (!same && !(npy->kind == 'f' && dtype == PIPELINE_FLOAT32) &&
+  if (!same && !(npy->kind == 'f' && (dtype == PIPELINE_FLOAT32 || dtype == PIPELINE_FLOAT64)) &&
       !(is_integer(npy->kind) && is_integer(types[dtype].kind))) {
     if (npy->kind == 'b') return refuse(error, "the .npy holds bool, not %s", dtype_names[dtype]);
     return refuse(error, "the .npy holds %s%s%zu, not %s", npy->kind == 'u' ? "u" : "",

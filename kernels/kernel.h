@@ -11,6 +11,7 @@
 #include "kernels/shared/map.h"
 #include "kernels/shared/reduce.h"
 #include "kernels/shared/sample.h"
+#include "kernels/shared/team.h"
 #include "kernels/shared/window.h"
 #include "kernels/view.h"
 
@@ -50,6 +51,7 @@ typedef enum kernel_kind {
   KERNEL_TOP,
   /* Each element of out is computed by itself, as `formula` says; see shared/formula.h. */
   KERNEL_FORMULA,
+  KERNEL_TEAM, /* Work in many steps, as `team` says; see shared/team.h. */
   /* Aligned fp32 out [N, S, C] = the sums of image in[0] over S equal runs of its pixels. */
   KERNEL_CHANNEL_SUMS,
   /* Squeeze and excite: image out = in[0] * epilogue(second layer(hidden(first layer(mean)))).
@@ -113,6 +115,7 @@ typedef struct kernel {
     };
     bool largest_first;
     formula_t formula;
+    team_work_t team;
     struct {
       const sample_job_t *jobs;
       normalization_t normalization;
@@ -145,7 +148,7 @@ static inline bool epilogue_is_relu(const epilogue_t *epilogue) {
 
 /* The index of the input that a kernel writes as well as reads, or -1 if there is none. */
 static inline int kernel_updated_input(const kernel_t *kernel) {
-  return kernel->kind == KERNEL_FORMULA && kernel->formula.kind == FORMULA_LSTM ? 2 : -1;
+  return kernel->kind == KERNEL_TEAM ? 2 : -1;
 }
 
 /* Describes a kernel that copies between views of one shape, and converts the type if it

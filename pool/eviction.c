@@ -38,8 +38,8 @@ static void evict(pool_region_t *region, bool for_room) {
   pthread_cond_broadcast(&pool->settled);
 }
 
-/* For each byte that evicting the region frees. A return of any size has fixed costs, in mapping and
- * waiting, which are counted as one more piece to copy. */
+/* For each byte that evicting the region frees. A return of any size has fixed costs, in mapping
+ * and waiting, which are counted as one more piece to copy. */
 static double cost_of_return(const pool_region_t *region) {
   return region->cost * (1 + (double)POOL_FIXED_PIECE / (double)max_int(region->claimed_bytes, 1));
 }

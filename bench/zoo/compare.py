@@ -23,11 +23,15 @@ def references(path: str, cases: list[Feeds]) -> list[Feeds]:
     return [dict(zip(names, session.run(None, feeds), strict=True)) for feeds in cases]
 
 
-def errors(got: Feeds, expected: Feeds) -> list[float]:
-    """For each output."""
+def check_forms(got: Feeds, expected: Feeds) -> None:
     forms = [{name: (x.shape, x.dtype) for name, x in side.items()} for side in (got, expected)]
     if forms[0] != forms[1]:
         sys.exit(f"the outputs are {forms[0]}, not {forms[1]}")
+
+
+def errors(got: Feeds, expected: Feeds) -> list[float]:
+    """For each output."""
+    check_forms(got, expected)
     return [relative_error(got[name], expected[name]) for name in expected]
 
 

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "engine/builder/op.h"
+#include "engine/graph/flow.h"
 
 void builder_clear(builder_t *builder) {
   arena_clear(&builder->arena);
@@ -126,7 +127,7 @@ static view_t host_view(const tensor_t *tensor) {
   return view_of(tensor, (uintptr_t)tensor->buffer->host, tensor->buffer->dtype);
 }
 
-/* Launches are limited because an LSTM has some for each step of its input, and the host memory
+/* Launches are limited because a few bytes of a file can ask for any number, and the host memory
  * that holds them is outside the pool's budget. */
 static void add_launch(builder_t *builder, const launch_t *launch) {
   enum { LAUNCH_LIMIT = 1 << 18 };
@@ -240,7 +241,7 @@ static void narrow_outputs(builder_t *builder, const node_t *node, tensor_t *out
 
 tensor_t *builder_run(builder_t *builder, const node_t *node, const tensor_t *computed) {
   size_t input_count = max_int(node->input_count, OP_INPUT_SLOTS);
-  tensor_t *in = arena_zeroed(&builder->arena, input_count + node->output_count, sizeof *in);
+  tensor_t *in = arena_zeroed(&builder->arena, input_count + node->output_count + 1, sizeof *in);
   if (!builder_have_memory(builder, in)) return NULL;
   tensor_t *out = in + input_count;
   builder->node = node;
@@ -251,6 +252,7 @@ tensor_t *builder_run(builder_t *builder, const node_t *node, const tensor_t *co
     if (in[i].buffer && !in[i].buffer->host && !op_marks(node->op->unread_inputs, i)) {
       builder->inputs_on_host = false;
     }
+    if (in[i].buffer && !marker_assigns(node->marker)) builder_expect_tensor(builder, in[i]);
   }
   if (in[0].buffer && !(node->op->types >> in[0].buffer->dtype & 1)) {
     builder_fail(builder, PIPELINE_UNSUPPORTED, "it does not take %s",

@@ -85,11 +85,14 @@ ints_t builder_ints(builder_t *builder, tensor_t tensor);
 /* The elements of a tensor that must be known on the host, as floats that the builder owns. The
  * tensor may not be omitted. */
 const float *builder_floats(builder_t *builder, tensor_t tensor);
+/* The same, as any type. */
+const void *builder_elements(builder_t *builder, tensor_t tensor, dtype_t dtype);
 /* A list that older opsets give as an attribute and newer ones as an input. */
 ints_t builder_list(builder_t *builder, const node_t *node, const char *attribute, tensor_t input);
 /* Each builder_expect function fails the builder unless its condition holds, and returns false if
  * the builder has failed for any reason. Bounds on the rank are inclusive. */
 bool builder_expect_float(builder_t *builder, tensor_t tensor, int least_rank, int most_rank);
+bool builder_expect_tensor(builder_t *builder, tensor_t tensor); /* And not a sequence. */
 bool builder_expect_rank(builder_t *builder, tensor_t tensor, int least_rank, int most_rank);
 /* Expects the type of the first tensor in all the others that are not omitted. */
 bool builder_expect_same_type(builder_t *builder, const tensor_t *tensors, size_t count);

@@ -37,7 +37,7 @@ shape_t builder_shape(builder_t *builder, ints_t dims) {
   return shape;
 }
 
-static void *read_known(builder_t *builder, tensor_t tensor, dtype_t dtype) {
+const void *builder_elements(builder_t *builder, tensor_t tensor, dtype_t dtype) {
   const buffer_t *buffer = tensor.buffer;
   if (!buffer->host) {
     builder_fail(builder, PIPELINE_UNSUPPORTED, "its output's shape depends on the model's data");
@@ -57,12 +57,12 @@ static void *read_known(builder_t *builder, tensor_t tensor, dtype_t dtype) {
 }
 
 ints_t builder_ints(builder_t *builder, tensor_t tensor) {
-  const int64_t *at = tensor.buffer ? read_known(builder, tensor, DTYPE_I64) : NULL;
+  const int64_t *at = tensor.buffer ? builder_elements(builder, tensor, DTYPE_I64) : NULL;
   return (ints_t){at ? shape_elements(&tensor.shape) : 0, at};
 }
 
 const float *builder_floats(builder_t *builder, tensor_t tensor) {
-  return read_known(builder, tensor, DTYPE_F32);
+  return builder_elements(builder, tensor, DTYPE_F32);
 }
 
 ints_t builder_list(builder_t *builder, const node_t *node, const char *attribute, tensor_t input) {
@@ -84,6 +84,13 @@ int64_t builder_int(builder_t *builder, tensor_t tensor) {
 float builder_float(builder_t *builder, tensor_t tensor) {
   const float *at = is_single(builder, tensor) ? builder_floats(builder, tensor) : NULL;
   return at ? *at : 0;
+}
+
+bool builder_expect_tensor(builder_t *builder, tensor_t tensor) {
+  if (tensor.buffer->is_sequence) {
+    builder_fail(builder, PIPELINE_UNSUPPORTED, "there is a sequence where a tensor must be");
+  }
+  return !builder->status;
 }
 
 bool builder_expect_rank(builder_t *builder, tensor_t tensor, int least_rank, int most_rank) {

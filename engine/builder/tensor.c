@@ -52,6 +52,10 @@ tensor_t tensor_remove_axis(tensor_t tensor, int axis) {
   return tensor;
 }
 
+tensor_t tensor_at(tensor_t tensor, int axis, int64_t position) {
+  return tensor_remove_axis(tensor_slice(tensor, axis, position, 1, 1), axis);
+}
+
 bool tensor_broadcast(tensor_t tensor, const shape_t *shape, tensor_t *out) {
   int added = shape->rank - tensor.shape.rank;
   if (added < 0) return false;

@@ -16,6 +16,9 @@ typedef struct buffer {
   /* If the buffer is a dense copy that a Reshape had to make, the tensor that was copied. */
   const struct tensor *origin;
   int32_t block; /* The number of the buffer's block of scratch, or -1. */
+  /* In a segment's plan, 1 + the number of the input that the buffer is; otherwise 0. */
+  size_t read_as;
+  bool is_sequence; /* It stands for a sequence, which a plan can only pass on. */
 } buffer_t;
 
 typedef struct tensor {
@@ -36,6 +39,8 @@ tensor_t tensor_slice(tensor_t tensor, int axis, int64_t start, int64_t count, i
 tensor_t tensor_insert_axis(tensor_t tensor, int axis);
 /* Drops an axis, leaving the elements at its first position. */
 tensor_t tensor_remove_axis(tensor_t tensor, int axis);
+/* Drops an axis, leaving the elements at `position` of it. */
+tensor_t tensor_at(tensor_t tensor, int axis, int64_t position);
 
 /* Views `tensor` as `shape` by ONNX's rules for broadcasting. Returns false if they forbid it. */
 bool tensor_broadcast(tensor_t tensor, const shape_t *shape, tensor_t *out);

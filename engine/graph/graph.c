@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/memory.h"
+#include "engine/graph/flow.h"
 #include "kernels/shared/element.h"
 
 enum { REFUSAL_LIMIT = 256 };
@@ -11,6 +12,7 @@ void graph_destroy(graph_t *graph) {
   if (!graph) return;
   arena_clear(&graph->arena);
   arena_shed(&graph->bulk);
+  memory_free(graph->node_memory);
   memory_free(graph->values);
   memory_free(graph->refusals);
   memory_free(graph);
@@ -83,12 +85,19 @@ static bool is_needed(const node_t *node) {
 void graph_prune(graph_t *graph) {
   for (size_t i = 0; i < graph->value_count; i++) graph->values[i]->readers = 0;
   for (size_t i = 0; i < graph->output_count; i++) graph->outputs[i].value->readers++;
+  if (!graph->node_count) return;
   node_t *const end = graph->nodes + graph->node_count;
   node_t *kept = end;
+  int dropping = 0; /* How deep the walk is in an If or a Loop that nothing needs. */
   for (size_t position = graph->node_count; position > 0; position--) {
     const node_t *node = &graph->nodes[position - 1];
-    if (!is_needed(node)) continue;
+    if (dropping || (marker_closes(node->marker) && !is_needed(node))) {
+      dropping += marker_closes(node->marker) - marker_opens(node->marker);
+      continue;
+    }
+    if (!node->marker && !is_needed(node)) continue;
     *--kept = *node;
+    if (kept->turn) kept->turn->readers++;
     for (size_t i = 0; i < kept->input_count; i++) {
       if (kept->inputs[i]) kept->inputs[i]->readers++;
     }
@@ -98,6 +107,7 @@ void graph_prune(graph_t *graph) {
   }
   graph->nodes = kept;
   graph->node_count = (size_t)(end - kept);
+  graph_link_markers(graph);
 }
 
 void graph_shed_bulk(graph_t *graph) {
@@ -159,6 +169,13 @@ bool node_text_is(const node_t *node, const char *name, const char *fallback, co
 ints_t node_ints(const node_t *node, const char *name) {
   const attribute_t *attribute = node_attribute(node, name);
   return attribute ? attribute->integers : (ints_t){0};
+}
+
+floats_t node_floats(const node_t *node, const char *name) {
+  const attribute_t *attribute = node_attribute(node, name);
+  const value_t *list = attribute ? attribute->tensor : NULL;
+  if (!value_is_float_constant(list) || !list->data) return (floats_t){0};
+  return (floats_t){shape_elements(&list->shape), list->data};
 }
 
 bool value_as_scalar(const value_t *value, float *out) {

@@ -10,7 +10,7 @@
 #include "kernels/filter.h"
 
 enum {
-  MAX_PORTS = 32, /* The most inputs that a model may have, and the most outputs. */
+  MAX_PORTS = 1024, /* The most inputs that a model may have, and the most outputs. */
   /* A tensor of up to this many elements may be known on the host, where it can decide shapes. */
   SMALL_TENSOR = 64,
 };
@@ -30,11 +30,15 @@ typedef struct value {
   struct value *replacement;
   bool decides_shapes; /* A plan cannot be built without the value's elements. */
   bool wide;           /* If a float, the value stays fp32 whatever the precision. */
+  /* Positions in the graph's nodes, from graph_mark_lifetimes; -1 stands for before the first. */
+  int64_t first_write;
+  int64_t last_read;
 
   /* The remaining members describe a constant. A float constant is fp32, except that one that may
    * become a filter keeps the file's type, and may not have been read yet, until
    * graph_open_constant. */
   bool constant;
+  bool nibbles; /* The file has it as 4-bit integers, which are held here a byte each. */
   dtype_t dtype;
   shape_t shape;
   /* The elements, row-major. graph_shed_bulk sets this to NULL if there are more than SMALL_TENSOR,
@@ -50,6 +54,11 @@ typedef struct ints {
   size_t count;
   const int64_t *at; /* NULL if the list was not given. */
 } ints_t;
+
+typedef struct floats {
+  size_t count;
+  const float *at;
+} floats_t;
 
 typedef struct attribute {
   const char *name;
@@ -95,6 +104,17 @@ typedef struct filter {
   int64_t bias_offset;
 } filter_t;
 
+/* The nodes that bound a subgraph; see flow.h. */
+typedef enum marker {
+  MARKER_NONE,
+  MARKER_IF,
+  MARKER_ELSE,
+  MARKER_END_IF,
+  MARKER_LOOP,
+  MARKER_WHILE,
+  MARKER_END_LOOP,
+} marker_t;
+
 struct node {
   const op_t *op; /* Set by pass_prepare, which leaves it NULL if the node is not supported. */
   const char *type;
@@ -105,6 +125,13 @@ struct node {
   size_t output_count;
   const attribute_t *attributes;
   size_t attribute_count;
+  bool internal; /* Tarn wrote the node, so its type may be one that no file can use. */
+  marker_t marker;
+  /* Inside a loop, an integer that differs for each turn, until graph_expand; otherwise NULL. */
+  value_t *turn;
+  int32_t depth; /* How many subgraphs the node is in. Set by graph_prune, as `jump` is. */
+  /* For a marker, the position at which a run goes on: for If and While, when they do not enter. */
+  size_t jump;
 
   /* The remaining members are set by the passes. A node with a filter may have a residual, a tensor
    * that is added to its product, as its second input. */
@@ -136,11 +163,13 @@ typedef struct graph {
   int64_t folded_elements;
   node_t *nodes; /* Each node comes after those that it reads from. */
   size_t node_count;
+  node_t *node_memory; /* The allocation that `nodes` lie in. */
+  bool has_markers;
   value_t **values;
   size_t value_count;
   size_t value_capacity;
-  port_t inputs[MAX_PORTS];
-  port_t outputs[MAX_PORTS];
+  port_t *inputs;
+  port_t *outputs;
   size_t input_count;
   size_t output_count;
   attribute_t *metadata; /* The model's metadata. Only `name` and `text` are set. */
@@ -169,8 +198,8 @@ pipeline_status_t graph_open_constant(graph_t *graph, value_t *value, pipeline_e
 PRINTF_LIKE(3)
 pipeline_status_t graph_refuse(graph_t *graph, pipeline_error_t *error, const char *format, ...);
 
-/* Drops nodes whose outputs nothing needs, and resets each value's `producer` and `readers`. Nodes
- * move, so other pointers to them become stale. */
+/* Drops nodes and subgraphs whose outputs nothing needs, and resets each value's `producer` and
+ * `readers`. Nodes move, so other pointers to them become stale. */
 void graph_prune(graph_t *graph);
 /* Frees the bulk and forgets `files`. Plans can still be built, but weights cannot be uploaded. */
 void graph_shed_bulk(graph_t *graph);
@@ -194,6 +223,8 @@ float node_float(const node_t *node, const char *name, float fallback);
 const char *node_text(const node_t *node, const char *name, const char *fallback);
 bool node_text_is(const node_t *node, const char *name, const char *fallback, const char *text);
 ints_t node_ints(const node_t *node, const char *name);
+/* A list of over SMALL_TENSOR floats is empty once the bulk is shed. */
+floats_t node_floats(const node_t *node, const char *name);
 
 /* If `value` is an fp32 constant of one element, stores that and returns true. Accepts NULL. */
 bool value_as_scalar(const value_t *value, float *out);

@@ -18,7 +18,7 @@ static const backend_t *backend_of(const job_t *job) {
 }
 
 static int32_t rows_of(const graph_t *graph, const plan_key_t *key) {
-  return graph->input_count && key->shapes[0].rank ? key->shapes[0].dims[0] : 1;
+  return graph->input_count && key->shapes && key->shapes[0].rank ? key->shapes[0].dims[0] : 1;
 }
 
 int64_t job_rows(const job_t *job) {
@@ -32,8 +32,8 @@ int64_t job_rows(const job_t *job) {
 static int64_t elements_of(const job_t *job) {
   int64_t elements = 0;
   for (const job_part_t *part = job->parts; part < job->parts + job->part_count; part++) {
-    for (size_t i = 0; i < job->model->graph->input_count; i++) {
-      elements += shape_elements(&part->cached->plan.key.shapes[i]);
+    for (size_t i = 0; i < part->cached->plan.input_count; i++) {
+      elements += shape_elements(&part->cached->plan.inputs[i].view.shape);
     }
   }
   return elements;
@@ -110,7 +110,8 @@ static bool stacks_can_run_together(const batch_t *batch, int64_t elements) {
 bool batch_add(batch_t *batch, job_t *job) {
   if (batch->job_count == BATCH_JOB_LIMIT ||
       batch->part_count + job->part_count > BATCH_PART_LIMIT ||
-      job->parts->cached->plan.key.wanted != batch->stacks->first->plan.key.wanted ||
+      !result_sets_equal(&job->parts->cached->plan.key.wanted,
+                         &batch->stacks->first->plan.key.wanted) ||
       batch->rows + job_rows(job) > min_int(batch->max_rows, max_rows_of(job))) {
     return false;
   }
@@ -159,12 +160,15 @@ static pipeline_status_t plan_stack(const batch_t *batch, row_stack_t *stack,
   const plan_key_t key = {first->key.wanted, shapes, .stacked = fixed};
   const pipeline_status_t status = model_take_plan(job->model, job->seat, &key, &stack->own, error);
   if (status != PIPELINE_OK) return status;
+  if (stack->own->plan.stops_early) {
+    return error_set(error, PIPELINE_UNSUPPORTED, "these rows cannot be planned together");
+  }
   /* Independence was shown for other shapes, so this much is checked for each. */
   for (size_t i = 0; i < graph->output_count * OUTPUT_FORMS; i++) {
     shape_t expected = first->results[i].view.shape;
     const bool has_rows = expected.rank && expected.dims[0] == first->key.shapes[0].dims[0];
     expected.dims[0] = shapes[0].dims[0];
-    if (!(key.wanted >> i & 1) ||
+    if (!first->results[i].used ||
         (has_rows && shape_equal(&expected, &stack->own->plan.results[i].view.shape))) {
       continue;
     }
@@ -262,15 +266,15 @@ static void begin_range(const batch_t *batch) {
 }
 
 pipeline_status_t batch_queue(const batch_t *batch, lane_t *lane, pipeline_error_t *error) {
-  const graph_t *graph = graph_of(batch);
+  const plan_t *plan = batch->stacks->plan;
   char *scratch = pool_region_address(lane->scratch);
   feeder_t feeder; /* Too large to clear for each run. */
   feeder.launcher = &lane->launcher;
   feeder.count = 0;
   pipeline_status_t status = PIPELINE_OK;
   begin_range(batch);
-  for (size_t i = 0; i < graph->input_count && !status; i++) {
-    status = feed_input(batch, i, scratch, &feeder, error);
+  for (size_t i = 0; i < plan->input_count && !status; i++) {
+    if (plan->inputs[i].used) status = feed_input(batch, i, scratch, &feeder, error);
   }
   if (!status) status = feeder_finish(&feeder, error);
   trace_end();
@@ -278,9 +282,8 @@ pipeline_status_t batch_queue(const batch_t *batch, lane_t *lane, pipeline_error
   status = batch->stack_count == 1
                ? plan_cache_launch(plan_of(batch->stacks), lane, error)
                : ragged_batch_launch(&batch->ragged, &lane->launcher, scratch, error);
-  const uint64_t wanted = batch->stacks->plan->key.wanted;
-  for (size_t i = 0; i < graph->output_count * OUTPUT_FORMS && !status; i++) {
-    if (wanted >> i & 1) status = copy_result(batch, i, scratch, &feeder, error);
+  for (size_t i = 0; i < plan->result_count && !status; i++) {
+    if (plan->results[i].used) status = copy_result(batch, i, scratch, &feeder, error);
   }
   return status ? status : feeder_finish(&feeder, error);
 }

@@ -25,7 +25,7 @@ pipeline_status_t model_take_plan(model_t *model, seat_t *seat, const plan_key_t
 
 static pipeline_status_t name_input(const job_t *job, pipeline_status_t status,
                                     pipeline_error_t *error) {
-  if (!status || !job->model->graph->input_count) return status;
+  if (!status || !job->model->graph->input_count || job->parts->cached->plan.segment) return status;
   return error_prefix(error, status, "for an input of %s",
                       shape_text(&job->parts->cached->plan.key.shapes[0]).text);
 }
@@ -46,6 +46,11 @@ pipeline_status_t job_check_fits(const job_t *job, size_t edge_bytes, size_t res
 }
 
 /* ---- With a lane ----------------------------------------------------------------------------- */
+
+/* Neither a load's runs count, nor any of a request's segments but the last. */
+static bool is_counted(const job_t *job) {
+  return job->seat->ticket->id && !job->parts->cached->plan.stops_early;
+}
 
 static void count_run(const batch_t *batch) {
   const size_t bucket = batch->job_count == 1 ? 0
@@ -103,7 +108,7 @@ static pipeline_status_t launch(run_t *run, const batch_t *batch, pipeline_error
   }
   status = batch_queue(batch, lane, error);
   if (!status && looks_up_indices(batch)) status = check_indices(run, batch, error);
-  if (!status && run->job->seat->ticket->id) count_run(batch);
+  if (!status && is_counted(run->job)) count_run(batch);
   ops->event_record(stream, compiled->last_run[lane->index]);
   pool_park(lane->scratch, stream);
   return status;
@@ -260,7 +265,7 @@ static pipeline_status_t take_and_run(void *context, seat_t *seat, pipeline_erro
 static bool may_share(job_t *job) {
   compiled_model_t *compiled = job->model->compiled;
   const plan_key_t *key = &job->parts->cached->plan.key;
-  if (!job->model->options.batching.enabled) return false;
+  if (!job->model->options.batching.enabled || job->parts->cached->plan.segment) return false;
   if (compiled->stacking == STACKING_UNKNOWN) {
     const size_t failures = memory_failures();
     const bool safe = rows_are_independent(&compiled->program, &job->seat->launcher, key);
@@ -278,7 +283,7 @@ pipeline_status_t job_run(job_t *job, pipeline_error_t *error) {
   run.shares = may_share(job);
   job->branch = 0;
   trace_begin(TRACE_MODEL, model->name);
-  if (seat->ticket->id) {
+  if (is_counted(job)) {
     ++*(compiled_model_is_resident(model->compiled) ? &model->hits : &model->misses);
     pool_note_use(model->compiled->weights);
   }

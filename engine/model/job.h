@@ -10,7 +10,7 @@
 /* Rows of one shape. */
 typedef struct job_part {
   cached_plan_t *cached; /* The plan for these rows alone, from model_take_plan. */
-  /* By result_index, where each result that the plan's key wants is to go, packed. A first axis
+  /* Where each of the plan's results that is used is to go, packed. A first axis
    * that is shorter than the plan's leaves out the last rows. NULL if no result is kept. */
   const view_t *results;
   const void *context; /* For `feed`. */

@@ -14,7 +14,11 @@ static size_t all_graph_launches;
 void plan_cache_init(plan_cache_t *cache, const program_t *program, const char *name,
                      device_t *device, bool use_graphs) {
   *cache = (plan_cache_t){program, name, device, use_graphs && device->ops->graph_begin};
-  TAILQ_INIT(&cache->plans);
+  for (size_t i = 0; i < PLAN_LISTS; i++) TAILQ_INIT(&cache->lists[i].plans);
+}
+
+static counted_plans_t *list_for(plan_cache_t *cache, const plan_key_t *key) {
+  return &cache->lists[key->start % PLAN_LISTS];
 }
 
 /* ---- Dropping plans. The static functions here need the lock. -------------------------------- */
@@ -30,9 +34,10 @@ static void free_plan(cached_plan_t *plan) {
 
 static void drop(cached_plan_t *plan) {
   plan_cache_t *cache = plan->cache;
-  TAILQ_REMOVE(&cache->plans, plan, link);
+  counted_plans_t *list = list_for(cache, &plan->plan.key);
+  TAILQ_REMOVE(&list->plans, plan, link);
   TAILQ_REMOVE(&all_plans, plan, process_link);
-  cache->plan_count--;
+  list->count--;
   cache->bytes -= bytes_of(plan);
   all_bytes -= bytes_of(plan);
   all_graph_launches -= plan->graph_launches;
@@ -43,9 +48,9 @@ static void drop(cached_plan_t *plan) {
   free_plan(plan);
 }
 
-static void keep_at_most(plan_cache_t *cache, size_t count) {
-  for (cached_plan_t *newer, *plan = TAILQ_LAST(&cache->plans, plan_list);
-       plan && cache->plan_count > count; plan = newer) {
+static void keep_at_most(counted_plans_t *list, size_t count) {
+  for (cached_plan_t *newer, *plan = TAILQ_LAST(&list->plans, plan_list);
+       plan && list->count > count; plan = newer) {
     newer = TAILQ_PREV(plan, plan_list, link);
     if (!plan->users) drop(plan);
   }
@@ -62,7 +67,7 @@ static void keep_bytes_at_most(const device_t *device, size_t bytes) {
 
 void plan_cache_clear(plan_cache_t *cache) {
   pthread_mutex_lock(&lock);
-  keep_at_most(cache, 0);
+  for (size_t i = 0; i < PLAN_LISTS; i++) keep_at_most(&cache->lists[i], 0);
   pthread_mutex_unlock(&lock);
 }
 
@@ -88,24 +93,25 @@ size_t plan_caches_bytes(const device_t *device) {
 /* Takes the cached plan with this key. If there is none, `fresh`, which may be NULL, becomes it. */
 static cached_plan_t *find_or_add(plan_cache_t *cache, const plan_key_t *key,
                                   cached_plan_t *fresh) {
+  counted_plans_t *list = list_for(cache, key);
   pthread_mutex_lock(&lock);
   cached_plan_t *plan;
-  TAILQ_FOREACH(plan, &cache->plans, link) {
-    if (plan_keys_equal(cache->program->graph, &plan->plan.key, key)) break;
+  TAILQ_FOREACH(plan, &list->plans, link) {
+    if (plan_serves(cache->program->graph, &plan->plan, key)) break;
   }
   if (plan) {
-    TAILQ_REMOVE(&cache->plans, plan, link);
+    TAILQ_REMOVE(&list->plans, plan, link);
     TAILQ_REMOVE(&all_plans, plan, process_link);
   } else if (fresh) {
     plan = fresh;
-    cache->plan_count++;
+    list->count++;
     cache->bytes += bytes_of(plan);
     all_bytes += bytes_of(plan);
-    keep_at_most(cache, PLAN_LIMIT);
+    keep_at_most(list, PLAN_LIMIT);
     keep_bytes_at_most(NULL, PLAN_BYTE_LIMIT);
   }
   if (plan) {
-    TAILQ_INSERT_HEAD(&cache->plans, plan, link);
+    TAILQ_INSERT_HEAD(&list->plans, plan, link);
     TAILQ_INSERT_HEAD(&all_plans, plan, process_link);
     plan->users++;
     plan->last_used = monotonic_seconds();

@@ -13,7 +13,8 @@
 
 enum {
   PLAN_BYTE_LIMIT = 128 << 20,
-  PLAN_LIMIT = 256, /* For one model, whose plans are searched one by one. */
+  PLAN_LIMIT = 256, /* For one list, whose plans are searched one by one. */
+  PLAN_LISTS = 31,  /* The segments of a model are dealt out to so many, by where they start. */
   /* The launches in all CUDA graphs. The driver takes about 3 KiB of the device's memory for each,
    * outside the pool, and 6 KiB of the host's. */
   GRAPH_LAUNCH_LIMIT = 40000,
@@ -43,13 +44,17 @@ typedef struct cached_plan {
 
 TAILQ_HEAD(plan_list, cached_plan);
 
+typedef struct counted_plans {
+  struct plan_list plans; /* Most recently used first. */
+  size_t count;
+} counted_plans_t;
+
 typedef struct plan_cache {
   const program_t *program;
   const char *name; /* The model's name, for NVTX ranges and the log. */
   device_t *device;
   bool use_graphs;
-  struct plan_list plans; /* Most recently used first. */
-  size_t plan_count;
+  counted_plans_t lists[PLAN_LISTS];
   atomic_size_t bytes; /* The host memory that its plans take. */
   atomic_size_t graphs_built;
 } plan_cache_t;

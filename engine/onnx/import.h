@@ -21,6 +21,10 @@ bool dtype_from_onnx(int64_t code, dtype_t *out);
 /* Sets `*out` to the type that stands for this ONNX code inside a model, where fp16, fp32 and fp64
  * are all DTYPE_F32. Returns false if there is none. */
 bool inner_dtype_from_onnx(int64_t code, dtype_t *out);
+/* Sets `*out` to the 8-bit type that holds this code's elements. Returns false unless those are
+ * 4-bit integers. */
+bool nibbles_from_onnx(int64_t code, dtype_t *out);
+int64_t onnx_code_of(dtype_t dtype);
 const char *onnx_type_name(int64_t code);
 
 #endif

@@ -4,13 +4,17 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "engine/graph/flow.h"
+#include "engine/graph/writer.h"
 #include "engine/onnx/onnx.pb-c.h"
 
-enum { NODE_LIMIT = 1000000, FIELD_LIMIT = 16000000 };
+enum { FIELD_LIMIT = 16000000 };
 
 typedef struct counts {
   size_t nodes;
   size_t fields;
+  bool too_deep;
+  bool malformed;
 } counts_t;
 
 static uint64_t read_varint(const uint8_t **at, const uint8_t *end) {
@@ -22,11 +26,14 @@ static uint64_t read_varint(const uint8_t **at, const uint8_t *end) {
   return value;
 }
 
-/* It recurses only as deep as onnx.proto's messages nest. */
+/* `depth` counts the graphs that the message is in. What cannot be followed here is malformed, so
+ * that the unpacker never reaches a part whose depth is unchecked. */
 static void count_fields(const ProtobufCMessageDescriptor *message, const uint8_t *at,
-                         const uint8_t *end, counts_t *counts) {
+                         const uint8_t *end, int depth, counts_t *counts) {
+  depth += message == &onnx__graph__descriptor;
+  counts->too_deep |= depth > 1 + NESTING_LIMIT;
   counts->nodes += message == &onnx__node__descriptor;
-  for (; at < end && counts->fields <= FIELD_LIMIT; counts->fields++) {
+  for (; at < end && counts->fields <= FIELD_LIMIT && !counts->too_deep; counts->fields++) {
     const uint64_t key = read_varint(&at, end);
     const ProtobufCWireType wire = key & 7;
     const bool sized = wire == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
@@ -34,13 +41,14 @@ static void count_fields(const ProtobufCMessageDescriptor *message, const uint8_
     if (sized || wire == PROTOBUF_C_WIRE_TYPE_VARINT) {
       bytes = read_varint(&at, end) * sized;
     } else if (wire != PROTOBUF_C_WIRE_TYPE_64BIT && wire != PROTOBUF_C_WIRE_TYPE_32BIT) {
-      return;
+      counts->malformed = true;
     }
-    if (key < 8 || bytes > (size_t)(end - at)) return;
+    counts->malformed |= key < 8 || bytes > (size_t)(end - at);
+    if (counts->malformed) return;
     const ProtobufCFieldDescriptor *field =
         protobuf_c_message_descriptor_get_field(message, (unsigned)(key >> 3));
     if (sized && field && field->type == PROTOBUF_C_TYPE_MESSAGE) {
-      count_fields(field->descriptor, at, at + bytes, counts);
+      count_fields(field->descriptor, at, at + bytes, depth, counts);
     }
     at += bytes;
   }
@@ -49,7 +57,13 @@ static void count_fields(const ProtobufCMessageDescriptor *message, const uint8_
 pipeline_status_t import_check_counts(const file_content_t *file, pipeline_error_t *error) {
   const uint8_t *data = (const uint8_t *)file->data;
   counts_t counts = {0};
-  count_fields(&onnx__model__descriptor, data, data + file->bytes, &counts);
+  count_fields(&onnx__model__descriptor, data, data + file->bytes, 0, &counts);
+  if (counts.malformed)
+    return error_set(error, PIPELINE_BAD_MODEL, "%s", import_why_not_onnx(file));
+  if (counts.too_deep) {
+    return error_set(error, PIPELINE_UNSUPPORTED, "its subgraphs nest past the limit of %d levels",
+                     NESTING_LIMIT);
+  }
   if (counts.nodes > NODE_LIMIT) {
     return error_set(error, PIPELINE_UNSUPPORTED, "it has more than the limit of %d nodes",
                      NODE_LIMIT);

@@ -6,7 +6,8 @@
 #include "base/file.h"
 
 /* Fails if the file has too many nodes or fields. Call it before unpacking, since two bytes of a
- * file can unpack to hundreds. It allocates nothing, and leaves damage for the unpacker to find. */
+ * file can unpack to hundreds. It also fails if subgraphs nest too deep,
+ * or the fields cannot be followed. It allocates nothing. */
 pipeline_status_t import_check_counts(const file_content_t *file, pipeline_error_t *error);
 
 /* For a file that did not unpack to a graph, a static message that says what it seems to be. */

@@ -4,14 +4,20 @@
 #include "engine/onnx/import.h"
 #include "kernels/shared/element.h"
 
-enum { EXTERNAL_LOCATION = 1, ONNX_DOUBLE = 11 };
+enum { EXTERNAL_LOCATION = 1 };
+
+static const int64_t codes[] = {
+    [DTYPE_F32] = 1,  [DTYPE_F16] = 10, [DTYPE_I64] = 7, [DTYPE_I32] = 6,  [DTYPE_U8] = 2,
+    [DTYPE_BOOL] = 9, [DTYPE_I8] = 3,   [DTYPE_I16] = 5, [DTYPE_F64] = 11, [DTYPE_U16] = 4};
+
+int64_t onnx_code_of(dtype_t dtype) {
+  return codes[dtype];
+}
 
 bool dtype_from_onnx(int64_t code, dtype_t *out) {
-  static const int64_t codes[] = {[DTYPE_F32] = 1, [DTYPE_F16] = 10, [DTYPE_I64] = 7,
-                                  [DTYPE_I32] = 6, [DTYPE_U8] = 2,   [DTYPE_BOOL] = 9};
-  for (dtype_t dtype = DTYPE_F32; dtype <= DTYPE_BOOL; dtype++) {
+  for (size_t dtype = 0; dtype < COUNT_OF(codes); dtype++) {
     if (codes[dtype] != code) continue;
-    *out = dtype;
+    *out = (dtype_t)dtype;
     return true;
   }
   return false;
@@ -19,8 +25,15 @@ bool dtype_from_onnx(int64_t code, dtype_t *out) {
 
 bool inner_dtype_from_onnx(int64_t code, dtype_t *out) {
   const bool known = dtype_from_onnx(code, out);
-  if (code == ONNX_DOUBLE || (known && *out == DTYPE_F16)) *out = DTYPE_F32;
-  return known || code == ONNX_DOUBLE;
+  if (known && dtype_is_float(*out)) *out = DTYPE_F32;
+  return known;
+}
+
+bool nibbles_from_onnx(int64_t code, dtype_t *out) {
+  enum { UINT4 = 21, INT4 = 22 };
+  if (code != UINT4 && code != INT4) return false;
+  *out = code == INT4 ? DTYPE_I8 : DTYPE_U8;
+  return true;
 }
 
 const char *onnx_type_name(int64_t code) {
@@ -74,6 +87,7 @@ typedef struct stored {
 static stored_t stored_elements(const Onnx__Tensor *tensor, dtype_t dtype) {
   if (tensor->has_raw_data) return (stored_t){tensor->raw_data.data, tensor->raw_data.len, dtype};
   if (dtype == DTYPE_F32) return (stored_t){tensor->float_data, tensor->n_float_data * 4, dtype};
+  if (dtype == DTYPE_F64) return (stored_t){tensor->double_data, tensor->n_double_data * 8, dtype};
   if (dtype == DTYPE_I64) return (stored_t){tensor->int64_data, tensor->n_int64_data * 8, dtype};
   return (stored_t){tensor->int32_data, tensor->n_int32_data * 4, DTYPE_I32};
 }
@@ -120,7 +134,7 @@ static value_t *add_constant(graph_t *graph, const char *name, dtype_t dtype, co
                              const stored_t *stored) {
   int32_t count = (int32_t)shape_elements(shape);
   bool may_be_filter = stored->dtype == dtype && shape->rank >= 2 && count > SMALL_TENSOR;
-  dtype_t kept = dtype == DTYPE_F16 && !may_be_filter ? DTYPE_F32 : dtype;
+  dtype_t kept = dtype == DTYPE_F64 || (dtype == DTYPE_F16 && !may_be_filter) ? DTYPE_F32 : dtype;
   bool in_place = stored->dtype == kept && count > SMALL_TENSOR;
   const shape_t empty = {1, {0}};
   void *data = NULL;
@@ -134,27 +148,27 @@ static value_t *add_constant(graph_t *graph, const char *name, dtype_t dtype, co
   return value;
 }
 
-/* Exporters leave stray doubles in arithmetic on shapes and scales. */
-static stored_t narrowed_doubles(graph_t *graph, const Onnx__Tensor *tensor) {
-  const char *doubles =
-      (const char *)(tensor->has_raw_data ? (void *)tensor->raw_data.data : tensor->double_data);
-  const size_t count =
-      tensor->has_raw_data ? tensor->raw_data.len / sizeof(double) : tensor->n_double_data;
-  float *floats = arena_take(&graph->bulk, count * sizeof *floats);
-  for (size_t i = 0; floats && i < count; i++) {
-    double value;
-    memcpy(&value, doubles + i * sizeof value, sizeof value);
-    floats[i] = (float)value;
+/* `stored` has two elements to each of its own, the first in the low bits. */
+static value_t *add_nibbles(graph_t *graph, const char *name, dtype_t dtype, const shape_t *shape,
+                            const stored_t *stored) {
+  const int64_t sign = dtype == DTYPE_I8 ? 8 : 0;
+  const int32_t count = (int32_t)shape_elements(shape);
+  void *data = NULL;
+  value_t *value = graph_add_constant(graph, name, dtype, shape, &data);
+  if (!value) return NULL;
+  value->nibbles = true;
+  for (int32_t i = 0; i < count; i++) {
+    const int64_t bits = load_integer(stored->data, stored->dtype, i / 2) >> i % 2 * 4 & 15;
+    store_integer(data, dtype, i, (bits ^ sign) - sign);
   }
-  return (stored_t){floats, count * sizeof *floats, DTYPE_F32};
+  return value;
 }
 
 pipeline_status_t import_tensor(graph_t *graph, const Onnx__Tensor *tensor, const char *name,
                                 bool is_attribute, value_t **out, pipeline_error_t *error) {
-  const bool doubles =
-      tensor->data_type == ONNX_DOUBLE && tensor->data_location != EXTERNAL_LOCATION;
   dtype_t dtype = DTYPE_F32;
-  if (!doubles && !dtype_from_onnx(tensor->data_type, &dtype)) {
+  const bool nibbles = nibbles_from_onnx(tensor->data_type, &dtype);
+  if (!nibbles && !dtype_from_onnx(tensor->data_type, &dtype)) {
     *out = graph_add_value(graph, name);
     if (!*out) return error_no_memory(error);
     return graph_refuse(graph, error, "constants of type %s", onnx_type_name(tensor->data_type));
@@ -164,21 +178,22 @@ pipeline_status_t import_tensor(graph_t *graph, const Onnx__Tensor *tensor, cons
     return error_set(error, PIPELINE_BAD_MODEL,
                      "tensor '%s' is past the limits of %d axes and 2^31 elements", name, MAX_RANK);
   }
-  stored_t stored = doubles ? narrowed_doubles(graph, tensor) : stored_elements(tensor, dtype);
-  if (doubles && !stored.data) return error_no_memory(error);
+  const int64_t items = divide_up(shape_elements(&shape), nibbles ? 2 : 1);
+  stored_t stored = stored_elements(tensor, dtype);
   if (tensor->data_location == EXTERNAL_LOCATION) {
-    stored = (stored_t){NULL, shape_elements(&shape) * dtype_bytes(dtype), dtype};
-    pipeline_status_t status =
-        find_external(graph, tensor, !is_attribute && stored.bytes >= MIB, &stored, error);
+    stored = (stored_t){NULL, items * dtype_bytes(dtype), dtype};
+    const bool deferred = !is_attribute && !nibbles && dtype != DTYPE_F64 && stored.bytes >= MIB;
+    pipeline_status_t status = find_external(graph, tensor, deferred, &stored, error);
     if (status != PIPELINE_OK) {
       return error_prefix(error, status, "the external data of tensor '%s'", name);
     }
   }
-  if (stored.bytes != shape_elements(&shape) * dtype_bytes(stored.dtype)) {
+  if (stored.bytes != items * dtype_bytes(stored.dtype)) {
     return error_set(error, PIPELINE_BAD_MODEL, "tensor '%s' is %s %s, but has %zu bytes of data",
-                     name, dtype_name(dtype), shape_text(&shape).text, stored.bytes);
+                     name, onnx_type_name(tensor->data_type), shape_text(&shape).text,
+                     stored.bytes);
   }
   graph->given_elements += shape_elements(&shape);
-  *out = add_constant(graph, name, dtype, &shape, &stored);
+  *out = (nibbles ? add_nibbles : add_constant)(graph, name, dtype, &shape, &stored);
   return *out ? PIPELINE_OK : error_no_memory(error);
 }

@@ -6,6 +6,8 @@ static bool read_clip_bound(const node_t *node, size_t input, float *bound) {
 }
 
 pipeline_status_t prepare_activation(graph_t *graph, node_t *node, pipeline_error_t *error) {
+  (void)graph;
+  (void)error;
   epilogue_t epilogue = {.activation = node->op->variant};
   if (node_is(node, "Relu")) {
     epilogue.beta = INFINITY;
@@ -24,8 +26,6 @@ pipeline_status_t prepare_activation(graph_t *graph, node_t *node, pipeline_erro
     epilogue.beta = node_float(node, "beta", 0.5f);
   } else if (node_text_is(node, "approximate", "none", "tanh")) {
     epilogue.activation = ACTIVATION_GELU_TANH;
-  } else if (node_float(node, "alpha", 1) != 1) {
-    return graph_refuse(graph, error, "%s with an alpha other than 1", node->type);
   }
   op_assign(node, OP_ACTIVATION);
   node->epilogue = epilogue;

@@ -34,6 +34,12 @@ void lower_mod(builder_t *builder, const node_t *node, const tensor_t *in, tenso
   *out = builder_map(builder, node_int(node, "fmod", 0) ? MAP_REMAINDER : MAP_MODULO, in, NULL);
 }
 
+void lower_shift(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+  const bool left = node_text_is(node, "direction", "", "LEFT");
+  builder_expect_same_type(builder, in, 2);
+  *out = builder_map(builder, left ? MAP_SHIFT_LEFT : MAP_SHIFT_RIGHT, in, NULL);
+}
+
 /* The exponent may be of another type than the base. */
 void lower_pow(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
   const dtype_t dtype = in[0].buffer->dtype;
@@ -82,6 +88,14 @@ pipeline_status_t prepare_cast(graph_t *graph, node_t *node, pipeline_error_t *e
   int64_t code = node_int(node, "to", 0);
   if (inner_dtype_from_onnx(code, &dtype)) return PIPELINE_OK;
   return graph_refuse(graph, error, "Cast to %s", onnx_type_name(code));
+}
+
+/* For an operator whose optional `dtype` gives its output's type. */
+pipeline_status_t prepare_typed(graph_t *graph, node_t *node, pipeline_error_t *error) {
+  dtype_t dtype;
+  const int64_t code = node_int(node, "dtype", 0);
+  if (!code || inner_dtype_from_onnx(code, &dtype)) return PIPELINE_OK;
+  return graph_refuse(graph, error, "%s of %s", node->type, onnx_type_name(code));
 }
 
 static dtype_t cast_type(const node_t *node) {

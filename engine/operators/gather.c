@@ -115,24 +115,28 @@ static indexing_t read_indexing(builder_t *builder, const node_t *node, tensor_t
   return indexing;
 }
 
+/* Broadcasts the table and the indices over the elements that are moved, or fails the builder. */
+static bool spread_indexing(builder_t *builder, indexing_t *indexing, const shape_t *elements) {
+  if (shape_equal(elements, &indexing->shape) &&
+      tensor_broadcast(indexing->table, elements, &indexing->table) &&
+      tensor_broadcast(indexing->indices, elements, &indexing->indices)) {
+    return true;
+  }
+  builder_fail(builder, PIPELINE_BAD_INPUT, "its indices do not fit elements of %s",
+               shape_text(elements).text);
+  return false;
+}
+
 /* Moves `elements` out of the table or into it. Unless `trusted`, the device checks the indices. */
 static void move(builder_t *builder, formula_kind_t kind, indexing_t indexing, tensor_t elements,
                  bool trusted) {
-  tensor_t table;
-  tensor_t indices;
-  if (!shape_equal(&elements.shape, &indexing.shape) ||
-      !tensor_broadcast(indexing.table, &indexing.shape, &table) ||
-      !tensor_broadcast(indexing.indices, &indexing.shape, &indices)) {
-    builder_fail(builder, PIPELINE_BAD_INPUT, "its indices do not fit elements of %s",
-                 shape_text(&elements.shape).text);
-    return;
-  }
+  if (!spread_indexing(builder, &indexing, &elements.shape)) return;
   kernel_t kernel = {KERNEL_FORMULA, .formula = {kind, indexing.lookup}};
   const bool gathers = kind == FORMULA_GATHER;
   const tensor_t in[] = {
-      gathers ? table : elements, indices,
+      gathers ? indexing.table : elements, indexing.indices,
       trusted ? (tensor_t){0} : builder_fault_word(builder, &kernel.formula.fault_code)};
-  builder_emit(builder, kernel, gathers ? elements : table, in, COUNT_OF(in));
+  builder_emit(builder, kernel, gathers ? elements : indexing.table, in, COUNT_OF(in));
 }
 
 static tensor_t gather(builder_t *builder, indexing_t indexing, bool trusted) {
@@ -142,12 +146,41 @@ static tensor_t gather(builder_t *builder, indexing_t indexing, bool trusted) {
   return out;
 }
 
+static indexing_t along_one_axis(tensor_t table, int axis, tensor_t positions,
+                                 const shape_t *shape) {
+  return (indexing_t){splice(table, axis, 1, 1), positions, lookup_over(&table, axis, 1), *shape};
+}
+
+/* Checks indices that are known now, and returns whether they were. */
+static bool check_if_known(builder_t *builder, const indexing_t *indexing) {
+  if (indexing->indices.buffer->host)
+    check_known_indices(builder, &indexing->lookup, indexing->indices);
+  return indexing->indices.buffer->host;
+}
+
 tensor_t gather_along_last_axis(builder_t *builder, tensor_t table, tensor_t positions) {
-  const int last = table.shape.rank - 1;
-  return gather(builder,
-                (indexing_t){splice(table, last, 1, 1), positions, lookup_over(&table, last, 1),
-                             positions.shape},
+  return gather(builder, along_one_axis(table, table.shape.rank - 1, positions, &positions.shape),
                 true);
+}
+
+tensor_t gather_checked_along_last_axis(builder_t *builder, tensor_t table, tensor_t positions) {
+  const indexing_t indexing =
+      along_one_axis(table, table.shape.rank - 1, positions, &positions.shape);
+  return gather(builder, indexing, check_if_known(builder, &indexing));
+}
+
+tensor_t gather_rows(builder_t *builder, tensor_t table, tensor_t indices) {
+  if (!builder_expect_rank(builder, table, 1, MAX_RANK)) return table;
+  const indexing_t indexing =
+      by_slices(builder, table, 0, 1, builder_cast(builder, indices, DTYPE_I64), 0);
+  return builder->status ? table : gather(builder, indexing, check_if_known(builder, &indexing));
+}
+
+void scatter_along_axis(builder_t *builder, tensor_t table, int axis, tensor_t places,
+                        tensor_t values, bool trusted) {
+  if (builder->status) return;
+  const indexing_t indexing = along_one_axis(table, axis, places, &values.shape);
+  move(builder, FORMULA_SCATTER, indexing, values, trusted || check_if_known(builder, &indexing));
 }
 
 void lower_gather(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
@@ -166,15 +199,74 @@ void lower_gather(builder_t *builder, const node_t *node, const tensor_t *in, te
                  indexing.lookup.strides[0];
 }
 
+static const char *const reductions[] = {"none", "add", "mul", "max", "min", "mean", NULL};
+
 pipeline_status_t prepare_scatter(graph_t *graph, node_t *node, pipeline_error_t *error) {
-  if (node_text_is(node, "reduction", "none", "none")) return PIPELINE_OK;
-  return graph_refuse(graph, error, "%s with a reduction", node->type);
+  return check_choice(graph, node, "reduction", reductions, error);
+}
+
+/* Only updates that differ along `axis` can meet, so each line along it is applied in order. */
+static void accumulate(builder_t *builder, map_op_t op, indexing_t indexing, tensor_t updates,
+                       int axis, bool trusted) {
+  if (!spread_indexing(builder, &indexing, &updates.shape) || !shape_elements(&updates.shape))
+    return;
+  kernel_t kernel = {KERNEL_FORMULA, .formula = {FORMULA_ACCUMULATE, indexing.lookup}};
+  accumulation_t *how = &kernel.formula.accumulation;
+  *how = (accumulation_t){op, updates.shape.dims[axis], updates.strides[axis],
+                          indexing.indices.strides[axis]};
+  const tensor_t in[] = {tensor_remove_axis(updates, axis),
+                         tensor_remove_axis(indexing.indices, axis),
+                         trusted ? (tensor_t){0} : builder_fault_word(builder, &how->fault_code)};
+  builder_emit(builder, kernel, tensor_remove_axis(indexing.table, axis), in, COUNT_OF(in));
+}
+
+/* Makes one axis of the first `count`. */
+static tensor_t listed(builder_t *builder, tensor_t tensor, int count) {
+  if (!builder_expect_rank(builder, tensor, count, count ? MAX_RANK : MAX_RANK - 1)) return tensor;
+  shape_t shape = splice(tensor, 0, count, 1).shape;
+  shape.dims[0] = builder_dim(builder, shape_span(&tensor.shape, 0, count));
+  return builder_reshape(builder, tensor, &shape);
+}
+
+static tensor_t scattered(builder_t *builder, const node_t *node, map_op_t op, const tensor_t *in) {
+  const bool lists = op != MAP_COPY && node->op->variant == INDEXING_TUPLES && in[1].shape.rank;
+  const tensor_t indices = lists ? listed(builder, in[1], in[1].shape.rank - 1) : in[1];
+  const tensor_t updates = lists ? listed(builder, in[2], in[1].shape.rank - 1) : in[2];
+  const tensor_t out = builder_new(builder, in[0].buffer->dtype, &in[0].shape, PACKING_DENSE);
+  builder_copy(builder, out, in[0]);
+  const indexing_t indexing = read_indexing(builder, node, out, indices);
+  if (builder->status) return out;
+  if (op == MAP_COPY) {
+    move(builder, FORMULA_SCATTER, indexing, updates, indices.buffer->host);
+  } else {
+    const int axis = lists ? 0 : builder_axis(builder, node_int(node, "axis", 0), in[0].shape.rank);
+    accumulate(builder, op, indexing, updates, axis, indices.buffer->host);
+  }
+  return out;
+}
+
+/* An element's own value counts among its updates. Integers are rounded down. */
+static tensor_t scattered_mean(builder_t *builder, const node_t *node, const tensor_t *in) {
+  const dtype_t dtype = in[0].buffer->dtype;
+  const dtype_t summed = dtype == DTYPE_F32 ? dtype : DTYPE_I64;
+  tensor_t ones[] = {in[0], in[1], in[2]};
+  for (int i = 0; i <= 2; i += 2)
+    tensor_broadcast(builder_number(builder, summed, 1), &in[i].shape, &ones[i]);
+  builder->wide = true;
+  const tensor_t counts = scattered(builder, node, MAP_ADD, ones);
+  tensor_t sums = scattered(builder, node, MAP_ADD,
+                            (tensor_t[]){builder_cast(builder, in[0], summed), in[1], in[2]});
+  if (summed != DTYPE_F32) {
+    sums = builder_binary(builder, MAP_SUBTRACT, sums,
+                          builder_binary(builder, MAP_MODULO, sums, counts));
+  }
+  return builder_cast(builder, builder_binary(builder, MAP_DIVIDE, sums, counts), dtype);
 }
 
 void lower_scatter(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
-  builder_expect_same_type(builder, (tensor_t[]){in[0], in[2]}, 2);
-  *out = builder_new(builder, in[0].buffer->dtype, &in[0].shape, PACKING_DENSE);
-  builder_copy(builder, *out, in[0]);
-  const indexing_t indexing = read_indexing(builder, node, *out, in[1]);
-  if (!builder->status) move(builder, FORMULA_SCATTER, indexing, in[2], in[1].buffer->host);
+  static const map_op_t ops[] = {MAP_COPY, MAP_ADD, MAP_MULTIPLY, MAP_MAXIMUM, MAP_MINIMUM};
+  const size_t reduction = node_choice(node, "reduction", reductions);
+  if (!builder_expect_same_type(builder, (tensor_t[]){in[0], in[2]}, 2)) return;
+  *out = reduction < COUNT_OF(ops) ? scattered(builder, node, ops[reduction], in)
+                                   : scattered_mean(builder, node, in);
 }

@@ -1,4 +1,4 @@
-/* MatMul and Gemm, and the dense layers and attention that they fuse into. */
+/* MatMul and Gemm, and the dense layers that they fuse into. */
 #include "engine/operators/operators.h"
 
 /* With a constant second operand, either operator is a pointwise convolution. */
@@ -67,12 +67,17 @@ static tensor_t as_matrices(builder_t *builder, tensor_t tensor, shape_t batch) 
   return readable ? tensor : builder_pack(builder, tensor, PACKING_DENSE);
 }
 
-/* No library multiplies integer matrices of these types, so every product is written out and then
- * summed. */
+/* No library multiplies integer matrices of these types. */
 static tensor_t multiply_integers(builder_t *builder, const tensor_t *in) {
-  const tensor_t products = builder_binary(builder, MAP_MULTIPLY, tensor_insert_axis(in[0], 3),
-                                           tensor_insert_axis(in[1], 1));
-  return reduce_axes(builder, products, 1 << 2, REDUCTION_SUM, false);
+  const shape_t shape = {3, {in[0].shape.dims[0], in[0].shape.dims[1], in[1].shape.dims[2]}};
+  const lookup_t depth = {1, {in[0].shape.dims[2]}, {in[0].strides[2], in[1].strides[1]}};
+  tensor_t lines[] = {in[0], in[1]};
+  lines[0].strides[2] = lines[1].strides[1] = 0;
+  lines[0].shape = lines[1].shape = shape;
+  const tensor_t out = builder_new(builder, in[0].buffer->dtype, &shape, PACKING_DENSE);
+  builder_emit(builder, (kernel_t){KERNEL_FORMULA, .formula = {FORMULA_INTEGER_DOT, depth}}, out,
+               lines, 2);
+  return out;
 }
 
 static tensor_t multiply_floats(builder_t *builder, const tensor_t *in) {
@@ -139,54 +144,4 @@ void lower_gemm(builder_t *builder, const node_t *node, const tensor_t *in, tens
   *out = scaled(builder, *out, node_float(node, "alpha", 1));
   if (builder->status || !in[2].buffer || beta == 0) return;
   builder_map_into(builder, *out, MAP_ADD, (tensor_t[]){*out, scaled(builder, in[2], beta)}, NULL);
-}
-
-static bool is_narrow_head(const tensor_t *head, const tensor_t *queries) {
-  const int32_t *dims = head->shape.dims;
-  return head->buffer->dtype == DTYPE_F32 && head->shape.rank == 4 &&
-         shape_elements(&head->shape) && dims[0] == queries->shape.dims[0] &&
-         dims[1] == queries->shape.dims[1] &&
-         dims[3] <= attention_widest_head(head->buffer->stored);
-}
-
-static bool fits_attention_kernel(const tensor_t *heads) {
-  for (int i = 0; i < 3; i++) {
-    if (!is_narrow_head(&heads[i], &heads[0])) return false;
-  }
-  return heads[0].shape.dims[3] == heads[1].shape.dims[3] &&
-         heads[1].shape.dims[2] == heads[2].shape.dims[2];
-}
-
-/* Moves a factor into `*scale` if it is one known number, and else applies it. */
-static tensor_t without_factor(builder_t *builder, tensor_t tensor, tensor_t factor, float *scale) {
-  if (!factor.buffer) return tensor;
-  if (!factor.buffer->host || shape_elements(&factor.shape) != 1 ||
-      factor.shape.rank > tensor.shape.rank) {
-    return builder_binary(builder, MAP_MULTIPLY, tensor, factor);
-  }
-  *scale *= builder_float(builder, factor);
-  return tensor;
-}
-
-/* The inputs are the queries, the keys transposed, the values, and an optional factor for each of
- * the first two. */
-void lower_attention(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
-  float scale = node->scalar;
-  const tensor_t queries = without_factor(builder, in[0], in[3], &scale);
-  const tensor_t keys = without_factor(builder, in[1], in[4], &scale);
-  tensor_t heads[] = {queries, keys.shape.rank == 4 ? tensor_move_axis(keys, 2, 3) : keys, in[2]};
-  if (!fits_attention_kernel(heads) || !softmax_is_over_last_axis(builder, node->inner, 4)) {
-    tensor_t scores = multiply_matrices(builder, scaled(builder, queries, scale), keys);
-    *out = multiply_matrices(builder, softmax_of(builder, node->inner, scores), in[2]);
-    return;
-  }
-  for (int i = 0; i < 3; i++) {
-    if (heads[i].strides[3] == 1 && heads[i].strides[2] >= heads[i].shape.dims[3]) continue;
-    heads[i] = builder_pack(builder, heads[i], PACKING_ROWS);
-  }
-  /* Models concatenate the heads next, which in this layout needs no copy. */
-  const int32_t *dims = heads[0].shape.dims;
-  const shape_t joined = {4, {dims[0], dims[2], dims[1], heads[2].shape.dims[3]}};
-  *out = tensor_move_axis(builder_new(builder, DTYPE_F32, &joined, PACKING_DENSE), 1, 2);
-  builder_emit(builder, (kernel_t){KERNEL_ATTENTION, .attention_scale = scale}, *out, heads, 3);
 }

@@ -1,4 +1,4 @@
-/* Softmax, layer norm, and the argmax of each row. */
+/* Softmax, layer and RMS norms, and the argmax of each row. */
 #include "engine/operators/operators.h"
 
 /* Runs a row kernel over axes `first` to `end` - 1 of `in[0]`, taken together. */
@@ -37,6 +37,11 @@ tensor_t softmax_of(builder_t *builder, const node_t *softmax, tensor_t in) {
   int end = softmax_flattens(builder->graph) ? in.shape.rank : axis + 1;
   const kernel_t kernel = {KERNEL_SOFTMAX, .logarithm = node_is(softmax, "LogSoftmax")};
   return over_axes(builder, kernel, (tensor_t[3]){in}, axis, end);
+}
+
+tensor_t softmax_of_rows(builder_t *builder, tensor_t in) {
+  return over_axes(builder, (kernel_t){KERNEL_SOFTMAX}, (tensor_t[3]){in}, in.shape.rank - 1,
+                   in.shape.rank);
 }
 
 void lower_softmax(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
@@ -94,6 +99,20 @@ void lower_layer_norm(builder_t *builder, const node_t *node, const tensor_t *in
   *out = over_axes(builder, kernel, (tensor_t[3]){in[0]}, first, single_axis ? first + 1 : rank);
   if (in[1].buffer) *out = builder_map(builder, MAP_MULTIPLY, (tensor_t[]){*out, in[1]}, NULL);
   if (in[2].buffer) *out = builder_map(builder, MAP_ADD, (tensor_t[]){*out, in[2]}, NULL);
+}
+
+void lower_rms_norm(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+  const int rank = in[0].shape.rank;
+  const int first = builder_axis(builder, node_int(node, "axis", -1), rank);
+  const bool wide = builder->wide;
+  builder->wide = true;
+  const tensor_t mean = reduce_axes(builder, builder_binary(builder, MAP_MULTIPLY, in[0], in[0]),
+                                    (1U << rank) - (1U << first), REDUCTION_MEAN, true);
+  const tensor_t root = builder_unary(
+      builder, MAP_SQRT, builder_affine(builder, mean, 1, node_float(node, "epsilon", 1e-5f)));
+  builder->wide = wide;
+  *out = builder_binary(builder, MAP_MULTIPLY, builder_binary(builder, MAP_DIVIDE, in[0], root),
+                        in[1]);
 }
 
 tensor_t emit_argmax(builder_t *builder, kernel_t argmax, tensor_t rows, shape_t shape) {

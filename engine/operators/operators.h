@@ -6,23 +6,49 @@
 #include "base/numbers.h"
 #include "engine/operators/table.h"
 
-op_lower_t lower_activation, lower_affine, lower_arg_extreme, lower_attention, lower_batch_norm,
-    lower_blocks, lower_cast, lower_clip, lower_concat, lower_constant_of_shape, lower_conv,
-    lower_conv_by_taps, lower_conv_transpose, lower_conv_transpose_by_taps, lower_cum_sum,
-    lower_dense, lower_dropout, lower_elu, lower_expand, lower_flatten, lower_gate, lower_gather,
-    lower_gemm, lower_global_pool, lower_grid_sample, lower_group_norm, lower_is_inf,
-    lower_layer_norm, lower_lp_norm, lower_lstm, lower_map, lower_matmul, lower_mean, lower_mod,
-    lower_pad, lower_pool, lower_pow, lower_range, lower_reduce, lower_reshape, lower_resize,
-    lower_scatter, lower_shape, lower_size, lower_slice, lower_softmax, lower_split, lower_squeeze,
-    lower_test, lower_tile, lower_top_k, lower_transpose, lower_trilu, lower_unsqueeze, lower_where;
+op_lower_t lower_activation, lower_affine, lower_align, lower_arg_extreme, lower_assignment,
+    lower_attention, lower_batch_norm, lower_block_weights, lower_blocks, lower_by_rows, lower_cast,
+    lower_clip, lower_concat, lower_constant_of_shape, lower_conv, lower_conv_by_taps,
+    lower_conv_transpose, lower_conv_transpose_by_taps, lower_count, lower_cum_sum,
+    lower_deform_conv, lower_dense, lower_dequantize, lower_dft, lower_dropout,
+    lower_dynamic_quantize, lower_einsum, lower_elu, lower_expand, lower_eye_like, lower_flatten,
+    lower_fused_attention, lower_gate, lower_gather, lower_gemm, lower_global_pool,
+    lower_grid_sample, lower_group_attention, lower_group_norm, lower_hardmax, lower_is_inf,
+    lower_layer_norm, lower_local_norm, lower_lp_norm, lower_lp_pool, lower_map, lower_matmul,
+    lower_mean, lower_mod, lower_multi_head_attention, lower_noise, lower_one_hot, lower_pad,
+    lower_pool, lower_positions, lower_pow, lower_quantize, lower_range, lower_recurrent,
+    lower_reduce, lower_reshape, lower_resize, lower_reverse_sequence, lower_rms_norm,
+    lower_roi_align, lower_rotary, lower_runtime_rotary, lower_scatter, lower_shape, lower_shift,
+    lower_size, lower_slice, lower_softmax, lower_sort_slices, lower_split, lower_squeeze,
+    lower_stft, lower_suppress, lower_test, lower_tile, lower_top_k, lower_transpose, lower_trilu,
+    lower_turn_matrices, lower_unpool, lower_unsqueeze, lower_where;
 
 op_prepare_t prepare_activation, prepare_batch_norm, prepare_blocks, prepare_cast, prepare_constant,
-    prepare_conv, prepare_conv_transpose, prepare_grid_sample, prepare_identity, prepare_layer_norm,
-    prepare_lstm, prepare_matmul, prepare_pad, prepare_pool, prepare_resize, prepare_scatter;
+    prepare_conv, prepare_conv_transpose, prepare_grid_sample, prepare_group_attention,
+    prepare_identity, prepare_layer_norm, prepare_matmul, prepare_pad, prepare_pool,
+    prepare_quantize, prepare_recurrent, prepare_resize, prepare_roi_align, prepare_scan,
+    prepare_scatter, prepare_typed;
+
+op_expand_t expand_affine, expand_attention, expand_bernoulli, expand_bias_gelu, expand_bitwise_not,
+    expand_block_matmul, expand_celu, expand_compress, expand_crop, expand_dynamic_lstm,
+    expand_dynamic_matmul, expand_embed_norm, expand_fused_conv, expand_fused_gemm,
+    expand_fused_matmul, expand_gated_gelu, expand_image_scaler, expand_integer_product,
+    expand_linear_concat, expand_linear_conv, expand_linear_form, expand_linear_matmul,
+    expand_linear_where, expand_mean_variance_norm, expand_multinomial, expand_non_zero,
+    expand_opset_6, expand_product_to_float, expand_quantized_attention, expand_quantized_gemm,
+    expand_random, expand_rescaling, expand_selu, expand_shrink, expand_skip_norm, expand_softsign,
+    expand_suppression, expand_swish, expand_thresholded_relu, expand_unique;
 
 /* The `variant` of lower_reduce or lower_global_pool is a reduction_t, or one of these further
  * reductions. */
-enum { REDUCTION_MEAN = REDUCTION_PRODUCT + 1, REDUCTION_L1, REDUCTION_L2, REDUCTION_SQUARES };
+enum {
+  REDUCTION_MEAN = REDUCTION_PRODUCT + 1,
+  REDUCTION_L1,
+  REDUCTION_L2,
+  REDUCTION_SQUARES,
+  REDUCTION_LOG_SUM,
+  REDUCTION_LOG_SUM_EXP
+};
 /* The input that fusion gives a resize, to be added to its result. */
 enum { RESIZE_RESIDUAL = 4 };
 /* The variants of lower_gather and lower_scatter. */
@@ -87,6 +113,9 @@ window_t slides_as_window(const slides_t *slides);
  * the output's extents on the axes after the channels. Fails the builder if the window does not
  * fit. */
 shape_t slides_fit(builder_t *builder, const node_t *node, const shape_t *in, slides_t *slides);
+/* The same for a pool, whose one window may overhang a small input by less than a stride. */
+shape_t slides_fit_pool(builder_t *builder, const node_t *node, const shape_t *in,
+                        slides_t *slides);
 /* Does for a ConvTranspose what slides_fit does for a convolution. */
 shape_t slides_fit_transposed(builder_t *builder, const node_t *node, const shape_t *in,
                               slides_t *slides);
@@ -101,6 +130,9 @@ int32_t transposed_extra(const node_t *node, int slide);
  * to the places where the tap falls inside `covered` and not on padding, so that they match element
  * for element. */
 void slide_meet(const slide_t *slide, int32_t tap, int axis, tensor_t *covered, tensor_t *windows);
+/* The fp32 sums of the windows along one axis of `in`, as `shape`. It leaves the builder wide. */
+tensor_t sum_windows(builder_t *builder, const slide_t *slide, int axis, tensor_t in,
+                     const shape_t *shape);
 
 /* ---- Filters --------------------------------------------------------------------------------- */
 
@@ -153,6 +185,18 @@ lookup_t lookup_over(const tensor_t *table, int first, int count);
 /* Picks the elements at `positions` along the table's last axis. The positions are not checked, and
  * must lie inside that axis. */
 tensor_t gather_along_last_axis(builder_t *builder, tensor_t table, tensor_t positions);
+/* The same, but a position outside the axis fails the run. */
+tensor_t gather_checked_along_last_axis(builder_t *builder, tensor_t table, tensor_t positions);
+/* A Gather along the table's first axis. */
+tensor_t gather_rows(builder_t *builder, tensor_t table, tensor_t indices);
+/* Writes `values` into `table`, at `places` along `axis`. The places broadcast over the values.
+ * Unless `trusted`, one outside the axis fails the run. */
+void scatter_along_axis(builder_t *builder, tensor_t table, int axis, tensor_t places,
+                        tensor_t values, bool trusted);
+/* The positions of the `count` least or greatest elements along the last axis, in order. */
+tensor_t best_positions(builder_t *builder, tensor_t lines, int64_t count, bool largest_first);
+tensor_t running_sum(builder_t *builder, tensor_t in, int axis, bool exclusive, bool reversed);
+tensor_t concatenate(builder_t *builder, const tensor_t *parts, size_t count, int64_t given_axis);
 /* The product of `a` and `b` by the rules of ONNX's MatMul, with leading axes broadcast. */
 tensor_t multiply_matrices(builder_t *builder, tensor_t a, tensor_t b);
 /* Before opset 13, Softmax flattens its axis and all that follow. */
@@ -160,6 +204,7 @@ static inline bool softmax_flattens(const graph_t *graph) {
   return graph->opset < 13;
 }
 tensor_t softmax_of(builder_t *builder, const node_t *softmax, tensor_t in);
+tensor_t softmax_of_rows(builder_t *builder, tensor_t in); /* Along the last axis. */
 bool softmax_is_over_last_axis(const builder_t *builder, const node_t *softmax, int rank);
 /* The argmax along the last axis of `in`, as an fp32 tensor in which that axis is replaced by
  * KERNEL_ARGMAX's argmax_fields(softmax_first) fields. */

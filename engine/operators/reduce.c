@@ -1,4 +1,6 @@
 /* Reductions, global pools, and the squeeze-and-excite gate. */
+#include <float.h>
+
 #include "engine/operators/operators.h"
 
 /* Sums each channel over runs of pixels, into fp32 [N, runs, C]. Splitting a large image into runs
@@ -77,13 +79,34 @@ static tensor_t norm_of(builder_t *builder, tensor_t in, unsigned axes, int norm
                       in.buffer->dtype);
 }
 
+/* The largest element is taken out of the exponentials, unless it is infinite. */
+static tensor_t log_of_sum(builder_t *builder, tensor_t in, unsigned axes, int kind,
+                           bool keep_axes) {
+  builder->wide = true;
+  tensor_t largest = builder_scalar(builder, 0);
+  if (kind == REDUCTION_LOG_SUM_EXP) {
+    largest = reduce_axes(builder, in, axes, REDUCTION_MAX, true);
+    largest =
+        builder_map(builder, MAP_COPY, &largest, &(epilogue_t){ACTIVATION_CLIP, -FLT_MAX, FLT_MAX});
+    in = builder_unary(builder, MAP_EXP, builder_binary(builder, MAP_SUBTRACT, in, largest));
+  }
+  const tensor_t sum = reduce_axes(builder, in, axes, REDUCTION_SUM, true);
+  tensor_t out = builder_binary(builder, MAP_ADD, builder_unary(builder, MAP_LOG, sum), largest);
+  for (int axis = in.shape.rank - 1; axis >= 0 && !keep_axes; axis--) {
+    if (axes >> axis & 1) out = tensor_remove_axis(out, axis);
+  }
+  return out;
+}
+
 void lower_reduce(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
   const int rank = in[0].shape.rank;
   const int variant = node->op->variant;
   unsigned axes = builder_axes(builder, builder_list(builder, node, "axes", in[1]), rank);
   if (!axes && !node_int(node, "noop_with_empty_axes", 0)) axes = (1U << rank) - 1;
-  *out = (variant >= REDUCTION_L1 ? norm_of : reduce_axes)(builder, in[0], axes, variant,
-                                                           node_int(node, "keepdims", 1));
+  *out = (variant >= REDUCTION_LOG_SUM ? log_of_sum
+          : variant >= REDUCTION_L1
+              ? norm_of
+              : reduce_axes)(builder, in[0], axes, variant, node_int(node, "keepdims", 1));
 }
 
 void lower_global_pool(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {

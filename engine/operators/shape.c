@@ -118,6 +118,26 @@ void lower_transpose(builder_t *builder, const node_t *node, const tensor_t *in,
   *out = tensor_permute(in[0], order);
 }
 
+/* With `batches`, the first axis becomes the matrices' rows. With `matrices` they are then
+ * transposed. */
+void lower_turn_matrices(builder_t *builder, const node_t *node, const tensor_t *in,
+                         tensor_t *out) {
+  (void)builder;
+  const int last = in[0].shape.rank - 1;
+  *out = in[0];
+  if (last > 0 && node_int(node, "batches", 0)) *out = tensor_move_axis(*out, 0, last - 1);
+  if (last > 0 && node_int(node, "matrices", 0)) *out = tensor_move_axis(*out, last - 1, last);
+}
+
+/* Adds last axes of 1, until the first input starts at `axis` of the second when broadcast. */
+void lower_align(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+  const int rank = in[1].shape.rank;
+  *out = in[0];
+  if (out->shape.rank >= rank) return;
+  const int axis = builder_axis(builder, node_int(node, "axis", 0), rank);
+  while (out->shape.rank < rank - axis) *out = tensor_insert_axis(*out, out->shape.rank);
+}
+
 static tensor_t expand(builder_t *builder, tensor_t tensor, tensor_t dims) {
   tensor_t both[] = {tensor, {.shape = builder_shape(builder, builder_ints(builder, dims))}};
   shape_t shape = builder_common_shape(builder, both, 2);

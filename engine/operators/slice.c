@@ -51,24 +51,29 @@ void lower_split(builder_t *builder, const node_t *node, const tensor_t *in, ten
                shape_text(&in[0].shape).text);
 }
 
-void lower_concat(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
-  const dtype_t dtype = in[0].buffer->dtype;
-  int axis = builder_axis(builder, node_int(node, "axis", 0), in[0].shape.rank);
-  shape_t shape = in[0].shape;
+tensor_t concatenate(builder_t *builder, const tensor_t *parts, size_t count, int64_t given_axis) {
+  const dtype_t dtype = parts[0].buffer->dtype;
+  int axis = builder_axis(builder, given_axis, parts[0].shape.rank);
+  shape_t shape = parts[0].shape;
   int64_t extent = 0;
-  for (size_t i = 0; i < node->input_count; i++) {
-    shape.dims[axis] = in[i].shape.dims[axis];
+  for (size_t i = 0; i < count; i++) {
+    shape.dims[axis] = parts[i].shape.dims[axis];
     extent += shape.dims[axis];
-    if (shape_equal(&shape, &in[i].shape) && in[i].buffer->dtype == dtype) continue;
+    if (shape_equal(&shape, &parts[i].shape) && parts[i].buffer->dtype == dtype) continue;
     builder_fail(builder, PIPELINE_BAD_INPUT, "%s %s and %s %s cannot be joined on axis %d",
-                 dtype_name(dtype), shape_text(&in[0].shape).text, dtype_name(in[i].buffer->dtype),
-                 shape_text(&in[i].shape).text, axis);
+                 dtype_name(dtype), shape_text(&parts[0].shape).text,
+                 dtype_name(parts[i].buffer->dtype), shape_text(&parts[i].shape).text, axis);
   }
   shape.dims[axis] = builder_dim(builder, extent);
-  *out = builder_new_like(builder, dtype, &shape, in[0]);
+  const tensor_t out = builder_new_like(builder, dtype, &shape, parts[0]);
   int64_t start = 0;
-  for (size_t i = 0; i < node->input_count && !builder->status; i++) {
-    builder_concat(builder, tensor_slice(*out, axis, start, in[i].shape.dims[axis], 1), in[i]);
-    start += in[i].shape.dims[axis];
+  for (size_t i = 0; i < count && !builder->status; i++) {
+    builder_concat(builder, tensor_slice(out, axis, start, parts[i].shape.dims[axis], 1), parts[i]);
+    start += parts[i].shape.dims[axis];
   }
+  return out;
+}
+
+void lower_concat(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+  *out = concatenate(builder, in, node->input_count, node_int(node, "axis", 0));
 }

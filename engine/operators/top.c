@@ -1,8 +1,7 @@
 /* TopK, ArgMax and ArgMin. */
 #include "engine/operators/operators.h"
 
-static tensor_t best_positions(builder_t *builder, tensor_t lines, int64_t count,
-                               bool largest_first) {
+tensor_t best_positions(builder_t *builder, tensor_t lines, int64_t count, bool largest_first) {
   shape_t shape = lines.shape;
   int32_t *length = &shape.dims[shape.rank - 1];
   if (count < 0 || count > *length) {

@@ -72,9 +72,11 @@ static bool absorb_unary(node_t *producer, const node_t *node) {
   return true;
 }
 
+/* A producer outside a loop would be done again in each turn. */
 static node_t *absorbing_producer(const node_t *node, size_t input) {
   node_t *producer = sole_producer(node_input(node, input));
-  return producer && producer->op->takes_epilogue ? producer : NULL;
+  return producer && producer->op->takes_epilogue && producer->depth == node->depth ? producer
+                                                                                    : NULL;
 }
 
 static bool takes_residual(const node_t *producer) {

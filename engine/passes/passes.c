@@ -3,6 +3,7 @@
 static pipeline_status_t run_pass(graph_t *graph, pass_t *pass, pipeline_error_t *error) {
   for (size_t i = 0; i < graph->node_count; i++) {
     node_t *node = &graph->nodes[i];
+    if (node->marker && pass != pass_prepare) continue;
     pipeline_status_t status = pass(graph, node, error);
     if (status != PIPELINE_OK) {
       return error_prefix(error, status, "%s node '%s'", node->type, node->name);
@@ -21,7 +22,10 @@ static pipeline_status_t run_pass(graph_t *graph, pass_t *pass, pipeline_error_t
 pipeline_status_t graph_optimize(graph_t *graph, pipeline_error_t *error) {
   static pass_t *const passes[] = {pass_recognize, pass_absorb, pass_gate};
   graph_prune(graph);
-  pipeline_status_t status = run_pass(graph, pass_prepare, error);
+  pipeline_status_t status = graph_expand(graph, error);
+  /* A fused operator's activation may itself be a formula. */
+  if (!status) status = graph_expand(graph, error);
+  if (!status) status = run_pass(graph, pass_prepare, error);
   for (size_t i = 0; i < COUNT_OF(passes) && !status && !graph->refusal_count; i++) {
     status = run_pass(graph, passes[i], error);
   }

@@ -9,6 +9,10 @@
  * caller must check `refusal_count`. */
 pipeline_status_t graph_optimize(graph_t *graph, pipeline_error_t *error);
 
+/* Writes each node whose operator has an `expand` as other nodes. Those are not expanded in turn.
+ */
+pipeline_status_t graph_expand(graph_t *graph, pipeline_error_t *error);
+
 /* A pass is offered each node in order. It may replace that node with one that gives the same
  * outputs; what is then left unread is pruned after the pass. */
 typedef pipeline_status_t pass_t(graph_t *graph, node_t *node, pipeline_error_t *error);
@@ -24,8 +28,14 @@ pass_t pass_absorb;
 /* Fuses each squeeze-and-excite block into one OP_GATE node. */
 pass_t pass_gate;
 
-/* Sets each value's `decides_shapes` and `wide`. It must come after the last pass. */
+/* Sets each value's `decides_shapes`, `wide` and lifetime. It must come after the last pass. */
 pipeline_status_t graph_mark_needs(graph_t *graph, pipeline_error_t *error);
+
+/* These three hold a node to its operator's row. The first leaves out the optional outputs that
+ * nothing reads. */
+void node_trim_outputs(node_t *node);
+bool node_has_extra_ports(const node_t *node);
+pipeline_status_t node_check_inputs(const node_t *node, pipeline_error_t *error);
 
 /* Overwrites `node` with a copy of `producer`, but keeps the node's own outputs. */
 void take_place(node_t *node, const node_t *producer);

@@ -16,9 +16,26 @@ static inline size_t result_index(size_t output, output_form_t form) {
   return output * OUTPUT_FORMS + form;
 }
 
+/* A set of a model's results, with a bit for each result_index. */
+typedef struct result_set {
+  uint64_t words[MAX_RESULTS / 64];
+} result_set_t;
+
+static inline void result_set_add(result_set_t *set, size_t result) {
+  set->words[result / 64] |= (uint64_t)1 << result % 64;
+}
+
+static inline bool result_set_has(const result_set_t *set, size_t result) {
+  return set->words[result / 64] >> result % 64 & 1;
+}
+
+static inline bool result_sets_equal(const result_set_t *a, const result_set_t *b) {
+  return memcmp(a, b, sizeof *a) == 0;
+}
+
 /* All that tells one plan of a model from another. */
 typedef struct plan_key {
-  uint64_t wanted;       /* The results to compute, with a bit for each result_index. */
+  result_set_t wanted;
   const shape_t *shapes; /* The shape of each of the model's inputs. */
   /* For each input for which plan_needs_values is true, its dense elements on the host. `values`
    * may be NULL if there is no such input. */
@@ -26,6 +43,10 @@ typedef struct plan_key {
   /* Whether the shapes' first axes may be a multiple of what the model declares, as when the rows
    * of several requests are stacked for a model that was exported with a fixed batch. */
   bool stacked;
+  /* For a segment, in place of the three members before: by index, the values that the run holds
+   * when it comes to the node at `start`. A plan's own key does not keep them. */
+  struct carried *const *carried;
+  size_t start;
 } plan_key_t;
 
 /* Whether an input's elements decide shapes inside the model, and so belong in the key. */
@@ -33,14 +54,10 @@ static inline bool plan_needs_values(const graph_t *graph, size_t input, const s
   return graph->inputs[input].value->decides_shapes && shape_elements(shape) <= SMALL_TENSOR;
 }
 
-bool plan_keys_equal(const graph_t *graph, const plan_key_t *a, const plan_key_t *b);
-
-/* The `wanted` that asks for every output whole. */
-static inline uint64_t whole_outputs(const graph_t *graph) {
-  uint64_t wanted = 0;
-  for (size_t i = 0; i < graph->output_count; i++) {
-    wanted |= (uint64_t)1 << result_index(i, OUTPUT_WHOLE);
-  }
+/* The `wanted` that asks for every output in this form. */
+static inline result_set_t all_outputs(const graph_t *graph, output_form_t form) {
+  result_set_t wanted = {0};
+  for (size_t i = 0; i < graph->output_count; i++) result_set_add(&wanted, result_index(i, form));
   return wanted;
 }
 
@@ -58,6 +75,7 @@ typedef struct plan_port {
   view_t view;
   int32_t block;
   int32_t classes; /* For OUTPUT_ARGMAX: the length of the axis that was reduced. */
+  bool used;       /* If not, a run leaves the port alone, and it may have no view. */
 } plan_port_t;
 
 typedef struct plan {
@@ -69,7 +87,14 @@ typedef struct plan {
   size_t block_count;
   size_t scratch_bytes;
   plan_port_t *inputs;
-  plan_port_t *results; /* By result_index. Only those that the key wants have a view. */
+  size_t input_count;
+  plan_port_t *results; /* By result_index, except in a segment that stops early. */
+  size_t result_count;
+  /* Whether the node at position `stop` needs the host. A plan for a whole model is then empty, and
+   * only says that the model must run as segments. */
+  bool stops_early;
+  size_t stop;
+  struct segment *segment; /* NULL for a whole model; see segment.h. */
   /* Where a run reports a bad index, unless `fault.block` is negative. It is an int32 that the run
    * leaves at 0, or at one more than the position of a node that was given an index outside its
    * axis. */
@@ -81,9 +106,12 @@ typedef struct plan {
 pipeline_status_t plan_build(const program_t *program, launcher_t *launcher, const plan_key_t *key,
                              plan_t *plan, pipeline_error_t *error);
 void plan_clear(plan_t *plan);
+/* Whether plan_build would make this plan for `key`. */
+bool plan_serves(const graph_t *graph, const plan_t *plan, const plan_key_t *key);
 
 /* Lowers every node for `key` as plan_build does, but makes no plan: it calls `inspect` with the
- * tensor of each value that is not a constant, by index. They last until `inspect` returns. */
+ * tensor of each value that is not a constant, by index. They last until `inspect` returns. It is
+ * not called if the plan would stop early. */
 typedef void plan_inspector_t(void *context, builder_t *builder, const tensor_t *computed);
 pipeline_status_t plan_inspect(const program_t *program, launcher_t *launcher,
                                const plan_key_t *key, plan_inspector_t *inspect, void *context,
@@ -92,8 +120,7 @@ pipeline_status_t plan_inspect(const program_t *program, launcher_t *launcher,
 /* Makes `*moved` a version of `plan` whose blocks lie at the offsets in `blocks`. It borrows `plan`
  * and `blocks`, has its ports in `arena`, and must not be cleared. Returns false when out of
  * memory. */
-bool plan_move(const graph_t *graph, const plan_t *plan, block_t *blocks, arena_t *arena,
-               plan_t *moved);
+bool plan_move(const plan_t *plan, block_t *blocks, arena_t *arena, plan_t *moved);
 
 /* Sets `*kernel` to that of launch number `launch`, with its addresses resolved against
  * `scratch`. */

@@ -13,9 +13,10 @@ bool ragged_batch_suits(const plan_t *plan) {
     /* Calls to cuDNN and cuBLASLt were prepared for more alignment than PART_ALIGNMENT gives. */
     if (kind == KERNEL_LIBRARY_CONV || kind == KERNEL_MATMUL) return false;
     lone += kind == KERNEL_LITERAL || kind == KERNEL_REDUCE || kind == KERNEL_TOP ||
-            kind == KERNEL_FORMULA;
+            kind == KERNEL_FORMULA || kind == KERNEL_TEAM;
   }
-  return plan->fault.block < 0 && lone * LAUNCHES_FOR_EACH_LONE_ONE <= plan->launch_count;
+  return !plan->stops_early && !plan->segment && plan->fault.block < 0 &&
+         lone * LAUNCHES_FOR_EACH_LONE_ONE <= plan->launch_count;
 }
 
 /* Each of the ragged batch's blocks holds at most one of each part's. */
@@ -102,16 +103,15 @@ static void take_turn(layout_t *layout, const launch_t *leader) {
   batch->turn_count++;
 }
 
-static pipeline_status_t place_parts(const graph_t *graph, const layout_t *layout,
-                                     const plan_t *const *plans, size_t count,
-                                     pipeline_error_t *error) {
+static pipeline_status_t place_parts(const layout_t *layout, const plan_t *const *plans,
+                                     size_t count, pipeline_error_t *error) {
   ragged_batch_t *batch = layout->batch;
   for (size_t part = 0; part < count; part++) {
     block_t *blocks = batch->parts[part].blocks;
     for (size_t i = 0; i < plans[part]->block_count; i++) {
       if (layout->homes[part][i]) blocks[i].offset += layout->homes[part][i]->offset;
     }
-    if (!plan_move(graph, plans[part], blocks, &batch->arena, &batch->parts[part])) {
+    if (!plan_move(plans[part], blocks, &batch->arena, &batch->parts[part])) {
       return error_no_memory(error);
     }
   }
@@ -144,7 +144,7 @@ pipeline_status_t ragged_batch_build(const graph_t *graph, const plan_t *const *
   use_ports(&layout, true, graph->output_count * OUTPUT_FORMS, (int64_t)batch->turn_count);
   pipeline_status_t status =
       lay_out_scratch(layout.blocks, layout.block_count, &batch->scratch_bytes, error);
-  return status ? status : place_parts(graph, &layout, plans, count, error);
+  return status ? status : place_parts(&layout, plans, count, error);
 }
 
 void ragged_batch_clear(ragged_batch_t *batch) {

@@ -86,7 +86,8 @@ static bool spares_axis(builder_t *builder, const comparison_t *both, const node
   const int rank = in->shape.rank;
   if (LOWERS_BY(node, lower_conv, lower_conv_transpose, lower_conv_by_taps,
                 lower_conv_transpose_by_taps, lower_pool, lower_resize, lower_batch_norm,
-                lower_group_norm, lower_gate, lower_grid_sample, lower_blocks)) {
+                lower_group_norm, lower_gate, lower_grid_sample, lower_blocks, lower_local_norm,
+                lower_lp_pool)) {
     return axis == 0 && (node->op->lower != lower_pool || node->output_count == 1);
   }
   if (LOWERS_BY(node, lower_softmax)) {
@@ -94,11 +95,12 @@ static bool spares_axis(builder_t *builder, const comparison_t *both, const node
     const int along = axis_attribute(node, flattens ? 1 : -1, rank);
     return flattens ? axis < along : axis != along;
   }
-  if (LOWERS_BY(node, lower_layer_norm)) return axis < axis_attribute(node, -1, rank);
+  if (LOWERS_BY(node, lower_layer_norm, lower_rms_norm))
+    return axis < axis_attribute(node, -1, rank);
   if (LOWERS_BY(node, lower_lp_norm, lower_top_k)) return axis != axis_attribute(node, -1, rank);
   if (LOWERS_BY(node, lower_split)) return axis != axis_attribute(node, 0, rank);
   if (LOWERS_BY(node, lower_trilu)) return axis < rank - 2;
-  if (LOWERS_BY(node, lower_attention)) {
+  if (LOWERS_BY(node, lower_fused_attention)) {
     return axis < rank - 2 && row_axis(both, node->inputs[1]) <= axis &&
            row_axis(both, node->inputs[2]) <= axis;
   }
@@ -122,7 +124,8 @@ static bool keeps_rows_apart(builder_t *builder, const comparison_t *both, const
   if (LOWERS_BY(node, lower_map, lower_test, lower_activation, lower_affine, lower_cast, lower_clip,
                 lower_where, lower_pow, lower_mod, lower_mean, lower_elu, lower_is_inf,
                 lower_dropout, lower_transpose, lower_expand, lower_constant_of_shape, lower_reduce,
-                lower_arg_extreme, lower_global_pool, lower_matmul, lower_gemm, lower_dense)) {
+                lower_arg_extreme, lower_global_pool, lower_matmul, lower_gemm, lower_dense,
+                lower_quantize, lower_dequantize, lower_shift)) {
     return true;
   }
   if (LOWERS_BY(node, lower_concat)) return axis != axis_attribute(node, 0, out->rank);
@@ -135,7 +138,7 @@ static bool keeps_rows_apart(builder_t *builder, const comparison_t *both, const
     return shape_span(in, 0, in_axis) == shape_span(out, 0, axis);
   }
   if (in->dims[in_axis] != out->dims[axis]) return false;
-  if (LOWERS_BY(node, lower_lstm)) return in_axis == !node_int(node, "layout", 0);
+  if (LOWERS_BY(node, lower_recurrent)) return in_axis == !node_int(node, "layout", 0);
   if (node_is(node, "Gather") || node_is(node, "GatherElements")) {
     return in_axis != axis_attribute(node, 0, in->rank);
   }
@@ -206,6 +209,7 @@ bool rows_are_independent(const program_t *program, launcher_t *launcher, const 
     shapes[i].dims[0] *= GROWTH;
   }
   comparison_t both = {program, launcher, {key->wanted, shapes, .stacked = true}};
-  if (graph->input_count) (void)plan_inspect(program, launcher, key, lower_for_more, &both, NULL);
+  if (graph->input_count && !graph->has_markers)
+    (void)plan_inspect(program, launcher, key, lower_for_more, &both, NULL);
   return both.independent;
 }

@@ -114,7 +114,7 @@ typedef struct piece {
   filter_format_t format;
 } piece_t;
 
-static bool write_constant(const piece_t *piece, int64_t first, int64_t count, void *out) {
+static bool write_elements(const piece_t *piece, int64_t first, int64_t count, void *out) {
   const value_t *value = piece->source;
   const view_t whole =
       view_dense((void *)value->data, value->dtype, &(shape_t){1, {(int32_t)piece->units}});
@@ -270,7 +270,7 @@ pipeline_status_t weights_upload(const graph_t *graph, model_files_t *files,
     const dtype_t dtype = value_stored_type(value, target->float_type);
     status = model_files_fetch(files, value->data, error);
     if (status != PIPELINE_OK) break;
-    status = upload(&shuttle, (piece_t){write_constant, value, dtype, value->weights_offset,
+    status = upload(&shuttle, (piece_t){write_elements, value, dtype, value->weights_offset,
                                         shape_elements(&value->shape), 1});
     model_files_drop_pages(files, value->data);
   }

@@ -81,6 +81,10 @@ typedef enum pipeline_dtype {
   PIPELINE_INT32 = 3,
   PIPELINE_UINT8 = 4,
   PIPELINE_BOOL = 5,
+  PIPELINE_INT8 = 6,
+  PIPELINE_INT16 = 7,
+  PIPELINE_FLOAT64 = 8, /* Models narrow it, and compute in float32 at most. */
+  PIPELINE_UINT16 = 9,
 } pipeline_dtype_t;
 
 typedef struct pipeline_input {
@@ -151,7 +155,8 @@ typedef struct pipeline_request {
 
   /* Counted from the call; 0 for no limit, and if negative it has passed. The request ends with
    * PIPELINE_TIMED_OUT while it waits for a thread, a seat, a lane or memory, between steps, or
-   * between an image's rows. A model's run that has begun is finished first. */
+   * between an image's rows. A model's run that has begun is finished first, but for its loops,
+   * which end between turns. */
   double timeout_seconds;
 
   pipeline_priority_t priority;

@@ -8,6 +8,7 @@
 #include "kernels/shared/map.h"
 #include "kernels/shared/reduce.h"
 #include "kernels/shared/sample.h"
+#include "kernels/shared/team.h"
 #include "kernels/shared/window.h"
 
 enum {
@@ -28,6 +29,7 @@ enum {
   SUMS_THREADS = 512,
   GATE_THREADS = 512,
   TOP_THREADS = 512,
+  TEAM_THREADS = 512,
   ROW_GROUPS = 4, /* The channel groups of a row that a thread can hold. */
   ATTENTION_QUERIES = 32,
   ATTENTION_SPLITS = 4,
@@ -278,6 +280,12 @@ typedef struct formula_arguments {
   uint32_t count;
   formula_t formula;
 } formula_arguments_t;
+
+typedef struct team_arguments {
+  view_t out;
+  view_t in[FORMULA_INPUTS];
+  team_work_t work;
+} team_arguments_t;
 
 typedef struct channel_sums_arguments {
   image_t in;

@@ -69,6 +69,7 @@ static pipeline_status_t cuda_launch_together(launcher_t *launcher, const kernel
       [KERNEL_REDUCE] = launch_reduce,
       [KERNEL_TOP] = launch_top,
       [KERNEL_FORMULA] = launch_formula,
+      [KERNEL_TEAM] = launch_team,
       [KERNEL_CHANNEL_SUMS] = launch_channel_sums,
       [KERNEL_GATE] = launch_gate,
       [KERNEL_SOFTMAX] = launch_rows,

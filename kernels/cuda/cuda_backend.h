@@ -23,7 +23,7 @@ typedef pipeline_status_t cuda_kernel_t(launcher_t *launcher, const kernel_t *ke
 cuda_kernel_t launch_attention, launch_channel_sums, launch_conv, launch_cublas_matmul,
     launch_cudnn_conv, launch_depthwise, launch_formula, launch_gate, launch_hopper_conv,
     launch_hopper_partial_argmax, launch_hopper_separable, launch_literal, launch_map,
-    launch_narrow_conv, launch_reduce, launch_resample, launch_rows, launch_top;
+    launch_narrow_conv, launch_reduce, launch_resample, launch_rows, launch_team, launch_top;
 pipeline_status_t launch_samples(launcher_t *launcher, const kernel_t *kernels, size_t count,
                                  pipeline_error_t *error);
 

@@ -11,7 +11,7 @@
 #define CUDA_MODULES(X) \
   X(attention) X(conv) X(depthwise) X(depthwise_patch) X(depthwise_tile) X(flash_attention) \
   X(formula) X(gate) X(hopper_conv) X(hopper_depthwise) X(hopper_separable) X(map) \
-  X(narrow_conv) X(reduce) X(resample) X(rows) X(shallow_conv) X(top)
+  X(narrow_conv) X(reduce) X(resample) X(rows) X(shallow_conv) X(team) X(top)
 
 /* Each row is: module, name, whether it is a RAGGED_KERNEL. The TYPED_FUNCTIONS exist for each
  * float type, as NAME_f32 and NAME_f16; the PLAIN_FUNCTIONS exist once. */
@@ -32,7 +32,7 @@
   X(resample, sample_gray, 0) X(resample, sample_bicubic, 0) X(resample, sample_bicubic_gray, 0) \
   X(shallow_conv, shallow_conv_32, 0) X(shallow_conv, shallow_conv_64, 0) X(top, top_one, 0) \
   X(top, top_several, 0) X(hopper_conv, hopper_partial_argmax, 0) X(rows, argmax_of_partials, 0) \
-  X(hopper_separable, hopper_separable, 1)
+  X(hopper_separable, hopper_separable, 1) X(team, recurrence, 0) X(team, suppression, 0)
 /* clang-format on */
 
 #define HOPPER_TILE_INDEX(groups, outputs, blocks) HOPPER_TILE_##groups##x##outputs,

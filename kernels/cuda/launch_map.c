@@ -1,10 +1,14 @@
 /* Launches of the elementwise kernels. */
 #include "kernels/cuda/cuda_backend.h"
 
+static bool is_narrow_float(dtype_t dtype) {
+  return dtype == DTYPE_F32 || dtype == DTYPE_F16;
+}
+
 bool view_moves_in_groups(const view_t *view) {
   int inner = view->shape.rank - 1;
   if (!view->data) return true;
-  if (!dtype_is_float(view->dtype)) return false;
+  if (!is_narrow_float(view->dtype)) return false;
   if (view->strides[inner] == 0) return true;
   for (int axis = 0; axis < inner; axis++) {
     if (view->shape.dims[axis] > 1 && view->strides[axis] % CHANNEL_GROUP) return false;
@@ -37,7 +41,8 @@ pipeline_status_t launch_map(launcher_t *launcher, const kernel_t *kernel,
   arguments.count = (uint32_t)(shape_elements(shape) / width);
   const cuda_functions_t *functions = functions_of(launcher);
   if (!grouped && kernel->map.op == MAP_COPY && epilogue_is_identity(&kernel->epilogue) &&
-      operands[1].data && dtype_is_float(operands[0].dtype) && dtype_is_float(operands[1].dtype)) {
+      operands[1].data && is_narrow_float(operands[0].dtype) &&
+      is_narrow_float(operands[1].dtype)) {
     return launch_threads(launcher, functions->copy_floats, divide_up(arguments.count, COPY_RUN),
                           BLOCK_THREADS, &arguments, sizeof arguments, error);
   }

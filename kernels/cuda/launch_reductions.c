@@ -43,6 +43,17 @@ pipeline_status_t launch_top(launcher_t *launcher, const kernel_t *kernel,
                         &arguments, sizeof arguments, error);
 }
 
+pipeline_status_t launch_team(launcher_t *launcher, const kernel_t *kernel,
+                              pipeline_error_t *error) {
+  team_arguments_t arguments = {.out = kernel->out, .work = kernel->team};
+  memcpy(arguments.in, kernel->in, sizeof arguments.in);
+  const cuda_functions_t *functions = functions_of(launcher);
+  const bool recurs = kernel->team.job == TEAM_RECURRENCE;
+  return launch_threads(launcher, recurs ? functions->recurrence : functions->suppression,
+                        shape_span(&kernel->out.shape, 0, 2) * TEAM_THREADS, TEAM_THREADS,
+                        &arguments, sizeof arguments, error);
+}
+
 pipeline_status_t launch_channel_sums(launcher_t *launcher, const kernel_t *kernel,
                                       pipeline_error_t *error) {
   enum { MOST_GROUPS = 16, PIXELS_A_THREAD = 8 };

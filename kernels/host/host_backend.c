@@ -31,6 +31,7 @@ void host_run(workers_t *workers, const kernel_t *kernel) {
       [KERNEL_REDUCE] = host_reduce,
       [KERNEL_TOP] = host_top,
       [KERNEL_FORMULA] = host_formula,
+      [KERNEL_TEAM] = host_team,
       [KERNEL_CHANNEL_SUMS] = host_channel_sums,
       [KERNEL_GATE] = host_gate,
       [KERNEL_SOFTMAX] = host_softmax,

@@ -31,7 +31,7 @@ void host_softmax_row(const float *in, float *out, int32_t count);
 typedef void host_kernel_t(workers_t *workers, const kernel_t *kernel);
 host_kernel_t host_attention, host_argmax, host_channel_sums, host_conv, host_depthwise,
     host_formula, host_gate, host_layer_norm, host_map, host_matmul, host_pool, host_reduce,
-    host_resize, host_sample, host_softmax, host_top;
+    host_resize, host_sample, host_softmax, host_team, host_top;
 /* The version of host_conv for a processor without AVX-512. It is declared so that tests can run it
  * on any processor. */
 host_kernel_t host_conv_narrow;

@@ -50,6 +50,9 @@ SHARED_INLINE uint16_t half_from_float(float value) {
 SHARED_INLINE int64_t load_integer(const void *data, dtype_t dtype, int32_t offset) {
   if (dtype == DTYPE_I64) return ((const int64_t *)data)[offset];
   if (dtype == DTYPE_I32) return ((const int32_t *)data)[offset];
+  if (dtype == DTYPE_I8) return ((const int8_t *)data)[offset];
+  if (dtype == DTYPE_I16) return ((const int16_t *)data)[offset];
+  if (dtype == DTYPE_U16) return ((const uint16_t *)data)[offset];
   return ((const uint8_t *)data)[offset];
 }
 
@@ -58,6 +61,8 @@ SHARED_INLINE void store_integer(void *data, dtype_t dtype, int32_t offset, int6
     ((int64_t *)data)[offset] = value;
   } else if (dtype == DTYPE_I32) {
     ((int32_t *)data)[offset] = (int32_t)value;
+  } else if (dtype == DTYPE_I16 || dtype == DTYPE_U16) {
+    ((uint16_t *)data)[offset] = (uint16_t)value;
   } else {
     ((uint8_t *)data)[offset] = dtype == DTYPE_BOOL ? value != 0 : (uint8_t)value;
   }
@@ -66,6 +71,7 @@ SHARED_INLINE void store_integer(void *data, dtype_t dtype, int32_t offset, int6
 SHARED_INLINE float load_float(const void *data, dtype_t dtype, int32_t offset) {
   if (dtype == DTYPE_F32) return ((const float *)data)[offset];
   if (dtype == DTYPE_F16) return float_from_half(((const uint16_t *)data)[offset]);
+  if (dtype == DTYPE_F64) return (float)((const double *)data)[offset];
   return (float)load_integer(data, dtype, offset);
 }
 
@@ -76,6 +82,8 @@ SHARED_INLINE void store_float(void *data, dtype_t dtype, int32_t offset, float 
     ((float *)data)[offset] = value;
   } else if (dtype == DTYPE_F16) {
     ((uint16_t *)data)[offset] = half_from_float(value);
+  } else if (dtype == DTYPE_F64) {
+    ((double *)data)[offset] = value;
   } else if (dtype == DTYPE_BOOL) {
     ((uint8_t *)data)[offset] = value != 0;
   } else {

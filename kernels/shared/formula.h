@@ -4,8 +4,9 @@
 #define TARN_KERNELS_SHARED_FORMULA_H
 
 #include "kernels/shared/interpolate.h"
-#include "kernels/shared/lstm.h"
+#include "kernels/shared/noise.h"
 #include "kernels/shared/nv12.h"
+#include "kernels/shared/roi_align.h"
 
 enum { FORMULA_INPUTS = 4, MARK_BITS = 64 };
 
@@ -16,10 +17,13 @@ typedef enum formula_kind {
    * range. */
   FORMULA_GATHER,
   FORMULA_SCATTER,
+  FORMULA_ACCUMULATE,  /* A scatter that combines; see accumulation_t. */
   FORMULA_RUNNING_SUM, /* A cumulative sum. Each element of the views stands for a whole line. */
   FORMULA_INTERPOLATE,
   FORMULA_SAMPLE_GRID,
-  FORMULA_LSTM,
+  FORMULA_ROI_ALIGN,
+  FORMULA_INTEGER_DOT, /* The sum of the products of a line of in[0] and one of in[1]. */
+  FORMULA_NOISE,
   /* Packed int64 out [rows, words] has a bit for each number of the fp32 rows of in[0], lowest
    * first, which is set if that is above a level. Each element of in[0] stands for MARK_BITS
    * adjacent ones. */
@@ -50,7 +54,9 @@ typedef struct formula {
     bool exclusive;
     interpolation_t interpolation;
     grid_sampling_t grid;
-    lstm_cell_t lstm;
+    accumulation_t accumulation;
+    roi_pooling_t roi;
+    noise_t noise;
     marking_t marking;
     luma_weights_t luma;
   };
@@ -98,8 +104,17 @@ SHARED_INLINE void formula_element(const formula_t *formula, const view_t *out, 
     case FORMULA_SAMPLE_GRID:
       sample_grid_element(&formula->grid, lookup, out, in, element);
       break;
-    case FORMULA_LSTM:
-      lstm_element(&formula->lstm, out, in, element);
+    case FORMULA_ACCUMULATE:
+      accumulate_line(&formula->accumulation, lookup, out, in, element);
+      break;
+    case FORMULA_ROI_ALIGN:
+      roi_align_element(&formula->roi, lookup, out, in, element);
+      break;
+    case FORMULA_INTEGER_DOT:
+      integer_dot(lookup, out, in, element);
+      break;
+    case FORMULA_NOISE:
+      noise_element(&formula->noise, out, in, element);
       break;
     case FORMULA_NV12:
       nv12_element(&formula->luma, out, in, element);

@@ -71,6 +71,7 @@ typedef struct grid_sampling {
   resize_mode_t mode; /* Any of the nearest modes rounds ties to even. */
   border_t border;
   bool align_corners;
+  bool in_pixels; /* Coordinates are positions in the table, and do not run from -1 to 1. */
 } grid_sampling_t;
 
 /* Along one axis, the taps that have any weight. */
@@ -95,6 +96,7 @@ SHARED_INLINE grid_taps_t taps_around(const grid_sampling_t *how, float coordina
   const bool nearest = resize_is_nearest(how->mode);
   float at = how->align_corners ? (coordinate + 1) / 2 * (float)(extent - 1)
                                 : ((coordinate + 1) * (float)extent - 1) / 2;
+  if (how->in_pixels) at = coordinate;
   at = fminf(fmaxf(at, -0x1p30f), 0x1p30f); /* This makes NaN finite too. */
   const float base = nearest ? rintf(at) : floorf(at);
   const int reach = nearest ? 0 : how->mode == RESIZE_CUBIC ? 2 : 1;
@@ -109,7 +111,7 @@ SHARED_INLINE grid_taps_t taps_around(const grid_sampling_t *how, float coordina
   return taps;
 }
 
-/* in[1] holds a coordinate from -1 to 1 for each of the lookup's axes. */
+/* in[1] holds a coordinate for each of the lookup's axes. */
 SHARED_INLINE void sample_grid_element(const grid_sampling_t *how, const lookup_t *lookup,
                                        const view_t *out, const view_t *in, int32_t element) {
   const int32_t start = element_offset(&in[0], element);

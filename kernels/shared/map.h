@@ -30,6 +30,16 @@ typedef enum map_op {
   MAP_SIGN,
   MAP_SIN,
   MAP_SOFTPLUS,
+  MAP_ACOS,
+  MAP_ACOSH,
+  MAP_ASIN,
+  MAP_ASINH,
+  MAP_ATAN,
+  MAP_ATANH,
+  MAP_COSH,
+  MAP_EXPM1,
+  MAP_SINH,
+  MAP_TAN,
 
   MAP_ADD,
   MAP_SUBTRACT,
@@ -48,10 +58,18 @@ typedef enum map_op {
   MAP_GREATER_OR_EQUAL,
   MAP_LESS,
   MAP_LESS_OR_EQUAL,
+  MAP_BIT_AND,
+  MAP_BIT_OR,
+  MAP_BIT_XOR,
+  MAP_SHIFT_LEFT,
+  MAP_SHIFT_RIGHT,
 
   MAP_ADD_THREE,
   MAP_MULTIPLY_ADD,
-  MAP_SELECT, /* c ? a : b */
+  MAP_SELECT,     /* c ? a : b */
+  MAP_DEQUANTIZE, /* (a - c) * b */
+  MAP_QUANTIZE,   /* round(a / b) + c */
+  MAP_REQUANTIZE, /* round(a * b) + c */
 } map_op_t;
 
 typedef struct map_params {
@@ -66,7 +84,8 @@ SHARED_INLINE int map_input_count(map_op_t op) {
 /* Whether map_common implements `op`. The other operations stay out of the GPU's vector kernel,
  * which would pay for them in registers. */
 SHARED_INLINE bool map_is_common(map_op_t op) {
-  return op <= MAP_TANH || (op >= MAP_ADD && op <= MAP_PRELU) || op >= MAP_ADD_THREE;
+  return op <= MAP_TANH || (op >= MAP_ADD && op <= MAP_PRELU) ||
+         (op >= MAP_ADD_THREE && op <= MAP_SELECT);
 }
 
 #define MAP_CASE(op, formula)                           \
@@ -126,6 +145,16 @@ SHARED_INLINE void map_floats(map_op_t op, const float *a, const float *b, const
     MAP_CASE(MAP_SIGN, a[i] != a[i] ? a[i] : (a[i] > 0) - (a[i] < 0));
     MAP_CASE(MAP_SIN, sinf(a[i]));
     MAP_CASE(MAP_SOFTPLUS, fmaxf(a[i], 0) + log1pf(expf(-fabsf(a[i]))));
+    MAP_CASE(MAP_ACOS, acosf(a[i]));
+    MAP_CASE(MAP_ACOSH, acoshf(a[i]));
+    MAP_CASE(MAP_ASIN, asinf(a[i]));
+    MAP_CASE(MAP_ASINH, asinhf(a[i]));
+    MAP_CASE(MAP_ATAN, atanf(a[i]));
+    MAP_CASE(MAP_ATANH, atanhf(a[i]));
+    MAP_CASE(MAP_COSH, coshf(a[i]));
+    MAP_CASE(MAP_EXPM1, expm1f(a[i]));
+    MAP_CASE(MAP_SINH, sinhf(a[i]));
+    MAP_CASE(MAP_TAN, tanf(a[i]));
     MAP_CASE(MAP_POWER, float_power(a[i], b[i]));
     MAP_CASE(MAP_ELU, a[i] < 0 ? b[i] * expm1f(a[i]) : a[i]);
     MAP_CASE(MAP_MODULO, float_modulo(a[i], b[i]));
@@ -136,6 +165,9 @@ SHARED_INLINE void map_floats(map_op_t op, const float *a, const float *b, const
     MAP_CASE(MAP_GREATER_OR_EQUAL, a[i] >= b[i]);
     MAP_CASE(MAP_LESS, a[i] < b[i]);
     MAP_CASE(MAP_LESS_OR_EQUAL, a[i] <= b[i]);
+    MAP_CASE(MAP_DEQUANTIZE, (a[i] - c[i]) * b[i]);
+    MAP_CASE(MAP_QUANTIZE, rintf(a[i] / b[i]) + c[i]);
+    MAP_CASE(MAP_REQUANTIZE, rintf(a[i] * b[i]) + c[i]);
     default:
       map_common(op, a, b, c, out, count);
   }
@@ -193,6 +225,11 @@ SHARED_INLINE int64_t map_integers(map_op_t op, int64_t a, int64_t b, int64_t c)
     INTEGER_CASE(MAP_GREATER_OR_EQUAL, a >= b);
     INTEGER_CASE(MAP_LESS, a < b);
     INTEGER_CASE(MAP_LESS_OR_EQUAL, a <= b);
+    INTEGER_CASE(MAP_BIT_AND, a & b);
+    INTEGER_CASE(MAP_BIT_OR, a | b);
+    INTEGER_CASE(MAP_BIT_XOR, a ^ b);
+    INTEGER_CASE(MAP_SHIFT_LEFT, (uint64_t)b < 64 ? (int64_t)((uint64_t)a << b) : 0);
+    INTEGER_CASE(MAP_SHIFT_RIGHT, a >> ((uint64_t)b < 64 ? b : 63));
     INTEGER_CASE(MAP_MULTIPLY_ADD, wrapping_add(wrapping_multiply(a, b), c));
     INTEGER_CASE(MAP_SELECT, c ? a : b);
     default:

@@ -34,10 +34,7 @@ SHARED_INLINE float reduction_combine(reduction_t reduction, float a, float b) {
 SHARED_INLINE int64_t reduction_start_integers(reduction_t reduction, dtype_t dtype) {
   if (reduction == REDUCTION_SUM) return 0;
   if (reduction == REDUCTION_PRODUCT) return 1;
-  const bool max = reduction == REDUCTION_MAX;
-  if (dtype == DTYPE_I64) return max ? INT64_MIN : INT64_MAX;
-  if (dtype == DTYPE_I32) return max ? INT32_MIN : INT32_MAX;
-  return max ? 0 : UINT8_MAX;
+  return reduction == REDUCTION_MAX ? dtype_lowest(dtype) : dtype_highest(dtype);
 }
 
 SHARED_INLINE int64_t reduction_combine_integers(reduction_t reduction, int64_t a, int64_t b) {

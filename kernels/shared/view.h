@@ -26,7 +26,18 @@ enum {
 };
 
 /* In the order of pipeline_dtype_t. */
-typedef enum dtype { DTYPE_F32, DTYPE_F16, DTYPE_I64, DTYPE_I32, DTYPE_U8, DTYPE_BOOL } dtype_t;
+typedef enum dtype {
+  DTYPE_F32,
+  DTYPE_F16,
+  DTYPE_I64,
+  DTYPE_I32,
+  DTYPE_U8,
+  DTYPE_BOOL,
+  DTYPE_I8,
+  DTYPE_I16,
+  DTYPE_F64, /* It is only read and written. Arithmetic on it is in fp32. */
+  DTYPE_U16,
+} dtype_t;
 
 /* A tensor spans at most INT32_MAX elements, so that kernels can index in 32 bits. */
 typedef struct shape {
@@ -42,7 +53,21 @@ typedef struct view {
 } view_t;
 
 SHARED_INLINE bool dtype_is_float(dtype_t dtype) {
-  return dtype == DTYPE_F32 || dtype == DTYPE_F16;
+  return dtype == DTYPE_F32 || dtype == DTYPE_F16 || dtype == DTYPE_F64;
+}
+
+/* The range of an integer type. */
+SHARED_INLINE int64_t dtype_highest(dtype_t dtype) {
+  if (dtype == DTYPE_I64) return INT64_MAX;
+  if (dtype == DTYPE_I32) return INT32_MAX;
+  if (dtype == DTYPE_I16) return INT16_MAX;
+  if (dtype == DTYPE_U16) return UINT16_MAX;
+  return dtype == DTYPE_I8 ? INT8_MAX : UINT8_MAX;
+}
+
+SHARED_INLINE int64_t dtype_lowest(dtype_t dtype) {
+  const bool is_unsigned = dtype == DTYPE_U8 || dtype == DTYPE_U16 || dtype == DTYPE_BOOL;
+  return is_unsigned ? 0 : -1 - dtype_highest(dtype);
 }
 
 /* The element offset of position `index`, counted row-major over axes `first` to `end` - 1. */

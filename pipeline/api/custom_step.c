@@ -57,7 +57,7 @@ static pipeline_status_t read_ports(custom_step_t *custom, const void *next, siz
       return error_set(error, PIPELINE_BAD_INPUT, "two ports are called '%s'", name);
     }
     if (!port.kind || (unsigned)port.kind > PIPELINE_PORT_POINTS ||
-        (unsigned)port.dtype > PIPELINE_BOOL || (outputs && port.kind == PIPELINE_PORT_IMAGE)) {
+        (unsigned)port.dtype > PIPELINE_UINT16 || (outputs && port.kind == PIPELINE_PORT_IMAGE)) {
       return error_set(error, PIPELINE_BAD_INPUT, "port '%s' cannot be of that kind or type", name);
     }
     ports[i] = (step_port_t){name, (kind_t)port.kind, (dtype_t)port.dtype};

@@ -12,11 +12,13 @@
 
 typedef struct run {
   const definition_t *definition;
-  pipeline_input_t inputs[MAX_PORTS];
+  arena_t arena; /* For the lists that follow, which have an entry for each input. */
+  const char **names;
+  pipeline_input_t *inputs;
   run_images_t images;
-  pixels_t pixels[MAX_PORTS];
-  pixels_t on_device[MAX_PORTS];
-  shape_t shapes[MAX_PORTS];
+  pixels_t *pixels;
+  pixels_t *on_device;
+  shape_t *shapes;
   pipeline_request_t request;
   const ticket_t *ticket;
   request_options_t options;
@@ -207,6 +209,19 @@ static pipeline_status_t read_options(run_t *run, pipeline_error_t *error) {
   return status ? status : request_options_settle(&run->options, error);
 }
 
+static bool make_lists(run_t *run) {
+  const size_t count = run->definition->input_count;
+  run->names = arena_zeroed(&run->arena, count, sizeof *run->names);
+  run->inputs = arena_zeroed(&run->arena, count, sizeof *run->inputs);
+  run->images.at = arena_zeroed(&run->arena, count, sizeof *run->images.at);
+  run->pixels = arena_zeroed(&run->arena, count, sizeof *run->pixels);
+  run->on_device = arena_zeroed(&run->arena, count, sizeof *run->on_device);
+  run->shapes = arena_zeroed(&run->arena, count, sizeof *run->shapes);
+  for (size_t i = 0; run->names && i < count; i++) run->names[i] = run->definition->inputs[i].name;
+  return run->names && run->inputs && run->images.at && run->pixels && run->on_device &&
+         run->shapes;
+}
+
 pipeline_status_t answer_with_pipeline(service_t *service, const pipeline_request_t *request,
                                        const ticket_t *ticket, pipeline_result_t **out,
                                        pipeline_error_t *error) {
@@ -217,16 +232,17 @@ pipeline_status_t answer_with_pipeline(service_t *service, const pipeline_reques
                .ticket = ticket,
                .images = {pipeline->decoders, pipeline->allow_pdf, has_custom_steps(definition),
                           definition->input_count}};
-  const char *names[MAX_PORTS];
-  for (size_t i = 0; i < definition->input_count; i++) names[i] = definition->inputs[i].name;
-  pipeline_status_t status = read_inputs(request, service->seats->device, names,
-                                         definition->input_count, run.inputs, error);
+  pipeline_status_t status = make_lists(&run)
+                                 ? read_inputs(request, service->seats->device, run.names,
+                                               definition->input_count, run.inputs, error)
+                                 : error_no_memory(error);
   if (!status) status = read_options(&run, error);
   for (size_t i = 0; i < definition->input_count && !status; i++) {
     status = read_input(&run, i, error);
   }
   if (!status) status = decode_and_run(&run, error);
   request_options_clear(&run.options);
+  arena_clear(&run.arena);
   version_give_back(pipeline, definition);
   if (status != PIPELINE_OK) pipeline_result_release(run.result);
   if (status == PIPELINE_OK) *out = run.result;

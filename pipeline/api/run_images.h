@@ -19,7 +19,7 @@ typedef struct run_images {
   bool allow_pdf;
   bool has_custom_steps; /* Those may act on pixels, so they must never see a damaged file's. */
   size_t count;
-  run_image_t at[MAX_PORTS]; /* By input, each with `file` and `wish`. */
+  run_image_t *at; /* By input, each with `file` and `wish`. */
 
   decoding_t decoding;
   bool was_refused; /* Whether the device's last decode failed where the host's may not. */

@@ -57,7 +57,7 @@ static pipeline_status_t open_libraries(void *context, seat_t *seat, pipeline_er
       if (shapes[i].dims[axis] < 0) shapes[i].dims[axis] = axis ? GUESSED_EXTENT : 1;
     }
   }
-  const plan_key_t key = {whole_outputs(model->graph), shapes};
+  const plan_key_t key = {all_outputs(model->graph, OUTPUT_WHOLE), shapes};
   plan_t plan;
   (void)plan_build(&model->compiled->program, &seat->launcher, &key, &plan, NULL);
   plan_clear(&plan);

@@ -1,5 +1,5 @@
 /* One request to a session: its tensors in, one job, and its tensors out. */
-#include "engine/model/job.h"
+#include "engine/model/flow_run.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/handle.h"
 #include "pipeline/api/result.h"
@@ -8,17 +8,21 @@
 typedef struct session_call {
   pipeline_session_t *session;
   pipeline_request_t request;
-  pipeline_input_t inputs[MAX_PORTS];
-  shape_t shapes[MAX_PORTS];
-  view_t values[MAX_PORTS];
-  const void *on_device[MAX_PORTS];
-  view_t outputs[MAX_PORTS]; /* The model's outputs, as packed views. */
+  arena_t arena; /* For the lists that follow. */
+  const char **names;
+  pipeline_input_t *inputs;
+  shape_t *shapes;
+  view_t *values;
+  view_t *on_device;
+  view_t *outputs; /* The model's outputs, as packed views. */
+  view_t *results; /* The same, by result_index. */
   pipeline_result_t *result;
 } session_call_t;
 
 static view_t packed_output(const graph_t *graph, const plan_t *plan, size_t index) {
   const view_t *view = &plan->results[result_index(index, OUTPUT_WHOLE)].view;
-  const dtype_t float_type = graph->outputs[index].dtype == DTYPE_F16 ? DTYPE_F16 : DTYPE_F32;
+  const dtype_t float_type =
+      dtype_is_float(graph->outputs[index].dtype) ? graph->outputs[index].dtype : DTYPE_F32;
   return view_dense(NULL, dtype_is_float(view->dtype) ? float_type : view->dtype, &view->shape);
 }
 
@@ -64,15 +68,13 @@ static pipeline_status_t give_outputs(session_call_t *call, seat_t *seat, pipeli
 static pipeline_status_t feed(const job_part_t *part, size_t input, const view_t *to,
                               feeder_t *feeder, pipeline_error_t *error) {
   const session_call_t *call = part->context;
-  const view_t from =
-      view_dense((void *)call->on_device[input], call->session->model->graph->inputs[input].dtype,
-                 &call->shapes[input]);
-  const kernel_t copy = kernel_copy(to, &from);
+  const kernel_t copy = kernel_copy(to, &call->on_device[input]);
   return feeder_add(feeder, &copy, error);
 }
 
 /* Finds the outputs a place on the device, and runs the job, whose plan has been taken. */
-static pipeline_status_t run_job(session_call_t *call, job_t *job, pipeline_error_t *error) {
+static pipeline_status_t run_job(void *context, job_t *job, pipeline_error_t *error) {
+  session_call_t *call = context;
   const graph_t *graph = job->model->graph;
   seat_t *seat = job->seat;
   const bool keeps = keeps_outputs(call);
@@ -89,13 +91,12 @@ static pipeline_status_t run_job(session_call_t *call, job_t *job, pipeline_erro
                    : claim_edge(seat, bytes, (void **)&next, error);
   }
   if (status != PIPELINE_OK) return status;
-  view_t results[MAX_RESULTS];
   for (size_t i = 0; i < graph->output_count; i++) {
     call->outputs[i].data = next;
     next += edge_size(tensor_bytes(call->outputs[i].dtype, &call->outputs[i].shape));
-    results[result_index(i, OUTPUT_WHOLE)] = call->outputs[i];
+    call->results[result_index(i, OUTPUT_WHOLE)] = call->outputs[i];
   }
-  job->parts->results = results;
+  job->parts->results = call->results;
   return job_run(job, error);
 }
 
@@ -105,9 +106,10 @@ static pipeline_status_t enter_input(session_call_t *call, seat_t *seat, size_t 
   const pipeline_input_t *input = &call->inputs[index];
   view_t *values = &call->values[index];
   *values = view_dense((void *)input->data, graph->inputs[index].dtype, &call->shapes[index]);
-  call->on_device[index] = input->data;
+  call->on_device[index] = *values;
   if (input->memory == PIPELINE_MEMORY_HOST) {
-    return bytes_to_device(seat, input->data, input->bytes, &call->on_device[index], error);
+    return bytes_to_device(seat, input->data, input->bytes,
+                           (const void **)&call->on_device[index].data, error);
   }
   if (!plan_needs_values(graph, index, &values->shape)) return PIPELINE_OK;
   return seat_download(seat, input->data, input->bytes, &call->result->arena,
@@ -122,11 +124,30 @@ static pipeline_status_t run_in_seat(void *context, seat_t *seat, pipeline_error
     status = enter_input(call, seat, i, error);
   }
   job_t job = {model, seat, feed, {{.context = call}}, 1};
-  const plan_key_t key = {whole_outputs(model->graph), call->shapes, call->values};
+  const plan_key_t key = {all_outputs(model->graph, OUTPUT_WHOLE), call->shapes, call->values};
   if (!status) status = model_take_plan(model, seat, &key, &job.parts->cached, error);
-  if (!status) status = run_job(call, &job, error);
+  if (!status) {
+    status = job.parts->cached->plan.stops_early
+                 ? flow_run(model, seat, &key.wanted, call->on_device, run_job, call, error)
+                 : run_job(call, &job, error);
+  }
   plan_cache_give_back(job.parts->cached);
   return status ? status : give_outputs(call, seat, error);
+}
+
+static bool make_lists(session_call_t *call, const graph_t *graph) {
+  arena_t *arena = &call->arena;
+  const size_t inputs = graph->input_count;
+  call->names = arena_take(arena, inputs * sizeof *call->names);
+  call->inputs = arena_take(arena, inputs * sizeof *call->inputs);
+  call->shapes = arena_take(arena, inputs * sizeof *call->shapes);
+  call->values = arena_take(arena, inputs * sizeof(view_t));
+  call->on_device = arena_take(arena, inputs * sizeof(view_t));
+  call->outputs = arena_take(arena, graph->output_count * sizeof(view_t));
+  call->results = arena_take(arena, graph->output_count * OUTPUT_FORMS * sizeof(view_t));
+  for (size_t i = 0; call->names && i < inputs; i++) call->names[i] = graph->inputs[i].name;
+  return call->names && call->inputs && call->shapes && call->values && call->on_device &&
+         call->outputs && call->results;
 }
 
 pipeline_status_t answer_with_session(service_t *service, const pipeline_request_t *request,
@@ -135,11 +156,11 @@ pipeline_status_t answer_with_session(service_t *service, const pipeline_request
   pipeline_session_t *session = (pipeline_session_t *)service;
   const graph_t *graph = session->model->graph;
   session_call_t call = {.session = session, .request = *request};
-  const char *names[MAX_PORTS];
-  for (size_t i = 0; i < graph->input_count; i++) names[i] = graph->inputs[i].name;
-
-  pipeline_status_t status = read_session_inputs(&call.request, service->seats->device, names,
-                                                 graph->input_count, call.inputs, error);
+  pipeline_status_t status =
+      make_lists(&call, graph)
+          ? read_session_inputs(&call.request, service->seats->device, call.names,
+                                graph->input_count, call.inputs, error)
+          : error_no_memory(error);
   for (size_t i = 0; i < graph->input_count && !status; i++) {
     status = read_tensor_input(&call.inputs[i], graph->inputs[i].dtype, &graph->inputs[i].shape,
                                &call.shapes[i], error);
@@ -151,6 +172,7 @@ pipeline_status_t answer_with_session(service_t *service, const pipeline_request
   if (!status) {
     status = seats_run(service->seats, ticket, session->account, run_in_seat, &call, error);
   }
+  arena_clear(&call.arena);
   if (status != PIPELINE_OK) pipeline_result_release(call.result);
   if (status == PIPELINE_OK) *out = call.result;
   return status;

@@ -40,8 +40,9 @@ static pipeline_status_t connect_ports(const wiring_t *wiring, const step_port_t
   if (wiring->from->kind != TREE_MAP && needs_only_first(ports, step->input_count)) {
     return connect(wiring, 0, ports, wiring->from);
   }
-  const tree_t *names[MAX_PORTS] = {0};
-  param_t table[MAX_PORTS + 1] = {{0}};
+  const tree_t **names = arena_zeroed(loader->arena, step->input_count, sizeof(tree_t *));
+  param_t *table = arena_zeroed(loader->arena, step->input_count + 1, sizeof *table);
+  if (!names || !table) return error_no_memory(loader->error);
   for (size_t i = 0; i < step->input_count; i++) {
     table[i] = (param_t){ports[i].name, PARAM_TREE, i * sizeof(tree_t *),
                          .required = step->type->reading != READS_SET && !ports[i].optional};
@@ -57,7 +58,8 @@ static pipeline_status_t connect_ports(const wiring_t *wiring, const step_port_t
 
 static pipeline_status_t connect_model(const wiring_t *wiring) {
   const graph_t *graph = wiring->step->model->graph;
-  step_port_t ports[MAX_PORTS] = {{0}};
+  step_port_t *ports = arena_zeroed(wiring->loader->arena, graph->input_count + 1, sizeof *ports);
+  if (!ports) return error_no_memory(wiring->loader->error);
   wiring->step->input_count = graph->input_count;
   for (size_t i = 0; i < graph->input_count; i++) {
     ports[i] = (step_port_t){graph->inputs[i].name, KIND_TENSOR};
@@ -82,9 +84,9 @@ static pipeline_status_t connect_heads(const wiring_t *wiring) {
       }
     }
     for (size_t k = 0; k < source.count && !status; k++) {
-      if (step->input_count == MAX_PORTS) {
+      if (step->input_count == STEP_INPUT_LIMIT) {
         return tree_error(name, wiring->loader->error, "a step reads at most %d tensors",
-                          MAX_PORTS);
+                          STEP_INPUT_LIMIT);
       }
       const size_t index = step->input_count++;
       status = source.ports ? attach(wiring, index, port, &source.ports[k], name)
@@ -156,7 +158,9 @@ static pipeline_status_t connect_set(const wiring_t *wiring) {
 pipeline_status_t load_step_inputs(loader_t *loader, step_t *step, const char *subject) {
   const wiring_t wiring = {loader, step, subject, tree_get(step->tree, "from")};
   if (!wiring.from) return tree_error(step->tree, loader->error, "%s needs 'from'", subject);
-  step->inputs = arena_zeroed(loader->arena, MAX_PORTS, sizeof(slot_t *));
+  step->inputs = arena_zeroed(
+      loader->arena, STEP_INPUT_LIMIT + (step->model ? step->model->graph->input_count : 0),
+      sizeof(slot_t *));
   if (!step->inputs) return error_no_memory(loader->error);
   step->input_count = step_port_count(step->type->inputs);
   if (step->model) return connect_model(&wiring);

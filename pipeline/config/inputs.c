@@ -112,7 +112,7 @@ pipeline_status_t load_inputs(loader_t *loader, const tree_t *inputs) {
   }
   definition->inputs = arena_zeroed(loader->arena, inputs->count, sizeof(input_t));
   definition->scopes =
-      arena_zeroed(loader->arena, 1 + MAX_PORTS + 2 * STEP_LIMIT, sizeof(scope_t *));
+      arena_zeroed(loader->arena, 1 + inputs->count + 2 * STEP_LIMIT, sizeof(scope_t *));
   if (!definition->inputs || !definition->scopes) return error_no_memory(loader->error);
   loader->root = loader_add_scope(loader, NULL, NULL);
   if (!loader->root) return error_no_memory(loader->error);

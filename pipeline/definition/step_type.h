@@ -13,6 +13,8 @@ typedef struct step_call step_call_t;
 typedef struct step_batch step_batch_t;
 
 enum { STEP_PORTS = 8 };
+/* The most values that a step other than a model may read. */
+enum { STEP_INPUT_LIMIT = 32 };
 
 typedef struct step_port {
   const char *name;

@@ -15,7 +15,7 @@ struct step_call {
   /* For a step that reads a set, the items of that set that lie within `item`. */
   item_range_t members;
   /* The inputs of a step that reads no set. An unconnected one is NULL; none is of KIND_NULL. */
-  const cell_t *in[MAX_PORTS];
+  const cell_t *in[STEP_INPUT_LIMIT];
   cell_t *out; /* A cell for each output that is not a new item's. */
   /* The first input's digest, on the host; NULL unless the step's type makes one. */
   const tensor_cell_t *digest;

@@ -143,8 +143,8 @@ pipeline_status_t make_tensor_check_type(const step_t *step, dtype_t dtype,
                                          pipeline_error_t *error) {
   enum { EXACT_IN_FLOAT32 = 1 << 24 };
   const settings_t *settings = step->settings;
-  const int high = dtype == DTYPE_BOOL ? 1 : dtype == DTYPE_U8 ? UINT8_MAX : EXACT_IN_FLOAT32;
-  const int low = high == EXACT_IN_FLOAT32 ? -high : 0;
+  const int high = dtype == DTYPE_BOOL ? 1 : (int)min_int(dtype_highest(dtype), EXACT_IN_FLOAT32);
+  const int low = (int)max_int(dtype_lowest(dtype), -EXACT_IN_FLOAT32);
   for (size_t i = 0; i < settings->elements.count && !dtype_is_float(dtype); i++) {
     if (is_whole(&settings->elements.at[i], low, high)) continue;
     return tree_error(settings->values, error,

@@ -22,6 +22,7 @@ HOST, DEVICE = range(2)
 PRIORITIES = (None, "low", "normal", "high")
 PIXEL_FORMATS = ["rgb", "bgr", "rgbx", "bgrx", "gray", "nv12_bt601", "nv12_bt709"]
 DTYPES = [np.dtype(name) for name in ("float32", "float16", "int64", "int32", "uint8", "bool")]
+DTYPES += [np.dtype(name) for name in ("int8", "int16", "float64", "uint16")]
 
 
 class Error(ctypes.Structure):

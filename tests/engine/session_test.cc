@@ -169,7 +169,8 @@ TEST_F(Sessions, DeeplyNestedSubgraphsDoNotRecurse) {
     graph = OnnxWriter::Field(1, OnnxWriter::Field(5, OnnxWriter::Field(6, graph)));
   }
   EXPECT_FALSE(Open(OnnxWriter::Field(7, graph)));
-  EXPECT_EQ(error.status, PIPELINE_BAD_MODEL);
+  EXPECT_EQ(error.status, PIPELINE_UNSUPPORTED);
+  EXPECT_CONTAINS(error.message, "nest past the limit of 32 levels");
 }
 
 TEST_F(Sessions, DamagedModelsFailCleanlyOrRun) {

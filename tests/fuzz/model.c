@@ -1,5 +1,6 @@
 /* A model is imported, optimised and planned, and a small one is run. Its weights and scratch come
- * from malloc, not from the pool, so that AddressSanitizer guards them. */
+ * from malloc, not from the pool, so that AddressSanitizer guards them. One whose path or shapes
+ * depend on data runs in a session instead, since only that can follow it. */
 #include <stdlib.h>
 
 #include "base/numbers.h"
@@ -32,7 +33,35 @@ static shape_t example_shape(shape_t shape) {
   return shape;
 }
 
-static void plan_and_run(const program_t *program, launcher_t *launcher, uint64_t wanted) {
+/* The inputs are zeros, or one byte all over, which makes true, 0.747 and a large integer. */
+static void run_in_session(const graph_t *graph, const shape_t *shapes, int byte) {
+  static char elements[RUN_BYTES];
+  static int64_t dims[MAX_PORTS][MAX_RANK];
+  static pipeline_input_t inputs[MAX_PORTS];
+  memset(elements, byte, sizeof elements);
+  for (size_t i = 0; i < graph->input_count; i++) {
+    const port_t *port = &graph->inputs[i];
+    const size_t bytes = tensor_bytes(port->dtype, &shapes[i]);
+    if (bytes > sizeof elements) return;
+    for (int axis = 0; axis < shapes[i].rank; axis++) dims[i][axis] = shapes[i].dims[axis];
+    inputs[i] =
+        (pipeline_input_t){sizeof *inputs,   port->name, PIPELINE_INPUT_TENSOR,
+                           .data = elements, bytes,      .dtype = (pipeline_dtype_t)port->dtype,
+                           shapes[i].rank,   dims[i]};
+  }
+  const pipeline_session_options_t options = {sizeof options, "cpu"};
+  const pipeline_request_t request = {sizeof request, inputs, graph->input_count,
+                                      .timeout_seconds = 0.05};
+  pipeline_session_t *session = NULL;
+  pipeline_result_t *result = NULL;
+  pipeline_status_t status = pipeline_session_open("case.onnx", &options, &session, &error);
+  if (!status) status = pipeline_session_run(session, &request, &result, &error);
+  if (status != PIPELINE_TIMED_OUT) succeeded(status, &error);
+  pipeline_result_release(result);
+  pipeline_session_release(session);
+}
+
+static void plan_and_run(const program_t *program, launcher_t *launcher, result_set_t wanted) {
   static const int64_t known[SMALL_TENSOR] = {2, 1, 0, 3};
   const graph_t *graph = program->graph;
   shape_t shapes[MAX_PORTS];
@@ -44,8 +73,11 @@ static void plan_and_run(const program_t *program, launcher_t *launcher, uint64_
   }
   plan_t plan;
   const plan_key_t key = {wanted, shapes, values};
-  if (succeeded(plan_build(program, launcher, &key, &plan, &error), &error) &&
-      program->float_type == DTYPE_F32 && plan.scratch_bytes <= RUN_BYTES) {
+  const bool planned = succeeded(plan_build(program, launcher, &key, &plan, &error), &error);
+  if (planned && plan.stops_early) {
+    run_in_session(graph, shapes, 0);
+    run_in_session(graph, shapes, 0x3f);
+  } else if (planned && program->float_type == DTYPE_F32 && plan.scratch_bytes <= RUN_BYTES) {
     char *scratch = take_region(plan.scratch_bytes);
     succeeded(plan_launch(&plan, launcher, scratch, &error), &error);
     free(scratch);
@@ -70,8 +102,7 @@ static void compile(graph_t *graph, model_files_t *files, bool half, bool best) 
   if (succeeded(weights_upload(graph, files, &target, &error), &error)) {
     graph_shed_bulk(graph);
     model_files_unmap(files);
-    plan_and_run(&program, &launcher,
-                 whole_outputs(graph) << (best ? OUTPUT_ARGMAX : OUTPUT_WHOLE));
+    plan_and_run(&program, &launcher, all_outputs(graph, best ? OUTPUT_ARGMAX : OUTPUT_WHOLE));
   }
   free(weights);
 }

@@ -11,7 +11,7 @@
 size_t LLVMFuzzerMutate(uint8_t *data, size_t bytes, size_t capacity);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t bytes, size_t capacity, unsigned seed);
 
-enum { MOST_PLACES = 4096 };
+enum { MOST_PLACES = 4096, TYPE_CODES = 24 };
 
 typedef struct place {
   ProtobufCMessage *message;
@@ -88,12 +88,17 @@ static float some_float(mutator_t *mutator) {
   return below(mutator, 2) ? odd[below(mutator, COUNT_OF(odd))] : (float)some_integer(mutator);
 }
 
+static const char *some_operator(mutator_t *mutator, const Onnx__Node *node) {
+  const op_t *table = node->domain && *node->domain ? runtime_ops : standard_ops;
+  size_t count = 1;
+  while (table[count].type) count++;
+  return table[below(mutator, count)].type;
+}
+
 /* Another text of the model's, which rewires it, or an operator. */
 static const char *some_text(mutator_t *mutator, place_t place) {
-  size_t operators = 0;
-  while (standard_ops[operators].type) operators++;
-  if (strcmp(place.field->name, "op_type") == 0 && operators) {
-    return standard_ops[below(mutator, operators)].type;
+  if (strcmp(place.field->name, "op_type") == 0) {
+    return some_operator(mutator, (Onnx__Node *)place.message);
   }
   for (int turn = 0; turn < 8; turn++) {
     const place_t other = mutator->places[below(mutator, mutator->count)];
@@ -197,19 +202,19 @@ static void change(mutator_t *mutator, place_t place) {
   } else if (type == PROTOBUF_C_TYPE_INT64) {
     *(int64_t *)item = some_integer(mutator);
   } else if (type == PROTOBUF_C_TYPE_INT32) {
-    *(int32_t *)item = (int32_t)below(mutator, 13);
+    *(int32_t *)item = (int32_t)below(mutator, TYPE_CODES);
   } else if (type == PROTOBUF_C_TYPE_FLOAT) {
     *(float *)item = some_float(mutator);
   } else if (type == PROTOBUF_C_TYPE_STRING) {
     *(const char **)item = some_text(mutator, place);
-  } else if (type == PROTOBUF_C_TYPE_BYTES) {
+  } else if (strcmp(place.field->name, "raw_data") == 0) {
     change_tensor(mutator, (Onnx__Tensor *)place.message);
   }
 }
 
 /* Most other changes only make a file that the importer refuses. */
 static place_t some_place(mutator_t *mutator) {
-  static const char fruitful[] = " op_type f i floats ints raw_data dim dim_value ";
+  static const char fruitful[] = " op_type input f i floats ints raw_data data_type dim dim_value ";
   for (;;) {
     const place_t place = mutator->places[below(mutator, mutator->count)];
     const char *found = strstr(fruitful, arena_format(&mutator->arena, " %s ", place.field->name));

@@ -12,10 +12,15 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import test_control_flow
+import test_counted_outputs
+import test_further_operators
 import test_fusions
 import test_more_operators
 import test_operators
-from graphs import Graph
+import test_quantized
+import test_runtime_operators
+from graphs import RUNTIME, Graph
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -192,13 +197,18 @@ def config_seeds(workshop):
     yield config("", "a: &a {op: scale, from: row}\n  b:\n    <<: [*a]\n    from: a", '"é": b')
 
 
+def names_read(node):
+    inner = (inner for attribute in node.attribute for inner in attribute.g.node)
+    return set(node.input).union(*map(names_read, inner))
+
+
 def with_one_output(model, feeds, output):
     """The part of a model that one output needs, with its inputs' shapes declared."""
     part = onnx.ModelProto(ir_version=9, opset_import=model.opset_import)
     needed, nodes = {output.name}, []
     for node in reversed(model.graph.node):
         if needed & set(node.output):
-            needed |= set(node.input) - {""}
+            needed |= names_read(node) - {""}
             nodes.insert(0, node)
     part.graph.node.extend(nodes)
     part.graph.initializer.extend(x for x in model.graph.initializer if x.name in needed)
@@ -216,6 +226,15 @@ def with_one_output(model, feeds, output):
 def model_seeds(workshop):
     """The cases of the operators' and fusions' tests, with computed and with constant inputs."""
     plain = [*test_fusions.PLACEMENTS.values(), *(case[0] for case in test_fusions.CASES.values())]
+    plain += [*test_control_flow.CASES.values(), *test_counted_outputs.CASES.values()]
+    plain += [*test_further_operators.CASES.values(), *test_runtime_operators.CASES.values()]
+    plain += [(build, 21) for build in test_quantized.CASES.values()]
+    plain += [
+        lambda g, op=op, gates=gates: getattr(g, op)(
+            g.input(3, 2, 2), *g.weights(2, 1, 2 * gates, 2), hidden_size=2
+        )
+        for op, gates in test_further_operators.GATES.items()
+    ]
     both = [*test_operators.CASES.values(), *test_more_operators.CASES.values()]
     for case, kind in [
         *itertools.product(plain, [Graph]),
@@ -227,7 +246,7 @@ def model_seeds(workshop):
         model = onnx.load(g.path)
         for output in model.graph.output:
             yield with_one_output(model, g.feeds, output).SerializeToString()
-    for dtype, raw in itertools.product([1, 2, 6, 7, 9, 10, 11], [False, True]):
+    for dtype, raw in itertools.product([1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 21, 22], [False, True]):
         g = Graph(workshop)
         g.save(g.Add(g.input(3), g.Cast("w", to=1)))
         model = onnx.load(g.path)
@@ -238,6 +257,18 @@ def model_seeds(workshop):
             for key, value in entries:
                 model.graph.initializer[0].external_data.add(key=key, value=value)
         yield model.SerializeToString()
+    g = Graph(workshop)
+    g.save(g.Twice(g.input(3), domain=RUNTIME["domain"], slope=0.5))
+    model = onnx.load(g.path)
+    model.functions.append(
+        onnx.parser.parse_function(
+            f'''<domain: "{RUNTIME["domain"]}", opset_import: ["": 18]> Twice <slope> (x) => (y) {{
+                half = LeakyRelu <alpha: float = @slope> (x)
+                y = Add(half, half)
+            }}'''
+        )
+    )
+    yield model.SerializeToString()
     for value in [{"value_ints": [1]}, {"value_float": 2.0}, {"value_floats": [1.0, 2.0]}]:
         g = Graph(workshop)
         g.save(g.Constant(**value))
@@ -289,12 +320,15 @@ def dictionary(target):
     """The names and texts of the code that the target reaches, and its format's own tokens."""
     folders, tokens = {
         "config": (["pipeline/steps", "pipeline/config"], "<<: |&a |*a|---\n|: |, |[]|{}|null|!!"),
-        "model": (["engine/operators", "engine/passes"], "location|offset|length|../"),
+        "model": (
+            ["engine/onnx", "engine/operators", "engine/passes"],
+            "location|offset|length|../",
+        ),
         "image": ([], "IHDR|PLTE|tRNS|IDAT|eXIf|iCCP|zTXt|IEND|Exif\0\0|II*\0|MM\0*|Adobe"),
         "small": (["pipeline/steps"], "\r\n|True|'<f8'|KiB|GB|0x1p|null|\xef\xbb\xbf|{0: |,)"),
     }[target]
     words = set(tokens.split("|")) | {"-1", "0", "0.001", "65536", "2147483647", "1e38", "nan"}
-    for source in (path for folder in folders for path in (ROOT / folder).glob("*.c")):
+    for source in (path for folder in folders for path in (ROOT / folder).rglob("*.c")):
         words |= set(re.findall(r'(?:"|PARAM\(\w+, )(\w+)[",]', source.read_text()))
     return "".join(
         '"' + "".join(f"\\x{ord(c):02x}" for c in word) + '"\n' for word in sorted(words)

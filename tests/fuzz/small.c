@@ -47,7 +47,7 @@ static void parse_array(char *file, size_t bytes) {
   npy_t npy;
   pipeline_error_t error;
   if (!succeeded(npy_parse(file, bytes, &npy, &error), &error)) return;
-  for (pipeline_dtype_t dtype = PIPELINE_FLOAT32; dtype <= PIPELINE_BOOL; dtype++) {
+  for (pipeline_dtype_t dtype = PIPELINE_FLOAT32; dtype <= PIPELINE_UINT16; dtype++) {
     void *items = memory_take(npy_bytes(&npy, dtype));
     require(items);
     const bool read = succeeded(npy_read(&npy, dtype, items, &error), &error);

@@ -11,69 +11,87 @@ kernel_t MapKernel(map_op_t op, const Operand &out, const view_t &a, const view_
   return kernel;
 }
 
-double Formula(map_op_t op, double a, double b, double c) {
-  const auto truth = [](bool holds) { return holds ? 1.0 : 0.0; };
-  const double by_op[] = {a,
-                          std::abs(a),
-                          std::exp(a),
-                          -a,
-                          std::sqrt(a),
-                          std::tanh(a),
-                          std::ceil(a),
-                          std::cos(a),
-                          std::erf(a),
-                          std::floor(a),
-                          truth(std::isnan(a)),
-                          truth(a == 0),
-                          std::log(a),
-                          1 / a,
-                          std::nearbyint(a),
-                          a / std::abs(a),
-                          std::sin(a),
-                          std::log1p(std::exp(a)),
-                          a + b,
-                          a - b,
-                          a * b,
-                          a / b,
-                          std::max(a, b),
-                          std::min(a, b),
-                          a < 0 ? a * b : a,
-                          std::pow(a, b),
-                          a < 0 ? b * std::expm1(a) : a,
-                          a - std::floor(a / b) * b,
-                          std::fmod(a, b),
-                          truth(a == b),
-                          truth(a != b),
-                          truth(a > b),
-                          truth(a >= b),
-                          truth(a < b),
-                          truth(a <= b),
-                          a + b + c,
-                          a * b + c,
-                          c != 0 ? a : b};
-  return by_op[op];
+// The result of each operation that takes floats.
+std::map<map_op_t, double> Formulas(double a, double b, double c) {
+  return {
+      {MAP_COPY, a},
+      {MAP_ABS, std::abs(a)},
+      {MAP_EXP, std::exp(a)},
+      {MAP_NEGATE, -a},
+      {MAP_SQRT, std::sqrt(a)},
+      {MAP_TANH, std::tanh(a)},
+      {MAP_CEIL, std::ceil(a)},
+      {MAP_COS, std::cos(a)},
+      {MAP_ERF, std::erf(a)},
+      {MAP_FLOOR, std::floor(a)},
+      {MAP_IS_NAN, std::isnan(a)},
+      {MAP_IS_ZERO, a == 0},
+      {MAP_LOG, std::log(a)},
+      {MAP_RECIPROCAL, 1 / a},
+      {MAP_ROUND, std::nearbyint(a)},
+      {MAP_SIGN, a / std::abs(a)},
+      {MAP_SIN, std::sin(a)},
+      {MAP_SOFTPLUS, std::log1p(std::exp(a))},
+      {MAP_ACOS, std::acos(a)},
+      {MAP_ACOSH, std::acosh(a)},
+      {MAP_ASIN, std::asin(a)},
+      {MAP_ASINH, std::asinh(a)},
+      {MAP_ATAN, std::atan(a)},
+      {MAP_ATANH, std::atanh(a)},
+      {MAP_COSH, std::cosh(a)},
+      {MAP_EXPM1, std::expm1(a)},
+      {MAP_SINH, std::sinh(a)},
+      {MAP_TAN, std::tan(a)},
+      {MAP_ADD, a + b},
+      {MAP_SUBTRACT, a - b},
+      {MAP_MULTIPLY, a * b},
+      {MAP_DIVIDE, a / b},
+      {MAP_MAXIMUM, std::max(a, b)},
+      {MAP_MINIMUM, std::min(a, b)},
+      {MAP_PRELU, a < 0 ? a * b : a},
+      {MAP_POWER, std::pow(a, b)},
+      {MAP_ELU, a < 0 ? b * std::expm1(a) : a},
+      {MAP_MODULO, a - std::floor(a / b) * b},
+      {MAP_REMAINDER, std::fmod(a, b)},
+      {MAP_EQUAL, a == b},
+      {MAP_UNEQUAL, a != b},
+      {MAP_GREATER, a > b},
+      {MAP_GREATER_OR_EQUAL, a >= b},
+      {MAP_LESS, a < b},
+      {MAP_LESS_OR_EQUAL, a <= b},
+      {MAP_ADD_THREE, a + b + c},
+      {MAP_MULTIPLY_ADD, a * b + c},
+      {MAP_SELECT, c != 0 ? a : b},
+      {MAP_DEQUANTIZE, (a - c) * b},
+      {MAP_QUANTIZE, std::nearbyint(a / b) + c},
+      {MAP_REQUANTIZE, std::nearbyint(a * b) + c},
+  };
+}
+
+// Moves a value between -3 and 3 to where the operation is defined.
+double InDomain(map_op_t op, double value) {
+  if (op == MAP_ACOS || op == MAP_ASIN || op == MAP_ATANH || op == MAP_TAN) return value / 3.2;
+  if (op == MAP_ACOSH) return std::abs(value) + 1.1;
+  const bool positive = op == MAP_SQRT || op == MAP_POWER || op == MAP_LOG;
+  return std::copysign(std::abs(value) + 0.1, positive ? 1 : value);
 }
 
 TEST_P(Map, EveryOperationInGroupsAndOneByOne) {
-  for (int op = MAP_COPY; op <= MAP_SELECT; op++) {
+  for (const auto &formula : Formulas(1, 1, 1)) {
+    const map_op_t op = formula.first;
     for (int columns : {16, 13}) {
       const Dims dims = {5, columns};
       std::vector<double> first = RandomValues(dims, 3);
       std::vector<double> second = RandomValues(dims, 2);
-      const bool positive = op == MAP_SQRT || op == MAP_POWER || op == MAP_LOG;
-      for (double &value : first) {
-        value = std::copysign(std::abs(value) + 0.1, positive ? 1 : value);
-      }
+      for (double &value : first) value = InDomain(op, value);
       for (double &value : second) value += std::copysign(0.1, value);
       const Operand a = Make(GetParam(), dims, 1, first);
       const Operand b = Make(GetParam(), dims, 8, second);
       const Operand c = Input(dims);
       const Operand out = Output(dims);
-      Launch(MapKernel(static_cast<map_op_t>(op), out, a.view, b.view, c.view));
+      Launch(MapKernel(op, out, a.view, b.view, c.view));
       SCOPED_TRACE(op);
-      Expect(out, [&](const Dims &at) {
-        return Formula(static_cast<map_op_t>(op), a.At(at), b.At(at), c.At(at));
-      });
+      Expect(out, [&](const Dims &at) { return Formulas(a.At(at), b.At(at), c.At(at))[op]; });
     }
   }
 }

@@ -65,6 +65,30 @@ class LifeCycleTest : public ToyTest {
         .Bytes();
   }
 
+  // Favours blue. It counts the channels and takes each in a turn of a loop, so it runs in
+  // segments.
+  static std::string BlueByTurns() {
+    const OnnxWriter body = OnnxWriter()
+                                .Input("turn")
+                                .Input("going")
+                                .Node("SequenceAt", {"channels", "turn"}, "channel")
+                                .Node("GlobalAveragePool", {"channel"}, "mean")
+                                .Output("going")
+                                .Output("mean");
+    return OnnxWriter()
+        .Input("x")
+        .Weights("w", {3, 1, 1}, {1, 1, 3})
+        .Node("Mul", {"x", "w"}, "a")
+        .Node("ReduceMax", {"a"}, "peaks", {{"axes", {0, 2, 3}}, {"keepdims", {0}}})
+        .Node("NonZero", {"peaks"}, "lit")
+        .Node("Size", {"lit"}, "count")
+        .Node("SplitToSequence", {"a"}, "channels", {{"axis", {1}}})
+        .Loop("count", body, "means")
+        .Node("Transpose", {"means"}, "y", {{"perm", {1, 0, 2, 3, 4}}})
+        .Output("y")
+        .Bytes();
+  }
+
   static pipeline_status_t RunOn(pipeline_t *pipeline, const std::string &file,
                                  pipeline_result_t **out) {
     const pipeline_input_t input = EncodedInput(file);
@@ -118,7 +142,7 @@ class LifeCycleTest : public ToyTest {
   // orientation gives another quad.
   const std::string jpeg_ = ReadFile("tests/data/tiny/sideways.jpg");
   const std::string png_ = ReadFile("tests/data/tiny/sideways.png");
-  const std::string blue_ = folder.Write("blue.onnx", Scaled({1, 1, 3}, "GlobalAveragePool"));
+  const std::string blue_ = folder.Write("blue.onnx", BlueByTurns());
   const std::string config_ = folder.Write(
       "life.yaml", Replaced(Replaced("priority: high\n" + Replaced(kToyConfig, "mean.onnx}",
                                                                    "mean.onnx, batching: true}"),

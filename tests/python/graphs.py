@@ -18,6 +18,9 @@ from bench.paths import COMMAND
 
 DEVICE = os.environ.get("TARN_TEST_DEVICE", "cpu")
 TOLERANCES = {"fp32": 1e-5} if DEVICE == "cpu" else {"fp32": 1e-5, "tf32": 5e-3, "fp16": 5e-3}
+# For results that jump where a value crosses a threshold, which a lower precision would move.
+IN_FP32 = {"fp32": TOLERANCES["fp32"]}
+RUNTIME = {"domain": "com.microsoft"}
 
 
 @functools.cache
@@ -49,6 +52,7 @@ class Graph:
         self.opset = opset
         self.random = np.random.default_rng(0)
         self.nodes, self.constants, self.feeds = [], [], {}
+        self.scope, self.scopes = "", 0
 
     def weights(self, *shape):
         return self.random.uniform(-1, 1, shape).astype(np.float32)
@@ -57,6 +61,42 @@ class Graph:
         name = f"input{len(self.feeds)}"
         self.feeds[name] = np.asarray(self.weights(*shape) * scale).astype(dtype)
         return name
+
+    def given(self, array):
+        """An input with these very elements."""
+        name = self.input()
+        self.feeds[name] = np.asarray(
+            array, np.float32 if np.asarray(array).dtype == float else None
+        )
+        return name
+
+    def body(self, build, *dtypes):
+        """A subgraph. `build` takes an input for each of `dtypes`, and returns its outputs. None
+        stands for a type that is left to be inferred, and all but floats are scalars."""
+        outer = self.nodes, self.scope
+        self.scopes += 1
+        self.nodes, self.scope = [], f"scope{self.scopes}/"
+        inputs = [onnx.ValueInfoProto(name=f"{self.scope}in{i}") for i in range(len(dtypes))]
+        for port, dtype in zip(inputs, dtypes, strict=True):
+            if dtype:
+                code = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+                port.CopyFrom(
+                    helper.make_tensor_value_info(port.name, code, None if code == 1 else [])
+                )
+        results = build(*(port.name for port in inputs))
+        outputs = [onnx.ValueInfoProto(name=self.Identity(name)) for name in results]
+        graph = helper.make_graph(self.nodes, self.scope, inputs, outputs)
+        self.nodes, self.scope = outer
+        return graph
+
+    def choose(self, condition, then, otherwise, outputs=1):
+        branches = {"then_branch": self.body(then), "else_branch": self.body(otherwise)}
+        return self.If(condition, outputs=outputs, **branches)
+
+    def loop(self, turns, condition, states, build, outputs=1):
+        """`build` takes the turn, the condition and the states."""
+        body = self.body(build, np.int64, bool, *[None] * len(states))
+        return self.Loop(turns, condition, *states, body=body, outputs=outputs)
 
     def name_of(self, value):
         if isinstance(value, str):
@@ -68,7 +108,7 @@ class Graph:
 
     def __getattr__(self, op):
         def add(*inputs, outputs=1, **attributes):
-            names = [f"{op}{len(self.nodes)}_{i}" for i in range(outputs)]
+            names = [f"{self.scope}{op}{len(self.nodes)}_{i}" for i in range(outputs)]
             self.nodes.append(
                 helper.make_node(op, [self.name_of(x) for x in inputs], names, **attributes)
             )
@@ -101,14 +141,15 @@ class Graph:
             [onnx.ValueInfoProto(name=name) for name in outputs],
             self.constants,
         )
-        onnx.save(
-            helper.make_model(
-                graph, ir_version=9, opset_imports=[helper.make_opsetid("", self.opset)]
-            ),
-            self.path,
-        )
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid(RUNTIME["domain"], 1)]
+        onnx.save(helper.make_model(graph, ir_version=9, opset_imports=opsets), self.path)
 
-    def check(self, outputs):
+    def run(self, outputs, **options):
+        self.save(outputs)
+        with tarn.Session(self.path, DEVICE, **options) as session:
+            return outputs_of(session, self.feeds)
+
+    def check(self, outputs, tolerances=TOLERANCES):
         self.save(outputs)
         expected = reference(self.path, self.feeds)
         # Exporters declare the outputs' types, and Tarn gives float16 only where they do.
@@ -116,7 +157,7 @@ class Graph:
         for port, wanted in zip(model.graph.output, expected, strict=True):
             port.type.tensor_type.elem_type = helper.np_dtype_to_tensor_dtype(wanted.dtype)
         onnx.save(model, self.path)
-        for precision, tolerance in TOLERANCES.items():
+        for precision, tolerance in tolerances.items():
             with tarn.Session(self.path, DEVICE, precision) as session:
                 first, as_graph = outputs_of(session, self.feeds), outputs_of(session, self.feeds)
             for got, again, wanted in zip(first, as_graph, expected, strict=True):

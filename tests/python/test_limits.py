@@ -97,8 +97,8 @@ def test_a_config_past_a_limit(tmp_path, name):
 def test_steps_and_inputs(tmp_path):
     assert capped("check", config(tmp_path, scales(256), "s0"))[0] == 0
     assert_refused("at most 256 steps", "check", config(tmp_path, scales(257), "s0"))
-    inputs = {f"x{i}": "image" for i in range(33)}
-    assert_refused("from 1 to 32 inputs", "check", config(tmp_path, {}, "x0", inputs))
+    inputs = {f"x{i}": "image" for i in range(1025)}
+    assert_refused("at most 1024 keys", "check", config(tmp_path, {}, "x0", inputs))
 
 
 def test_lists_and_galleries(tmp_path):
@@ -182,7 +182,7 @@ def nested_branches(depth):
     [
         (lambda: field(7, b"\x0a\x00" * 5000000), "the limit of 1000000 nodes"),
         (lambda: field(7, field(1, b"\x2a\x00" * 16000001)), "the limit of 16000000 names"),
-        (lambda: nested_branches(5000), "does not support If"),
+        (lambda: nested_branches(5000), "nest past the limit of 32 levels"),
         (lambda: None, "the limit is 2 GiB"),
     ],
 )
@@ -226,11 +226,14 @@ def test_an_empty_input_of_many_rows(tmp_path):
     assert '"x_out": [[], []]' in said and "may have at most 100000 rows" in said
 
 
-def test_a_sequence_too_long_to_plan(tmp_path):
+def test_a_model_too_large_to_plan(tmp_path):
+    """Each tap of a window in three dimensions takes a launch."""
     g = Graph(tmp_path)
-    y = g.LSTM(g.input(1, 1, 1), g.weights(1, 4, 1), g.weights(1, 4, 1), hidden_size=1)
-    long = one_model(g, y, [100_000_000, 1, 1])
-    assert_refused("the limit of 262144 launches", "check", long, mebibytes=800)
+    y = g.input(1, 1, 1, 1, 1)
+    for _ in range(70):
+        y = g.Conv(y, g.weights(1, 1, 16, 16, 16), auto_pad="SAME_UPPER")
+    large = one_model(g, y, [1, 1, 16, 16, 16])
+    assert_refused("the limit of 262144 launches", "check", large, mebibytes=800)
 
 
 @pytest.mark.parametrize(

@@ -268,13 +268,13 @@ def test_a_wrong_index_fails_only_its_own_run(tmp_path):
         (lambda g: g.TopK(g.input(3), [4], outputs=2), "it cannot pick 4 of 3 elements"),
         (lambda g: g.Range(0, g.Size(g.input(3)), 0), "its steps never reach its limit"),
         (lambda g: g.Sqrt(whole(g, 3)), "Sqrt node 'Sqrt0_0': it does not take int64"),
-        (lambda g: g.Cast(g.input(3), to=3), "Cast to int8"),
+        (lambda g: g.Cast(g.input(3), to=13), "Cast to uint64"),
         (lambda g: g.Pad(g.weights(3), [1, 1], mode="mirror"), "Pad with mode 'mirror'"),
         (lambda g: g.DepthToSpace(g.input(1, 6, 2, 2), blocksize=2), "does not divide into blocks"),
         (lambda g: g.Tile(g.input(3, 3), [2**20, 2**20]), "it would give a dimension of"),
         (lambda g: lstm(g, 1, direction="bidirectional"), "its input 2 must be 2x20x7, not 1x20x7"),
         (lambda g: lstm(g, 1, np.int32([1, 7, 1])), "a sequence of 7 does not fit in 6 steps"),
-        (lambda g: lstm(g, 1, activations=["Relu"] * 3), "LSTM with activations 'Relu Relu Relu'"),
+        (lambda g: lstm(g, 1, activations=["Sin"] * 3), "LSTM with activations 'Sin Sin Sin'"),
     ],
 )
 def test_faults_name_the_rule(build, message, tmp_path):

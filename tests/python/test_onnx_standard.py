@@ -25,6 +25,9 @@ COMMON_OPERATORS = """
     Where
 """
 PASSING = Path(__file__).parents[1] / "data/onnx_node_tests.txt"
+# No right answer can be expected to match these. The first are draws of NumPy's own generator, and
+# the others have NumPy's rounding errors, of 2e-7, where the answer is 0.
+UNMATCHABLE = ("test_bernoulli", "test_dft_inverse_cpu", "test_dft_inverse_opset19_cpu")
 TYPES = {
     onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name))
     for name in ("float32", "float16", "int64", "int32", "uint8", "bool")
@@ -68,7 +71,7 @@ def outcomes(tmp_path_factory):
         cases = onnx.backend.test.BackendTest(Backend).test_cases["OnnxBackendNodeModelTest"]
     found = {}
     for name in unittest.defaultTestLoader.getTestCaseNames(cases):
-        if name.endswith("_cpu"):
+        if name.endswith("_cpu") and not name.startswith(UNMATCHABLE):
             try:
                 fault = getattr(cases(name), name)()
             except (AssertionError, tarn.TarnError) as error:

@@ -219,10 +219,6 @@ def test_agrees_with_onnx_runtime(name, tmp_path):
             "its 2x2 input is smaller than its window",
         ),
         (lambda g: g.Reshape(g.input(7), [2, -1]), "7 cannot be reshaped to 2x3"),
-        (
-            lambda g: g.Reshape(g.input(1), g.ArgMax(g.input(100))),
-            "shape depends on the model's data",
-        ),
         (lambda g: g.Expand(g.input(1), [70000, 70000]), "a dimension of 4900000000"),
         (
             lambda g: g.Resize(image(g), "", [1, 1, 2.0, 2], mode="area"),

@@ -154,8 +154,8 @@ def test_each_status_has_its_exception(tmp_path):
             (tarn.BadInputError, "null character", lambda: tarn.inspect(f"{g.path}\0")),
             (
                 tarn.BadInputError,
-                "'x': its type is float64",
-                lambda: session.run({"x": np.ones(1)}),
+                "'x': its type is complex64",
+                lambda: session.run({"x": np.ones(1, np.complex64)}),
             ),
             (tarn.BusyError, "", tarn.shutdown),
         ]:

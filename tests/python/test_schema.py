@@ -111,7 +111,7 @@ def test_what_the_loader_takes_passes(validator, tmp_path, before, after):
         ("version: 1", "version: 2", "$.version"),
         ("outputs:", "output:", "'outputs' is a required property"),
         ("page: image", "page: picture", "$.inputs.page"),
-        ("float32", "float64", "$.inputs.row.type"),
+        ("float32", "float128", "$.inputs.row.type"),
         ("op: tile", "op: tiles", "$.steps.tiles.op"),
         ("op: tile, ", "", "$.steps.tiles"),
         ("height: 8", "hieght: 8", "'hieght' was unexpected"),

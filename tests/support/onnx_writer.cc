@@ -62,6 +62,13 @@ OnnxWriter &OnnxWriter::Node(const std::string &op, const std::vector<std::strin
   return *this;
 }
 
+OnnxWriter &OnnxWriter::Loop(const std::string &turns, const OnnxWriter &body,
+                             const std::string &output) {
+  graph_ += Field(1, Field(1, turns) + Field(1, "") + Field(2, output) + Field(4, "Loop") +
+                         Field(5, Field(1, "body") + Field(6, body.graph_)));
+  return *this;
+}
+
 OnnxWriter &OnnxWriter::Metadata(const std::string &key, const std::string &value) {
   metadata_ += Field(14, Field(1, key) + Field(2, value));
   return *this;

@@ -19,6 +19,8 @@ class OnnxWriter {
   // Each attribute is written both as a list and, by its first entry, as one integer.
   OnnxWriter &Node(const std::string &op, const std::vector<std::string> &inputs,
                    const std::string &output, const std::map<std::string, Dims> &attributes = {});
+  // A Loop of `turns` turns with no state, which stacks the second output of `body`.
+  OnnxWriter &Loop(const std::string &turns, const OnnxWriter &body, const std::string &output);
   OnnxWriter &Metadata(const std::string &key, const std::string &value);
   std::string Bytes() const;
 

@@ -76,7 +76,7 @@ struct detector {
   const step_t *step;
   const void *settings;
   frame_t frame;
-  head_t heads[MAX_PORTS];
+  head_t heads[STEP_INPUT_LIMIT];
   size_t head_count;
   bool checks_only;       /* True at load, when the heads are examples and have no data. */
   int32_t landmark_count; /* The number of landmarks to a box, which detector_level sets. */

@@ -209,7 +209,7 @@ static pipeline_status_t decode_grids(detector_t *detector, pipeline_error_t *er
   const settings_t *settings = detector->settings;
   const size_t count = detector->head_count;
   const int32_t anchors = (int32_t)(settings->anchors.count / 2 / count);
-  yolo_grid_t grids[MAX_PORTS];
+  yolo_grid_t grids[STEP_INPUT_LIMIT];
   for (size_t i = 0; i < count; i++) {
     if (read_grid(detector, &detector->heads[i], anchors, &grids[i])) continue;
     return detector_refuse(detector, error,

@@ -31,8 +31,8 @@ pipeline_status_t model_step_run(const step_batch_t *batch, pipeline_error_t *er
 slot_t *model_step_argmax(loader_t *loader, const slot_t *whole);
 /* The result_index, in the model's plans, of one of the step's outputs. */
 size_t model_step_result(const step_t *step, size_t output);
-/* A plan key's `wanted`: a bit for each of the model's results that `demand` reads. */
-uint64_t model_step_wanted(const step_t *step, const demand_t *demand);
+/* A plan key's `wanted`: the model's results that `demand` reads. */
+result_set_t model_step_wanted(const step_t *step, const demand_t *demand);
 /* The input that says how many rows an item has: the first that `make_tensor` did not make, if
  * there is one. */
 size_t model_step_leading_input(const step_t *step);

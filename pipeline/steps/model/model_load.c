@@ -25,10 +25,11 @@ size_t model_step_result(const step_t *step, size_t output) {
                : result_index(output, OUTPUT_WHOLE);
 }
 
-uint64_t model_step_wanted(const step_t *step, const demand_t *demand) {
-  uint64_t wanted = 0;
+result_set_t model_step_wanted(const step_t *step, const demand_t *demand) {
+  result_set_t wanted = {0};
   for (size_t i = 0; i < step->output_count; i++) {
-    wanted |= (uint64_t)demand->slots[step->outputs[i].index].read << model_step_result(step, i);
+    if (demand->slots[step->outputs[i].index].read)
+      result_set_add(&wanted, model_step_result(step, i));
   }
   return wanted;
 }
@@ -127,16 +128,17 @@ static bool example_shapes(const step_t *step, shape_t *shapes) {
   return true;
 }
 
-/* Plans the model for its inputs' examples, which gives its outputs theirs. */
+/* Plans the model for its inputs' examples, which gives its outputs theirs unless their shapes
+ * depend on data. */
 static pipeline_status_t plan_example(void *context, seat_t *seat, pipeline_error_t *error) {
   step_t *step = context;
   shape_t shapes[MAX_PORTS];
   if (!example_shapes(step, shapes)) return PIPELINE_OK;
-  const plan_key_t key = {whole_outputs(step->model->graph), shapes};
+  const plan_key_t key = {all_outputs(step->model->graph, OUTPUT_WHOLE), shapes};
   plan_t plan;
   pipeline_status_t status =
       plan_build(&step->model->compiled->program, &seat->launcher, &key, &plan, error);
-  for (size_t i = 0; i < step->output_count && !status; i++) {
+  for (size_t i = 0; i < step->output_count && !status && !plan.stops_early; i++) {
     step->outputs[i].example = plan.results[model_step_result(step, i)].view.shape;
     if (example_batch(step)) step->outputs[i].example.dims[0] = leading_slot(step)->example.dims[0];
   }
@@ -174,7 +176,7 @@ static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *t
 
 typedef struct warming {
   step_t *step;
-  uint64_t wanted;
+  result_set_t wanted;
   bool runs;
 } warming_t;
 
@@ -195,7 +197,7 @@ static pipeline_status_t warm_example(void *context, seat_t *seat, pipeline_erro
   pipeline_status_t status = model_take_plan(job.model, seat, &key, &job.parts->cached, error);
   if (status != PIPELINE_OK) return status;
   settings->example_scratch_bytes = job.parts->cached->plan.scratch_bytes;
-  if (warming->runs) {
+  if (warming->runs && !job.parts->cached->plan.stops_early) {
     status = job_run(&job, error);
     settings->example_fits = status == PIPELINE_OK;
   }

@@ -1,6 +1,7 @@
 /* Runs a model over groups of items. Small groups go in one ragged batch where the device gains by
  * that. A run is on a branch if others, or another step's, can be queued before its results are
  * needed. */
+#include "engine/model/flow_run.h"
 #include "pipeline/run/tensors.h"
 #include "pipeline/steps/model/branch_balance.h"
 #include "pipeline/steps/model/model_group.h"
@@ -20,15 +21,18 @@ typedef struct turn {
   request_t *request;
   const step_t *step;
   const model_step_settings_t *settings;
-  uint64_t wanted;
+  const result_set_t *wanted;
   job_t job;
   slice_t slices[RAGGED_PARTS];
   bool has_results; /* Whether the slices' results have been given their edges. */
+  bool needs_flow;  /* Whether a plan has stopped early, so that each item must run by itself. */
   branch_set_t writers;
+  shape_t *shapes; /* Room for a plan's key. */
+  view_t *values;
 } turn_t;
 
 static bool is_wanted(const turn_t *turn, size_t output) {
-  return turn->wanted >> model_step_result(turn->step, output) & 1;
+  return result_set_has(turn->wanted, model_step_result(turn->step, output));
 }
 
 /* ---- Plans ----------------------------------------------------------------------------------- */
@@ -37,8 +41,8 @@ static pipeline_status_t take_plan(turn_t *turn, size_t part, pipeline_error_t *
   const slice_t *slice = &turn->slices[part];
   const group_t *group = slice->group;
   request_t *request = turn->request;
-  shape_t shapes[MAX_PORTS];
-  view_t values[MAX_PORTS];
+  shape_t *shapes = turn->shapes;
+  view_t *values = turn->values;
   pipeline_status_t status = PIPELINE_OK;
   for (size_t i = 0; i < turn->step->input_count && !status; i++) {
     tensor_cell_t *tensor = group_input(group, group->items[0], i);
@@ -53,7 +57,7 @@ static pipeline_status_t take_plan(turn_t *turn, size_t part, pipeline_error_t *
     if (!status) status = tensors_fetch(request->seat, &request->arena, &tensor, 1, error);
     values[i].data = (void *)copy.host;
   }
-  const plan_key_t key = {turn->wanted, shapes, values};
+  const plan_key_t key = {*turn->wanted, shapes, values};
   turn->job.parts[part] = (job_part_t){.context = slice};
   return status ? status
                 : model_take_plan(turn->step->model, request->seat, &key,
@@ -224,8 +228,10 @@ static pipeline_status_t run_in_batches(turn_t *turn, pipeline_error_t *error) {
   for (int32_t left; (left = slice->group->rows - slice->first);) {
     slice->count = (int32_t)divide_up(left, divide_up(left, limit));
     pipeline_status_t status = take_plan(turn, 0, error);
-    if (!status) status = run_slices(turn, error);
+    turn->needs_flow = !status && turn->job.parts->cached->plan.stops_early;
+    if (!status && !turn->needs_flow) status = run_slices(turn, error);
     give_back_plans(turn);
+    if (turn->needs_flow) break;
     if (is_memory_shortage(status) && slice->count > 1) {
       limit = slice->count / 2;
     } else if (status != PIPELINE_OK) {
@@ -235,6 +241,31 @@ static pipeline_status_t run_in_batches(turn_t *turn, pipeline_error_t *error) {
     }
   }
   return PIPELINE_OK;
+}
+
+static pipeline_status_t end_flow(void *context, job_t *job, pipeline_error_t *error) {
+  turn_t *turn = context;
+  turn->job = *job;
+  const pipeline_status_t status = run_slices(turn, error);
+  return status ? status : deal_out(turn, turn->slices, error);
+}
+
+/* For a model whose shapes or path depend on data, and so may differ for each item. */
+static pipeline_status_t run_each_as_flow(const turn_t *whole, pipeline_error_t *error) {
+  const group_t *group = whole->slices->group;
+  seat_t *seat = whole->request->seat;
+  pipeline_status_t status = PIPELINE_OK;
+  for (size_t k = 0; k < group->count && !status; k++) {
+    const group_t alone = {group->batch, &group->items[k], 1, .rows = 1};
+    turn_t turn = {whole->request, whole->step, whole->settings, whole->wanted,
+                   .slices = {{&alone, .count = 1, .results = whole->slices->results}}};
+    for (size_t i = 0; i < turn.step->input_count && !status; i++) {
+      status = tensor_view(seat, group_input(group, group->items[k], i), &whole->values[i], error);
+    }
+    if (!status)
+      status = flow_run(turn.step->model, seat, turn.wanted, whole->values, end_flow, &turn, error);
+  }
+  return status;
 }
 
 static branch_set_t writers_of(const group_t *group) {
@@ -264,6 +295,7 @@ static pipeline_status_t run_groups(turn_t *turn, const group_t *groups, size_t 
     turn->job.part_count = *count = 1;
     status = run_in_batches(turn, error);
   }
+  if (turn->needs_flow) return run_each_as_flow(turn, error);
   for (size_t i = 0; i < *count && !status; i++) status = deal_out(turn, &turn->slices[i], error);
   return status;
 }
@@ -319,7 +351,10 @@ pipeline_status_t model_step_run(const step_batch_t *batch, pipeline_error_t *er
   pipeline_status_t status = groups_divide(batch, order, groups, &count, error);
   if (status != PIPELINE_OK) return status;
   const model_step_settings_t *settings = batch->settings;
-  const uint64_t wanted = model_step_wanted(step, &request->options->demand);
+  const result_set_t wanted = model_step_wanted(step, &request->options->demand);
+  shape_t *shapes = arena_take(&request->arena, step->input_count * sizeof *shapes);
+  view_t *values = arena_take(&request->arena, step->input_count * sizeof *values);
+  if (!shapes || !values) return error_no_memory(error);
   branch_balance_t balance = branch_balance_begin(seat->launcher.backend, !step->forks,
                                                   settings->lanes, other_branches(batch));
   if (step->forks || (settings->lanes > 1 && count > 1)) seat_fork(seat);
@@ -329,8 +364,10 @@ pipeline_status_t model_step_run(const step_batch_t *batch, pipeline_error_t *er
     turn_t turn = {request,
                    step,
                    settings,
-                   wanted,
-                   {step->model, seat, feed, .max_rows = settings->batch, .allowed = allowed}};
+                   &wanted,
+                   {step->model, seat, feed, .max_rows = settings->batch, .allowed = allowed},
+                   .shapes = shapes,
+                   .values = values};
     const size_t offered =
         ragged_batch_size(&turn, groups + done, min_int(count - done, most_parts));
     size_t ran = offered;

@@ -80,7 +80,8 @@ static void share_padding(const node_t *node, int64_t total, slide_t *slide) {
   slide->after = (int32_t)total - slide->before;
 }
 
-shape_t slides_fit(builder_t *builder, const node_t *node, const shape_t *in, slides_t *slides) {
+static shape_t fit(builder_t *builder, const node_t *node, const shape_t *in, slides_t *slides,
+                   bool may_overhang) {
   shape_t out = *in;
   for (int i = 0; i < slides->count; i++) {
     slide_t *slide = &slides->at[i];
@@ -97,6 +98,10 @@ shape_t slides_fit(builder_t *builder, const node_t *node, const shape_t *in, sl
         round_up(room, stride) < extent + slide->before) {
       room = round_up(room, stride);
     }
+    if (may_overhang && room < 0 && room > -stride) {
+      slide->after -= (int32_t)room;
+      room = 0;
+    }
     if (room < 0 || !extent) {
       shape_t extents = {slides->count};
       memcpy(extents.dims, in->dims + 2, slides->count * sizeof in->dims[0]);
@@ -107,6 +112,15 @@ shape_t slides_fit(builder_t *builder, const node_t *node, const shape_t *in, sl
     out.dims[2 + i] = builder_dim(builder, room / stride + 1);
   }
   return out;
+}
+
+shape_t slides_fit(builder_t *builder, const node_t *node, const shape_t *in, slides_t *slides) {
+  return fit(builder, node, in, slides, false);
+}
+
+shape_t slides_fit_pool(builder_t *builder, const node_t *node, const shape_t *in,
+                        slides_t *slides) {
+  return fit(builder, node, in, slides, true);
 }
 
 bool transposed_pads_are_given(const node_t *node) {

@@ -28,17 +28,14 @@ void lower_range(builder_t *builder, const node_t *node, const tensor_t *in, ten
   builder_emit(builder, kernel, *out, NULL, 0);
 }
 
-void lower_cum_sum(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
-  const int axis = builder_axis(builder, builder_int(builder, in[1]), in[0].shape.rank);
-  *out = builder_new(builder, in[0].buffer->dtype, &in[0].shape, PACKING_DENSE);
-  if (builder->status || !shape_elements(&out->shape)) return;
-  const int32_t extent = in[0].shape.dims[axis];
-  kernel_t kernel = {
-      KERNEL_FORMULA,
-      .formula = {FORMULA_RUNNING_SUM, {2}, .exclusive = node_int(node, "exclusive", 0)}};
-  tensor_t lines[] = {in[0], *out};
+tensor_t running_sum(builder_t *builder, tensor_t in, int axis, bool exclusive, bool reversed) {
+  const tensor_t out = builder_new(builder, in.buffer->dtype, &in.shape, PACKING_DENSE);
+  if (builder->status || !shape_elements(&out.shape)) return out;
+  const int32_t extent = in.shape.dims[axis];
+  kernel_t kernel = {KERNEL_FORMULA, .formula = {FORMULA_RUNNING_SUM, {2}, .exclusive = exclusive}};
+  tensor_t lines[] = {in, out};
   for (int i = 0; i < 2; i++) {
-    if (node_int(node, "reverse", 0)) {
+    if (reversed) {
       lines[i] = tensor_slice(lines[i], axis, extent - 1, extent, -1);
     }
     kernel.formula.lookup.extents[i] = extent;
@@ -46,6 +43,13 @@ void lower_cum_sum(builder_t *builder, const node_t *node, const tensor_t *in, t
     lines[i] = tensor_remove_axis(lines[i], axis);
   }
   builder_emit(builder, kernel, lines[1], lines, 1);
+  return out;
+}
+
+void lower_cum_sum(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+  const int axis = builder_axis(builder, builder_int(builder, in[1]), in[0].shape.rank);
+  *out = running_sum(builder, in[0], axis, node_int(node, "exclusive", 0),
+                     node_int(node, "reverse", 0));
 }
 
 void lower_trilu(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {

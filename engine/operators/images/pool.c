@@ -36,14 +36,8 @@ static tensor_t pool_image(builder_t *builder, pool_params_t pool, tensor_t in,
 
 static tensor_t average_axis(builder_t *builder, pooling_t pooling, const slide_t *slide, int axis,
                              tensor_t in, const shape_t *shape) {
-  builder->wide = true;
-  const tensor_t sums = builder_new_filled(builder, DTYPE_F32, shape, 0);
+  const tensor_t sums = sum_windows(builder, slide, axis, in, shape);
   if (builder->status || !shape_elements(shape)) return sums;
-  for (int32_t tap = 0; tap < slide->size; tap++) {
-    tensor_t terms[] = {sums, in};
-    slide_meet(slide, tap, axis, &terms[1], &terms[0]);
-    builder_map_into(builder, terms[0], MAP_ADD, terms, NULL);
-  }
   const pool_params_t pool = {slides_as_window(&(slides_t){1, {*slide}}), pooling};
   const int32_t windows = shape->dims[axis];
   float *counts = arena_zeroed(&builder->arena, windows, sizeof *counts);
@@ -61,7 +55,9 @@ static tensor_t average_axis(builder_t *builder, pooling_t pooling, const slide_
  * wins. */
 static tensor_t maximum_axis(builder_t *builder, const slide_t *slide, int axis, tensor_t in,
                              const shape_t *shape, tensor_t *positions) {
-  const tensor_t best = builder_new_filled(builder, in.buffer->dtype, shape, -INFINITY);
+  const dtype_t dtype = in.buffer->dtype;
+  const tensor_t best = builder_new_filled(
+      builder, dtype, shape, dtype == DTYPE_F32 ? -INFINITY : (float)dtype_lowest(dtype));
   const tensor_t found =
       positions->buffer ? builder_new_filled(builder, DTYPE_I64, shape, 0) : *positions;
   for (int32_t tap = slide->size - 1; tap >= 0; tap--) {
@@ -96,7 +92,7 @@ void lower_pool(builder_t *builder, const node_t *node, const tensor_t *in, tens
   slides_t slides;
   read_pool(node, &slides, NULL);
   if (!builder_expect_rank(builder, in[0], slides.count + 2, slides.count + 2)) return;
-  const shape_t shape = slides_fit(builder, node, &in[0].shape, &slides);
+  const shape_t shape = slides_fit_pool(builder, node, &in[0].shape, &slides);
   if (builder->status) return;
   if (slides.count <= 2 && node->output_count == 1 && in[0].buffer->dtype == DTYPE_F32) {
     *out = pool_image(builder, (pool_params_t){slides_as_window(&slides), pooling}, in[0], &shape);

@@ -203,7 +203,8 @@ static tensor_t resize_image(builder_t *builder, const node_t *node, tensor_t in
 }
 
 static tensor_t rounded_to(builder_t *builder, tensor_t blended, dtype_t dtype) {
-  const epilogue_t bounds = {dtype == DTYPE_U8 ? ACTIVATION_CLIP : ACTIVATION_NONE, 0, UINT8_MAX};
+  const epilogue_t bounds = {ACTIVATION_CLIP, (float)dtype_lowest(dtype),
+                             (float)dtype_highest(dtype)};
   return builder_cast(builder, builder_map(builder, MAP_ROUND, &blended, &bounds), dtype);
 }
 
