@@ -14,7 +14,7 @@ from bench.zoo.catalog import NOT_AVAILABLE
 
 # Ties move a quantised network's output by up to this, between ONNX Runtime's own levels too.
 ROUNDING_TOLERANCE = 4e-2
-COLUMNS = {"fp32": ".1e", "fp16": ".1e", "spread": ".1e", "ms": ".1f"}
+COLUMNS = {"fp32": ".1e", "fp16": ".1e", "spread": ".1e", "nudged": ".1e", "ms": ".1f"}
 
 
 def measure(name: str, options: argparse.Namespace) -> tuple[dict[str, float], str]:

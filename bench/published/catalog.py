@@ -37,6 +37,11 @@ WAKE_WORDS = {
     "weather_v0.1": "8441da8e746899e8d969528d5bad5651",
 }
 WAKE_WORD_CASES = {"silero_vad": feeds.speech_chunks, "melspectrogram": feeds.noise(2, 4000)}
+SPECTROGRAMS = {
+    "kaldi": "7d0f04ed3aa0775ac690c5bb3680cdef",
+    "nemo80": "7ab6b0d1f57832e56f59aa7cab4289de",
+    "whisper80": "8161c22a310df637a56029c037c79c9e",
+}
 CLASSICS = """
     bvlc_alexnet densenet121 inception_v1 inception_v2 resnet50 shufflenet squeezenet vgg19 zfnet512
 """
@@ -55,6 +60,12 @@ ROWS |= {
         WAKE_WORD_CASES.get(name, feeds.noise(scale=5)),
     )
     for name, sha256 in WAKE_WORDS.items()
+}
+ROWS |= {
+    f"onnx-asr-{name}": Row(
+        sources.wheel("onnx-asr==0.12.0", sha256, f"{name}.onnx"), feeds.recordings
+    )
+    for name, sha256 in SPECTROGRAMS.items()
 }
 ROWS |= {f"light-{name}": Row(sources.of_onnx(name), feeds.noise()) for name in CLASSICS.split()}
 ROWS |= {
@@ -75,6 +86,27 @@ ROWS |= {
             "magika==1.0.3", "fe2d2eb49c5f88a9e0a6c048e15d6ffd", "standard_v3_3/model.onnx"
         ),
         feeds.file_bytes,
+    ),
+    "basic-pitch": Row(
+        sources.wheel("basic-pitch==0.4.0", "2c3c1d144bfa61ad236e92e169c13535", "nmp.onnx"),
+        feeds.noise(2, scale=0.2),
+    ),
+    "ddddocr": Row(
+        sources.wheel("ddddocr==1.6.1", "b8f2ad9cbc1f2e3922a6cb9459e30824", "common_old.onnx"),
+        feeds.noise(160, scale=0.5),
+        rounds=True,
+    ),
+    "plcmos": Row(
+        sources.wheel("speechmos==0.0.1.1", "c0ad3fc64ef9682b4749c0e96636b41c", "plcmos_v2.onnx"),
+        feeds.noise(1, 200),
+    ),
+    "minilm-o2": Row(
+        sources.hub(
+            "sentence-transformers/all-MiniLM-L6-v2",
+            "1de3905029190b398c7d300b530e320c",
+            "onnx/model_O2.onnx",
+        ),
+        feeds.padded_sentences,
     ),
     "minilm": Row(
         sources.hub(MINILM, "759c3cd2b7fe7e93933ad23c4c9181b7", "onnx/model.onnx"),

@@ -1,6 +1,7 @@
 """Gets a row's file, and prints its figures as JSON: compare.py NAME FOLDER DEVICE PRECISION..."""
 
 import json
+import math
 import sys
 import time
 from contextlib import redirect_stdout
@@ -8,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 
 import tarn
@@ -28,13 +30,24 @@ def file_of(folder: Path, name: str) -> Path:
     return path
 
 
-def references(path: Path, cases: list[Feeds], level: str) -> list[Feeds]:
+def references(model: Path | bytes, cases: list[Feeds], level: str) -> list[Feeds]:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return [dict(zip(names, session.run(None, feeds), strict=True)) for feeds in cases]
+
+
+def nudged(path: Path) -> bytes:
+    """The model with each of its float weights moved to the next float, which changes it as much
+    as adding in another order does. Single numbers stay, since a mask's 1 must be exactly that."""
+    model = onnx.load(path)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT and math.prod(tensor.dims) > 1:
+            moved = np.nextafter(onnx.numpy_helper.to_array(tensor), np.float32(np.inf))
+            tensor.CopyFrom(onnx.numpy_helper.from_array(np.asarray(moved), tensor.name))
+    return bytes(model.SerializeToString())
 
 
 def largest_error(got: list[Feeds], expected: list[Feeds]) -> float:
@@ -58,6 +71,9 @@ def main(name: str, folder: str, device: str, *precisions: str) -> None:
     figures = {}
     if ROWS[name].rounds:
         figures["spread"] = largest_error(references(path, cases, "ORT_ENABLE_ALL"), expected)
+        figures["nudged"] = largest_error(
+            references(nudged(path), cases, "ORT_DISABLE_ALL"), expected
+        )
     for precision in precisions:
         with tarn.Session(path, device, precision) as session:
             figures[precision] = largest_error(list(map(session.run, cases)), expected)

@@ -59,10 +59,21 @@ def speech_chunks(random: Generator, path: Path) -> list[Feeds]:
     for rows, rate in [(1, 16000), (1 if fixed else 3, 8000 if narrow_band else 16000)]:
         samples = shapes["input"][1] or (576 if "state" in shapes else 1536) * rate // 16000
         feeds = {"input": voice(random, rows, samples), "sr": np.array(rate)}
-        for name in shapes.keys() - feeds.keys():
+        for name in sorted(shapes.keys() - feeds.keys()):
             feeds[name] = floats(random, *(size or rows for size in shapes[name])) / 10
         cases.append({name: feeds[name] for name in shapes})
     return cases
+
+
+def recordings(random: Generator, _: Path) -> list[Feeds]:
+    """Batches of speech, padded to the longest."""
+    return [
+        {
+            "waveforms": voice(random, len(lengths), max(lengths)),
+            "waveforms_lens": np.array(lengths),
+        }
+        for lengths in ([16000], [9000, 24000])
+    ]
 
 
 def tables(random: Generator, _: Path) -> list[Feeds]:

@@ -204,9 +204,10 @@ static pipeline_status_t run_segments(flow_t *flow, flow_ending_t *ending, void 
     if (!status) status = place_inputs(flow, &cached->plan);
     job.parts->cached = cached;
     last = !status && !cached->plan.stops_early;
-    if (!status)
+    if (!status) {
       status =
           last ? run_last_segment(flow, &job, first_top, ending, context) : run_segment(flow, &job);
+    }
     plan_cache_give_back(cached);
   }
   return status;

@@ -192,8 +192,9 @@ pipeline_status_t held_to_host(store_t *store, held_t *held, pipeline_error_t *e
     return error_set(error, PIPELINE_UNSUPPORTED,
                      "a parameter must be a tensor of at most %d elements", MOST_ELEMENTS);
   }
-  if (count == 1 && view->dtype == inner_dtype(view->dtype))
+  if (count == 1 && view->dtype == inner_dtype(view->dtype)) {
     return download(store, view, held, error);
+  }
   held_t *packed = NULL;
   pipeline_status_t status =
       held_allocate(store, inner_dtype(view->dtype), &view->shape, &packed, error);

@@ -56,7 +56,7 @@ static pipeline_status_t splice(const work_t *work, held_t *item) {
   pipeline_status_t status = read_position(work, item ? 2 : 1, item, &position);
   if (!status) status = held_sequence(work->store, base, position, work->out, work->error);
   if (!status && item) status = held_append(work->store, *work->out, item, work->error);
-  for (size_t i = position + !item; i < base->length && !status; i++) {
+  for (size_t i = (size_t)position + !item; i < base->length && !status; i++) {
     status = held_append(work->store, *work->out, base->items->at[i], work->error);
   }
   return status;
@@ -141,8 +141,9 @@ static pipeline_status_t first_item(const work_t *work, view_t *out) {
     *out = sequence->items->at[0]->carried.view;
     return PIPELINE_OK;
   }
-  if (!work->node->internal)
+  if (!work->node->internal) {
     return error_set(work->error, PIPELINE_BAD_INPUT, "its sequence is empty");
+  }
   const ints_t dims = node_ints(work->node, "item_shape");
   *out = (view_t){.dtype = DTYPE_F32, .shape = {(int32_t)dims.count}};
   inner_dtype_from_onnx(node_int(work->node, "item_type", 0), &out->dtype);
@@ -161,8 +162,9 @@ static pipeline_status_t joined_form(const work_t *work, bool stacks, int64_t *a
     const view_t *item = &sequence->items->at[i]->carried.view;
     if (!stacks) shape->dims[*axis] = item->shape.dims[*axis];
     extent += stacks ? 1 : shape->dims[*axis];
-    if (shape_equal(shape, &item->shape) && inner_dtype(item->dtype) == inner_dtype(form->dtype))
+    if (shape_equal(shape, &item->shape) && inner_dtype(item->dtype) == inner_dtype(form->dtype)) {
       continue;
+    }
     return error_set(work->error, PIPELINE_BAD_INPUT,
                      "its item %zu, %s %s, does not fit those before it", i,
                      dtype_name(item->dtype), shape_text(&item->shape).text);
@@ -183,9 +185,10 @@ static pipeline_status_t join(const work_t *work) {
   int64_t axis = node_int(work->node, "axis", 0);
   view_t form;
   pipeline_status_t status = joined_form(work, stacks, &axis, &form);
-  if (!status)
+  if (!status) {
     status =
         held_allocate(work->store, inner_dtype(form.dtype), &form.shape, work->out, work->error);
+  }
   feeder_t feeder = {&work->store->seat->launcher};
   int64_t done = 0;
   for (size_t i = 0; i < sequence->length && !status; i++) {

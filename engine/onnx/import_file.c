@@ -58,8 +58,9 @@ pipeline_status_t import_check_counts(const file_content_t *file, pipeline_error
   const uint8_t *data = (const uint8_t *)file->data;
   counts_t counts = {0};
   count_fields(&onnx__model__descriptor, data, data + file->bytes, 0, &counts);
-  if (counts.malformed)
+  if (counts.malformed) {
     return error_set(error, PIPELINE_BAD_MODEL, "%s", import_why_not_onnx(file));
+  }
   if (counts.too_deep) {
     return error_set(error, PIPELINE_UNSUPPORTED, "its subgraphs nest past the limit of %d levels",
                      NESTING_LIMIT);

@@ -242,8 +242,9 @@ static void scan_once(body_t body, value_t **inputs, size_t count, value_t **out
 static void scan_each_row(body_t body, value_t **inputs, size_t count, value_t **outputs) {
   loop_t rows = {body, 0, body.node->output_count};
   if (!expect_fit(&body, count && body.source && body.source->n_output >= rows.collected)) return;
-  for (size_t i = 0; i < count; i++)
+  for (size_t i = 0; i < count; i++) {
     inputs[i] = write_items(&body.importer->writer, inputs[i], 0, false);
+  }
   if (!begin_scan(&rows, inputs, count)) return;
   scan_once(body, inputs, count, rows.next + 1);
   end_loop(&rows);

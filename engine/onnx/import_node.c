@@ -200,7 +200,10 @@ static void import_node(importer_t *importer, name_scope_t *scope, const Onnx__N
       .input_count = source->n_input,
       .output_count = source->n_output,
   };
-  if (!writer_have_memory(writer, node.type && node.inputs && node.outputs)) return;
+  if (!node.type || !node.inputs || !node.outputs) {
+    writer_have_memory(writer, false);
+    return;
+  }
   const call_t call = {source, function_called(importer, source), scope->call};
   writer->name = node.name;
   find_inputs(importer, scope, source, &node);

@@ -113,15 +113,17 @@ static bool read_equation(equation_t *equation, const char *text, const tensor_t
 /* Drops the axes that broadcast, and takes the diagonal of those that share a label. */
 static void simplify(const equation_t *equation, term_t *term) {
   for (int axis = term->tensor.shape.rank - 1; axis >= 0; axis--) {
-    if (term->tensor.shape.dims[axis] != equation->extents[term->labels[axis]])
+    if (term->tensor.shape.dims[axis] != equation->extents[term->labels[axis]]) {
       drop_axis(term, axis);
+    }
   }
   for (int axis = term->tensor.shape.rank - 1; axis > 0; axis--) {
     int first = 0;
     while (term->labels[first] != term->labels[axis]) first++;
     if (first == axis) continue;
-    if (term->tensor.shape.dims[axis] > 1)
+    if (term->tensor.shape.dims[axis] > 1) {
       term->tensor.strides[first] += term->tensor.strides[axis];
+    }
     drop_axis(term, axis);
   }
 }
@@ -133,7 +135,7 @@ static term_t summed_to(builder_t *builder, term_t term, label_set_t kept) {
   }
   if (axes) term.tensor = reduce_axes(builder, term.tensor, axes, REDUCTION_SUM, true);
   for (int axis = term.tensor.shape.rank - 1; axis >= 0; axis--) {
-    if (axes >> axis & 1) drop_axis(&term, axis);
+    if (!(kept & bit_of(term.labels[axis]))) drop_axis(&term, axis);
   }
   return term;
 }

@@ -77,8 +77,9 @@ static tensor_t transformed(builder_t *builder, const transform_t *transform, te
   x = builder_reshape(builder, x, &rows);
   memcpy(shape.dims + last - 1, form.dims + 2, 2 * sizeof form.dims[0]);
   x = multiply_matrices(builder, x, builder_reshape(builder, matrix, &flat));
-  if (transform->inverse)
+  if (transform->inverse) {
     x = builder_binary(builder, MAP_DIVIDE, x, builder_scalar(builder, (float)length));
+  }
   return builder_reshape(builder, x, &shape);
 }
 

@@ -153,8 +153,9 @@ static indexing_t along_one_axis(tensor_t table, int axis, tensor_t positions,
 
 /* Checks indices that are known now, and returns whether they were. */
 static bool check_if_known(builder_t *builder, const indexing_t *indexing) {
-  if (indexing->indices.buffer->host)
+  if (indexing->indices.buffer->host) {
     check_known_indices(builder, &indexing->lookup, indexing->indices);
+  }
   return indexing->indices.buffer->host;
 }
 
@@ -208,8 +209,9 @@ pipeline_status_t prepare_scatter(graph_t *graph, node_t *node, pipeline_error_t
 /* Only updates that differ along `axis` can meet, so each line along it is applied in order. */
 static void accumulate(builder_t *builder, map_op_t op, indexing_t indexing, tensor_t updates,
                        int axis, bool trusted) {
-  if (!spread_indexing(builder, &indexing, &updates.shape) || !shape_elements(&updates.shape))
+  if (!spread_indexing(builder, &indexing, &updates.shape) || !shape_elements(&updates.shape)) {
     return;
+  }
   kernel_t kernel = {KERNEL_FORMULA, .formula = {FORMULA_ACCUMULATE, indexing.lookup}};
   accumulation_t *how = &kernel.formula.accumulation;
   *how = (accumulation_t){op, updates.shape.dims[axis], updates.strides[axis],
@@ -250,8 +252,9 @@ static tensor_t scattered_mean(builder_t *builder, const node_t *node, const ten
   const dtype_t dtype = in[0].buffer->dtype;
   const dtype_t summed = dtype == DTYPE_F32 ? dtype : DTYPE_I64;
   tensor_t ones[] = {in[0], in[1], in[2]};
-  for (int i = 0; i <= 2; i += 2)
+  for (int i = 0; i <= 2; i += 2) {
     tensor_broadcast(builder_number(builder, summed, 1), &in[i].shape, &ones[i]);
+  }
   builder->wide = true;
   const tensor_t counts = scattered(builder, node, MAP_ADD, ones);
   tensor_t sums = scattered(builder, node, MAP_ADD,

@@ -33,11 +33,12 @@ op_expand_t expand_affine, expand_attention, expand_bernoulli, expand_bias_gelu,
     expand_block_matmul, expand_celu, expand_compress, expand_crop, expand_dynamic_lstm,
     expand_dynamic_matmul, expand_embed_norm, expand_fused_conv, expand_fused_gemm,
     expand_fused_matmul, expand_gated_gelu, expand_image_scaler, expand_integer_product,
-    expand_linear_concat, expand_linear_conv, expand_linear_form, expand_linear_matmul,
-    expand_linear_where, expand_mean_variance_norm, expand_multinomial, expand_non_zero,
-    expand_opset_6, expand_product_to_float, expand_quantized_attention, expand_quantized_gemm,
-    expand_random, expand_rescaling, expand_selu, expand_shrink, expand_skip_norm, expand_softsign,
-    expand_suppression, expand_swish, expand_thresholded_relu, expand_unique;
+    expand_linear_add, expand_linear_concat, expand_linear_conv, expand_linear_form,
+    expand_linear_matmul, expand_linear_where, expand_mean_variance_norm, expand_multinomial,
+    expand_non_zero, expand_opset_6, expand_product_to_float, expand_quantized_attention,
+    expand_quantized_gemm, expand_random, expand_rescaling, expand_selu, expand_shrink,
+    expand_skip_norm, expand_softsign, expand_suppression, expand_swish, expand_thresholded_relu,
+    expand_unique;
 
 /* The `variant` of lower_reduce or lower_global_pool is a reduction_t, or one of these further
  * reductions. */

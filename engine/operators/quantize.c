@@ -177,6 +177,7 @@ void lower_block_weights(builder_t *builder, const node_t *node, const tensor_t 
         unpacked(builder, operands[ZERO_POINT], (int)bits, operands[SCALE].shape.dims[1]);
   }
   builder->wide = wide;
-  if (!builder->status)
+  if (!builder->status) {
     *out = tensor_move_axis(convert(builder, node, operands, DTYPE_F32, NULL), 0, 1);
+  }
 }

@@ -51,10 +51,12 @@ static bool read_recurrence(const node_t *node, recurrence_t *how) {
   };
   const size_t count = cells[how->cell].squashes;
   const char *text = node_text(node, "activations", cells[how->cell].usual);
-  for (size_t i = 0; i < count || *text; i++) {
-    const int squash = next_squash(&text);
-    if (squash < 0 || (i >= count && squash != (int)how->squashes[i % count])) return false;
-    how->squashes[i % count] = squash;
+  for (bool first = true; first || *text; first = false) {
+    for (size_t i = 0; i < count; i++) {
+      const int squash = next_squash(&text);
+      if (squash < 0 || (!first && squash != (int)how->squashes[i])) return false;
+      how->squashes[i] = squash;
+    }
   }
   return read_factor(node, "activation_alpha", &how->slope) &&
          read_factor(node, "activation_beta", &how->offset);

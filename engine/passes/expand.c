@@ -32,7 +32,8 @@ static void refuse_unwritten_outputs(writer_t *writer, const node_t *node, size_
 pipeline_status_t graph_expand(graph_t *graph, pipeline_error_t *error) {
   writer_t writer = {graph, error};
   for (size_t i = 0; i < graph->value_count; i++) graph->values[i]->first_write = -1;
-  for (node_t *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+  for (size_t i = 0; i < graph->node_count; i++) {
+    node_t *node = &graph->nodes[i];
     const size_t first = writer.count;
     value_t *result = expansion_of(&writer, node);
     node->turn = NULL;

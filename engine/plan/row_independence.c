@@ -95,8 +95,9 @@ static bool spares_axis(builder_t *builder, const comparison_t *both, const node
     const int along = axis_attribute(node, flattens ? 1 : -1, rank);
     return flattens ? axis < along : axis != along;
   }
-  if (LOWERS_BY(node, lower_layer_norm, lower_rms_norm))
+  if (LOWERS_BY(node, lower_layer_norm, lower_rms_norm)) {
     return axis < axis_attribute(node, -1, rank);
+  }
   if (LOWERS_BY(node, lower_lp_norm, lower_top_k)) return axis != axis_attribute(node, -1, rank);
   if (LOWERS_BY(node, lower_split)) return axis != axis_attribute(node, 0, rank);
   if (LOWERS_BY(node, lower_trilu)) return axis < rank - 2;
@@ -209,7 +210,8 @@ bool rows_are_independent(const program_t *program, launcher_t *launcher, const 
     shapes[i].dims[0] *= GROWTH;
   }
   comparison_t both = {program, launcher, {key->wanted, shapes, .stacked = true}};
-  if (graph->input_count && !graph->has_markers)
+  if (graph->input_count && !graph->has_markers) {
     (void)plan_inspect(program, launcher, key, lower_for_more, &both, NULL);
+  }
   return both.independent;
 }

@@ -114,8 +114,9 @@ static void add_writes(cut_t *cut) {
   const node_t *next = &graph->nodes[plan->stop];
   for (size_t i = 0; i < next->input_count && next->op->between_plans; i++) {
     const value_t *input = next->inputs[i];
-    if (input && input->constant)
+    if (input && input->constant) {
       cut->lowering.computed[input->index] = builder_value(builder, input, NULL);
+    }
   }
   size_t count = 0;
   for (size_t i = 0; i < graph->value_count; i++) count += is_written(cut, graph->values[i]);
@@ -142,8 +143,9 @@ static void add_reads(cut_t *cut) {
   for (size_t i = 0; i < cut->read_count; i++) {
     plan_port_t *port = &plan->inputs[i];
     port->block = -1;
-    if (!cut->read_tensors[i].buffer->host)
+    if (!cut->read_tensors[i].buffer->host) {
       port->view = builder_place(builder, cut->read_tensors[i], &port->block);
+    }
   }
 }
 

@@ -89,7 +89,8 @@ static size_t list_candidates(const graph_t *graph, dtype_t float_type, candidat
     }
     count++;
   }
-  for (const node_t *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+  for (size_t position = 0; position < graph->node_count; position++) {
+    const node_t *node = &graph->nodes[position];
     if (!node->filter) continue;
     if (candidates) {
       recipe_t *recipes = candidates[count].recipes;

@@ -173,6 +173,10 @@ def test_what_is_unsupported_in_subgraphs_is_refused_at_once_unless_unused(tmp_p
     ("build", "message"),
     [
         (lambda g: g.SequenceAt(g.SequenceConstruct(g.input(2)), 1), "there is no item 1 among 1"),
+        (
+            lambda g: g.SequenceLength(g.SequenceErase(g.SequenceConstruct(g.input(2)), 2**63 - 1)),
+            "there is no item 9223372036854775807 among 1",
+        ),
         (lambda g: g.Relu(g.SequenceConstruct(g.input(2))), "a sequence where a tensor must be"),
         (lambda g: g.SequenceConstruct(g.input(2)), "a sequence where a tensor must be"),
         (lambda g: g.SequenceLength(g.input(2)), "its input 1 must be a sequence"),

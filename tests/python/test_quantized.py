@@ -39,10 +39,11 @@ def nibbles(g, code, *shape):
     return name
 
 
-def dynamic(g, op, x, weight, **attributes):
-    """As ONNX Runtime's quantize_dynamic writes a product."""
+def dynamic(g, op, x, weight, bias=None, **attributes):
+    """As ONNX Runtime's quantize_dynamic writes a product. Its older releases add the bias."""
     quantized, scale, zero = g.DynamicQuantizeLinear(x, outputs=3)
     product = getattr(g, op)(quantized, weight[0], zero, weight[2], **attributes)
+    product = product if bias is None else g.Add(product, bias)
     return g.Mul(g.Cast(product, to=1), g.Mul(scale, weight[1]))
 
 
@@ -120,6 +121,21 @@ CASES = {
             pads=[1] * 4,
         ),
     ],
+    "a sum that is always a tie": lambda g: g.QLinearAdd(
+        *(g.given(integers(g, U8, 300)), 2 / 255, U8(128)),
+        *(U8(255), 1 / 255, U8(0)),
+        *(2 / 255, U8(1)),
+        **RUNTIME,
+    ),
+    "embeddings": lambda g: g.QEmbedLayerNormalization(
+        *(g.given(g.random.integers(0, count, (2, 5), np.int32)) for count in (9, 2)),
+        *(integers(g, U8, *shape) for shape in [(9, 8), (6, 8), (2, 8), (8,), (8,)]),
+        g.given(np.int32([[1, 1, 1, 1, 1], [1, 1, 0, 0, 0]])),
+        *(0.01, 0.02, 0.03, 0.04, 0.05),
+        *U8([120, 100, 130, 3, 128]),
+        outputs=2,
+        **RUNTIME,
+    ),
     "dynamic products": lambda g: [
         dynamic(g, "MatMulInteger", g.input(2, 5, 70), weights(g, 70, 9, axis=1)),
         dynamic(
@@ -169,6 +185,14 @@ def test_large_sums_and_small_scales_survive_every_precision(precision, tmp_path
     x = g.given(g.random.integers(0, 256, (4, 2000)) / 2.0**14)
     weight = integers(g, U8, 2000, 24), np.float32(1e-5), U8(0)
     g.check(dynamic(g, "MatMulInteger", x, weight), {precision: TOLERANCES[precision]})
+
+
+def test_a_rescaled_product_with_an_integer_bias_is_computed_in_floats(tmp_path):
+    g = Graph(tmp_path)
+    bias = g.random.integers(-9000, 9000, (6, 1, 1), np.int32)
+    weight = weights(g, 6, 4, 3, 3, dtype=U8)
+    g.check(dynamic(g, "ConvInteger", g.input(1, 4, 9, 9), weight, bias), IN_FP32)
+    assert "Integer" not in str(g.inspect()["plan"])
 
 
 def test_the_accounts_show_what_quantised_weights_really_take(tmp_path):

@@ -173,6 +173,12 @@ def test_a_fused_convolution_is_fused_again(tmp_path):
     ]
 
 
+def test_copies_between_devices_do_nothing(tmp_path):
+    g = Graph(tmp_path)
+    x = g.input(3)
+    assert np.array_equal(g.run(g.MemcpyToHost(g.Neg(g.MemcpyFromHost(x))))[0], -g.feeds[x])
+
+
 def test_unsupported_forms_are_refused_together(tmp_path):
     g = Graph(tmp_path)
     x = g.input(2, 5, 16)

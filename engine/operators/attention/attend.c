@@ -123,8 +123,9 @@ static void normalize_scores(builder_t *builder, const attention_t *attention, t
     scores = builder_affine(builder, scores, cap, 0);
   }
   stages[SCORES_CAPPED] = scores;
-  if (attention->bias.buffer)
+  if (attention->bias.buffer) {
     scores = map_like(builder, MAP_ADD, (tensor_t[]){scores, attention->bias});
+  }
   if (allowed.buffer) scores = map_like(builder, MAP_SELECT, (tensor_t[]){scores, hidden, allowed});
   stages[SCORES_MASKED] = scores;
   stages[SCORES_NORMALIZED] = softmax_of_rows(builder, scores);
@@ -146,15 +147,15 @@ static tensor_t regrouped(builder_t *builder, tensor_t tensor, int32_t heads) {
 tensor_t attend(builder_t *builder, const attention_t *attention, tensor_t *scores) {
   const int32_t *queries = attention->queries.shape.dims;
   const int32_t *keys = attention->keys.shape.dims;
-  if (!builder->status &&
-      (!keys[1] || !queries[1] || queries[1] % keys[1] || queries[0] != keys[0] ||
-       memcmp(keys, attention->values.shape.dims, 3 * sizeof *keys) != 0)) {
+  if (builder->status) return attention->queries;
+  if (!keys[1] || !queries[1] || queries[1] % keys[1] || queries[0] != keys[0] ||
+      memcmp(keys, attention->values.shape.dims, 3 * sizeof *keys) != 0) {
     builder_fail(
         builder, PIPELINE_BAD_INPUT, "queries of %s do not fit keys of %s and values of %s",
         shape_text(&attention->queries.shape).text, shape_text(&attention->keys.shape).text,
         shape_text(&attention->values.shape).text);
+    return attention->queries;
   }
-  if (builder->status) return attention->queries;
   const float scale = attention->scale != 0 ? attention->scale : 1 / sqrtf((float)queries[3]);
   const tensor_t allowed = visible_keys(builder, attention);
   tensor_t heads[] = {regrouped(builder, attention->queries, keys[1]), attention->keys,

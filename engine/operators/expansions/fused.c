@@ -15,8 +15,9 @@ static value_t *write_activation(writer_t *writer, const node_t *node, value_t *
   const char *second = strcmp(type, "Selu") == 0 ? "gamma" : "beta";
   const char *const names[] = {clips ? "min" : "alpha", clips ? "max" : second};
   value_t *result = WRITE(writer, type, x);
-  for (size_t i = 0; i < factors.count && i < 2; i++)
+  for (size_t i = 0; i < factors.count && i < 2; i++) {
     with_float(writer, result, names[i], factors.at[i]);
+  }
   return result;
 }
 
@@ -71,18 +72,33 @@ value_t *expand_skip_norm(writer_t *writer, const node_t *node, value_t *const *
                       node);
 }
 
+/* The inputs of EmbedLayerNormalization. The quantised form has no PLACES: from there on it has a
+ * scale for each input from WORD_TABLE to OFFSET, and then a zero point for each. */
+enum { IDS, SEGMENTS, WORD_TABLE, PLACE_TABLE, SEGMENT_TABLE, GAIN, OFFSET, MASK, PLACES };
+
+/* One of the weights as floats, or with `rows` those rows of it. */
+static value_t *write_embedded(writer_t *writer, const node_t *node, size_t input, value_t *rows) {
+  value_t *weights = node_input(node, input);
+  if (rows) weights = WRITE(writer, "Gather", weights, rows);
+  const size_t scale = PLACES + input - WORD_TABLE;
+  return node->op->variant ? WRITE(writer, "DequantizeLinear", weights, node_input(node, scale),
+                                   node_input(node, scale + MASK - WORD_TABLE))
+                           : weights;
+}
+
+/* The variant is true for the quantised form. */
 value_t *expand_embed_norm(writer_t *writer, const node_t *node, value_t *const *in) {
-  enum { IDS, SEGMENTS, WORD_TABLE, PLACE_TABLE, SEGMENT_TABLE, GAIN, OFFSET, MASK, PLACES };
-  value_t *places = in[PLACES];
+  value_t *places = node->op->variant ? NULL : in[PLACES];
   if (!places) {
     value_t *length =
         WRITE(writer, "Gather", WRITE(writer, "Shape", in[IDS]), write_int(writer, 1));
     places = WRITE(writer, "Range", write_int(writer, 0), length, write_int(writer, 1));
   }
-  value_t *words = WRITE(writer, "Gather", in[WORD_TABLE], in[IDS]);
-  value_t *sum = WRITE(writer, "Add", words, WRITE(writer, "Gather", in[PLACE_TABLE], places));
-  if (in[SEGMENTS])
-    sum = WRITE(writer, "Add", sum, WRITE(writer, "Gather", in[SEGMENT_TABLE], in[SEGMENTS]));
+  value_t *words = write_embedded(writer, node, WORD_TABLE, in[IDS]);
+  value_t *sum = WRITE(writer, "Add", words, write_embedded(writer, node, PLACE_TABLE, places));
+  if (in[SEGMENTS]) {
+    sum = WRITE(writer, "Add", sum, write_embedded(writer, node, SEGMENT_TABLE, in[SEGMENTS]));
+  }
   value_t *marks = in[MASK] ? WRITE(writer, "Equal", write_cast(writer, in[MASK], DTYPE_I64),
                                     write_int(writer, 1))
                             : WRITE(writer, "Less", in[IDS], in[IDS]);
@@ -90,7 +106,9 @@ value_t *expand_embed_norm(writer_t *writer, const node_t *node, value_t *const 
       WRITE(writer, "ReduceSum", write_cast(writer, marks, DTYPE_I32), write_ints(writer, INTS(1)));
   write_output(writer, node, 1, with_int(writer, lengths, "keepdims", 0));
   write_output(writer, node, 2, sum);
-  return with_epsilon(writer, WRITE(writer, "LayerNormalization", sum, in[GAIN], in[OFFSET]), node);
+  value_t *gain = write_embedded(writer, node, GAIN, NULL);
+  value_t *offset = write_embedded(writer, node, OFFSET, NULL);
+  return with_epsilon(writer, WRITE(writer, "LayerNormalization", sum, gain, offset), node);
 }
 
 /* `projected` has the queries, the keys and the values side by side. `past` and the second output
@@ -105,8 +123,9 @@ static value_t *write_attention(writer_t *writer, const node_t *node, value_t *p
   write_ports(writer, "Split", &projected, 1, inputs, 3);
   with_ints(writer, with_int(writer, inputs[0], "axis", 2), "split",
             node_ints(node, "qkv_hidden_sizes"));
-  for (int i = 0; past && i < 2; i++)
+  for (int i = 0; past && i < 2; i++) {
     inputs[6 + i] = WRITE(writer, "Gather", past, write_int(writer, i));
+  }
   value_t *const results[] = {write_value(writer), write_value(writer), write_value(writer)};
   write_ports(writer, RUNTIME "MultiHeadAttention", inputs, COUNT_OF(inputs), results,
               COUNT_OF(results));

@@ -104,20 +104,32 @@ value_t *expand_integer_product(writer_t *writer, const node_t *node, value_t *c
       writer, WRITE(writer, convolves ? OP_INTEGER_CONV : "MatMul", left, right), node);
 }
 
-/* The MatMulInteger or ConvInteger that `value` is a cast of, or NULL. */
-static const node_t *integer_product_behind(const value_t *value) {
+static bool is_integer_product(const node_t *node) {
+  return (node_is(node, "MatMulInteger") || node_is(node, "ConvInteger")) && node_input(node, 0) &&
+         node_input(node, 1);
+}
+
+/* The MatMulInteger or ConvInteger that `value` is a cast of, or NULL. Sets `*bias` to what is
+ * added before the cast, or NULL. */
+static const node_t *integer_product_behind(const value_t *value, value_t **bias) {
   const node_t *cast = value->producer;
+  *bias = NULL;
   if (!node_is(cast, "Cast") || casts_to_integers(cast) || !node_input(cast, 0)) return NULL;
-  const node_t *product = cast->inputs[0]->producer;
-  const bool is_product = node_is(product, "MatMulInteger") || node_is(product, "ConvInteger");
-  return is_product && node_input(product, 0) && node_input(product, 1) ? product : NULL;
+  const node_t *source = cast->inputs[0]->producer;
+  if (node_is(source, "Add") && node_input(source, 0) && node_input(source, 1)) {
+    const int side = !is_integer_product(source->inputs[0]->producer);
+    *bias = source->inputs[!side];
+    source = source->inputs[side]->producer;
+  }
+  return is_integer_product(source) ? source : NULL;
 }
 
 /* For a Mul. */
 value_t *expand_rescaling(writer_t *writer, const node_t *node, value_t *const *in) {
   (void)node;
-  const int side = !integer_product_behind(in[0]);
-  const node_t *source = integer_product_behind(in[side]);
+  value_t *bias = NULL;
+  const int side = !integer_product_behind(in[0], &bias);
+  const node_t *source = integer_product_behind(in[side], &bias);
   if (!source) return NULL;
   value_t *const a[] = {source->inputs[0], NULL, node_input(source, 2)};
   value_t *const b[] = {source->inputs[1], NULL, node_input(source, 3)};
@@ -125,7 +137,7 @@ value_t *expand_rescaling(writer_t *writer, const node_t *node, value_t *const *
       node_is(source, "ConvInteger")
           ? write_convolution(writer, source, a, b, NULL)
           : write_product(writer, a[INTEGERS], a[ZERO_POINT], b[INTEGERS], b[ZERO_POINT]);
-  return write_rescaled(writer, product, in[!side]);
+  return write_rescaled(writer, write_sum(writer, product, write_bias(writer, bias)), in[!side]);
 }
 
 /* ---- Products with a float result ------------------------------------------------------------ */
@@ -151,8 +163,9 @@ value_t *expand_dynamic_matmul(writer_t *writer, const node_t *node, value_t *co
 
 value_t *expand_block_matmul(writer_t *writer, const node_t *node, value_t *const *in) {
   if (in[4]) return write_refusal(writer, node, "g_idx");
-  if (node_int(node, "weight_prepacked", 0))
+  if (node_int(node, "weight_prepacked", 0)) {
     return write_refusal(writer, node, "prepacked weights");
+  }
   value_t *weights =
       with_attributes_of(writer, write_node(writer, OP_BLOCK_WEIGHTS, in + 1, 3), node);
   return write_sum(writer, WRITE(writer, "MatMul", in[0], weights), in[5]);
@@ -206,11 +219,27 @@ value_t *expand_linear_form(writer_t *writer, const node_t *node, value_t *const
     return write_refusal(writer, node, "another opset than the model's");
   }
   value_t *operands[2] = {0};
-  for (size_t i = 0; i < count; i++)
+  for (size_t i = 0; i < count; i++) {
     operands[i] = write_floats_of(writer, in + QUANTIZED_PARTS * i);
+  }
   value_t *result = with_attributes_of(writer, write_node(writer, type, operands, count), node);
   with_int(writer, result, "axis", node_int(node, "axis", -1));
   return write_quantized(writer, result, in + QUANTIZED_PARTS * count, in[0]);
+}
+
+/* The terms are in the result's units, and the zero point is added before rounding, as in ONNX
+ * Runtime. That matters where scales are 2 to 1, as in a GELU, since every sum is then a tie. */
+value_t *expand_linear_add(writer_t *writer, const node_t *node, value_t *const *in) {
+  (void)node;
+  value_t *const *result = in + (size_t)2 * QUANTIZED_PARTS;
+  value_t *one = write_float(writer, 1);
+  value_t *sum = result[1] ? WRITE(writer, "DequantizeLinear", result[1], one) : NULL;
+  for (value_t *const *term = in; term < result; term += QUANTIZED_PARTS) {
+    value_t *ratio = WRITE(writer, "Div", term[SCALE], result[0]);
+    sum = write_sum(
+        writer, WRITE(writer, "DequantizeLinear", term[INTEGERS], ratio, term[ZERO_POINT]), sum);
+  }
+  return write_quantized(writer, sum, (value_t *[]){one, NULL}, in[0]);
 }
 
 value_t *expand_linear_where(writer_t *writer, const node_t *node, value_t *const *in) {
@@ -224,8 +253,9 @@ value_t *expand_linear_concat(writer_t *writer, const node_t *node, value_t *con
   const size_t count = (node->input_count - 2) / QUANTIZED_PARTS;
   value_t **parts = arena_zeroed(&writer->graph->arena, count, sizeof(value_t *));
   if (!writer_have_memory(writer, parts)) return NULL;
-  for (size_t i = 0; i < count; i++)
+  for (size_t i = 0; i < count; i++) {
     parts[i] = write_floats_of(writer, node->inputs + 2 + QUANTIZED_PARTS * i);
+  }
   value_t *joined = with_attributes_of(writer, write_node(writer, "Concat", parts, count), node);
   return write_quantized(writer, joined, in, in[2]);
 }

@@ -163,8 +163,10 @@ void lower_deform_conv(builder_t *builder, const node_t *node, const tensor_t *i
   const int32_t groups = builder_dim(builder, node_int(node, "offset_group", 1));
   problem_t problem;
   if (!read_problem(builder, node, in, false, &problem)) return;
-  if (!groups) builder_fail(builder, PIPELINE_BAD_MODEL, "its offset_group is 0");
-  if (builder->status) return;
+  if (!groups) {
+    builder_fail(builder, PIPELINE_BAD_MODEL, "its offset_group is 0");
+    return;
+  }
   const tensor_t columns = sample_columns(builder, &problem, in[0], in[OFFSETS], groups);
   if (in[MASK].buffer) {
     const shape_t by_tap = columns_shape(&problem, &problem.out, groups);

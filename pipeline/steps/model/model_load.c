@@ -28,8 +28,9 @@ size_t model_step_result(const step_t *step, size_t output) {
 result_set_t model_step_wanted(const step_t *step, const demand_t *demand) {
   result_set_t wanted = {0};
   for (size_t i = 0; i < step->output_count; i++) {
-    if (demand->slots[step->outputs[i].index].read)
+    if (demand->slots[step->outputs[i].index].read) {
       result_set_add(&wanted, model_step_result(step, i));
+    }
   }
   return wanted;
 }

@@ -262,8 +262,9 @@ static pipeline_status_t run_each_as_flow(const turn_t *whole, pipeline_error_t 
     for (size_t i = 0; i < turn.step->input_count && !status; i++) {
       status = tensor_view(seat, group_input(group, group->items[k], i), &whole->values[i], error);
     }
-    if (!status)
+    if (!status) {
       status = flow_run(turn.step->model, seat, turn.wanted, whole->values, end_flow, &turn, error);
+    }
   }
   return status;
 }
