@@ -1,6 +1,8 @@
 /* The report of a model file. */
 
+#include "base/numbers.h"
 #include "engine/onnx/import.h"
+#include "engine/operators/table.h"
 #include "engine/passes/passes.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/result.h"
@@ -40,10 +42,23 @@ static json_t *node_json(const node_t *node) {
   return record;
 }
 
+/* Narrow integers are quantised weights, and wide ones are shapes and indices. */
+static bool holds_parameters(const value_t *value) {
+  const bool is_quantized = dtype_bytes(value->dtype) <= 2 && value->dtype != DTYPE_BOOL;
+  return value->constant && (dtype_is_float(value->dtype) || is_quantized);
+}
+
 static int64_t count_parameters(const graph_t *graph) {
   int64_t count = 0;
   for (size_t i = 0; i < graph->value_count; i++) {
-    if (value_can_be_filter(graph->values[i])) count += shape_elements(&graph->values[i]->shape);
+    if (holds_parameters(graph->values[i])) count += shape_elements(&graph->values[i]->shape);
+  }
+  for (size_t i = 0; i < graph->node_count; i++) {
+    const node_t *node = &graph->nodes[i];
+    const value_t *packed = node_input(node, 1);
+    if (!node_is(node, RUNTIME "MatMulNBits") || !packed || !packed->constant) continue;
+    const int64_t to_a_byte = 8 / clamp_int(node_int(node, "bits", 4), 1, 8);
+    count += (to_a_byte - 1) * shape_elements(&packed->shape);
   }
   return count;
 }

@@ -195,6 +195,14 @@ def test_a_rescaled_product_with_an_integer_bias_is_computed_in_floats(tmp_path)
     assert "Integer" not in str(g.inspect()["plan"])
 
 
+def test_inspection_counts_quantised_weights(tmp_path):
+    g = Graph(tmp_path)
+    x = g.MatMul(g.input(1, 8), g.DequantizeLinear(integers(g, I8, 8, 32), 0.01))
+    packed, scales = integers(g, U8, 6, 2, 8), g.weights(12)
+    g.save(g.MatMulNBits(x, packed, scales, K=32, N=6, bits=4, block_size=16, **RUNTIME))
+    assert g.inspect()["parameters"] == 8 * 32 + 1 + 32 * 6 + 12
+
+
 def test_the_accounts_show_what_quantised_weights_really_take(tmp_path):
     g = Graph(tmp_path)
     table = g.Gather(integers(g, I8, 4096, 256), g.given([1, 2]))
