@@ -1,10 +1,13 @@
 """If, Loop, Scan, sequences and local functions."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import onnx
 import pytest
 from graphs import DEVICE, Graph, outputs_of, pipeline_of, reference
 from onnx import helper
+from pools import pool_with
 
 import tarn
 
@@ -244,6 +247,21 @@ def test_a_long_loop_takes_no_more_memory_or_plans_than_a_short_one(tmp_path):
             figures.append((tarn.pool_stats(DEVICE)["held_bytes"], session.account()["plan_bytes"]))
         assert figures[0] == figures[1]
         assert session.account()["runs"] == 2
+
+
+def test_loops_that_together_outgrow_the_budget_all_finish(tmp_path):
+    """Each collects 8 MiB a turn at a time, and then needs twice as much again."""
+    g = Graph(tmp_path)
+    x = g.given(np.zeros((256, 1024)))
+    planes = g.loop(8, "", [], lambda turn, going: (going, g.Add(x, g.Cast(turn, to=1))))
+    g.save(g.ReduceMax(planes, [1, 2], keepdims=0))
+    with (
+        tarn.Session(g.path, DEVICE) as session,
+        pool_with(budget="40MiB"),
+        ThreadPoolExecutor(8) as threads,
+    ):
+        for (peaks,) in threads.map(lambda _: outputs_of(session, g.feeds), range(24)):
+            assert peaks.tolist() == list(range(8))
 
 
 def ifs_nested(g, depth):
