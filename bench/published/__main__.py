@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from bench.published.catalog import ROWS
-from bench.zoo.__main__ import TOLERANCES, print_cells
+from bench.zoo.__main__ import TOLERANCES, print_cells, sum_up
 from bench.zoo.catalog import NOT_AVAILABLE
 
 # Ties move a quantised network's output by up to this, between ONNX Runtime's own levels too.
@@ -69,10 +69,7 @@ def main() -> int:
         ]
         print_cells(name, *cells, verdict)
         verdicts.append(verdict)
-    passed, failed = verdicts.count("ok"), sum(text.startswith("FAILED") for text in verdicts)
-    not_run = len(verdicts) - passed - failed
-    print(f"\nOn {options.device}: {passed} ok, {failed} failed, {not_run} not run.")
-    return 0 if passed and not failed else 1
+    return sum_up(options.device, verdicts)
 
 
 if __name__ == "__main__":

@@ -10,13 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 
 import tarn
 from bench.published.catalog import ROWS
 from bench.published.sources import Order, seeded_cases
 from bench.zoo.catalog import Feeds
-from bench.zoo.compare import check_forms, errors
+from bench.zoo.compare import check_forms, errors, references
 
 
 def file_of(folder: Path, name: str) -> Path:
@@ -28,15 +27,6 @@ def file_of(folder: Path, name: str) -> Path:
             row.source(Order(unfinished, folder / "downloads", cases, partial(file_of, folder)))
         unfinished.rename(path)
     return path
-
-
-def references(model: Path | bytes, cases: list[Feeds], level: str) -> list[Feeds]:
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    names = [output.name for output in session.get_outputs()]
-    return [dict(zip(names, session.run(None, feeds), strict=True)) for feeds in cases]
 
 
 def nudged(path: Path) -> bytes:
@@ -65,15 +55,13 @@ def main(name: str, folder: str, device: str, *precisions: str) -> None:
     path = file_of(Path(folder), name)
     cases = seeded_cases(ROWS[name].cases, path)
     cases.append(cases[0])  # On a GPU, this one runs as graphs.
-    expected = references(path, cases, "ORT_DISABLE_ALL")
+    expected = references(path, cases)
     if not all(x.size for x in expected[0].values()):
         sys.exit("an output is empty, so the row would show nothing")
     figures = {}
     if ROWS[name].rounds:
         figures["spread"] = largest_error(references(path, cases, "ORT_ENABLE_ALL"), expected)
-        figures["nudged"] = largest_error(
-            references(nudged(path), cases, "ORT_DISABLE_ALL"), expected
-        )
+        figures["nudged"] = largest_error(references(nudged(path), cases), expected)
     for precision in precisions:
         with tarn.Session(path, device, precision) as session:
             figures[precision] = largest_error(list(map(session.run, cases)), expected)

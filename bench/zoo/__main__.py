@@ -87,6 +87,14 @@ def print_cells(*cells: str) -> None:
     print("|", " | ".join(cell.replace("|", "\\|") for cell in cells), "|", flush=True)
 
 
+def sum_up(device: str, verdicts: list[str]) -> int:
+    """Prints the counts, and returns the exit status."""
+    passed, failed = verdicts.count("ok"), sum(text.startswith("FAILED") for text in verdicts)
+    not_run = len(verdicts) - passed - failed
+    print(f"\nOn {device}: {passed} ok, {failed} failed, {not_run} not run.")
+    return 0 if passed and not failed else 1
+
+
 def read_options() -> argparse.Namespace:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     parser = argparse.ArgumentParser(prog="zoo", description=__doc__)
@@ -118,10 +126,7 @@ def main() -> int:
                 verdicts.append(done.result()[-1])
         finally:
             threads.shutdown(cancel_futures=True)
-    passed, failed = verdicts.count("ok"), sum(text.startswith("FAILED") for text in verdicts)
-    not_run = len(names) - passed - failed
-    print(f"\nOn {options.device}: {passed} ok, {failed} failed, {not_run} not run.")
-    return 0 if passed and not failed else 1
+    return sum_up(options.device, verdicts)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -12,13 +13,15 @@ from bench.arrays import relative_error
 from bench.zoo.catalog import ROWS, Feeds
 
 
-def references(path: str, cases: list[Feeds]) -> list[Feeds]:
+def references(
+    model: str | Path | bytes, cases: list[Feeds], level: str = "ORT_DISABLE_ALL"
+) -> list[Feeds]:
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
     options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", 0))
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return [dict(zip(names, session.run(None, feeds), strict=True)) for feeds in cases]
 
