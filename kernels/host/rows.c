@@ -64,8 +64,9 @@ SHARED_INLINE void layer_norm_row(const kernel_t *kernel, int64_t row) {
   float squares = 0;
 #pragma omp simd reduction(+ : squares)
   for (int32_t i = 0; i < count; i++) squares += (in[i] - mean) * (in[i] - mean);
-  float scale = 1 / sqrtf(squares / (float)count + kernel->epsilon);
-  for (int32_t i = 0; i < count; i++) out[i] = (in[i] - mean) * scale;
+  /* A product with the reciprocal would round twice, and so tip more ties in a quantised model. */
+  const float deviation = sqrtf(squares / (float)count + kernel->epsilon);
+  for (int32_t i = 0; i < count; i++) out[i] = (in[i] - mean) / deviation;
   for (int32_t i = 0; gain && i < count; i++) out[i] *= gain[i];
   for (int32_t i = 0; offset && i < count; i++) out[i] += offset[i];
 }

@@ -99,10 +99,10 @@ SHARED_INLINE void map_common(map_op_t op, const float *a, const float *b, const
   switch (op) {
     MAP_CASE(MAP_COPY, a[i]);
     MAP_CASE(MAP_ABS, fabsf(a[i]));
-    MAP_CASE(MAP_EXP, expf(a[i]));
+    MAP_CASE(MAP_EXP, float_exp(a[i]));
     MAP_CASE(MAP_NEGATE, -a[i]);
     MAP_CASE(MAP_SQRT, sqrtf(a[i]));
-    MAP_CASE(MAP_TANH, tanhf(a[i]));
+    MAP_CASE(MAP_TANH, float_tanh(a[i]));
     MAP_CASE(MAP_ADD, a[i] + b[i]);
     MAP_CASE(MAP_SUBTRACT, a[i] - b[i]);
     MAP_CASE(MAP_MULTIPLY, a[i] * b[i]);
@@ -135,16 +135,16 @@ SHARED_INLINE void map_floats(map_op_t op, const float *a, const float *b, const
   switch (op) {
     MAP_CASE(MAP_CEIL, ceilf(a[i]));
     MAP_CASE(MAP_COS, cosf(a[i]));
-    MAP_CASE(MAP_ERF, erff(a[i]));
+    MAP_CASE(MAP_ERF, float_erf(a[i]));
     MAP_CASE(MAP_FLOOR, floorf(a[i]));
     MAP_CASE(MAP_IS_NAN, a[i] != a[i]);
     MAP_CASE(MAP_IS_ZERO, a[i] == 0);
-    MAP_CASE(MAP_LOG, logf(a[i]));
+    MAP_CASE(MAP_LOG, float_log(a[i]));
     MAP_CASE(MAP_RECIPROCAL, 1 / a[i]);
     MAP_CASE(MAP_ROUND, rintf(a[i]));
     MAP_CASE(MAP_SIGN, a[i] != a[i] ? a[i] : (a[i] > 0) - (a[i] < 0));
     MAP_CASE(MAP_SIN, sinf(a[i]));
-    MAP_CASE(MAP_SOFTPLUS, fmaxf(a[i], 0) + log1pf(expf(-fabsf(a[i]))));
+    MAP_CASE(MAP_SOFTPLUS, (a[i] > 0 ? a[i] : 0) + float_log1p(float_exp(-fabsf(a[i]))));
     MAP_CASE(MAP_ACOS, acosf(a[i]));
     MAP_CASE(MAP_ACOSH, acoshf(a[i]));
     MAP_CASE(MAP_ASIN, asinf(a[i]));
@@ -152,11 +152,11 @@ SHARED_INLINE void map_floats(map_op_t op, const float *a, const float *b, const
     MAP_CASE(MAP_ATAN, atanf(a[i]));
     MAP_CASE(MAP_ATANH, atanhf(a[i]));
     MAP_CASE(MAP_COSH, coshf(a[i]));
-    MAP_CASE(MAP_EXPM1, expm1f(a[i]));
+    MAP_CASE(MAP_EXPM1, float_expm1(a[i]));
     MAP_CASE(MAP_SINH, sinhf(a[i]));
     MAP_CASE(MAP_TAN, tanf(a[i]));
     MAP_CASE(MAP_POWER, float_power(a[i], b[i]));
-    MAP_CASE(MAP_ELU, a[i] < 0 ? b[i] * expm1f(a[i]) : a[i]);
+    MAP_CASE(MAP_ELU, a[i] < 0 ? b[i] * float_expm1(a[i]) : a[i]);
     MAP_CASE(MAP_MODULO, float_modulo(a[i], b[i]));
     MAP_CASE(MAP_REMAINDER, fmodf(a[i], b[i]));
     MAP_CASE(MAP_EQUAL, a[i] == b[i]);

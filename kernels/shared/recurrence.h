@@ -93,8 +93,8 @@ SHARED_INLINE void round_hidden(const recurrent_row_t *row) {
 
 SHARED_INLINE float squashed(const recurrence_t *how, int number, float x) {
   const squash_t squash = how->squashes[number];
-  if (squash == SQUASH_SIGMOID) return 1 / (1 + expf(-x));
-  if (squash == SQUASH_TANH) return tanhf(x);
+  if (squash == SQUASH_SIGMOID) return 1 / (1 + float_exp(-x));
+  if (squash == SQUASH_TANH) return float_tanh(x);
   if (squash == SQUASH_RELU) return clip_float(x, 0, INFINITY);
   return clip_float(how->slope * x + how->offset, 0, 1);
 }

@@ -96,6 +96,39 @@ TEST_P(Map, EveryOperationInGroupsAndOneByOne) {
   }
 }
 
+// Floats of every sign and exponent, and many more of the sizes at which formulas change.
+std::vector<double> EveryKindOfFloat() {
+  std::vector<double> values = {-0.0, INFINITY, -INFINITY, NAN, -1, 88.72F, 88.73F};
+  for (uint64_t bits = 0; bits <= UINT32_MAX; bits += 65521) {
+    float value = 0;
+    memcpy(&value, &bits, sizeof value);
+    values.push_back(value);
+  }
+  for (int step = -20000; step < 20000; step++) values.push_back(static_cast<float>(step) / 4001);
+  return values;
+}
+
+TEST_P(Map, ElementaryFunctionsAreRightToThreeUnitsInTheLastPlace) {
+  const std::vector<double> values = EveryKindOfFloat();
+  const Dims dims = {static_cast<int>(values.size())};
+  const Operand in = Make(DTYPE_F32, dims, 1, values);
+  const Operand out = Make(DTYPE_F32, dims, 1, values);
+  const std::map<map_op_t, double (*)(double)> functions = {
+      {MAP_EXP, exp}, {MAP_EXPM1, expm1},
+      {MAP_LOG, log}, {MAP_TANH, tanh},
+      {MAP_ERF, erf}, {MAP_SOFTPLUS, [](double x) { return x > 100 ? x : log1p(exp(x)); }}};
+  for (const auto &[op, exact] : functions) {
+    Launch(MapKernel(op, out, in.view));
+    const std::vector<double> got = Read(out);
+    for (size_t i = 0; i < values.size(); i++) {
+      const auto nearest = static_cast<float>(exact(values[i]));
+      if (got[i] == nearest || (std::isnan(got[i]) && std::isnan(nearest))) continue;
+      const double unit = std::nextafter(std::abs(nearest), INFINITY) - std::abs(nearest);
+      ASSERT_NEAR(got[i], exact(values[i]), 3 * unit) << op << " of " << values[i];
+    }
+  }
+}
+
 TEST_P(Map, EveryActivationOverAWideRange) {
   for (int activation = ACTIVATION_NONE; activation <= ACTIVATION_MISH; activation++) {
     for (double spread : {4.0, 200.0}) {
