@@ -3,11 +3,15 @@
 #ifndef TARN_BASE_DTYPE_H
 #define TARN_BASE_DTYPE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Names such as "float32". A NULL follows the last. */
 extern const char *const dtype_names[];
 /* The size of one element, in bytes. */
 extern const size_t dtype_sizes[];
+
+/* Whether a number from outside is one of the types. */
+bool dtype_exists(unsigned dtype);
 
 #endif

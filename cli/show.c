@@ -16,7 +16,8 @@ short_text_t show_bytes(double bytes) {
 }
 
 short_text_t show_shape(const pipeline_value_t *shape) {
-  short_text_t shown = {"?"};
+  if (pipeline_result_kind(shape) != PIPELINE_VALUE_LIST) return (short_text_t){"any shape"};
+  short_text_t shown = {"scalar"};
   char *end = shown.text;
   for (size_t axis = 0; axis < pipeline_result_count(shape); axis++) {
     double size = pipeline_result_number(pipeline_result_item(shape, axis));

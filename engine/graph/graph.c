@@ -171,6 +171,11 @@ ints_t node_ints(const node_t *node, const char *name) {
   return attribute ? attribute->integers : (ints_t){0};
 }
 
+int64_t node_int_at(const node_t *node, const char *name, size_t index, int64_t fallback) {
+  const ints_t list = node_ints(node, name);
+  return index < list.count ? list.at[index] : fallback;
+}
+
 floats_t node_floats(const node_t *node, const char *name) {
   const attribute_t *attribute = node_attribute(node, name);
   const value_t *list = attribute ? attribute->tensor : NULL;

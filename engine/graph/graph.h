@@ -223,6 +223,8 @@ float node_float(const node_t *node, const char *name, float fallback);
 const char *node_text(const node_t *node, const char *name, const char *fallback);
 bool node_text_is(const node_t *node, const char *name, const char *fallback, const char *text);
 ints_t node_ints(const node_t *node, const char *name);
+/* One entry of a list of integers, or `fallback` if the list is shorter. */
+int64_t node_int_at(const node_t *node, const char *name, size_t index, int64_t fallback);
 /* A list of over SMALL_TENSOR floats is empty once the bulk is shed. */
 floats_t node_floats(const node_t *node, const char *name);
 

@@ -2,6 +2,12 @@
 
 #include "base/memory.h"
 
+pipeline_status_t check_node_count(size_t count, pipeline_error_t *error) {
+  if (count <= NODE_LIMIT) return PIPELINE_OK;
+  return error_set(error, PIPELINE_UNSUPPORTED, "it has more than the limit of %d nodes",
+                   NODE_LIMIT);
+}
+
 pipeline_status_t writer_finish(writer_t *writer) {
   graph_t *graph = writer->graph;
   memory_free(writer->status ? writer->nodes : graph->node_memory);
@@ -18,10 +24,7 @@ bool writer_have_memory(writer_t *writer, bool succeeded) {
 
 /* Until graph_mark_lifetimes, a value's `first_write` serves to find its node here. */
 void write_copy(writer_t *writer, const node_t *node) {
-  if (!writer->status && writer->count == NODE_LIMIT) {
-    writer->status = error_set(writer->error, PIPELINE_UNSUPPORTED,
-                               "it has more than the limit of %d nodes", NODE_LIMIT);
-  }
+  if (!writer->status) writer->status = check_node_count(writer->count + 1, writer->error);
   if (writer->status ||
       !writer_have_memory(writer, memory_reserve(&writer->nodes, &writer->capacity,
                                                  writer->count + 1, sizeof *node))) {

@@ -8,6 +8,9 @@
 
 enum { NODE_LIMIT = 1000000 };
 
+/* Fails if a model may not have so many nodes. */
+pipeline_status_t check_node_count(size_t count, pipeline_error_t *error);
+
 /* Set `graph` and `error`, and zero the rest. End with writer_finish. */
 typedef struct writer {
   graph_t *graph;

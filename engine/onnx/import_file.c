@@ -65,11 +65,8 @@ pipeline_status_t import_check_counts(const file_content_t *file, pipeline_error
     return error_set(error, PIPELINE_UNSUPPORTED, "its subgraphs nest past the limit of %d levels",
                      NESTING_LIMIT);
   }
-  if (counts.nodes > NODE_LIMIT) {
-    return error_set(error, PIPELINE_UNSUPPORTED, "it has more than the limit of %d nodes",
-                     NODE_LIMIT);
-  }
-  if (counts.fields <= FIELD_LIMIT) return PIPELINE_OK;
+  const pipeline_status_t status = check_node_count(counts.nodes, error);
+  if (status || counts.fields <= FIELD_LIMIT) return status;
   return error_set(error, PIPELINE_UNSUPPORTED,
                    "it has more than the limit of %d names, attributes and other fields",
                    FIELD_LIMIT);

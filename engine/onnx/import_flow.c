@@ -137,11 +137,6 @@ static void end_loop(const loop_t *loop) {
   loop->body.importer->turn = loop->outer_turn;
 }
 
-static int64_t entry_of(const node_t *node, const char *name, size_t index) {
-  const ints_t list = node_ints(node, name);
-  return index < list.count ? list.at[index] : 0;
-}
-
 /* After no turns, only the subgraph's declaration says what an item would have been. */
 static value_t *stacked(const loop_t *loop, size_t number) {
   const body_t *body = &loop->body;
@@ -156,8 +151,8 @@ static value_t *stacked(const loop_t *loop, size_t number) {
   }
   value_t *result = WRITE(writer, "ConcatFromSequence", loop->carried[1 + loop->states + number]);
   with_int(writer, result, "new_axis", 1);
-  with_int(writer, result, "axis", entry_of(body->node, "scan_output_axes", number));
-  with_int(writer, result, "reverse", entry_of(body->node, "scan_output_directions", number));
+  with_int(writer, result, "axis", node_int_at(body->node, "scan_output_axes", number, 0));
+  with_int(writer, result, "reverse", node_int_at(body->node, "scan_output_directions", number, 0));
   with_int(writer, result, "item_type", type ? type->elem_type : 0);
   return with_ints(writer, result, "item_shape", (ints_t){rank, dims});
 }
@@ -228,9 +223,9 @@ static void scan_once(body_t body, value_t **inputs, size_t count, value_t **out
   loop_t loop = {body, states, source->n_output - states};
   for (size_t i = 0; i < scanned; i++) {
     const bool reversed =
-        entry_of(node, "scan_input_directions", i) || entry_of(node, "directions", i);
+        node_int_at(node, "scan_input_directions", i, 0) || node_int_at(node, "directions", i, 0);
     inputs[states + i] = write_items(&body.importer->writer, inputs[states + i],
-                                     entry_of(node, "scan_input_axes", i), reversed);
+                                     node_int_at(node, "scan_input_axes", i, 0), reversed);
   }
   if (!begin_scan(&loop, inputs, count)) return;
   write_body(&body, inputs, loop.next + 1);

@@ -224,10 +224,7 @@ static void import_node(importer_t *importer, name_scope_t *scope, const Onnx__N
 void import_nodes(importer_t *importer, name_scope_t *scope, Onnx__Node *const *nodes,
                   size_t count) {
   for (size_t i = 0; i < count && !importer->writer.status; i++) {
-    if (++importer->nodes_read > NODE_LIMIT) {
-      importer_fail(importer, PIPELINE_UNSUPPORTED, "it has more than the limit of %d nodes",
-                    NODE_LIMIT);
-    }
+    importer_note(importer, check_node_count(++importer->nodes_read, importer->writer.error));
     import_node(importer, scope, nodes[i]);
   }
 }

@@ -29,8 +29,9 @@ static void refuse_unwritten_outputs(writer_t *writer, const node_t *node, size_
   }
 }
 
-pipeline_status_t graph_expand(graph_t *graph, pipeline_error_t *error) {
+static pipeline_status_t expand_once(graph_t *graph, bool *changed, pipeline_error_t *error) {
   writer_t writer = {graph, error};
+  *changed = false;
   for (size_t i = 0; i < graph->value_count; i++) graph->values[i]->first_write = -1;
   for (size_t i = 0; i < graph->node_count; i++) {
     node_t *node = &graph->nodes[i];
@@ -38,6 +39,7 @@ pipeline_status_t graph_expand(graph_t *graph, pipeline_error_t *error) {
     value_t *result = expansion_of(&writer, node);
     node->turn = NULL;
     if (result) {
+      *changed = true;
       write_output(&writer, node, 0, result);
       refuse_unwritten_outputs(&writer, node, first);
     } else {
@@ -46,5 +48,11 @@ pipeline_status_t graph_expand(graph_t *graph, pipeline_error_t *error) {
   }
   const pipeline_status_t status = writer_finish(&writer);
   if (status == PIPELINE_OK) graph_prune(graph);
+  return status;
+}
+
+pipeline_status_t graph_expand(graph_t *graph, pipeline_error_t *error) {
+  pipeline_status_t status = PIPELINE_OK;
+  for (bool changed = true; changed && !status;) status = expand_once(graph, &changed, error);
   return status;
 }

@@ -23,8 +23,6 @@ pipeline_status_t graph_optimize(graph_t *graph, pipeline_error_t *error) {
   static pass_t *const passes[] = {pass_recognize, pass_absorb, pass_gate};
   graph_prune(graph);
   pipeline_status_t status = graph_expand(graph, error);
-  /* A fused operator's activation may itself be a formula. */
-  if (!status) status = graph_expand(graph, error);
   if (!status) status = run_pass(graph, pass_prepare, error);
   for (size_t i = 0; i < COUNT_OF(passes) && !status && !graph->refusal_count; i++) {
     status = run_pass(graph, passes[i], error);

@@ -9,8 +9,7 @@
  * caller must check `refusal_count`. */
 pipeline_status_t graph_optimize(graph_t *graph, pipeline_error_t *error);
 
-/* Writes each node whose operator has an `expand` as other nodes. Those are not expanded in turn.
- */
+/* Writes each node whose operator has an `expand` as other nodes, and those in turn. */
 pipeline_status_t graph_expand(graph_t *graph, pipeline_error_t *error);
 
 /* A pass is offered each node in order. It may replace that node with one that gives the same

@@ -1,5 +1,6 @@
 #include "pipeline/api/boxes.h"
 
+#include "base/dtype.h"
 #include "base/numbers.h"
 #include "kernels/shared/element.h"
 #include "pipeline/api/arguments.h"
@@ -11,7 +12,7 @@ pipeline_status_t boxes_check(const pipeline_input_t *input, shape_t *shape,
   static const shape_t forms[] = {
       {2, {-1, SIDES}}, {2, {-1, SIDES_AND_SCORE}}, {3, {-1, 4, 2}}, {1, {0}}};
   if (input->kind != PIPELINE_INPUT_TENSOR || input->memory != PIPELINE_MEMORY_HOST ||
-      input->dtype == PIPELINE_BOOL || (unsigned)input->dtype > PIPELINE_UINT16) {
+      input->dtype == PIPELINE_BOOL || !dtype_exists(input->dtype)) {
     return error_set(error, PIPELINE_BAD_INPUT,
                      "input '%s' takes boxes, as a tensor of numbers on the host", input->name);
   }

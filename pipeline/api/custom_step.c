@@ -1,6 +1,7 @@
 /* From a program's description of a step to a row of the table. */
 #include <float.h>
 
+#include "base/dtype.h"
 #include "base/memory.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/custom.h"
@@ -56,8 +57,8 @@ static pipeline_status_t read_ports(custom_step_t *custom, const void *next, siz
     if (has_port(ports, name)) {
       return error_set(error, PIPELINE_BAD_INPUT, "two ports are called '%s'", name);
     }
-    if (!port.kind || (unsigned)port.kind > PIPELINE_PORT_POINTS ||
-        (unsigned)port.dtype > PIPELINE_UINT16 || (outputs && port.kind == PIPELINE_PORT_IMAGE)) {
+    if (!port.kind || (unsigned)port.kind > PIPELINE_PORT_POINTS || !dtype_exists(port.dtype) ||
+        (outputs && port.kind == PIPELINE_PORT_IMAGE)) {
       return error_set(error, PIPELINE_BAD_INPUT, "port '%s' cannot be of that kind or type", name);
     }
     ports[i] = (step_port_t){name, (kind_t)port.kind, (dtype_t)port.dtype};

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/dtype.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/npy.h"
@@ -47,7 +48,7 @@ static void parse_array(char *file, size_t bytes) {
   npy_t npy;
   pipeline_error_t error;
   if (!succeeded(npy_parse(file, bytes, &npy, &error), &error)) return;
-  for (pipeline_dtype_t dtype = PIPELINE_FLOAT32; dtype <= PIPELINE_UINT16; dtype++) {
+  for (pipeline_dtype_t dtype = PIPELINE_FLOAT32; dtype_exists(dtype); dtype++) {
     void *items = memory_take(npy_bytes(&npy, dtype));
     require(items);
     const bool read = succeeded(npy_read(&npy, dtype, items, &error), &error);

@@ -140,6 +140,9 @@ def test_inspect_shows_ports_and_what_is_unsupported(tmp_path):
     g = Graph(tmp_path)
     g.save(g.Det(g.input(2, 2)))
     assert re.search("unsupported +Det", tarn("inspect", g.path).stdout)
+    g = Graph(tmp_path)
+    g.save(g.Neg(g.input()))
+    assert "input0: float32 any shape" in tarn("inspect", g.path).stdout
 
 
 def test_bench_counts_its_requests_and_steps():

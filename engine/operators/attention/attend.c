@@ -23,11 +23,9 @@ static tensor_t attend_by_kernel(builder_t *builder, tensor_t *heads, float scal
     if (heads[i].strides[3] == 1 && heads[i].strides[2] >= heads[i].shape.dims[3]) continue;
     heads[i] = builder_pack(builder, heads[i], PACKING_ROWS);
   }
-  /* Models concatenate the heads next, which in this layout needs no copy. */
-  const int32_t *dims = heads[0].shape.dims;
-  const shape_t joined = {4, {dims[0], dims[2], dims[1], heads[2].shape.dims[3]}};
-  const tensor_t out =
-      tensor_move_axis(builder_new(builder, DTYPE_F32, &joined, PACKING_DENSE), 1, 2);
+  shape_t shape = heads[0].shape;
+  shape.dims[3] = heads[2].shape.dims[3];
+  const tensor_t out = new_heads(builder, shape);
   builder_emit(builder, (kernel_t){KERNEL_ATTENTION, .attention_scale = scale}, out, heads, 3);
   return out;
 }
@@ -70,6 +68,11 @@ tensor_t split_heads(builder_t *builder, tensor_t tensor, int64_t heads) {
   const int32_t count = builder_dim(builder, heads);
   const shape_t shape = {4, {dims[0], dims[1], count, count ? dims[2] / count : 0}};
   return tensor_move_axis(builder_reshape(builder, tensor, &shape), 1, 2);
+}
+
+tensor_t new_heads(builder_t *builder, shape_t shape) {
+  const shape_t by_time = {4, {shape.dims[0], shape.dims[2], shape.dims[1], shape.dims[3]}};
+  return tensor_move_axis(builder_new(builder, DTYPE_F32, &by_time, PACKING_DENSE), 1, 2);
 }
 
 tensor_t join_heads(builder_t *builder, tensor_t tensor) {

@@ -35,6 +35,8 @@ tensor_t attend(builder_t *builder, const attention_t *attention, tensor_t *scor
 
 /* Views B, T, heads * D as B, heads, T, D. A tensor of four axes is left as it is. */
 tensor_t split_heads(builder_t *builder, tensor_t tensor, int64_t heads);
+/* A new tensor of B, heads, T, D, laid out so that join_heads needs no copy. */
+tensor_t new_heads(builder_t *builder, shape_t shape);
 /* The reverse of split_heads. */
 tensor_t join_heads(builder_t *builder, tensor_t tensor);
 

@@ -22,9 +22,7 @@ tensor_t rotate_heads(builder_t *builder, tensor_t x, tensor_t cosines, tensor_t
     crossed[i] = builder_binary(builder, MAP_MULTIPLY, tensor_slice(x, 3, starts[!i], pairs, step),
                                 tensor_insert_axis(factors[i], 1));
   }
-  const shape_t by_time = tensor_move_axis(x, 1, 2).shape;
-  const tensor_t out =
-      tensor_move_axis(builder_new(builder, DTYPE_F32, &by_time, PACKING_DENSE), 1, 2);
+  const tensor_t out = new_heads(builder, x.shape);
   for (int i = 0; i < 2; i++) {
     const tensor_t terms[] = {tensor_slice(x, 3, starts[i], pairs, step),
                               tensor_insert_axis(cosines, 1), crossed[i]};

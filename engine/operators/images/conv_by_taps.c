@@ -52,7 +52,7 @@ static shape_t columns_shape(const problem_t *problem, const shape_t *windows, i
 /* Narrows `*covered` to what one tap touches, and returns the matching part of `columns`. */
 static tensor_t tap_part(const problem_t *problem, int32_t tap, tensor_t columns,
                          tensor_t *covered) {
-  tensor_t part = tensor_remove_axis(tensor_slice(columns, 2, tap, 1, 1), 2);
+  tensor_t part = tensor_at(columns, 2, tap);
   for (int i = problem->slides.count - 1; i >= 0; i--) {
     const slide_t *slide = &problem->slides.at[i];
     slide_meet(slide, tap % slide->size, 2 + i, covered, &part);

@@ -6,18 +6,17 @@ static tensor_t flattened(builder_t *builder, tensor_t tensor) {
   return builder_reshape(builder, tensor, &flat);
 }
 
-static int64_t entry_of(const node_t *node, const char *name, size_t index, int64_t fallback) {
-  const ints_t list = node_ints(node, name);
-  return index < list.count ? clamp_int(list.at[index], 0, INT32_MAX) : fallback;
+static int64_t extent_of(const node_t *node, const char *name, size_t index, int64_t fallback) {
+  return clamp_int(node_int_at(node, name, index, fallback), 0, INT32_MAX);
 }
 
 static shape_t unpooled_shape(builder_t *builder, const node_t *node, shape_t shape) {
   const size_t axes = shape.rank - 2;
   for (size_t i = 0; i < axes; i++) {
-    const int64_t padding = entry_of(node, "pads", i, 0) + entry_of(node, "pads", axes + i, 0);
+    const int64_t padding = extent_of(node, "pads", i, 0) + extent_of(node, "pads", axes + i, 0);
     shape.dims[2 + i] =
-        builder_dim(builder, (shape.dims[2 + i] - 1) * entry_of(node, "strides", i, 1) +
-                                 entry_of(node, "kernel_shape", i, 1) - padding);
+        builder_dim(builder, (shape.dims[2 + i] - 1) * extent_of(node, "strides", i, 1) +
+                                 extent_of(node, "kernel_shape", i, 1) - padding);
   }
   return shape;
 }
