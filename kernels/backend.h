@@ -33,7 +33,7 @@ typedef struct backend_ops {
    * `partial_argmax_of`, are ever refused. The answer does not depend on the size of the batch. */
   bool (*supports)(const backend_t *backend, const kernel_t *kernel);
   /* Opens the libraries that the kernel needs and sets its `workspace_bytes`. Addresses are not
-   * read. It must come before the launch of a conv, a matmul or attention. */
+   * read. It must come before the launch of a conv, a matmul, attention or a recurrence. */
   pipeline_status_t (*prepare)(launcher_t *launcher, kernel_t *kernel, pipeline_error_t *error);
   pipeline_status_t (*launch)(launcher_t *launcher, const kernel_t *kernel,
                               pipeline_error_t *error);

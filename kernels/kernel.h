@@ -9,9 +9,10 @@
 
 #include "kernels/shared/formula.h"
 #include "kernels/shared/map.h"
+#include "kernels/shared/recurrence.h"
 #include "kernels/shared/reduce.h"
 #include "kernels/shared/sample.h"
-#include "kernels/shared/team.h"
+#include "kernels/shared/suppression.h"
 #include "kernels/shared/window.h"
 #include "kernels/view.h"
 
@@ -51,7 +52,16 @@ typedef enum kernel_kind {
   KERNEL_TOP,
   /* Each element of out is computed by itself, as `formula` says; see shared/formula.h. */
   KERNEL_FORMULA,
-  KERNEL_TEAM, /* Work in many steps, as `team` says; see shared/team.h. */
+  /* Every step of a recurrent layer, over D directions, B rows, T times, G gates and H hidden
+   * units. Out [D, B, T, H] is the hidden values. in[0] [D, B, T, G * H] is the gates' terms from
+   * the input; aligned in[1] [D, G * H, H] is the weights; in[2] [D, B, STATE_PARTS * H] is the
+   * fp32 state, which is updated; and the optional in[3] [B] is the rows' lengths. Each last axis
+   * is adjacent. */
+  KERNEL_RECURRENCE,
+  /* Greedy non-maximum suppression of N boxes. Int64 out [B, C, K] is the numbers of those that are
+   * kept, best first, and then -1. in[0] [B, C, N, 4] is the boxes, in[1] [B, C, N] their scores,
+   * and in[2] [B, C, N] is int32 room for the kernel to work in. */
+  KERNEL_SUPPRESSION,
   /* Aligned fp32 out [N, S, C] = the sums of image in[0] over S equal runs of its pixels. */
   KERNEL_CHANNEL_SUMS,
   /* Squeeze and excite: image out = in[0] * epilogue(second layer(hidden(first layer(mean)))).
@@ -115,7 +125,8 @@ typedef struct kernel {
     };
     bool largest_first;
     formula_t formula;
-    team_work_t team;
+    recurrence_t recurrence;
+    box_rules_t suppression;
     struct {
       const sample_job_t *jobs;
       normalization_t normalization;
@@ -148,7 +159,7 @@ static inline bool epilogue_is_relu(const epilogue_t *epilogue) {
 
 /* The index of the input that a kernel writes as well as reads, or -1 if there is none. */
 static inline int kernel_updated_input(const kernel_t *kernel) {
-  return kernel->kind == KERNEL_TEAM ? 2 : -1;
+  return kernel->kind == KERNEL_RECURRENCE || kernel->kind == KERNEL_SUPPRESSION ? 2 : -1;
 }
 
 /* Describes a kernel that copies between views of one shape, and converts the type if it

@@ -153,9 +153,9 @@ static tensor_t swap_first_axes(tensor_t tensor, bool swaps) {
 void lower_recurrent(builder_t *builder, const node_t *node, const tensor_t *given, tensor_t *out) {
   const bool batch_first = node_int(node, "layout", 0);
   const int32_t count = node_choice(node, "direction", directions) == BIDIRECTIONAL ? 2 : 1;
-  kernel_t kernel = {KERNEL_TEAM, .team = {TEAM_RECURRENCE}};
-  read_recurrence(node, &kernel.team.recurrence);
-  const cell_kind_t cell = kernel.team.recurrence.cell;
+  kernel_t kernel = {KERNEL_RECURRENCE};
+  read_recurrence(node, &kernel.recurrence);
+  const cell_kind_t cell = kernel.recurrence.cell;
   tensor_t in[PEEPHOLES + 1];
   for (int i = X; i <= PEEPHOLES; i++) {
     in[i] =
@@ -166,7 +166,7 @@ void lower_recurrent(builder_t *builder, const node_t *node, const tensor_t *giv
   const int32_t *x = in[X].shape.dims;
   const tensor_t lengths = checked_lengths(builder, in[LENGTHS], x[0]);
   const tensor_t terms = input_terms(builder, in, cell);
-  const tensor_t weights = builder_pack(builder, in[RECURRENCE], PACKING_ROWS);
+  const tensor_t weights = builder_pack(builder, in[RECURRENCE], PACKING_ALIGNED);
   const tensor_t state = first_state(builder, in, cell);
   /* Models join the directions next, which in this layout needs no copy. */
   const shape_t by_time = {4, {x[0], x[1], count, in[RECURRENCE].shape.dims[2]}};

@@ -13,7 +13,7 @@ bool ragged_batch_suits(const plan_t *plan) {
     /* Calls to cuDNN and cuBLASLt were prepared for more alignment than PART_ALIGNMENT gives. */
     if (kind == KERNEL_LIBRARY_CONV || kind == KERNEL_MATMUL) return false;
     lone += kind == KERNEL_LITERAL || kind == KERNEL_REDUCE || kind == KERNEL_TOP ||
-            kind == KERNEL_FORMULA || kind == KERNEL_TEAM;
+            kind == KERNEL_FORMULA || kind == KERNEL_RECURRENCE || kind == KERNEL_SUPPRESSION;
   }
   return !plan->stops_early && !plan->segment && plan->fault.block < 0 &&
          lone * LAUNCHES_FOR_EACH_LONE_ONE <= plan->launch_count;

@@ -6,9 +6,10 @@
 
 #include "kernels/shared/formula.h"
 #include "kernels/shared/map.h"
+#include "kernels/shared/recurrence.h"
 #include "kernels/shared/reduce.h"
 #include "kernels/shared/sample.h"
-#include "kernels/shared/team.h"
+#include "kernels/shared/suppression.h"
 #include "kernels/shared/window.h"
 
 enum {
@@ -30,7 +31,11 @@ enum {
   GATE_THREADS = 512,
   TOP_THREADS = 512,
   TEAM_THREADS = 512,
-  ROW_GROUPS = 4, /* The channel groups of a row that a thread can hold. */
+  RECURRENCE_ROWS = 32,
+  RECURRENCE_UNITS = CHANNEL_GROUP,
+  RECURRENCE_THREADS = RECURRENCE_ROWS * RECURRENCE_UNITS,
+  RECURRENCE_COUNTER_WORDS = 32, /* Each counter has a cache line to itself. */
+  ROW_GROUPS = 4,                /* The channel groups of a row that a thread can hold. */
   ATTENTION_QUERIES = 32,
   ATTENTION_SPLITS = 4,
   FLASH_QUERIES = 64,
@@ -281,11 +286,24 @@ typedef struct formula_arguments {
   formula_t formula;
 } formula_arguments_t;
 
-typedef struct team_arguments {
+typedef struct suppression_arguments {
   view_t out;
-  view_t in[FORMULA_INPUTS];
-  team_work_t work;
-} team_arguments_t;
+  view_t in[3];
+  box_rules_t rules;
+} suppression_arguments_t;
+
+typedef struct recurrence_arguments {
+  view_t out;
+  view_t in[4];
+  recurrence_t how;
+  uint32_t *counters; /* The tasks that have been taken, and then each chain's finished ones. */
+  void *operands;     /* [2, D, B, H], aligned, of the weights' type. */
+  divisor_t unit_tiles;
+  divisor_t row_tiles;
+  divisor_t chains;
+  uint32_t tasks;
+  int32_t gates;
+} recurrence_arguments_t;
 
 typedef struct channel_sums_arguments {
   image_t in;

@@ -43,6 +43,7 @@ static bool cuda_supports(const backend_t *backend, const kernel_t *kernel) {
 
 static pipeline_status_t cuda_prepare(launcher_t *launcher, kernel_t *kernel,
                                       pipeline_error_t *error) {
+  if (kernel->kind == KERNEL_RECURRENCE) kernel->workspace_bytes = recurrence_workspace(kernel);
   if (kernel->kind != KERNEL_LIBRARY_CONV && kernel->kind != KERNEL_MATMUL) return PIPELINE_OK;
   cuda_enter(device_of(launcher->backend));
   pipeline_status_t status = kernel->kind == KERNEL_MATMUL
@@ -69,7 +70,8 @@ static pipeline_status_t cuda_launch_together(launcher_t *launcher, const kernel
       [KERNEL_REDUCE] = launch_reduce,
       [KERNEL_TOP] = launch_top,
       [KERNEL_FORMULA] = launch_formula,
-      [KERNEL_TEAM] = launch_team,
+      [KERNEL_RECURRENCE] = launch_recurrence,
+      [KERNEL_SUPPRESSION] = launch_suppression,
       [KERNEL_CHANNEL_SUMS] = launch_channel_sums,
       [KERNEL_GATE] = launch_gate,
       [KERNEL_SOFTMAX] = launch_rows,

@@ -23,7 +23,8 @@ typedef pipeline_status_t cuda_kernel_t(launcher_t *launcher, const kernel_t *ke
 cuda_kernel_t launch_attention, launch_channel_sums, launch_conv, launch_cublas_matmul,
     launch_cudnn_conv, launch_depthwise, launch_formula, launch_gate, launch_hopper_conv,
     launch_hopper_partial_argmax, launch_hopper_separable, launch_literal, launch_map,
-    launch_narrow_conv, launch_reduce, launch_resample, launch_rows, launch_team, launch_top;
+    launch_narrow_conv, launch_recurrence, launch_reduce, launch_resample, launch_rows,
+    launch_suppression, launch_top;
 pipeline_status_t launch_samples(launcher_t *launcher, const kernel_t *kernels, size_t count,
                                  pipeline_error_t *error);
 
@@ -58,6 +59,7 @@ pipeline_status_t launch_part(launcher_t *launcher, const cuda_launch_t *launch,
  * of it, so that fewer blocks pay for starting and ending. At least 1. */
 int64_t own_blocks(const launcher_t *launcher, int64_t each);
 
+size_t recurrence_workspace(const kernel_t *kernel);
 pipeline_status_t prepare_cudnn_conv(launcher_t *launcher, kernel_t *kernel,
                                      pipeline_error_t *error);
 pipeline_status_t prepare_cublas_matmul(launcher_t *launcher, kernel_t *kernel,

@@ -11,7 +11,7 @@
 #define CUDA_MODULES(X) \
   X(attention) X(conv) X(depthwise) X(depthwise_patch) X(depthwise_tile) X(flash_attention) \
   X(formula) X(gate) X(hopper_conv) X(hopper_depthwise) X(hopper_separable) X(map) \
-  X(narrow_conv) X(reduce) X(resample) X(rows) X(shallow_conv) X(team) X(top)
+  X(narrow_conv) X(recurrence) X(reduce) X(resample) X(rows) X(shallow_conv) X(suppression) X(top)
 
 /* Each row is: module, name, whether it is a RAGGED_KERNEL. The TYPED_FUNCTIONS exist for each
  * float type, as NAME_f32 and NAME_f16; the PLAIN_FUNCTIONS exist once. */
@@ -19,7 +19,7 @@
   X(depthwise, depthwise, 0) X(gate, gate, 1) X(reduce, channel_sums, 1) \
   X(resample, average_pool, 1) X(resample, max_pool, 1) X(resample, resize, 1) X(rows, argmax, 0) \
   X(rows, layer_norm, 0) X(rows, softmax, 0) X(rows, held_argmax, 0) X(rows, held_layer_norm, 0) \
-  X(rows, held_softmax, 0)
+  X(rows, held_softmax, 0) X(recurrence, begin_recurrence, 0) X(recurrence, recurrence, 0)
 
 #define PLAIN_FUNCTIONS(X) \
   X(attention, attention_16, 0) X(attention, attention_32, 0) \
@@ -32,7 +32,7 @@
   X(resample, sample_gray, 0) X(resample, sample_bicubic, 0) X(resample, sample_bicubic_gray, 0) \
   X(shallow_conv, shallow_conv_32, 0) X(shallow_conv, shallow_conv_64, 0) X(top, top_one, 0) \
   X(top, top_several, 0) X(hopper_conv, hopper_partial_argmax, 0) X(rows, argmax_of_partials, 0) \
-  X(hopper_separable, hopper_separable, 1) X(team, recurrence, 0) X(team, suppression, 0)
+  X(hopper_separable, hopper_separable, 1) X(suppression, suppression, 0)
 /* clang-format on */
 
 #define HOPPER_TILE_INDEX(groups, outputs, blocks) HOPPER_TILE_##groups##x##outputs,

@@ -43,13 +43,11 @@ pipeline_status_t launch_top(launcher_t *launcher, const kernel_t *kernel,
                         &arguments, sizeof arguments, error);
 }
 
-pipeline_status_t launch_team(launcher_t *launcher, const kernel_t *kernel,
-                              pipeline_error_t *error) {
-  team_arguments_t arguments = {.out = kernel->out, .work = kernel->team};
+pipeline_status_t launch_suppression(launcher_t *launcher, const kernel_t *kernel,
+                                     pipeline_error_t *error) {
+  suppression_arguments_t arguments = {.out = kernel->out, .rules = kernel->suppression};
   memcpy(arguments.in, kernel->in, sizeof arguments.in);
-  const cuda_functions_t *functions = functions_of(launcher);
-  const bool recurs = kernel->team.job == TEAM_RECURRENCE;
-  return launch_threads(launcher, recurs ? functions->recurrence : functions->suppression,
+  return launch_threads(launcher, functions_of(launcher)->suppression,
                         shape_span(&kernel->out.shape, 0, 2) * TEAM_THREADS, TEAM_THREADS,
                         &arguments, sizeof arguments, error);
 }

@@ -10,6 +10,23 @@
 
 /* A vector of one channel group, which needs only a float's alignment. */
 typedef float floats8_t __attribute__((vector_size(32), aligned(4), may_alias));
+typedef float floats4_t __attribute__((vector_size(16), aligned(4), may_alias));
+
+/* The sum of the elements of each of four vectors. */
+SHARED_INLINE floats4_t totals_of_four(const floats8_t *vectors) {
+  floats4_t halves[4];
+  for (int i = 0; i < 4; i++) {
+    const floats8_t v = vectors[i];
+    halves[i] = (floats4_t){v[0], v[1], v[2], v[3]} + (floats4_t){v[4], v[5], v[6], v[7]};
+  }
+  const floats4_t a = halves[0];
+  const floats4_t b = halves[1];
+  const floats4_t c = halves[2];
+  const floats4_t d = halves[3];
+  const floats4_t ab = (floats4_t){a[0], b[0], a[1], b[1]} + (floats4_t){a[2], b[2], a[3], b[3]};
+  const floats4_t cd = (floats4_t){c[0], d[0], c[1], d[1]} + (floats4_t){c[2], d[2], c[3], d[3]};
+  return (floats4_t){ab[0], ab[1], cd[0], cd[1]} + (floats4_t){ab[2], ab[3], cd[2], cd[3]};
+}
 
 /* A loop of at most eight turns, known when compiling, over values that should stay in registers.
  */
@@ -30,8 +47,8 @@ void host_softmax_row(const float *in, float *out, int32_t count);
 
 typedef void host_kernel_t(workers_t *workers, const kernel_t *kernel);
 host_kernel_t host_attention, host_argmax, host_channel_sums, host_conv, host_depthwise,
-    host_formula, host_gate, host_layer_norm, host_map, host_matmul, host_pool, host_reduce,
-    host_resize, host_sample, host_softmax, host_team, host_top;
+    host_formula, host_gate, host_layer_norm, host_map, host_matmul, host_pool, host_recurrence,
+    host_reduce, host_resize, host_sample, host_softmax, host_suppression, host_top;
 /* The version of host_conv for a processor without AVX-512. It is declared so that tests can run it
  * on any processor. */
 host_kernel_t host_conv_narrow;

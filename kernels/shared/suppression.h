@@ -1,11 +1,18 @@
-/* TEAM_SUPPRESSION, for one class of one image. Each member keeps a list of its own candidates. In
- * each step the team picks the best of all, and the members drop those that overlap it. So nothing
- * is sorted, and a class with few candidates costs one pass. */
+/* KERNEL_SUPPRESSION, for one class of one image. Each member keeps a list of its own candidates.
+ * In each step the team picks the best of all, and the members drop those that overlap it. So
+ * nothing is sorted, and a class with few candidates costs one pass. */
 #ifndef TARN_KERNELS_SHARED_SUPPRESSION_H
 #define TARN_KERNELS_SHARED_SUPPRESSION_H
 
+#include "kernels/shared/epilogue.h"
 #include "kernels/shared/reduce.h"
 #include "kernels/shared/team.h"
+
+typedef struct box_rules {
+  float most_overlap; /* As intersection over union. */
+  float least_score;  /* A box must score more than this, unless it is NaN. */
+  bool centred;       /* Boxes are a centre and a size, and not two corners. */
+} box_rules_t;
 
 typedef struct extents {
   float low[2];

@@ -156,11 +156,20 @@ kernel_t KernelTest::WithOwnOutput(kernel_t kernel) {
   return kernel;
 }
 
+void KernelTest::Prepare(kernel_t *kernel) {
+  ASSERT_OK(launcher.backend->ops->prepare(&launcher, kernel, &error));
+  if (kernel->workspace_bytes) kernel->workspace = Reserve(round_up(kernel->workspace_bytes, 256));
+  ragged_outputs_.clear();
+}
+
+void KernelTest::LaunchOnce(kernel_t kernel) {
+  ASSERT_NO_FATAL_FAILURE(Prepare(&kernel));
+  ASSERT_OK(kernel_launch(&launcher, &kernel, &error));
+}
+
 void KernelTest::Launch(kernel_t kernel) {
   const device_ops_t *ops = device->ops;
-  ASSERT_OK(launcher.backend->ops->prepare(&launcher, &kernel, &error));
-  if (kernel.workspace_bytes) kernel.workspace = Reserve(round_up(kernel.workspace_bytes, 256));
-  ragged_outputs_.clear();
+  ASSERT_NO_FATAL_FAILURE(Prepare(&kernel));
   if (HasRaggedForm(kernel)) {
     kernel_t parts[] = {WithOwnOutput(kernel), WithOwnOutput(kernel)};
     ASSERT_OK(kernels_launch(&launcher, parts, std::size(parts), &error));

@@ -53,6 +53,8 @@ class KernelTest : public testing::TestWithParam<dtype_t> {
   // Launches directly, then again as a graph where the device has them. A kernel that has a ragged
   // form also runs as both parts of one launch, into copies of its output that Expect checks too.
   void Launch(kernel_t kernel);
+  // For a kernel that changes its inputs.
+  void LaunchOnce(kernel_t kernel);
   // Downloads the operand's elements, row-major, and checks its guard bytes.
   std::vector<double> Read(const Operand &operand);
   // Expects each element to be `reference` of its position, within a tolerance for its type.
@@ -68,6 +70,7 @@ class KernelTest : public testing::TestWithParam<dtype_t> {
 
  private:
   char *Reserve(size_t bytes);
+  void Prepare(kernel_t *kernel);
   kernel_t WithOwnOutput(kernel_t kernel);
 
   pool_t *pool_ = nullptr;

@@ -28,6 +28,9 @@ PASSING = Path(__file__).parents[1] / "data/onnx_node_tests.txt"
 # No right answer can be expected to match these. The first are draws of NumPy's own generator, and
 # the others have NumPy's rounding errors, of 2e-7, where the answer is 0.
 UNMATCHABLE = ("test_bernoulli", "test_dft_inverse_cpu", "test_dft_inverse_opset19_cpu")
+# Before ONNX 1.24, this one's indices counted places in another shape than the output's.
+if tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24):
+    UNMATCHABLE += ("test_maxunpool_export_with_output_shape",)
 TYPES = {
     onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name))
     for name in ("float32", "float16", "int64", "int32", "uint8", "bool")

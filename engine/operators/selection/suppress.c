@@ -27,6 +27,6 @@ void lower_suppress(builder_t *builder, const node_t *node, const tensor_t *in, 
   operands[0].shape.dims[1] = dims[1];
   const shape_t lists = {3, {dims[0], dims[1], (int32_t)clamp_int(most, 0, dims[2])}};
   *out = builder_new(builder, DTYPE_I64, &lists, PACKING_DENSE);
-  builder_emit(builder, (kernel_t){KERNEL_TEAM, .team = {TEAM_SUPPRESSION, .suppression = how}},
-               *out, operands, COUNT_OF(operands));
+  builder_emit(builder, (kernel_t){KERNEL_SUPPRESSION, .suppression = how}, *out, operands,
+               COUNT_OF(operands));
 }
