@@ -20,7 +20,7 @@ COLUMNS = {"fp32": ".1e", "fp16": ".1e", "spread": ".1e", "nudged": ".1e", "ms":
 def measure(name: str, options: argparse.Namespace) -> tuple[dict[str, float], str]:
     """Returns the figures and the verdict. A process of its own keeps a crash to one row."""
     row = ROWS[name]
-    precisions = ["fp32"] if options.device == "cpu" or row.picks else list(TOLERANCES)
+    precisions = ["fp32"] if options.device == "cpu" or row.only_fp32 else list(TOLERANCES)
     arguments = [name, str(options.models), options.device, *precisions]
     try:
         done = subprocess.run(

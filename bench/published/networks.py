@@ -105,7 +105,8 @@ class YoloWithNms(nn.Module):
         best, classes = scores[0].max(1)
         likely = best > 0.85
         boxes, best, classes = boxes.reshape(-1, 4)[likely], best[likely], classes[likely]
-        kept = torchvision.ops.nms(boxes, best, 0.45)
+        # In the order of their scores, boxes that nearly tie could change places.
+        kept = torchvision.ops.nms(boxes, best, 0.45).sort().values
         return boxes[kept], best[kept], classes[kept]
 
 

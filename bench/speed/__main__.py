@@ -17,7 +17,7 @@ from pathlib import Path
 from bench.paths import CONFIG
 from bench.speed import networks
 from bench.speed.breakdown import print_breakdown
-from bench.speed.catalog import NETWORKS
+from bench.speed.catalog import ALL_NETWORKS, GROUPS
 from bench.speed.children import Failure
 from bench.speed.growth import print_growth
 from bench.speed.pages import Pages
@@ -25,8 +25,8 @@ from bench.speed.reading import print_reading
 from bench.speed.report import Report
 from bench.speed.setting import Setting
 
-PARTS = ["networks", "pages", "reading", "swapping", *NETWORKS]
-SWAPPING_SECONDS = 400
+PARTS = ["networks", "pages", "wider", "tf32", "reading", "swapping", *ALL_NETWORKS]
+LONG_PART_SECONDS = 400
 OPENING_SECONDS = 60
 
 
@@ -35,13 +35,14 @@ def read_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("parts", nargs="*", metavar="NAME", help=f"{', '.join(PARTS)} (default: the first two)")
     add("--profile", action="store_true", help="also print where a page's time goes")
+    add("--alone", action="store_true", help="time networks without PyTorch's, kernel by kernel")
     add("--callers", type=int, default=16, help="for pages from JPEG bytes (default: 16)")
     add("--device", choices=["cuda", "cpu"], default="cuda", help="cpu is a short rehearsal")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)!r}; the parts are {', '.join(PARTS)}")
-    if "swapping" in arguments.parts and arguments.device == "cpu":
-        parser.error("swapping needs a GPU")
+    if ("swapping" in arguments.parts or arguments.alone) and arguments.device == "cpu":
+        parser.error("swapping and --alone need a GPU")
     return arguments
 
 
@@ -52,8 +53,21 @@ def product_of(setting: Setting) -> str:
         return str(json.loads(child.output(OPENING_SECONDS))["product"])
 
 
+def networks_in(parts: list[str]) -> list[str]:
+    chosen = {name for part in parts for name in GROUPS.get(part, [part])}
+    return [name for name in ALL_NETWORKS if name in chosen]
+
+
+def run_alone(setting: Setting, report: Report, names: list[str]) -> None:
+    with report.attempt("timing the networks alone"):
+        for failure in networks.export_models(setting, map(ALL_NETWORKS.__getitem__, names)).values():
+            raise failure
+        command = [sys.executable, "-m", "bench.speed.alone", str(setting.folder), *names]
+        subprocess.run(command, check=True, timeout=LONG_PART_SECONDS)
+
+
 def run(setting: Setting, report: Report, parts: list[str], profile: bool) -> None:
-    names = [name for name in NETWORKS if name in parts or "networks" in parts]
+    names = networks_in(parts)
     beside = f", beside PyTorch {version('torch')}" if names else ""
     print(f"{product_of(setting)}{beside}\n")
     outcomes = networks.measure(setting, report, names) if names else {}
@@ -73,7 +87,7 @@ def run(setting: Setting, report: Report, parts: list[str], profile: bool) -> No
         print()
         with report.attempt("swapping"):
             command = [sys.executable, "-m", "bench.swapping"]
-            subprocess.run(command, check=True, timeout=SWAPPING_SECONDS)
+            subprocess.run(command, check=True, timeout=LONG_PART_SECONDS)
 
 
 def main() -> int:
@@ -81,8 +95,12 @@ def main() -> int:
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     with tempfile.TemporaryDirectory() as folder:
         setting = Setting(arguments.device, arguments.callers, Path(folder))
+        parts = arguments.parts or PARTS[:2]
         try:
-            run(setting, report, arguments.parts or PARTS[:2], arguments.profile)
+            if arguments.alone:
+                run_alone(setting, report, networks_in(parts))
+            else:
+                run(setting, report, parts, arguments.profile)
         except Failure as failure:
             report.errors.append(f"Tarn cannot start on {setting.device}: {failure}")
     print(f"\nThis took {time.monotonic() - start:.0f} s.")

@@ -13,30 +13,23 @@ Span = tuple[str, int, int]  # A name, a start and an end, in nanoseconds.
 KERNELS_SHOWN = 30
 
 
-def busy_nanoseconds(spans: Sequence[Span]) -> int:
-    """Work that overlaps counts once."""
-    busy = reached = 0
-    for _, start, end in sorted(spans, key=lambda span: span[1]):
-        busy += max(0, end - max(start, reached))
-        reached = max(reached, end)
-    return busy
-
-
-def print_kernels(spans: Sequence[Span], pages: int) -> None:
+def print_kernels(heading: str, spans: Sequence[Span], runs: int) -> None:
+    """A kernel may start early and wait for the one before, so overlaps count for the earlier."""
     counts: Counter[str] = Counter()
     times: Counter[str] = Counter()
-    for name, start, end in spans:
+    reached = 0
+    for name, start, end in sorted(spans, key=lambda span: span[1]):
         counts[name] += 1
-        times[name] += end - start
+        times[name] += max(0, end - max(start, reached))
+        reached = max(reached, end)
     ranked = [name for name, _ in times.most_common()]
     groups = {name: [name] for name in ranked[:KERNELS_SHOWN]}
     if others := ranked[KERNELS_SHOWN:]:
         groups[f"{len(others)} others"] = others
-    print(f"\n{'device time for a page':72}{'launches':>9}{'ms':>8}")
+    print(f"\n{heading:72}{'launches':>9}{'ms':>8}")
     for title, names in (groups | {"all": ranked}).items():
-        count, total = (sum(tally[name] for name in names) / pages for tally in (counts, times))
+        count, total = (sum(tally[name] for name in names) / runs for tally in (counts, times))
         print(f"{title[:70]:72}{count:9.1f}{total / 1e6:8.3f}")
-    print(f"{'busy, with overlaps counted once':81}{busy_nanoseconds(spans) / pages / 1e6:8.3f}")
 
 
 def print_breakdown(pages: Pages) -> None:
@@ -59,6 +52,6 @@ def print_breakdown(pages: Pages) -> None:
         ):
             spans = json.loads(child.output(COMMAND_SECONDS))
     if spans:
-        print_kernels(spans, len(setting.pages))
+        print_kernels("device time for a page", spans, len(setting.pages))
     else:
         print("\ndevice time for a page: not measured")

@@ -1,12 +1,11 @@
 """PyTorch at its best: fp16, channels-last, folded batch norms, torch.compile and a CUDA graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.fx.experimental.optimization import fuse
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
@@ -23,28 +22,52 @@ def fused_attention(layer: Any, x: Any, *_: Any, **__: Any) -> tuple[Any, None]:
     return layer.out_proj(mixed.transpose(1, 2).flatten(2)), None
 
 
-def eager_network(network: Network, folder: Path) -> Any:
+def fold_batch_norms(module: Any, inputs: Sequence[Any]) -> None:
+    """Folds each that takes a convolution's output. A run finds those, whatever the module's code."""
+    last: list[Any] = [None, None]
+    pairs = {}
+
+    def note(layer: Any, given: tuple[Any, ...], output: Any) -> None:
+        if isinstance(layer, torch.nn.Conv2d):
+            last[:] = layer, output
+        elif hasattr(layer, "running_var") and given[0] is last[1]:
+            pairs[layer] = last[0]
+
+    with torch.nn.modules.module.register_module_forward_hook(note):
+        module(*(x[:1] for x in inputs))
+    for norm, conv in pairs.items():
+        numbers = norm.running_mean, norm.running_var, getattr(norm, "eps", 1e-5)
+        conv.weight, conv.bias = torch.nn.utils.fuse_conv_bn_weights(
+            conv.weight, conv.bias, *numbers, norm.weight, norm.bias
+        )
+    for name, layer in list(module.named_modules()):
+        if layer in pairs:
+            module.set_submodule(name, torch.nn.Identity())
+
+
+def eager_network(network: Network, folder: Path, inputs: Sequence[Any]) -> Any:
     """On the CPU, in fp32, with the weights of the file that Tarn runs."""
     if not network.in_zoo:
         return TorchNetwork(network.path(folder))
     from bench.zoo.from_pytorch import build
 
     module = build(ROWS[network.model])
-    layers = [layer for layer in module.modules() if isinstance(layer, torch.nn.MultiheadAttention)]
-    for layer in layers:
-        layer.forward = partial(fused_attention, layer)
-    return (module if layers else fuse(module)).requires_grad_(False)
+    for layer in module.modules():
+        if isinstance(layer, torch.nn.MultiheadAttention):
+            layer.forward = partial(fused_attention, layer)
+    fold_batch_norms(module, inputs)
+    return module.requires_grad_(False)
 
 
-def trace(network: Any, x: Any) -> Any:
-    """A module of plain operators that hold on any device and in any layout. Nothing is run."""
+def trace(network: Any, *inputs: Any) -> Any:
+    """A module of plain operators that hold in any layout. Nothing is run."""
     tracer = make_fx(
-        lambda image: network(image),
+        lambda *given: network(*given),
         tracing_mode="fake",
         pre_dispatch=True,
         _allow_non_fake_inputs=True,
     )
-    return tracer(x)
+    return tracer(*inputs)
 
 
 def compile_whole(module: Any, before_first_run: Callable[[], None]) -> Any:
@@ -72,30 +95,39 @@ def load_gpu_libraries() -> None:
     torch.cuda.synchronize()
 
 
-def prepare(traced: Any, x: Any, before_first_run: Callable[[], None]) -> Callable[[], Any]:
-    """Gives a function that runs the network on `x`, and returns its output once it is complete."""
+def placed(x: Any, dtype: Any) -> Any:
+    if not x.is_floating_point():
+        return x
+    return x.to(dtype).contiguous(memory_format=torch.channels_last)
+
+
+def prepare(
+    module: Any, inputs: Sequence[Any], precision: str, before_first_run: Callable[[], None]
+) -> Callable[[], Any]:
+    """Gives a function that runs the network, and returns its outputs once they are complete."""
     torch.backends.cudnn.benchmark = True
-    dtype = torch.float16 if x.is_cuda else torch.float32
-    module = traced.to(x.device, dtype, memory_format=torch.channels_last)
-    x = x.to(dtype).contiguous(memory_format=torch.channels_last)
-    compiled = compile_whole(module, before_first_run)
-    if x.is_cuda:
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
+    on_gpu = inputs[0].is_cuda
+    dtype = torch.float16 if on_gpu and precision == "fp16" else torch.float32
+    module = module.to(inputs[0].device, dtype, memory_format=torch.channels_last)
+    run = partial(compile_whole(module, before_first_run), *(placed(x, dtype) for x in inputs))
+    if on_gpu:
         load_gpu_libraries()
-    compiled(x)
-    return replayer(compiled, x) if x.is_cuda else partial(compiled, x)
+    run()
+    return replayer(run) if on_gpu else run
 
 
-def replayer(compiled: Any, x: Any) -> Callable[[], Any]:
+def replayer(run: Callable[[], Any]) -> Callable[[], Any]:
     for _ in range(2):
-        compiled(x)
+        run()
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        output = compiled(x)
+        output = run()
     stream = torch.cuda.current_stream()
 
-    # The graph holds only addresses, so the function keeps the input and the weights alive.
-    def replay(_alive: object = (compiled, x)) -> Any:
+    # The graph holds only addresses, so the function keeps the inputs and the weights alive.
+    def replay(_alive: object = run) -> Any:
         graph.replay()
         stream.synchronize()
         return output

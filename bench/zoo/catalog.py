@@ -43,9 +43,9 @@ def images(side: int, channels_last: bool = False) -> Callable[[Generator, int],
     return feeds
 
 
-def sentences(random: Generator, batch: int) -> Feeds:
-    """Padded, and longer in a larger batch."""
-    places = np.arange(29 + 8 * batch)
+def sentences(random: Generator, batch: int, tokens: int | None = None) -> Feeds:
+    """Padded, and by default longer in a larger batch."""
+    places = np.arange(tokens or 29 + 8 * batch)
     lengths = random.integers(len(places) // 2, len(places), (batch, 1))
     mask = (places < lengths).astype(np.int64)
     return {
@@ -78,6 +78,15 @@ ROWS = {
     "yolov4": Row("yolov4", images(416)),
     "retinaface": Row("retinaface", images(640)),
     "scrfd": Row("scrfd", images(640)),
+    "yolo11": Row("yolo11", images(640)),
+    "mobilenet-v2": Row("mobilenet_v2", images(224)),
+    "densenet121": Row("densenet121", images(224)),
+    "regnet-y": Row("regnet_y_800mf", images(224)),
+    "shufflenet-v2": Row("shufflenet_v2_x1_0", images(224)),
+    "clip": Row("clip", images(224)),
+    "detr": Row("detr", images(800)),
+    "segformer": Row("segformer", images(512)),
+    "bert-base": Row("bert", sentences),
     "minilm": Row("minilm", sentences),
     "minilm-trained": Row("Xenova/all-MiniLM-L6-v2", sentences, "publisher"),
     "keras-mobilenet-v2": Row("MobileNetV2", images(224, channels_last=True), "tf2onnx"),

@@ -1,5 +1,7 @@
 """Builds a row's network in PyTorch with seeded weights, and exports it."""
 
+import importlib
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -7,33 +9,33 @@ import torch
 import torchvision
 from torch import Tensor, nn
 
-from bench.zoo import faces, unet, yolo
+from bench.zoo import faces, unet, yolo, yolo11
 from bench.zoo.catalog import Row
 
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 
 
-class MiniLm(nn.Module):
-    def __init__(self) -> None:
-        from transformers import BertConfig, BertModel
-
-        super().__init__()
-        shape = BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536)
-        self.bert = BertModel(shape)
-
-    def forward(self, ids: Tensor, mask: Tensor, types: Tensor) -> tuple[Tensor, ...]:
-        outputs = self.bert(input_ids=ids, attention_mask=mask, token_type_ids=types)
-        return outputs.last_hidden_state, outputs.pooler_output
+def of_transformers(name: str) -> Callable[[], nn.Module]:
+    """That library is slow to import, and the other rows can do without it."""
+    return lambda: getattr(importlib.import_module("bench.zoo.from_transformers"), name)()
 
 
-NETWORKS = {
+NETWORKS: dict[str, Callable[[], nn.Module]] = {
     "iresnet50": faces.iresnet50,
     "retinaface": faces.RetinaFace,
     "scrfd": faces.Scrfd,
     "yolov4": yolo.YoloV4,
     "unet": unet.UNet,
-    "minilm": MiniLm,
+    "yolo11": yolo11.Yolo11,
 }
+NETWORKS |= {
+    name: of_transformers(name) for name in ("minilm", "bert", "clip", "detr", "segformer")
+}
+
+
+# Factors for the parameters whose names contain these. Without them, untrained attention would
+# average all of DETR's tokens into one, and its boxes would all lie in the middle.
+EMPHASES = {"detr": {"self_attn.o_proj": 0.2, "mlp.fc2": 0.2, "q_proj": 2, "bbox_predictor": 2}}
 
 
 def seed_parameter(owner: nn.Module, name: str, values: Tensor) -> None:
@@ -71,12 +73,21 @@ def standardize(conv: nn.Module, _: object, output: Tensor) -> Tensor:
     return (output - mean) / spread
 
 
+def fill_frozen_norm(norm: nn.Module, inputs: tuple[Tensor]) -> None:
+    """Its numbers are all buffers, so neither seeding nor training reaches them."""
+    norm.running_mean.copy_(inputs[0].mean((0, 2, 3)))
+    norm.running_var.copy_(inputs[0].var((0, 2, 3)))
+    norm.weight.uniform_(0.5, 1)
+    norm.bias.normal_(1, 0.3)
+
+
 def calibrate(network: nn.Module, row: Row) -> None:
     """Gives batch norms the statistics of sample inputs, as training would, and keeps constants
     from drowning the input: a detector's heads are centred, and a classifier's last features are
     mostly off, since otherwise their average is much the same for any image."""
     norms = [module for module in network.modules() if isinstance(module, BATCH_NORMS)]
-    if not norms:
+    frozen = [module for module in network.modules() if "FrozenBatchNorm" in type(module).__name__]
+    if not norms and not frozen:
         return
     is_classifier = row.network not in NETWORKS
     for norm in norms:
@@ -89,7 +100,8 @@ def calibrate(network: nn.Module, row: Row) -> None:
         for module in network.modules()
         if isinstance(module, nn.Conv2d) and module.bias is not None
     ]
-    network(*inputs_for(row, 8).values())
+    hooks += [norm.register_forward_pre_hook(fill_frozen_norm) for norm in frozen]
+    network(*inputs_for(row, 2 if frozen else 8).values())
     for hook in hooks:
         hook.remove()
     network.eval()
@@ -103,6 +115,9 @@ def build(row: Row) -> nn.Module:
     for module in network.modules():
         for name, values in module.named_parameters(recurse=False):
             seed_parameter(module, name, values)
+    for part, factor in EMPHASES.get(row.network, {}).items():
+        for name, values in network.named_parameters():
+            values *= factor if part in name else 1
     calibrate(network, row)
     return network
 
@@ -114,7 +129,7 @@ def export(row: Row, path: Path) -> None:
     dynamo = row.exporter == "dynamo"
     # dynamo would take a batch of 1 for a constant.
     inputs = inputs_for(row, 2 if dynamo else row.batches[0])
-    axes = {0: "batch", 1: "tokens"} if row.network == "minilm" else {0: "batch"}
+    axes = {0: "batch", 1: "tokens"} if "input_ids" in inputs else {0: "batch"}
     options: dict[str, object] = {"input_names": list(inputs), "dynamo": dynamo}
     if dynamo:
         options["dynamic_shapes"] = tuple(axes for _ in inputs)

@@ -51,11 +51,10 @@ def decode(x: Tensor, level: int) -> tuple[Tensor, Tensor]:
     batch, _, rows, columns = x.shape
     x = x.reshape(batch, 3, 5 + CLASSES, rows, columns).permute(0, 1, 3, 4, 2)
     offsets, sizes, present, classes = x.split([2, 2, 1, CLASSES], -1)
-    cells = torch.stack(
-        torch.meshgrid(torch.arange(columns), torch.arange(rows), indexing="xy"), -1
-    )
+    places = (torch.arange(count, device=x.device) for count in (columns, rows))
+    cells = torch.stack(torch.meshgrid(*places, indexing="xy"), -1)
     centres = ((offsets.sigmoid() - 0.5) * CENTRE_GAINS[level] + 0.5 + cells) * STRIDES[level]
-    halves = sizes.exp() * torch.tensor(ANCHORS[level]).reshape(3, 1, 1, 2) / 2
+    halves = sizes.exp() * torch.tensor(ANCHORS[level], device=x.device).reshape(3, 1, 1, 2) / 2
     corners = torch.cat([centres - halves, centres + halves], -1)
     return corners.flatten(1, 3), (present.sigmoid() * classes.sigmoid()).flatten(1, 3)
 

@@ -14,8 +14,8 @@ from bench.arrays import relative_error
 from bench.ocr import edit_distance, line_f1, read_images, word_error_rate
 from bench.paths import CONFIG, V4_CONFIG
 from bench.speed import sheets, traffic
-from bench.speed.breakdown import busy_nanoseconds
-from bench.speed.catalog import NETWORKS, network_for
+from bench.speed.breakdown import print_kernels
+from bench.speed.catalog import NETWORKS, WIDER, network_for
 from bench.speed.children import Child, Failure
 from bench.speed.floor import Work, work_of
 from bench.speed.networks import Outcome, add_row
@@ -94,8 +94,11 @@ def test_scores_count_spaces_and_order() -> None:
     assert (edit_distance([], ["a"]), edit_distance(["a", "b"], [])) == (1, 2)
 
 
-def test_overlapping_work_counts_once() -> None:
-    assert busy_nanoseconds([("c", 30, 35), ("a", 0, 10), ("b", 2, 4), ("b", 8, 12)]) == 17
+def test_overlapping_work_counts_once(capsys) -> None:
+    spans = [("c", 30, 35), ("a", 0, 10), ("b", 2, 4), ("b", 8, 12)]
+    print_kernels("kernel", [(name, start * 10**6, end * 10**6) for name, start, end in spans], 1)
+    rows = map(str.split, capsys.readouterr().out.splitlines()[2:])
+    assert {name: float(ms) for name, _, ms in rows} == {"a": 10, "b": 2, "c": 5, "all": 17}
 
 
 @pytest.mark.models("ppocr-v4")
@@ -119,23 +122,29 @@ def test_the_floor_counts_each_product_once() -> None:
 
 
 @pytest.mark.skipif(DEVICE != "cpu", reason="it uses no GPU")
-@pytest.mark.parametrize("name", ["detector", "classifier", "recognizer", "resnet50-1", "vit-32"])
+@pytest.mark.parametrize("name", [*NETWORKS, *(name for name in WIDER if name.endswith("@1"))])
 def test_the_peer_is_one_graph_that_agrees_with_onnx_runtime(name: str, tmp_path: Path) -> None:
     torch = pytest.importorskip("torch")
     pytest.importorskip("torchvision")
+    pytest.importorskip("transformers")
     from bench.speed import peer
     from bench.zoo.compare import references
 
     network = network_for(name, "cpu")
-    path, (port, x) = network.path(tmp_path), network.feed()
+    path, feeds = network.path(tmp_path), network.feeds()
     if network.in_zoo:
         path.parent.mkdir()
         command = [sys.executable, "-m", "bench.zoo.export", network.model, str(path.parent)]
         subprocess.run(command, check=True)
-    (expected,) = references(str(path), [{port: x}])[0].values()
+    expected = references(str(path), [feeds])[0].values()
+    inputs = list(map(torch.from_numpy, feeds.values()))
     with torch.no_grad():
-        traced = peer.trace(peer.eager_network(network, tmp_path), torch.from_numpy(x))
-        got = torch.compile(traced, backend="eager", fullgraph=True)(torch.from_numpy(x))
-    assert relative_error(got.numpy(), expected) < 1e-3
-    assert "batch_norm" not in traced.code
-    assert ("scaled_dot_product_attention" in traced.code) == (name == "vit-32")
+        eager = peer.eager_network(network, tmp_path, inputs)
+        traced = peer.trace(eager, *inputs)
+        torch.compiler.reset()
+        module = eager if network.in_zoo else traced
+        got = torch.compile(module, backend="eager", fullgraph=True)(*inputs)
+    for ours, theirs in zip(torch.utils._pytree.tree_leaves(got), expected, strict=True):
+        assert relative_error(ours.numpy(), theirs) < 1e-3
+    assert ("batch_norm" in traced.code) == (network.model in ("densenet121", "iresnet50"))
+    assert "scaled_dot_product_attention" in traced.code or network.model != "vit-b"
