@@ -29,8 +29,9 @@ typedef struct backend_ops {
   /* Chooses the kernel for a convolution with these weights, and the layout that it needs. */
   filter_format_t (*filter_format)(const backend_t *backend, const filter_shape_t *shape,
                                    dtype_t dtype);
-  /* Whether this backend can launch the kernel. Only KERNEL_SEPARABLE, and a convolution with
-   * `partial_argmax_of`, are ever refused. The answer does not depend on the size of the batch. */
+  /* Whether this backend can launch the kernel. Only KERNEL_SEPARABLE, KERNEL_ATTENTION, and a
+   * convolution with `partial_argmax_of` are ever refused. The answer does not depend on the size
+   * of the batch. */
   bool (*supports)(const backend_t *backend, const kernel_t *kernel);
   /* Opens the libraries that the kernel needs and sets its `workspace_bytes`. Addresses are not
    * read. It must come before the launch of a conv, a matmul, attention or a recurrence. */

@@ -4,7 +4,7 @@ kernel_t kernel_copy(const view_t *to, const view_t *from) {
   return (kernel_t){.kind = KERNEL_MAP, .out = *to, .in = {*from}, .map = {.op = MAP_COPY}};
 }
 
-static bool epilogues_equal(const epilogue_t *a, const epilogue_t *b) {
+bool epilogues_equal(const epilogue_t *a, const epilogue_t *b) {
   return a->activation == b->activation && a->alpha == b->alpha && a->beta == b->beta &&
          a->affine == b->affine && a->scale == b->scale && a->shift == b->shift;
 }
@@ -17,7 +17,8 @@ static bool treat_rows_alike(const kernel_t *a, const kernel_t *b) {
   switch (a->kind) {
     case KERNEL_CONV:
       return a->conv.partial_argmax_of == b->conv.partial_argmax_of &&
-             window_is_pointwise(&a->conv.window) && window_is_pointwise(&b->conv.window);
+             a->conv.layers == b->conv.layers && window_is_pointwise(&a->conv.window) &&
+             window_is_pointwise(&b->conv.window);
     case KERNEL_SOFTMAX:
       return a->logarithm == b->logarithm;
     case KERNEL_LAYER_NORM:

@@ -38,8 +38,9 @@ typedef enum kernel_kind {
   KERNEL_SEPARABLE,
   /* Packed out [B, M, N] = in[0] [B, M, K] x in[1] [B, K, N]; see matrix_leading_dimension. */
   KERNEL_MATMUL,
-  /* out [B, H, T, E] = softmax(scale * q k') v, of in[0] [B, H, T, D], in[1] [B, H, S, D] and
-   * in[2] [B, H, S, E], whose last axes are adjacent and at most attention_widest_head long. */
+  /* out [B, H, T, E] = softmax(scale * q k' + bias) v, of in[0] [B, H, T, D], in[1] [B, H, S, D]
+   * and in[2] [B, H, S, E], whose last axes are adjacent. The optional bias in[3] [B, H, T, S] has
+   * any strides. Ask the backend's `supports` first. */
   KERNEL_ATTENTION,
   KERNEL_POOL,   /* Image out = the maximum or the average of each window of image in[0]. */
   KERNEL_RESIZE, /* Image out = image in[0] resized, plus the optional image in[1]. */
@@ -89,6 +90,12 @@ enum {
   GATE_MAX_CHANNELS = 2048, /* The most channels, and the most hidden units, of a KERNEL_GATE. */
 };
 
+typedef struct attention_params {
+  float scale;
+  /* A query is blind if its bias hides every key with minus infinity. It otherwise gives NaN. */
+  bool zeroes_blind_queries;
+} attention_params_t;
+
 typedef struct kernel {
   kernel_kind_t kind;
   bool tf32; /* Lets fp32 products use tensor cores. */
@@ -106,13 +113,16 @@ typedef struct kernel {
       /* If not 0, the number of outputs to reduce to partial argmaxes. Ask the backend's `supports`
        * first. */
       int32_t partial_argmax_of;
+      /* Into how many parts each sum's terms are dealt. The backend's `prepare` sets it, so that
+       * joining this kernel with another cannot change the order of its sums. */
+      int32_t layers;
       struct {
         const void *filter;
         const float *bias;
         epilogue_t epilogue;
       } depthwise;
     } conv;
-    float attention_scale;
+    attention_params_t attention;
     pool_params_t pool;
     resize_params_t resize;
     reduction_t reduction;
@@ -143,13 +153,11 @@ static inline int32_t argmax_fields(bool softmax_first) {
   return softmax_first ? ARGMAX_PROBABILITY : ARGMAX_FIELDS;
 }
 
-static inline int32_t attention_widest_head(dtype_t dtype) {
-  return dtype == DTYPE_F16 ? 128 : 32;
-}
-
 static inline bool epilogue_is_identity(const epilogue_t *epilogue) {
   return epilogue->activation == ACTIVATION_NONE && !epilogue->affine;
 }
+
+bool epilogues_equal(const epilogue_t *a, const epilogue_t *b);
 
 /* Whether the activation is ReLU. The epilogue may still scale and shift after it. */
 static inline bool epilogue_is_relu(const epilogue_t *epilogue) {

@@ -55,7 +55,7 @@ libraries_of() {
 # brings the C and C++ runtimes, zlib, OpenBLAS and NVIDIA's libraries. After the folder come the
 # models to take: folders or files of the model folder.
 lay_out_bundle() {
-  local out=$1 limit_mib=45 size model
+  local out=$1 limit_mib=55 size model
   rm -rf "$out"
   lay_out_product "$out"
   libraries_of bazel-bin/libtarn.so.0 bazel-bin/cli/tarn | xargs -d '\n' cp --dereference --target-directory "$out/lib"

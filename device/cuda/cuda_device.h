@@ -6,7 +6,7 @@
 #include "device/cuda/driver.h"
 #include "device/device.h"
 
-enum { CUDA_HOPPER = 9 };
+enum { CUDA_AMPERE = 8, CUDA_HOPPER = 9 };
 
 typedef struct cuda_device {
   device_t base;

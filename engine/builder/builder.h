@@ -20,7 +20,13 @@ typedef struct launch {
   int32_t blocks[LAUNCH_OPERANDS];
   const node_t *node; /* The node that the launch computes; NULL for work on the model's results. */
   bool is_concat;     /* Whether the launch is a copy made by builder_concat. */
+  bool joins_previous; /* Whether it is made together with the one before; see plan/siblings.h. */
 } launch_t;
+
+/* Leaves a launch with no operands, so that the plan drops it. */
+static inline void launch_cancel(launch_t *launch) {
+  for (int k = 0; k < LAUNCH_OPERANDS; k++) launch->blocks[k] = -1;
+}
 
 typedef struct builder {
   const graph_t *graph;

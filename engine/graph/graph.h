@@ -136,7 +136,7 @@ struct node {
   /* The remaining members are set by the passes. A node with a filter may have a residual, a tensor
    * that is added to its product, as its second input. */
   filter_t *filter;
-  const node_t *inner; /* A fused gate's first layer, or fused attention's softmax. */
+  const node_t *inner; /* A fused gate's first layer, or fused attention's softmax and reshapes. */
   epilogue_t epilogue;
   float scalar; /* Layer norm's epsilon; attention's scale. */
   /* The output gains leading axes of 1 up to this rank, to which the constants that were fused into

@@ -2,12 +2,28 @@
 #include "engine/onnx/import.h"
 #include "engine/operators/operators.h"
 
+tensor_t map_without_repeats(builder_t *builder, map_op_t op, const tensor_t *in,
+                             const epilogue_t *epilogue) {
+  const int count = map_input_count(op);
+  const shape_t shape = builder_common_shape(builder, in, count);
+  tensor_t once[MAP_INPUTS];
+  for (int i = 0; i < count; i++) {
+    once[i] = in[i];
+    for (int axis = 0; axis < in[i].shape.rank && !builder->status; axis++) {
+      if (in[i].shape.dims[axis] > 1 && !in[i].strides[axis]) once[i].shape.dims[axis] = 1;
+    }
+  }
+  tensor_t out = builder_map(builder, op, once, epilogue);
+  if (!builder->status && !shape_equal(&out.shape, &shape)) tensor_broadcast(out, &shape, &out);
+  return out;
+}
+
 /* ReLU is the only activation that a valid model can apply to integers. */
 tensor_t map_with_epilogue(builder_t *builder, map_op_t op, const tensor_t *in,
                            const epilogue_t *epilogue) {
   const dtype_t dtype = in[0].buffer->dtype;
-  if (dtype == DTYPE_F32) return builder_map(builder, op, in, epilogue);
-  const tensor_t out = builder_map(builder, op, in, NULL);
+  if (dtype == DTYPE_F32) return map_without_repeats(builder, op, in, epilogue);
+  const tensor_t out = map_without_repeats(builder, op, in, NULL);
   if (epilogue_is_identity(epilogue)) return out;
   if (!epilogue_is_relu(epilogue) || epilogue->affine) {
     builder_expect_float(builder, out, 0, MAX_RANK);
@@ -80,7 +96,7 @@ void lower_is_inf(builder_t *builder, const node_t *node, const tensor_t *in, te
 void lower_where(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
   (void)node;
   builder_expect_same_type(builder, in + 1, 2);
-  *out = builder_map(builder, MAP_SELECT, (tensor_t[]){in[1], in[2], in[0]}, NULL);
+  *out = map_without_repeats(builder, MAP_SELECT, (tensor_t[]){in[1], in[2], in[0]}, NULL);
 }
 
 pipeline_status_t prepare_cast(graph_t *graph, node_t *node, pipeline_error_t *error) {

@@ -52,6 +52,17 @@ enum {
 };
 /* The input that fusion gives a resize, to be added to its result. */
 enum { RESIZE_RESIDUAL = 4 };
+/* The optional inputs of OP_ATTENTION, after the queries, the transposed keys and the values. The
+ * scores are given the bias; are reshaped; are given the windows' mask; and are reshaped again. */
+enum {
+  ATTENTION_QUERY_FACTOR = 3,
+  ATTENTION_KEY_FACTOR,
+  ATTENTION_BIAS,
+  ATTENTION_SHAPE,
+  ATTENTION_WINDOW_MASK,
+  ATTENTION_LAST_SHAPE,
+  ATTENTION_INPUTS,
+};
 /* The variants of lower_gather and lower_scatter. */
 enum { INDEXING_AXIS, INDEXING_ELEMENTS, INDEXING_TUPLES };
 
@@ -69,6 +80,12 @@ static inline bool node_has_residual(const node_t *node) {
 }
 
 bool casts_to_integers(const node_t *node);
+/* The shape that a Reshape node gives `data`. */
+shape_t reshaped_shape(builder_t *builder, const node_t *node, tensor_t data, tensor_t sizes);
+/* builder_map, but along an axis where all the inputs repeat, the result does too. So it may be a
+ * view, which nothing can be written to. */
+tensor_t map_without_repeats(builder_t *builder, map_op_t op, const tensor_t *in,
+                             const epilogue_t *epilogue);
 
 /* ---- Windows --------------------------------------------------------------------------------- */
 

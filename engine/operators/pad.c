@@ -81,6 +81,8 @@ void lower_pad(builder_t *builder, const node_t *node, const tensor_t *in, tenso
     kept = tensor_slice(kept, axis, max_int(-before, 0), count, 1);
     shape.dims[axis] = builder_dim(builder, shape.dims[axis] + before + after);
   }
+  *out = kept;
+  if (shape_equal(&shape, &kept.shape)) return;
   *out = builder_new_like(builder, in[0].buffer->dtype, &shape, in[0]);
   if (builder->status || !shape_elements(&shape)) return;
   if (mode == PAD_CONSTANT) {

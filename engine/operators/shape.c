@@ -35,26 +35,32 @@ static void stack_rows(const builder_t *builder, const node_t *node, tensor_t in
   if (lacks_rows) shape->dims[0] = (int32_t)stacked;
 }
 
-void lower_reshape(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
-  ints_t asked = builder_ints(builder, in[1]);
+shape_t reshaped_shape(builder_t *builder, const node_t *node, tensor_t data, tensor_t sizes) {
+  ints_t asked = builder_ints(builder, sizes);
   int64_t dims[MAX_RANK] = {0};
   int free_axis = -1;
   for (int axis = 0; axis < min_int(asked.count, MAX_RANK); axis++) {
     dims[axis] = asked.at[axis];
-    if (dims[axis] == 0 && !node_int(node, "allowzero", 0) && axis < in[0].shape.rank) {
-      dims[axis] = in[0].shape.dims[axis];
+    if (dims[axis] == 0 && !node_int(node, "allowzero", 0) && axis < data.shape.rank) {
+      dims[axis] = data.shape.dims[axis];
     } else if (dims[axis] == -1 && free_axis < 0) {
       free_axis = axis;
       dims[axis] = 1;
     }
   }
   shape_t shape = builder_shape(builder, (ints_t){asked.count, dims});
-  if (builder->status) return;
-  stack_rows(builder, node, in[0], free_axis, &shape);
+  if (builder->status) return shape;
+  stack_rows(builder, node, data, free_axis, &shape);
   if (free_axis >= 0) {
     shape.dims[free_axis] =
-        (int32_t)(shape_elements(&in[0].shape) / max_int(shape_elements(&shape), 1));
+        (int32_t)(shape_elements(&data.shape) / max_int(shape_elements(&shape), 1));
   }
+  return shape;
+}
+
+void lower_reshape(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+  const shape_t shape = reshaped_shape(builder, node, in[0], in[1]);
+  if (builder->status) return;
   *out = builder_reshape(builder, in[0], &shape);
   if (builder->status) return;
   /* Exporters merge axes only to split them again, as for attention's heads. Remembering a copy's

@@ -54,6 +54,7 @@ void lower_split(builder_t *builder, const node_t *node, const tensor_t *in, ten
 tensor_t concatenate(builder_t *builder, const tensor_t *parts, size_t count, int64_t given_axis) {
   const dtype_t dtype = parts[0].buffer->dtype;
   int axis = builder_axis(builder, given_axis, parts[0].shape.rank);
+  if (count == 1) return parts[0];
   shape_t shape = parts[0].shape;
   int64_t extent = 0;
   for (size_t i = 0; i < count; i++) {

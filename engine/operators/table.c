@@ -355,7 +355,8 @@ const op_t runtime_ops[] = {
 static const op_t internal_ops[] = {
     {OP_ACTIVATION, .types = TYPES_NUMBER, .lower = lower_activation, EPILOGUE},
     {OP_AFFINE, .types = TYPES_FLOAT, .lower = lower_affine, EPILOGUE},
-    {OP_ATTENTION, .types = TYPES_FLOAT, .lower = lower_fused_attention, ON_DEVICE},
+    {OP_ATTENTION, .types = TYPES_FLOAT, .lower = lower_fused_attention, ON_DEVICE,
+     .known_inputs = 1 << ATTENTION_SHAPE | 1 << ATTENTION_LAST_SHAPE},
     {OP_DENSE, .types = TYPES_FLOAT, .lower = lower_dense, EPILOGUE, ON_DEVICE},
     {OP_GATE, .types = TYPES_FLOAT, .lower = lower_gate, ON_DEVICE},
     {OP_LAYER_NORM, .types = TYPES_FLOAT, .lower = lower_layer_norm, ONE_WIDTH},

@@ -79,6 +79,31 @@ static node_t *absorbing_producer(const node_t *node, size_t input) {
                                                                                     : NULL;
 }
 
+/* A factor for each channel, after a dense layer whose channels have been moved from the end, as in
+ * ConvNeXt. The transpose then takes the product's place. */
+static bool absorb_past_transpose(node_t *node, int side) {
+  const node_t *transpose = sole_producer(node->inputs[side]);
+  const node_t *dense =
+      node_is(transpose, "Transpose") ? sole_producer(transpose->inputs[0]) : NULL;
+  const value_t *given = node->inputs[!side];
+  if (!node_is(dense, OP_DENSE) || !is_bare_filter(dense) || !value_is_float_constant(given) ||
+      transpose->depth != node->depth || !is_finite_factor(node, given)) {
+    return false;
+  }
+  const ints_t order = node_ints(transpose, "perm");
+  const int64_t skipped = (int64_t)order.count - given->shape.rank;
+  const int32_t channels = dense->filter->channels;
+  bool is_by_channel = false;
+  for (int axis = 0; axis < given->shape.rank && skipped >= 0; axis++) {
+    is_by_channel |=
+        given->shape.dims[axis] == channels && order.at[skipped + axis] == (int64_t)order.count - 1;
+  }
+  if (!is_by_channel || shape_elements(&given->shape) != channels) return false;
+  filter_scale(dense->filter, given, 1, false);
+  take_place(node, transpose);
+  return true;
+}
+
 static bool takes_residual(const node_t *producer) {
   return producer && is_bare_filter(producer) && producer->filter->origin != FILTER_UPSAMPLER;
 }
@@ -91,6 +116,9 @@ pipeline_status_t pass_absorb(graph_t *graph, node_t *node, pipeline_error_t *er
       take_place(node, producer);
       return PIPELINE_OK;
     }
+  }
+  for (int side = 0; side < 2 && node_is(node, "Mul"); side++) {
+    if (absorb_past_transpose(node, side)) return PIPELINE_OK;
   }
   for (int side = 0; side < 2 && node_is(node, "Add"); side++) {
     node_t *producer = absorbing_producer(node, side);

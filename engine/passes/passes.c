@@ -9,6 +9,18 @@ static pipeline_status_t run_pass(graph_t *graph, pass_t *pass, pipeline_error_t
       return error_prefix(error, status, "%s node '%s'", node->type, node->name);
     }
   }
+  return graph_end_pass(graph, error);
+}
+
+void node_follow_replacements(node_t *node) {
+  for (size_t i = 0; i < node->input_count; i++) {
+    if (node->inputs[i] && node->inputs[i]->replacement) {
+      node->inputs[i] = node->inputs[i]->replacement;
+    }
+  }
+}
+
+pipeline_status_t graph_end_pass(graph_t *graph, pipeline_error_t *error) {
   for (size_t i = 0; i < graph->output_count; i++) {
     value_t **value = &graph->outputs[i].value;
     if ((*value)->replacement) *value = (*value)->replacement;
@@ -20,14 +32,18 @@ static pipeline_status_t run_pass(graph_t *graph, pass_t *pass, pipeline_error_t
 }
 
 pipeline_status_t graph_optimize(graph_t *graph, pipeline_error_t *error) {
-  static pass_t *const passes[] = {pass_recognize, pass_absorb, pass_gate};
+  static pass_t *const passes[] = {pass_recognize, pass_attention, pass_absorb, pass_gate,
+                                   pass_extend};
   graph_prune(graph);
   pipeline_status_t status = graph_expand(graph, error);
   if (!status) status = run_pass(graph, pass_prepare, error);
   for (size_t i = 0; i < COUNT_OF(passes) && !status && !graph->refusal_count; i++) {
     status = run_pass(graph, passes[i], error);
   }
-  return status || graph->refusal_count ? status : graph_mark_needs(graph, error);
+  if (status || graph->refusal_count) return status;
+  /* Sooner, it would give values more readers, and so keep them from being fused. */
+  status = graph_drop_repeats(graph, error);
+  return status ? status : graph_mark_needs(graph, error);
 }
 
 node_t *produced_by(const value_t *value, const char *type) {

@@ -19,13 +19,25 @@ typedef pipeline_status_t pass_t(graph_t *graph, node_t *node, pipeline_error_t 
 /* Finds a node's operator, checks and prepares the node, and computes it now if its inputs are
  * constant. */
 pass_t pass_prepare;
-/* Replaces with one node each activation, softmax, layer norm or attention that an exporter has
+/* Replaces with one node each activation, softmax or layer norm that an exporter has
  * spelled out in simpler operators. */
 pass_t pass_recognize;
+/* The same for attention, with its masks. */
+pass_t pass_attention;
 /* Fuses scales, shifts, residuals and activations into the node that produces their input. */
 pass_t pass_absorb;
 /* Fuses each squeeze-and-excite block into one OP_GATE node. */
 pass_t pass_gate;
+/* Makes a Concat start with an earlier one, in place of that one's parts. */
+pass_t pass_extend;
+
+/* Drops each node that computes what an earlier one has. */
+pipeline_status_t graph_drop_repeats(graph_t *graph, pipeline_error_t *error);
+
+/* A pass that sets a value's `replacement` calls the first on every later node. Every pass ends
+ * with the second, which does the same for the outputs, and prunes. */
+void node_follow_replacements(node_t *node);
+pipeline_status_t graph_end_pass(graph_t *graph, pipeline_error_t *error);
 
 /* Sets each value's `decides_shapes`, `wide` and lifetime. It must come after the last pass. */
 pipeline_status_t graph_mark_needs(graph_t *graph, pipeline_error_t *error);

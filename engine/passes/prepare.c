@@ -71,11 +71,7 @@ static pipeline_status_t fold(graph_t *graph, const node_t *node, pipeline_error
 }
 
 pipeline_status_t pass_prepare(graph_t *graph, node_t *node, pipeline_error_t *error) {
-  for (size_t i = 0; i < node->input_count; i++) {
-    if (node->inputs[i] && node->inputs[i]->replacement) {
-      node->inputs[i] = node->inputs[i]->replacement;
-    }
-  }
+  node_follow_replacements(node);
   node->op = op_for(node);
   if (!node->op) return graph_refuse(graph, error, "%s", node->type);
   node_trim_outputs(node);

@@ -1,22 +1,5 @@
-/* Each pattern is matched backwards from its last node, which it replaces. The nodes before that
- * are left alone, so anything else that reads them is unaffected. */
-#include "engine/passes/passes.h"
-
-typedef struct match {
-  node_t node;
-  value_t *inputs[5];
-} match_t;
-
-/* scalar_operand of the node that produces `value`, noting the rank that the scalar brings. */
-static value_t *through_scalar(match_t *match, const value_t *value, const char *type,
-                               float *scalar) {
-  const node_t *node = produced_by(value, type);
-  value_t *operand = scalar_operand(node, scalar);
-  if (!operand) return NULL;
-  int32_t rank = node->inputs[node->inputs[0] == operand]->shape.rank;
-  match->node.least_rank = (int32_t)max_int(match->node.least_rank, rank);
-  return operand;
-}
+/* Activations, softmaxes and layer norms that an exporter has spelled out. */
+#include "engine/passes/match.h"
 
 static value_t *through(match_t *match, const value_t *value, const char *type, float expected) {
   float scalar = 0;
@@ -101,8 +84,10 @@ static bool is_mish_gate(match_t *match, value_t *x, const value_t *gate) {
 
 static bool is_exact_gate(match_t *match, value_t *x, const value_t *gate) {
   const node_t *sigmoid = activation_behind(gate, ACTIVATION_SIGMOID);
-  if (sigmoid && (sigmoid->inputs[0] == x || through_factor(match, sigmoid->inputs[0], 1) == x)) {
-    return become_activation(match, x, (epilogue_t){ACTIVATION_SWISH});
+  float slope = 1;
+  if (sigmoid &&
+      (sigmoid->inputs[0] == x || through_scalar(match, sigmoid->inputs[0], "Mul", &slope) == x)) {
+    return become_activation(match, x, (epilogue_t){ACTIVATION_SWISH, slope});
   }
   const node_t *hard = activation_behind(gate, ACTIVATION_HARD_SIGMOID);
   if (hard && hard->inputs[0] == x) {
@@ -183,92 +168,19 @@ static bool match_layer_norm_factor(match_t *match, const node_t *node) {
   return false;
 }
 
-/* Takes a constant factor off `*value`, if it has one. */
-static void collect_scale(match_t *match, value_t **value) {
-  float scalar = 1;
-  value_t *operand = through_scalar(match, *value, "Mul", &scalar);
-  if (operand) {
-    match->node.scalar *= scalar;
-  } else if ((operand = through_scalar(match, *value, "Div", &scalar))) {
-    match->node.scalar /= scalar;
-  }
-  if (operand) *value = operand;
-}
-
-static bool comes_from_shapes(const value_t *value, int depth) {
-  const node_t *node = value ? value->producer : NULL;
-  if (!node || value->constant) return !value || value->constant;
-  if (node->op->unread_inputs & 1) return true;
-  for (size_t i = 0; i < node->input_count; i++) {
-    if (!depth || node->input_count > 4 || !comes_from_shapes(node->inputs[i], depth - 1)) {
-      return false;
-    }
-  }
-  return true;
-}
-
-/* Takes off `*value` a factor that is worked out from shapes, which is known only when planning. */
-static value_t *collect_late_scale(value_t **value) {
-  enum { DEEPEST = 8 };
-  const node_t *product = produced_by(*value, "Mul");
-  if (!product || product->inputs[1]->constant || !comes_from_shapes(product->inputs[1], DEEPEST)) {
-    return NULL;
-  }
-  *value = product->inputs[0];
-  return product->inputs[1];
-}
-
-/* softmax(scale * q k) v, with the scale anywhere. */
-static bool match_attention(match_t *match, const node_t *node) {
-  const node_t *softmax = node_is(node, "MatMul") ? sole_producer(node->inputs[0]) : NULL;
-  if (!node_is(softmax, "Softmax")) return false;
-  value_t *scores = softmax->inputs[0];
-  match->node.scalar = 1;
-  collect_scale(match, &scores);
-  const node_t *product = produced_by(scores, "MatMul");
-  if (!product) return false;
-  match->inputs[0] = product->inputs[0];
-  match->inputs[1] = product->inputs[1];
-  match->inputs[2] = node->inputs[1];
-  collect_scale(match, &match->inputs[0]);
-  collect_scale(match, &match->inputs[1]);
-  match->inputs[3] = collect_late_scale(&match->inputs[0]);
-  match->inputs[4] = collect_late_scale(&match->inputs[1]);
-  op_assign(&match->node, OP_ATTENTION);
-  match->node.input_count = 5;
-  match->node.inner = softmax;
-  return match->node.least_rank <= 1;
-}
-
-static pipeline_status_t replace(graph_t *graph, node_t *node, match_t *match,
-                                 pipeline_error_t *error) {
-  node_t *fused = &match->node;
-  fused->name = node->name;
-  fused->outputs = node->outputs;
-  fused->output_count = 1;
-  if (!node_set_inputs(graph, fused, match->inputs, fused->input_count)) {
-    return error_no_memory(error);
-  }
-  *node = *fused;
-  return PIPELINE_OK;
-}
-
 pipeline_status_t pass_recognize(graph_t *graph, node_t *node, pipeline_error_t *error) {
   const value_t *result = node->outputs[0];
   match_t match = {0};
-  if (match_activation(&match, result)) return replace(graph, node, &match, error);
-  if (match_layer_norm_factor(&match, node)) return replace(graph, node, &match, error);
+  if (match_activation(&match, result)) return match_replace(graph, node, &match, error);
+  if (match_layer_norm_factor(&match, node)) return match_replace(graph, node, &match, error);
   match = (match_t){0};
   attribute_t axis = {.name = "axis"};
   if ((!softmax_flattens(graph) && match_softmax(&match, node, &axis.integer)) ||
       match_layer_norm(&match, result, &axis.integer)) {
     match.node.attributes = arena_copy(&graph->arena, &axis, sizeof axis);
     match.node.attribute_count = 1;
-    return match.node.attributes ? replace(graph, node, &match, error) : error_no_memory(error);
+    return match.node.attributes ? match_replace(graph, node, &match, error)
+                                 : error_no_memory(error);
   }
-  match = (match_t){0};
-  if (!match_attention(&match, node)) return PIPELINE_OK;
-  /* Pruning moves nodes, so the softmax is kept as a copy. */
-  match.node.inner = arena_copy(&graph->arena, match.node.inner, sizeof(node_t));
-  return match.node.inner ? replace(graph, node, &match, error) : error_no_memory(error);
+  return PIPELINE_OK;
 }

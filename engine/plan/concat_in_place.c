@@ -143,7 +143,7 @@ static void make_moves(builder_t *builder, const block_state_t *blocks) {
       move_view(&move, operand_of(use->launch, use->operand));
       use->launch->blocks[use->operand] = move.to;
     }
-    for (int k = 0; k < LAUNCH_OPERANDS; k++) copy->blocks[k] = -1;
+    launch_cancel(copy);
   }
 }
 

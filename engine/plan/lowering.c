@@ -1,9 +1,11 @@
 #include "engine/plan/lowering.h"
 
 #include "engine/operators/operators.h"
+#include "engine/plan/absorb_maps.h"
 #include "engine/plan/concat_in_place.h"
 #include "engine/plan/partial_argmax.h"
 #include "engine/plan/separable.h"
+#include "engine/plan/siblings.h"
 
 bool lowering_begin(lowering_t *lowering, const program_t *program, launcher_t *launcher,
                     plan_t *plan, pipeline_error_t *error) {
@@ -118,34 +120,50 @@ static void note_use(block_t *blocks, int32_t block, int64_t time) {
   blocks[block].last = max_int(blocks[block].last, time);
 }
 
-/* Walks backwards, keeping the launches whose output something later reads. */
-static void keep_live_launches(builder_t *builder, plan_t *plan, block_t *blocks) {
-  size_t kept = builder->launch_count;
+static void note_results(const plan_t *plan, block_t *blocks, int64_t time) {
+  for (size_t i = 0; i < plan->result_count; i++) note_use(blocks, plan->results[i].block, time);
+  note_use(blocks, plan->fault.block, time);
+}
+
+static void forget_uses(const builder_t *builder, block_t *blocks) {
   for (size_t i = 0; i < builder->block_count; i++) {
     blocks[i] = (block_t){builder->block_bytes[i], INT64_MAX, INT64_MIN, 0};
   }
-  for (size_t i = 0; i < plan->result_count; i++) {
-    note_use(blocks, plan->results[i].block, (int64_t)kept);
-  }
-  note_use(blocks, plan->fault.block, (int64_t)kept);
+}
+
+/* Walks backwards, keeping the launches whose output something later reads. */
+static void keep_live_launches(builder_t *builder, plan_t *plan, block_t *blocks) {
+  size_t kept = builder->launch_count;
+  forget_uses(builder, blocks);
+  note_results(plan, blocks, 0);
   for (size_t time = builder->launch_count; time > 0; time--) {
     const launch_t *launch = &builder->launches[time - 1];
     if (launch->blocks[0] < 0) continue;
     const int32_t updated = launch->blocks[1 + kernel_updated_input(&launch->kernel)];
     if (blocks[launch->blocks[0]].last < 0 && blocks[updated].last < 0) continue;
-    for (int k = 0; k < LAUNCH_OPERANDS; k++) {
-      note_use(blocks, launch->blocks[k], (int64_t)time - 1);
-    }
+    for (int k = 0; k < LAUNCH_OPERANDS; k++) note_use(blocks, launch->blocks[k], 0);
     builder->launches[--kept] = *launch;
-  }
-  for (plan_port_t *port = plan->inputs; port < plan->inputs + plan->input_count; port++) {
-    port->used |= port->block >= 0 && blocks[port->block].last >= 0;
-    if (port->used) note_use(blocks, port->block, -1);
   }
   plan->launch_count = builder->launch_count - kept;
   plan->launches = arena_copy(&plan->arena, plan->launch_count ? builder->launches + kept : NULL,
                               plan->launch_count * sizeof(launch_t));
   builder_have_memory(builder, plan->launches);
+}
+
+/* Launches that are made together have one time. */
+static void find_lifetimes(const builder_t *builder, plan_t *plan, block_t *blocks) {
+  int64_t time = -1;
+  forget_uses(builder, blocks);
+  for (const launch_t *launch = plan->launches; launch < plan->launches + plan->launch_count;
+       launch++) {
+    time += !launch->joins_previous;
+    for (int k = 0; k < LAUNCH_OPERANDS; k++) note_use(blocks, launch->blocks[k], time);
+  }
+  note_results(plan, blocks, time + 1);
+  for (plan_port_t *port = plan->inputs; port < plan->inputs + plan->input_count; port++) {
+    port->used |= port->block >= 0 && blocks[port->block].last >= 0;
+    if (port->used) note_use(blocks, port->block, -1);
+  }
 }
 
 static void settle_ports(plan_port_t *ports, size_t count, const block_t *blocks) {
@@ -172,10 +190,13 @@ void lowering_finish(lowering_t *lowering) {
   if (!builder_have_memory(builder, blocks && fixed)) return;
   fix_ports(plan->inputs, plan->input_count, fixed);
   fix_ports(plan->results, plan->result_count, fixed);
+  absorb_maps(builder, fixed);
   concat_in_place(builder, fixed);
   join_separable_convolutions(builder, fixed);
   keep_live_launches(builder, plan, blocks);
   if (builder->status) return;
+  gather_siblings(plan->launches, plan->launch_count);
+  find_lifetimes(builder, plan, blocks);
   builder->status =
       lay_out_scratch(blocks, builder->block_count, &plan->scratch_bytes, builder->error);
   settle_ports(&plan->fault, 1, blocks);

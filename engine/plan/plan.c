@@ -4,6 +4,7 @@
 #include "engine/plan/lowering.h"
 #include "engine/plan/scratch_guard.h"
 #include "engine/plan/segment.h"
+#include "engine/plan/siblings.h"
 
 static void **address_of(kernel_t *kernel, int operand) {
   if (operand == 0) return &kernel->out.data;
@@ -204,12 +205,15 @@ pipeline_status_t plan_launch(const plan_t *plan, launcher_t *launcher, char *sc
                               pipeline_error_t *error) {
   pipeline_status_t status = PIPELINE_OK;
   scratch_guard(scratch, plan->scratch_bytes, true);
-  for (size_t i = 0; i < plan->launch_count && !status; i++) {
-    kernel_t kernel;
-    plan_kernel(plan, i, scratch, &kernel);
-    scratch_guard_launch(plan, i, scratch, false);
-    status = plan_launch_kernels(launcher, plan->launches[i].node, &kernel, 1, error);
-    scratch_guard_launch(plan, i, scratch, true);
+  for (size_t first = 0, end = 0; first < plan->launch_count && !status; first = end) {
+    kernel_t kernels[RAGGED_PARTS];
+    end = siblings_end(plan->launches, plan->launch_count, first);
+    for (size_t i = first; i < end; i++) {
+      plan_kernel(plan, i, scratch, &kernels[i - first]);
+      scratch_guard_launch(plan, i, scratch, false);
+    }
+    status = plan_launch_kernels(launcher, plan->launches[first].node, kernels, end - first, error);
+    for (size_t i = first; i < end; i++) scratch_guard_launch(plan, i, scratch, true);
   }
   scratch_guard(scratch, plan->scratch_bytes, false);
   return status;

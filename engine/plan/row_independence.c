@@ -80,6 +80,22 @@ static bool pads_outward(builder_t *builder, const comparison_t *both, const nod
   return true;
 }
 
+/* Whether a Reshape to these sizes leaves the rows to its first axis. */
+static bool fixes_later_axes(builder_t *builder, const comparison_t *both, const value_t *sizes) {
+  const ints_t fewer = builder_ints(builder, builder_value(builder, sizes, both->fewer));
+  const ints_t more = builder_ints(builder, builder_value(builder, sizes, both->more));
+  bool fixed = fewer.count == more.count;
+  for (size_t i = 1; fixed && i < more.count; i++)
+    fixed = more.at[i] > 0 && more.at[i] == fewer.at[i];
+  return fixed;
+}
+
+static bool masks_windows_alike(builder_t *builder, const comparison_t *both, const node_t *node) {
+  return fixes_later_axes(builder, both, node->inputs[ATTENTION_SHAPE]) &&
+         fixes_later_axes(builder, both, node->inputs[ATTENTION_LAST_SHAPE]) &&
+         row_axis(both, node->inputs[ATTENTION_WINDOW_MASK]) == NO_AXIS;
+}
+
 /* For an operator whose first input has the same row axis as its output, and of the same length. */
 static bool spares_axis(builder_t *builder, const comparison_t *both, const node_t *node,
                         const tensor_t *in, int axis) {
@@ -103,7 +119,8 @@ static bool spares_axis(builder_t *builder, const comparison_t *both, const node
   if (LOWERS_BY(node, lower_trilu)) return axis < rank - 2;
   if (LOWERS_BY(node, lower_fused_attention)) {
     return axis < rank - 2 && row_axis(both, node->inputs[1]) <= axis &&
-           row_axis(both, node->inputs[2]) <= axis;
+           row_axis(both, node->inputs[2]) <= axis &&
+           (!node->inputs[ATTENTION_SHAPE] || (!axis && masks_windows_alike(builder, both, node)));
   }
   if (LOWERS_BY(node, lower_slice)) {
     return in->strides[axis] == both->more[first_output(node)->index].strides[axis];

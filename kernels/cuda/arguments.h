@@ -41,9 +41,11 @@ enum {
   FLASH_QUERIES = 64,
   FLASH_THREADS = FLASH_QUERIES / 16 * WARP,
   NARROW_CHANNELS = 4,
-  /* In fp16 elements. The padding spreads a tile's rows over the banks of shared memory. */
-  CONV_ROW_PADDING = 8,
-  HOPPER_DEPTH = 64,
+  CHUNK_BYTES = 16,              /* What one thread can copy at a time. */
+  CONV_PADDING_CHUNKS = 1,       /* It spreads a tile's rows over the banks of shared memory. */
+  LEAST_SHARED_BYTES = 64 << 10, /* What every supported GPU allows a block. */
+  HOPPER_ROW_BYTES = 128,        /* The depth of a step of Hopper's products. */
+  HOPPER_DEPTH = HOPPER_ROW_BYTES / 2, /* The same in fp16 elements. */
   HOPPER_DEPTHWISE_THREADS = 256,
   HOPPER_GROUP_PIXELS = 64,
   HOPPER_GROUP_THREADS = 4 * WARP,
@@ -64,6 +66,8 @@ enum {
 #define HOPPER_TILES(X) \
   X(1, 32, 2) X(1, 64, 2) X(1, 96, 2) X(1, 128, 2) X(2, 32, 2) X(2, 64, 2) X(2, 96, 2) \
   X(2, 128, 2) X(2, 192, 1) X(2, 256, 1) X(3, 192, 1)
+#define HOPPER_TF32_TILES(X) \
+  X(1, 32, 2) X(1, 64, 2) X(1, 128, 2) X(2, 64, 2) X(2, 128, 2) X(2, 192, 1) X(2, 256, 1)
 
 /* The variants of depthwise_patch.cu. Each row is: type, dtype, window size, stride down, stride
  * across, patch rows, patch columns. For one window, larger patches must come first. */
@@ -106,15 +110,22 @@ enum {
 /* The words that hold the taps and biases of a pair of channels, in whole vectors. */
 #define SEPARABLE_TAP_WORDS(size) (((size) * (size) + 2 + 3) / 4 * 4)
 
-/* The tiles of conv.cu. Each row is: name, pixels, output channels, depth, warps down, warps
- * across, stages. */
-#define CONV_TILES(X)                    \
-  X(conv_128x128, 128, 128, 32, 4, 2, 3) \
-  X(conv_128x64, 128, 64, 32, 4, 1, 3)   \
-  X(conv_128x32, 128, 32, 32, 4, 1, 3)   \
-  X(conv_64x64, 64, 64, 64, 2, 2, 3)     \
-  X(conv_64x32, 64, 32, 64, 4, 1, 4)     \
-  X(conv_32x64, 32, 64, 64, 2, 2, 5)
+/* The tiles of conv.cu, from large to small. Each row is: type, dtype, pixels, output channels,
+ * chunks of depth in a step, warps down, warps across, warps deep, stages. */
+#define CONV_TILES(X)                          \
+  X(half, DTYPE_F16, 128, 128, 4, 4, 2, 1, 3)  \
+  X(half, DTYPE_F16, 128, 64, 4, 4, 1, 1, 3)   \
+  X(half, DTYPE_F16, 128, 32, 4, 4, 1, 1, 3)   \
+  X(half, DTYPE_F16, 64, 64, 8, 2, 2, 1, 3)    \
+  X(half, DTYPE_F16, 64, 32, 8, 4, 1, 1, 4)    \
+  X(half, DTYPE_F16, 32, 32, 16, 1, 1, 8, 3)   \
+  X(float, DTYPE_F32, 128, 128, 4, 2, 4, 1, 3) \
+  X(float, DTYPE_F32, 128, 64, 4, 2, 2, 1, 3)  \
+  X(float, DTYPE_F32, 128, 32, 4, 4, 1, 1, 3)  \
+  X(float, DTYPE_F32, 64, 64, 8, 2, 2, 2, 3)   \
+  X(float, DTYPE_F32, 32, 32, 16, 1, 1, 8, 3)  \
+  X(float, DTYPE_F32, 16, 32, 16, 1, 1, 8, 4)
+#define CONV_NAME(type, pixels, outputs) conv_##pixels##x##outputs##_##type
 
 /* A divisor prepared by divisor_of, so that split_off can divide numbers under 2^31 with a
  * multiplication. */
@@ -165,10 +176,12 @@ typedef struct conv_arguments {
   const float *bias;
   window_t window;
   epilogue_t epilogue;
-  /* For the dense kernel, `groups` is the input's and `count` is the number of output pixels. */
+  /* For the dense kernels, `groups` is the chunks in an input pixel, and `count` is the number of
+   * output pixels. */
   image_grid_t grid;
   divisor_t window_columns;
   divisor_t output_tiles;
+  bool tf32;
 } conv_arguments_t;
 
 typedef struct narrow_conv_arguments {
@@ -192,8 +205,8 @@ typedef struct hopper_conv_arguments {
   int32_t steps;
   int32_t span; /* The taps in a step. */
   int32_t stage_pixels;
-  int32_t stages;
   uint32_t tiles;
+  int16_t stages;
   bool pointwise;
   bool keeps_filter;
 } hopper_conv_arguments_t;
@@ -351,7 +364,9 @@ typedef struct attention_arguments {
   view_t keys;
   view_t values;
   view_t out;
+  view_t bias; /* May be omitted. */
   float scale;
+  bool zeroes_blind_queries;
   bool aligned; /* Every row starts on a channel group. */
 } attention_arguments_t;
 

@@ -154,6 +154,16 @@ SHARED_INLINE Group load_group(const half *from) {
   return group;
 }
 
+// The group whose elements, of type T, are these bytes.
+template <typename T>
+SHARED_INLINE Group group_in(const uint4 (&chunks)[CHANNEL_GROUP * sizeof(T) / sizeof(uint4)]) {
+  T elements[CHANNEL_GROUP];
+  memcpy(elements, chunks, sizeof elements);
+  Group group;
+  EACH_OF(CHANNEL_GROUP) group.at[i] = elements[i];
+  return group;
+}
+
 SHARED_INLINE void store_group(float *to, const Group &group) {
   const float *x = group.at;
   reinterpret_cast<float4 *>(to)[0] = {x[0], x[1], x[2], x[3]};

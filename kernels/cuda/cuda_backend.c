@@ -17,7 +17,7 @@ static void cuda_close_launcher(launcher_t *launcher) {
   cuda_leave();
 }
 
-/* Before Hopper, Tarn's kernel wins only where memory and launches are the cost, because its
+/* Before Hopper, Tarn's fp16 kernel wins only where memory and launches are the cost, because its
  * epilogue saves a pass. Deep and wide products are bound by arithmetic, which the libraries do
  * faster there. */
 static filter_format_t cuda_filter_format(const backend_t *backend, const filter_shape_t *shape,
@@ -27,22 +27,25 @@ static filter_format_t cuda_filter_format(const backend_t *backend, const filter
   const int64_t taps = (int64_t)shape->size[0] * shape->size[1];
   const bool aligned = shape->inputs % CHANNEL_GROUP == 0 && shape->outputs % CHANNEL_GROUP == 0;
   const bool heavy = aligned && shape->inputs * taps >= DEEP && shape->outputs >= WIDE;
-  if (dtype != DTYPE_F16 || shape->groups > 1 || (heavy && !uses_hopper(backend))) {
+  if (shape->groups > 1 || (heavy && dtype == DTYPE_F16 && !uses_hopper(backend))) {
     return (filter_format_t){KERNEL_LIBRARY_CONV, 1, 1};
   }
-  if (shape->inputs <= NARROW_CHANNELS && taps <= NARROW_TAPS) {
+  if (dtype == DTYPE_F16 && shape->inputs <= NARROW_CHANNELS && taps <= NARROW_TAPS) {
     return (filter_format_t){KERNEL_NARROW_CONV, 1, NARROW_CHANNELS};
   }
-  return (filter_format_t){KERNEL_CONV, 1, CHANNEL_GROUP, TILE_OUTPUTS};
+  return (filter_format_t){KERNEL_CONV, 1, chunk_elements(dtype), TILE_OUTPUTS};
 }
 
 static bool cuda_supports(const backend_t *backend, const kernel_t *kernel) {
   if (kernel->kind == KERNEL_SEPARABLE) return suits_hopper_separable(backend, kernel);
+  if (kernel->kind == KERNEL_ATTENTION) return suits_attention(backend, kernel);
   return kernel->kind != KERNEL_CONV || !kernel->conv.partial_argmax_of || uses_hopper(backend);
 }
 
 static pipeline_status_t cuda_prepare(launcher_t *launcher, kernel_t *kernel,
                                       pipeline_error_t *error) {
+  kernel->tf32 &= has_tf32(launcher->backend);
+  if (kernel->kind == KERNEL_CONV) kernel->conv.layers = conv_layers(launcher, kernel);
   if (kernel->kind == KERNEL_RECURRENCE) kernel->workspace_bytes = recurrence_workspace(kernel);
   if (kernel->kind != KERNEL_LIBRARY_CONV && kernel->kind != KERNEL_MATMUL) return PIPELINE_OK;
   cuda_enter(device_of(launcher->backend));

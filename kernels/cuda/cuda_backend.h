@@ -28,6 +28,7 @@ cuda_kernel_t launch_attention, launch_channel_sums, launch_conv, launch_cublas_
 pipeline_status_t launch_samples(launcher_t *launcher, const kernel_t *kernels, size_t count,
                                  pipeline_error_t *error);
 
+bool suits_attention(const backend_t *backend, const kernel_t *kernel);
 bool suits_hopper_conv(const launcher_t *launcher, const kernel_t *kernel);
 bool suits_hopper_separable(const backend_t *backend, const kernel_t *kernel);
 /* The variant for a depthwise convolution, as an index into hopper_depthwise_shapes, or -1 if
@@ -59,6 +60,7 @@ pipeline_status_t launch_part(launcher_t *launcher, const cuda_launch_t *launch,
  * of it, so that fewer blocks pay for starting and ending. At least 1. */
 int64_t own_blocks(const launcher_t *launcher, int64_t each);
 
+int32_t conv_layers(const launcher_t *launcher, const kernel_t *kernel);
 size_t recurrence_workspace(const kernel_t *kernel);
 pipeline_status_t prepare_cudnn_conv(launcher_t *launcher, kernel_t *kernel,
                                      pipeline_error_t *error);
@@ -75,12 +77,20 @@ static inline bool uses_hopper(const backend_t *backend) {
   return ((const cuda_backend_t *)backend)->uses_hopper;
 }
 
+static inline bool has_tf32(const backend_t *backend) {
+  return ((const cuda_backend_t *)backend)->device->generation >= CUDA_AMPERE;
+}
+
 static inline const cuda_device_t *gpu_of(const launcher_t *launcher) {
   return ((const cuda_backend_t *)launcher->backend)->device;
 }
 
 static inline const cuda_functions_t *functions_of(const launcher_t *launcher) {
   return &((const cuda_backend_t *)launcher->backend)->functions;
+}
+
+static inline int32_t chunk_elements(dtype_t dtype) {
+  return CHUNK_BYTES / (int32_t)dtype_bytes(dtype);
 }
 
 static inline divisor_t divisor_of(int64_t value) {

@@ -6,10 +6,15 @@
 
 #define DECLARE_IMAGE(name) extern const unsigned long long cuda_module_##name[];
 #define IMAGE(name) cuda_module_##name,
-#define TILE(name, pixels, outputs, depth, down, across, stages) \
-  {pixels, outputs,                                              \
-   depth,  (down) * (across)*WARP,                               \
-   stages, ((pixels) + (outputs)) * ((depth) + CONV_ROW_PADDING) * 2},
+#define TILE(type, dtype, pixels, outputs, chunks, down, across, deep, stages) \
+  {dtype,                                                                      \
+   pixels,                                                                     \
+   outputs,                                                                    \
+   chunks,                                                                     \
+   (down) * (across) * (deep)*WARP,                                            \
+   deep,                                                                       \
+   stages,                                                                     \
+   ((pixels) + (outputs)) * ((chunks) + CONV_PADDING_CHUNKS) * CHUNK_BYTES},
 #define HOPPER_TILE(groups, outputs, blocks) {(groups)*HOPPER_GROUP_PIXELS, outputs, blocks},
 #define DIAGONAL(...) {DTYPE_F16, __VA_ARGS__, DIAGONAL_ROWS, DIAGONAL_COLUMNS},
 #define HOPPER_DEPTHWISE(size, down, across, rows, blocks) \
@@ -37,10 +42,15 @@ typedef struct entry {
   {MODULE_##module, #name "_f32", &functions->name[DTYPE_F32], ragged}, \
       {MODULE_##module, #name "_f16", &functions->name[DTYPE_F16], ragged},
 #define PLAIN_ENTRY(module, name, ragged) {MODULE_##module, #name, &functions->name, ragged},
-#define TILE_ENTRY(name, ...) {MODULE_conv, #name, &functions->conv[TILE_##name]},
+#define TILE_ENTRY(type, dtype, pixels, outputs, ...)          \
+  {MODULE_conv, SYMBOL_TEXT(CONV_NAME(type, pixels, outputs)), \
+   &functions->conv[CONV_NAME(type, pixels, outputs)], true},
 #define HOPPER_ENTRY(groups, outputs, blocks)               \
   {MODULE_hopper_conv, "hopper_conv_" #groups "x" #outputs, \
-   &functions->hopper_conv[HOPPER_TILE_##groups##x##outputs], true},
+   &functions->hopper_conv[DTYPE_F16][HOPPER_TILE_##groups##x##outputs], true},
+#define HOPPER_TF32_ENTRY(groups, outputs, blocks)                       \
+  {MODULE_hopper_conv_tf32, "hopper_conv_" #groups "x" #outputs "_tf32", \
+   &functions->hopper_conv[DTYPE_F32][HOPPER_TILE_##groups##x##outputs], true},
 #define HOPPER_DEPTHWISE_ENTRY(...)                                          \
   {MODULE_hopper_depthwise, SYMBOL_TEXT(HOPPER_DEPTHWISE_NAME(__VA_ARGS__)), \
    &functions->hopper_depthwise[HOPPER_DEPTHWISE_NAME(__VA_ARGS__)], true},
@@ -86,14 +96,14 @@ CUfunction ragged_twin(const cuda_functions_t *functions, CUfunction function) {
 pipeline_status_t cuda_functions_load(const cuda_device_t *device, cuda_functions_t *functions,
                                       pipeline_error_t *error) {
   static const void *const images[] = {CUDA_MODULES(IMAGE)};
-  const entry_t entries[] = {
-      TYPED_FUNCTIONS(TYPED_ENTRIES) PLAIN_FUNCTIONS(PLAIN_ENTRY) CONV_TILES(TILE_ENTRY)
-          HOPPER_TILES(HOPPER_ENTRY) DEPTHWISE_PATCHES(PATCH_ENTRY)
-              DEPTHWISE_DIAGONALS(DIAGONAL_ENTRY) HOPPER_DEPTHWISES(HOPPER_DEPTHWISE_ENTRY)};
+  const entry_t entries[] = {TYPED_FUNCTIONS(TYPED_ENTRIES) PLAIN_FUNCTIONS(PLAIN_ENTRY) CONV_TILES(
+      TILE_ENTRY) HOPPER_TILES(HOPPER_ENTRY) HOPPER_TF32_TILES(HOPPER_TF32_ENTRY)
+                                 DEPTHWISE_PATCHES(PATCH_ENTRY) DEPTHWISE_DIAGONALS(DIAGONAL_ENTRY)
+                                     HOPPER_DEPTHWISES(HOPPER_DEPTHWISE_ENTRY)};
   CUresult result = CUDA_SUCCESS;
   for (int i = 0; i < MODULE_COUNT && !result; i++) {
-    const bool for_hopper =
-        i == MODULE_hopper_conv || i == MODULE_hopper_depthwise || i == MODULE_hopper_separable;
+    const bool for_hopper = i == MODULE_hopper_conv || i == MODULE_hopper_conv_tf32 ||
+                            i == MODULE_hopper_depthwise || i == MODULE_hopper_separable;
     if (for_hopper && device->generation != CUDA_HOPPER) continue;
     result = cuda.cuModuleLoadData(&functions->modules[i], images[i]);
   }

@@ -10,8 +10,9 @@
 /* clang-format off */
 #define CUDA_MODULES(X) \
   X(attention) X(conv) X(depthwise) X(depthwise_patch) X(depthwise_tile) X(flash_attention) \
-  X(formula) X(gate) X(hopper_conv) X(hopper_depthwise) X(hopper_separable) X(map) \
-  X(narrow_conv) X(recurrence) X(reduce) X(resample) X(rows) X(shallow_conv) X(suppression) X(top)
+  X(formula) X(gate) X(hopper_conv) X(hopper_conv_tf32) X(hopper_depthwise) \
+  X(hopper_separable) X(map) X(narrow_conv) X(recurrence) X(reduce) X(resample) X(rows) X(shallow_conv) \
+  X(suppression) X(top)
 
 /* Each row is: module, name, whether it is a RAGGED_KERNEL. The TYPED_FUNCTIONS exist for each
  * float type, as NAME_f32 and NAME_f16; the PLAIN_FUNCTIONS exist once. */
@@ -25,6 +26,7 @@
   X(attention, attention_16, 0) X(attention, attention_32, 0) \
   X(flash_attention, flash_attention_16, 1) X(flash_attention, flash_attention_32, 1) \
   X(flash_attention, flash_attention_64, 1) X(flash_attention, flash_attention_128, 1) \
+  X(flash_attention, flash_attention_32_tf32, 1) X(flash_attention, flash_attention_64_tf32, 1) \
   X(formula, formula, 0) X(formula, mark, 0) X(map, copy_floats, 1) X(map, map_elements, 1) \
   X(map, map_groups, 1) X(map, write_literal, 0) X(narrow_conv, narrow_conv_32, 1) \
   X(narrow_conv, narrow_conv_64, 1) \
@@ -40,7 +42,7 @@
 #define HOPPER_DEPTHWISE_INDEX(...) HOPPER_DEPTHWISE_NAME(__VA_ARGS__),
 #define PATCH_INDEX(type, dtype, ...) PATCH_NAME(type, __VA_ARGS__),
 #define MODULE_INDEX(name) MODULE_##name,
-#define TILE_INDEX(name, ...) TILE_##name,
+#define TILE_INDEX(type, dtype, pixels, outputs, ...) CONV_NAME(type, pixels, outputs),
 #define TYPED_MEMBER(module, name, ragged) CUfunction name[2]; /* By dtype. */
 #define PLAIN_MEMBER(module, name, ragged) CUfunction name;
 
@@ -53,10 +55,12 @@ enum { DEPTHWISE_DIAGONALS(DIAGONAL_INDEX) DIAGONAL_COUNT };
 enum { DEPTHWISE_PATCHES(PATCH_INDEX) PATCH_COUNT };
 
 typedef struct conv_tile {
+  dtype_t dtype;
   int pixels;
   int outputs;
-  int depth;
+  int chunks;
   int threads;
+  int layers; /* The warps that share out the depth of each sum. */
   int stages;
   int stage_bytes;
 } conv_tile_t;
@@ -83,11 +87,11 @@ extern const patch_shape_t patch_shapes[PATCH_COUNT];
 extern const patch_shape_t diagonal_shapes[DIAGONAL_COUNT];
 extern const patch_shape_t hopper_depthwise_shapes[HOPPER_DEPTHWISE_COUNT];
 
-enum { MOST_TWINS = 48 };
+enum { MOST_TWINS = 72 };
 
 typedef struct cuda_functions {
-  CUmodule modules[MODULE_COUNT]; /* NULL for one that this GPU cannot run. */
-  CUfunction hopper_conv[HOPPER_TILE_COUNT];
+  CUmodule modules[MODULE_COUNT];               /* NULL for one that this GPU cannot run. */
+  CUfunction hopper_conv[2][HOPPER_TILE_COUNT]; /* By dtype. TF32 lacks some tiles. */
   CUfunction hopper_depthwise[HOPPER_DEPTHWISE_COUNT];
   CUfunction patches[PATCH_COUNT];
   CUfunction diagonals[DIAGONAL_COUNT];

@@ -126,9 +126,18 @@ static bool rows_can_be_held(const kernel_t *kernel) {
          (kernel->kind == KERNEL_ARGMAX || rows_move_in_groups(&kernel->out));
 }
 
+/* Few enough that each has a couple of loads to make. */
+static unsigned threads_for_row(int32_t columns, bool held) {
+  enum { LONG_ROW = WARP * ROW_GROUPS * CHANNEL_GROUP };
+  const int32_t each = held ? 2 * CHANNEL_GROUP : 4;
+  if (columns > LONG_ROW) return BLOCK_THREADS;
+  int32_t threads = 1;
+  while (threads < WARP && threads * each < columns) threads *= 2;
+  return threads;
+}
+
 pipeline_status_t launch_rows(launcher_t *launcher, const kernel_t *kernel,
                               pipeline_error_t *error) {
-  enum { LONG_ROW = WARP * ROW_GROUPS * CHANNEL_GROUP };
   const bool held = rows_can_be_held(kernel);
   const view_t *in = &kernel->in[0];
   const cuda_functions_t *functions = functions_of(launcher);
@@ -154,7 +163,7 @@ pipeline_status_t launch_rows(launcher_t *launcher, const kernel_t *kernel,
     arguments.logarithm = kernel->logarithm;
   }
   const bool of_partials = kernel->kind == KERNEL_ARGMAX && kernel->of_partials;
-  unsigned threads = arguments.columns > LONG_ROW && !of_partials ? BLOCK_THREADS : WARP;
+  unsigned threads = of_partials ? WARP : threads_for_row(arguments.columns, held);
   unsigned rows = BLOCK_THREADS / threads;
   cuda_launch_t launch = {of_partials ? functions->argmax_of_partials : function[in->dtype],
                           {(unsigned)divide_up(arguments.rows, rows)},

@@ -1,18 +1,23 @@
-// Kernels that take one row at a time. blockDim.x threads own a row: one warp for a short row,
-// the whole block for a long one.
+// Kernels that take one row at a time. blockDim.x threads own a row: a warp or a part of one for a
+// short row, and the whole block for a long one.
 #include "kernels/cuda/common.cuh"
 
 namespace {
 
-SHARED_INLINE uint32_t row_number() {
-  return blockIdx.x * blockDim.y + threadIdx.y;
+// Threads past the last row repeat that one, since the rest of their warp may need them to shuffle.
+SHARED_INLINE uint32_t row_number(const rows_arguments_t &a) {
+  return min(blockIdx.x * blockDim.y + threadIdx.y, a.rows - 1);
 }
 
 // Every thread of the row gets the result.
 SHARED_INLINE float row_reduce(reduction_t reduction, float value) {
   __shared__ float of_warp[BLOCK_THREADS / WARP];
-  value = warp_reduce(reduction, value);
-  if (blockDim.x == WARP) return value;
+#pragma unroll
+  for (int distance = WARP / 2; distance; distance /= 2) {
+    if (distance >= blockDim.x) continue;
+    value = reduction_combine(reduction, value, __shfl_xor_sync(WHOLE_WARP, value, distance));
+  }
+  if (blockDim.x <= WARP) return value;
   __syncthreads();
   if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = value;
   __syncthreads();
@@ -28,7 +33,7 @@ struct StreamedRow {
 
   template <typename Visit>
   __device__ void each(Visit visit) const {
-    const T *in = static_cast<const T *>(a.in) + row_number() * a.in_pitch;
+    const T *in = static_cast<const T *>(a.in) + row_number(a) * a.in_pitch;
 #pragma unroll 4
     for (int i = threadIdx.x; i < a.columns; i += blockDim.x) visit(i, static_cast<float>(in[i]));
   }
@@ -40,7 +45,7 @@ struct StreamedRow {
       x = formula(x);
       if (a.gain) x *= static_cast<float>(static_cast<const T *>(a.gain)[i]);
       if (a.offset) x += static_cast<float>(static_cast<const T *>(a.offset)[i]);
-      static_cast<T *>(a.out)[row_number() * a.out_pitch + i] = x;
+      static_cast<T *>(a.out)[row_number(a) * a.out_pitch + i] = x;
     });
   }
 };
@@ -61,10 +66,11 @@ struct HeldRow {
   }
 
   __device__ explicit HeldRow(const rows_arguments_t &arguments) : a(arguments) {
-    const T *in = static_cast<const T *>(a.in) + row_number() * a.in_pitch;
+    const T *in = static_cast<const T *>(a.in) + row_number(a) * a.in_pitch;
 #pragma unroll
     for (int k = 0; k < ROW_GROUPS; k++) {
       const int first = (k * blockDim.x + threadIdx.x) * CHANNEL_GROUP;
+      if (k * blockDim.x * CHANNEL_GROUP >= a.columns) break;
       held[k] = load_group(in + (first < a.columns ? first : 0));
     }
   }
@@ -88,7 +94,7 @@ struct HeldRow {
       const Group gain = a.gain ? load_group(static_cast<const T *>(a.gain) + first) : group_of(1);
       Group out = a.offset ? load_group(static_cast<const T *>(a.offset) + first) : group_of(0);
       for (int c = 0; c < CHANNEL_GROUP; c++) out.at[c] += formula(held[k].at[c]) * gain.at[c];
-      store_group(static_cast<T *>(a.out) + row_number() * a.out_pitch + first, out);
+      store_group(static_cast<T *>(a.out) + row_number(a) * a.out_pitch + first, out);
     });
   }
 };
@@ -122,7 +128,6 @@ SHARED_INLINE float log_of_sum(const Row &row, float peak) {
 
 template <typename T, template <typename> class Row>
 SHARED_INLINE void softmax_row(const rows_arguments_t &a) {
-  if (row_number() >= a.rows) return;
   const Row<T> row{a};
   const float peak = largest(row);
   if (a.logarithm) {
@@ -136,7 +141,6 @@ SHARED_INLINE void softmax_row(const rows_arguments_t &a) {
 
 template <typename T, template <typename> class Row>
 SHARED_INLINE void layer_norm_row(const rows_arguments_t &a) {
-  if (row_number() >= a.rows) return;
   const Row<T> row{a};
   const float mean = sum_of(row, [](float x) { return x; }) / a.columns;
   const float squares = sum_of(row, [=](float x) { return (x - mean) * (x - mean); });
@@ -149,7 +153,7 @@ SHARED_INLINE void store_argmax(const rows_arguments_t &a, float position, float
                                 float probability) {
   if (threadIdx.x != 0) return;
   float *out = static_cast<float *>(a.out) +
-               row_number() * (a.gives_both ? ARGMAX_FIELDS : ARGMAX_PROBABILITY);
+               row_number(a) * (a.gives_both ? ARGMAX_FIELDS : ARGMAX_PROBABILITY);
   out[ARGMAX_POSITION] = position;
   out[ARGMAX_VALUE] = a.softmax_first ? probability : peak;
   if (a.gives_both) out[ARGMAX_PROBABILITY] = probability;
@@ -157,7 +161,6 @@ SHARED_INLINE void store_argmax(const rows_arguments_t &a, float position, float
 
 template <typename T, template <typename> class Row>
 SHARED_INLINE void argmax_of_row(const rows_arguments_t &a) {
-  if (row_number() >= a.rows) return;
   const Row<T> row{a};
   const float peak = largest(row);
   int first = a.columns;
@@ -179,9 +182,8 @@ FLOAT_KERNELS(held_argmax, BLOCK_THREADS, rows_arguments_t, argmax_of_row, HeldR
 
 // A warp owns a row.
 KERNEL(argmax_of_partials, BLOCK_THREADS, rows_arguments_t) {
-  if (row_number() >= a.rows) return;
   const float4 *peaks = reinterpret_cast<const float4 *>(static_cast<const float *>(a.in) +
-                                                         row_number() * a.in_pitch);
+                                                         row_number(a) * a.in_pitch);
   const int count = a.columns / PARTIAL_ARGMAX_FIELDS;
   float peak = -INFINITY, position = INFINITY, total = 0;
   for (int i = threadIdx.x; i < count; i += WARP) peak = fmaxf(peak, peaks[i].x);

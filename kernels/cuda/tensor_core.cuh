@@ -32,20 +32,38 @@ SHARED_INLINE float quad_reduce(reduction_t reduction, float value) {
   return value;
 }
 
+// The chunk with zeros after its first `bytes`, which may be any number.
+SHARED_INLINE uint4 first_bytes_of(uint4 chunk, int bytes) {
+  const auto mask = [&](int word) {
+    return __funnelshift_lc(~0U, 0, 8 * max(bytes - 4 * word, 0));
+  };
+  return {chunk.x & mask(0), chunk.y & mask(1), chunk.z & mask(2), chunk.w & mask(3)};
+}
+
 // Starts copying `bytes` of a 16-byte chunk to shared memory, and zeroes the rest of the chunk.
+// Turing has no such instruction, so there the copy is done at once.
 SHARED_INLINE void fetch_chunk(void *to, const void *from, int bytes) {
+#if __CUDA_ARCH__ < 800
+  *static_cast<uint4 *>(to) =
+      bytes ? first_bytes_of(*static_cast<const uint4 *>(from), bytes) : uint4{};
+#else
   asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
                "r"(bytes)
                : "memory");
+#endif
 }
 
 SHARED_INLINE void commit_fetches() {
+#if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
 }
 
 template <int PENDING>
 SHARED_INLINE void await_fetches() {
+#if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+#endif
 }
 
 // Loads four 8 x 8 matrices from shared memory. Each lane gives the address of one row.
@@ -56,7 +74,9 @@ SHARED_INLINE void load_fragments(uint32_t (&to)[4], uint32_t row) {
                : "memory");
 }
 
-SHARED_INLINE void load_fragments(uint32_t (&to)[4], const half *row) {
+// A row of 16 bytes may also be four floats, of which each lane of a quad gets one.
+template <typename T>
+SHARED_INLINE void load_fragments(uint32_t (&to)[4], const T *row) {
   load_fragments(to, shared_address(row));
 }
 
@@ -70,10 +90,58 @@ SHARED_INLINE void load_transposed_fragments(uint32_t (&to)[4], const half *row)
 // 16 x 8 sums += 16 x 16 by 16 x 8. A lane has columns 2t and 2t + 1 of rows g and g + 8, where it
 // is lane t of quad g.
 SHARED_INLINE void multiply_add(float *sums, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+#if __CUDA_ARCH__ < 800
+  EACH_OF(2) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+        "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a[2 * i]), "r"(a[2 * i + 1]), "r"(i ? b1 : b0));
+  }
+#else
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+#endif
+}
+
+// A product of 16 rows by 8 columns, 32 bytes deep, in fp16 or in TF32. Operands must be `rounded`.
+template <typename T>
+struct TensorCores {
+  static __device__ uint32_t rounded(uint32_t bits) {
+    return bits;
+  }
+
+  static __device__ void add(float *sums, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+    multiply_add(sums, a, b0, b1);
+  }
+};
+
+// Turing has no TF32, so the backend never asks it for any.
+template <>
+struct TensorCores<float> {
+  // The product itself would truncate, which shrinks a deep network's values layer by layer.
+  static __device__ uint32_t rounded(uint32_t bits) {
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
+#endif
+    return bits;
+  }
+
+  static __device__ void add(float *sums, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+#if __CUDA_ARCH__ >= 800
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+#endif
+  }
+};
+
+template <typename T>
+SHARED_INLINE void load_rounded_fragments(uint32_t (&to)[4], const T *row) {
+  load_fragments(to, row);
+  EACH_OF(4) to[i] = TensorCores<T>::rounded(to[i]);
 }
 
 // epilogue_apply for an inner loop. A warp loses about 50 cycles on each jump, and the switch takes
@@ -99,9 +167,22 @@ SHARED_INLINE int channel_of_tile_row(int row) {
   return (row & ~31) | (row & 6) << 2 | (row & 24) >> 2 | (row & 1);
 }
 
+// Stores a channel group whose sums lie in pairs, four apart.
+SHARED_INLINE void store_channels_if(bool wanted, half *to, const float *x) {
+  store_if(wanted, to,
+           {packed_halves(x[0], x[1]), packed_halves(x[4], x[5]), packed_halves(x[8], x[9]),
+            packed_halves(x[12], x[13])});
+}
+
+SHARED_INLINE void store_channels_if(bool wanted, float *to, const float *x) {
+  const auto bits = [&](int place) { return __float_as_uint(x[place]); };
+  store_if(wanted, to, {bits(0), bits(1), bits(4), bits(5)});
+  store_if(wanted, to + 4, {bits(8), bits(9), bits(12), bits(13)});
+}
+
 // A lane's sums for TILES of 16 pixels by CHANNELS output channels, with the filter's rows in the
-// order of channel_of_tile_row.
-template <int CHANNELS, int TILES = 1>
+// order of channel_of_tile_row. T is the type of the residual and of the output.
+template <int CHANNELS, int TILES = 1, typename T = half>
 struct ConvSums {
   float at[TILES * CHANNELS / 2];
 
@@ -139,7 +220,7 @@ struct ConvSums {
   // `place` is as for store_at.
   template <typename Place>
   __device__ void add_residual_at(const conv_arguments_t &a, Place place, int first_channel) {
-    const half *residual = static_cast<const half *>(a.residual.data);
+    const T *residual = static_cast<const T *>(a.residual.data);
     if (!residual) return;
     each_group([&](int row, int block, int part, auto sum) {
       const uint32_t pixel = place(row);
@@ -166,13 +247,11 @@ struct ConvSums {
     for (int row = 0; row < 2 * TILES; row++) {
       const uint32_t pixel = place(row * 8 + lane / 4);
       const int channels_left = pixel < a.grid.count ? a.out.channels - own_channel : 0;
-      half *to = static_cast<half *>(a.out.data) + (pixel * a.out.pitch + own_channel);
+      T *to = static_cast<T *>(a.out.data) + (pixel * a.out.pitch + own_channel);
 #pragma unroll
       for (int block = 0; block < CHANNELS / 32; block++) {
         const float *x = at + (row / 2 * (CHANNELS / 32) + block) * 16 + row % 2 * 2;
-        store_if(block * 32 < channels_left, to + block * 32,
-                 {packed_halves(x[0], x[1]), packed_halves(x[4], x[5]), packed_halves(x[8], x[9]),
-                  packed_halves(x[12], x[13])});
+        store_channels_if(block * 32 < channels_left, to + block * 32, x);
       }
     }
   }

@@ -103,6 +103,18 @@ size_t host_attention_workspace(const kernel_t *kernel) {
   return sizeof(float) * ATTENTION_TASKS * QUERY_BLOCK * kernel->in[1].shape.dims[2];
 }
 
+/* Returns whether any key is left in sight. */
+static bool add_bias(const view_t *bias, int32_t head, int64_t query, float *scores) {
+  const view_t matrix = matrix_at(bias, head);
+  const float *terms = element_at(&matrix, query, 0);
+  int seen = 0;
+  for (int64_t key = 0; key < matrix.shape.dims[1]; key++) {
+    scores[key] += terms[key * matrix.strides[1]];
+    seen |= scores[key] != -INFINITY;
+  }
+  return seen;
+}
+
 /* Attends from a block of one head's queries, which starts at `first`. */
 static void attend(const kernel_t *kernel, int32_t head, int32_t first, float *workspace) {
   const view_t queries = matrix_at(&kernel->in[0], head);
@@ -115,9 +127,15 @@ static void attend(const kernel_t *kernel, int32_t head, int32_t first, float *w
   const view_t some_queries = view_rows(&queries, first, count);
   const view_t some_out = view_rows(&out, first, count);
   const view_t scores = view_dense(workspace, DTYPE_F32, &(shape_t){2, {count, key_count}});
-  multiply(&some_queries, &keys_across, kernel->attention_scale, &scores);
+  multiply(&some_queries, &keys_across, kernel->attention.scale, &scores);
   for (int64_t row = 0; row < count; row++) {
-    host_softmax_row(workspace + row * key_count, workspace + row * key_count, key_count);
+    float *line = workspace + row * key_count;
+    const bool is_blind = kernel->in[3].data && !add_bias(&kernel->in[3], head, first + row, line);
+    if (is_blind && kernel->attention.zeroes_blind_queries) {
+      memset(line, 0, key_count * sizeof *line);
+    } else {
+      host_softmax_row(line, line, key_count);
+    }
   }
   multiply(&scores, &values, 1, &some_out);
 }

@@ -13,7 +13,7 @@ typedef enum activation {
   ACTIVATION_HARD_SIGMOID, /* alpha * x + beta, clipped to 0..1 */
   ACTIVATION_HARD_SWISH,   /* x times ACTIVATION_HARD_SIGMOID of x */
   ACTIVATION_SIGMOID,
-  ACTIVATION_SWISH,
+  ACTIVATION_SWISH, /* x times the sigmoid of alpha * x */
   ACTIVATION_GELU,
   ACTIVATION_GELU_TANH,
   ACTIVATION_MISH,
@@ -76,7 +76,7 @@ SHARED_INLINE void epilogue_apply(const epilogue_t *epilogue, float *x, int coun
       EACH_OF(count) x[i] = fast_divide(1.0f, 1 + fast_exp(-x[i]));
       break;
     case ACTIVATION_SWISH:
-      EACH_OF(count) x[i] = fast_divide(x[i], 1 + fast_exp(-x[i]));
+      EACH_OF(count) x[i] = fast_divide(x[i], 1 + fast_exp(-alpha * x[i]));
       break;
     case ACTIVATION_GELU:
       EACH_OF(count) x[i] *= 0.5f + 0.5f * fast_erf(x[i] * 0.70710678f);

@@ -186,6 +186,22 @@ void KernelTest::Launch(kernel_t kernel) {
   ASSERT_OK(ops->stream_wait(launcher.stream, &error));
 }
 
+void KernelTest::ExpectInTf32(kernel_t kernel, const Operand &out,
+                              const std::function<double(const Dims &)> &reference) {
+  if (device->id.kind == DEVICE_HOST || GetParam() != DTYPE_F32) return;
+  const Dims dims(out.view.shape.dims, out.view.shape.dims + out.view.shape.rank);
+  const Operand second = Output(dims, out.view.strides[2] % CHANNEL_GROUP ? 1 : CHANNEL_GROUP);
+  kernel.tf32 = true;
+  kernel.out = second.view;
+  Launch(kernel);
+  const std::vector<double> rounded = Read(second);
+  for (size_t i = 0; i < rounded.size(); i++) {
+    const double exact = reference(PositionOf(out.view.shape, i));
+    // Each operand keeps 11 bits, and a sum's errors add up.
+    ASSERT_NEAR(rounded[i], exact, 1e-2 * std::max(1.0, std::abs(exact))) << "TF32, at " << i;
+  }
+}
+
 std::vector<double> KernelTest::Read(const Operand &operand) {
   std::string image(operand.region_bytes, '\0');
   EXPECT_OK(
@@ -233,7 +249,7 @@ double KernelTest::Activate(const epilogue_t &epilogue, double x) {
       hard,
       x * hard,
       sigmoid,
-      x * sigmoid,
+      x / (1 + std::exp(-epilogue.alpha * x)),
       x * (1 + std::erf(x / std::sqrt(2))) / 2,
       x * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2,
       x * std::tanh(std::log1p(std::exp(x)))};

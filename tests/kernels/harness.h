@@ -59,6 +59,9 @@ class KernelTest : public testing::TestWithParam<dtype_t> {
   std::vector<double> Read(const Operand &operand);
   // Expects each element to be `reference` of its position, within a tolerance for its type.
   void Expect(const Operand &out, const std::function<double(const Dims &)> &reference);
+  // Launches an fp32 kernel again in TF32, where the device has that, into an output like `out`.
+  void ExpectInTf32(kernel_t kernel, const Operand &out,
+                    const std::function<double(const Dims &)> &reference);
 
   // The reference result of applying `epilogue` to `x`.
   static double Activate(const epilogue_t &epilogue, double x);

@@ -119,9 +119,16 @@ class Conv : public KernelTest {
       return Activate(kernel.epilogue,
                       product + bias.values[at[3]] + (given.residual ? residual.At(at) : 0));
     });
-    if (device->id.kind == DEVICE_HOST && format.kernel == KERNEL_CONV) {
-      ExpectTheSameWithoutAvx512(kernel, out, Output(dims, multiple));
-    }
+    if (format.kernel != KERNEL_CONV) return;
+    Operand first = out;
+    first.values = Read(out);
+    const auto as_at_first = [&](const Dims &at) { return first.At(at); };
+    ExpectInTf32(kernel, out, as_at_first);
+    if (device->id.kind != DEVICE_HOST) return;
+    const Operand second = Output(dims, multiple);
+    kernel.out = second.view;
+    host_conv_narrow(nullptr, &kernel);
+    Expect(second, as_at_first);
   }
 
   // Eighths, whose sums are exact in any order.
@@ -182,13 +189,6 @@ class Conv : public KernelTest {
   bool HasSeparable() {
     return CheckSeparable({{1, 4, 16}, {8, 1, 1, {3, 3}}, {1, 1}, {1, 1}}, 8);
   }
-
-  void ExpectTheSameWithoutAvx512(kernel_t kernel, Operand first, const Operand &second) {
-    first.values = Read(first);
-    kernel.out = second.view;
-    host_conv_narrow(nullptr, &kernel);
-    Expect(second, [&](const Dims &at) { return first.At(at); });
-  }
 };
 KERNEL_TYPES(Conv);
 
@@ -222,6 +222,13 @@ TEST_P(Conv, DeepAndWide) {
   Check({{2, 61, 63}, {1, 24, 70, {3, 3}}, {1, 1}, {1, 1}});
   Check({{1, 40, 41}, {1, 30, 64, {2, 11}}, {2, 1}, {0, 3}});
   Check({{1, 3, 3}, {1, 17, 2100, {1, 1}}});
+}
+
+// On a GPU, several warps share out each sum.
+TEST_P(Conv, FewPixels) {
+  for (int pixels : {1, 19, 70, 300}) {
+    Check({{1, 1, pixels}, {1, 1100, 333, {1, 1}}, {1, 1}, {0, 0}, 1, true});
+  }
 }
 
 // On Hopper, between them these stream the filter and keep it, in each size of tile.
@@ -269,6 +276,7 @@ TEST_P(Conv, AsOnGpusOtherThanHopper) {
   Check({{2, 9, 9}, {1, 24, 20, {3, 3}}, {1, 1}, {1, 1}, 1, true});
   Check({{1, 95, 97}, {1, 128, 70, {1, 1}}});
   Check({{1, 5, 6}, {1, 256, 96, {3, 3}}, {1, 1}, {1, 1}});
+  for (int pixels : {19, 300, 1000}) Check({{1, 1, pixels}, {1, 500, 333, {1, 1}}});
   AllowHopper(true);
 }
 
@@ -354,37 +362,6 @@ TEST_P(Matrices, MultiplyEitherWayRound) {
         return sum;
       });
     }
-  }
-}
-
-TEST_P(Matrices, Attention) {
-  const int sizes[][4] = {{1, 1, 1, 1},      {40, 40, 15, 15}, {70, 131, 32, 9}, {3, 2, 7, 20},
-                          {65, 197, 64, 64}, {20, 77, 80, 40}, {130, 64, 16, 8}};
-  for (const auto &size : sizes) {
-    if (size[2] > attention_widest_head(GetParam())) continue;
-    const Operand queries = Input({2, 3, size[0], size[2]}, 1, 2);
-    const Operand keys = Input({2, 3, size[1], size[2]}, 8, 2);
-    const Operand values = Input({2, 3, size[1], size[3]});
-    const Operand out = Output({2, 3, size[0], size[3]});
-    kernel_t kernel = {
-        KERNEL_ATTENTION, false, {}, out.view, {queries.view, keys.view, values.view}};
-    kernel.attention_scale = 0.5;
-    Launch(kernel);
-    Expect(out, [&](const Dims &at) {
-      const int head = at[0] * 3 + at[1];
-      double total = 0;
-      double sum = 0;
-      for (int key = 0; key < size[1]; key++) {
-        double score = 0;
-        for (int i = 0; i < size[2]; i++) {
-          score += queries.values[(head * size[0] + at[2]) * size[2] + i] *
-                   keys.values[(head * size[1] + key) * size[2] + i];
-        }
-        total += std::exp(score / 2);
-        sum += std::exp(score / 2) * values.At({at[0], at[1], key, at[3]});
-      }
-      return sum / total;
-    });
   }
 }
 

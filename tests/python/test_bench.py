@@ -39,9 +39,9 @@ def test_the_command_times_encoded_images_and_each_input(tmp_path: Path) -> None
 @pytest.mark.parametrize(
     ("ours", "peer", "difference", "verdict", "warns"),
     [
-        (0.4, 0.83, 0.01, "met", False),
-        (0.5, 0.83, 0.01, "missed", False),
-        (0.4, 0.95, 0.01, "met", True),
+        (0.27, 0.83, 0.01, "met", False),
+        (0.28, 0.83, 0.01, "missed", False),
+        (0.3, 0.95, 0.01, "met", True),
         (0.4, 0.83, 0.5, "wrong output", False),
         (0.4, 0.83, float("nan"), "wrong output", False),
     ],

@@ -1,9 +1,11 @@
 """Each fusion happens, and agrees with ONNX Runtime running the graph unfused, at odd sizes."""
 
 import math
+from functools import partial
 
+import numpy as np
 import pytest
-from graphs import DEVICE, Graph, has_ragged_batches
+from graphs import DEVICE, IN_FP32, Graph, has_ragged_batches
 
 import tarn
 
@@ -48,6 +50,28 @@ def scaled_by_shape(g, start, end):
     factor = g.Reciprocal(g.Cast(g.Slice(g.Shape(queries), start, end), to=1))
     scores = g.MatMul(g.Mul(queries, factor), g.Mul(g.input(2, 3, 4, 4), factor))
     return g.MatMul(g.Softmax(scores), g.input(2, 3, 4, 5))
+
+
+def dense_channels_first(g):
+    return g.Transpose(g.MatMul(g.input(2, 5, 5, 7), g.weights(7, 5)), perm=[0, 3, 1, 2])
+
+
+def masked_attention(g, bias, guarded=False, width=15):
+    scores = g.MatMul(g.input(4, 3, 7, width), g.Transpose(g.input(4, 3, 9, width), perm=[0, 1, 3, 2]))
+    weights = g.Softmax(bias(g.Mul(scores, 0.3)))
+    if guarded:
+        weights = g.Where(g.IsNaN(weights), 0.0, weights)
+    return g.MatMul(weights, g.input(4, 3, 9, 5))
+
+
+def padding(g, hidden):
+    """The last item is all padding."""
+    return g.given(np.where(np.arange(9) < np.reshape([9, 4, 1, 0], (4, 1, 1, 1)), 0, hidden))
+
+
+def in_windows(g, scores):
+    by_window = g.Reshape(g.Add(scores, g.weights(3, 7, 9)), [-1, 2, 3, 7, 9])
+    return g.Reshape(g.Add(by_window, g.weights(2, 1, 7, 9)), [-1, 3, 7, 9])
 
 
 CASES = {
@@ -165,6 +189,21 @@ CASES = {
     ),
     "attention with wide heads": (lambda g: attention(g, 40), "Fused attention"),
     "attention over another axis": (lambda g: attention(g, 15, axis=2), "Fused attention"),
+    **{
+        f"attention {name}, with heads of {width}": (
+            lambda g, build=build, width=width, guarded="guarded" in name: masked_attention(
+                g, partial(build, g), guarded, width
+            ),
+            "Transpose, Fused attention",
+        )
+        for name, build in {
+            "with a bias": lambda g, x: g.Add(g.weights(3, 7, 9), x),
+            "with a guarded mask": lambda g, x: g.Add(x, padding(g, -np.inf)),
+            "with a bias that adds an axis": lambda g, x: g.Add(x, g.weights(2, 1, 1, 1, 9)),
+            "in windows": in_windows,
+        }.items()
+        for width in (15, 136)
+    },
     "constants": (lambda g: g.Add(conv(g), g.Reshape(g.Exp(g.weights(10)), [1, 10, 1, 1])), "Conv"),
     "not what is read twice": (lambda g: [x := conv(g), g.Relu(x)], "Conv, Fused activation+relu"),
     "not a scale along the width": (lambda g: g.Mul(conv(g, 9), g.weights(9)), "Conv, Mul"),
@@ -173,9 +212,29 @@ CASES = {
         "Conv+relu, Mul",
     ),
     "not a constant minus the product": (lambda g: g.Sub(1.0, conv(g)), "Conv, Sub"),
+    "quick gelu": (lambda g: g.Mul(x := conv(g), g.Sigmoid(g.Mul(x, 1.702))), "Conv+swish"),
     "not a near miss": (
-        lambda g: g.Mul(x := g.input(9), g.Sigmoid(g.Mul(x, 1.01))),
-        "Mul+sigmoid, Mul",
+        lambda g: g.Mul(x := g.input(9), g.Sigmoid(g.Add(x, 0.01))),
+        "Add+sigmoid, Mul",
+    ),
+    "a channel scale past a transpose": (
+        lambda g: g.Mul(g.weights(5, 1, 1), dense_channels_first(g)),
+        "Fused dense, Transpose",
+    ),
+    "not a row scale past a transpose": (
+        lambda g: g.Mul(dense_channels_first(g), g.weights(5, 1)),
+        "Fused dense, Transpose, Mul",
+    ),
+    "work that is written twice": (
+        lambda g: g.Sub(g.Pow(g.Max(x := g.input(9), 0.5), 3.0), g.Sin(g.Max(x, 0.5))),
+        "Max, Pow, Sin, Sub",
+    ),
+    "not work that differs in a constant or an attribute": (
+        lambda g: [
+            g.Sub(g.Max(x := g.input(5, 5), 0.5), g.Max(x, 0.75)),
+            g.Sub(g.Softmax(x, axis=0), g.Softmax(x, axis=1)),
+        ],
+        "Max, Max, Sub, Softmax, Softmax, Sub",
     ),
 }
 
@@ -186,6 +245,12 @@ def test_fuses(name, tmp_path):
     g = Graph(tmp_path)
     g.check(build(g))
     assert ", ".join("+".join([node["op"], *node["then"]]) for node in g.inspect()["plan"]) == plan
+
+
+def test_a_query_whose_keys_all_have_the_lowest_bias_takes_them_evenly(tmp_path):
+    g = Graph(tmp_path)
+    lowest = float(np.finfo(np.float32).min)
+    g.check(masked_attention(g, lambda x: g.Add(x, padding(g, lowest))), IN_FP32)
 
 
 def joined(g, *parts):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from graphs import DEVICE
+from graphs import DEVICE, Graph
 from test_dlpack import on_gpu
 from test_package import CLASSIFIER, python
 
@@ -94,11 +94,17 @@ def repeating(*works):
 
 
 def run_recurring_shapes(tmp_path, graphs, *neighbours):
-    """In fp32, whose convolutions are cuDNN's, and so are captured. A shape's first run has no
-    graph, so it gives the right answer for the others."""
+    """A grouped convolution is cuDNN's and a product of computed tensors is cuBLASLt's, so they are
+    captured. A shape's first run has no graph, so it gives the right answer for the others."""
+    g = Graph(tmp_path)
+    g.path = tmp_path / "libraries.onnx"
+    x = g.conv(g.input(1, 3, 48, 192), 3, 16, 3)
+    for _ in range(8):
+        x = g.Tanh(g.conv(x, 16, 16, 3, group=2))
+    g.save(g.ReduceMean(g.MatMul(x, g.Transpose(x, perm=[0, 1, 3, 2])), [2, 3], keepdims=0))
     (tmp_path / "angle.yaml").write_text(f"""version: 1
 inputs: {{x: {{type: float32, shape: [count, 3, 48, 192]}}}}
-models: {{classifier: {{path: {CLASSIFIER}, graphs: {graphs}}}}}
+models: {{classifier: {{path: {g.path}, graphs: {graphs}}}}}
 steps: {{y: {{model: classifier, from: x}}}}
 outputs: {{y: y}}
 """)

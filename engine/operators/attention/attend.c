@@ -1,32 +1,48 @@
-/* Computing attention: in one kernel where it has no mask, and otherwise as two products. */
+/* Computing attention: in one kernel where the device has one, and otherwise as two products. */
 #include "engine/operators/attention/attention.h"
 
-static bool is_narrow_head(const tensor_t *head, const tensor_t *queries) {
-  const int32_t *dims = head->shape.dims;
-  return head->buffer->dtype == DTYPE_F32 && head->shape.rank == 4 &&
-         shape_elements(&head->shape) && dims[0] == queries->shape.dims[0] &&
-         dims[1] == queries->shape.dims[1] &&
-         dims[3] <= attention_widest_head(head->buffer->stored);
-}
-
 /* `heads` is the queries, the keys and the values. */
-static bool fits_kernel(const tensor_t *heads) {
+static bool fits_kernel(const builder_t *builder, const tensor_t *heads) {
+  kernel_t kernel = {KERNEL_ATTENTION, builder->tf32};
   for (int i = 0; i < 3; i++) {
-    if (!is_narrow_head(&heads[i], &heads[0])) return false;
+    const shape_t *shape = &heads[i].shape;
+    if (heads[i].buffer->dtype != DTYPE_F32 || shape->rank != 4 || !shape_elements(shape) ||
+        shape->dims[0] != heads->shape.dims[0] || shape->dims[1] != heads->shape.dims[1]) {
+      return false;
+    }
+    kernel.in[i] = (view_t){.dtype = builder->float_type, .shape = *shape};
   }
+  const backend_t *backend = builder->launcher->backend;
   return heads[0].shape.dims[3] == heads[1].shape.dims[3] &&
-         heads[1].shape.dims[2] == heads[2].shape.dims[2];
+         heads[1].shape.dims[2] == heads[2].shape.dims[2] &&
+         backend->ops->supports(backend, &kernel);
 }
 
-static tensor_t attend_by_kernel(builder_t *builder, tensor_t *heads, float scale) {
-  for (int i = 0; i < 3; i++) {
-    if (heads[i].strides[3] == 1 && heads[i].strides[2] >= heads[i].shape.dims[3]) continue;
-    heads[i] = builder_pack(builder, heads[i], PACKING_ROWS);
-  }
+static shape_t shape_of_scores(const tensor_t *heads) {
   shape_t shape = heads[0].shape;
-  shape.dims[3] = heads[2].shape.dims[3];
+  shape.dims[3] = heads[1].shape.dims[2];
+  return shape;
+}
+
+/* Views floats as a bias of this shape. False if they do not broadcast to it. */
+static bool as_bias(builder_t *builder, tensor_t term, const shape_t *shape, tensor_t *bias) {
+  if (term.buffer->dtype != DTYPE_F32) return false;
+  if (term.buffer->stored != builder->float_type) {
+    term = map_without_repeats(builder, MAP_COPY, &term, NULL);
+  }
+  return tensor_broadcast(term, shape, bias);
+}
+
+/* `in` is the queries, the keys, the values and the optional bias. */
+static tensor_t attend_by_kernel(builder_t *builder, tensor_t *in, attention_params_t how) {
+  for (int i = 0; i < 3; i++) {
+    if (in[i].strides[3] == 1 && in[i].strides[2] >= in[i].shape.dims[3]) continue;
+    in[i] = builder_pack(builder, in[i], PACKING_ROWS);
+  }
+  shape_t shape = in[0].shape;
+  shape.dims[3] = in[2].shape.dims[3];
   const tensor_t out = new_heads(builder, shape);
-  builder_emit(builder, (kernel_t){KERNEL_ATTENTION, .attention_scale = scale}, out, heads, 3);
+  builder_emit(builder, (kernel_t){KERNEL_ATTENTION, .attention = how}, out, in, 4);
   return out;
 }
 
@@ -43,21 +59,61 @@ static tensor_t without_factor(builder_t *builder, tensor_t tensor, tensor_t fac
   return tensor;
 }
 
-/* The inputs are the queries, the keys transposed, the values, and an optional factor for each of
- * the first two. */
+static tensor_t plus(builder_t *builder, tensor_t scores, tensor_t bias) {
+  const tensor_t terms[] = {scores, bias};
+  if (!bias.buffer || !builder_expect_same_type(builder, terms, 2)) return scores;
+  return map_without_repeats(builder, MAP_ADD, terms, NULL);
+}
+
+static tensor_t reshaped_by(builder_t *builder, const node_t *reshape, tensor_t scores,
+                            tensor_t sizes) {
+  const shape_t shape = reshaped_shape(builder, reshape, scores, sizes);
+  return builder->status ? scores : builder_reshape(builder, scores, &shape);
+}
+
+static tensor_t with_window_mask(builder_t *builder, const node_t *node, const tensor_t *in,
+                                 tensor_t scores) {
+  const node_t *joining = node->inner->inner;
+  if (!joining) return scores;
+  scores = reshaped_by(builder, joining->inner, scores, in[ATTENTION_SHAPE]);
+  return reshaped_by(builder, joining, plus(builder, scores, in[ATTENTION_WINDOW_MASK]),
+                     in[ATTENTION_LAST_SHAPE]);
+}
+
+/* Sets `heads[3]` to all that is added to the scores. False if that would change their shape. */
+static bool find_bias(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *heads) {
+  const shape_t shape = shape_of_scores(heads);
+  const tensor_t given = in[ATTENTION_BIAS];
+  if (!given.buffer && !in[ATTENTION_WINDOW_MASK].buffer) return true;
+  if (!as_bias(builder, given.buffer ? given : builder_scalar(builder, 0), &shape, &heads[3])) {
+    return false;
+  }
+  heads[3] = with_window_mask(builder, node, in, heads[3]);
+  return shape_equal(&heads[3].shape, &shape);
+}
+
 void lower_fused_attention(builder_t *builder, const node_t *node, const tensor_t *in,
                            tensor_t *out) {
-  float scale = node->scalar;
-  const tensor_t queries = without_factor(builder, in[0], in[3], &scale);
-  const tensor_t keys = without_factor(builder, in[1], in[4], &scale);
-  tensor_t heads[] = {queries, keys.shape.rank == 4 ? tensor_move_axis(keys, 2, 3) : keys, in[2]};
-  if (fits_kernel(heads) && softmax_is_over_last_axis(builder, node->inner, 4)) {
-    *out = attend_by_kernel(builder, heads, scale);
+  attention_params_t how = {node->scalar, node_int(node, "zeroes_nan", 0)};
+  const tensor_t queries = without_factor(builder, in[0], in[ATTENTION_QUERY_FACTOR], &how.scale);
+  const tensor_t keys = without_factor(builder, in[1], in[ATTENTION_KEY_FACTOR], &how.scale);
+  tensor_t heads[4] = {queries, keys.shape.rank == 4 ? tensor_move_axis(keys, 2, 3) : keys, in[2]};
+  if (fits_kernel(builder, heads) && softmax_is_over_last_axis(builder, node->inner, 4) &&
+      find_bias(builder, node, in, heads)) {
+    *out = attend_by_kernel(builder, heads, how);
     return;
   }
   const tensor_t scores =
-      multiply_matrices(builder, builder_affine(builder, queries, scale, 0), keys);
-  *out = multiply_matrices(builder, softmax_of(builder, node->inner, scores), in[2]);
+      multiply_matrices(builder, builder_affine(builder, queries, how.scale, 0), keys);
+  const tensor_t biased =
+      with_window_mask(builder, node, in, plus(builder, scores, in[ATTENTION_BIAS]));
+  const tensor_t weights = softmax_of(builder, node->inner, biased);
+  if (how.zeroes_blind_queries && !builder->status) {
+    const tensor_t choice[] = {builder_scalar(builder, 0), weights,
+                               builder_test(builder, MAP_IS_NAN, &weights)};
+    builder_map_into(builder, weights, MAP_SELECT, choice, NULL);
+  }
+  *out = multiply_matrices(builder, weights, in[2]);
 }
 
 /* ---- In full --------------------------------------------------------------------------------- */
@@ -147,6 +203,25 @@ static tensor_t regrouped(builder_t *builder, tensor_t tensor, int32_t heads) {
   return builder_reshape(builder, tensor, &shape);
 }
 
+/* The attention's bias with minus infinity for the keys that are not allowed, for queries that have
+ * been regrouped as the keys are. Omitted if there is neither. */
+static tensor_t bias_for_groups(builder_t *builder, const attention_t *attention,
+                                tensor_t allowed) {
+  tensor_t bias = attention->bias;
+  if (allowed.buffer) {
+    const tensor_t choice[] = {bias.buffer ? bias : builder_scalar(builder, 0),
+                               builder_scalar(builder, -INFINITY), allowed};
+    bias = map_without_repeats(builder, MAP_SELECT, choice, NULL);
+  }
+  if (!bias.buffer || builder->status) return (tensor_t){0};
+  const shape_t shape = shape_of_scores((tensor_t[]){attention->queries, attention->keys});
+  if (as_bias(builder, bias, &shape, &bias))
+    return regrouped(builder, bias, attention->keys.shape.dims[1]);
+  builder_fail(builder, PIPELINE_BAD_INPUT, "its mask of %s does not broadcast to scores of %s",
+               shape_text(&bias.shape).text, shape_text(&shape).text);
+  return (tensor_t){0};
+}
+
 tensor_t attend(builder_t *builder, const attention_t *attention, tensor_t *scores) {
   const int32_t *queries = attention->queries.shape.dims;
   const int32_t *keys = attention->keys.shape.dims;
@@ -161,11 +236,12 @@ tensor_t attend(builder_t *builder, const attention_t *attention, tensor_t *scor
   }
   const float scale = attention->scale != 0 ? attention->scale : 1 / sqrtf((float)queries[3]);
   const tensor_t allowed = visible_keys(builder, attention);
-  tensor_t heads[] = {regrouped(builder, attention->queries, keys[1]), attention->keys,
-                      attention->values};
-  if (!allowed.buffer && !attention->bias.buffer && attention->cap == 0 &&
-      attention->wanted == SCORES_NONE && fits_kernel(heads)) {
-    return regrouped(builder, attend_by_kernel(builder, heads, scale), queries[1]);
+  tensor_t heads[4] = {regrouped(builder, attention->queries, keys[1]), attention->keys,
+                       attention->values};
+  if (attention->cap == 0 && attention->wanted == SCORES_NONE && fits_kernel(builder, heads)) {
+    heads[3] = bias_for_groups(builder, attention, allowed);
+    const tensor_t mixed = attend_by_kernel(builder, heads, (attention_params_t){scale, true});
+    return regrouped(builder, mixed, queries[1]);
   }
   const tensor_t raw = multiply_matrices(builder, builder_affine(builder, heads[0], scale, 0),
                                          tensor_move_axis(heads[1], 2, 3));

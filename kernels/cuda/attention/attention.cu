@@ -2,7 +2,7 @@
 // never stored. A block owns ATTENTION_QUERIES queries of one head, and passes the keys and values
 // through shared memory. ATTENTION_SPLITS neighbouring threads share a query, and take keys in
 // turn.
-#include "kernels/cuda/common.cuh"
+#include "kernels/cuda/attention/softmax.cuh"
 
 namespace {
 
@@ -17,7 +17,7 @@ SHARED_INLINE float element_of(const view_t &view, int head_offset, int row, int
 
 template <int WIDTH>
 struct RunningSoftmax {
-  float peak = -3e38f;  // Finite, so that a thread with no keys adds no NaN.
+  float peak = FIRST_PEAK;
   float total = 0;
   float sums[WIDTH] = {};
 
@@ -57,6 +57,10 @@ SHARED_INLINE void attend(const attention_arguments_t &a) {
   const int query_head = view_offset(&a.queries, 0, 2, head);
   const int key_head = view_offset(&a.keys, 0, 2, head);
   const int value_head = view_offset(&a.values, 0, 2, head);
+  const float *biases = static_cast<const float *>(a.bias.data);
+  if (biases) {
+    biases += view_offset(&a.bias, 0, 2, head) + min(row, query_count - 1) * a.bias.strides[2];
+  }
 
   float query[WIDTH];
   for (int i = 0; i < WIDTH; i++) query[i] = element_of(a.queries, query_head, row, i) * a.scale;
@@ -75,6 +79,7 @@ SHARED_INLINE void attend(const attention_arguments_t &a) {
     for (int key = split; key < min(KEY_TILE, key_count - first); key += ATTENTION_SPLITS) {
       float score = 0;
       for (int i = 0; i < WIDTH; i++) score += query[i] * keys[key][i];
+      if (biases) score += usable_bias(biases[(first + key) * a.bias.strides[3]]);
       softmax.add(score, values[key]);
     }
   }
@@ -84,7 +89,7 @@ SHARED_INLINE void attend(const attention_arguments_t &a) {
   if (row >= query_count) return;
   float *out =
       static_cast<float *>(a.out.data) + view_offset(&a.out, 0, 2, head) + row * a.out.strides[2];
-  const float scale = 1 / softmax.total;
+  const float scale = inverse_of_total(a, softmax.total);
 #pragma unroll
   for (int i = 0; i < WIDTH; i++) {
     if (i % ATTENTION_SPLITS == split && i < a.out.shape.dims[3]) out[i] = softmax.sums[i] * scale;

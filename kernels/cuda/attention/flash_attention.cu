@@ -1,36 +1,43 @@
-// fp16 attention on tensor cores, with a running softmax so that the scores are never stored. A
-// block owns FLASH_QUERIES queries of one head, 16 to a warp, and takes as many keys at a time.
+// Attention on tensor cores, in fp16 or TF32, with a running softmax so that the scores are never
+// stored. A block owns FLASH_QUERIES queries of one head, 16 to a warp, and takes as many keys at a
+// time.
+#include "kernels/cuda/attention/softmax.cuh"
 #include "kernels/cuda/tensor_core.cuh"
 
 namespace {
 
 constexpr int TILE = FLASH_QUERIES;
 constexpr int PARTS = TILE / 16;
+constexpr float LOG2_E = 1.44269504f;
 
 // Heads are padded with zeros to WIDTH.
-template <int WIDTH>
+template <typename T, int WIDTH>
 struct Attention {
-  static constexpr int ROW = WIDTH + CHANNEL_GROUP;  // Spreads the rows over the banks.
-  static constexpr int CHUNKS = WIDTH / CHANNEL_GROUP;
+  static constexpr int CHUNK = CHUNK_BYTES / sizeof(T);
+  static constexpr int ROW = WIDTH + CHUNK;  // Spreads the rows over the banks.
+  static constexpr int CHUNKS = WIDTH / CHUNK;
+
+  struct alignas(2 * sizeof(T)) Pair {
+    T x, y;
+  };
 
   const attention_arguments_t &a;
-  half *const tiles;  // Two buffers, each with a tile of keys and one of values.
+  T *const tiles;  // Two buffers, each with a tile of keys and one of values.
   const int item, head, first_query;
   const int lane = threadIdx.x % WARP;
-  uint32_t queries[WIDTH / 16][4];
+  uint32_t queries[CHUNKS / 2][4];
   float sums[WIDTH / 8][4] = {};
-  // The largest score so far in each of the lane's rows. It starts finite, so that subtracting
-  // gives no NaN.
-  float peaks[2] = {-3e38f, -3e38f};
+  float peaks[2] = {FIRST_PEAK,
+                    FIRST_PEAK};  // The largest score so far in each of the lane's rows.
   float totals[2] = {};
 
   // A thread owns one chunk of every PASS-th row.
-  __device__ void fetch(half *tile, const view_t &view, int first_row) const {
+  __device__ void fetch(T *tile, const view_t &view, int first_row) const {
     constexpr int PASS = FLASH_THREADS / CHUNKS;
-    const int column = threadIdx.x % CHUNKS * CHANNEL_GROUP;
-    const int width = max(min(view.shape.dims[3] - column, CHANNEL_GROUP), 0);
-    const half *start = static_cast<const half *>(view.data) +
-                        (item * view.strides[0] + head * view.strides[1] + (width ? column : 0));
+    const int column = threadIdx.x % CHUNKS * CHUNK;
+    const int width = max(min(view.shape.dims[3] - column, CHUNK), 0);
+    const T *start = static_cast<const T *>(view.data) +
+                     (item * view.strides[0] + head * view.strides[1] + (width ? column : 0));
     const auto each_chunk = [&](auto copy) {
       for (int i = 0; i < TILE; i += PASS) {
         const int row = i + threadIdx.x / CHUNKS;
@@ -40,32 +47,49 @@ struct Attention {
       }
     };
     if (a.aligned) {
-      each_chunk([](half *to, const half *from, int count) {
-        fetch_chunk(to, from, count * sizeof(half));
-      });
+      each_chunk([](T *to, const T *from, int count) { fetch_chunk(to, from, count * sizeof(T)); });
       return;
     }
-    each_chunk([](half *to, const half *from, int count) {
-      for (int c = 0; c < CHANNEL_GROUP; c++) to[c] = c < count ? from[c] : half{};
+    each_chunk([](T *to, const T *from, int count) {
+      for (int c = 0; c < CHUNK; c++) to[c] = c < count ? from[c] : T{};
     });
   }
 
-  // Scores the queries against a tile of keys, scaled for exp2. Keys past `count` get minus
-  // infinity.
-  __device__ void score(float (&scores)[PARTS * 2][4], const half *keys, int count) const {
+  // Places past the last query or key repeat that one.
+  __device__ void add_bias(float (&scores)[PARTS * 2][4], int first_key) const {
+    const view_t &bias = a.bias;
+    const int own_query = first_query + threadIdx.x / WARP * 16 + lane / 4;
+#pragma unroll
+    for (int row = 0; row < 2; row++) {
+      const T *line = static_cast<const T *>(bias.data) +
+                      (item * bias.strides[0] + head * bias.strides[1] +
+                       min(own_query + row * 8, bias.shape.dims[2] - 1) * bias.strides[2]);
+      EACH_OF(PARTS * 4) {
+        const int key = min(first_key + i / 2 * 8 + lane % 4 * 2 + i % 2, bias.shape.dims[3] - 1);
+        const float term = line[key * bias.strides[3]];
+        scores[i / 2][row * 2 + i % 2] +=
+            (sizeof(T) == sizeof(half) ? term : usable_bias(term)) * LOG2_E;
+      }
+    }
+  }
+
+  // Scores the queries against the tile of keys from `first` on, scaled for exp2. Keys past `count`
+  // get minus infinity.
+  __device__ void score(float (&scores)[PARTS * 2][4], int first, int count) const {
+    const T *keys = keys_for(first) + (lane / 16 * 8 + lane % 8) * ROW + lane / 8 % 2 * CHUNK;
 #pragma unroll
     for (int part = 0; part < PARTS; part++) {
 #pragma unroll
-      for (int k = 0; k < WIDTH / 16; k++) {
+      for (int k = 0; k < CHUNKS / 2; k++) {
         if (part * 16 >= count) break;
         uint32_t from_keys[4];
-        load_fragments(from_keys,
-                       keys + (part * 16 + lane / 16 * 8 + lane % 8) * ROW + k * 16 + (lane & 8));
-        multiply_add(scores[part * 2], queries[k], from_keys[0], from_keys[1]);
-        multiply_add(scores[part * 2 + 1], queries[k], from_keys[2], from_keys[3]);
+        load_rounded_fragments(from_keys, keys + part * 16 * ROW + k * 2 * CHUNK);
+        TensorCores<T>::add(scores[part * 2], queries[k], from_keys[0], from_keys[1]);
+        TensorCores<T>::add(scores[part * 2 + 1], queries[k], from_keys[2], from_keys[3]);
       }
     }
-    for (int i = 0; i < PARTS * 8; i++) scores[i / 4][i % 4] *= a.scale * 1.44269504f;
+    for (int i = 0; i < PARTS * 8; i++) scores[i / 4][i % 4] *= a.scale * LOG2_E;
+    if (a.bias.data) add_bias(scores, first);
     if (count >= TILE) return;
     for (int i = 0; i < PARTS * 8; i++) {
       if (i / 4 * 8 + i % 2 >= count - lane % 4 * 2) scores[i / 4][i % 4] = -INFINITY;
@@ -109,22 +133,38 @@ struct Attention {
     }
   }
 
+  // A lane's weights are of two adjacent keys, where a product takes them to be four apart. The
+  // order of a sum's terms is free, so the values are read to match.
+  __device__ void add_values(const float (&weights)[PARTS * 2][4], const float *values, int count) {
+    const auto rounded = [](float x) { return TensorCores<float>::rounded(__float_as_uint(x)); };
+#pragma unroll
+    for (int block = 0; block < PARTS * 2; block++) {
+      if (block * 8 >= count) break;
+      const float *w = weights[block];
+      const uint32_t from_weights[] = {rounded(w[0]), rounded(w[2]), rounded(w[1]), rounded(w[3])};
+      const float *own = values + (block * 8 + lane % 4 * 2) * ROW + lane / 4;
+      EACH_OF(WIDTH / 8) {
+        TensorCores<float>::add(sums[i], from_weights, rounded(own[i * 8]),
+                                rounded(own[ROW + i * 8]));
+      }
+    }
+  }
+
   __device__ void store(int first_row) const {
     const view_t &out = a.out;
 #pragma unroll
     for (int i = 0; i < 2; i++) {
-      const float scale = 1 / quad_reduce(REDUCTION_SUM, totals[i]);
+      const float scale = inverse_of_total(a, quad_reduce(REDUCTION_SUM, totals[i]));
       const int row = first_row + i * 8 + lane / 4;
       if (row >= out.shape.dims[2]) continue;
-      half *to = static_cast<half *>(out.data) + item * out.strides[0] + head * out.strides[1] +
-                 row * out.strides[2];
+      T *to = static_cast<T *>(out.data) + item * out.strides[0] + head * out.strides[1] +
+              row * out.strides[2];
 #pragma unroll
       for (int block = 0; block < WIDTH / 8; block++) {
         const int column = block * 8 + lane % 4 * 2;
-        const half2 pair =
-            __floats2half2_rn(sums[block][i * 2] * scale, sums[block][i * 2 + 1] * scale);
+        const Pair pair = {sums[block][i * 2] * scale, sums[block][i * 2 + 1] * scale};
         if (a.aligned && column + 1 < out.shape.dims[3]) {
-          *reinterpret_cast<half2 *>(to + column) = pair;
+          *reinterpret_cast<Pair *>(to + column) = pair;
           continue;
         }
         if (column < out.shape.dims[3]) to[column] = pair.x;
@@ -133,7 +173,7 @@ struct Attention {
     }
   }
 
-  __device__ half *keys_for(int first) const {
+  __device__ T *keys_for(int first) const {
     return tiles + first / TILE % 2 * 2 * TILE * ROW;
   }
 
@@ -149,9 +189,9 @@ struct Attention {
     fetch_keys_and_values(0);
     await_fetches<0>();
     __syncthreads();
-    for (int k = 0; k < WIDTH / 16; k++) {
-      load_fragments(queries[k],
-                     keys_for(TILE) + (own_row + lane % 16) * ROW + k * 16 + lane / 16 * 8);
+    for (int k = 0; k < CHUNKS / 2; k++) {
+      load_rounded_fragments(
+          queries[k], keys_for(TILE) + (own_row + lane % 16) * ROW + (2 * k + lane / 16) * CHUNK);
     }
     for (int first = 0, count; (count = a.keys.shape.dims[2] - first) > 0; first += TILE) {
       await_fetches<0>();
@@ -159,7 +199,7 @@ struct Attention {
       if (count > TILE) fetch_keys_and_values(first + TILE);
       if (first_query + own_row >= a.out.shape.dims[2]) continue;
       float scores[PARTS * 2][4] = {};
-      score(scores, keys_for(first), count);
+      score(scores, first, count);
       weigh(scores);
       add_values(scores, keys_for(first) + TILE * ROW, count);
     }
@@ -167,15 +207,15 @@ struct Attention {
   }
 };
 
-template <int WIDTH>
+template <int WIDTH, typename T = half>
 SHARED_INLINE void attend(const attention_arguments_t &a, int block) {
   extern __shared__ uint4 shared[];
   const int blocks_per_head = (a.out.shape.dims[2] + TILE - 1) / TILE;
 
   const int head = block / blocks_per_head;
   await_earlier_kernels();
-  Attention<WIDTH>{a, reinterpret_cast<half *>(shared), head / a.out.shape.dims[1],
-                   head % a.out.shape.dims[1], block % blocks_per_head * TILE}
+  Attention<T, WIDTH>{a, reinterpret_cast<T *>(shared), head / a.out.shape.dims[1],
+                      head % a.out.shape.dims[1], block % blocks_per_head * TILE}
       .run();
 }
 
@@ -195,4 +235,12 @@ RAGGED_KERNEL(flash_attention_64, attention_arguments_t, FLASH_THREADS, 4) {
 
 RAGGED_KERNEL(flash_attention_128, attention_arguments_t, FLASH_THREADS, 2) {
   attend<128>(a, block.number);
+}
+
+RAGGED_KERNEL(flash_attention_32_tf32, attention_arguments_t, FLASH_THREADS, 4) {
+  attend<32, float>(a, block.number);
+}
+
+RAGGED_KERNEL(flash_attention_64_tf32, attention_arguments_t, FLASH_THREADS, 3) {
+  attend<64, float>(a, block.number);
 }

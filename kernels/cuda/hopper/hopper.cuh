@@ -197,29 +197,36 @@ struct Matrix {
 #define FROM_16 "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
 #define FROM_32 "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
 #define FROM_48 "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define GROUP_PRODUCT(columns, sums, matrices)                                        \
-  "wgmma.mma_async.sync.aligned.m64n" columns "k16.f32.f16.f16 {" sums "}, " matrices \
-  ", 1, 1, 1, 0, 0;"
+#define GROUP_PRODUCT(columns, sums, matrices, ...)                                    \
+  if constexpr (sizeof(T) == sizeof(half)) {                                           \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" columns "k16.f32.f16.f16 {" sums  \
+                 "}, " matrices ", 1, 1, 1, 0, 0;"                                     \
+                 : __VA_ARGS__                                                         \
+                 : "l"(a), "l"(b));                                                    \
+  } else {                                                                             \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" columns "k8.f32.tf32.tf32 {" sums \
+                 "}, " matrices ", 1, 1, 1;"                                           \
+                 : __VA_ARGS__                                                         \
+                 : "l"(a), "l"(b));                                                    \
+  }
 
-// Starts 64 x COLUMNS sums += 64 x 16 by the transpose of COLUMNS x 16. Each warp has 16 rows.
-template <int COLUMNS>
+// Starts 64 x COLUMNS sums += 64 rows by the transpose of COLUMNS rows, each of 32 bytes. Each warp
+// has 16 rows of the sums. Floats are taken as TF32.
+template <int COLUMNS, typename T = half>
 SHARED_INLINE void start_product(float *sums, Matrix left, Matrix right) {
   constexpr int PIECE = COLUMNS >= 128 ? 128 : COLUMNS >= 64 ? 64 : 32;
   const uint64_t a = left.descriptor();
   const uint64_t b = right.descriptor();
   if constexpr (PIECE == 128) {
-    asm volatile(GROUP_PRODUCT("128", FROM_0 ", " FROM_16 ", " FROM_32 ", " FROM_48, "%64, %65")
-                 : SUMS_16(0), SUMS_16(16), SUMS_16(32), SUMS_16(48)
-                 : "l"(a), "l"(b));
+    GROUP_PRODUCT("128", FROM_0 ", " FROM_16 ", " FROM_32 ", " FROM_48, "%64, %65", SUMS_16(0),
+                  SUMS_16(16), SUMS_16(32), SUMS_16(48))
   } else if constexpr (PIECE == 64) {
-    asm volatile(GROUP_PRODUCT("64", FROM_0 ", " FROM_16, "%32, %33")
-                 : SUMS_16(0), SUMS_16(16)
-                 : "l"(a), "l"(b));
+    GROUP_PRODUCT("64", FROM_0 ", " FROM_16, "%32, %33", SUMS_16(0), SUMS_16(16))
   } else {
-    asm volatile(GROUP_PRODUCT("32", FROM_0, "%16, %17") : SUMS_16(0) : "l"(a), "l"(b));
+    GROUP_PRODUCT("32", FROM_0, "%16, %17", SUMS_16(0))
   }
   if constexpr (COLUMNS > PIECE) {
-    start_product<COLUMNS - PIECE>(sums + PIECE / 2, left, right + PIECE * 128);
+    start_product<COLUMNS - PIECE, T>(sums + PIECE / 2, left, right + PIECE * 128);
   }
 }
 

@@ -1,9 +1,12 @@
 /* Choosing a tile for Hopper's convolution, and launching it. */
 #include "kernels/cuda/hopper/tensor_maps.h"
 
-enum { ROW_BYTES = HOPPER_DEPTH * 2 };
+static int64_t steps_over(int64_t channels, const kernel_t *kernel) {
+  return divide_up(channels * (int64_t)dtype_bytes(kernel->in[0].dtype), HOPPER_ROW_BYTES);
+}
 
-/* The copy engine holds a window's geometry in a few bits. */
+/* The copy engine holds a window's geometry in a few bits. Each tap takes at least a whole step,
+ * which is too wasteful for the few channels that in fp16 go to the narrow kernel. */
 bool suits_hopper_conv(const launcher_t *launcher, const kernel_t *kernel) {
   enum { LONGEST_STRIDE = 8, LONGEST_REACH = 127 };
   const window_t *window = &kernel->conv.window;
@@ -14,7 +17,9 @@ bool suits_hopper_conv(const launcher_t *launcher, const kernel_t *kernel) {
       return false;
     }
   }
-  return uses_hopper(launcher->backend);
+  const view_t *in = &kernel->in[0];
+  return uses_hopper(launcher->backend) &&
+         (in->dtype == DTYPE_F16 || (kernel->tf32 && in->shape.dims[3] > CHANNEL_GROUP));
 }
 
 typedef struct schedule {
@@ -53,17 +58,17 @@ static int64_t estimate_cycles(const schedule_t *schedule, int multiprocessors) 
   const int64_t together = divide_up(schedule->blocks, multiprocessors);
   const int64_t multiplying =
       taps * max_int(outputs * HOPPER_DEPTH / PRODUCTS_A_CYCLE, TAP_CYCLES / together);
-  return max_int(rows * ROW_BYTES / BYTES_A_CYCLE, multiplying) +
+  return max_int(rows * HOPPER_ROW_BYTES / BYTES_A_CYCLE, multiplying) +
          turns * (outputs / OUTPUTS_A_CYCLE + TILE_CYCLES) / together;
 }
 
 /* Shares out the shared memory, which is counted in rows. A schedule that cannot work gets no
  * stages. */
-static void fit_stages(schedule_t *schedule, bool has_residual, int multiprocessors) {
+static void fit_stages(schedule_t *schedule, const kernel_t *kernel, int multiprocessors) {
   enum { ENOUGH_STAGES = 3 };
   const hopper_tile_t *tile = &hopper_tiles[schedule->tile];
   const int64_t together = min_int(tile->blocks, divide_up(schedule->tiles, multiprocessors));
-  const int64_t room = (HOPPER_SHARED_BYTES / together - 2 * HOPPER_ALIGNMENT) / ROW_BYTES;
+  const int64_t room = (HOPPER_SHARED_BYTES / together - 2 * HOPPER_ALIGNMENT) / HOPPER_ROW_BYTES;
   const int64_t filter = (int64_t)tile->outputs * schedule->span;
   schedule->blocks = min_int(schedule->tiles, together * multiprocessors);
   const bool repeats =
@@ -75,10 +80,10 @@ static void fit_stages(schedule_t *schedule, bool has_residual, int multiprocess
   const int64_t kept = schedule->keeps_filter ? schedule->steps * filter : 0;
   const int64_t stage = schedule->stage_pixels + (schedule->keeps_filter ? 0 : filter);
   const int64_t fetches =
-      (schedule->steps + has_residual * divide_up(tile->outputs, HOPPER_DEPTH)) *
+      (schedule->steps + (kernel->in[3].data ? steps_over(tile->outputs, kernel) : 0)) *
       divide_up(schedule->tiles, schedule->blocks);
   schedule->stages = min_int((room - kept) / stage, min_int(fetches, HOPPER_MOST_STAGES));
-  schedule->shared_bytes = (kept + schedule->stages * stage) * ROW_BYTES + HOPPER_ALIGNMENT;
+  schedule->shared_bytes = (kept + schedule->stages * stage) * HOPPER_ROW_BYTES + HOPPER_ALIGNMENT;
   if (schedule->stages < min_int(fetches, ENOUGH_STAGES)) schedule->stages = 0;
 }
 
@@ -90,24 +95,26 @@ static schedule_t schedule_for(const kernel_t *kernel, int index, int span, int 
       .tile = index,
       .span = span,
       .columns = dims[2] + span - 1,
-      .steps = divide_up(kernel->in[0].shape.dims[3], HOPPER_DEPTH) * size[0] * size[1] / span,
-      .stage_pixels = round_up(tile->pixels + span - 1, HOPPER_ALIGNMENT / ROW_BYTES),
+      .steps = steps_over(kernel->in[0].shape.dims[3], kernel) * size[0] * size[1] / span,
+      .stage_pixels = round_up(tile->pixels + span - 1, HOPPER_ALIGNMENT / HOPPER_ROW_BYTES),
       .tiles_across = divide_up(dims[3], tile->outputs),
   };
   schedule.tiles =
       schedule.tiles_across * divide_up(schedule.columns * dims[1] * dims[0], tile->pixels);
-  fit_stages(&schedule, kernel->in[3].data, multiprocessors);
+  fit_stages(&schedule, kernel, multiprocessors);
   schedule.cycles = schedule.stages ? estimate_cycles(&schedule, multiprocessors) : INT64_MAX;
   return schedule;
 }
 
-static schedule_t best_schedule(const kernel_t *kernel, int multiprocessors) {
+static schedule_t best_schedule(const kernel_t *kernel, const CUfunction *by_tile,
+                                int multiprocessors) {
   const window_t *window = &kernel->conv.window;
   const bool can_span = window->size[1] > 1 && window->stride[1] == 1 && window->dilation[1] == 1 &&
                         !kernel->in[3].data;
   schedule_t best = {.cycles = INT64_MAX};
 
   for (int i = 0; i < HOPPER_TILE_COUNT * (1 + can_span); i++) {
+    if (!by_tile[i % HOPPER_TILE_COUNT]) continue;
     schedule_t schedule =
         schedule_for(kernel, i % HOPPER_TILE_COUNT, i < HOPPER_TILE_COUNT ? 1 : window->size[1],
                      multiprocessors);
@@ -123,11 +130,11 @@ static pipeline_status_t launch_schedule(launcher_t *launcher, const kernel_t *k
   const hopper_tile_t *tile = &hopper_tiles[schedule.tile];
   hopper_conv_arguments_t arguments = {
       .conv = dense_conv_arguments(kernel),
-      .steps_per_tap = divisor_of(divide_up(kernel->in[0].shape.dims[3], HOPPER_DEPTH)),
+      .steps_per_tap = divisor_of(steps_over(kernel->in[0].shape.dims[3], kernel)),
       .steps = (int32_t)schedule.steps,
       .span = schedule.span,
       .stage_pixels = (int32_t)schedule.stage_pixels,
-      .stages = (int32_t)schedule.stages,
+      .stages = (int16_t)schedule.stages,
       .tiles = (uint32_t)schedule.tiles,
       .pointwise = window_is_pointwise(window),
       .keeps_filter = schedule.keeps_filter,
@@ -137,12 +144,12 @@ static pipeline_status_t launch_schedule(launcher_t *launcher, const kernel_t *k
   conv->window_columns = divisor_of(window->size[1] / schedule.span);
   conv->grid.columns = divisor_of(schedule.columns);
   CUresult result = arguments.pointwise
-                        ? map_pixels(&arguments.in, &conv->in, conv->grid.count, tile->pixels)
+                        ? map_pixels(&arguments.in, conv, tile->pixels)
                         : map_windows(&arguments.in, conv, kernel->in[0].shape.dims[0],
                                       schedule.span, arguments.stage_pixels);
   if (!result) result = map_filter(&arguments.filter, conv, tile->outputs);
   if (!result && conv->residual.data) {
-    result = map_pixels(&arguments.residual, &conv->residual, conv->grid.count, tile->pixels);
+    result = map_residual(&arguments.residual, conv, tile->pixels);
   }
   if (result) return cuda_status(result, "describe a convolution", error);
   const cuda_launch_t launch = {
@@ -157,9 +164,9 @@ static pipeline_status_t launch_schedule(launcher_t *launcher, const kernel_t *k
 
 pipeline_status_t launch_hopper_conv(launcher_t *launcher, const kernel_t *kernel,
                                      pipeline_error_t *error) {
-  const schedule_t schedule = best_schedule(kernel, (int)own_blocks(launcher, 1));
-  return launch_schedule(launcher, kernel, schedule,
-                         functions_of(launcher)->hopper_conv[schedule.tile], error);
+  const CUfunction *by_tile = functions_of(launcher)->hopper_conv[kernel->in[0].dtype];
+  const schedule_t schedule = best_schedule(kernel, by_tile, (int)own_blocks(launcher, 1));
+  return launch_schedule(launcher, kernel, schedule, by_tile[schedule.tile], error);
 }
 
 /* The schedule is that of the whole product, but the output keeps the pitch of the partial

@@ -6,32 +6,52 @@
 
 static const cuuint32_t every_element[] = {1, 1, 1, 1, 1};
 
+static CUtensorMapDataType operand_type(const conv_arguments_t *conv) {
+  return conv->tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+}
+
+static cuuint32_t bytes_of(CUtensorMapDataType type) {
+  return type == CU_TENSOR_MAP_DATA_TYPE_FLOAT16 ? 2 : 4;
+}
+
 /* Splitting each 32 rows over three axes is what shuffles them. */
 CUresult map_filter(tensor_map_t *map, const conv_arguments_t *conv, int outputs) {
-  const cuuint64_t depth = (cuuint64_t)conv->grid.groups.value * CHANNEL_GROUP *
-                           conv->window.size[0] * conv->window.size[1];
-  const cuuint64_t row = depth * 2;
+  const CUtensorMapDataType type = operand_type(conv);
+  const cuuint64_t row = (cuuint64_t)conv->grid.groups.value * CHUNK_BYTES * conv->window.size[0] *
+                         conv->window.size[1];
   return cuda.cuTensorMapEncodeTiled(
-      (CUtensorMap *)map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 5, (void *)conv->filter,
-      (cuuint64_t[]){depth, 2, 4, 4, divide_up(conv->out.channels, 32)},
+      (CUtensorMap *)map, type, 5, (void *)conv->filter,
+      (cuuint64_t[]){row / bytes_of(type), 2, 4, 4, divide_up(conv->out.channels, 32)},
       (cuuint64_t[]){row, 8 * row, 2 * row, 32 * row},
-      (cuuint32_t[]){HOPPER_DEPTH, 2, 4, 4, outputs / 32}, every_element,
+      (cuuint32_t[]){HOPPER_ROW_BYTES / bytes_of(type), 2, 4, 4, outputs / 32}, every_element,
       MAP_OPTIONS(CU_TENSOR_MAP_SWIZZLE_128B));
 }
 
-CUresult map_pixels(tensor_map_t *map, const image_t *image, uint32_t pixels, int box_pixels) {
-  return cuda.cuTensorMapEncodeTiled((CUtensorMap *)map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 2,
-                                     image->data, (cuuint64_t[]){image->channels, pixels},
-                                     (cuuint64_t[]){(cuuint64_t)image->pitch * 2},
-                                     (cuuint32_t[]){HOPPER_DEPTH, box_pixels}, every_element,
-                                     MAP_OPTIONS(CU_TENSOR_MAP_SWIZZLE_128B));
+static CUresult map_rows(tensor_map_t *map, CUtensorMapDataType type, const image_t *image,
+                         uint32_t pixels, int box_pixels) {
+  return cuda.cuTensorMapEncodeTiled((CUtensorMap *)map, type, 2, image->data,
+                                     (cuuint64_t[]){image->channels, pixels},
+                                     (cuuint64_t[]){(cuuint64_t)image->pitch * bytes_of(type)},
+                                     (cuuint32_t[]){HOPPER_ROW_BYTES / bytes_of(type), box_pixels},
+                                     every_element, MAP_OPTIONS(CU_TENSOR_MAP_SWIZZLE_128B));
+}
+
+CUresult map_pixels(tensor_map_t *map, const conv_arguments_t *conv, int box_pixels) {
+  return map_rows(map, operand_type(conv), &conv->in, conv->grid.count, box_pixels);
+}
+
+CUresult map_residual(tensor_map_t *map, const conv_arguments_t *conv, int box_pixels) {
+  const CUtensorMapDataType unrounded =
+      conv->tf32 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+  return map_rows(map, unrounded, &conv->residual, conv->grid.count, box_pixels);
 }
 
 CUresult map_windows(tensor_map_t *map, const conv_arguments_t *conv, int32_t images, int span,
                      int box_pixels) {
   const image_t *in = &conv->in;
   const window_t *window = &conv->window;
-  const cuuint64_t pixel = (cuuint64_t)in->pitch * 2;
+  const CUtensorMapDataType type = operand_type(conv);
+  const cuuint64_t pixel = (cuuint64_t)in->pitch * bytes_of(type);
   int first_corner[2];
   int last_corner[2];
   for (int axis = 0; axis < 2; axis++) {
@@ -41,10 +61,10 @@ CUresult map_windows(tensor_map_t *map, const conv_arguments_t *conv, int32_t im
   }
   last_corner[0] += span - 1;
   return cuda.cuTensorMapEncodeIm2col(
-      (CUtensorMap *)map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 4, in->data,
+      (CUtensorMap *)map, type, 4, in->data,
       (cuuint64_t[]){in->channels, in->width, in->height, images},
       (cuuint64_t[]){pixel, pixel * in->width, pixel * in->width * in->height}, first_corner,
-      last_corner, HOPPER_DEPTH, box_pixels,
+      last_corner, HOPPER_ROW_BYTES / bytes_of(type), box_pixels,
       (cuuint32_t[]){1, window->stride[1], window->stride[0], 1},
       MAP_OPTIONS(CU_TENSOR_MAP_SWIZZLE_128B));
 }

@@ -30,20 +30,16 @@ struct Product {
   const int warp = threadIdx.x / WARP, quad = threadIdx.x % WARP / QUAD, place = threadIdx.x % QUAD;
 
   // Calls visit(k, chunks) with each gate's weights from k on, and zeros in place of any past the
-  // end. The lanes of a warp all call it equally often.
-  template <typename Visit>
+  // end. The lanes of a warp all call it equally often. The loads of AT_ONCE calls may overlap.
+  template <int AT_ONCE, typename Visit>
   __device__ void each_chunk(Visit visit) const {
-#pragma unroll 2
+#pragma unroll AT_ONCE
     for (int first = warp * QUAD * CHUNK; first < units; first += WARPS * QUAD * CHUNK) {
       const int wanted = first + place * CHUNK, k = wanted < units ? wanted : 0;
-      const int bits = min(units - wanted, CHUNK) * 8 * static_cast<int>(sizeof(T));
-      const auto mask = [&](int word) {
-        return __funnelshift_lc(~0U, 0, max(bits - 32 * word, 0));
-      };
+      const int bytes = min(units - wanted, CHUNK) * static_cast<int>(sizeof(T));
       uint4 chunks[MOST_GATES];
       EACH_OF(MOST_GATES) {
-        const uint4 w = *reinterpret_cast<const uint4 *>(weights[i] + k);
-        chunks[i] = {w.x & mask(0), w.y & mask(1), w.z & mask(2), w.w & mask(3)};
+        chunks[i] = first_bytes_of(*reinterpret_cast<const uint4 *>(weights[i] + k), bytes);
       }
       visit(k, chunks);
     }
@@ -56,7 +52,7 @@ struct Product {
 
 SHARED_INLINE void multiply(const Product<half> &p, PartialSums &partials) {
   float sums[PASSES][MOST_GATES * 2] = {};
-  p.each_chunk([&](int k, const uint4(&w)[MOST_GATES]) {
+  p.each_chunk<2>([&](int k, const uint4(&w)[MOST_GATES]) {
     uint4 x[PASSES];
     EACH_OF(PASSES) x[i] = p.operand_at(i * PASS_ROWS + p.quad, k);
     EACH_OF(PASSES * 2) {
@@ -75,7 +71,7 @@ SHARED_INLINE void multiply(const Product<half> &p, PartialSums &partials) {
 template <int ROWS>
 SHARED_INLINE void multiply_rows(const Product<float> &p, int first_row, PartialSums &partials) {
   float sums[ROWS][MOST_GATES] = {};
-  p.each_chunk([&](int k, const uint4(&w)[MOST_GATES]) {
+  p.each_chunk<ROWS == 1 ? 4 : 1>([&](int k, const uint4(&w)[MOST_GATES]) {
     uint4 x[ROWS];
     EACH_OF(ROWS) x[i] = p.operand_at(first_row + i, k);
     EACH_OF(ROWS * MOST_GATES) {
@@ -149,8 +145,13 @@ struct Task {
     operands(1, row)[unit] = 0.0f;
   }
 
+  // An acquiring load empties the multiprocessor's cache, which another block may be using. So
+  // only the last one acquires.
   __device__ void await_phase() const {
-    for (uint32_t finished = 0; !threadIdx.x && finished < phase * a.unit_tiles.value;) {
+    if (!threadIdx.x) {
+      uint32_t finished;
+      while (*static_cast<volatile uint32_t *>(finished_tasks()) < phase * a.unit_tiles.value) {
+      }
       asm volatile("ld.acquire.gpu.u32 %0, [%1];"
                    : "=r"(finished)
                    : "l"(finished_tasks())
@@ -241,6 +242,7 @@ template <typename T>
 SHARED_INLINE void take_steps(const recurrence_arguments_t &a) {
   __shared__ PartialSums partials;
   __shared__ uint32_t next_task;
+  await_earlier_kernels();
   if (!threadIdx.x) next_task = atomicAdd(a.counters, 1);
   __syncthreads();
   while (next_task < a.tasks) Task<T>(a, next_task).run(partials, next_task);
@@ -249,4 +251,11 @@ SHARED_INLINE void take_steps(const recurrence_arguments_t &a) {
 }  // namespace
 
 FLOAT_KERNELS(begin_recurrence, RECURRENCE_THREADS, recurrence_arguments_t, begin_steps)
-FLOAT_KERNELS(recurrence, RECURRENCE_THREADS, recurrence_arguments_t, take_steps)
+
+EAGER_KERNEL(recurrence_f32, recurrence_arguments_t, RECURRENCE_THREADS, 2) {
+  take_steps<float>(a);
+}
+
+EAGER_KERNEL(recurrence_f16, recurrence_arguments_t, RECURRENCE_THREADS, 2) {
+  take_steps<half>(a);
+}

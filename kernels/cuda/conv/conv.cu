@@ -1,0 +1,217 @@
+// Convolution on any GPU, as a product of output pixels by output channels whose depth runs over
+// the taps and their input channels. Nothing is unrolled in memory: each 16-byte chunk of a tile is
+// fetched from where it lies in the image. fp16 and TF32 are multiplied on tensor cores, and exact
+// fp32 by each lane for itself.
+//
+// Where a tile is too small to give every warp its own sums, several warps share out the depth.
+#include "kernels/cuda/tensor_core.cuh"
+
+namespace {
+
+template <typename T, int PIXELS, int OUTPUTS, int CHUNKS, int WARPS_DOWN, int WARPS_ACROSS,
+          int WARPS_DEEP, int STAGES>
+struct ConvTile {
+  static constexpr int CHUNK = CHUNK_BYTES / sizeof(T);
+  static constexpr int LAYER_THREADS = WARPS_DOWN * WARPS_ACROSS * WARP;
+  static constexpr int THREADS = LAYER_THREADS * WARPS_DEEP;
+  static constexpr int ROW = (CHUNKS + CONV_PADDING_CHUNKS) * CHUNK;
+  static constexpr int STAGE = (PIXELS + OUTPUTS) * ROW;
+  // In fetching, a thread owns one chunk of every PASS_ROWS-th row.
+  static constexpr int PASS_ROWS = THREADS / CHUNKS;
+  static constexpr int PIXEL_PASSES = PIXELS / PASS_ROWS;
+  static constexpr int FILTER_PASSES = OUTPUTS / PASS_ROWS;
+  // In multiplying, a warp owns this many blocks of 16 pixels by 8 channels, over SHARE of each
+  // step's depth.
+  static constexpr int DOWN = PIXELS / WARPS_DOWN / 16;
+  static constexpr int ACROSS = OUTPUTS / WARPS_ACROSS / 8;
+  static constexpr int SHARE = CHUNKS / WARPS_DEEP * CHUNK;
+  static_assert(ACROSS % 4 == 0 && PIXELS % PASS_ROWS == 0 && OUTPUTS % PASS_ROWS == 0);
+  static_assert(SHARE % (2 * CHUNK) == 0 && STAGES * STAGE * sizeof(T) <= LEAST_SHARED_BYTES);
+  static_assert((WARPS_DEEP - 1) * PIXELS * OUTPUTS * sizeof(float) <= STAGES * STAGE * sizeof(T));
+
+  const conv_arguments_t &a;
+  T *const stages;
+  const int lane = threadIdx.x % WARP;
+  int first_pixel, first_channel, depth_chunks;
+  int top[PIXEL_PASSES], left[PIXEL_PASSES], image_row[PIXEL_PASSES];
+  ConvSums<ACROSS * 8, DOWN, T> sums;
+
+  __device__ ConvTile(const conv_arguments_t &arguments, uint32_t tile, void *shared)
+      : a(arguments), stages(static_cast<T *>(shared)) {
+    first_channel = split_off(tile, a.output_tiles) * OUTPUTS;
+    first_pixel = tile * PIXELS;
+    depth_chunks = a.window.size[0] * a.window.size[1] * a.grid.groups.value;
+#pragma unroll
+    for (int pass = 0; pass < PIXEL_PASSES; pass++) {
+      // Rows past the end repeat the last pixel, and are never stored.
+      uint32_t pixel = min(first_pixel + pass * PASS_ROWS + threadIdx.x / CHUNKS, a.grid.count - 1);
+      left[pass] = split_off(pixel, a.grid.columns) * a.window.stride[1] - a.window.pad_before[1];
+      top[pass] = split_off(pixel, a.grid.rows) * a.window.stride[0] - a.window.pad_before[0];
+      image_row[pass] = pixel * a.in.height;
+    }
+  }
+
+  // With so few blocks, the stages alone would keep too few of the weights on their way.
+  __device__ void warm_filter() const {
+    constexpr int LINE_CHUNKS = 128 / CHUNK_BYTES, MOST_LINES = 4096;
+    const int chunks = min(a.out.channels - first_channel, OUTPUTS) * depth_chunks;
+    const uint4 *filter = static_cast<const uint4 *>(a.filter) + first_channel * depth_chunks;
+    if (first_pixel || chunks > MOST_LINES * LINE_CHUNKS) return;
+    for (int chunk = threadIdx.x * LINE_CHUNKS; chunk < chunks; chunk += THREADS * LINE_CHUNKS) {
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(filter + chunk));
+    }
+  }
+
+  __device__ void fetch(int step) {
+    const int chunk = step * CHUNKS + threadIdx.x % CHUNKS;
+    uint32_t tap = chunk;
+    const int channel = split_off(tap, a.grid.groups) * CHUNK;
+    const int across = split_off(tap, a.window_columns) * a.window.dilation[1];
+    const int down = tap * a.window.dilation[0];
+    const bool in_depth = chunk < depth_chunks;
+    const int bytes = in_depth ? min(CHUNK, a.in.channels - channel) * sizeof(T) : 0;
+    T *to =
+        stages + step % STAGES * STAGE + threadIdx.x / CHUNKS * ROW + threadIdx.x % CHUNKS * CHUNK;
+#pragma unroll
+    for (int pass = 0; pass < PIXEL_PASSES; pass++) {
+      const unsigned row = top[pass] + down;
+      const unsigned column = left[pass] + across;
+      const bool inside = in_depth && row < a.in.height && column < a.in.width;
+      const unsigned offset =
+          ((image_row[pass] + row) * a.in.width + column) * a.in.pitch + channel;
+      fetch_chunk(to + pass * PASS_ROWS * ROW, static_cast<T *>(a.in.data) + (inside ? offset : 0),
+                  inside ? bytes : 0);
+    }
+#pragma unroll
+    for (int pass = 0; pass < FILTER_PASSES; pass++) {
+      const int output =
+          first_channel + channel_of_tile_row(pass * PASS_ROWS + threadIdx.x / CHUNKS);
+      const bool inside = in_depth && output < a.out.channels;
+      const unsigned offset = (output * depth_chunks + chunk) * CHUNK;
+      fetch_chunk(to + (PIXELS + pass * PASS_ROWS) * ROW,
+                  static_cast<const T *>(a.filter) + (inside ? offset : 0),
+                  inside ? CHUNK_BYTES : 0);
+    }
+  }
+
+  static __device__ int warp_layer() {
+    return WARPS_DEEP > 1 ? threadIdx.x / LAYER_THREADS : 0;
+  }
+
+  static __device__ int warp_pixel() {
+    return threadIdx.x % LAYER_THREADS / WARP / WARPS_ACROSS * DOWN * 16;
+  }
+
+  static __device__ int warp_channel() {
+    return threadIdx.x / WARP % WARPS_ACROSS * ACROSS * 8;
+  }
+
+  __device__ void multiply_on_tensor_cores(const T *pixels, const T *filter) {
+    pixels += lane % 16 * ROW + lane / 16 * CHUNK;
+    filter += (lane / 16 * 8 + lane % 8) * ROW + lane / 8 % 2 * CHUNK;
+#pragma unroll
+    for (int k = 0; k < SHARE; k += 2 * CHUNK) {
+      uint32_t from_pixels[DOWN][4];
+      EACH_OF(DOWN) load_rounded_fragments(from_pixels[i], pixels + i * 16 * ROW + k);
+#pragma unroll
+      for (int j = 0; j < ACROSS; j += 2) {
+        uint32_t from_filter[4];
+        load_rounded_fragments(from_filter, filter + j * 8 * ROW + k);
+        EACH_OF(DOWN) {
+          float *block = sums.at + (i * ACROSS + j) * 4;
+          TensorCores<T>::add(block, from_pixels[i], from_filter[0], from_filter[1]);
+          TensorCores<T>::add(block + 4, from_pixels[i], from_filter[2], from_filter[3]);
+        }
+      }
+    }
+  }
+
+  // A lane computes the sums that tensor cores would leave with it.
+  __device__ void multiply_exactly(const float *pixels, const float *filter) {
+    pixels += lane / 4 * ROW;
+    filter += lane % 4 * 2 * ROW;
+#pragma unroll 1
+    for (int k = 0; k < SHARE; k += CHUNK) {
+      float4 rows[2 * DOWN];
+      EACH_OF(2 * DOWN) rows[i] = *reinterpret_cast<const float4 *>(pixels + i * 8 * ROW + k);
+#pragma unroll
+      for (int j = 0; j < 2 * ACROSS; j++) {
+        const float4 w = *reinterpret_cast<const float4 *>(filter + (j / 2 * 8 + j % 2) * ROW + k);
+        EACH_OF(2 * DOWN) {
+          float &sum = sums.at[(i / 2 * ACROSS + j / 2) * 4 + i % 2 * 2 + j % 2];
+          sum = fmaf(rows[i].x, w.x, sum);
+          sum = fmaf(rows[i].y, w.y, sum);
+          sum = fmaf(rows[i].z, w.z, sum);
+          sum = fmaf(rows[i].w, w.w, sum);
+        }
+      }
+    }
+  }
+
+  template <bool EXACT>
+  __device__ void multiply_all(int steps) {
+    for (int step = 0; step < steps; step++) {
+      await_fetches<STAGES - 2>();
+      __syncthreads();
+      if (step + STAGES - 1 < steps) fetch(step + STAGES - 1);
+      commit_fetches();
+      const T *stage = stages + step % STAGES * STAGE + warp_layer() * SHARE;
+      const T *pixels = stage + warp_pixel() * ROW;
+      const T *filter = stage + (PIXELS + warp_channel()) * ROW;
+      if constexpr (EXACT) {
+        multiply_exactly(pixels, filter);
+      } else {
+        multiply_on_tensor_cores(pixels, filter);
+      }
+    }
+  }
+
+  // Leaves the totals with the first layer of warps.
+  __device__ void add_layers() {
+    constexpr int COUNT = DOWN * ACROSS * 4;
+    float *own = reinterpret_cast<float *>(stages) + threadIdx.x % LAYER_THREADS;
+    __syncthreads();
+    if (warp_layer()) {
+      EACH_OF(COUNT) own[((warp_layer() - 1) * COUNT + i) * LAYER_THREADS] = sums.at[i];
+    }
+    __syncthreads();
+    for (int layer = 0; layer < WARPS_DEEP - 1 && !warp_layer(); layer++) {
+      EACH_OF(COUNT) sums.at[i] += own[(layer * COUNT + i) * LAYER_THREADS];
+    }
+  }
+
+  __device__ void run() {
+    const int steps = (depth_chunks + CHUNKS - 1) / CHUNKS;
+    if (WARPS_DEEP > 1) warm_filter();
+    sums = {};
+    if (!warp_layer()) sums.start(a, first_channel + warp_channel());
+    await_earlier_kernels();
+#pragma unroll
+    for (int step = 0; step < STAGES - 1; step++) {
+      if (step < steps) fetch(step);
+      commit_fetches();
+    }
+    if (!warp_layer()) {
+      sums.add_residual(a, first_pixel + warp_pixel(), first_channel + warp_channel());
+    }
+    if (sizeof(T) == sizeof(float) && !a.tf32) {
+      multiply_all<sizeof(T) == sizeof(float)>(steps);
+    } else {
+      multiply_all<false>(steps);
+    }
+    if (WARPS_DEEP > 1) add_layers();
+    if (!warp_layer()) sums.store(a, first_pixel + warp_pixel(), first_channel + warp_channel());
+  }
+};
+
+}  // namespace
+
+#define DEFINE_CONV(type, dtype, pixels, outputs, chunks, down, across, deep, stages)            \
+  RAGGED_KERNEL(CONV_NAME(type, pixels, outputs), conv_arguments_t,                              \
+                (down) * (across) * (deep)*WARP, (down) * (across) * (deep) > 4 ? 2 : 3) {       \
+    extern __shared__ uint4 shared[];                                                            \
+    ConvTile<type, pixels, outputs, chunks, down, across, deep, stages>(a, block.number, shared) \
+        .run();                                                                                  \
+  }
+
+CONV_TILES(DEFINE_CONV)
