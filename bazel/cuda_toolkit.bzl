@@ -29,6 +29,25 @@ def _link_cudnn_headers(ctx, root):
             return
     fail("The CUDA toolkit in {} has no cudnn.h. Install cuDNN 9, or set TARN_CUDA=off.".format(root))
 
+# sm_80 code also runs on sm_86 and sm_89, but not on Jetson's sm_87. Later cards compile the PTX.
+_WANTED = ["sm_75", "sm_80", "sm_87", "sm_90", "sm_100", "sm_120", "compute_90"]
+
+def _code_options(ctx, root):
+    """nvcc's options for the code that is asked for, or else for what the toolkit has of `_WANTED`."""
+    nvcc = root + "/bin/nvcc"
+    known = ctx.execute([nvcc, "--list-gpu-code"]).stdout.splitlines() + ["compute_90"]
+    asked = ctx.os.environ.get("TARN_CUDA_CODE")
+    by_source = {}
+    for code in asked.split(",") if asked else [code for code in _WANTED if code in known]:
+        # Cards that get the same instructions share the first half of the compiling.
+        number = int(code.partition("_")[2])
+        by_source.setdefault(90 if number >= 90 else 80 if number >= 80 else 75, []).append(code)
+    return ["-gencode=arch=compute_{},code=[{}]".format(source, ",".join(codes)) for source, codes in by_source.items()]
+
+def _compression(ctx, root):
+    has_modes = "compress-mode" in ctx.execute([root + "/bin/nvcc", "--help"]).stdout
+    return "-Xfatbin=-compress-all" + (" --compress-mode=size" if has_modes else "")
+
 def _cuda_toolkit(ctx):
     root = _toolkit_root(ctx)
     if root:
@@ -38,10 +57,16 @@ def _cuda_toolkit(ctx):
         # buildifier: disable=print
         print("No CUDA toolkit is in use: building Tarn for the CPU only.")
     ctx.file("BUILD", _BUILD.format(defines = ["TARN_HAS_CUDA"] if root else []))
-    ctx.file("toolkit.bzl", "HAS_CUDA = {}\nNVCC = \"{}/bin/nvcc\"\n".format(root != None, root))
+    facts = {
+        "CODE_OPTIONS": _code_options(ctx, root) if root else [],
+        "COMPRESSION": _compression(ctx, root) if root else "",
+        "HAS_CUDA": root != None,
+        "NVCC": "{}/bin/nvcc".format(root),
+    }
+    ctx.file("toolkit.bzl", "".join(["{} = {}\n".format(name, repr(value)) for name, value in facts.items()]))
 
 cuda_toolkit = repository_rule(
     implementation = _cuda_toolkit,
-    environ = ["CUDA_HOME", "TARN_CUDA"],
+    environ = ["CUDA_HOME", "TARN_CUDA", "TARN_CUDA_CODE"],
     local = True,
 )

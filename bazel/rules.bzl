@@ -1,17 +1,10 @@
 """How Tarn's C, CUDA and tests are compiled."""
 
-load("@cuda//:toolkit.bzl", "HAS_CUDA", "NVCC")
+load("@cuda//:toolkit.bzl", "CODE_OPTIONS", "COMPRESSION", "HAS_CUDA", "NVCC")
 load(":order.bzl", "folders_after")
 
 _WARNINGS = ["-Wall", "-Wextra", "-Wshadow", "-Wvla", "-Werror", "-Wno-missing-field-initializers"]
 _C_OPTIONS = _WARNINGS + ["-std=c11", "-D_GNU_SOURCE", "-Wmissing-prototypes", "-Wstrict-prototypes"]
-
-# sm_80 code also runs on sm_86, sm_87 and sm_89; later cards compile the PTX.
-_ARCHITECTURES = [
-    "-gencode=arch=compute_80,code=sm_80",
-    "-gencode=arch=compute_90,code=sm_90",
-    "-gencode=arch=compute_90,code=compute_90",
-]
 
 # The instructions that only Hopper has are not carried forward, so the modules in
 # kernels/cuda/hopper/ have no PTX.
@@ -57,9 +50,10 @@ def cuda_module(name, src, hdrs):
         outs = [name + ".fatbin"],
         cmd = " ".join([
             NVCC,
-            "--fatbin -O3 -std=c++17 -Werror=all-warnings -Xfatbin=-compress-all",
+            "--fatbin -O3 -std=c++17 -Werror=all-warnings",
+            COMPRESSION,
             "-I$$(dirname $(location {})){}".format(src, "/.." * (src.count("/") + 1)),
-        ] + (_HOPPER_ONLY if src.startswith("cuda/hopper/") else _ARCHITECTURES) + [
+        ] + (_HOPPER_ONLY if src.startswith("cuda/hopper/") else CODE_OPTIONS) + [
             # ptxas notes each wait that it adds for Hopper's products, and has no switch for that.
             "$(location {}) -o $@ 2>&1 | sed /C7519/d".format(src),
         ]),

@@ -42,6 +42,9 @@ typedef struct backend_ops {
    * another. NULL in a backend that gains nothing by launching them together. */
   pipeline_status_t (*launch_together)(launcher_t *launcher, const kernel_t *kernels, size_t count,
                                        pipeline_error_t *error);
+  /* Whether a KERNEL_CONV had better be a KERNEL_MATMUL, which is so only if its packed weights are
+   * a dense matrix. Only shapes, types, the window and `tf32` are read. May be NULL. */
+  bool (*prefers_matmul)(const backend_t *backend, const kernel_t *conv);
 } backend_ops_t;
 
 struct backend {

@@ -1,12 +1,15 @@
 #include "device/cuda/cuda_device.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "device/cuda/stream.h"
+#include "device/host/host_device.h"
 
-enum { OLDEST_COMPUTE_MAJOR = 8, AMPLE_REGIONS = 128 };
+enum { TURING_MINOR = 5, AMPLE_REGIONS = 128 };
 
 static pipeline_status_t cuda_memory(device_t *device, device_memory_t *out,
                                      pipeline_error_t *error) {
@@ -14,7 +17,15 @@ static pipeline_status_t cuda_memory(device_t *device, device_memory_t *out,
   CUresult result = cuda.cuMemGetInfo(&out->free_bytes, &out->total_bytes);
   cuda_leave();
   out->used_bytes = out->total_bytes - out->free_bytes;
-  return cuda_status(result, "read the GPU's memory figures", error);
+  if (result || !((cuda_device_t *)device)->integrated) {
+    return cuda_status(result, "read the GPU's memory figures", error);
+  }
+  /* The driver counts the page cache as used, though the kernel would give that up. */
+  device_memory_t host;
+  const pipeline_status_t status = host_memory(device, &host, error);
+  out->free_bytes = min_int(host.free_bytes, out->total_bytes);
+  out->used_bytes = out->total_bytes - out->free_bytes;
+  return status;
 }
 
 static pipeline_status_t cuda_reserve(device_t *device, size_t bytes, char **out,
@@ -49,16 +60,27 @@ static CUresult map_piece(const device_t *device, CUmemGenericAllocationHandle p
   return result;
 }
 
+static CUmemAllocationProp properties_of(const device_t *device) {
+  return (CUmemAllocationProp){.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                               .location = location_of(device)};
+}
+
+/* Under WSL, a mapping that the host has no memory for is "not ready". */
+static pipeline_status_t mapping_status(CUresult result, const char *action,
+                                        pipeline_error_t *error) {
+  return cuda_status(result == CUDA_ERROR_NOT_READY ? CUDA_ERROR_OUT_OF_MEMORY : result, action,
+                     error);
+}
+
 static pipeline_status_t cuda_map(device_t *device, char *address, size_t bytes,
                                   pipeline_error_t *error) {
-  CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                    .location = location_of(device)};
+  const CUmemAllocationProp properties = properties_of(device);
   CUmemGenericAllocationHandle piece;
   cuda_enter(device);
   CUresult result = cuda.cuMemCreate(&piece, bytes, &properties, 0);
   if (!result) result = map_piece(device, piece, (CUdeviceptr)address, bytes);
   cuda_leave();
-  return cuda_status(result, "take GPU memory", error);
+  return mapping_status(result, "take GPU memory", error);
 }
 
 static pipeline_status_t cuda_move(device_t *device, char *from, char *to, size_t bytes,
@@ -69,7 +91,7 @@ static pipeline_status_t cuda_move(device_t *device, char *from, char *to, size_
   cuda.cuMemUnmap((CUdeviceptr)from, bytes);
   if (!result) result = map_piece(device, piece, (CUdeviceptr)to, bytes);
   cuda_leave();
-  return cuda_status(result, "move GPU memory", error);
+  return mapping_status(result, "move GPU memory", error);
 }
 
 static void cuda_unmap(device_t *device, char *address, size_t bytes) {
@@ -181,14 +203,48 @@ static pipeline_status_t check_capabilities(const cuda_device_t *device, pipelin
                      "update the driver",
                      driver / 1000, CUDA_VERSION / 1000);
   }
-  if (attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) < OLDEST_COMPUTE_MAJOR ||
-      !attribute(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)) {
+  if (device->generation * 10 + device->minor < CUDA_TURING * 10 + TURING_MINOR) {
+    return error_set(
+        error, PIPELINE_UNSUPPORTED,
+        "%s cannot be used: it has compute capability %d.%d, and Tarn needs 7.5 or later "
+        "(device 'cpu' runs without a GPU)",
+        device->base.product, device->generation, device->minor);
+  }
+  if (!attribute(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)) {
     return error_set(error, PIPELINE_UNSUPPORTED,
-                     "%s cannot be used: Tarn needs compute capability 8.0 or later, with virtual "
-                     "memory management (device 'cpu' runs without a GPU)",
+                     "%s cannot be used: it lacks virtual memory management, as a vGPU does unless "
+                     "unified memory is enabled for it (device 'cpu' runs without a GPU)",
                      device->base.product);
   }
-  return PIPELINE_OK;
+  const CUmemAllocationProp properties = properties_of(&device->base);
+  size_t granule = DEVICE_GRANULE;
+  const CUresult result =
+      cuda.cuMemGetAllocationGranularity(&granule, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+  if (result || DEVICE_GRANULE % granule == 0) return cuda_status(result, "query the GPU", error);
+  return error_set(error, PIPELINE_UNSUPPORTED,
+                   "%s cannot be used: it maps memory in units of %s, and Tarn needs units of %s",
+                   device->base.product, size_text(granule).text, size_text(DEVICE_GRANULE).text);
+}
+
+/* Lets one GPU test the choices that Tarn makes for others. It only ever takes abilities away,
+ * since the code that is loaded is still the real card's. */
+static pipeline_status_t imitate(cuda_device_t *device, pipeline_error_t *error) {
+  static const struct {
+    const char *name;
+    int generation, minor, multiprocessors, shared_kib;
+  } cards[] = {{"7.5", 7, 5, 40, 64}, {"8.6", 8, 6, 72, 99}, {"12.0", 12, 0, 84, 99}};
+  const char *name = getenv("TARN_IMITATE");
+  if (!name || !*name) return PIPELINE_OK;
+  for (size_t i = 0; i < COUNT_OF(cards) && device->generation == CUDA_HOPPER; i++) {
+    if (strcmp(name, cards[i].name) != 0) continue;
+    device->generation = cards[i].generation;
+    device->minor = cards[i].minor;
+    device->multiprocessors = (int)min_int(device->multiprocessors, cards[i].multiprocessors);
+    device->shared_bytes = (int)min_int(device->shared_bytes, cards[i].shared_kib << 10);
+    return PIPELINE_OK;
+  }
+  return error_set(error, PIPELINE_BAD_CONFIG,
+                   "TARN_IMITATE is '%s'; use 7.5, 8.6 or 12.0, on a Hopper GPU", name);
 }
 
 static pipeline_status_t attach(cuda_device_t *device, int ordinal, pipeline_error_t *error) {
@@ -203,7 +259,10 @@ static pipeline_status_t attach(cuda_device_t *device, int ordinal, pipeline_err
   device->multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   device->generation = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   device->shared_bytes = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  device->minor = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  device->integrated = attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED);
   pipeline_status_t status = check_capabilities(device, error);
+  if (status == PIPELINE_OK) status = imitate(device, error);
   if (status != PIPELINE_OK) return status;
   return cuda_status(cuda.cuDevicePrimaryCtxRetain(&device->context, device->handle),
                      "create a CUDA context", error);

@@ -6,7 +6,7 @@
 #include "device/cuda/driver.h"
 #include "device/device.h"
 
-enum { CUDA_AMPERE = 8, CUDA_HOPPER = 9 };
+enum { CUDA_TURING = 7, CUDA_AMPERE = 8, CUDA_HOPPER = 9 };
 
 typedef struct cuda_device {
   device_t base;
@@ -15,6 +15,8 @@ typedef struct cuda_device {
   int multiprocessors;
   int generation;   /* The major compute capability. */
   int shared_bytes; /* The most shared memory that a block of threads can have. */
+  int minor;        /* The minor compute capability. */
+  bool integrated;  /* Whether its memory is the host's, as on Jetson. */
 } cuda_device_t;
 
 /* Opens the driver and counts the GPUs. With no driver or no GPU, it succeeds with a count of 0.

@@ -5,10 +5,12 @@
 #include "base/file.h"
 #include "device/cuda/cuda_device.h"
 
+#define DRIVER_FILE "libcuda.so.1"
+
 cuda_driver_t cuda;
 
 static const char *const function_names[] = {CUDA_DRIVER_FUNCTIONS(SYMBOL_NAME) NULL};
-static shared_library_t library = {"libcuda.so.1", function_names, &cuda, NULL};
+static shared_library_t library = {DRIVER_FILE, function_names, &cuda, NULL};
 
 /* The device is lost unless the error is known to leave the context usable. */
 static pipeline_status_t classify(CUresult result) {
@@ -16,12 +18,16 @@ static pipeline_status_t classify(CUresult result) {
     case CUDA_ERROR_OUT_OF_MEMORY:
       return PIPELINE_OUT_OF_MEMORY;
     case CUDA_ERROR_DEVICE_UNAVAILABLE:
+    case CUDA_ERROR_SYSTEM_NOT_READY:
     case CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED:
     case CUDA_ERROR_STREAM_CAPTURE_INVALIDATED:
     case CUDA_ERROR_STREAM_CAPTURE_ISOLATION:
     case CUDA_ERROR_STREAM_CAPTURE_IMPLICIT:
       return PIPELINE_BUSY;
+    case CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
     case CUDA_ERROR_INVALID_VALUE:
+    case CUDA_ERROR_JIT_COMPILATION_DISABLED:
+    case CUDA_ERROR_JIT_COMPILER_NOT_FOUND:
     case CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES:
     case CUDA_ERROR_NOT_SUPPORTED:
     case CUDA_ERROR_NO_BINARY_FOR_GPU:
@@ -47,12 +53,20 @@ pipeline_status_t cuda_status(CUresult result, const char *action, pipeline_erro
                    reason ? reason : "unknown error", (int)result);
 }
 
+/* Whether there is one, however old or broken. WSL has the library but not the device file. */
+static bool has_driver(void) {
+  static const char *const no_names[] = {NULL};
+  static shared_library_t any_version = {DRIVER_FILE, no_names};
+  return access("/dev/nvidiactl", F_OK) == 0 ||
+         shared_library_open(&any_version, NULL) == PIPELINE_OK;
+}
+
 pipeline_status_t cuda_count_devices(int *count, pipeline_error_t *error) {
   *count = 0;
   pipeline_error_t cause;
   const pipeline_status_t opened = shared_library_open(&library, &cause);
   if (opened != PIPELINE_OK) {
-    if (access("/dev/nvidiactl", F_OK) != 0) return PIPELINE_OK;
+    if (!has_driver()) return PIPELINE_OK;
     return error_set(error, opened, "%s", cause.message);
   }
   CUresult result = cuda.cuInit(0);

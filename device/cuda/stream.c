@@ -200,7 +200,7 @@ static CUresult record_kernel(device_stream_t *stream, const CUDA_KERNEL_NODE_PA
   CUresult result = cuda.cuGraphAddKernelNode(&stream->last_node, stream->recording, NULL, 0, node);
   stream->last_is_kernel = true;
   if (result || !previous) return result;
-  return cuda.cuGraphAddDependencies(stream->recording, &previous, &stream->last_node, edge, 1);
+  return cuda.cuGraphAddDependencies_v2(stream->recording, &previous, &stream->last_node, edge, 1);
 }
 
 static CUresult start_kernel(device_stream_t *stream, const CUDA_KERNEL_NODE_PARAMS *node) {

@@ -19,8 +19,7 @@ size_t host_physical_bytes(void) {
   return min_int(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), container_memory_bytes());
 }
 
-static pipeline_status_t host_memory(device_t *device, device_memory_t *out,
-                                     pipeline_error_t *error) {
+pipeline_status_t host_memory(device_t *device, device_memory_t *out, pipeline_error_t *error) {
   (void)device;
   int64_t available_kib = 0;
   container_limits_t container = {0};

@@ -6,5 +6,7 @@
 #include "device/device.h"
 
 pipeline_status_t host_device_open(device_t **out, pipeline_error_t *error);
+/* The host's `memory` operation. It does not read `device`. */
+pipeline_status_t host_memory(device_t *device, device_memory_t *out, pipeline_error_t *error);
 
 #endif

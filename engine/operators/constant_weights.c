@@ -84,6 +84,16 @@ static tensor_t library_product(builder_t *builder, const filter_t *filter, tens
   return out;
 }
 
+static bool goes_to_library(const builder_t *builder, const filter_t *filter, tensor_t image,
+                            const window_t *window, const shape_t *out_shape) {
+  const backend_t *backend = builder->launcher->backend;
+  if (filter->format.kernel != KERNEL_CONV) return filter->format.kernel == KERNEL_LIBRARY_CONV;
+  const kernel_t conv = {KERNEL_CONV, builder->tf32, .out = {.shape = *out_shape},
+                         .in = {{.dtype = builder->float_type, .shape = image.shape}},
+                         .conv = {*window}};
+  return backend->ops->prefers_matmul && backend->ops->prefers_matmul(backend, &conv);
+}
+
 tensor_t filter_apply(builder_t *builder, const filter_t *filter, tensor_t image,
                       const window_t *window, const shape_t *out_shape, tensor_t residual,
                       const epilogue_t *epilogue) {
@@ -95,7 +105,7 @@ tensor_t filter_apply(builder_t *builder, const filter_t *filter, tensor_t image
   }
   if (residual.buffer) builder_expect_float(builder, residual, 0, MAX_RANK);
   if (builder->status) return builder_new(builder, DTYPE_F32, out_shape, PACKING_DENSE);
-  if (filter->format.kernel == KERNEL_LIBRARY_CONV) {
+  if (goes_to_library(builder, filter, image, window, out_shape)) {
     tensor_t in[] = {library_product(builder, filter, image, *window, out_shape),
                      builder_weights(builder, filter->bias_offset, builder->float_type, &channels),
                      residual};

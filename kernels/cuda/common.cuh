@@ -91,6 +91,20 @@ struct Parts {
     function<half, ##__VA_ARGS__>(a);                          \
   }
 
+// The same for a function that calls await_earlier_kernels itself.
+#define EAGER_FLOAT_KERNELS(name, threads, Arguments, function, ...) \
+  EAGER_KERNEL(name##_f32, Arguments, threads) {                     \
+    function<float, ##__VA_ARGS__>(a);                               \
+  }                                                                  \
+  EAGER_KERNEL(name##_f16, Arguments, threads) {                     \
+    function<half, ##__VA_ARGS__>(a);                                \
+  }
+
+// It reads nothing into the multiprocessor, so it may come before await_earlier_kernels.
+SHARED_INLINE void prefetch_to_l2(const void *address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 constexpr unsigned WHOLE_WARP = 0xffffffff;
 
 SHARED_INLINE uint32_t thread_number() {

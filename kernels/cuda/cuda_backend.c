@@ -36,6 +36,15 @@ static filter_format_t cuda_filter_format(const backend_t *backend, const filter
   return (filter_format_t){KERNEL_CONV, 1, chunk_elements(dtype), TILE_OUTPUTS};
 }
 
+/* In exact fp32, cuBLASLt's lead on a large product is worth a further pass for the epilogue. */
+static bool cuda_prefers_matmul(const backend_t *backend, const kernel_t *conv) {
+  enum { WIDE = 512, MANY_PIXELS = 2048 };
+  const int32_t inputs = conv->in[0].shape.dims[3];
+  return conv->in[0].dtype == DTYPE_F32 && !(conv->tf32 && has_tf32(backend)) &&
+         window_is_pointwise(&conv->conv.window) && inputs % CHANNEL_GROUP == 0 && inputs >= WIDE &&
+         conv->out.shape.dims[3] >= WIDE && shape_span(&conv->out.shape, 0, 3) >= MANY_PIXELS;
+}
+
 static bool cuda_supports(const backend_t *backend, const kernel_t *kernel) {
   if (kernel->kind == KERNEL_SEPARABLE) return suits_hopper_separable(backend, kernel);
   if (kernel->kind == KERNEL_ATTENTION) return suits_attention(backend, kernel);
@@ -112,9 +121,9 @@ void cuda_backend_allow_hopper(backend_t *backend, bool allowed) {
 }
 
 pipeline_status_t cuda_backend_open(device_t *device, backend_t **out, pipeline_error_t *error) {
-  static const backend_ops_t ops = {cuda_close,          cuda_close_launcher, cuda_filter_format,
-                                    cuda_supports,       cuda_prepare,        cuda_launch_kernel,
-                                    cuda_launch_together};
+  static const backend_ops_t ops = {cuda_close,           cuda_close_launcher, cuda_filter_format,
+                                    cuda_supports,        cuda_prepare,        cuda_launch_kernel,
+                                    cuda_launch_together, cuda_prefers_matmul};
   enum { BATCH_ELEMENTS = 4 << 20 };
   cuda_backend_t *backend = memory_zeroed(1, sizeof *backend);
   if (!backend) return error_no_memory(error);

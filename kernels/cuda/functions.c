@@ -93,6 +93,17 @@ CUfunction ragged_twin(const cuda_functions_t *functions, CUfunction function) {
   return NULL;
 }
 
+/* The driver will compile an older card's PTX for a newer one, but that lacks instructions which
+ * the launch code counts on. Only a build for chosen cards can come to this. */
+static pipeline_status_t check_code(const cuda_device_t *device, CUfunction function,
+                                    pipeline_error_t *error) {
+  int version = CUDA_HOPPER * 10;
+  cuda.cuFuncGetAttribute(&version, CU_FUNC_ATTRIBUTE_PTX_VERSION, function);
+  if (version / 10 >= min_int(device->generation, CUDA_HOPPER)) return PIPELINE_OK;
+  return error_set(error, PIPELINE_UNSUPPORTED, "this Tarn was built only for GPUs older than %s",
+                   device->base.product);
+}
+
 pipeline_status_t cuda_functions_load(const cuda_device_t *device, cuda_functions_t *functions,
                                       pipeline_error_t *error) {
   static const void *const images[] = {CUDA_MODULES(IMAGE)};
@@ -112,7 +123,8 @@ pipeline_status_t cuda_functions_load(const cuda_device_t *device, cuda_function
     if (module) result = find_function(device, module, &entries[i]);
     if (module && !result && entries[i].ragged) result = add_twin(device, functions, &entries[i]);
   }
-  return cuda_status(result, "load Tarn's kernels", error);
+  if (result) return cuda_status(result, "load Tarn's kernels", error);
+  return check_code(device, functions->map_groups, error);
 }
 
 void cuda_functions_unload(cuda_functions_t *functions) {

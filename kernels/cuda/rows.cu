@@ -70,7 +70,6 @@ struct HeldRow {
 #pragma unroll
     for (int k = 0; k < ROW_GROUPS; k++) {
       const int first = (k * blockDim.x + threadIdx.x) * CHANNEL_GROUP;
-      if (k * blockDim.x * CHANNEL_GROUP >= a.columns) break;
       held[k] = load_group(in + (first < a.columns ? first : 0));
     }
   }
@@ -141,6 +140,11 @@ SHARED_INLINE void softmax_row(const rows_arguments_t &a) {
 
 template <typename T, template <typename> class Row>
 SHARED_INLINE void layer_norm_row(const rows_arguments_t &a) {
+  // They are needed last, and by then would have to come from memory.
+  const int column = (threadIdx.y * blockDim.x + threadIdx.x) * CHANNEL_GROUP;
+  if (a.gain && column < a.columns) prefetch_to_l2(static_cast<const T *>(a.gain) + column);
+  if (a.offset && column < a.columns) prefetch_to_l2(static_cast<const T *>(a.offset) + column);
+  await_earlier_kernels();
   const Row<T> row{a};
   const float mean = sum_of(row, [](float x) { return x; }) / a.columns;
   const float squares = sum_of(row, [=](float x) { return (x - mean) * (x - mean); });
@@ -174,10 +178,10 @@ SHARED_INLINE void argmax_of_row(const rows_arguments_t &a) {
 }  // namespace
 
 FLOAT_KERNELS(softmax, BLOCK_THREADS, rows_arguments_t, softmax_row, StreamedRow)
-FLOAT_KERNELS(layer_norm, BLOCK_THREADS, rows_arguments_t, layer_norm_row, StreamedRow)
+EAGER_FLOAT_KERNELS(layer_norm, BLOCK_THREADS, rows_arguments_t, layer_norm_row, StreamedRow)
 FLOAT_KERNELS(argmax, BLOCK_THREADS, rows_arguments_t, argmax_of_row, StreamedRow)
 FLOAT_KERNELS(held_softmax, BLOCK_THREADS, rows_arguments_t, softmax_row, HeldRow)
-FLOAT_KERNELS(held_layer_norm, BLOCK_THREADS, rows_arguments_t, layer_norm_row, HeldRow)
+EAGER_FLOAT_KERNELS(held_layer_norm, BLOCK_THREADS, rows_arguments_t, layer_norm_row, HeldRow)
 FLOAT_KERNELS(held_argmax, BLOCK_THREADS, rows_arguments_t, argmax_of_row, HeldRow)
 
 // A warp owns a row.

@@ -13,7 +13,7 @@
 
 /* Clamps `x` to low..high. A NaN stays NaN. */
 SHARED_INLINE float clip_float(float x, float low, float high) {
-#ifdef __CUDACC__
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   asm("max.NaN.f32 %0, %0, %1; min.NaN.f32 %0, %0, %2;" : "+f"(x) : "f"(low), "f"(high));
   return x;
 #else

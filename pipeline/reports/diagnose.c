@@ -69,7 +69,7 @@ static int check_driver(diagnosis_t *diagnosis) {
   if (cuda_count_devices(&count, &error) != PIPELINE_OK) {
     add_check(diagnosis, "driver", STATE_PROBLEM, error.message,
               "See whether nvidia-smi works. After a driver's update, reboot; otherwise install "
-              "the driver again. Until then, device 'cpu' works.");
+              "a current driver. Until then, device 'cpu' works.");
     return 0;
   }
   void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
@@ -87,7 +87,8 @@ static int check_driver(diagnosis_t *diagnosis) {
   add_check(diagnosis, "driver", too_old ? STATE_PROBLEM : STATE_OK,
             SAY(diagnosis, "for CUDA %d.%d, in %s", version / 1000, version % 1000 / 10,
                 path_of("libcuda.so.1", path)),
-            "Update the driver, or build Tarn with a toolkit that is no newer than it.");
+            "Update the driver, or build Tarn with a toolkit that is no newer than it, from CUDA "
+            "12.4 on.");
   if (count) return count;
   const char *visible = getenv("CUDA_VISIBLE_DEVICES");
   add_check(diagnosis, "GPU", STATE_MISSING,
@@ -99,10 +100,8 @@ static int check_driver(diagnosis_t *diagnosis) {
 
 static const char *describe_gpu(diagnosis_t *diagnosis, const cuda_device_t *gpu,
                                 const device_memory_t *memory) {
-  int minor = 0;
-  cuda.cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu->handle);
   return SAY(diagnosis, "%s, compute capability %d.%d, %s of %s free", gpu->base.product,
-             gpu->generation, minor, size_text(memory->free_bytes).text,
+             gpu->generation, gpu->minor, size_text(memory->free_bytes).text,
              size_text(memory->free_bytes + memory->used_bytes).text);
 }
 
@@ -135,8 +134,8 @@ typedef struct gpu_library {
   const char *name;
   /* What Tarn opens, and then the parts that it would load, and abort for the lack of. */
   const char *files[4];
-  size_t versioned; /* The index in `files` of the one that has `version_function`. */
-  const char *version_function;
+  size_t versioned;         /* The index in `files` of the one that has the `functions`. */
+  const char *functions[3]; /* They give its own version, and that of the CUDA that it is for. */
   const char *advice;
 } gpu_library_t;
 
@@ -148,46 +147,47 @@ static const gpu_library_t gpu_libraries[] = {
     {"cuDNN",
      {CUDNN_FILE(""), CUDNN_FILE("_graph"), CUDNN_FILE("_ops"), CUDNN_FILE("_cnn")},
      1,
-     "cudnnGetVersion",
-     "On a GPU, most convolutional models need it. Install cuDNN " CUDNN_TEXT " for CUDA " CUDA_TEXT
-     ", or add its folder to LD_LIBRARY_PATH."},
+     {"cudnnGetVersion", "cudnnGetCudartVersion"},
+     "On a GPU, models with grouped convolutions need it. Install cuDNN " CUDNN_TEXT
+     " for CUDA " CUDA_TEXT ", or add its folder to LD_LIBRARY_PATH."},
     {"cuBLASLt",
      {"libcublasLt.so." CUDA_TEXT},
      0,
-     "cublasLtGetVersion",
-     "On a GPU, most models need it. Install the cuBLAS of CUDA " CUDA_TEXT
+     {"cublasLtGetVersion", "cublasLtGetCudartVersion"},
+     "On a GPU, many models need it. Install the cuBLAS of CUDA " CUDA_TEXT
      ", or add its folder to LD_LIBRARY_PATH."},
 };
 
 /* A part is looked for beside the library first, as the library itself does. */
 static pipeline_status_t open_part(const gpu_library_t *library, size_t index,
-                                   size_t (**get_version)(void), pipeline_error_t *error) {
+                                   size_t (**versions)(void), pipeline_error_t *error) {
   char path[PATH_MAX];
   char beside[2 * PATH_MAX];
   const char *whole = path_of(library->files[0], path);
   snprintf(beside, sizeof beside, "%.*s%s", (int)(basename(whole) - whole), whole,
            library->files[index]);
-  const char *const names[] = {index == library->versioned ? library->version_function : NULL,
-                               NULL};
+  const char *const *names = library->functions + (index == library->versioned ? 0 : 2);
   const char *file = *beside == '/' && access(beside, F_OK) == 0 ? beside : library->files[index];
-  return shared_library_open(&(shared_library_t){file, names, (void *)get_version}, error);
+  return shared_library_open(&(shared_library_t){file, names, (void *)versions}, error);
 }
 
 static void check_gpu_library(diagnosis_t *diagnosis, const gpu_library_t *library, bool has_gpu) {
+  const state_t lacking = has_gpu ? STATE_PROBLEM : STATE_MISSING;
   pipeline_error_t error;
-  size_t (*get_version)(void) = NULL;
+  size_t (*versions[2])(void) = {0};
   for (size_t i = 0; i < COUNT_OF(library->files) && library->files[i]; i++) {
-    if (open_part(library, i, &get_version, &error) == PIPELINE_OK) continue;
-    add_check(diagnosis, library->name, has_gpu ? STATE_PROBLEM : STATE_MISSING, error.message,
-              library->advice);
+    if (open_part(library, i, versions, &error) == PIPELINE_OK) continue;
+    add_check(diagnosis, library->name, lacking, error.message, library->advice);
     return;
   }
-  const size_t version = get_version ? get_version() : 0;
+  const size_t version = versions[0] ? versions[0]() : 0;
+  const size_t its_cuda = versions[1] ? versions[1]() / 1000 : 0;
+  const bool fits = its_cuda == CUDA_VERSION / 1000;
   char path[PATH_MAX];
-  add_check(diagnosis, library->name, STATE_OK,
-            SAY(diagnosis, "%zu.%zu.%zu, in %s", version / 10000, version / 100 % 100,
-                version % 100, path_of(library->files[0], path)),
-            NULL);
+  add_check(diagnosis, library->name, fits ? STATE_OK : lacking,
+            SAY(diagnosis, "%zu.%zu.%zu%s, in %s", version / 10000, version / 100 % 100,
+                version % 100, fits ? "" : " for another CUDA", path_of(library->files[0], path)),
+            library->advice);
 }
 
 static void check_nvjpeg(diagnosis_t *diagnosis) {

@@ -5,26 +5,37 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 from graphs import DEVICE
 from pictures import needs_libvips
 from test_command import tarn
 
-from bench.paths import LIBRARY
+from bench.paths import COMMAND, LIBRARY
 
 DRIVER_FUNCTIONS = set(re.findall(r"\0(cu[A-Z]\w+)(?=\0)", LIBRARY.read_bytes().decode("latin-1")))
-MAJOR, MINOR = 75, 76  # The attributes of the compute capability.
+INTEGRATED, MAJOR, MINOR, VIRTUAL_MEMORY = 18, 75, 76, 102
+
+
+def card(changes=None):
+    """The body of cuDeviceGetAttribute."""
+    values = {INTEGRATED: 0, MAJOR: 8, MINOR: 6} | (changes or {})
+    cases = "".join(f"which == {which} ? {value} : " for which, value in values.items())
+    return {"cuDeviceGetAttribute": f"(int *out, int which) {{ *out = {cases}1; return 0; }}"}
+
+
 WORKING_DRIVER = {
     "cuDriverGetVersion": "(int *out) { *out = 99010; return 0; }",
     "cuDeviceGetCount": "(int *out) { *out = 2; return 0; }",
     "cuDeviceGet": "(int *out, int ordinal) { *out = ordinal; return 0; }",
     "cuDeviceGetName": '(char *out) { __builtin_strcpy(out, "Stand-in"); return 0; }',
-    "cuDeviceGetAttribute": f"(int *out, int which) {{ *out = which == {MAJOR} ? 8 : "
-    f"which == {MINOR} ? 6 : 1; return 0; }}",
+    **card(),
     "cuMemGetInfo_v2": "(long *left, long *all) { *left = 3L << 30; *all = 4L << 30; return 0; }",
     "cuGetErrorString": '(int code, const char **out) { *out = "no luck"; return 0; }',
 }
+
+UNUSABLE = "problem: Stand-in cannot be used: it"
 
 with_stand_ins = pytest.mark.skipif(
     not DRIVER_FUNCTIONS or not shutil.which("cc"), reason="needs a build for CUDA, and cc"
@@ -39,7 +50,7 @@ def checks_of(*arguments, status=0, **environment):
 
 
 def build_library(path, functions):
-    source = "\n".join(f"int {name}{body}" for name, body in functions.items())
+    source = "\n".join(f"int {name}{body}" for name, body in functions.items() if body)
     command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{path.name}", "-xc", "-", "-o", path]
     subprocess.run(command, input=source, text=True, check=True)
 
@@ -103,9 +114,17 @@ def test_each_gpu_is_tried(tmp_path):
             "problem: for CUDA 11.4",
         ),
         (
-            {"cuDeviceGetAttribute": "(int *out) { *out = 7; return 0; }"},
+            {"cuFuncGetAttribute": "(int *out) { *out = 75; return 0; }"},
             "cuda:0",
-            "problem: Stand-in cannot be used",
+            "problem: this Tarn was built only for GPUs older",
+        ),
+        ({"cuTensorMapEncodeTiled": None}, "driver", "problem: libcuda.so.1 is too old"),
+        (card({MAJOR: 7, MINOR: 0}), "cuda:0", f"{UNUSABLE} has compute capability 7.0"),
+        (card({VIRTUAL_MEMORY: 0}), "cuda:0", f"{UNUSABLE} lacks virtual memory"),
+        (
+            {"cuMemGetAllocationGranularity": "(long *out) { *out = 4 << 20; return 0; }"},
+            "cuda:0",
+            f"{UNUSABLE} maps memory in units of 4",
         ),
     ],
 )
@@ -125,3 +144,56 @@ def test_libraries_that_are_damaged_or_lack_a_part(tmp_path):
     assert checks["cuDNN"].startswith(f"problem: {tmp_path}/libcudnn_graph.so.9: ")
     assert checks["cuBLASLt"].startswith(f"problem: {tmp_path}/{blas}: ")
     assert checks["OpenBLAS"].startswith("missing: the CPU needs OpenBLAS")
+
+
+def as_json(**environment):
+    """Whether or not this machine has NVIDIA's libraries, which decide the exit status."""
+    done = subprocess.run(
+        [COMMAND, "doctor", "--json"], env=os.environ | environment, capture_output=True, check=False
+    )
+    return {check["name"]: check for check in json.loads(done.stdout)["checks"]}
+
+
+@with_stand_ins
+@pytest.mark.parametrize(
+    ("major", "minor", "imitated", "found"),
+    [(7, 5, "", "capability 7.5"), (9, 0, "12.0", "capability 12.0"), (8, 6, "7.5", "on a Hopper")],
+)
+def test_turing_is_taken_and_only_hopper_imitates(tmp_path, major, minor, imitated, found):
+    driver = with_driver(tmp_path, **card({MAJOR: major, MINOR: minor}))
+    assert found in as_json(TARN_IMITATE=imitated, **driver)["cuda:0"]["found"]
+
+
+@with_stand_ins
+def test_an_integrated_gpu_has_what_the_host_can_spare(tmp_path):
+    all_cached = "(long *left, long *all) { *left = 1 << 20; *all = 64 << 20; return 0; }"
+    driver = with_driver(tmp_path, **card({INTEGRATED: 1}), cuMemGetInfo_v2=all_cached)
+    assert as_json(**driver)["cuda:0"]["found"].endswith("64 MiB of 64 MiB free")
+
+
+@with_stand_ins
+def test_cudnn_for_another_cuda_is_a_problem(tmp_path):
+    versions = {"cudnnGetVersion": 90100, "cudnnGetCudartVersion": 11080}
+    for part in ("", "_graph", "_ops", "_cnn"):
+        bodies = {name: f"(void) {{ return {value}; }}" for name, value in versions.items()}
+        build_library(tmp_path / f"libcudnn{part}.so.9", bodies)
+    found = checks_of(status=1, **with_driver(tmp_path))["cuDNN"]
+    assert found.startswith("problem: 9.1.0 for another CUDA")
+
+
+@with_stand_ins
+@pytest.mark.parametrize(
+    ("function", "code", "error"),
+    [
+        ("cuModuleLoadData", 221, "UnsupportedError"),
+        ("cuModuleLoadData", 223, "UnsupportedError"),
+        ("cuInit", 802, "BusyError"),
+        ("cuInit", 804, "UnsupportedError"),
+        ("cuTensorMapEncodeTiled", None, "UnsupportedError"),
+    ],
+)
+def test_a_gpu_that_cannot_start_is_neither_lost_nor_passed_over(tmp_path, function, code, error):
+    driver = with_driver(tmp_path, **{function: code and f"(void) {{ return {code}; }}"})
+    command = [sys.executable, "-c", "import tarn; tarn.pool_stats('auto')"]
+    done = subprocess.run(command, env=os.environ | driver, capture_output=True, text=True, check=False)
+    assert re.search(rf"^tarn\S*\.{error}: ", done.stderr, re.M)

@@ -178,6 +178,10 @@ CASES = {
         ),
         "Transpose, Fused dense+residual",
     ),
+    "a large dense layer": (
+        lambda g: g.Relu(g.Add(g.Gemm(g.input(2051, 520), g.weights(520, 515), g.weights(515)), g.input(2051, 515))),
+        "Fused dense+residual+relu",
+    ),
     "attention": (lambda g: attention(g, 15), "Fused attention"),
     "attention scaled by its shape": (
         lambda g: scaled_by_shape(g, [3], [4]),

@@ -58,7 +58,7 @@ struct ConvTile {
     const uint4 *filter = static_cast<const uint4 *>(a.filter) + first_channel * depth_chunks;
     if (first_pixel || chunks > MOST_LINES * LINE_CHUNKS) return;
     for (int chunk = threadIdx.x * LINE_CHUNKS; chunk < chunks; chunk += THREADS * LINE_CHUNKS) {
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(filter + chunk));
+      prefetch_to_l2(filter + chunk);
     }
   }
 

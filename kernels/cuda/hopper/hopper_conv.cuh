@@ -208,7 +208,7 @@ struct HopperConv {
         const Group term = group_in<T>(chunks);
         for (int c = 0; c < CHANNEL_GROUP; c++) sum(c) += term.at[c];
       });
-      fence_sums(sums.at);
+      fence_for_copy_engine();
       __syncwarp();
       release(ring.stage);
       ring.advance(a.stages);
