@@ -26,6 +26,16 @@ SHARED_INLINE Group read_group(const map_arguments_t &a, int operand, int32_t of
   return a.strides[operand][0] ? load_group(from) : group_of(*from);
 }
 
+// A quantised model rounds its GELU's results, and fast_erf would tip many ties the other way.
+SHARED_INLINE void finish(const map_arguments_t &a, float *x, int count) {
+  epilogue_t rest = a.epilogue;
+  if (rest.activation == ACTIVATION_GELU && a.dtypes[0] == DTYPE_F32) {
+    EACH_OF(count) x[i] *= 0.5f + 0.5f * float_erf(x[i] * 0.70710678f);
+    rest.activation = ACTIVATION_NONE;
+  }
+  epilogue_apply(&rest, x, count);
+}
+
 }  // namespace
 
 // A thread owns one channel group. Every operand is a float, and along the innermost axis is either
@@ -47,7 +57,7 @@ RAGGED_KERNEL(map_groups, map_arguments_t, BLOCK_THREADS) {
   }
   Group out;
   map_common(a.map.op, in[0].at, in[1].at, in[2].at, out.at, CHANNEL_GROUP);
-  epilogue_apply(&a.epilogue, out.at, CHANNEL_GROUP);
+  finish(a, out.at, CHANNEL_GROUP);
   if (a.dtypes[0] == DTYPE_F16) {
     store_group(static_cast<half *>(a.data[0]) + offsets.of[0], out);
   } else {
@@ -98,7 +108,7 @@ RAGGED_KERNEL(map_elements, map_arguments_t, BLOCK_THREADS) {
   }
   float out;
   map_floats(a.map.op, &in[0], &in[1], &in[2], &out, 1);
-  epilogue_apply(&a.epilogue, &out, 1);
+  finish(a, &out, 1);
   store_float(a.data[0], a.dtypes[0], offsets.of[0], out);
 }
 

@@ -26,6 +26,12 @@ SHARED_INLINE float row_reduce(reduction_t reduction, float value) {
   return value;
 }
 
+// In fp32 the product is rounded before the offset is added, as a model that spells it out says.
+template <typename T>
+SHARED_INLINE float with_gain(float x, float gain) {
+  return sizeof(T) == sizeof(half) ? x * gain : __fmul_rn(x, gain);
+}
+
 // Any row, read again for each pass over it.
 template <typename T>
 struct StreamedRow {
@@ -43,7 +49,7 @@ struct StreamedRow {
   __device__ void write(Formula formula) const {
     each([&](int i, float x) {
       x = formula(x);
-      if (a.gain) x *= static_cast<float>(static_cast<const T *>(a.gain)[i]);
+      if (a.gain) x = with_gain<T>(x, static_cast<const T *>(a.gain)[i]);
       if (a.offset) x += static_cast<float>(static_cast<const T *>(a.offset)[i]);
       static_cast<T *>(a.out)[row_number(a) * a.out_pitch + i] = x;
     });
@@ -92,7 +98,8 @@ struct HeldRow {
     each_group([&](int k, int first) {
       const Group gain = a.gain ? load_group(static_cast<const T *>(a.gain) + first) : group_of(1);
       Group out = a.offset ? load_group(static_cast<const T *>(a.offset) + first) : group_of(0);
-      for (int c = 0; c < CHANNEL_GROUP; c++) out.at[c] += formula(held[k].at[c]) * gain.at[c];
+      for (int c = 0; c < CHANNEL_GROUP; c++)
+        out.at[c] += with_gain<T>(formula(held[k].at[c]), gain.at[c]);
       store_group(static_cast<T *>(a.out) + row_number(a) * a.out_pitch + first, out);
     });
   }
@@ -148,8 +155,13 @@ SHARED_INLINE void layer_norm_row(const rows_arguments_t &a) {
   const Row<T> row{a};
   const float mean = sum_of(row, [](float x) { return x; }) / a.columns;
   const float squares = sum_of(row, [=](float x) { return (x - mean) * (x - mean); });
-  const float scale = rsqrtf(squares / a.columns + a.epsilon);
-  row.write([=](float x) { return (x - mean) * scale; });
+  const float variance = squares / a.columns + a.epsilon;
+  if constexpr (sizeof(T) == sizeof(half)) {
+    row.write([=, scale = rsqrtf(variance)](float x) { return (x - mean) * scale; });
+  } else {
+    // A product with the reciprocal would round twice, and so tip more ties in a quantised model.
+    row.write([=, deviation = sqrtf(variance)](float x) { return (x - mean) / deviation; });
+  }
 }
 
 // The row's first thread writes.

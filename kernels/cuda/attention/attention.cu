@@ -23,8 +23,8 @@ struct RunningSoftmax {
 
   __device__ void add(float score, const float *value) {
     const float new_peak = fmaxf(peak, score);
-    const float fade = fast_exp(peak - new_peak);
-    const float weight = fast_exp(score - new_peak);
+    const float fade = float_exp(peak - new_peak);
+    const float weight = float_exp(score - new_peak);
     peak = new_peak;
     total = total * fade + weight;
     for (int i = 0; i < WIDTH; i++) sums[i] = sums[i] * fade + weight * value[i];
@@ -32,7 +32,7 @@ struct RunningSoftmax {
 
   __device__ void merge_with_lane(int distance) {
     const float new_peak = fmaxf(peak, __shfl_xor_sync(WHOLE_WARP, peak, distance));
-    const float fade = fast_exp(peak - new_peak);
+    const float fade = float_exp(peak - new_peak);
     peak = new_peak;
     total *= fade;
     total += __shfl_xor_sync(WHOLE_WARP, total, distance);
@@ -63,7 +63,7 @@ SHARED_INLINE void attend(const attention_arguments_t &a) {
   }
 
   float query[WIDTH];
-  for (int i = 0; i < WIDTH; i++) query[i] = element_of(a.queries, query_head, row, i) * a.scale;
+  for (int i = 0; i < WIDTH; i++) query[i] = element_of(a.queries, query_head, row, i);
   RunningSoftmax<WIDTH> softmax;
   for (int first = 0; first < key_count; first += KEY_TILE) {
     __syncthreads();
@@ -79,6 +79,7 @@ SHARED_INLINE void attend(const attention_arguments_t &a) {
     for (int key = split; key < min(KEY_TILE, key_count - first); key += ATTENTION_SPLITS) {
       float score = 0;
       for (int i = 0; i < WIDTH; i++) score += query[i] * keys[key][i];
+      score *= a.scale;
       if (biases) score += usable_bias(biases[(first + key) * a.bias.strides[3]]);
       softmax.add(score, values[key]);
     }

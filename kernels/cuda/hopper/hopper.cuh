@@ -70,8 +70,7 @@ SHARED_INLINE void raise_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
 }
 
-// Lets the copy engine and the groups' products read what this thread has written to shared memory,
-// and overwrite what it has read. An arrival alone can overtake loads that are still on their way.
+// Lets the copy engine and the groups' products read what this thread has written to shared memory.
 SHARED_INLINE void fence_for_copy_engine() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }

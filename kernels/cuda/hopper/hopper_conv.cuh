@@ -197,6 +197,7 @@ struct HopperConv {
       if (step >= steps) break;
       filled[ring.stage].wait(ring.parity);
       const char *stage = ring_memory + (ring.stage * PIXELS + threadIdx.x / WARP * 16) * ROW_BYTES;
+      uint32_t loaded = 0;
       sums.each_group([&](int pixel, int slice, int group, auto sum) {
         if (slice * 32 / DEPTH != step) return;
         const int first = (slice * 32 % DEPTH + group * CHANNEL_GROUP) / CHUNK;
@@ -205,12 +206,16 @@ struct HopperConv {
           chunks[i] =
               reinterpret_cast<const uint4 *>(stage + pixel * ROW_BYTES)[(first + i) ^ pixel % 8];
         }
+        for (const uint4 &chunk : chunks) loaded ^= chunk.x;
         const Group term = group_in<T>(chunks);
         for (int c = 0; c < CHANNEL_GROUP; c++) sum(c) += term.at[c];
       });
-      fence_for_copy_engine();
+      fence_sums(sums.at);
+      // An arrival can overtake loads that are still on their way, and the copy engine would then
+      // overwrite what they are reading. So its address is made to depend on what was loaded.
+      const uint32_t unforeseen_zero = a.stages > HOPPER_MOST_STAGES;
       __syncwarp();
-      release(ring.stage);
+      release(ring.stage + (loaded & unforeseen_zero));
       ring.advance(a.stages);
     }
   }
