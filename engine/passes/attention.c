@@ -82,7 +82,8 @@ static value_t *collect_bias(value_t **scores, bool (*is_next)(value_t *)) {
  * joins them again. */
 static void collect_window_mask(match_t *match, value_t **scores, between_t *between) {
   const node_t *joining = produced_by(*scores, "Reshape");
-  value_t *split = joining ? joining->inputs[0] : NULL;
+  if (!joining) return;
+  value_t *split = joining->inputs[0];
   value_t *mask = collect_bias(&split, is_reshape);
   if (!mask) return;
   const node_t *splitting = split->producer;

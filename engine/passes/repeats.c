@@ -25,8 +25,9 @@ static bool nodes_match(const node_t *a, const node_t *b) {
   bool same = a->op == b->op && a->input_count == b->input_count && a->internal == b->internal &&
               a->attribute_count == b->attribute_count && a->least_rank == b->least_rank &&
               a->scalar == b->scalar && epilogues_equal(&a->epilogue, &b->epilogue);
-  for (size_t i = 0; same && i < a->input_count; i++)
+  for (size_t i = 0; same && i < a->input_count; i++) {
     same = values_match(a->inputs[i], b->inputs[i]);
+  }
   for (size_t i = 0; same && i < a->attribute_count; i++) {
     same = attributes_match(&a->attributes[i], &b->attributes[i]);
   }

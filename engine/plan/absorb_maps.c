@@ -73,7 +73,8 @@ void absorb_maps(builder_t *builder, const bool *fixed) {
     if (launch->blocks[OUTPUT] >= 0) blocks[launch->blocks[OUTPUT]].writer = launch;
   }
   for (size_t i = 0; i < builder->launch_count; i++) {
-    if (builder->launches[i].kernel.kind == KERNEL_MAP)
+    if (builder->launches[i].kernel.kind == KERNEL_MAP) {
       absorb(&builder->launches[i], blocks, fixed);
+    }
   }
 }

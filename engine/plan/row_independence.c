@@ -85,8 +85,9 @@ static bool fixes_later_axes(builder_t *builder, const comparison_t *both, const
   const ints_t fewer = builder_ints(builder, builder_value(builder, sizes, both->fewer));
   const ints_t more = builder_ints(builder, builder_value(builder, sizes, both->more));
   bool fixed = fewer.count == more.count;
-  for (size_t i = 1; fixed && i < more.count; i++)
+  for (size_t i = 1; fixed && i < more.count; i++) {
     fixed = more.at[i] > 0 && more.at[i] == fewer.at[i];
+  }
   return fixed;
 }
 

@@ -6,8 +6,9 @@ static bool fits_kernel(const builder_t *builder, const tensor_t *heads) {
   kernel_t kernel = {KERNEL_ATTENTION, builder->tf32};
   for (int i = 0; i < 3; i++) {
     const shape_t *shape = &heads[i].shape;
-    if (heads[i].buffer->dtype != DTYPE_F32 || shape->rank != 4 || !shape_elements(shape) ||
-        shape->dims[0] != heads->shape.dims[0] || shape->dims[1] != heads->shape.dims[1]) {
+    if (!heads[i].buffer || heads[i].buffer->dtype != DTYPE_F32 || shape->rank != 4 ||
+        !shape_elements(shape) || shape->dims[0] != heads->shape.dims[0] ||
+        shape->dims[1] != heads->shape.dims[1]) {
       return false;
     }
     kernel.in[i] = (view_t){.dtype = builder->float_type, .shape = *shape};
@@ -215,8 +216,9 @@ static tensor_t bias_for_groups(builder_t *builder, const attention_t *attention
   }
   if (!bias.buffer || builder->status) return (tensor_t){0};
   const shape_t shape = shape_of_scores((tensor_t[]){attention->queries, attention->keys});
-  if (as_bias(builder, bias, &shape, &bias))
+  if (as_bias(builder, bias, &shape, &bias)) {
     return regrouped(builder, bias, attention->keys.shape.dims[1]);
+  }
   builder_fail(builder, PIPELINE_BAD_INPUT, "its mask of %s does not broadcast to scores of %s",
                shape_text(&bias.shape).text, shape_text(&shape).text);
   return (tensor_t){0};

@@ -71,7 +71,9 @@ static pipeline_status_t launch_shallow_conv(launcher_t *launcher, const kernel_
   conv_arguments_t arguments = dense_conv_arguments(kernel);
   const int32_t inputs = arguments.in.channels;
   const int64_t across = divide_up(arguments.out.channels, 32);
-  const int64_t resident = own_blocks(launcher, inputs <= 32 ? 5 : 4);
+  launcher_t alone = *launcher; /* The kernel has no ragged twin, so it shares no launch. */
+  alone.ragged = NULL;
+  const int64_t resident = own_blocks(&alone, inputs <= 32 ? 5 : 4);
   const int64_t down =
       clamp_int(resident / across, 1, divide_up(arguments.grid.count, SHALLOW_THREADS));
   arguments.output_tiles = divisor_of(across);
