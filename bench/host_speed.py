@@ -40,7 +40,7 @@ def rows(cache: Path) -> Iterator[tuple[str, Path, Callable[[Path], zoo.Feeds]]]
 
 def median_seconds(runs: list[Callable[[], object]], seconds: float) -> list[float]:
     """The sides take turns, so that a machine whose speed drifts treats them alike. Each turn
-    starts with a run that is not timed, and so finds its own data in the cache and its threads awake.
+    starts with an untimed run, and so finds its own data in the cache and its threads awake.
     """
     times: list[list[float]] = [[] for _ in runs]
     end = time.perf_counter() + seconds
@@ -82,9 +82,10 @@ def main() -> int:
             print_cells(name, f"{ours * 1e3:.2f}", f"{theirs * 1e3:.2f}", f"{ratios[name]:.2f}")
     if not ratios:
         sys.exit("no row has its file; run ./dev zoo and ./dev published first")
+    mean = statistics.geometric_mean(ratios.values())
     worst = max(ratios, key=ratios.__getitem__)
     print(
-        f"\n{len(ratios)} rows: {statistics.geometric_mean(ratios.values()):.2f} as a geometric mean, "
+        f"\n{len(ratios)} rows: {mean:.2f} as a geometric mean, "
         f"and {ratios[worst]:.2f} at worst, for {worst}."
     )
     return 0

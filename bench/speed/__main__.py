@@ -60,7 +60,9 @@ def networks_in(parts: list[str]) -> list[str]:
 
 def run_alone(setting: Setting, report: Report, names: list[str]) -> None:
     with report.attempt("timing the networks alone"):
-        for failure in networks.export_models(setting, map(ALL_NETWORKS.__getitem__, names)).values():
+        for failure in networks.export_models(
+            setting, map(ALL_NETWORKS.__getitem__, names)
+        ).values():
             raise failure
         command = [sys.executable, "-m", "bench.speed.alone", str(setting.folder), *names]
         subprocess.run(command, check=True, timeout=LONG_PART_SECONDS)

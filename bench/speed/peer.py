@@ -23,7 +23,7 @@ def fused_attention(layer: Any, x: Any, *_: Any, **__: Any) -> tuple[Any, None]:
 
 
 def fold_batch_norms(module: Any, inputs: Sequence[Any]) -> None:
-    """Folds each that takes a convolution's output. A run finds those, whatever the module's code."""
+    """Folds each that takes a convolution's output. A run finds those in any module's code."""
     last: list[Any] = [None, None]
     pairs = {}
 

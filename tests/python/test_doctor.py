@@ -149,7 +149,10 @@ def test_libraries_that_are_damaged_or_lack_a_part(tmp_path):
 def as_json(**environment):
     """Whether or not this machine has NVIDIA's libraries, which decide the exit status."""
     done = subprocess.run(
-        [COMMAND, "doctor", "--json"], env=os.environ | environment, capture_output=True, check=False
+        [COMMAND, "doctor", "--json"],
+        env=os.environ | environment,
+        capture_output=True,
+        check=False,
     )
     return {check["name"]: check for check in json.loads(done.stdout)["checks"]}
 
@@ -195,5 +198,7 @@ def test_cudnn_for_another_cuda_is_a_problem(tmp_path):
 def test_a_gpu_that_cannot_start_is_neither_lost_nor_passed_over(tmp_path, function, code, error):
     driver = with_driver(tmp_path, **{function: code and f"(void) {{ return {code}; }}"})
     command = [sys.executable, "-c", "import tarn; tarn.pool_stats('auto')"]
-    done = subprocess.run(command, env=os.environ | driver, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        command, env=os.environ | driver, capture_output=True, text=True, check=False
+    )
     assert re.search(rf"^tarn\S*\.{error}: ", done.stderr, re.M)

@@ -57,7 +57,9 @@ def dense_channels_first(g):
 
 
 def masked_attention(g, bias, guarded=False, width=15):
-    scores = g.MatMul(g.input(4, 3, 7, width), g.Transpose(g.input(4, 3, 9, width), perm=[0, 1, 3, 2]))
+    scores = g.MatMul(
+        g.input(4, 3, 7, width), g.Transpose(g.input(4, 3, 9, width), perm=[0, 1, 3, 2])
+    )
     weights = g.Softmax(bias(g.Mul(scores, 0.3)))
     if guarded:
         weights = g.Where(g.IsNaN(weights), 0.0, weights)
@@ -179,7 +181,11 @@ CASES = {
         "Transpose, Fused dense+residual",
     ),
     "a large dense layer": (
-        lambda g: g.Relu(g.Add(g.Gemm(g.input(2051, 520), g.weights(520, 515), g.weights(515)), g.input(2051, 515))),
+        lambda g: g.Relu(
+            g.Add(
+                g.Gemm(g.input(2051, 520), g.weights(520, 515), g.weights(515)), g.input(2051, 515)
+            )
+        ),
         "Fused dense+residual+relu",
     ),
     "attention": (lambda g: attention(g, 15), "Fused attention"),

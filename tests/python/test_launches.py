@@ -68,11 +68,15 @@ CASES = {
         "Conv, " + ", ".join(["Fused activation, Conv"] * 4),
     ),
     "a residual after a reshape": (
-        lambda g: g.Relu(g.Add(g.input(2, 7, 40), g.Reshape(dense(g, g.input(14, 24)), [2, 7, 40]))),
+        lambda g: g.Relu(
+            g.Add(g.input(2, 7, 40), g.Reshape(dense(g, g.input(14, 24)), [2, 7, 40]))
+        ),
         "Fused dense",
     ),
     "not a residual in another order": (
-        lambda g: g.Add(g.input(8, 8, 40), g.Transpose(dense(g, g.input(8, 8, 24)), perm=[1, 0, 2])),
+        lambda g: g.Add(
+            g.input(8, 8, 40), g.Transpose(dense(g, g.input(8, 8, 24)), perm=[1, 0, 2])
+        ),
         "Fused dense, Add",
     ),
     "an activation after a transpose that moves nothing": (
