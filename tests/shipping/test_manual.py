@@ -117,7 +117,7 @@ def test_python_runs_or_with_other_packages_compiles(run, snippet):
 def test_commands_run_or_with_other_files_name_real_options(run, tmp_path, snippet):
     run("bash", "-n", text=snippet)
     commands = subprocess.check_output(["./dev", "help"], text=True)
-    for name in re.findall(r"\./dev (\w+)", snippet):
+    for name in re.findall(r"\./dev ([\w-]+)", snippet):
         assert f"\n  {name} " in commands
     options = subprocess.check_output([COMMAND, "--help"], text=True)
     for line in snippet.replace("\\\n", " ").splitlines():
