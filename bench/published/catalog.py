@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from bench.published import feeds, sources
+from bench.published.feeds import MINILM
 from bench.published.sources import exported
 
 
@@ -46,7 +47,6 @@ SPECTROGRAMS = {
 CLASSICS = """
     bvlc_alexnet densenet121 inception_v1 inception_v2 resnet50 shufflenet squeezenet vgg19 zfnet512
 """
-MINILM = "Xenova/all-MiniLM-L6-v2"
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 BATCH = {0: "batch"}
 SERIES = {0: "batch", 1: "time"}

@@ -9,9 +9,17 @@ from numpy.random import Generator
 from PIL import Image, ImageDraw
 
 from bench.arrays import Array
+from bench.published.sources import download
 from bench.zoo.catalog import Feeds, picture, sentences
 
 Cases = Callable[[Generator, Path], list[Feeds]]
+MINILM = "Xenova/all-MiniLM-L6-v2"
+TOKENIZER_SHA256 = "da0e79933b9ed51798a3ae27893d3c5f"
+TOKEN_FIELDS = {
+    "input_ids": "ids",
+    "attention_mask": "attention_mask",
+    "token_type_ids": "type_ids",
+}
 
 
 def floats(random: Generator, *shape: int) -> Array:
@@ -93,8 +101,27 @@ def file_bytes(random: Generator, _: Path) -> list[Feeds]:
     return [{"bytes": random.integers(32, 127, (rows, 2048), np.int32)} for rows in (1, 3)]
 
 
-def padded_sentences(random: Generator, _: Path) -> list[Feeds]:
-    return [sentences(random, batch) for batch in (1, 3)]
+def padded_sentences(random: Generator, path: Path) -> list[Feeds]:
+    """Random tokens, and then English in padded batches. A quantised model needs many, since the
+    error on a few is a matter of chance."""
+    from tokenizers import Tokenizer
+
+    vocabulary = path.with_name("minilm-tokenizer.json")
+    if not vocabulary.exists():
+        download(MINILM, "tokenizer.json", TOKENIZER_SHA256, vocabulary)
+    tokenizer = Tokenizer.from_file(str(vocabulary))
+    tokenizer.enable_padding()
+    lines = Path(__file__).with_name("sentences.txt").read_text().splitlines()
+    cases = [sentences(random, batch) for batch in (1, 3)]
+    for first in range(0, len(lines), 4):
+        batch = tokenizer.encode_batch(lines[first : first + 4])
+        cases.append(
+            {
+                name: np.array([getattr(each, field) for each in batch])
+                for name, field in TOKEN_FIELDS.items()
+            }
+        )
+    return cases
 
 
 def phonemes(random: Generator, _: Path) -> list[Feeds]:
