@@ -61,6 +61,9 @@ write_wheel() {
   mkdir -p "$package"
   (cd python && copy_sources tarn "$work")
   (cd "$tree" && cp --recursive --dereference --parents lib/libtarn.so.0 lib/tarn share "$package")
+  # pip installs NVIDIA's libraries beside the package: for CUDA 13 most in one folder, else each in its own.
+  patchelf --set-rpath "\$ORIGIN/tarn$(printf ':$ORIGIN/../../nvidia/%s/lib' cu13 cublas cudnn nvjpeg)" \
+    "$package/lib/libtarn.so.0"
   install -D -m 644 -t "$package/bin" tools/fetch_models.py
   fill_template METADATA "$about"
   cp LICENSE "$about"

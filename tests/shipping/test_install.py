@@ -139,6 +139,17 @@ with tarn.Pipeline(tarn.CONFIGS / "ocr.yaml", "cpu") as ocr:
     assert "site-packages/tarn/lib/tarn/libopenblas.so.0" in mapped
 
 
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="a build for the CPU opens none of them")
+def test_the_wheel_opens_the_nvidia_libraries_that_pip_put_beside_it(tmp_path):
+    with zipfile.ZipFile(only("*.whl")) as wheel:
+        wheel.extractall(tmp_path)
+    script = """mkdir -p nvidia/cudnn/lib
+        gcc -shared -x c /dev/null -o nvidia/cudnn/lib/libcudnn.so.9
+        env -u LD_LIBRARY_PATH python3 -c "$PROGRAM" """
+    program = "import tarn; tarn.diagnose(); print(open('/proc/self/maps').read())"
+    assert f"{tmp_path}/nvidia/cudnn/lib/libcudnn.so.9" in shell(script, tmp_path, PROGRAM=program)
+
+
 def test_each_carried_library_comes_with_its_licence_and_source():
     with zipfile.ZipFile(only("*.whl")) as wheel:
         carried = [path.name for path in zipfile.Path(wheel, "tarn/lib/tarn/").iterdir()]
