@@ -61,8 +61,10 @@ uint32_t nvtx_model_color(const char *model) {
 
 #ifdef TARN_HAS_CUDA
 
+#include <cuda.h>
 #include <nvtx3/nvToolsExt.h>
-#if __has_include(<nvtx3/nvToolsExtCounters.h>)
+/* By version, since on a machine with two toolkits __has_include could find the newer one's. */
+#if CUDA_VERSION >= 13000
 #include <nvtx3/nvToolsExtCounters.h>
 #endif
 

@@ -16,18 +16,46 @@ need_buildifier() {
   PATH=$PATH:$cache/tools/buildifier/bin
 }
 
+# Parses the kernels, and the C that calls CUDA, with the oldest toolkit that Tarn supports. It
+# takes the C compiler's flags, less the newer toolkit's headers.
+check_oldest_cuda() {
+  local version=12.4 arch=${HOSTTYPE/aarch64/sbsa} folder include
+  folder=$cache/tools/cuda-$version
+  include=$folder/targets/$arch-linux/include
+  if [[ ! -x $folder/bin/nvcc ]] && ! conda_client >/dev/null; then
+    say "There is no conda client to install CUDA $version, so the check against it did not run"
+    return
+  fi
+  say "Checking against CUDA $version"
+  # Only the compiler and the headers, without the gigabytes of libraries that they depend on.
+  [[ -x $folder/bin/nvcc ]] || from_conda_forge "$folder" --no-deps {libcublas-dev,cuda-{nvtx-dev,nvvm-impl,{nvcc,nvvm,crt}-tools}}"=$version" \
+    cuda-{{nvcc,crt,cudart}-dev,cccl}"_linux-${HOSTTYPE#x86_}=$version"
+  files_named 'kernels/*.cu' | xargs -P "$(nproc)" -n 1 "$folder/bin/nvcc" -I. -I"$include" -std=c++17 -Werror=all-warnings \
+    -arch=compute_90a -fdevice-syntax-only -ptx -o /dev/null
+  { files_named '*/cuda/*.c' && git grep -l TARN_HAS_CUDA -- '*.c'; } |
+    xargs -P "$(nproc)" -n 8 gcc -std=c11 -fsyntax-only -Werror -isystem "$include" "$@"
+}
+
 # nvcc, with warnings as errors, is the lint for .cu files: clang-tidy cannot parse current CUDA.
+# The arguments are for clang-tidy.
 lint_c() {
   run_bazel build //engine/onnx:schema @cuda//:headers @openblas @gtest @exif @jansson @jpeg @microhttpd @nettle @protobuf_c @spng @stb @yaml
   local external folder sources=('*.c') flags=(-I. -Iinclude -isystem bazel-bin -D_GNU_SOURCE -fopenmp-simd)
   external=$(readlink -f bazel-out)/../../../external
-  for folder in "$external"/{cuda,openblas,gtest,exif,jansson,jpeg,microhttpd,nettle,protobuf_c,spng,stb,yaml}/include "$external/cuda/cudnn"; do
+  for folder in "$external"/{openblas,gtest,exif,jansson,jpeg,microhttpd,nettle,protobuf_c,spng,stb,yaml}/include "$external/cuda/cudnn"; do
     flags+=(-isystem "$folder")
   done
-  if [[ -e $external/cuda/include/cuda.h ]]; then flags+=(-DTARN_HAS_CUDA); else sources+=(':!*/cuda/*'); fi
-  files_named "${sources[@]}" | xargs -P "$(nproc)" -I {} clang-tidy --quiet {} -- -std=c11 "${flags[@]}" 2>&1 |
+  if [[ -e $external/cuda/include/cuda.h ]]; then
+    flags+=(-DTARN_HAS_CUDA)
+    check_oldest_cuda "${flags[@]}"
+    flags+=(-isystem "$external/cuda/include")
+  else
+    sources+=(':!*/cuda/*')
+  fi
+  say "Running clang-tidy"
+  files_named "${sources[@]}" | xargs -P "$(nproc)" -I {} clang-tidy --quiet "$@" {} -- -std=c11 "${flags[@]}" 2>&1 |
     sed '/warnings\? generated/d'
-  files_named '*.cc' | xargs -P "$(nproc)" -I {} clang-tidy --quiet {} -- -std=c++17 "${flags[@]}" 2>&1 |
+  files_named '*.cc' | xargs -P "$(nproc)" -I {} clang-tidy --quiet "$@" {} -- -std=c++17 "${flags[@]}" 2>&1 |
     sed '/warnings\? generated/d'
 }
 
@@ -50,6 +78,5 @@ command_lint() {
   python3 -m ruff format --check
   python3 -m ruff check
   python3 -m mypy
-  say "Running clang-tidy"
-  lint_c
+  if [[ ${1:-} == --quick ]]; then lint_c '--checks=-clang-analyzer-*'; else lint_c; fi
 }

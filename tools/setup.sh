@@ -85,18 +85,25 @@ need_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}" >&2
 }
 
+conda_client() {
+  command -v micromamba || command -v mamba || command -v conda
+}
+
+from_conda_forge() {
+  "$(conda_client)" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
+}
+
 # Puts one of Bazel's tools in $cache/tools/NAME/bin: from conda-forge where there is a client for
 # it, else from the tool's own releases.
 install_tool() {
-  local name=$1 version=$2 release=$3 folder=$cache/tools/$1 client
+  local name=$1 version=$2 release=$3 folder=$cache/tools/$1
   [[ ! -x $folder/bin/$name ]] || return 0
   say "Installing $name $version in $folder"
   rm -rf "$folder"
-  for client in micromamba mamba conda; do
-    command -v "$client" >/dev/null || continue
-    "$client" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$name=$version" >&2
+  if conda_client >/dev/null; then
+    from_conda_forge "$folder" "$name=$version"
     return
-  done
+  fi
   need_packages curl ca-certificates
   mkdir -p "$folder/bin"
   curl --fail --location --progress-bar --output "$folder/download" "$release" ||

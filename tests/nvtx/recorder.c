@@ -3,6 +3,7 @@
 #ifdef TARN_HAS_CUDA
 
 #define NVTX_NO_IMPL
+#include <cuda.h>
 #include <fcntl.h>
 #include <nvtx3/nvToolsExt.h>
 #include <stdatomic.h>
@@ -12,7 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#if __has_include(<nvtx3/nvToolsExtCounters.h>)
+#if CUDA_VERSION >= 13000
 #include <nvtx3/nvToolsExtCounters.h>
 #endif
 
