@@ -28,7 +28,22 @@ static void print_needs(const options_t *options, const pipeline_value_t *facts)
   }
 }
 
+static void suggest_precisions(const pipeline_value_t *facts) {
+  const pipeline_value_t *models = pipeline_result_field(facts, "models");
+  bool has_wide = false;
+  for (size_t i = 0; i < pipeline_result_count(models); i++) {
+    has_wide |= strcmp(text_at(child_of(models, i), "precision"), "fp16") != 0;
+  }
+  if (!has_wide || strcmp(text_at(facts, "device"), "cpu") == 0) return;
+  puts(
+      "\nA lower precision is usually faster. To see by how much, and how far the outputs move,\n"
+      "give this command an input too.");
+}
+
 int command_check(const options_t *options) {
+  if (options->input_count) {
+    return options->dot ? complain("--dot takes no input") : compare_precisions(options);
+  }
   pipeline_result_t *description = NULL;
   pipeline_t *pipeline = open_pipeline(options, &description);
   if (!pipeline) return EXIT_CANNOT_START;
@@ -39,6 +54,7 @@ int command_check(const options_t *options) {
     print_dot(pipeline_result_outputs(description));
   } else {
     print_needs(options, pipeline_result_outputs(description));
+    suggest_precisions(pipeline_result_outputs(description));
   }
   pipeline_result_release(description);
   pipeline_release(pipeline);

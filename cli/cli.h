@@ -26,6 +26,7 @@ typedef struct options {
   const char *decode_budget;
   int max_pixels;
   const char *models;
+  const char *precision;
   const char *stats;
   const char *metrics;
   const char *trace;
@@ -71,8 +72,7 @@ typedef struct command {
   const char *name;
   int (*run)(const options_t *options);
   const char *option_codes;
-  /* Which operands the command takes. The value is also the fewest that it accepts. */
-  enum { OPERANDS_NONE, OPERANDS_ONE, OPERANDS_WITH_INPUTS } takes;
+  size_t fewest_operands, most_operands;
   const char *operands;
   const char *operands_in_words;
   const char *summary;
@@ -291,6 +291,22 @@ char *outputs_with_crops(const pipeline_result_t *result, const char *stem);
 /* Writes an SVG of the image with each quad outlined and labelled, and other points as dots. Each
  * output has a colour, which a legend under the image names. */
 bool draw_result(const char *path, const pipeline_input_t *image, const pipeline_value_t *outputs);
+
+/* ---- changes.c ------------------------------------------------------------------------------- */
+
+/* Describes how far the outputs `after` are from those `before`, as a new JSON object. Its keys are
+ * paths such as "lines.score", each of which stands for that value in every item of a list. Numbers
+ * give `distance`, their relative L2 norm; texts give `changed` and `count`; and values that cannot
+ * be paired, because a list's length or a value's kind changed, give `reshaped`. */
+json_t *changes_between(const pipeline_value_t *before, const pipeline_value_t *after);
+/* One member of that object, for people. */
+short_text_t show_change(const json_t *change);
+
+/* ---- precisions.c ---------------------------------------------------------------------------- */
+
+/* Runs the first page of the first input in each precision, prints the times, the weights and the
+ * changes, and returns the exit status. */
+int compare_precisions(const options_t *options);
 
 /* ---- dot.c ----------------------------------------------------------------------------------- */
 

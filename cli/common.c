@@ -45,7 +45,7 @@ static void print_warning(pipeline_log_level_t level, const char *message, void 
 
 static pipeline_status_t load(const options_t *options, pipeline_t **out, pipeline_error_t *error) {
   const pipeline_options_t settings = {sizeof settings, options->device, options->models,
-                                       .allow_pdf = true};
+                                       .allow_pdf = true, .precision = options->precision};
   if (!options->logs) pipeline_set_log(PIPELINE_LOG_WARNING, print_warning, NULL);
   const pipeline_status_t status = pipeline_load(options->subject, &settings, out, error);
   if (!options->logs) pipeline_set_log(PIPELINE_LOG_WARNING, NULL, NULL);

@@ -9,6 +9,7 @@ const option_t all_options[] = {
     {"decode-budget", 'B', "SIZE", "The most host memory for images (default: half of it)"},
     {"max-pixels", 'P', "N", "Refuse an image of more pixels (default: 268435456)"},
     {"models", 'm', "DIR", "Where models are (default: $TARN_MODELS, else the user's cache)"},
+    {"precision", 'F', "fp32|tf32|fp16", "Run every model in this, whatever the config says"},
     {"jobs", 'j', "N", "Requests at a time (default: 1)"},
     {"recursive", 'r', NULL, "Also read a folder's subfolders; -r for short"},
     {"pages", 'p', "LIST", "Read only these pages of each file, such as 1,3-5,8-"},
@@ -38,29 +39,33 @@ const option_t all_options[] = {
   "several inputs it is NAME=PATH,NAME=PATH. Each page of a TIFF or PDF is a request.\n"
 
 const command_t all_commands[] = {
-    {"run", command_run, "dbBPmjrpDSoGtwcsMTl", OPERANDS_WITH_INPUTS, "CONFIG INPUT...",
+    {"run", command_run, "dbBPmFjrpDSoGtwcsMTl", 2, SIZE_MAX, "CONFIG INPUT...",
      "a config and at least one input", "Print one JSON line for each input or page, in order",
      ABOUT_INPUTS,
      "  tarn run configs/ocr.yaml scan.jpg --text\n"
      "  tarn run configs/ocr.yaml -r scans/ --jobs 4 --draw pictures > lines.jsonl\n"
      "  tarn run configs/ocr.yaml report.pdf --pages 1-3 --dpi 300\n"
      "  tarn run embed.yaml ids=ids.npy,mask=mask.npy\n"},
-    {"check", command_check, "dbmlgJ", OPERANDS_ONE, "CONFIG", "one config",
-     "Check a config, and print each model's memory need", NULL,
+    {"check", command_check, "dbmlgJ", 1, 2, "CONFIG [INPUT]", "one config and at most one input",
+     "Check a config, and print each model's memory need",
+     "With an INPUT, as for tarn run, it prints instead what each precision would gain, and how "
+     "far\n"
+     "it moves the outputs.\n",
      "  tarn check configs/ocr.yaml --budget 256MiB\n"
+     "  tarn check configs/ocr.yaml scan.jpg\n"
      "  tarn check configs/ocr.yaml --dot | dot -Tsvg > graph.svg\n"},
-    {"inspect", command_inspect, "J", OPERANDS_ONE, "MODEL.onnx", "one model",
+    {"inspect", command_inspect, "J", 1, 1, "MODEL.onnx", "one model",
      "Print a model's ports, metadata, unsupported operators and plan", NULL,
      "  tarn inspect detector.onnx\n"},
-    {"bench", command_bench, "dbBPmjrpDSoGnesMTlJ", OPERANDS_WITH_INPUTS, "CONFIG INPUT...",
+    {"bench", command_bench, "dbBPmFjrpDSoGnesMTlJ", 2, SIZE_MAX, "CONFIG INPUT...",
      "a config and at least one input", "Time the pipeline, from decoded pixels to outputs",
      ABOUT_INPUTS,
      "  tarn bench configs/ocr.yaml scans/ --jobs 8\n"
      "  tarn bench configs/ocr.yaml scan.jpg --rounds 20 --trace trace.json\n"},
-    {"doctor", command_doctor, "mJ", OPERANDS_NONE, "", "no operands",
+    {"doctor", command_doctor, "mJ", 0, 0, "", "no operands",
      "Say which driver, libraries and GPUs are here, and what is missing",
      "It exits with 1 if something that ought to work here does not.\n", "  tarn doctor\n"},
-    {"schema", command_schema, "", OPERANDS_NONE, "", "no operands",
+    {"schema", command_schema, "", 0, 0, "", "no operands",
      "Print the JSON Schema of configs, for an editor",
      "An editor that uses yaml-language-server reads it if a config starts with\n"
      "  # yaml-language-server: $schema=tarn.schema.json\n",

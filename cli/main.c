@@ -64,6 +64,7 @@ static bool apply_option(int code, options_t *options) {
   if (code == 'd') options->device = optarg;
   if (code == 'b') options->budget = optarg;
   if (code == 'm') options->models = optarg;
+  if (code == 'F') options->precision = optarg;
   if (code == 's') options->stats = optarg;
   if (code == 'M') options->metrics = optarg;
   if (code == 'T') options->trace = optarg;
@@ -108,12 +109,11 @@ static int dispatch(options_t *options, const bool *given, char **operands, size
     if (!given[(int)option->code] || strchr(command->option_codes, option->code)) continue;
     return complain("--%s does not apply to %s", option->name, command->name);
   }
-  const size_t least = 1 + (size_t)command->takes;
-  if (count < least || (count > least && command->takes != OPERANDS_WITH_INPUTS)) {
+  if (count - 1 < command->fewest_operands || count - 1 > command->most_operands) {
     return complain("%s takes %s; see tarn %s --help", command->name, command->operands_in_words,
                     command->name);
   }
-  if (command->takes != OPERANDS_NONE) {
+  if (count > 1) {
     options->subject = operands[1];
     options->inputs = operands + 2;
     options->input_count = count - 2;

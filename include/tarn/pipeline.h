@@ -292,6 +292,7 @@ typedef struct pipeline_options {
   /* If not 0, a request that is unlikely to meet its time limit, given those ahead of it, fails at
    * once with PIPELINE_TIMED_OUT. */
   uint32_t refuse_late;
+  const char *precision; /* "fp32", "tf32" or "fp16", for every model. */
 } pipeline_options_t;
 
 /* Checks the YAML, loads its models and warms them. The caller releases `*out`. */

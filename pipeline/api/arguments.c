@@ -18,6 +18,18 @@ pipeline_status_t read_sized(void *to, size_t size, const void *from, const char
   return PIPELINE_OK;
 }
 
+pipeline_status_t read_choice(const char *given, const char *option, const char *const *choices,
+                              int *out, pipeline_error_t *error) {
+  for (*out = 0; choices[*out]; ++*out) {
+    if (!given || strcmp(given, choices[*out]) == 0) return PIPELINE_OK;
+  }
+  error_format(error, PIPELINE_BAD_CONFIG, "'%s' cannot be '%s'", option, given);
+  for (int i = 0; choices[i]; i++) {
+    error_append(error, "%s%s", i ? ", " : "; the choices are ", choices[i]);
+  }
+  return PIPELINE_BAD_CONFIG;
+}
+
 pipeline_status_t read_next(void *to, size_t size, const void **next, const char *type,
                             pipeline_error_t *error) {
   pipeline_status_t status = read_sized(to, size, *next, type, error);

@@ -23,6 +23,11 @@ pipeline_status_t read_sized(void *to, size_t size, const void *from, const char
 pipeline_status_t read_next(void *to, size_t size, const void **next, const char *type,
                             pipeline_error_t *error);
 
+/* Finds `given` among the `choices` for `option`, which end with NULL. NULL stands for the first.
+ */
+pipeline_status_t read_choice(const char *given, const char *option, const char *const *choices,
+                              int *out, pipeline_error_t *error);
+
 /* The first thing done with any request: makes a shallow copy of `given` in `request`, and issues
  * the ticket, from which the request's timeout runs. */
 pipeline_status_t admit_request(const pipeline_request_t *given, pipeline_request_t *request,

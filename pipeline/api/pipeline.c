@@ -85,6 +85,8 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
   if (!yaml_path || !out) return error_null_argument(error);
   pipeline_options_t own;
   pipeline_status_t status = read_sized(&own, sizeof own, options, "pipeline_options_t", error);
+  int precision = 0;
+  if (!status) status = read_choice(own.precision, "precision", precision_names, &precision, error);
   if (status == PIPELINE_OK) status = process_check(error);
   if (status != PIPELINE_OK) return status;
   pipeline_t *pipeline = memory_zeroed(1, sizeof *pipeline);
@@ -100,7 +102,8 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
   if (!error) error = &cause; /* For the log. */
   const double start = monotonic_seconds();
   trace_begin(TRACE_LOAD, yaml_path);
-  const definition_source_t source = {yaml_path, own.device, own.model_folder, .title = own.name};
+  const definition_source_t source = {yaml_path, own.device, own.model_folder, .title = own.name,
+                                      .precision = {own.precision != NULL, precision}};
   status = definition_load(&source, &all_steps, &pipeline->current, error);
   if (!status) status = decoders_get(pipeline->current->runtime, &pipeline->decoders, error);
   if (status == PIPELINE_OK) status = start_serving(pipeline, error);

@@ -7,26 +7,14 @@
 #include "pipeline/api/handle.h"
 #include "pipeline/api/queue.h"
 
-static pipeline_status_t choose(const char *given, const char *option, const char *const *choices,
-                                int *out, pipeline_error_t *error) {
-  for (*out = 0; choices[*out]; ++*out) {
-    if (!given || strcmp(given, choices[*out]) == 0) return PIPELINE_OK;
-  }
-  error_format(error, PIPELINE_BAD_CONFIG, "'%s' cannot be '%s'", option, given);
-  for (int i = 0; choices[i]; i++) {
-    error_append(error, "%s%s", i ? ", " : "; the choices are ", choices[i]);
-  }
-  return PIPELINE_BAD_CONFIG;
-}
-
 static pipeline_status_t read_model_options(const pipeline_session_options_t *given,
                                             model_options_t *out, pipeline_error_t *error) {
   static const char *const switches[] = {"on", "off", NULL};
   int precision = 0;
   int graphs_off = 0;
   pipeline_status_t status =
-      choose(given->precision, "precision", precision_names, &precision, error);
-  if (!status) status = choose(given->graphs, "graphs", switches, &graphs_off, error);
+      read_choice(given->precision, "precision", precision_names, &precision, error);
+  if (!status) status = read_choice(given->graphs, "graphs", switches, &graphs_off, error);
   const double wait = given->batch_wait_seconds;
   if (!status &&
       (given->batch_max_rows > BATCHING_ROW_LIMIT || !(wait >= 0 && wait <= BATCHING_WAIT_LIMIT))) {

@@ -13,7 +13,8 @@ typedef struct definition_source {
   const char *path;
   const char *device;
   const char *model_folder;
-  /* The version being replaced, or NULL. Its device, model folder and account carry over. */
+  /* The version being replaced, or NULL. Its device, model folder, precision and account carry
+   * over. */
   const definition_t *previous;
   struct {
     const char *model;
@@ -24,6 +25,7 @@ typedef struct definition_source {
     const char *step; /* The `match` step whose gallery changes, if no model does. */
   } swap;
   const char *title; /* What the program calls the pipeline. May be NULL. */
+  precision_override_t precision;
 } definition_source_t;
 
 static inline bool source_is_swap(const definition_source_t *source) {

@@ -79,6 +79,8 @@ static pipeline_status_t load_model(loader_t *loader, const char *name, const tr
                    : loader_find_first_file(loader, settings.path, subject, PIPELINE_BAD_MODEL,
                                             &place, &path);
   if (status != PIPELINE_OK) return status;
+  const precision_override_t *chosen = &loader->definition->precision;
+  if (chosen->is_set) settings.precision = chosen->value;
   const model_options_t options = {{settings.precision, settings.graphs},
                                    settings.quota,
                                    settings.pinned,

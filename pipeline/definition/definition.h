@@ -147,6 +147,12 @@ typedef struct demand {
   slot_use_t *slots;
 } demand_t;
 
+/* A precision that the program has chosen for every model, whatever the config says. */
+typedef struct precision_override {
+  bool is_set;
+  precision_t value;
+} precision_override_t;
+
 typedef struct definition {
   arena_t arena;
   const char *title; /* The pipeline's name in reports: what the program or the config calls it, or
@@ -155,8 +161,8 @@ typedef struct definition {
   bool refuse_late;
   const char *name;
   const char *config_folder; /* An absolute path. */
-  /* An absolute path. */
-  const char *model_folder;
+  const char *model_folder;  /* Likewise. */
+  precision_override_t precision;
   const char *text; /* The config's text, kept so that a swap does not depend on the file. */
   size_t text_bytes;
   runtime_t *runtime;

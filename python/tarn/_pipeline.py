@@ -48,7 +48,8 @@ class Pipeline(Handle):
     is $TARN_MODELS, else tarn/models in the user's cache. An input may be a PDF only with
     `allow_pdf`.
 
-    `name`, `priority` and `refuse_late`, if set, stand over the config's keys of those names.
+    `name`, `priority`, `refuse_late` and `precision`, if set, stand over the config's keys of those
+    names.
     """
 
     _shared = (*Handle._shared, "_inputs")
@@ -64,6 +65,7 @@ class Pipeline(Handle):
         name: str | None = None,
         priority: Priority | None = None,
         refuse_late: bool = False,
+        precision: str | None = None,
     ) -> None:
         options = _structs.Options(
             device=c_text(device),
@@ -72,6 +74,7 @@ class Pipeline(Handle):
             name=c_text(name),
             priority=c_priority(priority),
             refuse_late=bool(refuse_late),
+            precision=c_text(precision),
         )
         self._pointer = create(
             library.pipeline_load, c_text(path), byref(options), release=library.pipeline_release

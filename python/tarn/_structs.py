@@ -108,6 +108,7 @@ class Options(Sized):
         ("name", c_char_p),
         ("priority", c_int),
         ("refuse_late", c_uint32),
+        ("precision", c_char_p),
     )
 
 
