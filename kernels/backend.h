@@ -18,6 +18,9 @@ typedef struct launcher {
   /* Whether other streams have enough work to fill the device. Kernels are then launched so as to
    * take least of it, and not to end soonest. Their results are the same. */
   bool crowded;
+  /* Whether kernels may run beside all those that were launched since this was last false, and
+   * beside the one that was launched then. Each must pass kernel_can_overlap. */
+  bool overlaps;
   bool takes_half; /* Set by the CUDA backend for each launch; see own_blocks. */
   /* Set only while the CUDA backend puts the parts of a ragged batch into one launch. */
   struct ragged_launch *ragged;
@@ -30,8 +33,8 @@ typedef struct backend_ops {
   filter_format_t (*filter_format)(const backend_t *backend, const filter_shape_t *shape,
                                    dtype_t dtype);
   /* Whether this backend can launch the kernel. Only KERNEL_SEPARABLE, KERNEL_ATTENTION, and a
-   * convolution with `partial_argmax_of` are ever refused. The answer does not depend on the size
-   * of the batch. */
+   * convolution with `partial_argmax_of` are ever refused. For a kernel that is `in_company`,
+   * the answer does not depend on the size of the batch. */
   bool (*supports)(const backend_t *backend, const kernel_t *kernel);
   /* Opens the libraries that the kernel needs and sets its `workspace_bytes`. Addresses are not
    * read. It must come before the launch of a conv, a matmul, attention or a recurrence. */

@@ -13,8 +13,8 @@ filter_format_t filter_format_depthwise(const filter_shape_t *shape) {
 
 static filter_shape_t as_packed(const filter_shape_t *shape, const filter_format_t *format) {
   filter_shape_t packed = *shape;
-  if (format->kernel == KERNEL_DEPTHWISE) {
-    packed.outputs = shape->groups;
+  if (format->kernel == KERNEL_DEPTHWISE || format->bundle) {
+    packed.outputs *= shape->groups;
     packed.groups = 1;
   }
   return packed;
@@ -29,17 +29,21 @@ int64_t filter_panel_count(const filter_shape_t *shape, const filter_format_t *f
   return packed.groups * panels_in_group(&packed, format);
 }
 
+static int32_t padded_inputs(const filter_shape_t *shape, const filter_format_t *format) {
+  return format->bundle ? format->bundle : (int32_t)round_up(shape->inputs, format->input_multiple);
+}
+
 int64_t filter_panel_elements(const filter_shape_t *shape, const filter_format_t *format) {
-  return round_up(shape->inputs, format->input_multiple) * shape->size[0] * shape->size[1] *
-         format->panel;
+  return (int64_t)padded_inputs(shape, format) * shape->size[0] * shape->size[1] * format->panel;
 }
 
 static void pack_output(const filter_packer_t *packer, int32_t output, int32_t first,
                         void *packed) {
   const filter_shape_t *shape = &packer->shape;
   const int32_t step = packer->format.panel;
-  const int32_t tap_elements =
-      (int32_t)round_up(shape->inputs, packer->format.input_multiple) * step;
+  const int32_t bundle = packer->format.bundle;
+  const int32_t tap_elements = padded_inputs(shape, &packer->format) * step;
+  if (bundle) first += output / shape->outputs * shape->inputs % bundle * step;
   const dtype_t dtype = packer->dtype;
   for (int32_t tap = 0; tap < shape->size[0] * shape->size[1]; tap++) {
     packer->read(packer->source, output, tap / shape->size[1], tap % shape->size[1], packer->line);

@@ -21,6 +21,9 @@ typedef struct filter_format {
   int32_t panel;
   int32_t input_multiple;
   int32_t output_multiple; /* If not 0, panels of zeros round a group's outputs up to this. */
+  /* If not 0, groups are packed as one convolution, in which each output has weights for this many
+   * inputs, from a multiple of it on. Those of other groups are zeros. */
+  int32_t bundle;
 } filter_format_t;
 
 /* The bias has one fp32 value for each output, then zeros up to this many more. */

@@ -17,7 +17,8 @@ static bool treat_rows_alike(const kernel_t *a, const kernel_t *b) {
   switch (a->kind) {
     case KERNEL_CONV:
       return a->conv.partial_argmax_of == b->conv.partial_argmax_of &&
-             a->conv.layers == b->conv.layers && window_is_pointwise(&a->conv.window) &&
+             a->conv.layers == b->conv.layers && a->conv.adds_last == b->conv.adds_last &&
+             a->conv.slopes == b->conv.slopes && window_is_pointwise(&a->conv.window) &&
              window_is_pointwise(&b->conv.window);
     case KERNEL_SOFTMAX:
       return a->logarithm == b->logarithm;
@@ -66,12 +67,36 @@ bool kernel_extend(kernel_t *kernel, const kernel_t *next) {
   return true;
 }
 
-int kernel_map_operands(const kernel_t *kernel, view_t operands[1 + MAP_INPUTS]) {
-  int count = 1 + map_input_count(kernel->map.op);
+int kernel_map_operands(const kernel_t *kernel, view_t operands[1 + KERNEL_INPUTS]) {
+  const int count = 1 + (kernel->kind == KERNEL_CHAIN ? kernel->chain.input_count
+                                                      : map_input_count(kernel->map.op));
   operands[0] = kernel->out;
   for (int i = 1; i < count; i++) operands[i] = kernel->in[i - 1];
   views_simplify(operands, count);
   return count;
+}
+
+int kernel_transposed_axis(const kernel_t *kernel, const view_t *operands) {
+  enum { SHORTEST_SIDE = 24, FEWEST_ELEMENTS = 1 << 16 };
+  const view_t *to = &operands[0];
+  const view_t *from = &operands[1];
+  const int inner = to->shape.rank - 1;
+  if (kernel->kind != KERNEL_MAP || kernel->map.op != MAP_COPY ||
+      !dtype_is_narrow_float(to->dtype) || !dtype_is_narrow_float(from->dtype) ||
+      shape_elements(&to->shape) < FEWEST_ELEMENTS || to->shape.dims[inner] < SHORTEST_SIDE ||
+      from->strides[inner] <= 1) {
+    return -1;
+  }
+  for (int axis = 0; axis < inner; axis++) {
+    if (from->strides[axis] == 1 && from->shape.dims[axis] >= SHORTEST_SIDE) return axis;
+  }
+  return -1;
+}
+
+bool kernel_can_overlap(const kernel_t *kernel) {
+  return kernel->kind != KERNEL_LIBRARY_CONV && kernel->kind != KERNEL_MATMUL &&
+         kernel->kind != KERNEL_RECURRENCE &&
+         !(kernel->kind == KERNEL_CONV && kernel->workspace_bytes);
 }
 
 /* The distance between lines that run along axis `along`, if their elements are adjacent. */

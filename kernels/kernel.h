@@ -7,8 +7,8 @@
 #ifndef TARN_KERNELS_KERNEL_H
 #define TARN_KERNELS_KERNEL_H
 
+#include "kernels/shared/chain.h"
 #include "kernels/shared/formula.h"
-#include "kernels/shared/map.h"
 #include "kernels/shared/recurrence.h"
 #include "kernels/shared/reduce.h"
 #include "kernels/shared/sample.h"
@@ -63,7 +63,8 @@ typedef enum kernel_kind {
    * kept, best first, and then -1. in[0] [B, C, N, 4] is the boxes, in[1] [B, C, N] their scores,
    * and in[2] [B, C, N] is int32 room for the kernel to work in. */
   KERNEL_SUPPRESSION,
-  /* Aligned fp32 out [N, S, C] = the sums of image in[0] over S equal runs of its pixels. */
+  /* Aligned out [N, S, C] = epilogue(the sums of image in[0] over S equal runs of its pixels).
+   * Either may be of either float type. */
   KERNEL_CHANNEL_SUMS,
   /* Squeeze and excite: image out = in[0] * epilogue(second layer(hidden(first layer(mean)))).
    * in[1] is aligned [2, hidden, C], padded with zeros, and holds the first layer and the
@@ -81,6 +82,8 @@ typedef enum kernel_kind {
   /* out [N, 3, H, W], or luma [N, 1, H, W], of any strides, from one job for each N. The jobs are
      host memory. */
   KERNEL_SAMPLE,
+  /* out = the last link of `chain`, over views of one shape and of any strides, in fp32. */
+  KERNEL_CHAIN,
   KERNEL_KIND_COUNT,
 } kernel_kind_t;
 
@@ -104,8 +107,12 @@ typedef struct kernel {
   view_t in[KERNEL_INPUTS];
   void *workspace;
   size_t workspace_bytes;
+  /* Whether its items also run beside others, and should get the same bits there. A launch then
+   * does not spread a sum over the device merely because the batch is small. */
+  bool in_company;
   union {
     map_params_t map;
+    chain_t chain;
     const void *literal;
     struct {
       window_t window;
@@ -116,6 +123,11 @@ typedef struct kernel {
       /* Into how many parts each sum's terms are dealt. The backend's `prepare` sets it, so that
        * joining this kernel with another cannot change the order of its sums. */
       int32_t layers;
+      /* These two are for KERNEL_CONV and KERNEL_NARROW_CONV with whole channel groups of output.
+       * With `adds_last`, in[3] is added after the epilogue. The optional `slopes` are weights, one
+       * for each channel, by which negative sums are multiplied before the epilogue. */
+      bool adds_last;
+      const void *slopes;
       struct {
         const void *filter;
         const float *bias;
@@ -127,7 +139,10 @@ typedef struct kernel {
     resize_params_t resize;
     reduction_t reduction;
     epilogue_t gate_hidden;
-    float epsilon;
+    struct {
+      float epsilon;
+      bool factors_are_weights; /* So no kernel writes the layer norm's gain or offset. */
+    };
     bool logarithm; /* Makes KERNEL_SOFTMAX a log-softmax. */
     struct {
       bool softmax_first;
@@ -178,9 +193,17 @@ kernel_t kernel_copy(const view_t *to, const view_t *from);
  * follow those of `kernel` in memory. Otherwise it changes nothing and returns false. */
 bool kernel_extend(kernel_t *kernel, const kernel_t *next);
 
-/* Fills `operands` with a KERNEL_MAP's output and then its inputs, after views_simplify. Returns
- * how many there are. */
-int kernel_map_operands(const kernel_t *kernel, view_t operands[1 + MAP_INPUTS]);
+/* Fills `operands` with the output and then the inputs of a KERNEL_MAP or a KERNEL_CHAIN, after
+ * views_simplify. Returns how many there are. */
+int kernel_map_operands(const kernel_t *kernel, view_t operands[1 + KERNEL_INPUTS]);
+
+/* For a large copy between floats whose input is adjacent along another axis than its output: that
+ * axis, of the `operands` that kernel_map_operands gives. For any other kernel, -1. */
+int kernel_transposed_axis(const kernel_t *kernel, const view_t *operands);
+
+/* Whether the kernel may be launched with the launcher's `overlaps`, or just before one that is.
+ * Those that call a library, or take several dependent launches, may not. */
+bool kernel_can_overlap(const kernel_t *kernel);
 
 /* For a view whose last two axes BLAS can read as a matrix: the distance between its rows, or
  * between its columns if `*transposed`. For any other view, 0. */

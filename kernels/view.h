@@ -25,6 +25,11 @@ typedef struct {
  * expression. */
 shape_text_t shape_text(const shape_t *shape);
 
+/* The address may be only an offset, so this is no pointer arithmetic. */
+static inline void advance_address(void **address, uintptr_t bytes) {
+  *address = (void *)((uintptr_t)*address + bytes);
+}
+
 /* A view of `data` as a packed, row-major tensor. */
 view_t view_dense(void *data, dtype_t dtype, const shape_t *shape);
 /* The part of `view` that has `count` positions of the first axis, from `first` on. */

@@ -34,6 +34,7 @@
   X(cuGraphDestroy)                \
   X(cuGraphExecDestroy)            \
   X(cuGraphInstantiateWithFlags)   \
+  X(cuGraphKernelNodeSetAttribute) \
   X(cuGraphLaunch)                 \
   X(cuInit)                        \
   X(cuLaunchKernelEx)              \

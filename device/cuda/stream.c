@@ -191,25 +191,34 @@ static bool kernels_overlap(const device_stream_t *stream) {
   return ((const cuda_device_t *)stream->device)->generation >= CUDA_HOPPER;
 }
 
-static CUresult record_kernel(device_stream_t *stream, const CUDA_KERNEL_NODE_PARAMS *node) {
+static CUresult record_kernel(device_stream_t *stream, const CUDA_KERNEL_NODE_PARAMS *node,
+                              const CUlaunchAttribute *cluster) {
   static const CUgraphEdgeData overlapping = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                               .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
   const CUgraphEdgeData *edge =
       stream->last_is_kernel && kernels_overlap(stream) ? &overlapping : NULL;
   CUgraphNode previous = stream->last_node;
   CUresult result = cuda.cuGraphAddKernelNode(&stream->last_node, stream->recording, NULL, 0, node);
+  if (!result && cluster) {
+    result = cuda.cuGraphKernelNodeSetAttribute(stream->last_node, cluster->id, &cluster->value);
+  }
   stream->last_is_kernel = true;
   if (result || !previous) return result;
   return cuda.cuGraphAddDependencies_v2(stream->recording, &previous, &stream->last_node, edge, 1);
 }
 
-static CUresult start_kernel(device_stream_t *stream, const CUDA_KERNEL_NODE_PARAMS *node) {
-  CUlaunchAttribute overlapping = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                                   .value.programmaticStreamSerializationAllowed = 1};
-  const CUlaunchConfig config = {node->gridDimX,         node->gridDimY,  node->gridDimZ,
-                                 node->blockDimX,        node->blockDimY, node->blockDimZ,
-                                 node->sharedMemBytes,   stream->handle,  &overlapping,
-                                 kernels_overlap(stream)};
+static CUresult start_kernel(device_stream_t *stream, const CUDA_KERNEL_NODE_PARAMS *node,
+                             const CUlaunchAttribute *cluster) {
+  CUlaunchAttribute attributes[2];
+  CUlaunchConfig config = {node->gridDimX,       node->gridDimY,  node->gridDimZ,
+                           node->blockDimX,      node->blockDimY, node->blockDimZ,
+                           node->sharedMemBytes, stream->handle,  attributes};
+  if (kernels_overlap(stream)) {
+    attributes[config.numAttrs++] =
+        (CUlaunchAttribute){CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                            .value.programmaticStreamSerializationAllowed = 1};
+  }
+  if (cluster) attributes[config.numAttrs++] = *cluster;
   return cuda.cuLaunchKernelEx(&config, node->func, node->kernelParams, NULL);
 }
 
@@ -227,7 +236,10 @@ pipeline_status_t cuda_launch(device_stream_t *stream, const cuda_launch_t *laun
       .sharedMemBytes = launch->shared_bytes,
       .kernelParams = arguments,
   };
-  const CUresult result = (stream->recording ? record_kernel : start_kernel)(stream, &node);
+  const CUlaunchAttribute cluster = {CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                     .value.clusterDim = {launch->cluster, 1, 1}};
+  const CUresult result = (stream->recording ? record_kernel : start_kernel)(
+      stream, &node, launch->cluster ? &cluster : NULL);
   stream->queued++;
   return cuda_status(result, "launch a kernel", error);
 }

@@ -14,6 +14,7 @@ typedef struct cuda_launch {
   unsigned block[2]; /* A block's threads along x and y; 0 stands for 1. */
   unsigned shared_bytes;
   const void *argument; /* Each kernel takes one struct by value. */
+  unsigned cluster; /* The blocks along x that form a cluster, from Hopper on; 0 for no clusters. */
 } cuda_launch_t;
 
 /* Queues a kernel, or adds it to the graph that is being recorded. The context must be current.

@@ -187,6 +187,7 @@ static void emit_launch(builder_t *builder, const kernel_t *source, tensor_t out
   launch_t launch = launch_of(source);
   kernel_t *kernel = &launch.kernel;
   kernel->tf32 = builder->tf32;
+  kernel->in_company = builder->in_company;
   kernel->out = builder_place(builder, out, &launch.blocks[0]);
   for (size_t i = 0; i < count; i++) {
     if (!in[i].buffer) continue;
@@ -200,7 +201,7 @@ static void emit_launch(builder_t *builder, const kernel_t *source, tensor_t out
   launcher_t *launcher = builder->launcher;
   builder->status = launcher->backend->ops->prepare(launcher, kernel, builder->error);
   if (kernel->workspace_bytes) {
-    launch.blocks[LAUNCH_OPERANDS - 1] = add_block(builder, kernel->workspace_bytes);
+    launch.blocks[WORKSPACE] = add_block(builder, kernel->workspace_bytes);
   }
   add_launch(builder, &launch);
 }

@@ -10,8 +10,9 @@
 #include "engine/graph/graph.h"
 #include "kernels/backend.h"
 
-/* A launch's operands are, in order, its output, its inputs and its workspace. */
-enum { LAUNCH_OPERANDS = KERNEL_INPUTS + 2 };
+/* A launch's operands are, in order, its output, its inputs and its workspace. A convolution's
+ * first input is its image, and its last its residual. */
+enum { OUTPUT, FIRST_INPUT, RESIDUAL = KERNEL_INPUTS, WORKSPACE, LAUNCH_OPERANDS };
 
 typedef struct launch {
   kernel_t kernel;
@@ -21,7 +22,17 @@ typedef struct launch {
   const node_t *node; /* The node that the launch computes; NULL for work on the model's results. */
   bool is_concat;     /* Whether the launch is a copy made by builder_concat. */
   bool joins_previous; /* Whether it is made together with the one before; see plan/siblings.h. */
+  bool is_shape_only;  /* Whether it writes the same in every run; see plan/shape_only.h. */
 } launch_t;
+
+static inline bool launch_writes(const launch_t *launch, int operand) {
+  return operand == OUTPUT || operand == FIRST_INPUT + kernel_updated_input(&launch->kernel);
+}
+
+/* The block that the launch writes besides its output, or else that of its output. */
+static inline int32_t launch_updated_block(const launch_t *launch) {
+  return launch->blocks[FIRST_INPUT + kernel_updated_input(&launch->kernel)];
+}
 
 /* Leaves a launch with no operands, so that the plan drops it. */
 static inline void launch_cancel(launch_t *launch) {
@@ -34,6 +45,7 @@ typedef struct builder {
   char *weights;        /* The device address of the model's weights. */
   dtype_t float_type;   /* The type in which the device stores floats that are not wide. */
   bool tf32;
+  bool in_company;    /* For each kernel; see kernel_t. */
   int64_t host_limit; /* The most elements that a tensor computed on the host may have. */
   /* If over 1, the inputs have this many times the fixed batch that the model was exported with. */
   int32_t stacking;
@@ -48,10 +60,12 @@ typedef struct builder {
   size_t block_count;
   size_t block_capacity;
 
-  const node_t *node;   /* The node that is being lowered. */
-  bool inputs_on_host;  /* Whether the node's small tensors are computed on the host. */
-  bool wide;            /* New floats are fp32 whatever the precision. */
-  tensor_t fault;       /* See builder_fault_word. */
+  const node_t *node;  /* The node that is being lowered. */
+  bool inputs_on_host; /* Whether the node's small tensors are computed on the host. */
+  bool wide;           /* New floats are fp32 whatever the precision. */
+  tensor_t fault;      /* See builder_fault_word. */
+  tensor_t
+      aligned_bias[2];  /* The latest bias of an attention, and the form that its kernel read. */
   buffer_t placeholder; /* Stands in for a buffer that could not be allocated. */
   pipeline_status_t status;
   pipeline_error_t *error;

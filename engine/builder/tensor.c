@@ -1,5 +1,7 @@
 #include "engine/builder/tensor.h"
 
+#include <string.h>
+
 #include "base/numbers.h"
 
 tensor_t tensor_with_pitch(buffer_t *buffer, int32_t offset, const shape_t *shape, int64_t pitch) {
@@ -134,4 +136,9 @@ tensor_t tensor_at_origin(tensor_t tensor) {
 
 bool tensor_is_channels_last(const tensor_t *tensor) {
   return tensor->shape.rank >= 3 && tensor->shape.dims[1] > 1 && tensor->strides[1] == 1;
+}
+
+bool tensors_are_same(const tensor_t *a, const tensor_t *b) {
+  return a->buffer == b->buffer && a->offset == b->offset && shape_equal(&a->shape, &b->shape) &&
+         memcmp(a->strides, b->strides, a->shape.rank * sizeof a->strides[0]) == 0;
 }

@@ -61,6 +61,8 @@ row_order_t tensor_row_order(const tensor_t *tensor);
  * the view, so that the copy may go unread. Otherwise returns `tensor`. */
 tensor_t tensor_at_origin(tensor_t tensor);
 
+/* Whether both are the same view of the same buffer. */
+bool tensors_are_same(const tensor_t *a, const tensor_t *b);
 bool tensor_is_channels_last(const tensor_t *tensor);
 
 #endif

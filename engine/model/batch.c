@@ -177,20 +177,16 @@ static pipeline_status_t plan_stack(const batch_t *batch, row_stack_t *stack,
   return PIPELINE_OK;
 }
 
-static cached_plan_t *plan_of(const row_stack_t *stack) {
-  return stack->several ? stack->own : stack->first;
-}
-
 pipeline_status_t batch_plan(batch_t *batch, pipeline_error_t *error) {
   const plan_t *plans[RAGGED_PARTS];
   for (size_t i = 0; i < batch->stack_count; i++) {
     row_stack_t *stack = &batch->stacks[i];
     const pipeline_status_t status = stack->several ? plan_stack(batch, stack, error) : PIPELINE_OK;
     if (status != PIPELINE_OK) return status;
-    if (batch->stack_count > 1 && !plan_of(stack)->suits_ragged_batches) {
+    if (batch->stack_count > 1 && !row_stack_plan(stack)->suits_ragged_batches) {
       return error_set(error, PIPELINE_UNSUPPORTED, "these rows do not suit a ragged batch");
     }
-    stack->plan = plans[i] = &plan_of(stack)->plan;
+    stack->plan = plans[i] = &row_stack_plan(stack)->plan;
     batch->scratch_bytes = plans[i]->scratch_bytes;
   }
   if (batch->stack_count == 1) return PIPELINE_OK;
@@ -280,7 +276,8 @@ pipeline_status_t batch_queue(const batch_t *batch, lane_t *lane, pipeline_error
   trace_end();
   if (status != PIPELINE_OK) return status;
   status = batch->stack_count == 1
-               ? plan_cache_launch(plan_of(batch->stacks), lane, error)
+               ? plan_cache_launch(row_stack_plan(batch->stacks), lane,
+                                   batch->jobs[0]->model->account, error)
                : ragged_batch_launch(&batch->ragged, &lane->launcher, scratch, error);
   for (size_t i = 0; i < plan->result_count && !status; i++) {
     if (plan->results[i].used) status = copy_result(batch, i, scratch, &feeder, error);

@@ -19,6 +19,10 @@ typedef struct row_stack {
   bool several;
 } row_stack_t;
 
+static inline cached_plan_t *row_stack_plan(const row_stack_t *stack) {
+  return stack->several ? stack->own : stack->first;
+}
+
 typedef struct placed_part {
   const job_t *job;
   const job_part_t *part;

@@ -135,7 +135,8 @@ pipeline_status_t compiled_model_open(runtime_t *runtime, const char *path, cons
       (compiled_model_t){.runtime = runtime_retain(runtime), .references = 1, .options = options};
   snprintf(fresh->name, sizeof fresh->name, "%s", name);
   pthread_mutex_init(&fresh->filling, NULL);
-  plan_cache_init(&fresh->plans, &fresh->program, fresh->name, runtime->device, options.graphs);
+  plan_cache_init(&fresh->plans, &fresh->program, fresh->name, runtime->device, runtime->pool,
+                  options.graphs);
   trace_begin_for_model(TRACE_LOAD, "load", name);
   const fenv_t mode = float_mode_reset();
   pipeline_status_t status = sources_open(&fresh->sources, path, source, error);

@@ -81,6 +81,7 @@ static pipeline_status_t check_indices(const run_t *run, const batch_t *batch,
       seat_download(run->job->seat, word.data, sizeof code, &arena, &copy, error);
   if (!status) memcpy(&code, copy, sizeof code);
   arena_clear(&arena);
+  if (status || code) plan_cache_forget_results(row_stack_plan(batch->stacks), run->lease.lane);
   if (status || !code) return status;
   const node_t *node = &model->graph->nodes[code - 1];
   return error_set(error, PIPELINE_BAD_INPUT,

@@ -9,11 +9,11 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* Most recently used first. */
 static struct plan_list all_plans = TAILQ_HEAD_INITIALIZER(all_plans);
 static size_t all_bytes;
-static size_t all_graph_launches;
+static size_t all_holdings[HOLDINGS];
 
 void plan_cache_init(plan_cache_t *cache, const program_t *program, const char *name,
-                     device_t *device, bool use_graphs) {
-  *cache = (plan_cache_t){program, name, device, use_graphs && device->ops->graph_begin};
+                     device_t *device, pool_t *pool, bool use_graphs) {
+  *cache = (plan_cache_t){program, name, device, pool, use_graphs && device->ops->graph_begin};
   for (size_t i = 0; i < PLAN_LISTS; i++) TAILQ_INIT(&cache->lists[i].plans);
 }
 
@@ -32,6 +32,14 @@ static void free_plan(cached_plan_t *plan) {
   memory_free(plan);
 }
 
+static void clear_lane(device_t *device, const plan_on_lane_t *own) {
+  for (int i = 0; i < 4; i++) {
+    device_graph_t *graph = own->graphs[i / 2][i % 2].graph;
+    if (graph) device->ops->graph_destroy(device, graph);
+  }
+  pool_region_destroy(own->kept.region);
+}
+
 static void drop(cached_plan_t *plan) {
   plan_cache_t *cache = plan->cache;
   counted_plans_t *list = list_for(cache, &plan->plan.key);
@@ -40,11 +48,8 @@ static void drop(cached_plan_t *plan) {
   list->count--;
   cache->bytes -= bytes_of(plan);
   all_bytes -= bytes_of(plan);
-  all_graph_launches -= plan->graph_launches;
-  for (const lane_graph_t *here = plan->on_lane; here < plan->on_lane + COUNT_OF(plan->on_lane);
-       here++) {
-    if (here->graph) cache->device->ops->graph_destroy(cache->device, here->graph);
-  }
+  for (int i = 0; i < HOLDINGS; i++) all_holdings[i] -= plan->holdings[i];
+  for (int i = 0; i < LANE_COUNT; i++) clear_lane(cache->device, &plan->on_lane[i]);
   free_plan(plan);
 }
 
@@ -144,79 +149,107 @@ void plan_cache_give_back(cached_plan_t *plan) {
   pthread_mutex_unlock(&lock);
 }
 
-/* ---- Graphs ---------------------------------------------------------------------------------- */
+/* ---- Graphs and kept results ----------------------------------------------------------------- */
 
-/* Building a graph costs more than it saves in a run or two, so at the limit only a plan that has
- * gone out of use gives up its graphs. The search for one is long, and so is not made often. */
-static void drop_a_disused_graph(void) {
+/* A graph or a region costs more than it saves in a run or two, so at a limit only a plan that has
+ * gone out of use gives way. The search for one is long, and so is not made often. */
+static void drop_a_disused_holder(holding_t holding) {
   const double DISUSED_SECONDS = 2;
   const double SEARCH_PAUSE_SECONDS = 0.02;
-  static double next_search;
+  static double next_search[HOLDINGS];
   const double now = monotonic_seconds();
-  if (now < next_search) return;
-  next_search = now + SEARCH_PAUSE_SECONDS;
+  if (now < next_search[holding]) return;
+  next_search[holding] = now + SEARCH_PAUSE_SECONDS;
   cached_plan_t *plan;
   TAILQ_FOREACH_REVERSE(plan, &all_plans, plan_list, process_link) {
     if (plan->last_used > now - DISUSED_SECONDS) return;
-    if (plan->users || !plan->graph_launches) continue;
+    if (plan->users || !plan->holdings[holding]) continue;
     drop(plan);
     return;
   }
 }
 
-/* Counts one more graph of the plan against the limit, or one fewer. Returns false if it is full.
- */
-static bool count_graph(cached_plan_t *plan, int change) {
-  const int64_t launches = change * (int64_t)plan->plan.launch_count;
+/* Counts more or less for the plan against a limit. Returns false if that would pass it. */
+static bool count_holding(cached_plan_t *plan, holding_t holding, int64_t change) {
+  static const size_t limits[HOLDINGS] = {GRAPH_LAUNCH_LIMIT, KEPT_BYTE_LIMIT};
   pthread_mutex_lock(&lock);
-  if (all_graph_launches + launches > GRAPH_LAUNCH_LIMIT) drop_a_disused_graph();
-  const bool fits = all_graph_launches + launches <= GRAPH_LAUNCH_LIMIT;
-  if (fits) all_graph_launches += launches;
-  if (fits) plan->graph_launches += launches;
+  if (all_holdings[holding] + change > limits[holding]) drop_a_disused_holder(holding);
+  const bool fits = all_holdings[holding] + change <= limits[holding];
+  if (fits) all_holdings[holding] += change;
+  if (fits) plan->holdings[holding] += change;
   pthread_mutex_unlock(&lock);
   return fits;
 }
 
-static device_graph_t *record_graph(device_t *device, const plan_t *plan, lane_t *lane) {
+static device_graph_t *record_graph(device_t *device, const plan_t *plan, lane_t *lane,
+                                    const plan_memory_t *memory) {
   device_stream_t *stream = lane->launcher.stream;
   if (!device->ops->graph_begin(stream)) return NULL;
-  pipeline_status_t status =
-      plan_launch(plan, &lane->launcher, pool_region_address(lane->scratch), NULL);
+  pipeline_status_t status = plan_launch(plan, &lane->launcher, memory, NULL);
   device_graph_t *graph = device->ops->graph_end(stream);
   if (status == PIPELINE_OK || !graph) return graph;
   device->ops->graph_destroy(device, graph);
   return NULL;
 }
 
-static lane_graph_t *graph_for(cached_plan_t *plan, const lane_t *lane) {
-  return &plan->on_lane[2 * lane->index + lane->launcher.crowded];
-}
-
-static void build_graph(cached_plan_t *plan, lane_t *lane) {
+static void build_graph(cached_plan_t *plan, lane_t *lane, const plan_memory_t *memory,
+                        lane_graph_t *here) {
   plan_cache_t *cache = plan->cache;
-  lane_graph_t *here = graph_for(plan, lane);
-  if (!count_graph(plan, 1)) return;
+  const int64_t launches = (int64_t)plan->plan.launch_count;
+  if (!count_holding(plan, HOLDING_GRAPH_LAUNCHES, launches)) return;
   trace_begin(TRACE_CAPTURE, "capture");
-  here->graph = record_graph(cache->device, &plan->plan, lane);
+  here->graph = record_graph(cache->device, &plan->plan, lane, memory);
   trace_end();
   cache->graphs_built += here->graph != NULL;
   if (here->graph) return;
   here->cannot_record = true;
-  count_graph(plan, -1);
+  count_holding(plan, HOLDING_GRAPH_LAUNCHES, -launches);
   log_note(
       PIPELINE_LOG_WARNING,
       "model '%s': a CUDA graph could not be captured, so one shape runs without it on lane %d",
       cache->name, lane->index);
 }
 
-pipeline_status_t plan_cache_launch(cached_plan_t *plan, lane_t *lane, pipeline_error_t *error) {
+/* A run that fills kept memory is rare, and so has no graph. */
+static pipeline_status_t launch_in(cached_plan_t *plan, lane_t *lane, const plan_memory_t *memory,
+                                   pipeline_error_t *error) {
   const plan_cache_t *cache = plan->cache;
-  lane_graph_t *here = graph_for(plan, lane);
-  const bool use_graphs = cache->use_graphs && !trace_wants_operators();
-  if (use_graphs && here->has_run && !here->graph && !here->cannot_record) build_graph(plan, lane);
+  lane_graph_t *here =
+      &plan->on_lane[lane->index].graphs[lane->launcher.crowded][memory->kept != NULL];
+  const bool use_graphs =
+      cache->use_graphs && !trace_wants_operators() && (!memory->kept || memory->is_filled);
+  if (use_graphs && here->has_run && !here->graph && !here->cannot_record) {
+    build_graph(plan, lane, memory, here);
+  }
   here->has_run = true;
   if (use_graphs && here->graph) {
     return cache->device->ops->graph_launch(lane->launcher.stream, here->graph, error);
   }
-  return plan_launch(&plan->plan, &lane->launcher, pool_region_address(lane->scratch), error);
+  return plan_launch(&plan->plan, &lane->launcher, memory, error);
+}
+
+static void create_kept_region(cached_plan_t *plan, kept_memory_t *kept) {
+  const int64_t bytes = round_up((int64_t)plan->plan.kept_bytes, DEVICE_GRANULE);
+  if (count_holding(plan, HOLDING_KEPT_BYTES, bytes) &&
+      pool_region_fixed(plan->cache->pool, bytes, &kept->region, NULL) != PIPELINE_OK) {
+    count_holding(plan, HOLDING_KEPT_BYTES, -bytes);
+  }
+}
+
+pipeline_status_t plan_cache_launch(cached_plan_t *plan, lane_t *lane, pool_account_t *account,
+                                    pipeline_error_t *error) {
+  plan_on_lane_t *own = &plan->on_lane[lane->index];
+  plan_memory_t memory = {pool_region_address(lane->scratch)};
+  if (plan->plan.kept_bytes && own->has_run && !own->kept.region) {
+    create_kept_region(plan, &own->kept);
+  }
+  own->has_run = true;
+  const bool keeps = kept_memory_claim(&own->kept, &plan->plan, account, &memory);
+  const pipeline_status_t status = launch_in(plan, lane, &memory, error);
+  if (keeps) kept_memory_park(&own->kept, lane->launcher.stream, status == PIPELINE_OK);
+  return status;
+}
+
+void plan_cache_forget_results(cached_plan_t *plan, const lane_t *lane) {
+  plan->on_lane[lane->index].kept.is_filled = false;
 }

@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
-#include "engine/plan/plan.h"
+#include "engine/model/kept_memory.h"
 #include "engine/runtime/lanes.h"
 
 enum {
@@ -18,20 +18,30 @@ enum {
   /* The launches in all CUDA graphs. The driver takes about 3 KiB of the device's memory for each,
    * outside the pool, and 6 KiB of the host's. */
   GRAPH_LAUNCH_LIMIT = 40000,
+  KEPT_BYTE_LIMIT = 256 << 20, /* The regions in which all plans keep their shape-only results. */
 };
 
-/* A plan's CUDA graph for one lane, whose scratch addresses are built into it. Only the thread that
- * has that lane's lease uses this, so it needs no lock. */
+/* A CUDA graph of a plan, into which one lane's addresses are built. */
 typedef struct lane_graph {
   device_graph_t *graph;
   bool has_run;
   bool cannot_record;
 } lane_graph_t;
 
+/* Only the thread that has the lane's lease uses this, so it needs no lock. */
+typedef struct plan_on_lane {
+  lane_graph_t graphs[2][2]; /* By whether the launcher is `crowded`, and whether memory is kept. */
+  kept_memory_t kept;
+  bool has_run;
+} plan_on_lane_t;
+
+/* What plans hold outside their own memory, and what is limited for the whole process. */
+typedef enum holding { HOLDING_GRAPH_LAUNCHES, HOLDING_KEPT_BYTES, HOLDINGS } holding_t;
+
 typedef struct cached_plan {
   plan_t plan;
   bool suits_ragged_batches;
-  lane_graph_t on_lane[2 * LANE_COUNT]; /* For each lane, without and with a `crowded` launcher. */
+  plan_on_lane_t on_lane[LANE_COUNT];
 
   /* Guarded by the lock that all caches share. */
   struct plan_cache *cache;
@@ -39,7 +49,7 @@ typedef struct cached_plan {
   TAILQ_ENTRY(cached_plan) process_link;
   int users; /* How many have taken the plan. It is not dropped while any has. */
   double last_used;
-  size_t graph_launches;
+  size_t holdings[HOLDINGS];
 } cached_plan_t;
 
 TAILQ_HEAD(plan_list, cached_plan);
@@ -53,15 +63,16 @@ typedef struct plan_cache {
   const program_t *program;
   const char *name; /* The model's name, for NVTX ranges and the log. */
   device_t *device;
+  pool_t *pool;
   bool use_graphs;
   counted_plans_t lists[PLAN_LISTS];
   atomic_size_t bytes; /* The host memory that its plans take. */
   atomic_size_t graphs_built;
 } plan_cache_t;
 
-/* The cache borrows `program`, `name` and `device` until plan_cache_clear. */
+/* The cache borrows `program`, `name`, `device` and `pool` until plan_cache_clear. */
 void plan_cache_init(plan_cache_t *cache, const program_t *program, const char *name,
-                     device_t *device, bool use_graphs);
+                     device_t *device, pool_t *pool, bool use_graphs);
 void plan_cache_clear(plan_cache_t *cache);
 
 /* Drops all the plans for this device that are not in use. */
@@ -77,7 +88,11 @@ pipeline_status_t plan_cache_take(plan_cache_t *cache, launcher_t *launcher, con
 void plan_cache_give_back(cached_plan_t *plan);
 
 /* Launches the plan on the lane's scratch: kernel by kernel the first time on that lane, and after
- * that as a CUDA graph if one can be had. */
-pipeline_status_t plan_cache_launch(cached_plan_t *plan, lane_t *lane, pipeline_error_t *error);
+ * that as a CUDA graph if one can be had. A plan that recurs keeps its shape-only results, charged
+ * to `account`, and later runs skip that work. */
+pipeline_status_t plan_cache_launch(cached_plan_t *plan, lane_t *lane, pool_account_t *account,
+                                    pipeline_error_t *error);
+/* Makes the plan's next run on the lane do all its work, since the last one found a fault. */
+void plan_cache_forget_results(cached_plan_t *plan, const lane_t *lane);
 
 #endif

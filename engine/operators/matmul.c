@@ -31,9 +31,10 @@ static tensor_t rows_as_image(builder_t *builder, tensor_t tensor, packing_t pac
   return tensor_insert_axis(tensor_insert_axis(builder_rows(builder, tensor, packing), 0), 0);
 }
 
-void lower_dense(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+/* `in` is the rows and the optional residual. */
+static void apply_to_rows(builder_t *builder, const node_t *node, const tensor_t *in,
+                          tensor_t *out) {
   const filter_t *filter = node->filter;
-  if (!builder_expect_float(builder, in[0], 1, MAX_RANK)) return;
   packing_t packing = filter->format.kernel == KERNEL_CONV ? PACKING_ALIGNED : PACKING_ROWS;
   const row_order_t order = tensor_row_order(&in[0]);
   const tensor_t rows = tensor_permute(in[0], order.to_memory);
@@ -51,6 +52,46 @@ void lower_dense(builder_t *builder, const node_t *node, const tensor_t *in, ten
   shape = tensor_permute((tensor_t){.shape = shape}, order.to_memory).shape;
   *out = ending_finish(builder, node, &ending,
                        tensor_permute(builder_reshape(builder, *out, &shape), order.back));
+}
+
+/* If `matrix` is a Reshape's copy that only put rows in another order, gives those rows as they
+ * were, with the axes that they had. */
+static bool find_original_rows(tensor_t matrix, tensor_t *rows) {
+  const tensor_t *origin = matrix.buffer->origin;
+  const shape_t *shape = &matrix.shape;
+  if (!origin || shape->rank != 2 || shape_elements(shape) != matrix.buffer->elements ||
+      matrix.strides[0] != shape->dims[1] || matrix.strides[1] != 1) {
+    return false;
+  }
+  shape_t axes = {0};
+  while (axes.rank < origin->shape.rank - 1 && shape_elements(&axes) < shape->dims[0]) {
+    axes.dims[axes.rank] = origin->shape.dims[axes.rank];
+    axes.rank++;
+  }
+  if (shape_elements(&axes) != shape->dims[0]) return false;
+  axes.dims[axes.rank++] = shape->dims[1];
+  tensor_t flat;
+  return tensor_reshape(*origin, &axes, rows) && rows->strides[axes.rank - 1] == 1 &&
+         tensor_reshape(tensor_permute(*rows, tensor_row_order(rows).to_memory), shape, &flat);
+}
+
+/* PyTorch's attention puts time before the batch for its last layer, and back again after it. If
+ * the copy is made after the layer instead, the next Reshape can view its origin, and none is left.
+ */
+void lower_dense(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
+  tensor_t original[2] = {0};
+  if (!builder_expect_float(builder, in[0], 1, MAX_RANK)) return;
+  if (in[1].buffer || node->filter->channels > node->filter->shape.inputs ||
+      !find_original_rows(in[0], original)) {
+    apply_to_rows(builder, node, in, out);
+    return;
+  }
+  tensor_t *product = arena_take(&builder->arena, sizeof *product);
+  if (!builder_have_memory(builder, product)) return;
+  apply_to_rows(builder, node, original, product);
+  *out = builder_reshape(builder, *product,
+                         &(shape_t){2, {in[0].shape.dims[0], node->filter->channels}});
+  if (out->buffer != product->buffer) out->buffer->origin = product;
 }
 
 /* [batch, rows, columns], as BLAS can read it. `batch` is what the leading axes broadcast to. */

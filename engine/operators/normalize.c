@@ -90,7 +90,9 @@ void lower_layer_norm(builder_t *builder, const node_t *node, const tensor_t *in
   if (!builder_expect_float(builder, in[0], 1, MAX_RANK)) return;
   if (node->output_count > 1) add_statistics(builder, node, in[0], first, out);
   builder->wide = false;
-  const kernel_t kernel = {KERNEL_LAYER_NORM, .epsilon = node->scalar};
+  const kernel_t kernel = {KERNEL_LAYER_NORM, .epsilon = node->scalar,
+                           .factors_are_weights = (!in[1].buffer || in[1].buffer->weights) &&
+                                                  (!in[2].buffer || in[2].buffer->weights)};
   if (first == rank - 1 && runs_along_last_axis(&in[1], &in[0].shape) &&
       runs_along_last_axis(&in[2], &in[0].shape)) {
     *out = over_axes(builder, kernel, in, first, rank);

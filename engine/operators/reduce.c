@@ -3,15 +3,23 @@
 
 #include "engine/operators/operators.h"
 
-/* Sums each channel over runs of pixels, into fp32 [N, runs, C]. Splitting a large image into runs
- * gives the device enough to do at a batch of one. */
-static tensor_t channel_sums(builder_t *builder, tensor_t tensor) {
+/* Splitting a large image into runs gives the device enough to do at a batch of one. */
+static int32_t runs_of_pixels(const tensor_t *tensor) {
   enum { RUN_PIXELS = 128, MOST_RUNS = 128 };
-  tensor_t image = builder_pack(builder, tensor_as_image(tensor), PACKING_ALIGNED);
-  int64_t runs = clamp_int(shape_span(&image.shape, 1, 3) / RUN_PIXELS, 1, MOST_RUNS);
-  const shape_t shape = {3, {image.shape.dims[0], (int32_t)runs, image.shape.dims[3]}};
-  tensor_t sums = builder_new_fp32(builder, &shape, PACKING_ALIGNED);
-  builder_emit(builder, (kernel_t){KERNEL_CHANNEL_SUMS}, sums, &image, 1);
+  return (int32_t)clamp_int(shape_span(&tensor->shape, 2, 4) / RUN_PIXELS, 1, MOST_RUNS);
+}
+
+static void sum_channels_into(builder_t *builder, tensor_t sums, tensor_t tensor,
+                              epilogue_t epilogue) {
+  const tensor_t image = builder_pack(builder, tensor_as_image(tensor), PACKING_ALIGNED);
+  builder_emit(builder, (kernel_t){KERNEL_CHANNEL_SUMS, .epilogue = epilogue}, sums, &image, 1);
+}
+
+/* Sums each channel over runs of pixels, into fp32 [N, runs, C]. */
+static tensor_t channel_sums(builder_t *builder, tensor_t tensor) {
+  const shape_t shape = {3, {tensor.shape.dims[0], runs_of_pixels(&tensor), tensor.shape.dims[1]}};
+  const tensor_t sums = builder_new_fp32(builder, &shape, PACKING_ALIGNED);
+  sum_channels_into(builder, sums, tensor, (epilogue_t){0});
   return sums;
 }
 
@@ -29,6 +37,12 @@ static tensor_t combine(builder_t *builder, tensor_t in, unsigned axes, kernel_t
   }
   const bool over_pixels =
       rank == 4 && axes == 0xc && dtype == DTYPE_F32 && tensor_is_channels_last(&in);
+  if (over_pixels && kernel.reduction == REDUCTION_SUM && runs_of_pixels(&in) == 1) {
+    const shape_t shape = {3, {kept.dims[0], 1, kept.dims[1]}};
+    const tensor_t sums = builder_new(builder, dtype, &shape, PACKING_ALIGNED);
+    sum_channels_into(builder, sums, in, kernel.epilogue);
+    return tensor_remove_axis(sums, 1);
+  }
   if (over_pixels && kernel.reduction == REDUCTION_SUM) {
     source = tensor_move_axis(channel_sums(builder, in), 1, 2);
   }

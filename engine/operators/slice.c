@@ -51,6 +51,18 @@ void lower_split(builder_t *builder, const node_t *node, const tensor_t *in, ten
                shape_text(&in[0].shape).text);
 }
 
+/* Extends `part` over `next`, if that follows it along the axis, as the pieces of a split do. */
+static bool extend_part(tensor_t *part, tensor_t next, int axis) {
+  const int32_t extent = next.shape.dims[axis];
+  tensor_t moved = *part;
+  const int64_t offset = part->offset + (int64_t)part->shape.dims[axis] * part->strides[axis];
+  moved.offset = next.offset;
+  moved.shape = next.shape;
+  if (offset != next.offset || !tensors_are_same(&moved, &next)) return false;
+  part->shape.dims[axis] += extent;
+  return true;
+}
+
 tensor_t concatenate(builder_t *builder, const tensor_t *parts, size_t count, int64_t given_axis) {
   const dtype_t dtype = parts[0].buffer->dtype;
   int axis = builder_axis(builder, given_axis, parts[0].shape.rank);
@@ -68,9 +80,11 @@ tensor_t concatenate(builder_t *builder, const tensor_t *parts, size_t count, in
   shape.dims[axis] = builder_dim(builder, extent);
   const tensor_t out = builder_new_like(builder, dtype, &shape, parts[0]);
   int64_t start = 0;
-  for (size_t i = 0; i < count && !builder->status; i++) {
-    builder_concat(builder, tensor_slice(out, axis, start, parts[i].shape.dims[axis], 1), parts[i]);
-    start += parts[i].shape.dims[axis];
+  for (size_t i = 0; i < count && !builder->status;) {
+    tensor_t part = parts[i++];
+    while (i < count && extend_part(&part, parts[i], axis)) i++;
+    builder_concat(builder, tensor_slice(out, axis, start, part.shape.dims[axis], 1), part);
+    start += part.shape.dims[axis];
   }
   return out;
 }

@@ -41,6 +41,7 @@ typedef struct between {
   const node_t *softmax;
   const node_t *reshapes[2];
   bool zeroes_nan;
+  bool is_transposed; /* The last product is v' weights', and so gives the result's transpose. */
 } between_t;
 
 /* PyTorch writes where(isnan(weights), 0, weights), for queries that see no key. */
@@ -95,8 +96,20 @@ static void collect_window_mask(match_t *match, value_t **scores, between_t *bet
   *scores = splitting->inputs[0];
 }
 
+static bool swaps_last_axes(const node_t *node) {
+  const ints_t order = node_is(node, "Transpose") ? node_ints(node, "perm") : (ints_t){0};
+  for (size_t i = 0; i + 2 < order.count; i++) {
+    if (order.at[i] != (int64_t)i) return false;
+  }
+  return order.count >= 2 && order.at[order.count - 2] == (int64_t)order.count - 1 &&
+         order.at[order.count - 1] == (int64_t)order.count - 2;
+}
+
 static bool match_attention(match_t *match, const node_t *node, between_t *between) {
-  between->softmax = node_is(node, "MatMul") ? softmax_behind(node->inputs[0], between) : NULL;
+  if (!node_is(node, "MatMul")) return false;
+  const node_t *swap = sole_producer(node->inputs[1]);
+  between->is_transposed = swaps_last_axes(swap) && produced_by(swap->inputs[0], "Softmax");
+  between->softmax = softmax_behind((between->is_transposed ? swap : node)->inputs[0], between);
   if (!node_is(between->softmax, "Softmax")) return false;
   value_t *scores = between->softmax->inputs[0];
   collect_window_mask(match, &scores, between);
@@ -107,7 +120,7 @@ static bool match_attention(match_t *match, const node_t *node, between_t *betwe
   if (!product) return false;
   match->inputs[0] = product->inputs[0];
   match->inputs[1] = product->inputs[1];
-  match->inputs[2] = node->inputs[1];
+  match->inputs[2] = node->inputs[!between->is_transposed];
   collect_scale(match, &match->inputs[0]);
   collect_scale(match, &match->inputs[1]);
   match->inputs[ATTENTION_QUERY_FACTOR] = collect_late_scale(&match->inputs[0]);
@@ -131,12 +144,13 @@ static bool keep_nodes(graph_t *graph, node_t *fused, const between_t *between) 
 }
 
 pipeline_status_t pass_attention(graph_t *graph, node_t *node, pipeline_error_t *error) {
-  static const attribute_t zeroes_nan = {"zeroes_nan", .integer = 1, .text = ""};
+  static const attribute_t flags[] = {{"zeroes_nan", .integer = 1, .text = ""},
+                                      {"is_transposed", .integer = 1, .text = ""}};
   match_t match = {0};
   between_t between = {0};
   if (!match_attention(&match, node, &between)) return PIPELINE_OK;
-  match.node.attributes = &zeroes_nan;
-  match.node.attribute_count = between.zeroes_nan;
+  match.node.attributes = &flags[!between.zeroes_nan];
+  match.node.attribute_count = between.zeroes_nan + between.is_transposed;
   return keep_nodes(graph, &match.node, &between) ? match_replace(graph, node, &match, error)
                                                   : error_no_memory(error);
 }

@@ -2,7 +2,7 @@
 
 /* One thread block computes a whole gate, which is slower than two convolutions once a layer has
  * more weights than this. */
-enum { GATE_WEIGHT_LIMIT = 1 << 17 };
+enum { GATE_WEIGHT_LIMIT = 1 << 16 };
 
 static bool is_gate_layer(const node_t *node) {
   if (!node_is(node, "Conv") || node->input_count != 1 || node->least_rank > 4) return false;

@@ -1,80 +1,106 @@
 #include "engine/plan/absorb_maps.h"
 
-enum { OUTPUT, RESIDUAL = 4 }; /* A convolution's operands in a launch. */
+#include "base/numbers.h"
+#include "engine/plan/block_uses.h"
 
-typedef struct block_uses {
-  int32_t count;
-  launch_t *writer;
-} block_uses_t;
+/* The elements from one pixel to the next, if a map's simplified operand is aligned pixels of the
+ * type and the size of `image`. Otherwise -1. */
+static int32_t pitch_as(const view_t *operand, const view_t *image) {
+  const shape_t *shape = &operand->shape;
+  const int32_t channels = image->shape.dims[3];
+  const int32_t pitch = shape->rank == 1 ? channels : operand->strides[0];
+  const bool fits = shape_elements(shape) == shape_elements(&image->shape) &&
+                    (shape->rank == 1 || (shape->rank == 2 && shape->dims[1] == channels)) &&
+                    operand->strides[shape->rank - 1] == 1 && operand->dtype == image->dtype;
+  const bool aligned = channels % CHANNEL_GROUP == 0 && pitch % CHANNEL_GROUP == 0 &&
+                       (uintptr_t)operand->data % (CHANNEL_GROUP * dtype_bytes(image->dtype)) == 0;
+  return fits && aligned ? pitch : -1;
+}
 
-/* Whether each operand is an aligned run of scratch, and all are of one type and in one order. */
-static bool is_over_runs(const launch_t *map, view_t *runs) {
-  const int count = kernel_map_operands(&map->kernel, runs);
-  for (int k = 0; k < count; k++) {
-    if (map->blocks[k] < 0 || runs[k].shape.rank != 1 || runs[k].strides[0] != 1 ||
-        runs[k].dtype != runs[0].dtype ||
-        (uintptr_t)runs[k].data % (CHANNEL_GROUP * dtype_bytes(runs[k].dtype))) {
-      return false;
-    }
+/* Makes a map's operand the convolution's output or residual. False if it cannot be that. */
+static bool take_image(launch_t *conv, int as, const launch_t *map, const view_t *operands, int k) {
+  view_t image = conv->kernel.out;
+  const int32_t pitch = pitch_as(&operands[k], &image);
+  const int32_t *dims = image.shape.dims;
+  if (map->blocks[k] < 0 || pitch < dims[3]) return false;
+  image.data = operands[k].data;
+  for (int axis = 0; axis < 3; axis++) {
+    image.strides[axis] =
+        (int32_t)min_int(pitch * shape_span(&image.shape, axis + 1, 3), INT32_MAX);
   }
+  *(as == OUTPUT ? &conv->kernel.out : &conv->kernel.in[as - FIRST_INPUT]) = image;
+  conv->blocks[as] = map->blocks[k];
   return true;
 }
 
-/* Whether the run is all that a convolution writes, with nothing after its sums. */
-static bool is_bare_product(const launch_t *writer, const view_t *run) {
-  const kernel_t *kernel = &writer->kernel;
-  const view_t *out = &kernel->out;
-  return (kernel->kind == KERNEL_CONV || kernel->kind == KERNEL_DEPTHWISE) &&
-         epilogue_is_identity(&kernel->epilogue) && !kernel->in[3].shape.rank &&
-         out->data == run->data && out->strides[2] == out->shape.dims[3] &&
-         shape_elements(&out->shape) == shape_elements(&run->shape);
+static bool ends_with_sums(const kernel_t *conv) {
+  return epilogue_is_identity(&conv->epilogue) && !conv->conv.adds_last;
 }
 
-static launch_t absorbed(const launch_t *product, const launch_t *map, const view_t *runs,
-                         int other) {
-  launch_t launch = *product;
-  launch.kernel.epilogue = map->kernel.epilogue;
-  launch.kernel.out.data = runs[OUTPUT].data;
-  launch.blocks[OUTPUT] = map->blocks[OUTPUT];
-  if (map->kernel.map.op == MAP_ADD) {
-    launch.kernel.in[3] = launch.kernel.out;
-    launch.kernel.in[3].data = runs[other].data;
-    launch.blocks[RESIDUAL] = map->blocks[other];
+static bool take_residual(launch_t *conv, const launch_t *map, const view_t *operands, int k) {
+  kernel_t *kernel = &conv->kernel;
+  if (kernel->in[3].shape.rank || map->blocks[k] == map->blocks[OUTPUT]) return false;
+  kernel->conv.adds_last = !ends_with_sums(kernel) || kernel->conv.slopes;
+  return !(kernel->conv.adds_last && kernel->kind == KERNEL_DEPTHWISE) &&
+         take_image(conv, RESIDUAL, map, operands, k);
+}
+
+static bool take_slopes(kernel_t *conv, const launch_t *map, const view_t *slopes) {
+  const bool one_pixel = shape_span(&conv->out.shape, 0, 3) == 1;
+  if (conv->kind == KERNEL_DEPTHWISE || !ends_with_sums(conv) || conv->conv.slopes ||
+      map->blocks[FIRST_INPUT + 1] >= 0 ||
+      pitch_as(slopes, &conv->out) != (one_pixel ? conv->out.shape.dims[3] : 0)) {
+    return false;
   }
-  return launch;
+  conv->conv.slopes = slopes->data;
+  return true;
+}
+
+static bool take_epilogue(kernel_t *conv, const epilogue_t *epilogue) {
+  if (epilogue_is_identity(epilogue)) return true;
+  if (!ends_with_sums(conv)) return false;
+  conv->epilogue = *epilogue;
+  return true;
+}
+
+/* Adds to `conv` the work of a map whose operand `k` it writes. After false, `conv` is spoiled. */
+static bool take_map(launch_t *conv, const launch_t *map, const view_t *operands, int k) {
+  kernel_t *kernel = &conv->kernel;
+  const map_op_t op = map->kernel.map.op;
+  const bool convolves = kernel->kind == KERNEL_CONV || kernel->kind == KERNEL_NARROW_CONV ||
+                         kernel->kind == KERNEL_DEPTHWISE;
+  if (!convolves || kernel->conv.partial_argmax_of || operands[k].data != kernel->out.data ||
+      pitch_as(&operands[k], &kernel->out) != kernel->out.strides[2]) {
+    return false;
+  }
+  const bool takes_operation =
+      op == MAP_COPY || (op == MAP_ADD && take_residual(conv, map, operands, 3 - k)) ||
+      (op == MAP_PRELU && k == FIRST_INPUT && take_slopes(kernel, map, &operands[k + 1]));
+  return takes_operation && take_epilogue(kernel, &map->kernel.epilogue) &&
+         take_image(conv, OUTPUT, map, operands, OUTPUT);
 }
 
 static void absorb(launch_t *map, const block_uses_t *blocks, const bool *fixed) {
-  const map_op_t op = map->kernel.map.op;
-  view_t runs[1 + MAP_INPUTS];
-  if ((op != MAP_ADD && op != MAP_COPY) || map->is_concat || !is_over_runs(map, runs)) return;
-  for (int k = 1; k <= map_input_count(op); k++) {
+  view_t operands[1 + KERNEL_INPUTS];
+  const int count = kernel_map_operands(&map->kernel, operands);
+  for (int k = FIRST_INPUT; k < count; k++) {
+    if (map->blocks[k] < 0 || fixed[map->blocks[k]]) continue;
     const block_uses_t *uses = &blocks[map->blocks[k]];
-    const int other = 3 - k;
-    if (uses->count != 2 || fixed[map->blocks[k]] || !uses->writer ||
-        !is_bare_product(uses->writer, &runs[k]) ||
-        (op == MAP_ADD && map->blocks[other] == map->blocks[OUTPUT])) {
+    if (uses->writes != 1 || uses->reads != 1 || !inputs_are_final(blocks, uses->last_writer)) {
       continue;
     }
-    *map = absorbed(uses->writer, map, runs, other);
-    launch_cancel(uses->writer);
+    launch_t conv = *uses->last_writer;
+    if (!take_map(&conv, map, operands, k)) continue;
+    *map = conv;
+    launch_cancel(uses->last_writer);
     return;
   }
 }
 
 void absorb_maps(builder_t *builder, const bool *fixed) {
-  block_uses_t *blocks = arena_zeroed(&builder->arena, builder->block_count, sizeof *blocks);
-  if (!builder_have_memory(builder, blocks)) return;
-  for (size_t i = 0; i < builder->launch_count; i++) {
+  const block_uses_t *blocks = count_block_uses(builder);
+  for (size_t i = 0; blocks && i < builder->launch_count; i++) {
     launch_t *launch = &builder->launches[i];
-    for (int k = 0; k < LAUNCH_OPERANDS; k++) {
-      if (launch->blocks[k] >= 0) blocks[launch->blocks[k]].count++;
-    }
-    if (launch->blocks[OUTPUT] >= 0) blocks[launch->blocks[OUTPUT]].writer = launch;
-  }
-  for (size_t i = 0; i < builder->launch_count; i++) {
-    if (builder->launches[i].kernel.kind == KERNEL_MAP) {
-      absorb(&builder->launches[i], blocks, fixed);
-    }
+    if (launch->kernel.kind == KERNEL_MAP && !launch->is_concat) absorb(launch, blocks, fixed);
   }
 }

@@ -1,6 +1,6 @@
-/* Does a residual sum or an activation in the convolution before it, where the model has reshapes
- * or transposes between the two that turn out to move nothing. pass_absorb cannot know that, since
- * it depends on the shapes. */
+/* Does a residual sum, an activation or a PRelu in the convolution before it. pass_absorb cannot
+ * where the model has reshapes or transposes between the two, since whether those move anything
+ * depends on the shapes. */
 #ifndef TARN_ENGINE_PLAN_ABSORB_MAPS_H
 #define TARN_ENGINE_PLAN_ABSORB_MAPS_H
 

@@ -2,9 +2,12 @@
 
 #include "engine/operators/operators.h"
 #include "engine/plan/absorb_maps.h"
+#include "engine/plan/chain_maps.h"
 #include "engine/plan/concat_in_place.h"
 #include "engine/plan/partial_argmax.h"
+#include "engine/plan/schedule.h"
 #include "engine/plan/separable.h"
+#include "engine/plan/shape_only.h"
 #include "engine/plan/siblings.h"
 
 bool lowering_begin(lowering_t *lowering, const program_t *program, launcher_t *launcher,
@@ -132,32 +135,33 @@ static void forget_uses(const builder_t *builder, block_t *blocks) {
 }
 
 /* Walks backwards, keeping the launches whose output something later reads. */
-static void keep_live_launches(builder_t *builder, plan_t *plan, block_t *blocks) {
+static void drop_dead_launches(builder_t *builder, const plan_t *plan, block_t *blocks) {
   size_t kept = builder->launch_count;
   forget_uses(builder, blocks);
   note_results(plan, blocks, 0);
   for (size_t time = builder->launch_count; time > 0; time--) {
     const launch_t *launch = &builder->launches[time - 1];
     if (launch->blocks[0] < 0) continue;
-    const int32_t updated = launch->blocks[1 + kernel_updated_input(&launch->kernel)];
+    const int32_t updated = launch_updated_block(launch);
     if (blocks[launch->blocks[0]].last < 0 && blocks[updated].last < 0) continue;
     for (int k = 0; k < LAUNCH_OPERANDS; k++) note_use(blocks, launch->blocks[k], 0);
     builder->launches[--kept] = *launch;
   }
-  plan->launch_count = builder->launch_count - kept;
-  plan->launches = arena_copy(&plan->arena, plan->launch_count ? builder->launches + kept : NULL,
-                              plan->launch_count * sizeof(launch_t));
-  builder_have_memory(builder, plan->launches);
+  builder->launch_count -= kept;
+  for (size_t i = 0; kept && i < builder->launch_count; i++) {
+    builder->launches[i] = builder->launches[kept + i];
+  }
 }
 
-/* Launches that are made together have one time. */
+/* Launches that may run together have one time. */
 static void find_lifetimes(const builder_t *builder, plan_t *plan, block_t *blocks) {
   int64_t time = -1;
   forget_uses(builder, blocks);
-  for (const launch_t *launch = plan->launches; launch < plan->launches + plan->launch_count;
-       launch++) {
-    time += !launch->joins_previous;
-    for (int k = 0; k < LAUNCH_OPERANDS; k++) note_use(blocks, launch->blocks[k], time);
+  for (const plan_turn_t *turn = plan->turns; turn < plan->turns + plan->turn_count; turn++) {
+    time += !turn->overlaps;
+    for (size_t i = turn->first; i < turn->end; i++) {
+      for (int k = 0; k < LAUNCH_OPERANDS; k++) note_use(blocks, plan->launches[i].blocks[k], time);
+    }
   }
   note_results(plan, blocks, time + 1);
   for (plan_port_t *port = plan->inputs; port < plan->inputs + plan->input_count; port++) {
@@ -190,12 +194,21 @@ void lowering_finish(lowering_t *lowering) {
   if (!builder_have_memory(builder, blocks && fixed)) return;
   fix_ports(plan->inputs, plan->input_count, fixed);
   fix_ports(plan->results, plan->result_count, fixed);
+  drop_dead_launches(builder, plan, blocks); /* They would count as readers. */
   absorb_maps(builder, fixed);
   concat_in_place(builder, fixed);
   join_separable_convolutions(builder, fixed);
-  keep_live_launches(builder, plan, blocks);
-  if (builder->status) return;
+  mark_shape_only(builder, fixed, plan->fault.block);
+  chain_maps(builder, fixed);
+  drop_dead_launches(builder, plan, blocks);
+  plan->launch_count = builder->launch_count;
+  plan->launches =
+      arena_copy(&plan->arena, builder->launches, plan->launch_count * sizeof(launch_t));
+  if (!builder_have_memory(builder, plan->launches) || builder->status) return;
   gather_siblings(plan->launches, plan->launch_count);
+  schedule_launches(builder, plan);
+  lay_out_kept_blocks(builder, plan);
+  if (builder->status) return;
   find_lifetimes(builder, plan, blocks);
   builder->status =
       lay_out_scratch(blocks, builder->block_count, &plan->scratch_bytes, builder->error);

@@ -13,10 +13,6 @@ typedef struct lowering {
   tensor_t (*read)(struct lowering *lowering, const value_t *value);
 } lowering_t;
 
-static inline void advance_address(void **address, uintptr_t bytes) {
-  *address = (void *)((uintptr_t)*address + bytes);
-}
-
 /* Zeroes `*plan`, and returns false when out of memory. Follow with builder_clear. */
 bool lowering_begin(lowering_t *lowering, const program_t *program, launcher_t *launcher,
                     plan_t *plan, pipeline_error_t *error);

@@ -4,7 +4,6 @@
 #include "engine/plan/lowering.h"
 #include "engine/plan/scratch_guard.h"
 #include "engine/plan/segment.h"
-#include "engine/plan/siblings.h"
 
 static void **address_of(kernel_t *kernel, int operand) {
   if (operand == 0) return &kernel->out.data;
@@ -50,7 +49,8 @@ bool plan_serves(const graph_t *graph, const plan_t *plan, const plan_key_t *key
     if (!shape_equal(&own->shapes[i], &key->shapes[i])) return false;
     if (!values_equal(values_in(graph, own, i), values_in(graph, key, i))) return false;
   }
-  return own->stacked == key->stacked && result_sets_equal(&own->wanted, &key->wanted) &&
+  return own->stacked == key->stacked && own->in_company == key->in_company &&
+         result_sets_equal(&own->wanted, &key->wanted) &&
          (!plan->segment || segment_reads_fit(plan, key->carried));
 }
 
@@ -59,7 +59,7 @@ static bool keep_key(const graph_t *graph, const plan_key_t *key, plan_t *plan) 
       key->values ? arena_zeroed(&plan->arena, graph->input_count, sizeof *values) : NULL;
   plan->key = (plan_key_t){
       key->wanted, arena_copy(&plan->arena, key->shapes, graph->input_count * sizeof(shape_t)),
-      values, key->stacked};
+      values, key->stacked, key->in_company};
   for (size_t i = 0; values && i < graph->input_count; i++) {
     if (!values_in(graph, key, i)) continue;
     values[i] = key->values[i];
@@ -123,6 +123,7 @@ static bool lower_graph(lowering_t *lowering, const program_t *program, launcher
   if (!builder_have_memory(builder, keep_key(graph, key, plan) && plan->inputs)) return false;
   plan->input_count = graph->input_count;
   builder->stacking = stacking_of(graph, key);
+  builder->in_company = key->in_company;
   add_inputs(builder, plan, lowering->computed);
   lower_nodes(lowering, 0);
   return !builder->status && !plan->stops_early;
@@ -181,13 +182,15 @@ view_t plan_view(const plan_port_t *port, char *scratch) {
   return view;
 }
 
-void plan_kernel(const plan_t *plan, size_t launch, char *scratch, kernel_t *kernel) {
+void plan_kernel(const plan_t *plan, size_t launch, const plan_memory_t *memory, kernel_t *kernel) {
   const int32_t *blocks = plan->launches[launch].blocks;
   *kernel = plan->launches[launch].kernel;
   for (int k = 0; k < LAUNCH_OPERANDS; k++) {
-    if (blocks[k] >= 0) {
-      advance_address(address_of(kernel, k), (uintptr_t)scratch + plan->blocks[blocks[k]].offset);
-    }
+    if (blocks[k] < 0) continue;
+    const int64_t kept = memory->kept ? plan->kept_offsets[blocks[k]] : -1;
+    advance_address(address_of(kernel, k),
+                    kept >= 0 ? (uintptr_t)memory->kept + kept
+                              : (uintptr_t)memory->scratch + plan->blocks[blocks[k]].offset);
   }
 }
 
@@ -201,20 +204,33 @@ pipeline_status_t plan_launch_kernels(launcher_t *launcher, const node_t *node, 
   return status;
 }
 
-pipeline_status_t plan_launch(const plan_t *plan, launcher_t *launcher, char *scratch,
+static pipeline_status_t launch_turn(const plan_t *plan, const plan_turn_t *turn,
+                                     launcher_t *launcher, const plan_memory_t *memory,
+                                     pipeline_error_t *error) {
+  kernel_t kernels[RAGGED_PARTS];
+  for (size_t i = turn->first; i < turn->end; i++) {
+    plan_kernel(plan, i, memory, &kernels[i - turn->first]);
+    scratch_guard_launch(plan, i, memory->scratch, false);
+  }
+  launcher->overlaps = turn->overlaps;
+  const pipeline_status_t status = plan_launch_kernels(launcher, plan->launches[turn->first].node,
+                                                       kernels, turn->end - turn->first, error);
+  launcher->overlaps = false;
+  for (size_t i = turn->first; i < turn->end; i++) {
+    scratch_guard_launch(plan, i, memory->scratch, true);
+  }
+  return status;
+}
+
+pipeline_status_t plan_launch(const plan_t *plan, launcher_t *launcher, const plan_memory_t *memory,
                               pipeline_error_t *error) {
   pipeline_status_t status = PIPELINE_OK;
-  scratch_guard(scratch, plan->scratch_bytes, true);
-  for (size_t first = 0, end = 0; first < plan->launch_count && !status; first = end) {
-    kernel_t kernels[RAGGED_PARTS];
-    end = siblings_end(plan->launches, plan->launch_count, first);
-    for (size_t i = first; i < end; i++) {
-      plan_kernel(plan, i, scratch, &kernels[i - first]);
-      scratch_guard_launch(plan, i, scratch, false);
-    }
-    status = plan_launch_kernels(launcher, plan->launches[first].node, kernels, end - first, error);
-    for (size_t i = first; i < end; i++) scratch_guard_launch(plan, i, scratch, true);
+  scratch_guard(memory->scratch, plan->scratch_bytes, true);
+  for (size_t i = 0; i < plan->turn_count && !status; i++) {
+    const plan_turn_t *turn = &plan->turns[i];
+    if (memory->is_filled && plan->launches[turn->first].is_shape_only) continue;
+    status = launch_turn(plan, turn, launcher, memory, error);
   }
-  scratch_guard(scratch, plan->scratch_bytes, false);
+  scratch_guard(memory->scratch, plan->scratch_bytes, false);
   return status;
 }

@@ -43,7 +43,8 @@ typedef struct plan_key {
   /* Whether the shapes' first axes may be a multiple of what the model declares, as when the rows
    * of several requests are stacked for a model that was exported with a fixed batch. */
   bool stacked;
-  /* For a segment, in place of the three members before: by index, the values that the run holds
+  bool in_company; /* Whether the same rows may also run in other batches; see kernel_t. */
+  /* For a segment, in place of the four members before: by index, the values that the run holds
    * when it comes to the node at `start`. A plan's own key does not keep them. */
   struct carried *const *carried;
   size_t start;
@@ -78,14 +79,30 @@ typedef struct plan_port {
   bool used;       /* If not, a run leaves the port alone, and it may have no view. */
 } plan_port_t;
 
+/* A run of a plan's launches that are made as one. */
+typedef struct plan_turn {
+  uint32_t first;
+  uint32_t end;
+  /* Whether it may run beside the turns before it, back to the latest for which this is false. */
+  bool overlaps;
+} plan_turn_t;
+
+enum { PLAN_KEPT_BYTE_LIMIT = 64 << 20 };
+
 typedef struct plan {
   arena_t arena;
   plan_key_t key;
   launch_t *launches;
   size_t launch_count;
+  plan_turn_t *turns; /* In the order in which they are made; see schedule.h. */
+  size_t turn_count;
   block_t *blocks;
   size_t block_count;
   size_t scratch_bytes;
+  /* For each block, its offset in memory that is kept between runs, or -1; see shape_only.h. Such a
+   * block has a place in scratch too. `kept_bytes` is 0 if the plan keeps nothing. */
+  int64_t *kept_offsets;
+  size_t kept_bytes;
   plan_port_t *inputs;
   size_t input_count;
   plan_port_t *results; /* By result_index, except in a segment that stops early. */
@@ -122,16 +139,22 @@ pipeline_status_t plan_inspect(const program_t *program, launcher_t *launcher,
  * memory. */
 bool plan_move(const plan_t *plan, block_t *blocks, arena_t *arena, plan_t *moved);
 
-/* Sets `*kernel` to that of launch number `launch`, with its addresses resolved against
- * `scratch`. */
-void plan_kernel(const plan_t *plan, size_t launch, char *scratch, kernel_t *kernel);
+/* The memory for one run of a plan. */
+typedef struct plan_memory {
+  char *scratch;  /* Of the plan's `scratch_bytes`. */
+  char *kept;     /* Of its `kept_bytes`, or NULL to run in scratch alone. */
+  bool is_filled; /* Whether `kept` is as an earlier run left it. */
+} plan_memory_t;
+
+/* Sets `*kernel` to that of launch number `launch`, with its addresses resolved. */
+void plan_kernel(const plan_t *plan, size_t launch, const plan_memory_t *memory, kernel_t *kernel);
 /* Calls kernels_launch, within a trace range for `node` if operators are being traced. A NULL
  * `node` stands for the work on the model's results. */
 pipeline_status_t plan_launch_kernels(launcher_t *launcher, const node_t *node, kernel_t *kernels,
                                       size_t count, pipeline_error_t *error);
 view_t plan_view(const plan_port_t *port, char *scratch);
-/* Queues all the plan's kernels on the launcher's stream. `scratch` must have `scratch_bytes`. */
-pipeline_status_t plan_launch(const plan_t *plan, launcher_t *launcher, char *scratch,
+/* Queues the plan's kernels on the launcher's stream: all of them, unless the memory is filled. */
+pipeline_status_t plan_launch(const plan_t *plan, launcher_t *launcher, const plan_memory_t *memory,
                               pipeline_error_t *error);
 
 #endif

@@ -163,7 +163,7 @@ pipeline_status_t ragged_batch_launch(const ragged_batch_t *batch, launcher_t *l
     for (size_t part = 0; part < batch->count; part++) {
       if (!(batch->turns[turn] >> part & 1)) continue;
       node = batch->parts[part].launches[next[part]].node;
-      plan_kernel(&batch->parts[part], next[part], scratch, &kernels[count++]);
+      plan_kernel(&batch->parts[part], next[part], &(plan_memory_t){scratch}, &kernels[count++]);
       scratch_guard_launch(&batch->parts[part], next[part], scratch, false);
     }
     status = plan_launch_kernels(launcher, node, kernels, count, error);

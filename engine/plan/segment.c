@@ -77,11 +77,8 @@ static tensor_t read_value(lowering_t *lowering, const value_t *value) {
 static const value_t *value_read_as(const cut_t *cut, const tensor_t *tensor) {
   const size_t number = tensor->buffer->read_as;
   if (!number) return NULL;
-  const tensor_t *read = &cut->read_tensors[number - 1];
-  const bool whole =
-      !tensor->offset && shape_equal(&tensor->shape, &read->shape) &&
-      memcmp(tensor->strides, read->strides, read->shape.rank * sizeof read->strides[0]) == 0;
-  return whole ? cut->reads[number - 1].value : NULL;
+  return tensors_are_same(tensor, &cut->read_tensors[number - 1]) ? cut->reads[number - 1].value
+                                                                  : NULL;
 }
 
 static bool is_written(const cut_t *cut, const value_t *value) {

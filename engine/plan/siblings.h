@@ -10,6 +10,13 @@
  * `joins_previous`. */
 void gather_siblings(launch_t *launches, size_t count);
 
+/* Whether both write parts of one concatenation. They then share a block, but no element that
+ * either of them writes. */
+static inline bool are_parts_of_one(const launch_t *a, const launch_t *b) {
+  return a->is_concat && b->is_concat && a->node == b->node &&
+         a->blocks[OUTPUT] == b->blocks[OUTPUT];
+}
+
 /* The position after the last launch that is made together with the one at `first`. */
 static inline size_t siblings_end(const launch_t *launches, size_t count, size_t first) {
   while (++first < count && launches[first].joins_previous) continue;

@@ -4,8 +4,8 @@
 #ifndef TARN_KERNELS_CUDA_ARGUMENTS_H
 #define TARN_KERNELS_CUDA_ARGUMENTS_H
 
+#include "kernels/shared/chain.h"
 #include "kernels/shared/formula.h"
-#include "kernels/shared/map.h"
 #include "kernels/shared/recurrence.h"
 #include "kernels/shared/reduce.h"
 #include "kernels/shared/sample.h"
@@ -15,14 +15,17 @@
 enum {
   WARP = 32,
   BLOCK_THREADS = 256, /* Unless a kernel says otherwise. */
-  /* Added to a launch's shared memory when the GPU is crowded. Every kernel can read that size,
-   * whatever its arguments are, and it is otherwise even. */
+  /* Added to a launch's shared memory if its launcher is `crowded`, or `overlaps`. Every kernel can
+   * read that size, whatever its arguments are, and it is otherwise a multiple of four. */
   CROWDED_MARK = 1,
+  OVERLAP_MARK = 2,
+  ALL_MARKS = CROWDED_MARK | OVERLAP_MARK,
   LITERAL_BYTES = 1024,
   RAGGED_ARGUMENT_BYTES = 640, /* The most for one part of a RAGGED_KERNEL. */
   SAMPLE_JOBS = 22,            /* As many as fit in 4 KiB of kernel parameters. */
   SAMPLE_RUN = 2,
   COPY_RUN = 4,
+  TRANSPOSE_SIDE = 64,
   DEPTHWISE_THREADS = 128,
   DIAGONAL_ROWS = 6,
   DIAGONAL_COLUMNS = 16,
@@ -36,20 +39,31 @@ enum {
   RECURRENCE_THREADS = RECURRENCE_ROWS * RECURRENCE_UNITS,
   RECURRENCE_COUNTER_WORDS = 32, /* Each counter has a cache line to itself. */
   ROW_GROUPS = 4,                /* The channel groups of a row that a thread can hold. */
+  SHORT_ROW_GROUPS = 2,
   ATTENTION_QUERIES = 32,
   ATTENTION_SPLITS = 4,
   FLASH_QUERIES = 64,
   FLASH_THREADS = FLASH_QUERIES / 16 * WARP,
+  SPREAD_QUERIES = 16,
+  SPREAD_KEYS = 128,
+  BUNDLE_CHANNELS = 64,
   NARROW_CHANNELS = 4,
+  NARROW_TILE_SIDE = 16,
   CHUNK_BYTES = 16,              /* What one thread can copy at a time. */
   CONV_PADDING_CHUNKS = 1,       /* It spreads a tile's rows over the banks of shared memory. */
+  MOST_SLICED_SUMS = 128 * 64,   /* The largest tile of conv.cu whose depth may be sliced. */
   LEAST_SHARED_BYTES = 64 << 10, /* What every supported GPU allows a block. */
   HOPPER_ROW_BYTES = 128,        /* The depth of a step of Hopper's products. */
+  HOPPER_SLICE_BYTES = 32,       /* The depth of one of its instructions. */
+  HOPPER_SLICES = HOPPER_ROW_BYTES / HOPPER_SLICE_BYTES,
+  HOPPER_WIDEST_SHORTENED = 96, /* The widest tile that leaves out slices past the last channel. */
+  HOPPER_PATCH_COLUMNS = 8,     /* The rows of a product that must be adjacent in shared memory. */
   HOPPER_DEPTH = HOPPER_ROW_BYTES / 2, /* The same in fp16 elements. */
   HOPPER_DEPTHWISE_THREADS = 256,
   HOPPER_GROUP_PIXELS = 64,
   HOPPER_GROUP_THREADS = 4 * WARP,
   HOPPER_MOST_STAGES = 12,
+  HOPPER_MOST_CLUSTER = 8,
   HOPPER_ALIGNMENT = 1024,
   /* A multiprocessor's shared memory, less what each block must leave. */
   HOPPER_SHARED_BYTES = 227 << 10,
@@ -68,6 +82,8 @@ enum {
   X(2, 128, 2) X(2, 192, 1) X(2, 256, 1) X(3, 192, 1)
 #define HOPPER_TF32_TILES(X) \
   X(1, 32, 2) X(1, 64, 2) X(1, 128, 2) X(2, 64, 2) X(2, 128, 2) X(2, 192, 1) X(2, 256, 1)
+/* Those of hopper_split_conv.cu, in both types. Each row is: groups, output channels. */
+#define HOPPER_SPLIT_TILES(X) X(1, 32) X(1, 64) X(2, 64)
 
 /* The variants of depthwise_patch.cu. Each row is: type, dtype, window size, stride down, stride
  * across, patch rows, patch columns. For one window, larger patches must come first. */
@@ -143,16 +159,41 @@ typedef struct image {
   int32_t pitch;
 } image_t;
 
-typedef struct map_arguments {
-  void *data[1 + MAP_INPUTS]; /* The output first. */
-  dtype_t dtypes[1 + MAP_INPUTS];
-  int32_t strides[1 + MAP_INPUTS][MAX_RANK]; /* Innermost axis first, as are `dims`. */
+/* An optional image of the output's shape. */
+typedef struct residual {
+  const void *data;
+  int32_t pitch;
+} residual_t;
+
+/* The views of an elementwise kernel, the output first. */
+typedef struct strided_operands {
+  void *data[1 + CHAIN_INPUTS];
+  dtype_t dtypes[1 + CHAIN_INPUTS];
+  bool is_vector[1 + CHAIN_INPUTS]; /* Whether its channel groups are adjacent and aligned. */
+  int32_t strides[1 + CHAIN_INPUTS][MAX_RANK]; /* Innermost axis first, as are `dims`. */
   divisor_t dims[MAX_RANK];
   int32_t rank;
   uint32_t count; /* Of elements, or of channel groups for the vector kernels. */
+} strided_operands_t;
+
+typedef struct map_arguments {
+  strided_operands_t views;
   map_params_t map;
   epilogue_t epilogue;
 } map_arguments_t;
+
+typedef struct chain_arguments {
+  strided_operands_t views;
+  chain_t chain;
+} chain_arguments_t;
+
+/* The first axis of `tiles` is that along which the output is adjacent, and the second the input.
+ * Those two are counted in tiles. */
+typedef struct transpose_arguments {
+  strided_operands_t tiles;
+  int32_t extents[2];
+  epilogue_t epilogue;
+} transpose_arguments_t;
 
 typedef struct literal_arguments {
   uint8_t *out;
@@ -171,24 +212,37 @@ typedef struct image_grid {
 typedef struct conv_arguments {
   image_t in;
   image_t out;
-  image_t residual;
+  residual_t residual;
   const void *filter;
   const float *bias;
+  const void *slopes;
   window_t window;
   epilogue_t epilogue;
-  /* For the dense kernels, `groups` is the chunks in an input pixel, and `count` is the number of
-   * output pixels. */
+  /* For the dense kernels, `groups` is the chunks in a tap of the filter, and `count` is the number
+   * of output pixels. */
   image_grid_t grid;
   divisor_t window_columns;
   divisor_t output_tiles;
   bool tf32;
+  bool adds_last;
+  bool bundled; /* Each output reads only its own BUNDLE_CHANNELS of the input. */
 } conv_arguments_t;
+
+typedef struct sliced_conv_arguments {
+  conv_arguments_t conv;
+  float *partials; /* Aligned [slices, pixels, channels]; NULL if there is one slice. */
+  int32_t slices;
+  int32_t slice_steps;
+} sliced_conv_arguments_t;
 
 typedef struct narrow_conv_arguments {
   conv_arguments_t conv;
   int32_t strides[4]; /* The input's strides, in elements. */
   int32_t taps;
   int32_t steps;
+  image_grid_t tiles; /* These three are for the kernels that stage patches. */
+  divisor_t patch_columns;
+  uint32_t patch_pixels;
 } narrow_conv_arguments_t;
 
 /* A CUtensorMap. */
@@ -196,18 +250,35 @@ typedef struct __attribute__((aligned(128))) tensor_map {
   uint64_t opaque[16];
 } tensor_map_t;
 
+/* What a stage of Hopper's convolution holds of the input. */
+typedef enum walk {
+  WALK_PIXELS,  /* A run of the pixels of a pointwise convolution. */
+  WALK_WINDOWS, /* One tap of each of a run of windows. */
+  WALK_ROWS,    /* The same, over the padded width, which serves a whole row of taps. */
+  /* A rectangle, HOPPER_PATCH_COLUMNS wide, and its margin for one row of taps or for them all. */
+  WALK_PATCH_ROWS,
+  WALK_PATCHES,
+  WALK_COUNT,
+} walk_t;
+
 typedef struct hopper_conv_arguments {
-  tensor_map_t in; /* From map_pixels if `pointwise`, else from map_windows. */
+  tensor_map_t in;
   tensor_map_t filter;
   tensor_map_t residual;
+  /* Its `window_columns` is the steps across the window. For patches, the `columns` and `rows` of
+   * its grid count tiles. */
   conv_arguments_t conv;
-  divisor_t steps_per_tap;
-  int32_t steps;
-  int32_t span; /* The taps in a step. */
-  int32_t stage_pixels;
+  divisor_t steps_down; /* The steps down the window. */
   uint32_t tiles;
-  int16_t stages;
-  bool pointwise;
+  uint16_t steps;
+  /* The steps from this one on need only `last_slices` of each row, which is 1 or 2. */
+  uint16_t whole_steps;
+  uint16_t fetched_pixels; /* For each step. */
+  uint16_t stage_pixels;
+  uint8_t span[2]; /* The rows and the columns of taps in a step. */
+  uint8_t last_slices;
+  uint8_t stages;
+  uint8_t walk;
   bool keeps_filter;
 } hopper_conv_arguments_t;
 
@@ -249,7 +320,7 @@ typedef struct hopper_separable_arguments {
 
 typedef struct resample_arguments {
   image_t in;
-  image_t residual;
+  residual_t residual;
   image_t out;
   image_grid_t grid;
   pool_params_t pool;
@@ -320,9 +391,11 @@ typedef struct recurrence_arguments {
 
 typedef struct channel_sums_arguments {
   image_t in;
-  float *out;
+  void *out;
   int32_t out_pitch;
   int32_t runs;
+  dtype_t out_type;
+  epilogue_t epilogue;
   int32_t rows; /* The rows of threads in a block. */
 } channel_sums_arguments_t;
 
@@ -354,6 +427,7 @@ typedef struct rows_arguments {
   int32_t rows;
   int32_t columns;
   float epsilon;
+  bool factors_are_weights;
   bool logarithm;
   bool softmax_first;
   bool gives_both; /* The argmax writes the largest value and then its probability. */
@@ -367,7 +441,8 @@ typedef struct attention_arguments {
   view_t bias; /* May be omitted. */
   float scale;
   bool zeroes_blind_queries;
-  bool aligned; /* Every row starts on a channel group. */
+  bool aligned;        /* Every row starts on a channel group. */
+  bool bias_in_groups; /* So does every row of the bias, whose elements are adjacent. */
 } attention_arguments_t;
 
 #endif

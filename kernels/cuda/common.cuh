@@ -9,25 +9,52 @@
 #include "kernels/cuda/arguments.h"
 #include "kernels/shared/element.h"
 
+SHARED_INLINE bool launch_has_mark(uint32_t mark) {
+  uint32_t shared_bytes;
+  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(shared_bytes));
+  return shared_bytes & mark;
+}
+
 // From Hopper on, a kernel starts while the one before it is ending. Until it has called this, it
 // may read only its arguments and weights, and write only shared memory. This also lets the next
 // kernel start, unless the GPU is crowded: that one would hold multiprocessors while it waited.
+//
+// A kernel that overlaps the one before it does not wait. That one let it start only after its own
+// wait, so all that they both need is complete, and the fence drops what is stale in the cache.
 SHARED_INLINE void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
-  uint32_t shared_bytes;
-  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(shared_bytes));
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-  if (!(shared_bytes & CROWDED_MARK))
+  if (launch_has_mark(OVERLAP_MARK)) {
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");
+  } else {
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+  }
+  if (!launch_has_mark(CROWDED_MARK)) {
     asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+  }
+#endif
+}
+
+// The next kernel waits for this one alone, so this one must not end before those that it overlaps.
+SHARED_INLINE void outlast_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  if (launch_has_mark(OVERLAP_MARK) && !blockIdx.x && !blockIdx.y) {
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+  }
 #endif
 }
 
 // Defines a kernel that must call await_earlier_kernels itself, so that it can load weights first.
 // After `Arguments` come the most threads in a block, and optionally the blocks that must fit on a
 // multiprocessor. Kernels are found by name, so they have C linkage.
-#define EAGER_KERNEL(name, Arguments, ...)                  \
+#define EAGER_KERNEL(...) EAGER_KERNEL_NAMED(__VA_ARGS__)
+#define EAGER_KERNEL_NAMED(name, Arguments, ...)            \
+  SHARED_INLINE void name##_eagerly(const Arguments &a);    \
   extern "C" __global__ void __launch_bounds__(__VA_ARGS__) \
-      name(const __grid_constant__ Arguments a)
+      name(const __grid_constant__ Arguments a) {           \
+    name##_eagerly(a);                                      \
+    outlast_earlier_kernels();                              \
+  }                                                         \
+  SHARED_INLINE void name##_eagerly(const Arguments &a)
 
 // Defines a kernel that waits for earlier kernels before its body runs.
 #define KERNEL(name, threads, Arguments)              \
@@ -192,6 +219,15 @@ SHARED_INLINE void store_group(half *to, const Group &group) {
   *reinterpret_cast<uint4 *>(to) = bits;
 }
 
+// Stores to fp16 or fp32, `offset` elements from `to`.
+SHARED_INLINE void store_group(void *to, dtype_t dtype, int32_t offset, const Group &group) {
+  if (dtype == DTYPE_F16) {
+    store_group(static_cast<half *>(to) + offset, group);
+  } else {
+    store_group(static_cast<float *>(to) + offset, group);
+  }
+}
+
 SHARED_INLINE void add_group(Group &sum, const Group &term) {
   for (int i = 0; i < CHANNEL_GROUP; i++) sum.at[i] += term.at[i];
 }
@@ -248,12 +284,16 @@ SHARED_INLINE void each_tap(const image_t &in, const window_t &window, const Gri
   }
 }
 
-// Adds the group at the same place of an image that may be omitted.
-template <typename T>
-SHARED_INLINE void add_residual(Group &sum, const image_t &residual, const GridPosition &at) {
-  if (residual.data) {
-    add_group(sum, load_group(pixel_at<T>(residual, at.image, at.row, at.column) + at.channel));
-  }
+SHARED_INLINE image_t image_of(const residual_t &residual, const image_t &out) {
+  return {const_cast<void *>(residual.data), out.height, out.width, out.channels, residual.pitch};
+}
+
+// Adds the group of the arguments' residual, if they have one, at a place of their output.
+template <typename T, typename Arguments>
+SHARED_INLINE void add_residual(Group &sum, const Arguments &a, const GridPosition &at) {
+  if (!a.residual.data) return;
+  const T *pixel = pixel_at<T>(image_of(a.residual, a.out), at.image, at.row, at.column);
+  add_group(sum, load_group(pixel + at.channel));
 }
 
 // Reduces `value` over a whole warp. Every lane gets the result.

@@ -19,7 +19,8 @@ static void cuda_close_launcher(launcher_t *launcher) {
 
 /* Before Hopper, Tarn's fp16 kernel wins only where memory and launches are the cost, because its
  * epilogue saves a pass. Deep and wide products are bound by arithmetic, which the libraries do
- * faster there. */
+ * faster there. Tensor cores are so fast that small groups are best multiplied several at a time,
+ * zeros and all. */
 static filter_format_t cuda_filter_format(const backend_t *backend, const filter_shape_t *shape,
                                           dtype_t dtype) {
   enum { DEEP = 768, WIDE = 256, NARROW_TAPS = 64, TILE_OUTPUTS = 32 };
@@ -27,6 +28,10 @@ static filter_format_t cuda_filter_format(const backend_t *backend, const filter
   const int64_t taps = (int64_t)shape->size[0] * shape->size[1];
   const bool aligned = shape->inputs % CHANNEL_GROUP == 0 && shape->outputs % CHANNEL_GROUP == 0;
   const bool heavy = aligned && shape->inputs * taps >= DEEP && shape->outputs >= WIDE;
+  if (dtype == DTYPE_F16 && shape->groups > 1 && shape->inputs == shape->outputs &&
+      BUNDLE_CHANNELS % shape->inputs == 0) {
+    return (filter_format_t){KERNEL_CONV, 1, 1, TILE_OUTPUTS, BUNDLE_CHANNELS};
+  }
   if (shape->groups > 1 || (heavy && dtype == DTYPE_F16 && !uses_hopper(backend))) {
     return (filter_format_t){KERNEL_LIBRARY_CONV, 1, 1};
   }
@@ -48,13 +53,14 @@ static bool cuda_prefers_matmul(const backend_t *backend, const kernel_t *conv) 
 static bool cuda_supports(const backend_t *backend, const kernel_t *kernel) {
   if (kernel->kind == KERNEL_SEPARABLE) return suits_hopper_separable(backend, kernel);
   if (kernel->kind == KERNEL_ATTENTION) return suits_attention(backend, kernel);
-  return kernel->kind != KERNEL_CONV || !kernel->conv.partial_argmax_of || uses_hopper(backend);
+  return kernel->kind != KERNEL_CONV || !kernel->conv.partial_argmax_of ||
+         (uses_hopper(backend) && !is_bundled(kernel));
 }
 
 static pipeline_status_t cuda_prepare(launcher_t *launcher, kernel_t *kernel,
                                       pipeline_error_t *error) {
   kernel->tf32 &= has_tf32(launcher->backend);
-  if (kernel->kind == KERNEL_CONV) kernel->conv.layers = conv_layers(launcher, kernel);
+  if (kernel->kind == KERNEL_CONV) prepare_conv_sums(launcher, kernel);
   if (kernel->kind == KERNEL_RECURRENCE) kernel->workspace_bytes = recurrence_workspace(kernel);
   if (kernel->kind != KERNEL_LIBRARY_CONV && kernel->kind != KERNEL_MATMUL) return PIPELINE_OK;
   cuda_enter(device_of(launcher->backend));
@@ -69,6 +75,7 @@ static pipeline_status_t cuda_launch_together(launcher_t *launcher, const kernel
                                               size_t count, pipeline_error_t *error) {
   static cuda_kernel_t *const by_kind[KERNEL_KIND_COUNT] = {
       [KERNEL_MAP] = launch_map,
+      [KERNEL_CHAIN] = launch_map,
       [KERNEL_LITERAL] = launch_literal,
       [KERNEL_CONV] = launch_conv,
       [KERNEL_NARROW_CONV] = launch_narrow_conv,

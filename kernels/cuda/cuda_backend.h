@@ -60,7 +60,8 @@ pipeline_status_t launch_part(launcher_t *launcher, const cuda_launch_t *launch,
  * of it, so that fewer blocks pay for starting and ending. At least 1. */
 int64_t own_blocks(const launcher_t *launcher, int64_t each);
 
-int32_t conv_layers(const launcher_t *launcher, const kernel_t *kernel);
+/* Sets a KERNEL_CONV's `layers` and `workspace_bytes`. */
+void prepare_conv_sums(const launcher_t *launcher, kernel_t *kernel);
 size_t recurrence_workspace(const kernel_t *kernel);
 pipeline_status_t prepare_cudnn_conv(launcher_t *launcher, kernel_t *kernel,
                                      pipeline_error_t *error);
@@ -105,6 +106,25 @@ static inline image_t image_of(const view_t *view) {
   return (image_t){view->data, dims[1], dims[2], dims[3], view->strides[2]};
 }
 
+/* Whether a KERNEL_CONV has groups, whose filter is then packed in bundles of BUNDLE_CHANNELS. */
+static inline bool is_bundled(const kernel_t *kernel) {
+  return kernel->kind == KERNEL_CONV && kernel->conv.groups > 1;
+}
+
+/* The input channels for which each output of a dense convolution has weights. */
+static inline int32_t conv_depth(const kernel_t *kernel) {
+  return is_bundled(kernel) ? BUNDLE_CHANNELS : kernel->in[0].shape.dims[3];
+}
+
+/* All of a tile's outputs must read the same inputs. */
+static inline bool tile_suits(int outputs, const kernel_t *kernel) {
+  return !is_bundled(kernel) || BUNDLE_CHANNELS % outputs == 0;
+}
+
+static inline residual_t residual_of(const view_t *view) {
+  return (residual_t){view->data, view->strides[2]};
+}
+
 /* A grid with one place for each `channels` of each patch of pixels. */
 static inline image_grid_t grid_over(const view_t *image, int channels, int patch_rows,
                                      int patch_columns) {
@@ -116,11 +136,12 @@ static inline image_grid_t grid_over(const view_t *image, int channels, int patc
                         (uint32_t)(groups * columns * rows * dims[0])};
 }
 
-/* Launches a kernel now, and tells it whether the GPU is crowded. */
+/* Launches a kernel now, and tells it the launcher's `crowded` and `overlaps`. */
 static inline pipeline_status_t launch_whole(const launcher_t *launcher,
                                              const cuda_launch_t *launch, pipeline_error_t *error) {
   cuda_launch_t marked = *launch;
   if (launcher->crowded) marked.shared_bytes |= CROWDED_MARK;
+  if (launcher->overlaps) marked.shared_bytes |= OVERLAP_MARK;
   return cuda_launch(launcher->stream, &marked, error);
 }
 

@@ -51,6 +51,11 @@ typedef struct entry {
 #define HOPPER_TF32_ENTRY(groups, outputs, blocks)                       \
   {MODULE_hopper_conv_tf32, "hopper_conv_" #groups "x" #outputs "_tf32", \
    &functions->hopper_conv[DTYPE_F32][HOPPER_TILE_##groups##x##outputs], true},
+#define SPLIT_ENTRIES(groups, outputs)                                              \
+  {MODULE_hopper_split_conv, "hopper_split_conv_" #groups "x" #outputs,             \
+   &functions->hopper_split_conv[DTYPE_F16][HOPPER_TILE_##groups##x##outputs]},     \
+      {MODULE_hopper_split_conv, "hopper_split_conv_" #groups "x" #outputs "_tf32", \
+       &functions->hopper_split_conv[DTYPE_F32][HOPPER_TILE_##groups##x##outputs]},
 #define HOPPER_DEPTHWISE_ENTRY(...)                                          \
   {MODULE_hopper_depthwise, SYMBOL_TEXT(HOPPER_DEPTHWISE_NAME(__VA_ARGS__)), \
    &functions->hopper_depthwise[HOPPER_DEPTHWISE_NAME(__VA_ARGS__)], true},
@@ -107,14 +112,16 @@ static pipeline_status_t check_code(const cuda_device_t *device, CUfunction func
 pipeline_status_t cuda_functions_load(const cuda_device_t *device, cuda_functions_t *functions,
                                       pipeline_error_t *error) {
   static const void *const images[] = {CUDA_MODULES(IMAGE)};
-  const entry_t entries[] = {TYPED_FUNCTIONS(TYPED_ENTRIES) PLAIN_FUNCTIONS(PLAIN_ENTRY) CONV_TILES(
-      TILE_ENTRY) HOPPER_TILES(HOPPER_ENTRY) HOPPER_TF32_TILES(HOPPER_TF32_ENTRY)
-                                 DEPTHWISE_PATCHES(PATCH_ENTRY) DEPTHWISE_DIAGONALS(DIAGONAL_ENTRY)
-                                     HOPPER_DEPTHWISES(HOPPER_DEPTHWISE_ENTRY)};
+  const entry_t entries[] = {
+      TYPED_FUNCTIONS(TYPED_ENTRIES) PLAIN_FUNCTIONS(PLAIN_ENTRY) CONV_TILES(TILE_ENTRY)
+          HOPPER_TILES(HOPPER_ENTRY) HOPPER_TF32_TILES(HOPPER_TF32_ENTRY)
+              DEPTHWISE_PATCHES(PATCH_ENTRY) DEPTHWISE_DIAGONALS(DIAGONAL_ENTRY)
+                  HOPPER_DEPTHWISES(HOPPER_DEPTHWISE_ENTRY) HOPPER_SPLIT_TILES(SPLIT_ENTRIES)};
   CUresult result = CUDA_SUCCESS;
   for (int i = 0; i < MODULE_COUNT && !result; i++) {
     const bool for_hopper = i == MODULE_hopper_conv || i == MODULE_hopper_conv_tf32 ||
-                            i == MODULE_hopper_depthwise || i == MODULE_hopper_separable;
+                            i == MODULE_hopper_depthwise || i == MODULE_hopper_separable ||
+                            i == MODULE_hopper_split_conv;
     if (for_hopper && device->generation != CUDA_HOPPER) continue;
     result = cuda.cuModuleLoadData(&functions->modules[i], images[i]);
   }

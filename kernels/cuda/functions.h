@@ -11,25 +11,29 @@
 #define CUDA_MODULES(X) \
   X(attention) X(conv) X(depthwise) X(depthwise_patch) X(depthwise_tile) X(flash_attention) \
   X(formula) X(gate) X(hopper_conv) X(hopper_conv_tf32) X(hopper_depthwise) \
-  X(hopper_separable) X(map) X(narrow_conv) X(recurrence) X(reduce) X(resample) X(rows) X(shallow_conv) \
+  X(hopper_separable) X(hopper_split_conv) X(map) X(narrow_conv) X(recurrence) X(reduce) X(resample) X(rows) X(shallow_conv) \
   X(suppression) X(top)
 
 /* Each row is: module, name, whether it is a RAGGED_KERNEL. The TYPED_FUNCTIONS exist for each
  * float type, as NAME_f32 and NAME_f16; the PLAIN_FUNCTIONS exist once. */
 #define TYPED_FUNCTIONS(X) \
-  X(depthwise, depthwise, 0) X(gate, gate, 1) X(reduce, channel_sums, 1) \
+  X(conv, add_slices, 0) X(depthwise, depthwise, 0) X(gate, gate, 1) X(reduce, channel_sums, 1) \
   X(resample, average_pool, 1) X(resample, max_pool, 1) X(resample, resize, 1) X(rows, argmax, 0) \
   X(rows, layer_norm, 0) X(rows, softmax, 0) X(rows, held_argmax, 0) X(rows, held_layer_norm, 0) \
-  X(rows, held_softmax, 0) X(recurrence, begin_recurrence, 0) X(recurrence, recurrence, 0)
+  X(rows, held_softmax, 0) X(rows, short_layer_norm, 0) \
+  X(recurrence, begin_recurrence, 0) X(recurrence, recurrence, 0)
 
 #define PLAIN_FUNCTIONS(X) \
   X(attention, attention_16, 0) X(attention, attention_32, 0) \
   X(flash_attention, flash_attention_16, 1) X(flash_attention, flash_attention_32, 1) \
   X(flash_attention, flash_attention_64, 1) X(flash_attention, flash_attention_128, 1) \
   X(flash_attention, flash_attention_32_tf32, 1) X(flash_attention, flash_attention_64_tf32, 1) \
+  X(flash_attention, spread_attention_32, 0) X(flash_attention, spread_attention_64, 0) \
+  X(map, chain_elements, 1) X(map, chain_groups, 1) X(map, transpose_floats, 1) \
   X(formula, formula, 0) X(formula, mark, 0) X(map, copy_floats, 1) X(map, map_elements, 1) \
   X(map, map_groups, 1) X(map, write_literal, 0) X(narrow_conv, narrow_conv_32, 1) \
-  X(narrow_conv, narrow_conv_64, 1) \
+  X(narrow_conv, narrow_conv_64, 1) X(narrow_conv, narrow_patches_32, 1) \
+  X(narrow_conv, narrow_patches_64, 1) \
   X(reduce, reduce, 0) X(reduce, reduce_integers, 0) X(resample, sample, 0) \
   X(resample, sample_gray, 0) X(resample, sample_bicubic, 0) X(resample, sample_bicubic_gray, 0) \
   X(shallow_conv, shallow_conv_32, 0) X(shallow_conv, shallow_conv_64, 0) X(top, top_one, 0) \
@@ -87,11 +91,12 @@ extern const patch_shape_t patch_shapes[PATCH_COUNT];
 extern const patch_shape_t diagonal_shapes[DIAGONAL_COUNT];
 extern const patch_shape_t hopper_depthwise_shapes[HOPPER_DEPTHWISE_COUNT];
 
-enum { MOST_TWINS = 72 };
+enum { MOST_TWINS = 80 };
 
 typedef struct cuda_functions {
-  CUmodule modules[MODULE_COUNT];               /* NULL for one that this GPU cannot run. */
-  CUfunction hopper_conv[2][HOPPER_TILE_COUNT]; /* By dtype. TF32 lacks some tiles. */
+  CUmodule modules[MODULE_COUNT];                     /* NULL for one that this GPU cannot run. */
+  CUfunction hopper_conv[2][HOPPER_TILE_COUNT];       /* By dtype. TF32 lacks some tiles. */
+  CUfunction hopper_split_conv[2][HOPPER_TILE_COUNT]; /* Likewise, for a few of the tiles. */
   CUfunction hopper_depthwise[HOPPER_DEPTHWISE_COUNT];
   CUfunction patches[PATCH_COUNT];
   CUfunction diagonals[DIAGONAL_COUNT];

@@ -80,7 +80,7 @@ struct Gate {
   }
 
   __device__ Group second_layer(Group gate) {
-    const float *sums = sum_over<2>(a.hidden_count, [&](int unit) {
+    const float *sums = sum_over<4>(a.hidden_count, [&](int unit) {
       Group weights = load_group(layers[1] + (unit * a.groups + group) * CHANNEL_GROUP);
       for (float &weight : weights.at) weight *= hidden[unit];
       return weights;

@@ -57,7 +57,8 @@ pipeline_status_t launch_channel_sums(launcher_t *launcher, const kernel_t *kern
   enum { MOST_GROUPS = 16, PIXELS_A_THREAD = 8 };
   const int32_t *dims = kernel->out.shape.dims;
   channel_sums_arguments_t arguments = {image_of(&kernel->in[0]), kernel->out.data,
-                                        kernel->out.strides[1], dims[1]};
+                                        kernel->out.strides[1],   dims[1],
+                                        kernel->out.dtype,        kernel->epilogue};
   int64_t groups = divide_up(dims[2], CHANNEL_GROUP);
   unsigned across = (unsigned)min_int(groups, MOST_GROUPS);
   const int64_t pixels = shape_span(&kernel->in[0].shape, 1, 3);
@@ -98,7 +99,7 @@ pipeline_status_t launch_gate(launcher_t *launcher, const kernel_t *kernel,
       (GATE_THREADS * CHANNEL_GROUP + channels + arguments.hidden_count) * sizeof(float);
   const int64_t layer_bytes = channels * arguments.hidden_count * dtype_bytes(kernel->out.dtype);
   arguments.staged_layers =
-      (int32_t)min_int(2, (gpu->shared_bytes - CROWDED_MARK - working_bytes) / layer_bytes);
+      (int32_t)min_int(2, (gpu->shared_bytes - ALL_MARKS - working_bytes) / layer_bytes);
   cuda_launch_t launch = {
       .function = functions_of(launcher)->gate[kernel->out.dtype],
       .grid = {dims[0] * arguments.slices},
@@ -129,7 +130,7 @@ static bool rows_can_be_held(const kernel_t *kernel) {
 /* Few enough that each has a couple of loads to make. */
 static unsigned threads_for_row(int32_t columns, bool held) {
   enum { LONG_ROW = WARP * ROW_GROUPS * CHANNEL_GROUP };
-  const int32_t each = held ? 2 * CHANNEL_GROUP : 4;
+  const int32_t each = held ? SHORT_ROW_GROUPS * CHANNEL_GROUP : 4;
   if (columns > LONG_ROW) return BLOCK_THREADS;
   int32_t threads = 1;
   while (threads < WARP && threads * each < columns) threads *= 2;
@@ -152,8 +153,14 @@ pipeline_status_t launch_rows(launcher_t *launcher, const kernel_t *kernel,
       .rows = in->shape.dims[0],
       .columns = in->shape.dims[1],
   };
+  const bool of_partials = kernel->kind == KERNEL_ARGMAX && kernel->of_partials;
+  const unsigned threads = of_partials ? WARP : threads_for_row(arguments.columns, held);
   if (kernel->kind == KERNEL_LAYER_NORM) {
     function = held ? functions->held_layer_norm : functions->layer_norm;
+    if (held && arguments.columns <= (int32_t)threads * SHORT_ROW_GROUPS * CHANNEL_GROUP) {
+      function = functions->short_layer_norm;
+    }
+    arguments.factors_are_weights = kernel->factors_are_weights;
     arguments.epsilon = kernel->epsilon;
   } else if (kernel->kind == KERNEL_ARGMAX) {
     function = held ? functions->held_argmax : functions->argmax;
@@ -162,8 +169,6 @@ pipeline_status_t launch_rows(launcher_t *launcher, const kernel_t *kernel,
   } else {
     arguments.logarithm = kernel->logarithm;
   }
-  const bool of_partials = kernel->kind == KERNEL_ARGMAX && kernel->of_partials;
-  unsigned threads = of_partials ? WARP : threads_for_row(arguments.columns, held);
   unsigned rows = BLOCK_THREADS / threads;
   cuda_launch_t launch = {of_partials ? functions->argmax_of_partials : function[in->dtype],
                           {(unsigned)divide_up(arguments.rows, rows)},

@@ -5,7 +5,7 @@ pipeline_status_t launch_resample(launcher_t *launcher, const kernel_t *kernel,
                                   pipeline_error_t *error) {
   resample_arguments_t arguments = {.in = image_of(&kernel->in[0]),
                                     .out = image_of(&kernel->out),
-                                    .residual = image_of(&kernel->in[1]),
+                                    .residual = residual_of(&kernel->in[1]),
                                     .grid = grid_over(&kernel->out, CHANNEL_GROUP, 1, 1)};
   const CUfunction *function = functions_of(launcher)->resize;
   if (kernel->kind == KERNEL_POOL) {

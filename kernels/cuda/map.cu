@@ -3,113 +3,214 @@
 
 namespace {
 
+// Where the output and each of INPUTS inputs have a thread's element.
+template <int INPUTS>
 struct Offsets {
-  int32_t of[1 + MAP_INPUTS];
+  int32_t of[1 + INPUTS] = {};
+
+  // `width` is the number of elements that one step of the axis `first` covers. Axes before that
+  // one are left out.
+  __device__ Offsets(const strided_operands_t &views, uint32_t number, int width, int first = 0) {
+#pragma unroll
+    for (int axis = first; axis < MAX_RANK; axis++) {
+      if (axis >= views.rank) break;
+      const int32_t position = split_off(number, views.dims[axis]) * (axis == first ? width : 1);
+      EACH_OF(1 + INPUTS) of[i] += position * views.strides[i][axis];
+    }
+  }
 };
 
-// `width` is the number of elements that one step of the innermost axis covers.
-SHARED_INLINE Offsets offsets_of(const map_arguments_t &a, uint32_t number, int width) {
-  Offsets offsets = {};
-#pragma unroll
-  for (int axis = 0; axis < MAX_RANK; axis++) {
-    if (axis >= a.rank) break;
-    const int32_t position = split_off(number, a.dims[axis]) * (axis ? 1 : width);
-#pragma unroll
-    for (int k = 0; k <= MAP_INPUTS; k++) offsets.of[k] += position * a.strides[k][axis];
-  }
-  return offsets;
+template <typename T>
+SHARED_INLINE Group read_group(const strided_operands_t &views, int operand, int32_t offset) {
+  const T *from = static_cast<const T *>(views.data[operand]) + offset;
+  const int32_t step = views.strides[operand][0];
+  if (views.is_vector[operand]) return load_group(from);
+  if (!step) return group_of(*from);
+  Group group;
+  EACH_OF(CHANNEL_GROUP) group.at[i] = from[i * step];
+  return group;
 }
 
-template <typename T>
-SHARED_INLINE Group read_group(const map_arguments_t &a, int operand, int32_t offset) {
-  const T *from = static_cast<const T *>(a.data[operand]) + offset;
-  return a.strides[operand][0] ? load_group(from) : group_of(*from);
+SHARED_INLINE Group read_group(const strided_operands_t &views, int operand, int32_t offset) {
+  return views.dtypes[operand] == DTYPE_F16 ? read_group<half>(views, operand, offset)
+                                            : read_group<float>(views, operand, offset);
+}
+
+// These two know that the type is fp16 or fp32, and so test for no other.
+SHARED_INLINE float read_narrow(const strided_operands_t &views, int32_t offset) {
+  return views.dtypes[1] == DTYPE_F16 ? load_float(views.data[1], DTYPE_F16, offset)
+                                      : load_float(views.data[1], DTYPE_F32, offset);
+}
+
+SHARED_INLINE void write_narrow(const strided_operands_t &views, int32_t offset, float value) {
+  store_float(views.data[0], views.dtypes[0] == DTYPE_F16 ? DTYPE_F16 : DTYPE_F32, offset, value);
 }
 
 // A quantised model rounds its GELU's results, and fast_erf would tip many ties the other way.
-SHARED_INLINE void finish(const map_arguments_t &a, float *x, int count) {
-  epilogue_t rest = a.epilogue;
-  if (rest.activation == ACTIVATION_GELU && a.dtypes[0] == DTYPE_F32) {
+SHARED_INLINE void finish(const strided_operands_t &views, epilogue_t epilogue, float *x,
+                          int count) {
+  if (epilogue.activation == ACTIVATION_GELU && views.dtypes[0] != DTYPE_F16) {
     EACH_OF(count) x[i] *= 0.5f + 0.5f * float_erf(x[i] * 0.70710678f);
-    rest.activation = ACTIVATION_NONE;
+    epilogue.activation = ACTIVATION_NONE;
   }
-  epilogue_apply(&rest, x, count);
+  epilogue_apply(&epilogue, x, count);
+}
+
+// Registers cannot be indexed, so each source is tested for. `values` has those before
+// SOURCE_IMMEDIATE.
+template <typename Value>
+SHARED_INLINE void take_source(Value &to, int source, const Value (&values)[SOURCE_IMMEDIATE]) {
+  EACH_OF(SOURCE_IMMEDIATE) {
+    if (source == i) to = values[i];
+  }
 }
 
 }  // namespace
 
-// A thread owns one channel group. Every operand is a float, and along the innermost axis is either
-// aligned and adjacent or constant.
+// A thread owns one channel group. Every operand is fp16 or fp32, and the output is a vector.
 RAGGED_KERNEL(map_groups, map_arguments_t, BLOCK_THREADS) {
+  const strided_operands_t &views = a.views;
+  const Offsets<MAP_INPUTS> offsets(views, block.thread(), CHANNEL_GROUP);
   await_earlier_kernels();
-  if (block.thread() >= a.count) return;
-  const Offsets offsets = offsets_of(a, block.thread(), CHANNEL_GROUP);
+  if (block.thread() >= views.count) return;
   Group in[MAP_INPUTS];
-#pragma unroll
-  for (int k = 1; k <= MAP_INPUTS; k++) {
-    if (!a.data[k]) {
-      in[k - 1] = group_of(a.map.immediate[k - 1]);
-    } else if (a.dtypes[k] == DTYPE_F16) {
-      in[k - 1] = read_group<half>(a, k, offsets.of[k]);
-    } else {
-      in[k - 1] = read_group<float>(a, k, offsets.of[k]);
-    }
+  EACH_OF(MAP_INPUTS) {
+    in[i] = views.data[1 + i] ? read_group(views, 1 + i, offsets.of[1 + i])
+                              : group_of(a.map.immediate[i]);
   }
   Group out;
   map_common(a.map.op, in[0].at, in[1].at, in[2].at, out.at, CHANNEL_GROUP);
-  finish(a, out.at, CHANNEL_GROUP);
-  if (a.dtypes[0] == DTYPE_F16) {
-    store_group(static_cast<half *>(a.data[0]) + offsets.of[0], out);
-  } else {
-    store_group(static_cast<float *>(a.data[0]) + offsets.of[0], out);
+  finish(views, a.epilogue, out.at, CHANNEL_GROUP);
+  store_group(views.data[0], views.dtypes[0], offsets.of[0], out);
+}
+
+// As map_groups.
+RAGGED_KERNEL(chain_groups, chain_arguments_t, BLOCK_THREADS) {
+  const strided_operands_t &views = a.views;
+  const Offsets<CHAIN_INPUTS> offsets(views, block.thread(), CHANNEL_GROUP);
+  await_earlier_kernels();
+  if (block.thread() >= views.count) return;
+  Group values[SOURCE_IMMEDIATE] = {};
+  Group &last = values[SOURCE_LAST_LINK];
+  EACH_OF(CHAIN_INPUTS) {
+    if (i < a.chain.input_count) values[i] = read_group(views, 1 + i, offsets.of[1 + i]);
   }
+#pragma unroll 1
+  for (int turn = 0; turn < a.chain.length; turn++) {
+    const chain_link_t &link = a.chain.links[turn];
+    Group in[MAP_INPUTS];
+#pragma unroll
+    for (int k = 0; k < MAP_INPUTS; k++) {
+      in[k] = group_of(link.map.immediate[k]);
+      if (link.sources[k] != SOURCE_IMMEDIATE) take_source(in[k], link.sources[k], values);
+    }
+    map_common(link.map.op, in[0].at, in[1].at, in[2].at, last.at, CHANNEL_GROUP);
+    finish(views, link.epilogue, last.at, CHANNEL_GROUP);
+  }
+  store_group(views.data[0], views.dtypes[0], offsets.of[0], last);
 }
 
 // A plain copy between floats. A thread owns COPY_RUN elements, a block's width apart.
 RAGGED_KERNEL(copy_floats, map_arguments_t, BLOCK_THREADS) {
   await_earlier_kernels();
+  const strided_operands_t &views = a.views;
   const uint32_t first = block.number * BLOCK_THREADS * COPY_RUN + threadIdx.x;
   float values[COPY_RUN];
   int32_t places[COPY_RUN];
 #pragma unroll
-  for (int i = 0; i < COPY_RUN; i++) {
-    const Offsets offsets = offsets_of(a, min(first + i * BLOCK_THREADS, a.count - 1), 1);
-    places[i] = offsets.of[0];
-    values[i] = a.dtypes[1] == DTYPE_F16 ? load_float(a.data[1], DTYPE_F16, offsets.of[1])
-                                         : load_float(a.data[1], DTYPE_F32, offsets.of[1]);
+  for (int k = 0; k < COPY_RUN; k++) {
+    const Offsets<1> offsets(views, min(first + k * BLOCK_THREADS, views.count - 1), 1);
+    places[k] = offsets.of[0];
+    values[k] = read_narrow(views, offsets.of[1]);
   }
-#pragma unroll
-  for (int i = 0; i < COPY_RUN; i++) {
-    if (first + i * BLOCK_THREADS >= a.count) break;
-    store_float(a.data[0], a.dtypes[0] == DTYPE_F16 ? DTYPE_F16 : DTYPE_F32, places[i], values[i]);
+  EACH_OF(COPY_RUN) {
+    if (first + i * BLOCK_THREADS >= views.count) break;
+    write_narrow(views, places[i], values[i]);
+  }
+}
+
+// A block turns one square tile in shared memory, so that its reads and writes are both adjacent.
+RAGGED_KERNEL(transpose_floats, transpose_arguments_t, BLOCK_THREADS) {
+  constexpr int SIDE = TRANSPOSE_SIDE, LINES = BLOCK_THREADS / SIDE, OWN = SIDE / LINES;
+  __shared__ float tile[SIDE][SIDE + 1];
+  const strided_operands_t &views = a.tiles;
+  uint32_t number = block.number;
+  const int left = split_off(number, views.dims[0]) * SIDE;
+  const int top = split_off(number, views.dims[1]) * SIDE;
+  const Offsets<1> outer(views, number, 1, 2);
+  const auto offset = [&](int operand, int x, int y) {
+    return outer.of[operand] + x * views.strides[operand][0] + y * views.strides[operand][1];
+  };
+  const int along = threadIdx.x % SIDE, line = threadIdx.x / SIDE;
+  float values[OWN];
+  await_earlier_kernels();
+  EACH_OF(OWN) {
+    values[i] = read_narrow(views, offset(1, min(left + line + i * LINES, a.extents[0] - 1),
+                                          min(top + along, a.extents[1] - 1)));
+  }
+  finish(views, a.epilogue, values, OWN);
+  EACH_OF(OWN) tile[along][line + i * LINES] = values[i];
+  __syncthreads();
+  EACH_OF(OWN) {
+    const int y = line + i * LINES;
+    if (left + along >= a.extents[0] || top + y >= a.extents[1]) break;
+    write_narrow(views, offset(0, left + along, top + y), tile[y][along]);
   }
 }
 
 // A thread owns one element, of any type.
 RAGGED_KERNEL(map_elements, map_arguments_t, BLOCK_THREADS) {
+  const strided_operands_t &views = a.views;
+  const Offsets<MAP_INPUTS> offsets(views, block.thread(), 1);
   await_earlier_kernels();
-  if (block.thread() >= a.count) return;
-  const Offsets offsets = offsets_of(a, block.thread(), 1);
-  if (!dtype_is_float(a.dtypes[0]) && !dtype_is_float(a.dtypes[1])) {
+  if (block.thread() >= views.count) return;
+  if (!dtype_is_float(views.dtypes[0]) && !dtype_is_float(views.dtypes[1])) {
     int64_t in[MAP_INPUTS] = {};
-#pragma unroll
-    for (int k = 0; k < MAP_INPUTS; k++) {
-      if (a.data[k + 1]) in[k] = load_integer(a.data[k + 1], a.dtypes[k + 1], offsets.of[k + 1]);
+    EACH_OF(MAP_INPUTS) {
+      if (!views.data[1 + i]) continue;
+      in[i] = load_integer(views.data[1 + i], views.dtypes[1 + i], offsets.of[1 + i]);
     }
-    store_integer(a.data[0], a.dtypes[0], offsets.of[0],
+    store_integer(views.data[0], views.dtypes[0], offsets.of[0],
                   map_integers(a.map.op, in[0], in[1], in[2]));
     return;
   }
   float in[MAP_INPUTS];
-#pragma unroll
-  for (int k = 0; k < MAP_INPUTS; k++) {
-    in[k] = a.data[k + 1] ? load_float(a.data[k + 1], a.dtypes[k + 1], offsets.of[k + 1])
-                          : a.map.immediate[k];
+  EACH_OF(MAP_INPUTS) {
+    in[i] = views.data[1 + i]
+                ? load_float(views.data[1 + i], views.dtypes[1 + i], offsets.of[1 + i])
+                : a.map.immediate[i];
   }
   float out;
   map_floats(a.map.op, &in[0], &in[1], &in[2], &out, 1);
-  finish(a, &out, 1);
-  store_float(a.data[0], a.dtypes[0], offsets.of[0], out);
+  finish(views, a.epilogue, &out, 1);
+  store_float(views.data[0], views.dtypes[0], offsets.of[0], out);
+}
+
+// A thread owns one element, of any type.
+RAGGED_KERNEL(chain_elements, chain_arguments_t, BLOCK_THREADS) {
+  const strided_operands_t &views = a.views;
+  const Offsets<CHAIN_INPUTS> offsets(views, block.thread(), 1);
+  await_earlier_kernels();
+  if (block.thread() >= views.count) return;
+  float values[SOURCE_IMMEDIATE] = {};
+  float &last = values[SOURCE_LAST_LINK];
+  EACH_OF(CHAIN_INPUTS) {
+    if (i >= a.chain.input_count) break;
+    values[i] = load_float(views.data[1 + i], views.dtypes[1 + i], offsets.of[1 + i]);
+  }
+#pragma unroll 1
+  for (int turn = 0; turn < a.chain.length; turn++) {
+    const chain_link_t &link = a.chain.links[turn];
+    float in[MAP_INPUTS];
+#pragma unroll
+    for (int k = 0; k < MAP_INPUTS; k++) {
+      in[k] = link.map.immediate[k];
+      take_source(in[k], link.sources[k], values);
+    }
+    map_floats(link.map.op, &in[0], &in[1], &in[2], &last, 1);
+    finish(views, link.epilogue, &last, 1);
+  }
+  store_float(views.data[0], views.dtypes[0], offsets.of[0], last);
 }
 
 KERNEL(write_literal, BLOCK_THREADS, literal_arguments_t) {

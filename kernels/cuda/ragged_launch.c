@@ -5,6 +5,7 @@
 struct ragged_launch {
   double share; /* The fraction of the GPU for the part that is being described. */
   size_t parts;
+  bool can_overlap;
   cuda_launch_t launch;
   size_t count;
   struct {
@@ -21,6 +22,14 @@ int64_t own_blocks(const launcher_t *launcher, int64_t each) {
   return (int64_t)(ragged ? fmax(all - (double)ragged->parts, 0) * ragged->share + 1 : all);
 }
 
+/* No part depends on another, so those that need launches of their own still run side by side. */
+static pipeline_status_t launch_some(launcher_t *launcher, const cuda_launch_t *launch,
+                                     pipeline_error_t *error) {
+  const pipeline_status_t status = launch_whole(launcher, launch, error);
+  launcher->overlaps |= launcher->ragged && launcher->ragged->can_overlap;
+  return status;
+}
+
 static pipeline_status_t flush(launcher_t *launcher, pipeline_error_t *error) {
   struct ragged_launch *ragged = launcher->ragged;
   const size_t count = ragged->count;
@@ -33,7 +42,7 @@ static pipeline_status_t flush(launcher_t *launcher, pipeline_error_t *error) {
     launch.function = ragged_twin(functions_of(launcher), launch.function);
     launch.argument = &ragged->argument;
   }
-  return launch_whole(launcher, &launch, error);
+  return launch_some(launcher, &launch, error);
 }
 
 static bool can_add_part(const struct ragged_launch *ragged, const cuda_launch_t *launch) {
@@ -47,7 +56,7 @@ pipeline_status_t launch_part(launcher_t *launcher, const cuda_launch_t *launch,
                               size_t argument_bytes, pipeline_error_t *error) {
   struct ragged_launch *ragged = launcher->ragged;
   if (!ragged || !ragged_twin(functions_of(launcher), launch->function)) {
-    return launch_whole(launcher, launch, error);
+    return launch_some(launcher, launch, error);
   }
   const pipeline_status_t status =
       can_add_part(ragged, launch) ? PIPELINE_OK : flush(launcher, error);
@@ -69,6 +78,8 @@ pipeline_status_t launch_parts(launcher_t *launcher, cuda_kernel_t *describe,
   struct ragged_launch ragged; /* Too large to clear for each launch. */
   ragged.count = 0;
   ragged.parts = count;
+  ragged.can_overlap = kernel_can_overlap(kernels);
+  const bool overlapped = launcher->overlaps;
   double elements = 0;
   for (size_t i = 0; i < count; i++) elements += (double)shape_elements(&kernels[i].out.shape);
   pipeline_status_t status = PIPELINE_OK;
@@ -79,5 +90,6 @@ pipeline_status_t launch_parts(launcher_t *launcher, cuda_kernel_t *describe,
   }
   if (!status) status = flush(launcher, error);
   launcher->ragged = NULL;
+  launcher->overlaps = overlapped;
   return status;
 }

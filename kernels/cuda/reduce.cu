@@ -20,7 +20,9 @@ SHARED_INLINE void sum_channels(const channel_sums_arguments_t &a, Block block) 
   });
   add_rows(sum, a.rows, blockDim.x, threadIdx.y, threadIdx.x, partial);
   if (threadIdx.y || channel >= a.in.channels) return;
-  store_group(a.out + block.number * a.out_pitch + channel, partial[threadIdx.x]);
+  Group total = partial[threadIdx.x];
+  epilogue_apply(&a.epilogue, total.at, CHANNEL_GROUP);
+  store_group(a.out, a.out_type, block.number * a.out_pitch + channel, total);
 }
 
 }  // namespace

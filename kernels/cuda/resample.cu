@@ -1,36 +1,80 @@
 // Pooling, resizing and sampling. A thread owns one channel group of one output pixel.
+#include <type_traits>
+
 #include "kernels/cuda/common.cuh"
 
 namespace {
 
-template <typename T, reduction_t reduction>
-SHARED_INLINE void pool_group(const resample_arguments_t &a, Block block) {
+template <typename T>
+SHARED_INLINE void average_group(const resample_arguments_t &a, Block block) {
   await_earlier_kernels();
   if (block.thread() >= a.grid.count) return;
   const GridPosition at = grid_position(a.grid, block.thread());
-
-  Group out = group_of(reduction_start(reduction));
-  each_tap<T>(a.in, a.pool.window, at, [&](int, const Group &in) {
-    for (int c = 0; c < CHANNEL_GROUP; c++) {
-      out.at[c] = reduction_combine(reduction, out.at[c], in.at[c]);
-    }
-  });
-  if (reduction == REDUCTION_SUM) {
-    const float scale = 1.0f / (pool_divisor(&a.pool, 0, at.row, a.in.height) *
-                                pool_divisor(&a.pool, 1, at.column, a.in.width));
-    for (float &value : out.at) value *= scale;
-  }
+  Group out = group_of(0);
+  each_tap<T>(a.in, a.pool.window, at, [&](int, const Group &in) { add_group(out, in); });
+  const float scale = 1.0f / (pool_divisor(&a.pool, 0, at.row, a.in.height) *
+                              pool_divisor(&a.pool, 1, at.column, a.in.width));
+  for (float &value : out.at) value *= scale;
   store_group(pixel_at<T>(a.out, at.image, at.row, at.column) + at.channel, out);
 }
 
-template <typename T>
-SHARED_INLINE void average_group(const resample_arguments_t &a, Block block) {
-  pool_group<T, REDUCTION_SUM>(a, block);
+// The first and last of a window's taps along one axis that lie on the input, as positions there.
+struct Reach {
+  int first, last;
+
+  __device__ Reach(const window_t &window, int axis, int output, int extent) {
+    const int step = window.dilation[axis];
+    first = output * window.stride[axis] - window.pad_before[axis];
+    last = first + (window.size[axis] - 1) * step;
+    if (first < 0) first += step == 1 ? -first : (step - 1 - first) / step * step;
+    if (last >= extent)
+      last -= step == 1 ? last + 1 - extent : (last - extent + step) / step * step;
+  }
+};
+
+SHARED_INLINE void take_larger(Group &best, const Group &other) {
+  EACH_OF(CHANNEL_GROUP) best.at[i] = reduction_combine(REDUCTION_MAX, best.at[i], other.at[i]);
 }
 
+struct __align__(16) HalfGroup {
+  half2 at[CHANNEL_GROUP / 2];
+};
+
+SHARED_INLINE void take_larger(HalfGroup &best, const HalfGroup &other) {
+  EACH_OF(CHANNEL_GROUP / 2) best.at[i] = __hmax2_nan(best.at[i], other.at[i]);
+}
+
+SHARED_INLINE void set_lowest(float &value) {
+  value = -INFINITY;
+}
+
+SHARED_INLINE void set_lowest(half2 &value) {
+  value = __float2half2_rn(-INFINITY);
+}
+
+// Taking a tap twice changes no maximum, so they are loaded in squares, with no branch between.
 template <typename T>
 SHARED_INLINE void largest_group(const resample_arguments_t &a, Block block) {
-  pool_group<T, REDUCTION_MAX>(a, block);
+  using Values = std::conditional_t<sizeof(T) == sizeof(half), HalfGroup, Group>;
+  constexpr int SIDE = 3;
+  const GridPosition at = grid_position(a.grid, block.thread());
+  const window_t &window = a.pool.window;
+  const Reach rows(window, 0, at.row, a.in.height), columns(window, 1, at.column, a.in.width);
+  await_earlier_kernels();
+  if (block.thread() >= a.grid.count) return;
+  Values best;
+  for (auto &value : best.at) set_lowest(value);
+  for (int top = rows.first; top <= rows.last; top += SIDE * window.dilation[0]) {
+    for (int left = columns.first; left <= columns.last; left += SIDE * window.dilation[1]) {
+      EACH_OF(SIDE * SIDE) {
+        const int y = min(top + i / SIDE * window.dilation[0], rows.last);
+        const int x = min(left + i % SIDE * window.dilation[1], columns.last);
+        take_larger(best, *reinterpret_cast<const Values *>(pixel_at<T>(a.in, at.image, y, x) +
+                                                            at.channel));
+      }
+    }
+  }
+  *reinterpret_cast<Values *>(pixel_at<T>(a.out, at.image, at.row, at.column) + at.channel) = best;
 }
 
 SHARED_INLINE Group mix_groups(Group low, const Group &high, float high_weight) {
@@ -53,7 +97,7 @@ SHARED_INLINE void resize_group(const resample_arguments_t &a, Block block) {
   Group out = resize_is_nearest(a.resize.axes[0].mode)
                   ? load_group(pixel_at<T>(a.in, at.image, row.low, column.low) + at.channel)
                   : mix_groups(along(row.low), along(row.high), row.high_weight);
-  add_residual<T>(out, a.residual, at);
+  add_residual<T>(out, a, at);
   store_group(pixel_at<T>(a.out, at.image, at.row, at.column) + at.channel, out);
 }
 

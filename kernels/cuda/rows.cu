@@ -32,10 +32,14 @@ SHARED_INLINE float with_gain(float x, float gain) {
   return sizeof(T) == sizeof(half) ? x * gain : __fmul_rn(x, gain);
 }
 
-// Any row, read again for each pass over it.
+// Any row, read again for each pass over it. Making a row of either kind waits for earlier kernels.
 template <typename T>
 struct StreamedRow {
   const rows_arguments_t &a;
+
+  __device__ StreamedRow(const rows_arguments_t &arguments, bool) : a(arguments) {
+    await_earlier_kernels();
+  }
 
   template <typename Visit>
   __device__ void each(Visit visit) const {
@@ -56,28 +60,48 @@ struct StreamedRow {
   }
 };
 
-// An aligned row that fits in its threads' registers.
-template <typename T>
+// An aligned row that fits in its threads' registers, at GROUPS channel groups to a thread.
+template <typename T, int GROUPS>
 struct HeldRow {
+  using Bits = uint4[CHANNEL_GROUP * sizeof(T) / sizeof(uint4)];
+
   const rows_arguments_t &a;
-  Group held[ROW_GROUPS];
+  const bool has_factors;
+  Group held[GROUPS];
+  Bits gains[GROUPS], offsets[GROUPS];
+
+  static __device__ int first_column(int k) {
+    return (k * blockDim.x + threadIdx.x) * CHANNEL_GROUP;
+  }
 
   template <typename Visit>
   __device__ void each_group(Visit visit) const {
 #pragma unroll
-    for (int k = 0; k < ROW_GROUPS; k++) {
-      const int first = (k * blockDim.x + threadIdx.x) * CHANNEL_GROUP;
-      if (first < a.columns) visit(k, first);
+    for (int k = 0; k < GROUPS; k++) {
+      if (first_column(k) < a.columns) visit(k, first_column(k));
     }
   }
 
-  __device__ explicit HeldRow(const rows_arguments_t &arguments) : a(arguments) {
-    const T *in = static_cast<const T *>(a.in) + row_number(a) * a.in_pitch;
+  __device__ void load_factors(Bits (&to)[GROUPS], const void *from) const {
 #pragma unroll
-    for (int k = 0; k < ROW_GROUPS; k++) {
-      const int first = (k * blockDim.x + threadIdx.x) * CHANNEL_GROUP;
-      held[k] = load_group(in + (first < a.columns ? first : 0));
+    for (int k = 0; k < GROUPS; k++) {
+      const T *group =
+          static_cast<const T *>(from) + (first_column(k) < a.columns ? first_column(k) : 0);
+      EACH_OF(sizeof(Bits) / sizeof(uint4)) {
+        to[k][i] = from ? reinterpret_cast<const uint4 *>(group)[i] : uint4{};
+      }
     }
+  }
+
+  // Only with `factors` are the gain and the offset applied. Weights are loaded before the wait.
+  __device__ HeldRow(const rows_arguments_t &arguments, bool factors)
+      : a(arguments), has_factors(factors) {
+    if (factors && !a.factors_are_weights) await_earlier_kernels();
+    if (factors) load_factors(gains, a.gain);
+    if (factors) load_factors(offsets, a.offset);
+    if (!factors || a.factors_are_weights) await_earlier_kernels();
+    const T *in = static_cast<const T *>(a.in) + row_number(a) * a.in_pitch;
+    EACH_OF(GROUPS) held[i] = load_group(in + (first_column(i) < a.columns ? first_column(i) : 0));
   }
 
   template <typename Visit>
@@ -96,14 +120,19 @@ struct HeldRow {
   template <typename Formula>
   __device__ void write(Formula formula) const {
     each_group([&](int k, int first) {
-      const Group gain = a.gain ? load_group(static_cast<const T *>(a.gain) + first) : group_of(1);
-      Group out = a.offset ? load_group(static_cast<const T *>(a.offset) + first) : group_of(0);
+      const Group gain = has_factors && a.gain ? group_in<T>(gains[k]) : group_of(1);
+      Group out = has_factors ? group_in<T>(offsets[k]) : group_of(0);
       for (int c = 0; c < CHANNEL_GROUP; c++)
         out.at[c] += with_gain<T>(formula(held[k].at[c]), gain.at[c]);
       store_group(static_cast<T *>(a.out) + row_number(a) * a.out_pitch + first, out);
     });
   }
 };
+
+template <typename T>
+using ShortRow = HeldRow<T, SHORT_ROW_GROUPS>;
+template <typename T>
+using LongRow = HeldRow<T, ROW_GROUPS>;
 
 template <typename Row, typename Term>
 SHARED_INLINE float sum_of(const Row &row, Term term) {
@@ -134,7 +163,7 @@ SHARED_INLINE float log_of_sum(const Row &row, float peak) {
 
 template <typename T, template <typename> class Row>
 SHARED_INLINE void softmax_row(const rows_arguments_t &a) {
-  const Row<T> row{a};
+  const Row<T> row{a, false};
   const float peak = largest(row);
   if (a.logarithm) {
     const float shift = log_of_sum(row, peak);
@@ -147,12 +176,7 @@ SHARED_INLINE void softmax_row(const rows_arguments_t &a) {
 
 template <typename T, template <typename> class Row>
 SHARED_INLINE void layer_norm_row(const rows_arguments_t &a) {
-  // They are needed last, and by then would have to come from memory.
-  const int column = (threadIdx.y * blockDim.x + threadIdx.x) * CHANNEL_GROUP;
-  if (a.gain && column < a.columns) prefetch_to_l2(static_cast<const T *>(a.gain) + column);
-  if (a.offset && column < a.columns) prefetch_to_l2(static_cast<const T *>(a.offset) + column);
-  await_earlier_kernels();
-  const Row<T> row{a};
+  const Row<T> row{a, true};
   const float mean = sum_of(row, [](float x) { return x; }) / a.columns;
   const float squares = sum_of(row, [=](float x) { return (x - mean) * (x - mean); });
   const float variance = squares / a.columns + a.epsilon;
@@ -177,7 +201,7 @@ SHARED_INLINE void store_argmax(const rows_arguments_t &a, float position, float
 
 template <typename T, template <typename> class Row>
 SHARED_INLINE void argmax_of_row(const rows_arguments_t &a) {
-  const Row<T> row{a};
+  const Row<T> row{a, false};
   const float peak = largest(row);
   int first = a.columns;
   row.each([&](int i, float x) { first = x == peak ? min(first, i) : first; });
@@ -189,12 +213,13 @@ SHARED_INLINE void argmax_of_row(const rows_arguments_t &a) {
 
 }  // namespace
 
-FLOAT_KERNELS(softmax, BLOCK_THREADS, rows_arguments_t, softmax_row, StreamedRow)
+EAGER_FLOAT_KERNELS(softmax, BLOCK_THREADS, rows_arguments_t, softmax_row, StreamedRow)
 EAGER_FLOAT_KERNELS(layer_norm, BLOCK_THREADS, rows_arguments_t, layer_norm_row, StreamedRow)
-FLOAT_KERNELS(argmax, BLOCK_THREADS, rows_arguments_t, argmax_of_row, StreamedRow)
-FLOAT_KERNELS(held_softmax, BLOCK_THREADS, rows_arguments_t, softmax_row, HeldRow)
-EAGER_FLOAT_KERNELS(held_layer_norm, BLOCK_THREADS, rows_arguments_t, layer_norm_row, HeldRow)
-FLOAT_KERNELS(held_argmax, BLOCK_THREADS, rows_arguments_t, argmax_of_row, HeldRow)
+EAGER_FLOAT_KERNELS(argmax, BLOCK_THREADS, rows_arguments_t, argmax_of_row, StreamedRow)
+EAGER_FLOAT_KERNELS(held_softmax, BLOCK_THREADS, rows_arguments_t, softmax_row, LongRow)
+EAGER_FLOAT_KERNELS(held_layer_norm, BLOCK_THREADS, rows_arguments_t, layer_norm_row, LongRow)
+EAGER_FLOAT_KERNELS(short_layer_norm, BLOCK_THREADS, rows_arguments_t, layer_norm_row, ShortRow)
+EAGER_FLOAT_KERNELS(held_argmax, BLOCK_THREADS, rows_arguments_t, argmax_of_row, LongRow)
 
 // A warp owns a row.
 KERNEL(argmax_of_partials, BLOCK_THREADS, rows_arguments_t) {

@@ -144,8 +144,17 @@ SHARED_INLINE void load_rounded_fragments(uint32_t (&to)[4], const T *row) {
   EACH_OF(4) to[i] = TensorCores<T>::rounded(to[i]);
 }
 
-// epilogue_apply for an inner loop. A warp loses about 50 cycles on each jump, and the switch takes
-// several, so the activation of mobile networks, whose loops are the shortest, is tested for first.
+// x times the sigmoid of 2y, by the GPU's approximate tanh. That is one slow instruction where an
+// exponential and a reciprocal are two, and its error is far under fp16's.
+SHARED_INLINE float gated_by_tanh(float x, float y) {
+  asm("tanh.approx.f32 %0, %0;" : "+f"(y));
+  return fmaf(0.5f * x, y, 0.5f * x);
+}
+
+// epilogue_apply for an inner loop, whose results are stored as T. A warp loses about 50 cycles on
+// each jump, and the switch takes several, so the activation of mobile networks, whose loops are
+// the shortest, is tested for first.
+template <typename T = half>
 SHARED_INLINE void finish_sums(const epilogue_t &epilogue, float *sums, int count) {
   if (epilogue.activation == ACTIVATION_HARD_SWISH) {
     const epilogue_t known = {ACTIVATION_HARD_SWISH,
@@ -155,9 +164,24 @@ SHARED_INLINE void finish_sums(const epilogue_t &epilogue, float *sums, int coun
                               epilogue.affine ? epilogue.scale : 1,
                               epilogue.affine ? epilogue.shift : -0.0f};
     epilogue_apply(&known, sums, count);
-  } else {
-    epilogue_apply(&epilogue, sums, count);
+    return;
   }
+  if (sizeof(T) == sizeof(half) && epilogue.activation == ACTIVATION_SWISH) {
+    EACH_OF(count) sums[i] = gated_by_tanh(sums[i], 0.5f * epilogue.alpha * sums[i]);
+  } else if (sizeof(T) == sizeof(half) && (epilogue.activation == ACTIVATION_GELU ||
+                                           epilogue.activation == ACTIVATION_GELU_TANH)) {
+    // The first polynomial is a fit that gives the exact GELU within 3e-5.
+    const float3 terms = epilogue.activation == ACTIVATION_GELU
+                             ? float3{0.797507883f, 0.0370056473f, -0.000351516985f}
+                             : float3{0.797884561f, 0.0356774081f, 0};
+    EACH_OF(count) {
+      const float square = fminf(sums[i] * sums[i], 49);
+      sums[i] = gated_by_tanh(sums[i], sums[i] * (terms.x + square * (terms.y + square * terms.z)));
+    }
+  } else {
+    epilogue_activate(&epilogue, sums, count);
+  }
+  epilogue_scale(&epilogue, sums, count);
 }
 
 // The output channel whose weights go in row `row` of a tile. Shuffling the rows within each 32
@@ -165,6 +189,18 @@ SHARED_INLINE void finish_sums(const epilogue_t &epilogue, float *sums, int coun
 // vector.
 SHARED_INLINE int channel_of_tile_row(int row) {
   return (row & ~31) | (row & 6) << 2 | (row & 24) >> 2 | (row & 1);
+}
+
+// Keeps the compiler from moving other uses of the sums across this point.
+template <int COUNT>
+SHARED_INLINE void fence_sums(float (&sums)[COUNT]) {
+#pragma unroll
+  for (float &sum : sums) asm volatile("" : "+f"(sum)::"memory");
+}
+
+// The input channel at which the filter's taps start, for the tile that has this output channel.
+SHARED_INLINE int first_input_of(const conv_arguments_t &a, int first_channel) {
+  return a.bundled ? first_channel & -BUNDLE_CHANNELS : 0;
 }
 
 // Stores a channel group whose sums lie in pairs, four apart.
@@ -217,10 +253,10 @@ struct ConvSums {
     });
   }
 
-  // `place` is as for store_at.
+  // Adds any residual that comes before the activation. `place` is as for store_at.
   template <typename Place>
-  __device__ void add_residual_at(const conv_arguments_t &a, Place place, int first_channel) {
-    const T *residual = static_cast<const T *>(a.residual.data);
+  __device__ void add_first(const conv_arguments_t &a, Place place, int first_channel) {
+    const T *residual = static_cast<const T *>(a.adds_last ? nullptr : a.residual.data);
     if (!residual) return;
     each_group([&](int row, int block, int part, auto sum) {
       const uint32_t pixel = place(row);
@@ -231,23 +267,71 @@ struct ConvSums {
     });
   }
 
-  __device__ void add_residual(const conv_arguments_t &a, int first_pixel, int first_channel) {
-    add_residual_at(
-        a, [=](int row) { return first_pixel + row; }, first_channel);
+  // Calls visit(block, channel) for each of the lane's channel groups that exists. The branches
+  // also keep the compiler from making all the loads at once, for which wide tiles have no room.
+  template <typename Visit>
+  __device__ void each_block(const conv_arguments_t &a, int first_channel, Visit visit) {
+    const int own_channel = first_channel + threadIdx.x % 4 * CHANNEL_GROUP;
+#pragma unroll
+    for (int block = 0; block < CHANNELS / 32; block++) {
+      if (own_channel + block * 32 >= a.out.channels) break;
+      visit(block, own_channel + block * 32);
+    }
   }
 
-  // Applies the epilogue and stores the sums. place(row) gives a row's output pixel, or at least
-  // a.grid.count for a row that is not to be stored.
+  // The sum for channel `c` of the lane's group in a block, in the lane's `row` of 2 * TILES.
+  __device__ float &sum_at(int row, int block, int c) {
+    return at[(row / 2 * (CHANNELS / 32) + block) * 16 + c / 2 * 4 + row % 2 * 2 + c % 2];
+  }
+
+  __device__ void apply_slopes(const conv_arguments_t &a, int first_channel) {
+    each_block(a, first_channel, [&](int block, int channel) {
+      const Group slopes = load_group(static_cast<const T *>(a.slopes) + channel);
+      EACH_OF(2 * TILES * CHANNEL_GROUP) {
+        float &sum = sum_at(i / CHANNEL_GROUP, block, i % CHANNEL_GROUP);
+        sum *= sum < 0 ? slopes.at[i % CHANNEL_GROUP] : 1;
+      }
+    });
+  }
+
+  template <typename Place>
+  __device__ void add_last(const conv_arguments_t &a, Place place, int first_channel) {
+#pragma unroll
+    for (int row = 0; row < 2 * TILES; row++) {
+      const uint32_t pixel = place(row * 8 + threadIdx.x % WARP / 4);
+      const T *line =
+          static_cast<const T *>(a.residual.data) + min(pixel, a.grid.count - 1) * a.residual.pitch;
+      each_block(a, first_channel, [&](int block, int channel) {
+        const Group term = load_group(line + channel);
+        EACH_OF(CHANNEL_GROUP) sum_at(row, block, i) += term.at[i];
+      });
+    }
+  }
+
+  __device__ void activate(const conv_arguments_t &a, int first_channel) {
+    if (a.slopes) apply_slopes(a, first_channel);
+    finish_sums<T>(a.epilogue, at, TILES * CHANNELS / 2);
+  }
+
+  // place(row) gives a row's output pixel, or at least a.grid.count for one that is not stored.
   template <typename Place>
   __device__ void store_at(const conv_arguments_t &a, Place place, int first_channel) {
-    finish_sums(a.epilogue, at, TILES * CHANNELS / 2);
+    store_to(static_cast<T *>(a.out.data), a.out.pitch, a, place, first_channel);
+  }
+
+  // The same, to other memory than the output.
+  template <typename Stored, typename Place>
+  __device__ void store_to(Stored *data, int pitch, const conv_arguments_t &a, Place place,
+                           int first_channel) {
+    // Otherwise the compiler keeps a second copy of the sums, in the order that floats are stored.
+    if (sizeof(Stored) == sizeof(float)) fence_sums(at);
     const int lane = threadIdx.x % WARP;
     const int own_channel = first_channel + lane % 4 * CHANNEL_GROUP;
 #pragma unroll
     for (int row = 0; row < 2 * TILES; row++) {
       const uint32_t pixel = place(row * 8 + lane / 4);
       const int channels_left = pixel < a.grid.count ? a.out.channels - own_channel : 0;
-      T *to = static_cast<T *>(a.out.data) + (pixel * a.out.pitch + own_channel);
+      Stored *to = data + (pixel * pitch + own_channel);
 #pragma unroll
       for (int block = 0; block < CHANNELS / 32; block++) {
         const float *x = at + (row / 2 * (CHANNELS / 32) + block) * 16 + row % 2 * 2;
@@ -256,9 +340,12 @@ struct ConvSums {
     }
   }
 
-  __device__ void store(const conv_arguments_t &a, int first_pixel, int first_channel) {
-    store_at(
-        a, [=](int row) { return first_pixel + row; }, first_channel);
+  // Activates the sums, adds any residual that comes last, and stores them.
+  template <typename Place>
+  __device__ void finish(const conv_arguments_t &a, Place place, int first_channel) {
+    activate(a, first_channel);
+    if (a.adds_last) add_last(a, place, first_channel);
+    store_at(a, place, first_channel);
   }
 };
 

@@ -143,16 +143,30 @@ SHARED_INLINE void multiply(const conv_job_t *job, const tile_t *tile, bool wide
   }
 }
 
-/* Finishes and stores `pixels` x `channels` of the sums of one panel of a tile. */
-SHARED_INLINE void store_panel(const kernel_t *kernel, float *sums, int tile_pixels, int64_t pixel,
-                               int64_t pixels, int32_t channel, int channels) {
-  const view_t *residual = &kernel->in[3];
+SHARED_INLINE void add_residual(const view_t *residual, float *sums, int64_t pixel, int64_t pixels,
+                                int32_t channel, int channels) {
   for (int64_t p = 0; residual->data && p < pixels; p++) {
     const float *add = (const float *)residual->data + (pixel + p) * residual->strides[2] + channel;
 #pragma omp simd
     for (int c = 0; c < channels; c++) sums[p * HOST_PANEL + c] += add[c];
   }
+}
+
+SHARED_INLINE void apply_slopes(const float *slopes, float *sums, int64_t pixels, int channels) {
+  for (float *row = sums; row < sums + pixels * HOST_PANEL; row += HOST_PANEL) {
+#pragma omp simd
+    for (int c = 0; c < channels; c++) row[c] *= row[c] < 0 ? slopes[c] : 1;
+  }
+}
+
+/* Finishes and stores `pixels` x `channels` of the sums of one panel of a tile. */
+SHARED_INLINE void store_panel(const kernel_t *kernel, float *sums, int tile_pixels, int64_t pixel,
+                               int64_t pixels, int32_t channel, int channels) {
+  const float *slopes = kernel->conv.slopes;
+  if (!kernel->conv.adds_last) add_residual(&kernel->in[3], sums, pixel, pixels, channel, channels);
+  if (slopes) apply_slopes(slopes + channel, sums, pixels, channels);
   epilogue_apply(&kernel->epilogue, sums, tile_pixels * HOST_PANEL);
+  if (kernel->conv.adds_last) add_residual(&kernel->in[3], sums, pixel, pixels, channel, channels);
   for (int64_t p = 0; p < pixels; p++) {
     float *to = (float *)kernel->out.data + (pixel + p) * kernel->out.strides[2] + channel;
     if (channels == CHANNEL_GROUP) {

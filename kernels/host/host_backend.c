@@ -21,6 +21,7 @@ void host_run(workers_t *workers, const kernel_t *kernel) {
   /* The host's filter formats never call for KERNEL_NARROW_CONV or KERNEL_LIBRARY_CONV. */
   static host_kernel_t *const kernels[KERNEL_KIND_COUNT] = {
       [KERNEL_MAP] = host_map,
+      [KERNEL_CHAIN] = host_map,
       [KERNEL_LITERAL] = host_literal,
       [KERNEL_CONV] = host_conv,
       [KERNEL_DEPTHWISE] = host_depthwise,

@@ -1,5 +1,5 @@
-/* KERNEL_MAP on the host. A task takes runs of the innermost axis, and first copies to adjacent
- * floats any that are not so already. */
+/* KERNEL_MAP and KERNEL_CHAIN on the host. A task takes runs of the innermost axis, and first
+ * copies to adjacent floats any that are not so already. */
 #include "kernels/host/host_kernels.h"
 #include "kernels/shared/element.h"
 
@@ -7,7 +7,7 @@ enum { RUN = 512, TASK_ELEMENTS = 16384 };
 
 typedef struct map_job {
   const kernel_t *kernel;
-  view_t operands[1 + MAP_INPUTS];
+  view_t operands[1 + KERNEL_INPUTS];
   int operand_count;
   int64_t runs_per_line;
   int64_t run_count;
@@ -32,20 +32,44 @@ SHARED_INLINE const float *stage_floats(const view_t *view, float immediate, int
   return staging;
 }
 
+/* Only the last link writes to `results`, which may be one of the inputs. */
+SHARED_INLINE void follow_chain(const chain_t *chain, const float *const *inputs, float *results,
+                                int count) {
+  float immediates[MAP_INPUTS][RUN];
+  float between[RUN];
+  const chain_link_t *last = &chain->links[chain->length - 1];
+  for (const chain_link_t *link = chain->links; link <= last; link++) {
+    const float *in[MAP_INPUTS] = {between, between, between};
+    float *out = link == last ? results : between;
+    for (int k = 0; k < map_input_count(link->map.op); k++) {
+      if (link->sources[k] < CHAIN_INPUTS) in[k] = inputs[link->sources[k]];
+      if (link->sources[k] != SOURCE_IMMEDIATE) continue;
+      for (int i = 0; i < count; i++) immediates[k][i] = link->map.immediate[k];
+      in[k] = immediates[k];
+    }
+    map_floats(link->map.op, in[0], in[1], in[2], out, count);
+    epilogue_apply(&link->epilogue, out, count);
+  }
+}
+
 SHARED_INLINE void map_float_run(const map_job_t *job, const int32_t *offsets, int count) {
   const kernel_t *kernel = job->kernel;
   const view_t *out = &job->operands[0];
-  float staging[MAP_INPUTS][RUN];
-  const float *inputs[MAP_INPUTS] = {staging[0], staging[1], staging[2]};
+  float staging[1 + KERNEL_INPUTS][RUN];
+  const float *inputs[KERNEL_INPUTS] = {staging[1], staging[2], staging[3], staging[4]};
   for (int i = 1; i < job->operand_count; i++) {
-    inputs[i - 1] = stage_floats(&job->operands[i], kernel->map.immediate[i - 1], offsets[i], count,
-                                 staging[i - 1]);
+    const float immediate = kernel->kind == KERNEL_MAP ? kernel->map.immediate[i - 1] : 0;
+    inputs[i - 1] = stage_floats(&job->operands[i], immediate, offsets[i], count, staging[i]);
   }
   int32_t stride = out->strides[out->shape.rank - 1];
   bool in_place = out->dtype == DTYPE_F32 && stride == 1;
   float *results = in_place ? (float *)out->data + offsets[0] : staging[0];
-  map_floats(kernel->map.op, inputs[0], inputs[1], inputs[2], results, count);
-  epilogue_apply(&kernel->epilogue, results, count);
+  if (kernel->kind == KERNEL_CHAIN) {
+    follow_chain(&kernel->chain, inputs, results, count);
+  } else {
+    map_floats(kernel->map.op, inputs[0], inputs[1], inputs[2], results, count);
+    epilogue_apply(&kernel->epilogue, results, count);
+  }
   for (int i = 0; !in_place && i < count; i++) {
     store_float(out->data, out->dtype, offsets[0] + i * stride, results[i]);
   }
@@ -68,13 +92,13 @@ static void map_integer_run(const map_job_t *job, const int32_t *offsets, int co
 SHARED_INLINE void map_runs(const map_job_t *job, int64_t task) {
   const shape_t *shape = &job->operands[0].shape;
   const int inner = shape->rank - 1;
-  bool integers =
-      !dtype_is_float(job->operands[0].dtype) && !dtype_is_float(job->operands[1].dtype);
+  bool integers = job->kernel->kind == KERNEL_MAP && !dtype_is_float(job->operands[0].dtype) &&
+                  !dtype_is_float(job->operands[1].dtype);
   int64_t end = min_int((task + 1) * job->runs_per_task, job->run_count);
   for (int64_t run = task * job->runs_per_task; run < end; run++) {
     int32_t line = (int32_t)(run / job->runs_per_line);
     int32_t first = (int32_t)(run % job->runs_per_line) * RUN;
-    int32_t offsets[1 + MAP_INPUTS] = {0};
+    int32_t offsets[1 + KERNEL_INPUTS] = {0};
     for (int k = 0; k < job->operand_count; k++) {
       const view_t *operand = &job->operands[k];
       offsets[k] = view_offset(operand, 0, inner, line) + first * operand->strides[inner];

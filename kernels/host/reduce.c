@@ -55,6 +55,7 @@ SHARED_INLINE void sum_run(const kernel_t *kernel, int64_t index) {
   for (int64_t pixel = first; pixel < min_int(first + length, pixels); pixel++) {
     for (int32_t c = 0; c < channels; c++) sums[c] += image[pixel * in->strides[2] + c];
   }
+  epilogue_apply(&kernel->epilogue, sums, channels);
 }
 
 VECTORISED_TASK(channel_sums_task, sum_run)

@@ -47,9 +47,8 @@ SHARED_INLINE float gelu_tanh(float x) {
   return fast_divide(x, 1 + fast_exp(x * (-1.5957691f - 0.0713548163f * x * x)));
 }
 
-/* Applies the epilogue to `count` values in place. The switch stands outside the loops so that each
- * of them vectorises, or unrolls. */
-SHARED_INLINE void epilogue_apply(const epilogue_t *epilogue, float *x, int count) {
+/* The switch stands outside the loops so that each of them vectorises, or unrolls. */
+SHARED_INLINE void epilogue_activate(const epilogue_t *epilogue, float *x, int count) {
   const float alpha = epilogue->alpha;
   const float beta = epilogue->beta;
   switch (epilogue->activation) {
@@ -88,10 +87,19 @@ SHARED_INLINE void epilogue_apply(const epilogue_t *epilogue, float *x, int coun
       EACH_OF(count) x[i] = mish(x[i]);
       break;
   }
+}
+
+SHARED_INLINE void epilogue_scale(const epilogue_t *epilogue, float *x, int count) {
   if (!epilogue->affine) return;
   const float scale = epilogue->scale;
   const float shift = epilogue->shift;
   EACH_OF(count) x[i] = x[i] * scale + shift;
+}
+
+/* Applies the epilogue to `count` values in place. */
+SHARED_INLINE void epilogue_apply(const epilogue_t *epilogue, float *x, int count) {
+  epilogue_activate(epilogue, x, count);
+  epilogue_scale(epilogue, x, count);
 }
 
 #endif

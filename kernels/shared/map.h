@@ -93,7 +93,7 @@ SHARED_INLINE bool map_is_common(map_op_t op) {
     for (int i = 0; i < count; i++) out[i] = (formula); \
     break
 
-/* Applies an operation for which map_is_common holds to `count` elements. `out` may be `a`. */
+/* Applies an operation for which map_is_common holds to `count` elements. `out` may be an input. */
 SHARED_INLINE void map_common(map_op_t op, const float *a, const float *b, const float *c,
                               float *out, int count) {
   switch (op) {
@@ -129,7 +129,7 @@ SHARED_INLINE float float_power(float a, float b) {
   return b == 3 ? a * a * a : (float)pow((double)a, (double)b);
 }
 
-/* Applies any operation to `count` floats. `out` may be `a`. */
+/* Applies any operation to `count` floats. `out` may be an input. */
 SHARED_INLINE void map_floats(map_op_t op, const float *a, const float *b, const float *c,
                               float *out, int count) {
   switch (op) {

@@ -56,6 +56,11 @@ SHARED_INLINE bool dtype_is_float(dtype_t dtype) {
   return dtype == DTYPE_F32 || dtype == DTYPE_F16 || dtype == DTYPE_F64;
 }
 
+/* Whether it is one of the two types in which models store floats. */
+SHARED_INLINE bool dtype_is_narrow_float(dtype_t dtype) {
+  return dtype == DTYPE_F32 || dtype == DTYPE_F16;
+}
+
 /* The range of an integer type. */
 SHARED_INLINE int64_t dtype_highest(dtype_t dtype) {
   if (dtype == DTYPE_I64) return INT64_MAX;

@@ -148,7 +148,7 @@ static const gpu_library_t gpu_libraries[] = {
      {CUDNN_FILE(""), CUDNN_FILE("_graph"), CUDNN_FILE("_ops"), CUDNN_FILE("_cnn")},
      1,
      {"cudnnGetVersion", "cudnnGetCudartVersion"},
-     "On a GPU, models with grouped convolutions need it. Install cuDNN " CUDNN_TEXT
+     "On a GPU, many models with grouped convolutions need it. Install cuDNN " CUDNN_TEXT
      " for CUDA " CUDA_TEXT ", or add its folder to LD_LIBRARY_PATH."},
     {"cuBLASLt",
      {"libcublasLt.so." CUDA_TEXT},

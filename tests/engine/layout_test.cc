@@ -55,7 +55,8 @@ void CopyBetweenBlocks(int32_t count) {
   std::vector<char> scratch(plan.scratch_bytes + 4096);
   launcher_t launcher = {};
   ASSERT_EQ(backend_open(OpenedTestDevice(), &launcher.backend, nullptr), PIPELINE_OK);
-  EXPECT_EQ(plan_launch(&plan, &launcher, scratch.data(), nullptr), PIPELINE_OK);
+  const plan_memory_t memory = {scratch.data()};
+  EXPECT_EQ(plan_launch(&plan, &launcher, &memory, nullptr), PIPELINE_OK);
   launcher.backend->ops->close(launcher.backend);
 }
 

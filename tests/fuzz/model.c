@@ -79,7 +79,7 @@ static void plan_and_run(const program_t *program, launcher_t *launcher, result_
     run_in_session(graph, shapes, 0x3f);
   } else if (planned && program->float_type == DTYPE_F32 && plan.scratch_bytes <= RUN_BYTES) {
     char *scratch = take_region(plan.scratch_bytes);
-    succeeded(plan_launch(&plan, launcher, scratch, &error), &error);
+    succeeded(plan_launch(&plan, launcher, &(plan_memory_t){scratch}, &error), &error);
     free(scratch);
   }
   plan_clear(&plan);

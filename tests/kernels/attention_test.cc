@@ -12,7 +12,7 @@ struct Sizes {
 class Attention : public KernelTest {
  protected:
   // `bias` is shared by the heads. Sizes that the device has no kernel for are passed over.
-  void Check(const Sizes &sizes, const Operand *bias = nullptr) {
+  void Check(const Sizes &sizes, bool in_company, const Operand *bias = nullptr) {
     const Operand queries = Input({kItems, kHeads, sizes.queries, sizes.width}, 1, 2);
     const Operand keys = Input({kItems, kHeads, sizes.keys, sizes.width}, 8, 2);
     const Operand values = Input({kItems, kHeads, sizes.keys, sizes.value_width});
@@ -20,6 +20,7 @@ class Attention : public KernelTest {
     kernel_t kernel = {
         KERNEL_ATTENTION, true, {}, out.view, {queries.view, keys.view, values.view}};
     kernel.attention = {0.5, true};
+    kernel.in_company = in_company;
     if (bias) {
       kernel.in[3] = bias->view;
       kernel.in[3].shape.dims[1] = kHeads;
@@ -52,14 +53,17 @@ class Attention : public KernelTest {
     ExpectInTf32(kernel, out, reference);
   }
 
-  static constexpr Sizes kSizes[] = {{1, 1, 1, 1},    {40, 40, 15, 15},  {70, 131, 32, 9},
-                                     {3, 2, 7, 20},   {65, 197, 64, 64}, {20, 77, 80, 40},
-                                     {130, 64, 16, 8}};
+  static constexpr Sizes kSizes[] = {{1, 1, 1, 1},     {40, 40, 15, 15},  {70, 131, 32, 9},
+                                     {3, 2, 7, 20},    {65, 197, 64, 64}, {20, 77, 80, 40},
+                                     {130, 64, 16, 8}, {19, 301, 40, 64}};
 };
 KERNEL_TYPES(Attention);
 
+// With so few heads, a GPU spreads the keys over its warps unless the kernel is in company.
 TEST_P(Attention, AtOddSizes) {
-  for (const Sizes &sizes : kSizes) Check(sizes);
+  for (const Sizes &sizes : kSizes) {
+    for (bool in_company : {false, true}) Check(sizes, in_company);
+  }
 }
 
 // The first query sees no key, and the others all but a run at the start, of ever greater length.
@@ -71,8 +75,10 @@ TEST_P(Attention, WithABiasThatHidesKeys) {
       const size_t query = i / sizes.keys % sizes.queries;
       if (!query || i % sizes.keys < 2 * (query - 1)) terms[i] = -INFINITY;
     }
-    const Operand bias = Make(GetParam(), dims, 1, terms);
-    Check(sizes, &bias);
+    for (int multiple : {1, int{CHANNEL_GROUP}}) {
+      const Operand bias = Make(GetParam(), dims, multiple, terms);
+      for (bool in_company : {false, true}) Check(sizes, in_company, &bias);
+    }
   }
 }
 

@@ -10,6 +10,21 @@ view_t Repeated(view_t table, const shape_t &shape) {
   return {table.data, table.dtype, shape, {0}};
 }
 
+TEST_P(Formulas, GatherWholeRowsAndZerosForAWrongOne) {
+  for (int columns : {24, 23}) {
+    const Operand table = Input({5, columns});
+    const Operand indices = Make(DTYPE_I64, {4}, 1, {4, 5, -5, 2});
+    const Operand out = Output({4, columns});
+    kernel_t kernel = {KERNEL_FORMULA, false, {}, out.view};
+    kernel.in[0] = {table.view.data, table.view.dtype, out.view.shape, {0, 1}};
+    kernel.in[1] = {indices.view.data, DTYPE_I64, out.view.shape, {1, 0}};
+    kernel.formula = {FORMULA_GATHER, {1, {5}, {columns}}};
+    Launch(kernel);
+    const int rows[] = {4, -1, 0, 2};
+    Expect(out, [&](const Dims &at) { return at[0] == 1 ? 0 : table.At({rows[at[0]], at[1]}); });
+  }
+}
+
 TEST_P(Formulas, WrongIndicesMoveNothingAndAreReported) {
   const Operand table = Make(GetParam(), {3}, 1, {5, 6, 7});
   const Operand indices = Make(DTYPE_I64, {6}, 1, {-1, 3, -4, 0x1p32, -0x1p62, 1});

@@ -185,6 +185,60 @@ TEST_P(Map, CopiesThroughAnyPermutationAndReversal) {
   }
 }
 
+TEST_P(Map, ReadsScatteredInputsIntoWholeGroups) {
+  const Operand a = Input({5, 49}), b = Input({5, 16}), out = Output({5, 16});
+  view_t every_third = a.view;
+  every_third.shape = out.view.shape;
+  every_third.strides[1] = 3;
+  Launch(MapKernel(MAP_SUBTRACT, out, every_third, b.view));
+  Expect(out, [&](const Dims &at) { return a.At({at[0], 3 * at[1]}) - b.At(at); });
+}
+
+TEST_P(Map, TransposesLargeTensorsInTiles) {
+  const Operand in = Input({3, 2, 131, 150}, 8);
+  view_t from = in.view;
+  for (int axis : {1, 2}) {
+    std::swap(from.shape.dims[axis], from.shape.dims[3]);
+    std::swap(from.strides[axis], from.strides[3]);
+  }
+  const Operand out = Make(DTYPE_F32, {3, 150, 2, 131}, 1, {});
+  kernel_t kernel = kernel_copy(&out.view, &from);
+  kernel.epilogue = {ACTIVATION_LEAKY_RELU, 0.25F};
+  view_t operands[1 + KERNEL_INPUTS];
+  kernel_map_operands(&kernel, operands);
+  ASSERT_GE(kernel_transposed_axis(&kernel, operands), 0);
+  Launch(kernel);
+  Expect(out, [&](const Dims &at) {
+    return Activate(kernel.epilogue, in.At({at[0], at[2], at[3], at[1]}));
+  });
+}
+
+TEST_P(Map, ChainsTakeEverySource) {
+  for (int columns : {16, 13}) {
+    for (map_op_t unary : {MAP_TANH, MAP_COS}) {
+      const Dims dims = {7, columns};
+      const Operand a = Input(dims), b = Input(dims, 8), c = Input(dims);
+      const Operand d = Make(DTYPE_F32, dims, 1, RandomValues(dims));
+      const Operand out = Output(dims);
+      kernel_t kernel = {KERNEL_CHAIN, false, {}, out.view, {a.view, b.view, c.view, d.view}};
+      const epilogue_t swish = {ACTIVATION_SWISH, 1, 0, true, 2, -1};
+      const uint8_t last = SOURCE_LAST_LINK, given = SOURCE_IMMEDIATE;
+      kernel.chain = {CHAIN_INPUTS,
+                      CHAIN_LINKS,
+                      {{{MAP_SUBTRACT}, {}, {1, 0, given}},
+                       {{MAP_MULTIPLY_ADD, {0, 0.75}}, swish, {2, given, last}},
+                       {{MAP_MULTIPLY}, {}, {last, last, given}},
+                       {{unary}, {}, {last, given, given}},
+                       {{MAP_ADD_THREE}, {}, {3, last, 0}}}};
+      Launch(kernel);
+      Expect(out, [&](const Dims &at) {
+        const double x = Activate(swish, c.At(at) * 0.75 + b.At(at) - a.At(at));
+        return d.At(at) + Formulas(x * x, 1, 1)[unary] + a.At(at);
+      });
+    }
+  }
+}
+
 TEST_P(Map, IntegersStayExactAndCastsTruncate) {
   const Operand a = Make(DTYPE_I64, {4}, 1, {0x1p40 + 1, -7, 7, 5});
   const Operand b = Make(DTYPE_I64, {4}, 1, {1, 2, -1, 0});

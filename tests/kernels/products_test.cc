@@ -15,6 +15,8 @@ struct ConvCase {
   int pad[2] = {0, 0};
   int dilation = 1;
   bool residual = false;
+  bool adds_last = false;
+  bool slopes = false;
 };
 
 class Conv : public KernelTest {
@@ -112,12 +114,17 @@ class Conv : public KernelTest {
     kernel.in[1] = Pack(weights, format);
     kernel.in[2] = bias.view;
     if (given.residual) kernel.in[3] = residual.view;
+    const Operand slopes = Input({outputs});
+    kernel.conv.adds_last = given.adds_last;
+    if (given.slopes) kernel.conv.slopes = slopes.view.data;
     Launch(kernel);
     Expect(out, [&](const Dims &at) {
       const double product = Product(in, weights, window, at);
       if (library) return product;
-      return Activate(kernel.epilogue,
-                      product + bias.values[at[3]] + (given.residual ? residual.At(at) : 0));
+      const double term = given.residual ? residual.At(at) : 0;
+      double sum = product + bias.values[at[3]] + (given.adds_last ? 0 : term);
+      if (given.slopes && sum < 0) sum *= slopes.values[at[3]];
+      return Activate(kernel.epilogue, sum) + (given.adds_last ? term : 0);
     });
     if (format.kernel != KERNEL_CONV) return;
     Operand first = out;
@@ -154,6 +161,7 @@ class Conv : public KernelTest {
     const Operand out = Output(dims, CHANNEL_GROUP);
     kernel_t kernel = {KERNEL_SEPARABLE, false, RandomEpilogue(), out.view, {in.view}};
     kernel.conv = {window, 1};
+    kernel.in_company = true;
     if (!launcher.backend->ops->supports(launcher.backend, &kernel)) return false;
 
     const Weights taps = {first,
@@ -231,12 +239,56 @@ TEST_P(Conv, FewPixels) {
   }
 }
 
+// On a GPU, several blocks share out each sum, in steps that do not divide evenly.
+TEST_P(Conv, FewTilesOfGreatDepth) {
+  for (bool hopper : {false, true}) {
+    AllowHopper(hopper);
+    Check({{1, 7, 7}, {1, 70, 330, {3, 3}}, {1, 1}, {1, 1}, 1, true});
+    Check({{1, 19, 21}, {1, 130, 150, {3, 3}}, {2, 2}, {1, 1}});
+    Check({{1, 1, 131}, {1, 190, 2500, {1, 1}}, {1, 1}, {0, 0}, 1, true});
+    Check({{1, 1, 1}, {1, 40, 20000, {1, 1}}});
+  }
+}
+
+TEST_P(Conv, SlopesAndResidualsThatComeLast) {
+  for (bool hopper : {false, true}) {
+    AllowHopper(hopper);
+    for (int form = 1; form < 4; form++) {
+      const bool last = form & 1;
+      const bool slopes = form & 2;
+      Check({{1, 17, 23}, {1, 40, 3, {3, 3}}, {2, 2}, {1, 1}, 1, true, last, slopes});
+      Check({{2, 5, 7}, {1, 24, 18, {1, 1}}, {1, 1}, {0, 0}, 1, true, last, slopes});
+      Check({{1, 5, 6}, {1, 72, 300, {3, 3}}, {1, 1}, {1, 1}, 1, true, last, slopes});
+    }
+    Check({{1, 130, 131}, {1, 248, 70, {1, 1}}, {1, 1}, {0, 0}, 1, true, true, true});
+  }
+}
+
 // On Hopper, between them these stream the filter and keep it, in each size of tile.
 TEST_P(Conv, ManyTilesForEachBlock) {
   Check({{1, 130, 131}, {1, 250, 70, {1, 1}}, {1, 1}, {0, 0}, 1, true});
   Check({{1, 95, 97}, {1, 380, 40, {1, 1}}});
   Check({{2, 99, 101}, {1, 90, 9, {3, 3}}, {1, 1}, {1, 1}});
   Check({{3, 101, 103}, {1, 130, 5, {5, 3}}, {2, 1}, {1, 2}});
+}
+
+// On Hopper, these take rectangles of the image, or rows of taps, and few or no whole slices.
+TEST_P(Conv, WindowsThatShareTheirPixels) {
+  for (int inputs : {9, 24, 64, 76}) {
+    Check({{2, 79, 77}, {1, 24, inputs, {3, 3}}, {1, 1}, {1, 1}, 1, true, inputs % 8 == 0});
+  }
+  Check({{3, 63, 71}, {1, 136, 20, {3, 3}}, {1, 1}, {0, 2}, 1, true});
+  Check({{90, 13, 11}, {1, 72, 66, {3, 3}}, {1, 1}, {1, 1}, 1, true});
+  Check({{2, 111, 47}, {1, 17, 12, {5, 2}}, {1, 1}, {2, 0}});
+  Check({{2, 111, 47}, {1, 17, 12, {4, 1}}, {1, 1}, {1, 0}, 1, true});
+  Check({{5, 1, 900}, {1, 40, 30, {1, 5}}, {1, 1}, {0, 2}, 1, true});
+}
+
+// In fp16 a GPU stages patches of these.
+TEST_P(Conv, LargeWindowsOfFewChannels) {
+  Check({{2, 93, 125}, {1, 72, 3, {7, 7}}, {2, 2}, {3, 3}, 1, true, true});
+  Check({{1, 125, 121}, {1, 21, 4, {7, 7}}, {4, 4}, {3, 3}});
+  Check({{3, 47, 61}, {1, 9, 1, {3, 5}}, {1, 1}, {0, 4}, 2, true});
 }
 
 TEST_P(Conv, WindowsTooWideForTheCopyEngine) {
@@ -283,6 +335,20 @@ TEST_P(Conv, AsOnGpusOtherThanHopper) {
 TEST_P(Conv, Grouped) {
   Check({{2, 8, 9}, {3, 5, 4, {3, 3}}, {1, 1}, {1, 1}, 1, true});
   Check({{1, 8, 9}, {6, 2, 1, {3, 3}}, {2, 2}, {1, 1}});
+}
+
+// In fp16 a GPU takes these several groups at a time.
+TEST_P(Conv, GroupsWithAsManyOutputsAsInputs) {
+  const filter_shape_t shape = {37, 4, 4, {3, 3}};
+  EXPECT_EQ(launcher.backend->ops->filter_format(launcher.backend, &shape, DTYPE_F16).kernel,
+            KERNEL_CONV);
+  for (bool hopper : {false, true}) {
+    AllowHopper(hopper);
+    Check({{2, 31, 29}, {37, 4, 4, {3, 3}}, {1, 1}, {1, 1}, 1, true});
+    Check({{1, 7, 9}, {3, 2, 2, {3, 3}}, {2, 2}, {1, 1}});
+    Check({{1, 5, 7}, {3, 32, 32, {1, 1}}});
+    Check({{1, 7, 7}, {2, 64, 64, {5, 5}}, {1, 1}, {2, 2}});
+  }
 }
 
 TEST_P(Conv, Depthwise) {

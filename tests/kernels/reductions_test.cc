@@ -48,14 +48,15 @@ TEST_P(Reduce, ChannelSumsInRuns) {
     const int pixels = size[0];
     const int length = static_cast<int>(divide_up(pixels, size[2]));
     const Operand in = Input({2, 1, pixels, size[1]}, 8);
-    const Operand out = Make(DTYPE_F32, {2, size[2], size[1]}, 8, {});
-    Launch({KERNEL_CHANNEL_SUMS, false, {}, out.view, {in.view}});
+    const Operand out = Make(size[2] > 1 ? DTYPE_F32 : GetParam(), {2, size[2], size[1]}, 8, {});
+    const epilogue_t halving = {ACTIVATION_NONE, 0, 0, true, 0.5};
+    Launch({KERNEL_CHANNEL_SUMS, false, halving, out.view, {in.view}});
     Expect(out, [&](const Dims &at) {
       double sum = 0;
       for (int x = at[1] * length; x < std::min(pixels, (at[1] + 1) * length); x++) {
         sum += in.At({at[0], 0, x, at[2]});
       }
-      return sum;
+      return sum / 2;
     });
   }
 }
@@ -118,7 +119,7 @@ TEST_P(Reduce, SoftmaxOfShortAndLongRows) {
 }
 
 TEST_P(Reduce, LayerNorm) {
-  for (int columns : {3, 120, 1100, 1104}) {
+  for (int columns : {3, 120, 520, 768, 1100, 1104, 4104}) {
     const Operand in = Input({3, columns}, 8, 5);
     const Operand gain = Input({columns});
     const Operand offset = Input({columns});
@@ -130,6 +131,7 @@ TEST_P(Reduce, LayerNorm) {
                        out.view,
                        {in.view, bare ? view_t{} : gain.view, bare ? view_t{} : offset.view}};
     kernel.epsilon = 0.125;
+    kernel.factors_are_weights = columns % 3 == 0;
     Launch(kernel);
     Expect(out, [&](const Dims &at) {
       const std::vector<double> row = RowOf(in, at[0]);

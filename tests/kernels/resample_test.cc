@@ -39,6 +39,22 @@ TEST_P(Resample, PoolsOverPaddedWindows) {
   }
 }
 
+TEST_P(Resample, TakesTheLargestOfWideAndDilatedWindows) {
+  const Operand in = Input({2, 11, 13, 11}, 8);
+  const Operand out = Output({2, 11, 7, 11}, 8);
+  kernel_t kernel = {KERNEL_POOL, false, {}, out.view, {in.view}};
+  kernel.pool = {{{5, 7}, {1, 2}, {3, 1}, {5, 3}, {7, 3}}, POOLING_MAX};
+  Launch(kernel);
+  Expect(out, [&](const Dims &at) {
+    double best = -INFINITY;
+    for (int tap = 0; tap < 5 * 7; tap++) {
+      const int y = at[1] - 5 + tap / 7 * 3, x = at[2] * 2 - 3 + tap % 7;
+      if (y >= 0 && y < 11 && x >= 0 && x < 13) best = std::max(best, in.At({at[0], y, x, at[3]}));
+    }
+    return best;
+  });
+}
+
 TEST_P(Resample, ResizesByNearestAndLinear) {
   const Operand in = Input({2, 3, 10, 9}, 8);
   for (resize_mode_t mode : {RESIZE_FLOOR, RESIZE_LINEAR}) {

@@ -159,11 +159,12 @@ class Graph:
         onnx.save(model, self.path)
         for precision, tolerance in tolerances.items():
             with tarn.Session(self.path, DEVICE, precision) as session:
-                first, as_graph = outputs_of(session, self.feeds), outputs_of(session, self.feeds)
-            for got, again, wanted in zip(first, as_graph, expected, strict=True):
+                # Later runs are graphs, and skip the work that depends only on shapes.
+                runs = [outputs_of(session, self.feeds) for _ in range(3)]
+            for wanted, got, *later in zip(expected, *runs, strict=True):
                 assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
                 assert relative_error(got, wanted) <= tolerance, precision
-                assert np.array_equal(got, again)
+                assert all(np.array_equal(got, again) for again in later)
 
     def check_refused(self, outputs, message):
         self.save(outputs)

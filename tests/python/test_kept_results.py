@@ -1,79 +1,67 @@
-"""Results that stay on the device are limited by the budget alone."""
-
-import random
-import re
-from pathlib import Path
+"""What a model computes from shapes alone is kept between runs, in memory that others may take."""
 
 import numpy as np
 import pytest
-from graphs import DEVICE, Graph
-from pools import pool_with
-from test_command_inputs import echo, tensor
+from graphs import DEVICE, Graph, outputs_of, reference
+from test_launches import on_a_grid
 
 import tarn
+from bench.arrays import relative_error
 
 MIB = 1 << 20
 
 
 @pytest.fixture
-def copier(tmp_path):
-    with tarn.Pipeline(echo(tmp_path, x=tensor("float32", 1)), DEVICE) as pipeline:
-        yield lambda x: pipeline.run(x=x, on_device=True)["x_out"]
-
-
-@pytest.fixture
-def negator(tmp_path):
+def grid(tmp_path):
     g = Graph(tmp_path)
-    g.save(g.Neg(g.input(1)))
+    g.save(on_a_grid(g))
+    return g
+
+
+def assert_runs_rightly(session, g, *shape):
+    feeds = dict.fromkeys(g.feeds, np.random.default_rng(0).random(shape, np.float32) / 100)
+    (wanted,) = reference(g.path, feeds)
+    for _ in range(4):
+        assert relative_error(outputs_of(session, feeds)[0], wanted) < 1e-4
+
+
+def test_each_shape_keeps_its_own(grid):
+    with tarn.Session(grid.path, DEVICE) as session:
+        for shape in [(2, 70, 71), (2, 71, 70), (2, 70, 71)]:
+            assert_runs_rightly(session, grid, *shape)
+
+
+def test_results_are_made_again_after_their_memory_has_been_taken(grid):
+    budget = tarn.pool_stats(DEVICE)["budget_bytes"]
+    with tarn.Session(grid.path, DEVICE) as session:
+        assert_runs_rightly(session, grid, 2, 70, 71)
+        try:
+            tarn.configure_pool(DEVICE, budget=2 * MIB)
+            assert tarn.pool_stats(DEVICE)["held_bytes"] <= 2 * MIB
+        finally:
+            tarn.configure_pool(DEVICE, budget=budget)
+        assert_runs_rightly(session, grid, 2, 70, 71)
+
+
+def test_a_quota_that_fits_the_first_run_fits_them_all(grid):
+    shape = (1, 1000, 1000)
+    with tarn.Session(grid.path, DEVICE) as session:
+        session.run(dict.fromkeys(grid.feeds, np.zeros(shape, np.float32)))
+        least = session.account()["peak_bytes"]
+        assert_runs_rightly(session, grid, *shape)
+        assert session.account()["peak_bytes"] > least
+    with tarn.Session(grid.path, DEVICE, quota=least) as session:
+        assert_runs_rightly(session, grid, *shape)
+        assert session.account()["peak_bytes"] <= least
+
+
+def test_an_index_that_is_out_of_range_for_the_shape_fails_every_run(tmp_path):
+    g = Graph(tmp_path)
+    y = on_a_grid(g)
+    height = g.Cast(g.Gather(g.Shape(y), 1), to=1)
+    places = g.Cast(g.Floor(g.Exp(g.Sqrt(g.Range(0.0, height, 0.01)))), to=7)
+    g.save([y, g.Add(g.ReduceSum(g.Sin(g.Gather(g.weights(9), places))), y)])
     with tarn.Session(g.path, DEVICE) as session:
-        yield lambda x, on_device=True: session.run({"input0": x}, on_device=on_device)["Neg0_0"]
-
-
-def filled(length, value):
-    return np.full(length, value, np.float32)
-
-
-def figure(name):
-    return tarn.pool_stats(DEVICE)[name]
-
-
-def reserved_addresses():
-    return 1024 * int(re.search(r"VmSize:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-
-
-def test_twenty_thousand_small_results_fit_in_a_small_budget(negator):
-    with pool_with(budget=32 * MIB):
-        kept = {i: negator(filled(200, i)) for i in range(20_000)}
-        assert figure("edge_bytes") == 20_000 * 1024
-        assert figure("pinned_bytes") == 20 * MIB
-        order = random.Random(0).sample(range(20_000), 20_000)
-        for i in order[:10_000]:
-            del kept[i]
-        for i in order[:10_000]:
-            kept[i] = negator(filled(200, i))
-        assert figure("pinned_bytes") == 20 * MIB
-        for i in order[::20]:
-            assert np.array_equal(negator(kept[i], on_device=False), filled(200, i))
-        for i in order:
-            del kept[i]
-        assert figure("edge_bytes") == figure("pinned_bytes") == figure("slack_bytes") == 0
-
-
-def test_a_full_budget_names_its_holder_and_recovers(copier):
-    with pool_with(budget=16 * MIB):
-        kept = []
-        with pytest.raises(tarn.OverBudgetError, match=r"held by .*pipeline 'echo"):
-            kept.extend(copier(filled(16384, i)) for i in range(300))
-        assert len(kept) > 190
-        assert figure("held_bytes") <= 16 * MIB
-        kept.clear()
-        assert copier(filled(MIB, 1)).shape == (MIB,)
-
-
-def test_a_large_result_reserves_addresses_in_proportion(copier, negator):
-    x = filled(MIB // 2 + 1, 7)
-    copier(x)
-    before = reserved_addresses()
-    kept = [copier(x) for _ in range(20)]
-    assert reserved_addresses() - before < 8192 * MIB  # The driver may reserve ahead.
-    assert all(np.array_equal(negator(y, on_device=False), -x) for y in kept)
+        for _ in range(4):
+            with pytest.raises(tarn.BadInputError, match="index"):
+                session.run(g.feeds)

@@ -12,13 +12,16 @@ from graphs import DEVICE, Graph
 TRACER = """
 import sys, numpy, tarn
 with tarn.Session(sys.argv[1] + "/model.onnx", sys.argv[2]) as session:
+    feeds = dict(numpy.load(sys.argv[1] + "/feeds.npz"))
+    for _ in range(2):
+        session.run(feeds)
     with tarn.trace(sys.argv[1] + "/trace.json"):
-        session.run(dict(numpy.load(sys.argv[1] + "/feeds.npz")))
+        session.run(feeds)
 """
 
 
 def launches(g):
-    """Whether operators are traced is settled when a process starts."""
+    """Those of a third run. Whether operators are traced is settled when a process starts."""
     folder = g.path.parent
     np.savez(folder / "feeds.npz", **g.feeds)
     command = [sys.executable, "-c", TRACER, folder, DEVICE]
@@ -42,6 +45,19 @@ def self_attention(g):
     return g.MatMul(g.Softmax(scores), values)
 
 
+def attention_of_columns(g):
+    """As in YOLO11, whose tokens are the last axis."""
+    queries, keys, values = (g.input(2, 3, width, 19) for width in (5, 5, 7))
+    scores = g.Mul(g.MatMul(g.Transpose(queries, perm=[0, 1, 3, 2]), keys), 0.4)
+    return g.MatMul(values, g.Transpose(g.Softmax(scores), perm=[0, 1, 3, 2]))
+
+
+def attention_of_matrices(g):
+    keys = g.Transpose(g.input(6, 19, 5), perm=[0, 2, 1])
+    scores = g.Add(g.MatMul(g.input(6, 11, 5), keys), g.input(6, 1, 19))
+    return g.MatMul(g.Softmax(scores), g.input(6, 19, 7))
+
+
 def densely_joined(g):
     parts = [g.conv(g.input(2, 8, 5, 7), 8, 8)]
     for count in range(1, 5):
@@ -53,8 +69,80 @@ def as_tokens(g, image):
     return g.Transpose(g.Reshape(image, [2, 16, 35]), perm=[0, 2, 1])
 
 
+def after_its_activation(g):
+    x = g.conv(g.input(2, 16, 5, 7), 16, 24)
+    return g.Add(x, g.Mish(g.conv(x, 24, 24, 3)))
+
+
+def split_and_joined(g):
+    """As in YOLOv8 and later."""
+    halves = g.Split(g.conv(g.input(2, 16, 5, 7), 16, 48), axis=1, num_outputs=2, outputs=2)
+    extra = g.Add(halves[1], g.Relu(g.conv(halves[1], 24, 24, 3)))
+    return g.conv(g.Concat(*halves, extra, axis=1), 72, 8)
+
+
+def sloped(g):
+    x = g.PRelu(g.conv(g.input(2, 16, 5, 7), 16, 24, 3), g.weights(24, 1, 1))
+    return g.conv(x, 24, 8)
+
+
+def chained(g):
+    x, y = g.input(3, 5, 7), g.input(5, 1)
+    return g.Sub(g.Mul(g.Exp(g.Sub(x, y)), x), g.input(7))
+
+
+def out_of_windows(g):
+    windows = g.Transpose(g.input(2, 3, 5, 7, 9), perm=[0, 2, 1, 3, 4])
+    return g.Add(g.Reshape(windows, [10, 21, 9]), g.input(10, 21, 9))
+
+
+def on_a_grid(g):
+    x = g.input(2, 70, 71)
+    height, width = (g.Cast(g.Gather(g.Shape(x), axis), to=1) for axis in (1, 2))
+    rows, columns = g.Unsqueeze(g.Range(0.0, height, 1.0), [1]), g.Range(0.0, width, 1.0)
+    return g.Add(x, g.Softmax(g.CumSum(g.Sin(g.Div(g.Add(rows, columns), 8.0)), 1)))
+
+
+def time_first_and_back(g):
+    x = g.input(3, 7, 24)
+    rows = g.Reshape(g.Transpose(g.Reshape(x, [3, 7, 2, 12]), perm=[1, 0, 2, 3]), [21, 24])
+    return g.Add(x, g.Transpose(g.Reshape(dense(g, rows, 24, 24), [7, 3, 24]), perm=[1, 0, 2]))
+
+
+def two_heads(g):
+    x = g.input(7, 24)
+    return [g.Softmax(dense(g, x, outputs=outputs)) for outputs in (40, 16)]
+
+
 CASES = {
+    "a residual after the activation": (after_its_activation, "Conv, Conv"),
+    "the halves of a split that are joined again": (split_and_joined, "Conv, Conv, Conv"),
+    "a slope for each channel": (sloped, "Conv, Conv"),
+    "a chain of arithmetic": (chained, "Sub"),
+    "a reshape's copy": (out_of_windows, "Add"),
+    "a mean of few pixels": (
+        lambda g: g.GlobalAveragePool(g.conv(g.input(2, 8, 5, 7), 8, 21)),
+        "Conv, GlobalAveragePool",
+    ),
+    "a large window's maximum, along each axis in turn": (
+        lambda g: g.MaxPool(
+            g.conv(g.input(2, 8, 11, 13), 8, 9),
+            kernel_shape=[7, 9],
+            pads=[3, 1, 2, 4],
+            strides=[2, 3],
+        ),
+        "Conv, MaxPool, MaxPool",
+    ),
+    "resizing to the same size": (
+        lambda g: g.Neg(g.Resize(g.input(2, 8, 5, 7), "", "", [2, 8, 5, 7], mode="linear")),
+        "Neg",
+    ),
+    "what depends only on shapes": (on_a_grid, "Add"),
+    "independent heads side by side": (two_heads, "Fused dense, Fused dense, Softmax, Softmax"),
     "queries, keys and values together": (self_attention, "Fused dense, Fused attention"),
+    # The first three launches turn the queries, the keys and the values into rows.
+    "attention that is transposed": (attention_of_columns, ", ".join(["Fused attention"] * 4)),
+    "attention with no axis for heads": (attention_of_matrices, "Fused attention"),
     "not products of other sizes": (
         lambda g: [dense(g, x := g.input(7, 24)), dense(g, x, outputs=16)],
         "Fused dense, Fused dense",
@@ -73,6 +161,7 @@ CASES = {
         ),
         "Fused dense",
     ),
+    "rows that are reordered only for a product": (time_first_and_back, "Fused dense"),
     "not a residual in another order": (
         lambda g: g.Add(
             g.input(8, 8, 40), g.Transpose(dense(g, g.input(8, 8, 24)), perm=[1, 0, 2])

@@ -34,12 +34,30 @@ static bool as_bias(builder_t *builder, tensor_t term, const shape_t *shape, ten
   return tensor_broadcast(term, shape, bias);
 }
 
+/* The fp16 kernel reads a bias far faster if its rows are aligned. Layers often share one mask, so
+ * the latest copy is remembered. */
+static tensor_t aligned_bias(builder_t *builder, tensor_t bias) {
+  tensor_t *latest = builder->aligned_bias;
+  if (!bias.buffer || builder->float_type != DTYPE_F16 || !bias.strides[3]) return bias;
+  if (tensors_are_same(&bias, &latest[0])) return latest[1];
+  latest[0] = bias;
+  bool aligned = bias.strides[3] == 1 && bias.offset % CHANNEL_GROUP == 0;
+  for (int axis = 0; axis < 3; axis++) {
+    if (!bias.strides[axis]) bias.shape.dims[axis] = 1;
+    aligned &= bias.shape.dims[axis] == 1 || bias.strides[axis] % CHANNEL_GROUP == 0;
+  }
+  tensor_broadcast(aligned ? bias : builder_pack(builder, bias, PACKING_ALIGNED), &latest[0].shape,
+                   &latest[1]);
+  return latest[1];
+}
+
 /* `in` is the queries, the keys, the values and the optional bias. */
 static tensor_t attend_by_kernel(builder_t *builder, tensor_t *in, attention_params_t how) {
   for (int i = 0; i < 3; i++) {
     if (in[i].strides[3] == 1 && in[i].strides[2] >= in[i].shape.dims[3]) continue;
     in[i] = builder_pack(builder, in[i], PACKING_ROWS);
   }
+  in[3] = aligned_bias(builder, in[3]);
   shape_t shape = in[0].shape;
   shape.dims[3] = in[2].shape.dims[3];
   const tensor_t out = new_heads(builder, shape);
@@ -93,28 +111,48 @@ static bool find_bias(builder_t *builder, const node_t *node, const tensor_t *in
   return shape_equal(&heads[3].shape, &shape);
 }
 
+/* A batch of matrices with no axis for heads counts as the heads of one item. */
+static tensor_t as_heads(tensor_t tensor, int rank) {
+  return rank == 3 && tensor.shape.rank == 3 ? tensor_insert_axis(tensor, 0) : tensor;
+}
+
+/* A vector is its own transpose. */
+static tensor_t transposed(tensor_t tensor) {
+  const int last = tensor.shape.rank - 1;
+  return last > 0 ? tensor_move_axis(tensor, last - 1, last) : tensor;
+}
+
 void lower_fused_attention(builder_t *builder, const node_t *node, const tensor_t *in,
                            tensor_t *out) {
   attention_params_t how = {node->scalar, node_int(node, "zeroes_nan", 0)};
   const tensor_t queries = without_factor(builder, in[0], in[ATTENTION_QUERY_FACTOR], &how.scale);
   const tensor_t keys = without_factor(builder, in[1], in[ATTENTION_KEY_FACTOR], &how.scale);
-  tensor_t heads[4] = {queries, keys.shape.rank == 4 ? tensor_move_axis(keys, 2, 3) : keys, in[2]};
-  if (fits_kernel(builder, heads) && softmax_is_over_last_axis(builder, node->inner, 4) &&
+  const bool is_transposed = node_int(node, "is_transposed", 0);
+  const int rank = queries.shape.rank;
+  const tensor_t bias = in[ATTENTION_BIAS];
+  tensor_t heads[4] = {as_heads(queries, rank), as_heads(transposed(keys), rank),
+                       as_heads(is_transposed ? transposed(in[2]) : in[2], rank)};
+  const bool ranks_agree = keys.shape.rank == rank && in[2].shape.rank == rank &&
+                           bias.shape.rank <= rank && (rank == 4 || !node->inner->inner);
+  if (ranks_agree && fits_kernel(builder, heads) &&
+      softmax_is_over_last_axis(builder, node->inner, rank) &&
       find_bias(builder, node, in, heads)) {
     *out = attend_by_kernel(builder, heads, how);
+    if (rank == 3) *out = tensor_remove_axis(*out, 0);
+    if (is_transposed) *out = transposed(*out);
     return;
   }
   const tensor_t scores =
       multiply_matrices(builder, builder_affine(builder, queries, how.scale, 0), keys);
-  const tensor_t biased =
-      with_window_mask(builder, node, in, plus(builder, scores, in[ATTENTION_BIAS]));
+  const tensor_t biased = with_window_mask(builder, node, in, plus(builder, scores, bias));
   const tensor_t weights = softmax_of(builder, node->inner, biased);
   if (how.zeroes_blind_queries && !builder->status) {
     const tensor_t choice[] = {builder_scalar(builder, 0), weights,
                                builder_test(builder, MAP_IS_NAN, &weights)};
     builder_map_into(builder, weights, MAP_SELECT, choice, NULL);
   }
-  *out = multiply_matrices(builder, weights, in[2]);
+  *out = is_transposed ? multiply_matrices(builder, in[2], transposed(weights))
+                       : multiply_matrices(builder, weights, in[2]);
 }
 
 /* ---- In full --------------------------------------------------------------------------------- */

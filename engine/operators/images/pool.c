@@ -34,6 +34,30 @@ static tensor_t pool_image(builder_t *builder, pool_params_t pool, tensor_t in,
   return out;
 }
 
+/* The maximum of a large window takes far fewer steps along each axis in turn. */
+static tensor_t pool_image_by_axes(builder_t *builder, pool_params_t pool, tensor_t in,
+                                   const shape_t *shape) {
+  enum { LARGE_WINDOW = 49 };
+  const window_t *window = &pool.window;
+  if (pool.pooling != POOLING_MAX || shape->rank != 4 ||
+      min_int(window->size[0], window->size[1]) < 3 ||
+      (int64_t)window->size[0] * window->size[1] < LARGE_WINDOW) {
+    return pool_image(builder, pool, in, shape);
+  }
+  for (int axis = 1; axis >= 0; axis--) {
+    pool_params_t line = {pointwise_window, POOLING_MAX};
+    line.window.size[axis] = window->size[axis];
+    line.window.stride[axis] = window->stride[axis];
+    line.window.dilation[axis] = window->dilation[axis];
+    line.window.pad_before[axis] = window->pad_before[axis];
+    line.window.pad_after[axis] = window->pad_after[axis];
+    shape_t next = in.shape;
+    next.dims[2 + axis] = shape->dims[2 + axis];
+    in = pool_image(builder, line, in, &next);
+  }
+  return in;
+}
+
 static tensor_t average_axis(builder_t *builder, pooling_t pooling, const slide_t *slide, int axis,
                              tensor_t in, const shape_t *shape) {
   const tensor_t sums = sum_windows(builder, slide, axis, in, shape);
@@ -95,7 +119,8 @@ void lower_pool(builder_t *builder, const node_t *node, const tensor_t *in, tens
   const shape_t shape = slides_fit_pool(builder, node, &in[0].shape, &slides);
   if (builder->status) return;
   if (slides.count <= 2 && node->output_count == 1 && in[0].buffer->dtype == DTYPE_F32) {
-    *out = pool_image(builder, (pool_params_t){slides_as_window(&slides), pooling}, in[0], &shape);
+    *out = pool_image_by_axes(builder, (pool_params_t){slides_as_window(&slides), pooling}, in[0],
+                              &shape);
     return;
   }
   tensor_t positions = {0};

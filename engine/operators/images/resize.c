@@ -182,8 +182,10 @@ static tensor_t resize_axis(builder_t *builder, const node_t *node, tensor_t in,
 static bool suits_image_kernel(const builder_t *builder, const node_t *node, const tensor_t *in,
                                const change_t *changes) {
   return in->shape.rank == 4 && in->buffer->dtype == DTYPE_F32 && !changes_anything(&changes[0]) &&
-         !changes_anything(&changes[1]) && node_choice(node, "mode", modes) != CUBIC &&
-         !node_int(node, "antialias", 0) && mapping_of(builder, node) != CROP;
+         !changes_anything(&changes[1]) &&
+         (changes_anything(&changes[2]) || changes_anything(&changes[3])) &&
+         node_choice(node, "mode", modes) != CUBIC && !node_int(node, "antialias", 0) &&
+         mapping_of(builder, node) != CROP;
 }
 
 /* If `*residual` has the output's shape, the kernel adds it, and `*residual` is left omitted. */

@@ -1,18 +1,22 @@
 // Attention on tensor cores, in fp16 or TF32, with a running softmax so that the scores are never
 // stored. A block owns FLASH_QUERIES queries of one head, 16 to a warp, and takes as many keys at a
-// time.
+// time. Where that would leave most of the GPU idle, the keys are *spread* instead: a block owns 16
+// queries, and its warps share out SPREAD_KEYS keys at a time and merge their sums at the end.
 #include "kernels/cuda/attention/softmax.cuh"
 #include "kernels/cuda/tensor_core.cuh"
 
 namespace {
 
-constexpr int TILE = FLASH_QUERIES;
-constexpr int PARTS = TILE / 16;
+constexpr int WARPS = FLASH_THREADS / WARP;
 constexpr float LOG2_E = 1.44269504f;
 
 // Heads are padded with zeros to WIDTH.
-template <typename T, int WIDTH>
+template <typename T, int WIDTH, bool SPREAD>
 struct Attention {
+  static constexpr int QUERIES = SPREAD ? SPREAD_QUERIES : FLASH_QUERIES;
+  static constexpr int TILE = SPREAD ? SPREAD_KEYS : FLASH_QUERIES;
+  static constexpr int OWN_KEYS = SPREAD ? TILE / WARPS : TILE;  // A warp's keys in each tile.
+  static constexpr int PARTS = OWN_KEYS / 16;
   static constexpr int CHUNK = CHUNK_BYTES / sizeof(T);
   static constexpr int ROW = WIDTH + CHUNK;  // Spreads the rows over the banks.
   static constexpr int CHUNKS = WIDTH / CHUNK;
@@ -25,6 +29,10 @@ struct Attention {
   T *const tiles;  // Two buffers, each with a tile of keys and one of values.
   const int item, head, first_query;
   const int lane = threadIdx.x % WARP;
+  const int own_row = SPREAD ? 0 : threadIdx.x / WARP * 16;
+  // Whether a tile's keys are in the order of channel_of_tile_row, so that a lane's scores are of
+  // eight adjacent keys, whose biases it can load as one vector.
+  const bool shuffled = sizeof(T) == sizeof(half) && a.bias_in_groups;
   uint32_t queries[CHUNKS / 2][4];
   float sums[WIDTH / 8][4] = {};
   float peaks[2] = {FIRST_PEAK,
@@ -32,17 +40,20 @@ struct Attention {
   float totals[2] = {};
 
   // A thread owns one chunk of every PASS-th row.
-  __device__ void fetch(T *tile, const view_t &view, int first_row) const {
+  template <int ROWS>
+  __device__ void fetch(T *tile, const view_t &view, int first_row, bool shuffles) const {
     constexpr int PASS = FLASH_THREADS / CHUNKS;
     const int column = threadIdx.x % CHUNKS * CHUNK;
     const int width = max(min(view.shape.dims[3] - column, CHUNK), 0);
     const T *start = static_cast<const T *>(view.data) +
                      (item * view.strides[0] + head * view.strides[1] + (width ? column : 0));
     const auto each_chunk = [&](auto copy) {
-      for (int i = 0; i < TILE; i += PASS) {
+      for (int i = 0; i < ROWS; i += PASS) {
         const int row = i + threadIdx.x / CHUNKS;
-        const bool exists = first_row + row < view.shape.dims[2];
-        copy(tile + row * ROW + column, start + (exists ? (first_row + row) * view.strides[2] : 0),
+        if (ROWS < PASS && row >= ROWS) break;
+        const int source = first_row + (shuffles ? channel_of_tile_row(row) : row);
+        const bool exists = source < view.shape.dims[2];
+        copy(tile + row * ROW + column, start + (exists ? source * view.strides[2] : 0),
              exists ? width : 0);
       }
     };
@@ -55,15 +66,39 @@ struct Attention {
     });
   }
 
-  // Places past the last query or key repeat that one.
+  // The biases of one of the lane's two queries. Places past the last query repeat that one.
+  __device__ const T *bias_line(int row) const {
+    const view_t &bias = a.bias;
+    const int query = min(first_query + own_row + lane / 4 + row * 8, bias.shape.dims[2] - 1);
+    return static_cast<const T *>(bias.data) +
+           (item * bias.strides[0] + head * bias.strides[1] + query * bias.strides[2]);
+  }
+
+  // For each 32 shuffled keys, a vector for each of the lane's queries.
+  using Biases = uint4[PARTS];
+
+  __device__ void load_biases(Biases &biases, int first_key) const {
+    const int last_group = (a.bias.shape.dims[3] - 1) / CHANNEL_GROUP * CHANNEL_GROUP;
+    EACH_OF(PARTS) {
+      const int key = min(first_key + i / 2 * 32 + lane % 4 * CHANNEL_GROUP, last_group);
+      biases[i] = *reinterpret_cast<const uint4 *>(bias_line(i % 2) + key);
+    }
+  }
+
+  __device__ void add_biases(float (&scores)[PARTS * 2][4], const Biases &biases) const {
+#pragma unroll
+    for (int k = 0; k < PARTS; k++) {
+      const Group terms = group_in<half>({biases[k]});
+      EACH_OF(CHANNEL_GROUP) scores[k / 2 * 4 + i / 2][k % 2 * 2 + i % 2] += terms.at[i] * LOG2_E;
+    }
+  }
+
+  // For a bias of any strides. Places past the last key repeat that one.
   __device__ void add_bias(float (&scores)[PARTS * 2][4], int first_key) const {
     const view_t &bias = a.bias;
-    const int own_query = first_query + threadIdx.x / WARP * 16 + lane / 4;
 #pragma unroll
     for (int row = 0; row < 2; row++) {
-      const T *line = static_cast<const T *>(bias.data) +
-                      (item * bias.strides[0] + head * bias.strides[1] +
-                       min(own_query + row * 8, bias.shape.dims[2] - 1) * bias.strides[2]);
+      const T *line = bias_line(row);
       EACH_OF(PARTS * 4) {
         const int key = min(first_key + i / 2 * 8 + lane % 4 * 2 + i % 2, bias.shape.dims[3] - 1);
         const float term = line[key * bias.strides[3]];
@@ -73,10 +108,9 @@ struct Attention {
     }
   }
 
-  // Scores the queries against the tile of keys from `first` on, scaled for exp2. Keys past `count`
-  // get minus infinity.
-  __device__ void score(float (&scores)[PARTS * 2][4], int first, int count) const {
-    const T *keys = keys_for(first) + (lane / 16 * 8 + lane % 8) * ROW + lane / 8 % 2 * CHUNK;
+  // Scores the queries against the first `count` rows of `keys`, scaled for exp2.
+  __device__ void score(float (&scores)[PARTS * 2][4], const T *keys, int count) const {
+    keys += (lane / 16 * 8 + lane % 8) * ROW + lane / 8 % 2 * CHUNK;
 #pragma unroll
     for (int part = 0; part < PARTS; part++) {
 #pragma unroll
@@ -89,10 +123,13 @@ struct Attention {
       }
     }
     for (int i = 0; i < PARTS * 8; i++) scores[i / 4][i % 4] *= a.scale * LOG2_E;
-    if (a.bias.data) add_bias(scores, first);
-    if (count >= TILE) return;
+  }
+
+  __device__ void hide_keys_from(float (&scores)[PARTS * 2][4], int count) const {
+    const int left = count - lane % 4 * (shuffled ? CHANNEL_GROUP : 2);
     for (int i = 0; i < PARTS * 8; i++) {
-      if (i / 4 * 8 + i % 2 >= count - lane % 4 * 2) scores[i / 4][i % 4] = -INFINITY;
+      const int row = i / 4 * 8 + i % 2;
+      if ((shuffled ? channel_of_tile_row(row) : row) >= left) scores[i / 4][i % 4] = -INFINITY;
     }
   }
 
@@ -178,15 +215,61 @@ struct Attention {
   }
 
   __device__ void fetch_keys_and_values(int first) const {
-    fetch(keys_for(first), a.keys, first);
-    fetch(keys_for(first) + TILE * ROW, a.values, first);
+    fetch<TILE>(keys_for(first), a.keys, first, shuffled);
+    fetch<TILE>(keys_for(first) + TILE * ROW, a.values, first, shuffled);
     commit_fetches();
   }
 
+  // Takes in the warp's keys of a tile, from key `first` on, of which `count` are left in all.
+  __device__ void attend_to(int first, int count, const Biases &biases) {
+    const T *keys = keys_for(first) + first % TILE * ROW;
+    const int rows = shuffled ? (count + 31) & ~31 : count;
+    float scores[PARTS * 2][4] = {};
+    score(scores, keys, rows);
+    if (shuffled) {
+      add_biases(scores, biases);
+    } else if (a.bias.data) {
+      add_bias(scores, first);
+    }
+    if (count < OWN_KEYS) hide_keys_from(scores, count);
+    weigh(scores);
+    add_values(scores, keys + TILE * ROW, rows);
+  }
+
+  // Leaves with the first warp what all the warps have summed.
+  __device__ void merge_warps() {
+    constexpr int VECTORS = WIDTH / 8 + 1;
+    float4 *const lanes_own = reinterpret_cast<float4 *>(tiles) + lane;
+    __syncthreads();
+    float4 *to = lanes_own + threadIdx.x / WARP * VECTORS * WARP;
+    to[0] = {peaks[0], peaks[1], totals[0], totals[1]};
+    EACH_OF(WIDTH / 8) to[(i + 1) * WARP] = {sums[i][0], sums[i][1], sums[i][2], sums[i][3]};
+    __syncthreads();
+    for (int warp = 1; warp < WARPS && threadIdx.x < WARP; warp++) {
+      const float4 *from = lanes_own + warp * VECTORS * WARP;
+      const float *theirs = &from->x;
+      float kept[2], taken[2];
+      EACH_OF(2) {
+        const float peak = fmaxf(peaks[i], theirs[i]);
+        kept[i] = fast_exp2(peaks[i] - peak);
+        taken[i] = fast_exp2(theirs[i] - peak);
+        peaks[i] = peak;
+        totals[i] = totals[i] * kept[i] + theirs[2 + i] * taken[i];
+      }
+      EACH_OF(WIDTH / 8) {
+        const float4 part = from[(i + 1) * WARP];
+        const float terms[] = {part.x, part.y, part.z, part.w};
+        for (int k = 0; k < 4; k++) sums[i][k] = sums[i][k] * kept[k / 2] + terms[k] * taken[k / 2];
+      }
+    }
+  }
+
   __device__ void run() {
-    const int own_row = threadIdx.x / WARP * 16;
-    fetch(keys_for(TILE), a.queries, first_query);
+    const int own_key = SPREAD ? threadIdx.x / WARP * OWN_KEYS : 0;
+    fetch<QUERIES>(keys_for(TILE), a.queries, first_query, false);
     fetch_keys_and_values(0);
+    Biases biases = {};
+    if (shuffled) load_biases(biases, own_key);
     await_fetches<0>();
     __syncthreads();
     for (int k = 0; k < CHUNKS / 2; k++) {
@@ -194,28 +277,28 @@ struct Attention {
           queries[k], keys_for(TILE) + (own_row + lane % 16) * ROW + (2 * k + lane / 16) * CHUNK);
     }
     for (int first = 0, count; (count = a.keys.shape.dims[2] - first) > 0; first += TILE) {
+      if (shuffled && first) load_biases(biases, first + own_key);
       await_fetches<0>();
       __syncthreads();
       if (count > TILE) fetch_keys_and_values(first + TILE);
-      if (first_query + own_row >= a.out.shape.dims[2]) continue;
-      float scores[PARTS * 2][4] = {};
-      score(scores, first, count);
-      weigh(scores);
-      add_values(scores, keys_for(first) + TILE * ROW, count);
+      if (first_query + own_row < a.out.shape.dims[2] && own_key < count) {
+        attend_to(first + own_key, count - own_key, biases);
+      }
     }
-    store(first_query + own_row);
+    if (SPREAD) merge_warps();
+    if (!SPREAD || threadIdx.x < WARP) store(first_query + own_row);
   }
 };
 
-template <int WIDTH, typename T = half>
+template <int WIDTH, typename T = half, bool SPREAD = false>
 SHARED_INLINE void attend(const attention_arguments_t &a, int block) {
+  using Own = Attention<T, WIDTH, SPREAD>;
   extern __shared__ uint4 shared[];
-  const int blocks_per_head = (a.out.shape.dims[2] + TILE - 1) / TILE;
-
+  const int blocks_per_head = (a.out.shape.dims[2] + Own::QUERIES - 1) / Own::QUERIES;
   const int head = block / blocks_per_head;
   await_earlier_kernels();
-  Attention<T, WIDTH>{a, reinterpret_cast<T *>(shared), head / a.out.shape.dims[1],
-                      head % a.out.shape.dims[1], block % blocks_per_head * TILE}
+  Own{a, reinterpret_cast<T *>(shared), head / a.out.shape.dims[1], head % a.out.shape.dims[1],
+      block % blocks_per_head * Own::QUERIES}
       .run();
 }
 
@@ -243,4 +326,12 @@ RAGGED_KERNEL(flash_attention_32_tf32, attention_arguments_t, FLASH_THREADS, 4) 
 
 RAGGED_KERNEL(flash_attention_64_tf32, attention_arguments_t, FLASH_THREADS, 3) {
   attend<64, float>(a, block.number);
+}
+
+EAGER_KERNEL(spread_attention_32, attention_arguments_t, FLASH_THREADS, 3) {
+  attend<32, half, true>(a, blockIdx.x);
+}
+
+EAGER_KERNEL(spread_attention_64, attention_arguments_t, FLASH_THREADS, 3) {
+  attend<64, half, true>(a, blockIdx.x);
 }

@@ -8,14 +8,25 @@ static int64_t head_width(const kernel_t *kernel) {
 }
 
 /* Two buffers, each with a tile of keys and one of values. */
-static unsigned flash_shared_bytes(dtype_t dtype, int64_t width) {
-  return (unsigned)((width * dtype_bytes(dtype) + CHUNK_BYTES) * FLASH_QUERIES * 4);
+static unsigned flash_shared_bytes(dtype_t dtype, int64_t width, int keys) {
+  return (unsigned)((width * dtype_bytes(dtype) + CHUNK_BYTES) * keys * 4);
+}
+
+/* Spreading the keys reads them four times as often, which pays only while the GPU has room. */
+static bool spreads_keys(const launcher_t *launcher, const kernel_t *kernel, int width,
+                         int64_t blocks) {
+  const cuda_device_t *gpu = gpu_of(launcher);
+  return !launcher->ragged && !kernel->in_company && kernel->out.dtype == DTYPE_F16 &&
+         (width == 32 || width == 64) && kernel->in[1].shape.dims[2] > FLASH_QUERIES &&
+         blocks * 4 <= gpu->multiprocessors * 3 &&
+         flash_shared_bytes(DTYPE_F16, width, SPREAD_KEYS) + ALL_MARKS <=
+             (int64_t)gpu->shared_bytes;
 }
 
 bool suits_attention(const backend_t *backend, const kernel_t *kernel) {
   const int64_t room = ((const cuda_backend_t *)backend)->device->shared_bytes;
   if (kernel->in[0].dtype == DTYPE_F16) {
-    const bool fits_widest = flash_shared_bytes(DTYPE_F16, WIDEST_FP16) < room;
+    const bool fits_widest = flash_shared_bytes(DTYPE_F16, WIDEST_FP16, FLASH_QUERIES) < room;
     return head_width(kernel) <= (fits_widest ? WIDEST_FP16 : WIDEST_FP16 / 2);
   }
   return head_width(kernel) <= (kernel->tf32 && has_tf32(backend) ? WIDEST_TF32 : WIDEST_EXACT);
@@ -49,13 +60,19 @@ pipeline_status_t launch_attention(launcher_t *launcher, const kernel_t *kernel,
   for (int i = 0; i < 3; i++) {
     arguments.aligned &= view_moves_in_groups(&kernel->in[i]) && kernel->in[i].strides[3];
   }
+  arguments.bias_in_groups = kernel->in[3].strides[3] == 1 && view_moves_in_groups(&kernel->in[3]);
   const int doublings = (width > 16 || dtype == DTYPE_F32) + (width > 32) + (width > 64);
-  const cuda_launch_t launch = {
+  cuda_launch_t launch = {
       .function = by_width[dtype][doublings],
       .grid = {(unsigned)(heads * divide_up(shape->dims[2], FLASH_QUERIES))},
       .block = {FLASH_THREADS},
-      .shared_bytes = flash_shared_bytes(dtype, 16 << doublings),
+      .shared_bytes = flash_shared_bytes(dtype, 16 << doublings, FLASH_QUERIES),
       .argument = &arguments,
   };
+  if (spreads_keys(launcher, kernel, 16 << doublings, launch.grid[0])) {
+    launch.function = width > 32 ? functions->spread_attention_64 : functions->spread_attention_32;
+    launch.grid[0] = (unsigned)(heads * divide_up(shape->dims[2], SPREAD_QUERIES));
+    launch.shared_bytes = flash_shared_bytes(dtype, 16 << doublings, SPREAD_KEYS);
+  }
   return launch_part(launcher, &launch, sizeof arguments, error);
 }

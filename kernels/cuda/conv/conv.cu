@@ -3,7 +3,9 @@
 // fetched from where it lies in the image. fp16 and TF32 are multiplied on tensor cores, and exact
 // fp32 by each lane for itself.
 //
-// Where a tile is too small to give every warp its own sums, several warps share out the depth.
+// Where a tile is too small to give every warp its own sums, several warps share out the depth. And
+// where there are too few tiles to fill the GPU, the depth is cut into *slices* too, of which
+// blockIdx.y chooses one. The blocks then store bare sums, and a second kernel adds those up.
 #include "kernels/cuda/tensor_core.cuh"
 
 namespace {
@@ -32,15 +34,18 @@ struct ConvTile {
   const conv_arguments_t &a;
   T *const stages;
   const int lane = threadIdx.x % WARP;
-  int first_pixel, first_channel, depth_chunks;
+  float *const partials;
+  int first_pixel, first_channel, depth_chunks, first_step, steps;
   int top[PIXEL_PASSES], left[PIXEL_PASSES], image_row[PIXEL_PASSES];
   ConvSums<ACROSS * 8, DOWN, T> sums;
 
-  __device__ ConvTile(const conv_arguments_t &arguments, uint32_t tile, void *shared)
-      : a(arguments), stages(static_cast<T *>(shared)) {
+  __device__ ConvTile(const sliced_conv_arguments_t &arguments, uint32_t tile, void *shared)
+      : a(arguments.conv), stages(static_cast<T *>(shared)), partials(arguments.partials) {
     first_channel = split_off(tile, a.output_tiles) * OUTPUTS;
     first_pixel = tile * PIXELS;
     depth_chunks = a.window.size[0] * a.window.size[1] * a.grid.groups.value;
+    first_step = blockIdx.y * arguments.slice_steps;
+    steps = min((depth_chunks + CHUNKS - 1) / CHUNKS - first_step, arguments.slice_steps);
 #pragma unroll
     for (int pass = 0; pass < PIXEL_PASSES; pass++) {
       // Rows past the end repeat the last pixel, and are never stored.
@@ -54,29 +59,31 @@ struct ConvTile {
   // With so few blocks, the stages alone would keep too few of the weights on their way.
   __device__ void warm_filter() const {
     constexpr int LINE_CHUNKS = 128 / CHUNK_BYTES, MOST_LINES = 4096;
-    const int chunks = min(a.out.channels - first_channel, OUTPUTS) * depth_chunks;
-    const uint4 *filter = static_cast<const uint4 *>(a.filter) + first_channel * depth_chunks;
-    if (first_pixel || chunks > MOST_LINES * LINE_CHUNKS) return;
-    for (int chunk = threadIdx.x * LINE_CHUNKS; chunk < chunks; chunk += THREADS * LINE_CHUNKS) {
-      prefetch_to_l2(filter + chunk);
+    const int first = first_step * CHUNKS;
+    const int lines = min(steps * CHUNKS, depth_chunks - first) / LINE_CHUNKS;
+    const int output = first_channel + threadIdx.x % OUTPUTS;
+    if (first_pixel || lines * OUTPUTS > MOST_LINES || output >= a.out.channels) return;
+    const uint4 *row = static_cast<const uint4 *>(a.filter) + (output * depth_chunks + first);
+    for (int line = threadIdx.x / OUTPUTS; line < lines; line += THREADS / OUTPUTS) {
+      prefetch_to_l2(row + line * LINE_CHUNKS);
     }
   }
 
   __device__ void fetch(int step) {
-    const int chunk = step * CHUNKS + threadIdx.x % CHUNKS;
+    const int chunk = (first_step + step) * CHUNKS + threadIdx.x % CHUNKS;
     uint32_t tap = chunk;
-    const int channel = split_off(tap, a.grid.groups) * CHUNK;
+    const int channel = first_input_of(a, first_channel) + split_off(tap, a.grid.groups) * CHUNK;
     const int across = split_off(tap, a.window_columns) * a.window.dilation[1];
     const int down = tap * a.window.dilation[0];
     const bool in_depth = chunk < depth_chunks;
-    const int bytes = in_depth ? min(CHUNK, a.in.channels - channel) * sizeof(T) : 0;
+    const int bytes = in_depth ? min(CHUNK, a.in.channels - channel) * int{sizeof(T)} : 0;
     T *to =
         stages + step % STAGES * STAGE + threadIdx.x / CHUNKS * ROW + threadIdx.x % CHUNKS * CHUNK;
 #pragma unroll
     for (int pass = 0; pass < PIXEL_PASSES; pass++) {
       const unsigned row = top[pass] + down;
       const unsigned column = left[pass] + across;
-      const bool inside = in_depth && row < a.in.height && column < a.in.width;
+      const bool inside = bytes > 0 && row < a.in.height && column < a.in.width;
       const unsigned offset =
           ((image_row[pass] + row) * a.in.width + column) * a.in.pitch + channel;
       fetch_chunk(to + pass * PASS_ROWS * ROW, static_cast<T *>(a.in.data) + (inside ? offset : 0),
@@ -149,7 +156,7 @@ struct ConvTile {
   }
 
   template <bool EXACT>
-  __device__ void multiply_all(int steps) {
+  __device__ void multiply_all() {
     for (int step = 0; step < steps; step++) {
       await_fetches<STAGES - 2>();
       __syncthreads();
@@ -180,34 +187,71 @@ struct ConvTile {
     }
   }
 
+  __device__ auto place() const {
+    return [first = first_pixel + warp_pixel()](int row) { return first + row; };
+  }
+
+  __device__ bool is_sliced() const {
+    return PIXELS * OUTPUTS <= MOST_SLICED_SUMS && partials;
+  }
+
+  __device__ void store_partials() {
+    const int pitch = (a.out.channels + CHANNEL_GROUP - 1) / CHANNEL_GROUP * CHANNEL_GROUP;
+    sums.store_to(partials + blockIdx.y * a.grid.count * pitch, pitch, a, place(),
+                  first_channel + warp_channel());
+  }
+
   __device__ void run() {
-    const int steps = (depth_chunks + CHUNKS - 1) / CHUNKS;
-    if (WARPS_DEEP > 1) warm_filter();
+    const bool has_terms = !warp_layer() && !is_sliced();  // The bias and the residual.
+    if (WARPS_DEEP > 1 || is_sliced()) warm_filter();
     sums = {};
-    if (!warp_layer()) sums.start(a, first_channel + warp_channel());
+    if (has_terms) sums.start(a, first_channel + warp_channel());
     await_earlier_kernels();
 #pragma unroll
     for (int step = 0; step < STAGES - 1; step++) {
       if (step < steps) fetch(step);
       commit_fetches();
     }
-    if (!warp_layer()) {
-      sums.add_residual(a, first_pixel + warp_pixel(), first_channel + warp_channel());
-    }
+    if (has_terms) sums.add_first(a, place(), first_channel + warp_channel());
     if (sizeof(T) == sizeof(float) && !a.tf32) {
-      multiply_all<sizeof(T) == sizeof(float)>(steps);
+      multiply_all<sizeof(T) == sizeof(float)>();
     } else {
-      multiply_all<false>(steps);
+      multiply_all<false>();
     }
     if (WARPS_DEEP > 1) add_layers();
-    if (!warp_layer()) sums.store(a, first_pixel + warp_pixel(), first_channel + warp_channel());
+    if (has_terms) sums.finish(a, place(), first_channel + warp_channel());
+    if (is_sliced() && !warp_layer()) store_partials();
   }
 };
+
+// A thread owns one channel group of one pixel. The arguments' `grid` has a place for each.
+template <typename T>
+SHARED_INLINE void add_slices(const sliced_conv_arguments_t &arguments) {
+  const conv_arguments_t &a = arguments.conv;
+  const uint32_t place = min(thread_number(), a.grid.count - 1);
+  const GridPosition at = grid_position(a.grid, place);
+  Group sum = load_group(a.bias + at.channel);
+  const Group slopes =
+      a.slopes ? load_group(static_cast<const T *>(a.slopes) + at.channel) : group_of(1);
+  Group term = group_of(0);
+  await_earlier_kernels();
+  add_residual<T>(term, a, at);
+  add_group(
+      sum, sum_of_groups<4>(0, arguments.slices, 1, [&](int slice) {
+        return load_group(arguments.partials + (slice * a.grid.count + place) * CHANNEL_GROUP);
+      }));
+  if (!a.adds_last) add_group(sum, term);
+  EACH_OF(CHANNEL_GROUP) sum.at[i] *= sum.at[i] < 0 ? slopes.at[i] : 1;
+  epilogue_apply(&a.epilogue, sum.at, CHANNEL_GROUP);
+  if (a.adds_last) add_group(sum, term);
+  if (thread_number() >= a.grid.count) return;
+  store_group(pixel_at<T>(a.out, at.image, at.row, at.column) + at.channel, sum);
+}
 
 }  // namespace
 
 #define DEFINE_CONV(type, dtype, pixels, outputs, chunks, down, across, deep, stages)            \
-  RAGGED_KERNEL(CONV_NAME(type, pixels, outputs), conv_arguments_t,                              \
+  RAGGED_KERNEL(CONV_NAME(type, pixels, outputs), sliced_conv_arguments_t,                       \
                 (down) * (across) * (deep)*WARP, (down) * (across) * (deep) > 4 ? 2 : 3) {       \
     extern __shared__ uint4 shared[];                                                            \
     ConvTile<type, pixels, outputs, chunks, down, across, deep, stages>(a, block.number, shared) \
@@ -215,3 +259,5 @@ struct ConvTile {
   }
 
 CONV_TILES(DEFINE_CONV)
+
+EAGER_FLOAT_KERNELS(add_slices, BLOCK_THREADS, sliced_conv_arguments_t, add_slices)

@@ -5,9 +5,11 @@ conv_arguments_t conv_arguments(const kernel_t *kernel) {
   return (conv_arguments_t){
       .in = image_of(&kernel->in[0]),
       .out = image_of(&kernel->out),
-      .residual = image_of(&kernel->in[3]),
+      .residual = residual_of(&kernel->in[3]),
       .filter = kernel->in[1].data,
       .bias = kernel->in[2].data,
+      .slopes = kernel->conv.slopes,
+      .adds_last = kernel->conv.adds_last,
       .window = kernel->conv.window,
       .epilogue = kernel->epilogue,
       .grid = grid_over(&kernel->out, CHANNEL_GROUP, 1, 1),
@@ -17,51 +19,139 @@ conv_arguments_t conv_arguments(const kernel_t *kernel) {
 conv_arguments_t dense_conv_arguments(const kernel_t *kernel) {
   conv_arguments_t arguments = conv_arguments(kernel);
   arguments.grid.groups =
-      divisor_of(divide_up(arguments.in.channels, chunk_elements(kernel->in[0].dtype)));
+      divisor_of(divide_up(conv_depth(kernel), chunk_elements(kernel->in[0].dtype)));
+  arguments.bundled = is_bundled(kernel);
   arguments.tf32 = kernel->tf32 && kernel->in[0].dtype == DTYPE_F32;
   arguments.grid.count = (uint32_t)shape_span(&kernel->out.shape, 0, 3);
   arguments.window_columns = divisor_of(arguments.window.size[1]);
   return arguments;
 }
 
-/* A rough model of the time, in multiplications, that a multiprocessor takes over its tiles. A
- * tile's rows must also be fetched, which costs small tiles more for each sum, and more the faster
- * the arithmetic is. */
-static int64_t cost_with(const conv_tile_t *tile, const kernel_t *kernel, int64_t chunks,
-                         int multiprocessors) {
-  enum { EXACT_ROW_COST = 8, TENSOR_ROW_COST = 64, ENDING_CHUNKS = 8, BUSY_THREADS = 256 };
-  const int64_t row_cost =
-      tile->dtype == DTYPE_F32 && !kernel->tf32 ? EXACT_ROW_COST : TENSOR_ROW_COST;
-  const int64_t tiles = divide_up(shape_span(&kernel->out.shape, 0, 3), tile->pixels) *
-                        divide_up(kernel->out.shape.dims[3], tile->outputs);
-  const int64_t turns = divide_up(tiles, multiprocessors);
+static int64_t tiles_of(const conv_tile_t *tile, const kernel_t *kernel) {
+  return divide_up(shape_span(&kernel->out.shape, 0, 3), tile->pixels) *
+         divide_up(kernel->out.shape.dims[3], tile->outputs);
+}
+
+static bool is_exact(const kernel_t *kernel) {
+  return kernel->in[0].dtype == DTYPE_F32 && !kernel->tf32;
+}
+
+/* A rough model of a tile's time, in multiplications. Its rows must also be fetched, which costs
+ * small tiles more for each sum, and more the faster the arithmetic is. */
+static int64_t tile_cost(const conv_tile_t *tile, const kernel_t *kernel, int64_t chunks) {
+  enum { EXACT_ROW_COST = 8, TENSOR_ROW_COST = 64, ENDING_CHUNKS = 8 };
+  const int64_t row_cost = is_exact(kernel) ? EXACT_ROW_COST : TENSOR_ROW_COST;
   const int64_t each =
       (int64_t)tile->pixels * tile->outputs + row_cost * (tile->pixels + tile->outputs);
-  const int64_t depth = round_up(chunks, tile->chunks) + (int64_t)ENDING_CHUNKS * tile->layers;
-  /* Too few warps cannot hide each other's waits. */
-  return (turns * 2 + (turns * tile->threads < BUSY_THREADS)) * each * depth;
+  return each * (round_up(chunks, tile->chunks) + (int64_t)ENDING_CHUNKS * tile->layers);
 }
 
 static int64_t depth_chunks(const kernel_t *kernel) {
   const view_t *in = &kernel->in[0];
   const int32_t *size = kernel->conv.window.size;
-  return divide_up(in->shape.dims[3], chunk_elements(in->dtype)) * size[0] * size[1];
+  return divide_up(conv_depth(kernel), chunk_elements(in->dtype)) * size[0] * size[1];
 }
 
 /* Tiles with as many layers add up in the same order. Any will do until the kernel is prepared. */
 static int choose_tile(const launcher_t *launcher, const kernel_t *kernel) {
+  enum { BUSY_THREADS = 256 };
   const int32_t layers = kernel->conv.layers;
   int best = 0;
   int64_t least = INT64_MAX;
   for (int i = 0; i < TILE_COUNT; i++) {
     const conv_tile_t *tile = &conv_tiles[i];
-    if (tile->dtype != kernel->in[0].dtype || (layers && tile->layers != layers)) continue;
-    const int64_t cost =
-        cost_with(tile, kernel, depth_chunks(kernel), gpu_of(launcher)->multiprocessors);
+    if (tile->dtype != kernel->in[0].dtype || !tile_suits(tile->outputs, kernel) ||
+        (layers && tile->layers != layers)) {
+      continue;
+    }
+    const int64_t turns = divide_up(tiles_of(tile, kernel), gpu_of(launcher)->multiprocessors);
+    /* Too few warps cannot hide each other's waits. */
+    const int64_t halves = turns * 2 + (turns * tile->threads < BUSY_THREADS);
+    const int64_t cost = halves * tile_cost(tile, kernel, depth_chunks(kernel));
     if (cost < least) best = i;
     least = min_int(least, cost);
   }
   return best;
+}
+
+typedef struct slicing {
+  int tile;
+  int64_t slices;
+  int64_t steps; /* In each slice but the last, which may have fewer. */
+} slicing_t;
+
+static slicing_t sliced(const kernel_t *kernel, int tile, int64_t slices) {
+  const int64_t all = divide_up(depth_chunks(kernel), conv_tiles[tile].chunks);
+  const int64_t steps = divide_up(all, slices);
+  return (slicing_t){tile, divide_up(all, steps), steps};
+}
+
+static size_t partials_bytes(const kernel_t *kernel, int64_t slices) {
+  const shape_t *shape = &kernel->out.shape;
+  return slices * shape_span(shape, 0, 3) * round_up(shape->dims[3], CHANNEL_GROUP) * sizeof(float);
+}
+
+/* A model of a launch with few blocks, fitted on an H100. The first block on a multiprocessor takes
+ * twice as long as each further one, and waits for every step's operands. */
+static int64_t cycles_with(const slicing_t *slicing, const kernel_t *kernel, int multiprocessors) {
+  enum { STEP_CYCLES = 700, SECOND_LAUNCH_CYCLES = 2500, PARTIAL_BYTES_A_CYCLE = 900 };
+  const conv_tile_t *tile = &conv_tiles[slicing->tile];
+  const int64_t blocks = tiles_of(tile, kernel) * slicing->slices;
+  const int64_t cost_a_cycle = is_exact(kernel) ? 38 : 200;
+  const int64_t each = tile_cost(tile, kernel, slicing->steps * tile->chunks) / cost_a_cycle;
+  const int64_t adding = SECOND_LAUNCH_CYCLES +
+                         (int64_t)partials_bytes(kernel, slicing->slices) / PARTIAL_BYTES_A_CYCLE;
+  return each + each * blocks / multiprocessors + slicing->steps * STEP_CYCLES +
+         (slicing->slices > 1 ? adding : 0);
+}
+
+static slicing_t best_slicing(const launcher_t *launcher, const kernel_t *kernel) {
+  enum { MOST_SLICES = 16, MOST_TURNS = 3 };
+  const int multiprocessors = gpu_of(launcher)->multiprocessors;
+  slicing_t best = sliced(kernel, choose_tile(launcher, kernel), 1);
+  int64_t least = cycles_with(&best, kernel, multiprocessors);
+  for (int i = 0; i < TILE_COUNT; i++) {
+    const conv_tile_t *tile = &conv_tiles[i];
+    if (tile->dtype != kernel->in[0].dtype || !tile_suits(tile->outputs, kernel) ||
+        tile->pixels * tile->outputs > MOST_SLICED_SUMS) {
+      continue;
+    }
+    const int64_t most =
+        min_int(MOST_SLICES, MOST_TURNS * (int64_t)multiprocessors / tiles_of(tile, kernel));
+    for (int64_t slices = 2; slices <= most; slices++) {
+      const slicing_t slicing = sliced(kernel, i, slices);
+      const int64_t cycles = cycles_with(&slicing, kernel, multiprocessors);
+      if (slicing.slices == 1 || cycles >= least) continue;
+      best = slicing;
+      least = cycles;
+    }
+  }
+  return best;
+}
+
+static pipeline_status_t launch_tiles(launcher_t *launcher, const kernel_t *kernel,
+                                      slicing_t slicing, pipeline_error_t *error) {
+  const conv_tile_t *tile = &conv_tiles[slicing.tile];
+  sliced_conv_arguments_t arguments = {dense_conv_arguments(kernel),
+                                       slicing.slices > 1 ? kernel->workspace : NULL,
+                                       (int32_t)slicing.slices, (int32_t)slicing.steps};
+  /* A shallow product never reaches the later stages, so more blocks fit at once. Layers of warps
+   * add up their sums there. */
+  const int64_t stages = tile->layers > 1 ? tile->stages : min_int(tile->stages, slicing.steps);
+  arguments.conv.output_tiles = divisor_of(divide_up(arguments.conv.out.channels, tile->outputs));
+  const cuda_launch_t launch = {
+      .function = functions_of(launcher)->conv[slicing.tile],
+      .grid = {(unsigned)tiles_of(tile, kernel), (unsigned)slicing.slices},
+      .block = {tile->threads},
+      .shared_bytes = stages * tile->stage_bytes,
+      .argument = &arguments,
+  };
+  const pipeline_status_t status = launch_part(launcher, &launch, sizeof arguments, error);
+  if (status || slicing.slices == 1) return status;
+  arguments.conv = conv_arguments(kernel);
+  return launch_threads(launcher, functions_of(launcher)->add_slices[tile->dtype],
+                        arguments.conv.grid.count, BLOCK_THREADS, &arguments, sizeof arguments,
+                        error);
 }
 
 /* The grid's warps must divide evenly among the blocks of outputs. */
@@ -85,56 +175,27 @@ static pipeline_status_t launch_shallow_conv(launcher_t *launcher, const kernel_
 static bool is_shallow(const kernel_t *kernel) {
   enum { SHALLOW = 56 };
   return kernel->in[0].dtype == DTYPE_F16 && window_is_pointwise(&kernel->conv.window) &&
-         kernel->in[0].shape.dims[3] <= SHALLOW;
+         conv_depth(kernel) <= SHALLOW && !kernel->conv.adds_last && !kernel->conv.slopes;
 }
 
-int32_t conv_layers(const launcher_t *launcher, const kernel_t *kernel) {
-  if (is_shallow(kernel) || suits_hopper_conv(launcher, kernel)) return 1;
-  return conv_tiles[choose_tile(launcher, kernel)].layers;
+void prepare_conv_sums(const launcher_t *launcher, kernel_t *kernel) {
+  if (is_shallow(kernel) || suits_hopper_conv(launcher, kernel)) {
+    kernel->conv.layers = 1;
+    return;
+  }
+  kernel->conv.layers = conv_tiles[choose_tile(launcher, kernel)].layers;
+  const int64_t slices = kernel->in_company ? 1 : best_slicing(launcher, kernel).slices;
+  kernel->workspace_bytes = slices > 1 ? partials_bytes(kernel, slices) : 0;
 }
 
+/* The parts of a ragged launch fill the GPU between them, so they are not sliced. */
 pipeline_status_t launch_conv(launcher_t *launcher, const kernel_t *kernel,
                               pipeline_error_t *error) {
-  const cuda_backend_t *backend = (const cuda_backend_t *)launcher->backend;
   if (kernel->conv.partial_argmax_of) return launch_hopper_partial_argmax(launcher, kernel, error);
   if (is_shallow(kernel)) return launch_shallow_conv(launcher, kernel, error);
   if (suits_hopper_conv(launcher, kernel)) return launch_hopper_conv(launcher, kernel, error);
-  conv_arguments_t arguments = dense_conv_arguments(kernel);
-  const int64_t pixels = arguments.grid.count;
-  const int64_t chunks = depth_chunks(kernel);
-  const int chosen = choose_tile(launcher, kernel);
-  const conv_tile_t *tile = &conv_tiles[chosen];
-  /* A shallow product never reaches the later stages, so more blocks fit at once. Layers of warps
-   * add up their sums there. */
-  const int64_t stages =
-      tile->layers > 1 ? tile->stages : min_int(tile->stages, divide_up(chunks, tile->chunks));
-  arguments.output_tiles = divisor_of(divide_up(arguments.out.channels, tile->outputs));
-  cuda_launch_t launch = {
-      .function = backend->functions.conv[chosen],
-      .grid = {(unsigned)divide_up(pixels, tile->pixels) * arguments.output_tiles.value},
-      .block = {tile->threads},
-      .shared_bytes = stages * tile->stage_bytes,
-      .argument = &arguments,
-  };
-  return launch_part(launcher, &launch, sizeof arguments, error);
-}
-
-pipeline_status_t launch_narrow_conv(launcher_t *launcher, const kernel_t *kernel,
-                                     pipeline_error_t *error) {
-  narrow_conv_arguments_t arguments = {dense_conv_arguments(kernel)};
-  memcpy(arguments.strides, kernel->in[0].strides, sizeof arguments.strides);
-  arguments.taps = arguments.conv.window.size[0] * arguments.conv.window.size[1];
-  arguments.steps = (int32_t)divide_up(arguments.taps, 4);
-  const int outputs = arguments.conv.out.channels > 32 ? 64 : 32;
-  const int64_t resident = own_blocks(launcher, outputs == 32 ? 3 : 2);
-  const cuda_launch_t launch = {
-      .function = outputs == 32 ? functions_of(launcher)->narrow_conv_32
-                                : functions_of(launcher)->narrow_conv_64,
-      .grid = {(unsigned)min_int(divide_up(arguments.conv.grid.count, BLOCK_THREADS), resident),
-               (unsigned)divide_up(arguments.conv.out.channels, outputs)},
-      .block = {BLOCK_THREADS},
-      .shared_bytes = arguments.steps * outputs * 4 * NARROW_CHANNELS * 2,
-      .argument = &arguments,
-  };
-  return launch_part(launcher, &launch, sizeof arguments, error);
+  const slicing_t slicing = kernel->workspace_bytes && !launcher->ragged
+                                ? best_slicing(launcher, kernel)
+                                : sliced(kernel, choose_tile(launcher, kernel), 1);
+  return launch_tiles(launcher, kernel, slicing, error);
 }

@@ -1,6 +1,9 @@
 // fp16 convolution of an image with at most four channels, which may lie in any order. Four taps
 // make one step of the product: each lane of a quad reads one tap's channels straight into its
 // fragments. A warp owns 32 pixels at a time, and blockIdx.y chooses the output channels.
+//
+// Large windows overlap so much that a block first gathers the *patch* of input for a rectangle of
+// pixels into shared memory, where each tap is then one load.
 #include "kernels/cuda/tensor_core.cuh"
 
 namespace {
@@ -47,26 +50,24 @@ SHARED_INLINE void stage_filter(const narrow_conv_arguments_t &a, uint2 *filter)
   }
 }
 
-template <int OUTPUTS>
+// read(i, down, across, exists) gives the channels of a tap of the lane's i-th pixel of four.
+template <int OUTPUTS, typename Place, typename Read>
 SHARED_INLINE void convolve_pixels(const narrow_conv_arguments_t &a, const uint2 *filter,
-                                   int first) {
+                                   Place place, Read read) {
   const int lane = threadIdx.x % WARP;
+  const int first_channel = blockIdx.y * OUTPUTS;
   const window_t &window = a.conv.window;
-  Corner corners[4];
-  for (int i = 0; i < 4; i++) corners[i] = corner_of(a, first + i * 8 + lane / 4);
   ConvSums<OUTPUTS, 2> sums;
-  sums.start(a.conv, blockIdx.y * OUTPUTS);
-  sums.add_residual(a.conv, first, blockIdx.y * OUTPUTS);
+  sums.start(a.conv, first_channel);
+  sums.add_first(a.conv, place, first_channel);
 #pragma unroll 3
   for (int step = 0; step < a.steps; step++) {
     uint32_t row = step * 4 + lane % 4;
     const bool exists = row < a.taps;
     const int across = split_off(row, a.conv.window_columns) * window.dilation[1];
-    const int down = row * window.dilation[0];
-    const Corner tap = {down, across, down * a.strides[1] + across * a.strides[2]};
     uint32_t pixels[2][4];
     for (int i = 0; i < 4; i++) {
-      const uint2 channels = read_tap(a, corners[i], tap, exists);
+      const uint2 channels = read(i, row * window.dilation[0], across, exists);
       pixels[i / 2][i % 2] = channels.x;
       pixels[i / 2][i % 2 + 2] = channels.y;
     }
@@ -78,7 +79,7 @@ SHARED_INLINE void convolve_pixels(const narrow_conv_arguments_t &a, const uint2
       }
     }
   }
-  sums.store(a.conv, first, blockIdx.y * OUTPUTS);
+  sums.finish(a.conv, place, first_channel);
 }
 
 template <int OUTPUTS>
@@ -89,7 +90,68 @@ SHARED_INLINE void convolve(const narrow_conv_arguments_t &a, Block block) {
   await_earlier_kernels();
   for (uint32_t first = block.thread() / WARP * WARP; first < a.conv.grid.count;
        first += block.count * BLOCK_THREADS) {
-    convolve_pixels<OUTPUTS>(a, filter, first);
+    Corner corners[4];
+    EACH_OF(4) corners[i] = corner_of(a, first + i * 8 + threadIdx.x % WARP / 4);
+    convolve_pixels<OUTPUTS>(
+        a, filter, [=](int row) { return first + row; },
+        [&](int i, int down, int across, bool exists) {
+          const Corner tap = {down, across, down * a.strides[1] + across * a.strides[2]};
+          return read_tap(a, corners[i], tap, exists);
+        });
+  }
+}
+
+SHARED_INLINE void stage_patch(const narrow_conv_arguments_t &a, const Corner &corner,
+                               uint2 *patch) {
+  constexpr int AT_ONCE = 6;
+  for (uint32_t first = threadIdx.x; first < a.patch_pixels; first += AT_ONCE * BLOCK_THREADS) {
+    uint2 pixels[AT_ONCE];
+    EACH_OF(AT_ONCE) {
+      uint32_t down = first + i * BLOCK_THREADS;
+      const bool exists = down < a.patch_pixels;
+      const int32_t across = split_off(down, a.patch_columns);
+      const int32_t row = down;
+      pixels[i] =
+          read_tap(a, corner, {row, across, row * a.strides[1] + across * a.strides[2]}, exists);
+    }
+    EACH_OF(AT_ONCE) {
+      if (first + i * BLOCK_THREADS < a.patch_pixels) patch[first + i * BLOCK_THREADS] = pixels[i];
+    }
+  }
+}
+
+// A block owns a square of pixels at a time, and each warp two of its rows.
+template <int OUTPUTS>
+SHARED_INLINE void convolve_patches(const narrow_conv_arguments_t &a, Block block) {
+  constexpr int SIDE = NARROW_TILE_SIDE;
+  extern __shared__ uint2 filter[];
+  uint2 *const patch = filter + a.steps * OUTPUTS * 4;
+  const window_t &window = a.conv.window;
+  const image_t &out = a.conv.out;
+  const int pitch = a.patch_columns.value, own_row = threadIdx.x / WARP * 2;
+  const uint2 *const own =
+      patch + own_row * window.stride[0] * pitch + threadIdx.x % WARP / 4 * window.stride[1];
+  stage_filter<OUTPUTS>(a, filter);
+  await_earlier_kernels();
+  for (uint32_t tile = block.number; tile < a.tiles.count; tile += block.count) {
+    const GridPosition at = grid_position(a.tiles, tile);
+    const int32_t top = at.row * SIDE * window.stride[0] - window.pad_before[0];
+    const int32_t left = at.column * SIDE * window.stride[1] - window.pad_before[1];
+    stage_patch(a, {top, left, at.image * a.strides[0] + top * a.strides[1] + left * a.strides[2]},
+                patch);
+    __syncthreads();
+    convolve_pixels<OUTPUTS>(
+        a, filter,
+        [&](int row) {
+          const int y = at.row * SIDE + own_row + row / SIDE, x = at.column * SIDE + row % SIDE;
+          const uint32_t pixel = (at.image * out.height + y) * out.width + x;
+          return y < out.height && x < out.width ? pixel : a.conv.grid.count;
+        },
+        [&](int i, int down, int across, bool exists) {
+          const int pixel = i / 2 * window.stride[0] * pitch + i % 2 * 8 * window.stride[1];
+          return exists ? own[pixel + down * pitch + across] : uint2{};
+        });
+    __syncthreads();
   }
 }
 
@@ -101,4 +163,12 @@ RAGGED_KERNEL(narrow_conv_32, narrow_conv_arguments_t, BLOCK_THREADS, 3) {
 
 RAGGED_KERNEL(narrow_conv_64, narrow_conv_arguments_t, BLOCK_THREADS, 2) {
   convolve<64>(a, block);
+}
+
+RAGGED_KERNEL(narrow_patches_32, narrow_conv_arguments_t, BLOCK_THREADS, 3) {
+  convolve_patches<32>(a, block);
+}
+
+RAGGED_KERNEL(narrow_patches_64, narrow_conv_arguments_t, BLOCK_THREADS, 2) {
+  convolve_patches<64>(a, block);
 }

@@ -51,7 +51,8 @@ SHARED_INLINE void convolve(const conv_arguments_t &a) {
     }
     ConvSums<32, 2> sums;
     for (int i = 0; i < 32; i++) sums.at[i] = bias.at[i % 16];
-    sums.add_residual(a, first, first_output);
+    const auto place = [=](int row) { return static_cast<int>(first) + row; };
+    sums.add_first(a, place, first_output);
 #pragma unroll
     for (int i = 0; i < 2 * PARTS * 4; i++) {
       const int tile = i % 2, block = i / 2 % 4, part = i / 8;
@@ -62,7 +63,8 @@ SHARED_INLINE void convolve(const conv_arguments_t &a) {
       multiply_add(sums.at + tile * 16 + block * 4, {upper.z, lower.z, upper.w, lower.w}, weight.z,
                    weight.w);
     }
-    sums.store(a, first, first_output);
+    finish_sums(a.epilogue, sums.at, 32);
+    sums.store_at(a, place, first_output);
   }
 }
 

@@ -13,7 +13,7 @@ SHARED_INLINE void depthwise_pixel(const conv_arguments_t &a) {
     const Group weights = load_group(filter + tap * a.grid.groups.value * CHANNEL_GROUP);
     for (int c = 0; c < CHANNEL_GROUP; c++) sum.at[c] += in.at[c] * weights.at[c];
   });
-  add_residual<T>(sum, a.residual, at);
+  add_residual<T>(sum, a, at);
   epilogue_apply(&a.epilogue, sum.at, CHANNEL_GROUP);
   store_group(pixel_at<T>(a.out, at.image, at.row, at.column) + at.channel, sum);
 }

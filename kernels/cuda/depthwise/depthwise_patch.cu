@@ -112,7 +112,7 @@ struct Patch {
     if (thread_number() >= a.grid.count) return;
     convolve();
     if (a.residual.data) {
-      each_pixel(a.residual, [](const Pair *from, float *sum) {
+      each_pixel(image_of(a.residual, a.out), [](const Pair *from, float *sum) {
         sum[0] += widened(*from).x;
         sum[1] += widened(*from).y;
       });

@@ -83,7 +83,7 @@ struct DiagonalTile {
       return shared_address(patch + (y * WIDTH + sums.column_of_load(k)) * PITCH +
                             warp * CHANNEL_GROUP);
     });
-    epilogue_apply(&a.epilogue, sums.at, ROWS * 4);
+    finish_sums(a.epilogue, sums.at, ROWS * 4);
     store();
   }
 };

@@ -7,8 +7,5 @@
 HOPPER_TILES(DEFINE_CONV)
 
 EAGER_KERNEL(hopper_partial_argmax, hopper_conv_arguments_t, 2 * HOPPER_GROUP_THREADS + WARP, 2) {
-  __shared__ Barrier barriers[2][HOPPER_MOST_STAGES];
-  HopperConv<half, 2, PARTIAL_ARGMAX_RUN, true>{
-      a, {blockIdx.x, gridDim.x}, barriers[0], barriers[1], aligned_shared_memory()}
-      .run();
+  convolve_tiles<ConvTile<half, 2, PARTIAL_ARGMAX_RUN>, true>(a, {blockIdx.x, gridDim.x});
 }

@@ -200,6 +200,8 @@ struct Pointwise : Separable {
 
   __device__ void multiply_step(float (&sums)[OUTPUTS / 2], uint32_t turn, int slab,
                                 int own_row) const {
+    // One instruction must fit in the registers that a thread is launched with.
+    constexpr int PIECE = OUTPUTS > 192 ? OUTPUTS / 2 : OUTPUTS;
     const uint32_t step = turn * a.slabs.value + slab;
     uint32_t rounds = step;
     const int stage = split_off(rounds, a.middles);
@@ -210,7 +212,9 @@ struct Pointwise : Separable {
     begin_products();
 #pragma unroll
     for (int byte = 0; byte < ROW_BYTES; byte += 2 * GROUP_BYTES) {
-      start_product<OUTPUTS>(sums, pixels + byte, filter + byte);
+      EACH_OF(OUTPUTS / PIECE) {
+        start_product<PIECE>(sums + i * PIECE / 2, pixels + byte, filter.rows_on(i * PIECE) + byte);
+      }
     }
     commit_products();
     if (own_row == 0) fetch_step(step + a.stages.value);
@@ -240,12 +244,13 @@ struct Pointwise : Separable {
       const auto place = [=](int column) { return column & 8 ? right : left; };
       ConvSums<OUTPUTS> sums;
       sums.start(biases);
-      sums.add_residual_at(a.conv, place, 0);
+      sums.add_first(a.conv, place, 0);
       int slab = 0;
 #pragma unroll 1
       do {
         multiply_step(sums.at, turn, slab, own_row);
       } while (++slab < a.slabs.value);
+      finish_sums(a.conv.epilogue, sums.at, OUTPUTS / 2);
       sums.store_at(a.conv, place, 0);
     }
   }

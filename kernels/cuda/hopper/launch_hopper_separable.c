@@ -57,6 +57,16 @@ static layout_t layout_for(const kernel_t *kernel) {
   return layout;
 }
 
+/* A tile takes its channels in turn, so with few tiles and many channels two launches are quicker.
+ */
+static bool leaves_gpu_idle(const backend_t *backend, const kernel_t *kernel) {
+  enum { FEW_CHANNELS = 128, MANY_CHANNELS = 256 };
+  const int32_t channels = kernel->in[0].shape.dims[3];
+  const int64_t tiles = grid_over(&kernel->out, INT32_MAX, SEPARABLE_ROWS, DIAGONAL_COLUMNS).count;
+  const int64_t all = ((const cuda_backend_t *)backend)->device->multiprocessors;
+  return channels > FEW_CHANNELS && tiles <= all / (channels > MANY_CHANNELS ? 2 : 4);
+}
+
 /* The products are taken over whole tiles, so at least half of those must be real pixels. */
 bool suits_hopper_separable(const backend_t *backend, const kernel_t *kernel) {
   const int32_t *dims = kernel->out.shape.dims;
@@ -64,7 +74,8 @@ bool suits_hopper_separable(const backend_t *backend, const kernel_t *kernel) {
   bool is_listed = false;
   for (size_t i = 0; i < COUNT_OF(windows); i++) is_listed |= patch_suits(&windows[i], kernel);
   return uses_hopper(backend) && is_listed && tiled <= 2 * shape_span(&kernel->out.shape, 1, 3) &&
-         layout_for(kernel).stages >= FEWEST_STAGES;
+         layout_for(kernel).stages >= FEWEST_STAGES &&
+         (kernel->in_company || !leaves_gpu_idle(backend, kernel));
 }
 
 pipeline_status_t launch_hopper_separable(launcher_t *launcher, const kernel_t *kernel,

@@ -8,14 +8,10 @@
 
 /* Maps a filter in boxes of `outputs` rows, shuffled as channel_of_tile_row says. */
 CUresult map_filter(tensor_map_t *map, const conv_arguments_t *conv, int outputs);
-/* These map a pointwise convolution's input, and any one's residual, as one list of pixels with no
- * regard to rows, in boxes of `box_pixels`. */
-CUresult map_pixels(tensor_map_t *map, const conv_arguments_t *conv, int box_pixels);
-CUresult map_residual(tensor_map_t *map, const conv_arguments_t *conv, int box_pixels);
-/* Maps a convolution's input so that a box is one tap of `box_pixels` consecutive windows. Each row
- * has `span` - 1 more windows than the output has columns; `span` is the taps in a step. */
-CUresult map_windows(tensor_map_t *map, const conv_arguments_t *conv, int32_t images, int span,
-                     int box_pixels);
+/* These set the maps of a convolution's input and of its residual, so that a box is what a stage
+ * holds. All the other arguments must be set. */
+CUresult map_input(hopper_conv_arguments_t *arguments, int tile_pixels);
+CUresult map_residual(hopper_conv_arguments_t *arguments, int tile_pixels);
 /* Maps an fp16 image in boxes of `rows` by `columns` pixels and of 2, 4 or 8 channel groups,
  * swizzled over that many groups. */
 CUresult map_patches(tensor_map_t *map, const view_t *image, int groups, int columns, int rows);

@@ -40,5 +40,10 @@ size_t model_step_leading_input(const step_t *step);
  * may do as it likes with the first axis. */
 bool model_step_batches(const step_t *step, const model_step_settings_t *settings,
                         const shape_t *shape);
+/* A plan key's `in_company`, for a group of `rows`. An item of a set has whatever neighbours the
+ * request brings, and several rows are run in smaller batches if memory is short. */
+static inline bool model_step_in_company(const step_t *step, int32_t rows) {
+  return step->scope->parent || rows > 1;
+}
 
 #endif

@@ -111,12 +111,16 @@ static pipeline_status_t check_input_types(loader_t *loader, const step_t *step,
   return PIPELINE_OK;
 }
 
+/* The rows of its examples, or 0 if they are not run as rows of a batch. */
+static int32_t example_rows(const step_t *step) {
+  const bool batched =
+      step->input_count && model_step_batches(step, step->settings, &leading_slot(step)->example);
+  return batched ? leading_slot(step)->example.dims[0] : 0;
+}
+
 /* The rows that its examples are run as, or 0 if they are run as they are. */
 static int32_t example_batch(const step_t *step) {
-  const model_step_settings_t *settings = step->settings;
-  const bool batched =
-      step->input_count && model_step_batches(step, settings, &leading_slot(step)->example);
-  return batched ? settings->fixed_batch : 0;
+  return example_rows(step) ? ((const model_step_settings_t *)step->settings)->fixed_batch : 0;
 }
 
 static bool example_shapes(const step_t *step, shape_t *shapes) {
@@ -192,8 +196,10 @@ static pipeline_status_t warm_example(void *context, seat_t *seat, pipeline_erro
   const warming_t *warming = context;
   model_step_settings_t *settings = warming->step->settings;
   shape_t shapes[MAX_PORTS];
-  const plan_key_t key = {warming->wanted, shapes};
   if (!example_shapes(warming->step, shapes)) return PIPELINE_OK;
+  const int32_t rows = example_rows(warming->step);
+  const plan_key_t key = {warming->wanted, shapes,
+                          .in_company = model_step_in_company(warming->step, rows)};
   job_t job = {warming->step->model, seat, feed_zeros, .part_count = 1};
   pipeline_status_t status = model_take_plan(job.model, seat, &key, &job.parts->cached, error);
   if (status != PIPELINE_OK) return status;

@@ -57,7 +57,8 @@ static pipeline_status_t take_plan(turn_t *turn, size_t part, pipeline_error_t *
     if (!status) status = tensors_fetch(request->seat, &request->arena, &tensor, 1, error);
     values[i].data = (void *)copy.host;
   }
-  const plan_key_t key = {*turn->wanted, shapes, values};
+  const plan_key_t key = {*turn->wanted, shapes, values,
+                          .in_company = model_step_in_company(turn->step, group->rows)};
   turn->job.parts[part] = (job_part_t){.context = slice};
   return status ? status
                 : model_take_plan(turn->step->model, request->seat, &key,

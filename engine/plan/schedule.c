@@ -1,0 +1,113 @@
+#include "engine/plan/schedule.h"
+
+#include "engine/plan/siblings.h"
+
+/* A wave is the turns that overlap. These limit how far its first looks for the others, and how
+ * much they write, which lengthens the lives of blocks. */
+enum { SEARCHED_TURNS = 48, WAVE_TURNS = 8, WAVE_ELEMENTS = 1 << 20 };
+
+/* The latest waves, counted from 1, during whose search a block was seen to be used. */
+typedef struct block_marks {
+  size_t read_in;
+  size_t written_in;
+  const launch_t *writer; /* The only kind of writer in that wave, or NULL if there were several. */
+} block_marks_t;
+
+typedef struct scheduler {
+  plan_t *plan;
+  block_marks_t *blocks;
+  bool *is_taken; /* By the position of a turn's first launch. */
+  size_t wave;
+} scheduler_t;
+
+static plan_turn_t turn_at(const plan_t *plan, size_t first) {
+  return (plan_turn_t){(uint32_t)first,
+                       (uint32_t)siblings_end(plan->launches, plan->launch_count, first)};
+}
+
+/* Whether the launch must come after one of those that have been marked in this wave. */
+static bool depends_on_marked(const scheduler_t *scheduler, const launch_t *launch) {
+  for (int k = 0; k < WORKSPACE; k++) {
+    if (launch->blocks[k] < 0) continue;
+    const block_marks_t *block = &scheduler->blocks[launch->blocks[k]];
+    const bool is_beside = k == OUTPUT && block->writer && are_parts_of_one(block->writer, launch);
+    if ((block->written_in == scheduler->wave && !is_beside) ||
+        (block->read_in == scheduler->wave && launch_writes(launch, k))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static void mark(scheduler_t *scheduler, plan_turn_t turn) {
+  for (size_t i = turn.first; i < turn.end; i++) {
+    const launch_t *launch = &scheduler->plan->launches[i];
+    for (int k = 0; k < WORKSPACE; k++) {
+      if (launch->blocks[k] < 0) continue;
+      block_marks_t *block = &scheduler->blocks[launch->blocks[k]];
+      if (!launch_writes(launch, k)) {
+        block->read_in = scheduler->wave;
+        continue;
+      }
+      const bool is_alike = block->written_in != scheduler->wave ||
+                            (block->writer && are_parts_of_one(block->writer, launch));
+      block->writer = is_alike ? launch : NULL;
+      block->written_in = scheduler->wave;
+    }
+  }
+}
+
+/* The elements that the turn writes, or INT32_MAX if it cannot join the wave. */
+static int64_t cost_of_joining(const scheduler_t *scheduler, plan_turn_t turn) {
+  int64_t elements = 0;
+  for (size_t i = turn.first; i < turn.end; i++) {
+    const launch_t *launch = &scheduler->plan->launches[i];
+    if (!kernel_can_overlap(&launch->kernel) || depends_on_marked(scheduler, launch)) {
+      return INT32_MAX;
+    }
+    elements += shape_elements(&launch->kernel.out.shape);
+  }
+  return elements;
+}
+
+static void take(scheduler_t *scheduler, plan_turn_t turn, bool overlaps) {
+  scheduler->is_taken[turn.first] = true;
+  turn.overlaps = overlaps;
+  scheduler->plan->turns[scheduler->plan->turn_count++] = turn;
+}
+
+/* Shape-only turns are usually skipped, so they are left where they are. */
+static void add_wave(scheduler_t *scheduler, plan_turn_t turn) {
+  const plan_t *plan = scheduler->plan;
+  const launch_t *leader = &plan->launches[turn.first];
+  scheduler->wave++;
+  take(scheduler, turn, false);
+  if (leader->is_shape_only || !kernel_can_overlap(&leader->kernel)) return;
+  mark(scheduler, turn);
+  int64_t room = WAVE_ELEMENTS;
+  for (int searched = 0, taken = 1;
+       searched < SEARCHED_TURNS && taken < WAVE_TURNS && turn.end < plan->launch_count;
+       searched++) {
+    turn = turn_at(plan, turn.end);
+    if (scheduler->is_taken[turn.first]) continue;
+    const int64_t cost = cost_of_joining(scheduler, turn);
+    mark(scheduler, turn);
+    if (cost > room || plan->launches[turn.first].is_shape_only) continue;
+    take(scheduler, turn, true);
+    room -= cost;
+    taken++;
+  }
+}
+
+void schedule_launches(builder_t *builder, plan_t *plan) {
+  scheduler_t scheduler = {
+      plan, arena_zeroed(&builder->arena, plan->block_count, sizeof *scheduler.blocks),
+      arena_zeroed(&builder->arena, plan->launch_count, sizeof *scheduler.is_taken)};
+  plan->turns = arena_zeroed(&plan->arena, plan->launch_count, sizeof *plan->turns);
+  if (!builder_have_memory(builder, scheduler.blocks && scheduler.is_taken && plan->turns)) return;
+  for (size_t first = 0; first < plan->launch_count;) {
+    const plan_turn_t turn = turn_at(plan, first);
+    if (!scheduler.is_taken[first]) add_wave(&scheduler, turn);
+    first = turn.end;
+  }
+}
