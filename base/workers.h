@@ -36,7 +36,22 @@ void workers_run_flushing(workers_t *workers, task_t *task, const void *context,
       body(context, index);                                                        \
     }                                                                              \
   }
+#define AVX512_TARGET __attribute__((target("avx512f,avx512dq,avx512vl,avx512bw,fma")))
+static inline bool has_avx512(void) {
+  return __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+         __builtin_cpu_supports("avx512bw");
+}
+/* The same, and for AVX-512 too. That pays for long loops of arithmetic. */
+#define WIDELY_VECTORISED_TASK(name, body)                                      \
+  VECTORISED_TASK(name##_narrow, body)                                          \
+  AVX512_TARGET static void name##_avx512(const void *context, int64_t index) { \
+    body(context, index);                                                       \
+  }                                                                             \
+  static void name(const void *context, int64_t index) {                        \
+    (has_avx512() ? name##_avx512 : name##_narrow)(context, index);             \
+  }
 #else
+#define WIDELY_VECTORISED_TASK VECTORISED_TASK
 #define VECTORISED_TASK(name, body)                      \
   static void name(const void *context, int64_t index) { \
     body(context, index);                                \

@@ -4,7 +4,7 @@
  * terms in the same order whatever the tile. */
 #include "kernels/host/host_kernels.h"
 
-enum { BLOCK_PIXELS = 48, BLOCK_PANELS = 18, ZERO_RUN = 2048 };
+enum { BLOCK_PIXELS = 48, BLOCK_PANELS = 18, ZERO_RUN = 2048, MOST_LISTED_TERMS = 1024 };
 /* A narrow tile is one panel, as two vectors. A wide one, for AVX-512, has a vector for each. */
 enum { NARROW_PIXELS = 6, WIDE_PIXELS = 8, WIDE_PANELS = 3 };
 
@@ -21,6 +21,10 @@ typedef struct conv_job {
   int64_t panels; /* In each group. */
   int64_t panel_elements;
   int64_t panel_blocks;
+  /* Where taps have so few inputs that going from one to the next would take most of the time: the
+   * offset of each term from the start of a window. Otherwise `listed_terms` is 0. */
+  int32_t listed_terms;
+  int32_t term_offsets[MOST_LISTED_TERMS];
 } conv_job_t;
 
 /* Where an output pixel's window starts. */
@@ -103,6 +107,15 @@ SHARED_INLINE int64_t next_run(const conv_job_t *job, const tile_t *tile, int pi
   return count;
 }
 
+/* For DEFINE_MULTIPLY: adds the next weights, times each pixel's input at `place`. */
+#define ADD_TERM(vector_t, pixels, place)                                                  \
+  {                                                                                        \
+    vector_t factors[WIDE_PANELS];                                                         \
+    UNROLLED(v, vectors) factors[v] = *(const vector_t *)(weights + v * step);             \
+    UNROLLED(p, pixels) UNROLLED(v, vectors) sums[p][v] += sources[p][place] * factors[v]; \
+    weights += HOST_PANEL;                                                                 \
+  }
+
 /* Defines a function that computes `pixels` x `vectors` vectors of sums, whose weights lie `step`
  * floats apart, and writes them as [panel][pixel][HOST_PANEL]. The counts must be constants where
  * it is inlined, so that the sums stay in registers. */
@@ -114,12 +127,15 @@ SHARED_INLINE int64_t next_run(const conv_job_t *job, const tile_t *tile, int pi
     UNROLLED(p, pixels) UNROLLED(v, vectors) sums[p][v] = ((const vector_t *)tile->bias)[v];    \
     const float *weights = tile->weights;                                                       \
     const float *sources[pixels];                                                               \
-    cursor_t at = {0};                                                                          \
-    for (int64_t count; (count = next_run(job, tile, pixels, &at, sources));) {                 \
-      for (int64_t k = 0; k < count; k++, weights += HOST_PANEL) {                              \
-        vector_t factors[WIDE_PANELS];                                                          \
-        UNROLLED(v, vectors) factors[v] = *(const vector_t *)(weights + v * step);              \
-        UNROLLED(p, pixels) UNROLLED(v, vectors) sums[p][v] += sources[p][k] * factors[v];      \
+    if (job->listed_terms && tile->is_inside) {                                                 \
+      const float *image = (const float *)job->kernel->in[0].data + tile->first_input;          \
+      UNROLLED(p, pixels) sources[p] = image + tile->origins[p].offset;                         \
+      for (int64_t k = 0; k < job->listed_terms; k++)                                           \
+        ADD_TERM(vector_t, pixels, job->term_offsets[k])                                        \
+    } else {                                                                                    \
+      cursor_t at = {0};                                                                        \
+      for (int64_t count; (count = next_run(job, tile, pixels, &at, sources));) {               \
+        for (int64_t k = 0; k < count; k++) ADD_TERM(vector_t, pixels, k)                       \
       }                                                                                         \
     }                                                                                           \
     UNROLLED(p, pixels) UNROLLED(v, vectors) {                                                  \
@@ -233,6 +249,23 @@ SHARED_INLINE void narrow_block(const conv_job_t *job, int64_t task) {
 
 VECTORISED_TASK(conv_task, narrow_block)
 
+static void list_terms(conv_job_t *job) {
+  enum { MOST_INPUTS = 32 };
+  const window_t *window = &job->kernel->conv.window;
+  const int32_t *strides = job->kernel->in[0].strides;
+  const int64_t terms = job->panel_elements / HOST_PANEL;
+  if (job->inputs > MOST_INPUTS || terms == job->inputs || terms > MOST_LISTED_TERMS) return;
+  for (int64_t row = 0; row < window->size[0]; row++) {
+    for (int64_t column = 0; column < window->size[1]; column++) {
+      const int64_t tap =
+          row * window->dilation[0] * strides[1] + column * window->dilation[1] * strides[2];
+      for (int32_t input = 0; input < job->inputs; input++) {
+        job->term_offsets[job->listed_terms++] = (int32_t)(tap + input);
+      }
+    }
+  }
+}
+
 static void run_conv(workers_t *workers, const kernel_t *kernel, task_t *task) {
   const window_t *window = &kernel->conv.window;
   conv_job_t job = {
@@ -244,6 +277,7 @@ static void run_conv(workers_t *workers, const kernel_t *kernel, task_t *task) {
   job.panels = divide_up(job.outputs, HOST_PANEL);
   job.panel_elements = (int64_t)HOST_PANEL * window->size[0] * window->size[1] * job.inputs;
   job.panel_blocks = divide_up(job.panels * kernel->conv.groups, BLOCK_PANELS);
+  list_terms(&job);
   workers_run_flushing(workers, task, &job, divide_up(job.pixels, BLOCK_PIXELS) * job.panel_blocks);
 }
 
@@ -252,15 +286,14 @@ void host_conv_narrow(workers_t *workers, const kernel_t *kernel) {
 }
 
 #ifdef __x86_64__
-__attribute__((target("avx512f,avx512dq,avx512vl,fma"))) static void conv_task_avx512(
-    const void *job, int64_t task) {
+AVX512_TARGET static void conv_task_avx512(const void *job, int64_t task) {
   conv_block(job, task, true);
 }
 #endif
 
 void host_conv(workers_t *workers, const kernel_t *kernel) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+  if (has_avx512()) {
     run_conv(workers, kernel, conv_task_avx512);
     return;
   }

@@ -11,7 +11,27 @@ static void formula_task(const void *context, int64_t task) {
   }
 }
 
+/* A task is one region's bins, for a run of channels. */
+SHARED_INLINE void align_region(const kernel_t *kernel, int64_t task) {
+  const int32_t channels = kernel->out.shape.dims[1];
+  const int64_t bins = shape_span(&kernel->out.shape, 2, 4);
+  const int64_t runs = divide_up(channels, ROI_CHANNEL_RUN);
+  const int64_t channel = task % runs * ROI_CHANNEL_RUN;
+  const int64_t first = (task / runs * channels + channel) * bins;
+  for (int64_t element = first; element < first + bins; element++) {
+    roi_align_bin(&kernel->formula.roi, &kernel->formula.lookup, &kernel->out, kernel->in,
+                  (int32_t)element, (int)min_int(ROI_CHANNEL_RUN, channels - channel));
+  }
+}
+
+VECTORISED_TASK(region_task, align_region)
+
 void host_formula(workers_t *workers, const kernel_t *kernel) {
+  const int32_t *dims = kernel->out.shape.dims;
+  if (kernel->formula.kind == FORMULA_ROI_ALIGN) {
+    workers_run(workers, region_task, kernel, dims[0] * divide_up(dims[1], ROI_CHANNEL_RUN));
+    return;
+  }
   workers_run(workers, formula_task, kernel,
               divide_up(shape_elements(&kernel->out.shape), TASK_ELEMENTS));
 }

@@ -14,18 +14,38 @@ typedef struct map_job {
   int64_t runs_per_task;
 } map_job_t;
 
+/* Runs a statement with `known` set to `dtype`. For the usual types that is a constant, so a loop
+ * in the statement has no branch, and vectorises. */
+#define WITH_KNOWN(dtype, ...)          \
+  switch (dtype) {                      \
+    KNOWN_CASE(DTYPE_I64, __VA_ARGS__)  \
+    KNOWN_CASE(DTYPE_I32, __VA_ARGS__)  \
+    KNOWN_CASE(DTYPE_U8, __VA_ARGS__)   \
+    KNOWN_CASE(DTYPE_BOOL, __VA_ARGS__) \
+    default: {                          \
+      const dtype_t known = dtype;      \
+      __VA_ARGS__;                      \
+    }                                   \
+  }
+#define KNOWN_CASE(value, ...)   \
+  case value: {                  \
+    const dtype_t known = value; \
+    __VA_ARGS__;                 \
+    break;                       \
+  }
+
 SHARED_INLINE const float *stage_floats(const view_t *view, float immediate, int32_t offset,
                                         int count, float *staging) {
-  int32_t stride = view->strides[view->shape.rank - 1];
+  const int32_t stride = view->strides[view->shape.rank - 1];
   const float *floats = view->data;
-  if (!floats) {
-    for (int i = 0; i < count; i++) staging[i] = immediate;
+  if (!floats || !stride) {
+    const float value = floats ? load_float(floats, view->dtype, offset) : immediate;
+    EACH_OF(count) staging[i] = value;
   } else if (view->dtype != DTYPE_F32) {
-    for (int i = 0; i < count; i++) {
-      staging[i] = load_float(view->data, view->dtype, offset + i * stride);
-    }
+    WITH_KNOWN(view->dtype,
+               EACH_OF(count) staging[i] = load_float(floats, known, offset + i * stride))
   } else if (stride != 1) {
-    for (int i = 0; i < count; i++) staging[i] = floats[offset + i * stride];
+    EACH_OF(count) staging[i] = floats[offset + i * stride];
   } else {
     return floats + offset;
   }
@@ -70,23 +90,34 @@ SHARED_INLINE void map_float_run(const map_job_t *job, const int32_t *offsets, i
     map_floats(kernel->map.op, inputs[0], inputs[1], inputs[2], results, count);
     epilogue_apply(&kernel->epilogue, results, count);
   }
-  for (int i = 0; !in_place && i < count; i++) {
-    store_float(out->data, out->dtype, offsets[0] + i * stride, results[i]);
-  }
+  if (in_place) return;
+  void *data = out->data;
+  const int32_t start = offsets[0];
+  WITH_KNOWN(out->dtype, EACH_OF(count) store_float(data, known, start + i * stride, results[i]))
 }
 
-static void map_integer_run(const map_job_t *job, const int32_t *offsets, int count) {
-  const view_t *operands = job->operands;
-  int inner = operands[0].shape.rank - 1;
-  for (int i = 0; i < count; i++) {
-    int64_t values[1 + MAP_INPUTS] = {0};
-    for (int k = 1; k < job->operand_count; k++) {
-      values[k] = load_integer(operands[k].data, operands[k].dtype,
-                               offsets[k] + i * operands[k].strides[inner]);
-    }
-    store_integer(operands[0].data, operands[0].dtype, offsets[0] + i * operands[0].strides[inner],
-                  map_integers(job->kernel->map.op, values[1], values[2], values[3]));
+SHARED_INLINE void stage_integers(const view_t *view, int32_t offset, int count, int64_t *staging) {
+  const int32_t stride = view->strides[view->shape.rank - 1];
+  const void *data = view->data;
+  WITH_KNOWN(view->dtype,
+             EACH_OF(count) staging[i] = load_integer(data, known, offset + i * stride))
+}
+
+SHARED_INLINE void map_integer_run(const map_job_t *job, const int32_t *offsets, int count) {
+  int64_t values[MAP_INPUTS][RUN];
+  const int last = job->operand_count - 2;
+  EACH_OF(last + 1) stage_integers(&job->operands[i + 1], offsets[i + 1], count, values[i]);
+  int64_t *first = values[0];
+  const int64_t *second = values[min_int(1, last)], *third = values[last];
+  const map_op_t op = job->kernel->map.op;
+  if (op == MAP_EQUAL) { /* One-hot codes and masks make this the one that is ever long. */
+    EACH_OF(count) first[i] = first[i] == second[i];
+  } else if (op != MAP_COPY) {
+    EACH_OF(count) first[i] = map_integers(op, first[i], second[i], third[i]);
   }
+  const view_t out = job->operands[0];
+  const int32_t start = offsets[0], stride = out.strides[out.shape.rank - 1];
+  WITH_KNOWN(out.dtype, EACH_OF(count) store_integer(out.data, known, start + i * stride, first[i]))
 }
 
 SHARED_INLINE void map_runs(const map_job_t *job, int64_t task) {
@@ -112,7 +143,7 @@ SHARED_INLINE void map_runs(const map_job_t *job, int64_t task) {
   }
 }
 
-VECTORISED_TASK(map_task, map_runs)
+WIDELY_VECTORISED_TASK(map_task, map_runs)
 
 /* Swaps the last two axes if the innermost is very short, since finding offsets would otherwise
  * take all the time. */

@@ -9,11 +9,13 @@ static void reduce_task(const void *context, int64_t index) {
   const reduction_t reduction = kernel->reduction;
   const float *source = (const float *)in->data + view_offset(in, 0, kept, (int32_t)index);
   const int64_t count = shape_span(&in->shape, kept, in->shape.rank);
+  const bool is_line = in->shape.rank == kept + 1;
   float result = reduction_start(reduction);
   for (int64_t first = 0; first < count; first += PARTIAL_RUN) {
     float partial = reduction_start(reduction);
     for (int64_t i = first; i < min_int(first + PARTIAL_RUN, count); i++) {
-      float value = source[view_offset(in, kept, in->shape.rank, (int32_t)i)];
+      const float value = source[is_line ? i * in->strides[kept]
+                                         : view_offset(in, kept, in->shape.rank, (int32_t)i)];
       partial = reduction_combine(reduction, partial, value);
     }
     result = reduction_combine(reduction, result, partial);

@@ -108,7 +108,7 @@ SHARED_INLINE void formula_element(const formula_t *formula, const view_t *out, 
       accumulate_line(&formula->accumulation, lookup, out, in, element);
       break;
     case FORMULA_ROI_ALIGN:
-      roi_align_element(&formula->roi, lookup, out, in, element);
+      roi_align_bin(&formula->roi, lookup, out, in, element, 1);
       break;
     case FORMULA_INTEGER_DOT:
       integer_dot(lookup, out, in, element);

@@ -26,7 +26,7 @@ def regions(g, **attributes):
     starts = g.random.integers(-3, 14, (30, 2))
     boxes = np.hstack([starts, starts + g.random.integers(0, 16, (30, 2))]).astype(np.float32)
     inputs = (
-        g.conv(g.input(2, 3, 9, 11), 3, 5),
+        g.conv(g.input(2, 3, 9, 11), 3, 70),  # The host takes 64 channels at a time.
         g.given(boxes),
         g.given(g.random.integers(0, 2, 30)),
     )
