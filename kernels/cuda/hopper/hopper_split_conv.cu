@@ -55,6 +55,9 @@ struct SplitConv {
     const uint32_t done = kept_by_lane(address_in_block(owner, &delivered[warp]));
     const auto place = tile.places();
     const float4 *const from = inbox(0);
+    if (owner == rank && threadIdx.x % WARP == 0) {
+      BarrierAt(delivered[warp]).arrive_expecting((blocks - 1) * VECTORS * WARP * sizeof(float4));
+    }
     ConvMultiplier<Tile> multiplier{a, stages};
     Sums sums = {}, biases;
     biases.start(a.conv, tile.first_channel);
@@ -72,11 +75,7 @@ struct SplitConv {
 
   __device__ void run() {
     stages.init(WARPS);
-    if (threadIdx.x < WARPS) {
-      const BarrierAt own = delivered[threadIdx.x];
-      own.init(1);
-      own.arrive_expecting((blocks - 1) * VECTORS * WARP * sizeof(float4));
-    }
+    if (threadIdx.x < WARPS) delivered[threadIdx.x].init(1);
     publish_barriers_to_cluster();
     if (is_multiplier<Tile>()) {
       multiply();
