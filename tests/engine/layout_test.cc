@@ -50,6 +50,9 @@ void CopyBetweenBlocks(int32_t count) {
   plan_t plan = {};
   plan.launches = &launch;
   plan.launch_count = 1;
+  plan_turn_t turn = {0, 1};
+  plan.turns = &turn;
+  plan.turn_count = 1;
   plan.blocks = blocks;
   ASSERT_EQ(lay_out_scratch(blocks, 2, &plan.scratch_bytes, nullptr), PIPELINE_OK);
   std::vector<char> scratch(plan.scratch_bytes + 4096);
