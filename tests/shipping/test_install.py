@@ -9,6 +9,7 @@ import subprocess
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import virtualenv
 from manual import snippets
@@ -147,7 +148,8 @@ def test_the_wheel_opens_the_nvidia_libraries_that_pip_put_beside_it(tmp_path):
         gcc -shared -x c /dev/null -o nvidia/cudnn/lib/libcudnn.so.9
         env -u LD_LIBRARY_PATH python3 -c "$PROGRAM" """
     program = "import tarn; tarn.diagnose(); print(open('/proc/self/maps').read())"
-    assert f"{tmp_path}/nvidia/cudnn/lib/libcudnn.so.9" in shell(script, tmp_path, PROGRAM=program)
+    mapped = shell(script, tmp_path, PROGRAM=program, PYTHONPATH=Path(np.__file__).parents[1])
+    assert f"{tmp_path}/nvidia/cudnn/lib/libcudnn.so.9" in mapped
 
 
 def test_each_carried_library_comes_with_its_licence_and_source():
