@@ -64,7 +64,8 @@ pipeline_status_t graph_drop_repeats(graph_t *graph, pipeline_error_t *error) {
   const size_t slots = 2 * graph->node_count + MOST_PROBES;
   const node_t **table = memory_zeroed(slots + MOST_PROBES, sizeof(node_t *));
   if (!table) return error_no_memory(error);
-  for (node_t *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+  for (size_t i = 0; i < graph->node_count; i++) {
+    node_t *node = &graph->nodes[i];
     node_follow_replacements(node);
     if (!can_be_shared(node)) continue;
     const node_t **slot = &table[hash_of(node) % slots];
