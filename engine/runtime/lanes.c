@@ -230,7 +230,7 @@ pipeline_status_t lease_begin(lanes_t *lanes, lease_t *lease, pipeline_error_t *
     status = await_outcome(lanes, lease, error);
     trace_end();
     if (lease->waits_since) {
-      share_add(&ticket->share->queue_nanoseconds, monotonic_seconds() - start);
+      ticket_note_queued(ticket, monotonic_seconds() - start);
     }
   }
   pthread_mutex_unlock(&lanes->lock);
@@ -259,7 +259,7 @@ void lease_gather(lanes_t *lanes, lease_t *lease, bool (*admit)(void *context, v
         continue;
       }
       stop_waiting(lanes, other);
-      share_add(&other->ticket->share->queue_nanoseconds, now - other->waits_since);
+      ticket_note_queued(other->ticket, now - other->waits_since);
       other->waits_since = 0;
       other->state = LEASE_RIDING;
       other->next_rider = lease->next_rider;

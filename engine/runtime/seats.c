@@ -146,7 +146,7 @@ static pipeline_status_t await_room(seats_t *seats, waiter_t *waiter, pipeline_e
     status = seats_check(seats, ticket, "while it waited for a seat", error);
   }
   trace_end();
-  share_add(&ticket->share->queue_nanoseconds, monotonic_seconds() - start);
+  ticket_note_queued(ticket, monotonic_seconds() - start);
   return status;
 }
 

@@ -29,6 +29,11 @@ pipeline_status_t ticket_check(const ticket_t *ticket, const char *when, pipelin
                    (ticket->deadline - ticket->arrived) * 1e3, when);
 }
 
+void ticket_note_queued(const ticket_t *ticket, double seconds) {
+  if (ticket->share) share_add(&ticket->share->queue_nanoseconds, seconds);
+  if (ticket->queue_nanoseconds) share_add(ticket->queue_nanoseconds, seconds);
+}
+
 double ticket_turn(const ticket_t *ticket) {
   const double SECONDS_FOR_A_LEVEL = 1;
   return ticket->arrived - ticket->priority * SECONDS_FOR_A_LEVEL;

@@ -245,7 +245,8 @@ typedef struct pipeline_tensor {
 const pipeline_value_t *pipeline_result_outputs(const pipeline_result_t *result);
 /* How pipeline_run came by its outputs: `models` gives the SHA-256 of each model that answered,
  * `cut_short` lists the steps whose limit dropped items, `milliseconds` gives each step's time, and
- * `lanes` lists the lanes that each model step ran on. `request` is its id in logs and traces. */
+ * `lanes` lists the lanes that each model step ran on. A session's result has only the last two:
+ * `request` is its id in logs and traces, and `queue_milliseconds` how long it waited its turn. */
 const pipeline_value_t *pipeline_result_details(const pipeline_result_t *result);
 
 pipeline_value_kind_t pipeline_result_kind(const pipeline_value_t *value);
@@ -293,6 +294,7 @@ typedef struct pipeline_options {
    * once with PIPELINE_TIMED_OUT. */
   uint32_t refuse_late;
   const char *precision; /* "fp32", "tf32" or "fp16", for every model. */
+  uint64_t lazy; /* If not 0, no model's weights go to the device until a request needs them. */
 } pipeline_options_t;
 
 /* Checks the YAML, loads its models and warms them. The caller releases `*out`. */
@@ -541,8 +543,8 @@ pipeline_status_t pipeline_session_run(pipeline_session_t *session,
                                        const pipeline_request_t *request, pipeline_result_t **out,
                                        pipeline_error_t *error);
 
-/* These three are to a session what pipeline_submit, pipeline_cancel and pipeline_model_account are
- * to a pipeline. */
+/* These four are to a session what pipeline_submit, pipeline_cancel, pipeline_model_account and
+ * pipeline_describe are to a pipeline. */
 pipeline_status_t pipeline_session_submit(pipeline_session_t *session,
                                           const pipeline_request_t *request,
                                           pipeline_callback_t *callback, void *context,
@@ -550,6 +552,8 @@ pipeline_status_t pipeline_session_submit(pipeline_session_t *session,
 size_t pipeline_session_cancel(pipeline_session_t *session, uint64_t id);
 pipeline_status_t pipeline_session_account(pipeline_session_t *session,
                                            pipeline_model_stats_t *stats, pipeline_error_t *error);
+pipeline_status_t pipeline_session_describe(pipeline_session_t *session, pipeline_result_t **out,
+                                            pipeline_error_t *error);
 
 /* Reports a model's inputs, outputs, weights, unsupported operators and fused plan. It uses no
  * device, and succeeds on a model that has unsupported operators. */

@@ -102,8 +102,9 @@ pipeline_status_t pipeline_load(const char *yaml_path, const pipeline_options_t 
   if (!error) error = &cause; /* For the log. */
   const double start = monotonic_seconds();
   trace_begin(TRACE_LOAD, yaml_path);
-  const definition_source_t source = {yaml_path, own.device, own.model_folder, .title = own.name,
-                                      .precision = {own.precision != NULL, precision}};
+  const definition_source_t source = {
+      yaml_path, own.device, own.model_folder, .title = own.name,
+      .model_overrides = {own.precision != NULL, precision, own.lazy != 0}};
   status = definition_load(&source, &all_steps, &pipeline->current, error);
   if (!status) status = decoders_get(pipeline->current->runtime, &pipeline->decoders, error);
   if (status == PIPELINE_OK) status = start_serving(pipeline, error);

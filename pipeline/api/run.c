@@ -138,7 +138,6 @@ static pipeline_status_t make_result(request_t *request, pipeline_result_t **out
   pipeline_status_t status = result_create(request_outputs_json(request), out, error);
   if (status != PIPELINE_OK) return status;
   (*out)->details = request_details_json(request);
-  json_put(&(*out)->details, "request", json_integer((json_int_t)trace_served()));
   if (!(*out)->details) return error_no_memory(error);
   if (!request->kept_count) return PIPELINE_OK;
   if (!result_expect_tensors(*out, request->kept_count)) return error_no_memory(error);

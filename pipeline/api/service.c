@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/queue.h"
+#include "pipeline/api/result.h"
 
 void service_init(service_t *service, service_answer_t *answer,
                   void (*destroy)(service_t *service)) {
@@ -87,18 +88,33 @@ void visit_queue(visit_t *visit) {
   visit->queue_span = trace_span_start(TRACE_WAIT, "queued", visit->ticket.id);
 }
 
+/* Adds to a result's details what is known of any request. On failure it releases the result. */
+static pipeline_status_t add_details(const visit_t *visit, pipeline_result_t **result,
+                                     pipeline_error_t *error) {
+  json_t **details = &(*result)->details;
+  if (!*details) *details = json_object();
+  json_put(details, "request", json_integer((json_int_t)visit->ticket.id));
+  json_put(details, "queue_milliseconds",
+           json_real((double)share_read(&visit->queue_nanoseconds) / 1e3));
+  if (*details) return PIPELINE_OK;
+  pipeline_result_release(*result);
+  *result = NULL;
+  return error_no_memory(error);
+}
+
 pipeline_status_t visit_answer(visit_t *visit, pipeline_result_t **out, pipeline_error_t *error) {
   service_t *service = visit->service;
-  if (visit->queued) {
-    share_add(&service->share.queue_nanoseconds, monotonic_seconds() - visit->ticket.arrived);
-  }
+  visit->ticket.queue_nanoseconds = &visit->queue_nanoseconds;
+  if (visit->queued)
+    ticket_note_queued(&visit->ticket, monotonic_seconds() - visit->ticket.arrived);
   trace_span_end(&visit->queue_span);
   visit->started = true;
   visit->outer_request = trace_serve(visit->ticket.id);
   trace_begin(TRACE_REQUEST, service->counters.name);
-  const pipeline_status_t status =
+  pipeline_status_t status =
       seats_check(service->seats, &visit->ticket, "before it started", error);
-  return status ? status : service->answer(service, &visit->request, &visit->ticket, out, error);
+  if (!status) status = service->answer(service, &visit->request, &visit->ticket, out, error);
+  return status ? status : add_details(visit, out, error);
 }
 
 /* What a client causes by itself is routine for a service. */

@@ -56,6 +56,7 @@ typedef struct visit {
   service_t *service;
   pipeline_request_t request;
   ticket_t ticket;
+  uint64_t queue_nanoseconds;
   bool forecast; /* Whether the forecast counts it. */
   bool queued;
   bool started;

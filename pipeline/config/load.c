@@ -113,7 +113,7 @@ static pipeline_status_t read_config(loader_t *loader, const tree_t **root) {
   const definition_t *previous = source->previous;
   definition_t *definition = loader->definition;
   arena_t *arena = loader->arena;
-  definition->precision = previous ? previous->precision : source->precision;
+  definition->model_overrides = previous ? previous->model_overrides : source->model_overrides;
   const char *path = NULL;
   if (source->path) {
     path = arena_text(arena, source->path, strlen(source->path));

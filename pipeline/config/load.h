@@ -13,7 +13,7 @@ typedef struct definition_source {
   const char *path;
   const char *device;
   const char *model_folder;
-  /* The version being replaced, or NULL. Its device, model folder, precision and account carry
+  /* The version being replaced, or NULL. Its device, model folder, overrides and account carry
    * over. */
   const definition_t *previous;
   struct {
@@ -25,7 +25,7 @@ typedef struct definition_source {
     const char *step; /* The `match` step whose gallery changes, if no model does. */
   } swap;
   const char *title; /* What the program calls the pipeline. May be NULL. */
-  precision_override_t precision;
+  model_overrides_t model_overrides;
 } definition_source_t;
 
 static inline bool source_is_swap(const definition_source_t *source) {

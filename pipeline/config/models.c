@@ -79,12 +79,12 @@ static pipeline_status_t load_model(loader_t *loader, const char *name, const tr
                    : loader_find_first_file(loader, settings.path, subject, PIPELINE_BAD_MODEL,
                                             &place, &path);
   if (status != PIPELINE_OK) return status;
-  const precision_override_t *chosen = &loader->definition->precision;
-  if (chosen->is_set) settings.precision = chosen->value;
+  const model_overrides_t *chosen = &loader->definition->model_overrides;
+  if (chosen->sets_precision) settings.precision = chosen->precision;
   const model_options_t options = {{settings.precision, settings.graphs},
                                    settings.quota,
                                    settings.pinned,
-                                   settings.lazy,
+                                   settings.lazy || chosen->lazy,
                                    batching};
   status = model_open(loader->definition->runtime, path, name, &options, out, loader->error);
   if (status != PIPELINE_OK) tree_locate_error(place, status, loader->error);

@@ -147,11 +147,12 @@ typedef struct demand {
   slot_use_t *slots;
 } demand_t;
 
-/* A precision that the program has chosen for every model, whatever the config says. */
-typedef struct precision_override {
-  bool is_set;
-  precision_t value;
-} precision_override_t;
+/* What the program has chosen for every model, whatever the config says. */
+typedef struct model_overrides {
+  bool sets_precision;
+  precision_t precision;
+  bool lazy;
+} model_overrides_t;
 
 typedef struct definition {
   arena_t arena;
@@ -162,7 +163,7 @@ typedef struct definition {
   const char *name;
   const char *config_folder; /* An absolute path. */
   const char *model_folder;  /* Likewise. */
-  precision_override_t precision;
+  model_overrides_t model_overrides;
   const char *text; /* The config's text, kept so that a swap does not depend on the file. */
   size_t text_bytes;
   runtime_t *runtime;

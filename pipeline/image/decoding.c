@@ -141,14 +141,13 @@ pipeline_status_t decoding_check(const decoding_t *decoding, pipeline_error_t *e
 }
 
 static pipeline_status_t wait_for_wanted(decoding_t *decoding, pipeline_error_t *error) {
-  share_t *share = decoding->ticket->share;
   const double start = monotonic_seconds();
   trace_begin(TRACE_WAIT, "wait for room to decode");
   lock_budget();
   const pipeline_status_t status = await_room(decoding, decoding->wanted_bytes, error);
   unlock_budget();
   trace_end();
-  if (share) share_add(&share->queue_nanoseconds, monotonic_seconds() - start);
+  ticket_note_queued(decoding->ticket, monotonic_seconds() - start);
   return status;
 }
 

@@ -1,4 +1,4 @@
-/* The report of a checked pipeline. */
+/* The report of a checked pipeline, or of a session in the same form. */
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
@@ -130,7 +130,15 @@ static json_t *with_output_tests(json_t *tests, const output_t *output) {
 static json_t *output_json(const output_t *output) {
   json_t *reads = json_array();
   push_read_by(&reads, output);
-  return json_pack("{soso}", "reads", reads, "where", with_output_tests(json_array(), output));
+  json_t *record =
+      json_pack("{soso}", "reads", reads, "where", with_output_tests(json_array(), output));
+  const slot_t *slot = output->slot;
+  if (!slot || slot->kind != KIND_TENSOR || output->scope->parent) return record;
+  shape_t any_size = slot->example; /* Only its rank holds for every request. */
+  for (int axis = 0; axis < any_size.rank; axis++) any_size.dims[axis] = -1;
+  json_put(&record, "type", json_string(dtype_name(slot->dtype)));
+  json_put(&record, "shape", json_shape(&any_size));
+  return record;
 }
 
 static json_t *input_json(const input_t *input) {
@@ -183,4 +191,32 @@ pipeline_status_t pipeline_describe(pipeline_t *pipeline, pipeline_result_t **ou
   json_t *description = definition_json(definition);
   version_give_back(pipeline, definition);
   return result_create(description, out, error);
+}
+
+static json_t *ports_json(const port_t *ports, size_t count) {
+  json_t *record = json_object();
+  for (const port_t *port = ports; port < ports + count; port++) {
+    json_t *name = json_text(port->name);
+    json_put(
+        &record, json_string_value(name),
+        json_pack("{ssso}", "type", dtype_name(port->dtype), "shape", json_shape(&port->shape)));
+    json_decref(name);
+  }
+  return record;
+}
+
+pipeline_status_t pipeline_session_describe(pipeline_session_t *session, pipeline_result_t **out,
+                                            pipeline_error_t *error) {
+  if (out) *out = NULL;
+  if (!session || !out) return error_null_argument(error);
+  const pipeline_status_t status = process_check(error);
+  if (status != PIPELINE_OK) return status;
+  const graph_t *graph = session->model->graph;
+  const device_t *device = session->runtime->device;
+  return result_create(
+      json_pack("{sssosos{so}so}", "device", device->name, "product", json_text(device->product),
+                "inputs", ports_json(graph->inputs, graph->input_count), "models",
+                session->service.counters.name, model_json(session->model), "outputs",
+                ports_json(graph->outputs, graph->output_count)),
+      out, error);
 }

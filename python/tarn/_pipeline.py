@@ -48,8 +48,8 @@ class Pipeline(Handle):
     is $TARN_MODELS, else tarn/models in the user's cache. An input may be a PDF only with
     `allow_pdf`.
 
-    `name`, `priority`, `refuse_late` and `precision`, if set, stand over the config's keys of those
-    names.
+    `name`, `priority`, `refuse_late`, `precision` and `lazy`, if set, stand over the config's keys
+    of those names.
     """
 
     _shared = (*Handle._shared, "_inputs")
@@ -66,6 +66,7 @@ class Pipeline(Handle):
         priority: Priority | None = None,
         refuse_late: bool = False,
         precision: str | None = None,
+        lazy: bool = False,
     ) -> None:
         options = _structs.Options(
             device=c_text(device),
@@ -75,6 +76,7 @@ class Pipeline(Handle):
             priority=c_priority(priority),
             refuse_late=bool(refuse_late),
             precision=c_text(precision),
+            lazy=bool(lazy),
         )
         self._pointer = create(
             library.pipeline_load, c_text(path), byref(options), release=library.pipeline_release

@@ -6,24 +6,12 @@ from typing import Any, Literal, overload
 
 from . import _structs
 from ._dlpack import Array
-from ._errors import UnsupportedError
 from ._handle import Handle
 from ._interrupts import drops_locals
 from ._library import StrPath, c_text, check, create, library
 from ._options import Priority, c_bytes, c_count, c_priority
-from ._pool import pool_stats
 from ._request import Request, TensorLike
 from ._result import DeviceTensor, Result
-
-
-def _full_name(device: str) -> str:
-    """Of a device that has been opened. "auto" takes the first GPU if there is one."""
-    if device == "auto":
-        try:
-            pool_stats("cuda")
-        except UnsupportedError:
-            return "cpu"
-    return "cuda:0" if device in ("auto", "cuda") else device
 
 
 class Session(Handle):
@@ -74,7 +62,7 @@ class Session(Handle):
             byref(options),
             release=library.pipeline_session_release,
         )
-        self.device = _full_name(device)
+        self.device: str = self.describe()["device"]
 
     @overload
     def run(
@@ -115,6 +103,11 @@ class Session(Handle):
             request.add(name, value)
         pointer = create(library.pipeline_session_run, self._held(), byref(request.struct()))
         return dict(Result(pointer, self.device).tensors())
+
+    @drops_locals
+    def describe(self) -> dict[str, Any]:
+        """The device, and the type and shape of each input and output, as for a Pipeline."""
+        return dict(Result(create(library.pipeline_session_describe, self._held())).outputs())
 
     @drops_locals
     def account(self) -> dict[str, Any]:

@@ -109,6 +109,7 @@ class Options(Sized):
         ("priority", c_int),
         ("refuse_late", c_uint32),
         ("precision", c_char_p),
+        ("lazy", c_uint64),
     )
 
 
