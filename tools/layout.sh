@@ -5,7 +5,7 @@
 lay_out_product() {
   local out=$1
   install -D -t "$out/lib" bazel-bin/libtarn.so.0
-  install -D -t "$out/bin" bazel-bin/cli/tarn
+  install -D -t "$out/bin" bazel-bin/cli/tarn bazel-bin/server/tarn-server
   find bazel-bin/examples/ -maxdepth 1 -type f -not -name '*.*' -exec install -t "$out/bin" {} +
   rm -rf "$out/python/tarn"
   copy_sources python/tarn "$out"
@@ -38,7 +38,7 @@ lay_out_install() {
   fill_template tarn.pc "$out/lib/pkgconfig"
   fill_template tarn-config.cmake "$out/lib/cmake/tarn"
   fill_template tarn-config-version.cmake "$out/lib/cmake/tarn"
-  install -D -t "$out/bin" bazel-bin/cli/tarn
+  install -D -t "$out/bin" bazel-bin/cli/tarn bazel-bin/server/tarn-server
   install tools/fetch_models.py "$out/bin/tarn-fetch-models"
   install -D -m 644 -t "$out/share/tarn" configs/*
   bazel-bin/cli/tarn schema | install -m 644 /dev/stdin "$out/share/tarn/config.schema.json"

@@ -39,10 +39,10 @@ check_oldest_cuda() {
 # nvcc, with warnings as errors, is the lint for .cu files: clang-tidy cannot parse current CUDA.
 # The arguments are for clang-tidy.
 lint_c() {
-  run_bazel build //engine/onnx:schema @cuda//:headers @openblas @gtest @exif @jansson @jpeg @microhttpd @nettle @protobuf_c @spng @stb @yaml
+  run_bazel build //engine/onnx:schema //server:schema @cuda//:headers @openblas @gtest @exif @jansson @jpeg @microhttpd @nettle @nghttp2 @protobuf_c @spng @stb @yaml @zlib
   local external folder sources=('*.c') flags=(-I. -Iinclude -isystem bazel-bin -D_GNU_SOURCE -fopenmp-simd)
   external=$(readlink -f bazel-out)/../../../external
-  for folder in "$external"/{openblas,gtest,exif,jansson,jpeg,microhttpd,nettle,protobuf_c,spng,stb,yaml}/include "$external/cuda/cudnn"; do
+  for folder in "$external"/{openblas,gtest,exif,jansson,jpeg,microhttpd,nettle,nghttp2,protobuf_c,spng,stb,yaml,zlib}/include "$external/cuda/cudnn"; do
     flags+=(-isystem "$folder")
   done
   if [[ -e $external/cuda/include/cuda.h ]]; then
@@ -62,7 +62,7 @@ lint_c() {
 command_lint() {
   local c_files=('*.c' '*.h' '*.cc' '*.cu' '*.cuh') bazel_files=('*BUILD' WORKSPACE MODULE.bazel '*.bzl')
   need_build_tools
-  need_packages git clang-format clang-tidy shellcheck libgtest-dev libmicrohttpd-dev
+  need_packages git clang-format clang-tidy shellcheck libgtest-dev
   need_buildifier
   need_python lint
   if [[ ${1:-} == --fix ]]; then

@@ -1,0 +1,105 @@
+/* The server's life: read the repository, listen, read it again on SIGHUP, and drain on SIGTERM. */
+#include <err.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "server/calls/operations.h"
+#include "server/common/access.h"
+#include "server/common/listener.h"
+#include "server/common/settings.h"
+#include "server/grpc/grpc.h"
+#include "server/http/http.h"
+
+static void on_log(pipeline_log_level_t level, const char *message, void *context) {
+  (void)level, (void)context;
+  log_line("%s", message);
+}
+
+/* Each open model keeps a descriptor, as each connection does. */
+static void allow_many_files(void) {
+  struct rlimit files;
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+static void open_pool(void) {
+  const pipeline_pool_options_t options = {sizeof options, settings.budget, settings.host_budget};
+  pipeline_error_t error;
+  pipeline_set_log(settings.verbose ? PIPELINE_LOG_INFO : PIPELINE_LOG_WARNING, on_log, NULL);
+  if (pipeline_pool_configure(settings.device, &options, &error))
+    errx(EXIT_CANNOT_START, "%s", error.message);
+}
+
+/* Returns when the server is told to stop. */
+static void serve(const sigset_t *signals) {
+  for (double next_sample = clock_now();;) {
+    if (clock_now() >= next_sample) {
+      status_take_sample();
+      next_sample = MAX(next_sample + 1, clock_now());
+    }
+    const double seconds = MIN(MAX(next_sample - clock_now(), 0), 0.999);
+    const int received = sigtimedwait(signals, NULL, &(struct timespec){0, (long)(seconds * 1e9)});
+    if (received == SIGHUP) calls_reread_repository();
+    if (received == SIGTERM || received == SIGINT) return;
+  }
+}
+
+/* A request has one time-out for its upload and one for its answer, so only a client that will not
+ * take its answer outlasts this. A second signal cuts it short. */
+static void drain(const listener_t *http, const listener_t *grpc, const sigset_t *signals) {
+  calls_begin_draining();
+  http_quiesce();
+  grpc_quiesce();
+  shutdown(http->socket, SHUT_RDWR); /* They refuse at once, though they cannot be closed yet. */
+  shutdown(grpc->socket, SHUT_RDWR);
+  log_line("draining");
+  const double deadline = clock_now() + 2.0 * (double)settings.timeout;
+  int received;
+  do {
+    received = sigtimedwait(signals, NULL, &(struct timespec){0, 20 * 1000 * 1000});
+  } while (calls_open_count() && clock_now() < deadline && received != SIGTERM &&
+           received != SIGINT);
+  if (calls_open_count()) log_line("giving up on %zu open requests", calls_open_count());
+  calls_stop();
+  http_stop();
+  grpc_stop();
+}
+
+int main(int count, char **arguments) {
+  settings_read(count, arguments);
+  access_init();
+  allowances_limit(settings.max_memory);
+  allow_many_files();
+  const listener_t http = listener_bind(settings.port);
+  const listener_t grpc = listener_bind(settings.grpc_port);
+
+  /* Blocked before any thread starts, so that all inherit that and only this one takes them. */
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGHUP);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &signals, NULL);
+  signal(SIGPIPE, SIG_IGN);
+
+  failure_t failure = {0};
+  open_pool();
+  if (!repository_read(&failure)) errx(EXIT_CANNOT_START, "%s", failure.message);
+  listener_open(&http);
+  listener_open(&grpc);
+  calls_start_threads();
+  http_start(http.socket);
+  grpc_start(grpc.socket);
+  log_line("listening on http://%s, and for gRPC on %s", http.name, grpc.name);
+  serve(&signals);
+  drain(&http, &grpc, &signals);
+  close(http.socket);
+  close(grpc.socket);
+  repository_close();
+  if (calls_lost_device()) log_line("the device was lost, and only a new process recovers it");
+  return calls_lost_device() ? EXIT_FAILURE : EXIT_SUCCESS;
+}
