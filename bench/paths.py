@@ -10,6 +10,8 @@ from pathlib import Path
 HOME = Path(os.environ.get("TARN_HOME", "out"))
 LIBRARY = Path(os.environ.get("TARN_LIBRARY", HOME / "lib/libtarn.so.0"))
 COMMAND = HOME / "bin/tarn"
+SERVER = Path(os.environ.get("TARN_SERVER", HOME / "bin/tarn-server"))
+CLIENTS = HOME / "bin/clients"
 LOAD_GENERATOR = HOME / "bin/load"
 MODELS = Path(os.environ["TARN_MODELS"])
 CONFIG = Path("configs/ocr.yaml")

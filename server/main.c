@@ -34,6 +34,23 @@ static void open_pool(void) {
     errx(EXIT_CANNOT_START, "%s", error.message);
 }
 
+static void *read_repository(void *unused) {
+  failure_t failure = {0};
+  open_pool();
+  if (!repository_read(&failure)) errx(EXIT_CANNOT_START, "%s", failure.message);
+  return unused;
+}
+
+/* A large repository takes long, and meanwhile there is nothing to drain. SIGHUP stays pending. */
+static void load_unless_stopped(sigset_t signals) {
+  sigdelset(&signals, SIGHUP);
+  const pthread_t reader = start_thread("first reading", read_repository, NULL);
+  while (pthread_tryjoin_np(reader, NULL) != 0) {
+    if (sigtimedwait(&signals, NULL, &(struct timespec){0, 5 * 1000 * 1000}) > 0)
+      _exit(EXIT_SUCCESS);
+  }
+}
+
 /* Returns when the server is told to stop. */
 static void serve(const sigset_t *signals) {
   for (double next_sample = clock_now();;) {
@@ -86,9 +103,7 @@ int main(int count, char **arguments) {
   pthread_sigmask(SIG_BLOCK, &signals, NULL);
   signal(SIGPIPE, SIG_IGN);
 
-  failure_t failure = {0};
-  open_pool();
-  if (!repository_read(&failure)) errx(EXIT_CANNOT_START, "%s", failure.message);
+  load_unless_stopped(signals);
   listener_open(&http);
   listener_open(&grpc);
   calls_start_threads();

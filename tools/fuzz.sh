@@ -2,13 +2,22 @@
 # shellcheck disable=SC2154  # tools/setup.sh sets cache, and dev sets caller_folder.
 # The libFuzzer targets of tests/fuzz. Their corpora and findings stay in the cache.
 
-fuzz_targets=(config model image small)
+fuzz_targets=(config model image small http grpc pbtxt)
 
 # With a Bazel server of its own, since a change of compiler would empty the usual one.
 build_fuzz_targets() {
   local cache=$cache/fuzz
   mkdir -p "$cache"
   run_bazel build --config=fuzz --symlink_prefix="$cache/built-" "${@/#///tests/fuzz:}"
+}
+
+write_seeds() {
+  if [[ -e tests/fuzz/server/$1.c ]]; then
+    need_python server
+    PYTHONPATH=.:tests/server:$PYTHONPATH python3 tests/fuzz/server/seeds.py "$cache/fuzz" "$1"
+  else
+    PYTHONPATH=.:tests/python:$PYTHONPATH python3 tests/fuzz/seeds.py "$cache/fuzz" "$1"
+  fi
 }
 
 # Takes a target's name, then libFuzzer's arguments. Allocations past 64 MiB fail, as on a small
@@ -39,8 +48,8 @@ command_fuzz() {
   need_packages clang libclang-rt-dev llvm
   need_python test
   build_fuzz_targets "${names[@]}"
-  PYTHONPATH=.:tests/python:$PYTHONPATH python3 tests/fuzz/seeds.py "$cache/fuzz" "${names[@]}"
   for name in "${names[@]}"; do
+    write_seeds "$name"
     if [[ -n $finding ]]; then
       TARN_FUZZ_MESSAGES=1 run_fuzz_target "$name" "$finding"
     else

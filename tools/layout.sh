@@ -43,6 +43,7 @@ lay_out_install() {
   install -D -m 644 -t "$out/share/tarn" configs/*
   bazel-bin/cli/tarn schema | install -m 644 /dev/stdin "$out/share/tarn/config.schema.json"
   install -D -m 644 -t "$out/share/doc/tarn" LICENSE
+  install -D -m 644 -t "$out/share/doc/tarn/deploy" server/deploy/*
 }
 
 # The paths of the libraries that these files load, less Tarn and those that every Linux has.
@@ -58,8 +59,8 @@ lay_out_bundle() {
   local out=$1 limit_mib=55 size model
   rm -rf "$out"
   lay_out_product "$out"
-  libraries_of bazel-bin/libtarn.so.0 bazel-bin/cli/tarn | xargs -d '\n' cp --dereference --target-directory "$out/lib"
-  install -D -t "$out/bin" bazel-bin/tests/tarn_tests bazel-bin/bench/load/load
+  libraries_of bazel-bin/libtarn.so.0 bazel-bin/cli/tarn bazel-bin/server/tarn-server | xargs -d '\n' cp --dereference --target-directory "$out/lib"
+  install -D -t "$out/bin" bazel-bin/tests/tarn_tests bazel-bin/bench/load/load bazel-bin/bench/serving/clients
   strip "$out"/bin/*
   gzip --best "$out/bin/tarn_tests" # The scripts that need it unpack it.
   install -t "$out" tools/bundle/*

@@ -41,10 +41,10 @@ carry_libraries() {
     install -D "$library" "$folder/$name"
     patchelf --set-soname "${renames[-1]}" "$folder/$name"
     credit_library "$library" "$credits"
-  done < <(echo "$blas" && libraries_of "$blas" bazel-bin/libtarn.so.0 bazel-bin/cli/tarn)
+  done < <(echo "$blas" && libraries_of "$blas" bazel-bin/libtarn.so.0 bazel-bin/cli/tarn bazel-bin/server/tarn-server)
   relink '$ORIGIN' "$folder"/*
   relink '$ORIGIN/tarn' "$out/lib/libtarn.so.$(tarn_version)"
-  relink '$ORIGIN/../lib:$ORIGIN/../lib/tarn' "$out/bin/tarn"
+  relink '$ORIGIN/../lib:$ORIGIN/../lib/tarn' "$out/bin/tarn" "$out/bin/tarn-server"
 }
 
 # Applies the caller's `renames` and a search path. patchelf is sure of only one kind of edit a run.

@@ -19,3 +19,28 @@ load("//bazel:rules.bzl", "c_binary")
         "small",
     ]
 ]
+
+[
+    c_binary(
+        name = name,
+        srcs = [
+            "server/" + name + ".c",
+            "server/harness.c",
+            "server/harness.h",
+            "target.c",
+            "target.h",
+        ],
+        linkopts = ["-fsanitize=fuzzer"],
+        tags = ["manual"],
+        deps = [
+            "//pipeline",
+            "//server:grpc",
+            "//server:http",
+        ],
+    )
+    for name in [
+        "grpc",
+        "http",
+        "pbtxt",
+    ]
+]

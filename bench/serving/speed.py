@@ -1,0 +1,149 @@
+"""What the server costs over loopback, and many models served from one budget."""
+
+import json
+import shutil
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import tarn
+from bench.arrays import Array
+from bench.paths import CLIENTS, OCR_DATA, V4_CONFIG
+from bench.serving import wire
+from bench.serving.process import Server
+from bench.sharing.resnets import Design, Family
+
+PROTOCOLS = ("http", "grpc")
+DECODERS_START_SECONDS = 3  # nvJPEG starts in the background, and the host decodes till then.
+
+
+@dataclass
+class Bench:
+    folder: Path
+    device: str
+    seconds: float
+    misses: int = 0
+
+    @property
+    def is_small(self) -> bool:
+        """The CPU only tries the steps, at a size that it can manage."""
+        return self.device == "cpu"
+
+    def judge(self, what: str, figure: str, is_met: bool) -> None:
+        self.misses += not is_met
+        print(f"{what:<52}{figure:>24}  {'met' if is_met else 'MISSED'}", flush=True)
+
+    def write_request(self, protocol: str, name: str, model: str, inputs: wire.Inputs) -> Path:
+        path = self.folder / f"{name}.{protocol}"
+        if protocol == "grpc":
+            path.write_bytes(wire.prefixed(wire.grpc_message(model, inputs)))
+        else:
+            body = wire.http_body(inputs, binary_data_output=True)
+            path.write_bytes(wire.http_request(f"/v2/models/{model}/infer", *body))
+        return path
+
+    def measure(
+        self, way: str, server: Server | None, files: list[Path], callers: int, warm: float
+    ) -> dict[str, float]:
+        listing = self.folder / "list"
+        listing.write_text("".join(f"{file}\n" for file in files))
+        place = getattr(server, way).split(":") if server else [V4_CONFIG, self.device]
+        command = [CLIENTS, way, *place, callers, warm, self.seconds, listing]
+        figures: dict[str, float] = json.loads(subprocess.check_output(list(map(str, command))))
+        print(f"  {way:<8}{callers:>3} callers: {figures}", flush=True)
+        return figures
+
+
+def pages(bench: Bench) -> None:
+    """ocr-v4.yaml reads the test pages from JPEG: by pipeline_run, and then through the server as
+    one BYTES element. 64 callers give the rate, and one caller the median."""
+    files = sorted((OCR_DATA / "pages").glob("*.jpg"))
+    many = 2 if bench.is_small else 64
+    (bench.folder / "ocr/ocr").mkdir(parents=True)
+    shutil.copy(V4_CONFIG, bench.folder / "ocr/ocr/pipeline.yaml")
+    rate, alone = (
+        bench.measure("library", None, files, n, DECODERS_START_SECONDS) for n in (many, 1)
+    )
+    with Server(bench.folder / "ocr", device=bench.device) as server:
+        for protocol in PROTOCOLS:
+            requests = [
+                bench.write_request(protocol, f.stem, "ocr", {"page": f.read_bytes()})
+                for f in files
+            ]
+            served = bench.measure(protocol, server, requests, many, DECODERS_START_SECONDS)
+            single = bench.measure(protocol, server, requests, 1, 1)
+            is_sound = not any(each["failures"] for each in (rate, alone, served, single))
+            share = served["per_second"] / rate["per_second"]
+            added = single["p50_ms"] - alone["p50_ms"]
+            bench.judge(
+                f"{protocol}: pages a second, of the library's (85%)",
+                f"{share:.1%}",
+                is_sound and share >= 0.85,
+            )
+            bench.judge(
+                f"{protocol}: added at one caller's median (0.3 ms)",
+                f"{added:.3f} ms",
+                is_sound and added <= 0.3,
+            )
+
+
+def count_wrong(server: Server, family: Family, image: Array, count: int, device: str) -> int:
+    """The models differ only in their last bias, so one run of the library gives each one's answer."""
+    with tarn.Session(family.model(0), device, "fp16") as session:
+        (first,) = session.run({"image": image}).values()
+    body, headers = wire.http_body({"image": image})
+    wrong = 0
+    for seed in range(count):
+        bias, first_bias = (
+            np.random.default_rng(n).normal(0, 0.05, family.design.classes) for n in (seed, 0)
+        )
+        logits = server.post(f"/v2/models/m{seed}/infer", body, headers).json()["outputs"][0][
+            "data"
+        ]
+        wrong += np.abs(logits - (first[0] - first_bias + bias)).max() > 0.02
+    return wrong
+
+
+def models(bench: Bench) -> None:
+    """200 different ResNet-18s, run in fp16, share 1 GiB. Each is asked once and its answer checked.
+    Then 16 callers send float32 tensors, and choose the n-th model with a weight of 1/n."""
+    count, budget = (20, "32MiB") if bench.is_small else (200, "1GiB")
+    design = Design(18, 16, 32, 10) if bench.is_small else Design(18)
+    family = Family(design, bench.folder / "family")
+    for seed in range(count):
+        home = bench.folder / f"many/m{seed}/1"
+        home.mkdir(parents=True)
+        shutil.copy(family.model(seed), home / "model.onnx")
+        (home / "weights.data").hardlink_to(family.folder / "weights.data")
+        (home.parent / "config.pbtxt").write_text("max_batch_size: 16 dynamic_batching {}")
+    random = np.random.default_rng(0)
+    image = random.normal(0, 1, (1, 3, design.side, design.side)).astype(np.float32)
+    weights = 1 / np.arange(1, count + 1)
+    order = random.choice(count, 8000, p=weights / weights.sum())
+    start = time.monotonic()
+    with Server(
+        bench.folder / "many", "--budget", budget, "--precision", "fp16", device=bench.device
+    ) as server:
+        print(f"  {count} models were checked in {time.monotonic() - start:.1f} s")
+        wrong = count_wrong(server, family, image, count, bench.device)
+        for protocol in PROTOCOLS:
+            requests = [
+                bench.write_request(protocol, f"m{n}", f"m{n}", {"image": image})
+                for n in range(count)
+            ]
+            failures = bench.measure(protocol, server, [requests[n] for n in order], 16, 1)[
+                "failures"
+            ]
+            bench.judge(
+                f"{protocol}: {count} models in {budget}",
+                f"{failures} failed, {wrong} wrong",
+                not failures + wrong,
+            )
+        peak, evictions = (
+            server.metric("pool_peak_held_bytes"),
+            server.metric("model_evictions_total"),
+        )
+        print(f"  The pool's peak was {peak / 2**20:.0f} MiB, with {evictions:.0f} evictions")
