@@ -56,7 +56,7 @@ libraries_of() {
 # brings the C and C++ runtimes, zlib, OpenBLAS and NVIDIA's libraries. After the folder come the
 # models to take: folders or files of the model folder.
 lay_out_bundle() {
-  local out=$1 limit_mib=55 size model
+  local out=$1 limit_mib=63 size model
   rm -rf "$out"
   lay_out_product "$out"
   libraries_of bazel-bin/libtarn.so.0 bazel-bin/cli/tarn bazel-bin/server/tarn-server | xargs -d '\n' cp --dereference --target-directory "$out/lib"

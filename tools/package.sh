@@ -28,8 +28,9 @@ credit_library() {
   printf '%s\tapt-get source %s\n' "${library##*/}" "${origin#* }" >>"$folder/README"
 }
 
-# Puts them in lib/tarn under names of their own, so that they never stand in for a program's other
-# copies. OpenBLAS keeps its file's name, by which Tarn opens it.
+# Puts the libraries of Tarn and of the programs that follow in lib/tarn, under names of their own, so
+# that they never stand in for a program's other copies. OpenBLAS keeps its file's name, by which Tarn
+# opens it.
 carry_libraries() {
   local out=$1 folder=$1/lib/tarn credits=$1/share/doc/tarn/third-party blas library name renames=()
   blas=$(realpath -s "$(gcc -print-file-name=libopenblas.so.0)")
@@ -41,10 +42,10 @@ carry_libraries() {
     install -D "$library" "$folder/$name"
     patchelf --set-soname "${renames[-1]}" "$folder/$name"
     credit_library "$library" "$credits"
-  done < <(echo "$blas" && libraries_of "$blas" bazel-bin/libtarn.so.0 bazel-bin/cli/tarn bazel-bin/server/tarn-server)
+  done < <(echo "$blas" && libraries_of "$blas" bazel-bin/libtarn.so.0 "${@:2}")
   relink '$ORIGIN' "$folder"/*
   relink '$ORIGIN/tarn' "$out/lib/libtarn.so.$(tarn_version)"
-  relink '$ORIGIN/../lib:$ORIGIN/../lib/tarn' "$out/bin/tarn" "$out/bin/tarn-server"
+  for name in "${@:2}"; do relink '$ORIGIN/../lib:$ORIGIN/../lib/tarn' "$out/bin/${name##*/}"; done
 }
 
 # Applies the caller's `renames` and a search path. patchelf is sure of only one kind of edit a run.
@@ -53,7 +54,7 @@ relink() {
   patchelf --set-rpath "$1" "${@:2}"
 }
 
-# The package's folder is a small prefix, taken from the archive's tree.
+# The package's folder is a small prefix, taken from a tree like the archive's. It has no programs.
 write_wheel() {
   local tree=$1 work=$2 dist=$3 package=$2/tarn about tag
   about=$work/tarn-$(tarn_version).dist-info
@@ -77,10 +78,12 @@ write_packages() {
   name=tarn-$(tarn_version)-linux-$(uname -m)
   rm -rf "$dist"
   lay_out_install "$work/$name"
-  carry_libraries "$work/$name"
+  carry_libraries "$work/$name" bazel-bin/cli/tarn bazel-bin/server/tarn-server
   tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner --file "$dist/$name.tar.gz" \
     --directory "$work" "$name"
-  write_wheel "$work/$name" "$work/wheel" "$dist"
+  lay_out_install "$work/library"
+  carry_libraries "$work/library"
+  write_wheel "$work/library" "$work/wheel" "$dist"
   rm -r "$work"
   say "Wrote" "$dist"/*
 }

@@ -54,6 +54,8 @@ class Bench:
         command = [CLIENTS, way, *place, callers, warm, self.seconds, listing]
         figures: dict[str, float] = json.loads(subprocess.check_output(list(map(str, command))))
         print(f"  {way:<8}{callers:>3} callers: {figures}", flush=True)
+        if not figures["per_second"]:
+            raise SystemExit("No request was answered in the time; give more --seconds.")
         return figures
 
 

@@ -34,19 +34,39 @@ typedef struct survey {
   pipeline_pool_stats_t pool;
 } survey_t;
 
-/* Weights that several models share count for the first, by name. `seen` has their keys. */
-static void weigh(entry_t *entry, json_t *seen) {
+typedef struct weights_key {
+  char text[128];
+} weights_key_t;
+
+/* Models with the same key share one copy of their weights. */
+static weights_key_t key_of(const json_t *model) {
+  weights_key_t key;
+  snprintf(key.text, sizeof key.text, "%s %s", json_string_value(json_object_get(model, "sha256")),
+           json_string_value(json_object_get(model, "precision")));
+  return key;
+}
+
+/* `sharers` counts the users of each key. */
+static void count_sharers(const served_t *served, json_t *sharers) {
+  const char *name;
+  json_t *model;
+  json_object_foreach(json_object_get(served->description, "models"), name, model) {
+    const weights_key_t key = key_of(model);
+    json_object_set_new(sharers, key.text,
+                        json_integer(json_integer_value(json_object_get(sharers, key.text)) + 1));
+  }
+}
+
+/* Shared weights are divided evenly among their users. */
+static void weigh(entry_t *entry, const json_t *sharers) {
   bool on_device = false;
   bool on_host = false;
   const char *name;
   json_t *model;
   json_object_foreach(json_object_get(entry->served->description, "models"), name, model) {
     const pipeline_model_stats_t account = served_account(entry->served, name);
-    char key[128];
-    snprintf(key, sizeof key, "%s %s", json_string_value(json_object_get(model, "sha256")),
-             json_string_value(json_object_get(model, "precision")));
-    if (account.resident && !json_object_get(seen, key)) entry->held_bytes += account.weight_bytes;
-    json_object_set_new(seen, key, json_null());
+    const json_int_t users = json_integer_value(json_object_get(sharers, key_of(model).text));
+    if (account.resident) entry->held_bytes += account.weight_bytes / MAX(users, 1);
     entry->held_bytes += account.scratch_bytes;
     entry->weight_bytes += account.weight_bytes;
     on_device |= account.resident && account.weight_bytes;
@@ -64,15 +84,16 @@ static survey_t survey_take(void) {
   for (size_t k = 0; survey.folders && survey.folders[k]; k++)
     versions += survey.folders[k]->version_count;
   survey.entries = survey.folders ? calloc(versions + 1, sizeof *survey.entries) : NULL;
-  json_t *seen = json_object();
+  json_t *sharers = json_object();
   for (size_t k = 0; survey.entries && survey.folders[k]; k++) {
     for (size_t i = 0; i < survey.folders[k]->version_count; i++) {
       entry_t *entry = &survey.entries[survey.count++];
       *entry = (entry_t){survey.folders[k], &survey.folders[k]->versions[i]};
-      weigh(entry, seen);
+      count_sharers(entry->served, sharers);
     }
   }
-  json_decref(seen);
+  for (size_t i = 0; i < survey.count; i++) weigh(&survey.entries[i], sharers);
+  json_decref(sharers);
   if (pipeline_pool_stats(settings.device, &survey.pool, NULL) == PIPELINE_DEVICE_LOST)
     calls_note_lost_device();
   return survey;

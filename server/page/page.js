@@ -191,8 +191,10 @@ function drawGraph(description) {
       shape("rect", { width: wide, height: high, rx: node.kind === "edge" ? 14 : 4 }),
       shape("text", { x: wide / 2, y: 16, "text-anchor": "middle" }, short(node.name, 11)),
       shape("text", { class: "faint", x: wide / 2, y: 30, "text-anchor": "middle" }, short(node.about.split(",")[0], 13)));
-  const size = { width: filled.length * (wide + gapAcross), height: arch + Math.max(...filled) * (high + gapDown) };
-  fill(byId("graph"), size, []).replaceChildren(
+  const [width, height] = [filled.length * (wide + gapAcross), arch + Math.max(...filled) * (high + gapDown)];
+  // It shrinks a little to fit, and beyond that it scrolls.
+  byId("graph").style.width = `clamp(${0.8 * width}px, 100%, ${width}px)`;
+  fill(byId("graph"), { viewBox: `0 0 ${width} ${height}` }, []).replaceChildren(
     ...nodes.flatMap((node) => node.reads.map((source) => link(source, node))),
     ...nodes.map(box),
   );
@@ -214,6 +216,7 @@ async function choose(path) {
 
 // ---- Trying an image
 
+const ruler = Object.assign(make("canvas").getContext("2d"), { font: "11px system-ui, sans-serif" });
 const isPoint = (value) => Array.isArray(value) && value.length === 2 && value.every(Number.isFinite);
 const arePoints = (value) => Array.isArray(value) && value.length > 0 && value.every(isPoint);
 
@@ -231,12 +234,16 @@ function marksOf(value, label = "", marks = []) {
   return marks;
 }
 
+// `unit` is a pixel of the screen, in the image's.
 function drawMark({ points, label }, colour, unit) {
   if (points.length !== 4) return points.map(([cx, cy]) => shape("circle", { cx, cy, r: 3 * unit, fill: colour }));
-  const [x, y] = [0, 1].map((axis) => Math.min(...points.map((point) => point[axis])));
-  const text = shape("text", { x, y: Math.max(y - 2 * unit, 11 * unit), stroke: colour, "stroke-width": 4 * unit }, label.slice(0, 120));
+  const outline = shape("polygon", { points: points.join(" "), stroke: colour });
+  if (!label) return [outline];
+  const [x, top] = [0, 1].map((axis) => Math.min(...points.map((point) => point[axis])));
+  const text = shape("text", { x: x + 2 * unit, y: Math.max(top - 3 * unit, 11 * unit) }, label.slice(0, 120));
   text.style.fontSize = `${11 * unit}px`;
-  return [shape("polygon", { points: points.join(" "), stroke: colour }), text];
+  const width = (ruler.measureText(text.textContent).width + 4) * unit;
+  return [outline, shape("rect", { x, y: Math.max(top - 14 * unit, 0), width, height: 14 * unit, fill: colour }), text];
 }
 
 // A browser cannot show every format that the server reads. Then only the marks are drawn.

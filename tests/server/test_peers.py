@@ -67,7 +67,8 @@ def triton(tmp_path_factory):
         "--backend-directory",
         backend.parent,
     ]
-    environment = os.environ | {"LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR")}
+    libraries = f"{sysconfig.get_config_var('LIBDIR')}:{packages}/nvidia_pytriton.libs"
+    environment = os.environ | {"LD_LIBRARY_PATH": libraries}
 
     def is_ready():
         with suppress(OSError):

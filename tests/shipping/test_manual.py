@@ -107,7 +107,7 @@ def test_yaml_fits_the_installed_schema(snippet):
 
 @each("python")
 def test_python_runs_or_with_other_packages_compiles(run, snippet):
-    if re.search(r"\b(torch|ray)\b", snippet):
+    if re.search(r"\b(torch|ray|tritonclient)\b", snippet):
         compile(snippet, "snippet", "exec")
     else:
         run(sys.executable, "-c", snippet)
