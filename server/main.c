@@ -1,5 +1,6 @@
 /* The server's life: read the repository, listen, read it again on SIGHUP, and drain on SIGTERM. */
 #include <err.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -51,11 +52,22 @@ static void load_unless_stopped(sigset_t signals) {
   }
 }
 
+/* Requests' bodies are large and pass between threads, so malloc is left holding many megabytes. It
+ * holds up other threads while it gives those back, so that waits for a quiet moment. */
+static void return_free_memory(void) {
+  enum { SECONDS_BETWEEN = 4 };
+  static double last;
+  if (calls_open_count() || clock_now() < last + SECONDS_BETWEEN) return;
+  malloc_trim(0);
+  last = clock_now();
+}
+
 /* Returns when the server is told to stop. */
 static void serve(const sigset_t *signals) {
   for (double next_sample = clock_now();;) {
     if (clock_now() >= next_sample) {
       status_take_sample();
+      return_free_memory();
       next_sample = MAX(next_sample + 1, clock_now());
     }
     const double seconds = MIN(MAX(next_sample - clock_now(), 0), 0.999);

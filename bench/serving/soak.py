@@ -198,10 +198,10 @@ def soak(folder: Path, device: str, minutes: float) -> bool:
         for number in range(1, ROUNDS + 1):
             turns += run_round(traffic, minutes * 60 / ROUNDS)
             eventually(lambda: server.metric("server_open_requests") == 1)
+            time.sleep(6)  # Idle threads end, and refused clients' sockets are closed.
             outside_pool = server.figure("VmRSS") / 1024 - (
                 server.metric("pool_held_bytes") / 2**20 if device == "cpu" else 0
             )
-            time.sleep(1)  # Idle threads end.
             figures.append((outside_pool, server.figure("Threads"), server.descriptors()))
             print(
                 "round {}: {:.1f} MiB beside the pool, {} threads, {} descriptors".format(
