@@ -22,7 +22,7 @@ static bool bind_image(const tensor_t *tensor, pipeline_input_t *out, failure_t 
         failure,
         "input '%s' is an image: give a file as one BYTES element, or UINT8 pixels as "
         "[height,width,3], not %s %s",
-        tensor->name, tensor->type->name, shape_text(&tensor->shape).text);
+        tensor->name, tensor->type->name, shape_as_text(&tensor->shape).text);
   }
   if (rank == 1) return true;
   out->kind = PIPELINE_INPUT_PIXELS;
@@ -41,7 +41,7 @@ static bool check_tensor(call_t *call, const port_t *port, const tensor_t *tenso
   }
   if (port->kind == PORT_TENSOR && !shape_fits(&tensor->shape, &port->shape)) {
     return fail_invalid(failure, "input '%s' must have the shape %s, not %s", port->name,
-                        shape_text(&port->shape).text, shape_text(&tensor->shape).text);
+                        shape_as_text(&port->shape).text, shape_as_text(&tensor->shape).text);
   }
   if (!call->served->max_batch_size || !tensor->shape.rank) return true;
   const int64_t rows = tensor->shape.dims[0];

@@ -79,7 +79,7 @@ static tensor_t classified(call_t *call, const port_t *port, const tensor_t *sco
                            size_t wanted) {
   const bool batched = call->served->max_batch_size && scores->shape.rank;
   const size_t rows = batched ? scores->shape.dims[0] : 1;
-  const size_t count = rows ? shape_elements(&scores->shape) / rows : 0;
+  const size_t count = rows ? shape_element_count(&scores->shape) / rows : 0;
   const int64_t kept = (int64_t)MIN(wanted, count);
   class_t *classes = allowance_zeroed(&call->memory, count, sizeof *classes);
   buffer_t elements = {&call->memory};

@@ -90,7 +90,7 @@ static bool is_writing(const buffer_t *out) {
 }
 
 void json_write_elements(buffer_t *out, const tensor_t *tensor) {
-  const size_t count = shape_elements(&tensor->shape);
+  const size_t count = shape_element_count(&tensor->shape);
   const char *next = tensor->data;
   buffer_add_text(out, "[");
   for (size_t i = 0; i < count && is_writing(out); i++) {

@@ -44,7 +44,7 @@ const datatype_t *datatype_of(pipeline_dtype_t dtype) {
   return NULL;
 }
 
-size_t shape_elements(const shape_t *shape) {
+size_t shape_element_count(const shape_t *shape) {
   size_t count = 1;
   for (int axis = 0; axis < shape->rank; axis++) count *= shape->dims[axis];
   return count;
@@ -59,7 +59,7 @@ bool shape_fits(const shape_t *shape, const shape_t *declared) {
   return true;
 }
 
-shape_text_t shape_text(const shape_t *shape) {
+shape_text_t shape_as_text(const shape_t *shape) {
   shape_text_t out = {"["};
   char *end = out.text + 1;
   for (int axis = 0; axis < shape->rank; axis++) {
@@ -80,7 +80,7 @@ bool tensor_begin(tensor_t *tensor, const char *name, const char *datatype, fail
 bool tensor_add_axis(tensor_t *tensor, int64_t size, failure_t *failure) {
   shape_t *shape = &tensor->shape;
   if (shape->rank == RANK_LIMIT || size < 0 || size > INT32_MAX ||
-      shape_elements(shape) * size > INT32_MAX) {
+      shape_element_count(shape) * size > INT32_MAX) {
     return fail_invalid(failure,
                         "input '%s' needs a shape of at most %d whole sizes, none negative, that "
                         "make under 2^31 elements",
@@ -91,15 +91,15 @@ bool tensor_add_axis(tensor_t *tensor, int64_t size, failure_t *failure) {
 }
 
 bool tensor_expect_count(const tensor_t *tensor, size_t count, failure_t *failure) {
-  const size_t expected = shape_elements(&tensor->shape);
+  const size_t expected = shape_element_count(&tensor->shape);
   if (tensor->type == bytes_type && expected != 1) {
     return fail_invalid(failure,
                         "input '%s' is BYTES %s, but a request takes one file for an image",
-                        tensor->name, shape_text(&tensor->shape).text);
+                        tensor->name, shape_as_text(&tensor->shape).text);
   }
   return count == expected ||
          fail_invalid(failure, "input '%s' has %zu elements, but its shape %s needs %zu",
-                      tensor->name, count, shape_text(&tensor->shape).text, expected);
+                      tensor->name, count, shape_as_text(&tensor->shape).text, expected);
 }
 
 static bool set_element(tensor_t *tensor, const char *data, size_t bytes, failure_t *failure) {
@@ -120,10 +120,10 @@ static bool set_element(tensor_t *tensor, const char *data, size_t bytes, failur
 bool tensor_set_binary(tensor_t *tensor, const void *data, size_t bytes, failure_t *failure) {
   if (tensor->type == bytes_type) return set_element(tensor, data, bytes, failure);
   tensor->data = data;
-  tensor->bytes = shape_elements(&tensor->shape) * tensor->type->bytes;
+  tensor->bytes = shape_element_count(&tensor->shape) * tensor->type->bytes;
   return bytes == tensor->bytes ||
          fail_invalid(failure, "input '%s' has %zu bytes, but %s %s needs %zu", tensor->name, bytes,
-                      tensor->type->name, shape_text(&tensor->shape).text, tensor->bytes);
+                      tensor->type->name, shape_as_text(&tensor->shape).text, tensor->bytes);
 }
 
 bool tensor_store_integer(const tensor_t *tensor, void *data, size_t index, int64_t value,

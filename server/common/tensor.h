@@ -61,7 +61,7 @@ int64_t tensor_integer(const tensor_t *tensor, size_t index);
 tensor_t tensor_from_library(const pipeline_tensor_t *tensor);
 
 /* For a shape with no free size. */
-size_t shape_elements(const shape_t *shape);
+size_t shape_element_count(const shape_t *shape);
 bool shape_fits(const shape_t *shape, const shape_t *declared);
 
 typedef struct shape_text {
@@ -69,6 +69,6 @@ typedef struct shape_text {
 } shape_text_t;
 
 /* Such as "[1,3]", which is JSON too. */
-shape_text_t shape_text(const shape_t *shape);
+shape_text_t shape_as_text(const shape_t *shape);
 
 #endif

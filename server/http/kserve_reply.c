@@ -15,7 +15,7 @@ static void write_output(buffer_t *out, const output_t *output) {
   write_text(out, "{\"name\":", tensor->name);
   write_text(out, ",\"datatype\":", tensor->type->name);
   buffer_add_text(out, ",\"shape\":");
-  buffer_add_text(out, shape_text(&tensor->shape).text);
+  buffer_add_text(out, shape_as_text(&tensor->shape).text);
   if (output->is_binary) {
     char size[64];
     buffer_add(out, size,

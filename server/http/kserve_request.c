@@ -75,7 +75,7 @@ static bool read_json_data(const reader_t *reader, tensor_t *tensor, const json_
                         tensor->name);
   }
   if (!tensor_expect_count(tensor, count_elements(data), reader->failure)) return false;
-  tensor->bytes = shape_elements(&tensor->shape) * tensor->type->bytes;
+  tensor->bytes = shape_element_count(&tensor->shape) * tensor->type->bytes;
   tensor->data = allowance_take(&reader->call->memory, tensor->bytes);
   return tensor->data && store_elements(reader, tensor, data, &(size_t){0});
 }
