@@ -36,17 +36,28 @@ static const char *header(const visit_t *visit, const char *name) {
   return MHD_lookup_connection_value(visit->connection, MHD_HEADER_KIND, name);
 }
 
+static int socket_of(struct MHD_Connection *connection) {
+  return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
 /* ---- The reply ------------------------------------------------------------------------------- */
 
-/* It takes no memory of the call's, which may have failed for want of that. */
-static struct MHD_Response *failure_response(const visit_t *visit) {
-  const failure_t *failure = &visit->exchange.call.failure;
+/* The caller frees the text. It takes no memory of the call's, which may have failed for want of
+ * that.
+ */
+static char *failure_text(const failure_t *failure) {
   json_t *object = json_pack("{ss}", "error", failure->message);
   char *text = json_dumps(object, JSON_COMPACT);
+  json_decref(object);
+  return text;
+}
+
+static struct MHD_Response *failure_response(const visit_t *visit) {
+  const failure_t *failure = &visit->exchange.call.failure;
+  char *text = failure_text(failure);
   struct MHD_Response *response =
       text ? MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_COPY) : NULL;
   free(text);
-  json_decref(object);
   if (!response) return NULL;
   MHD_add_response_header(response, "Content-Type", "application/json");
   if (failure->outcome == OUTCOME_UNAVAILABLE)
@@ -94,6 +105,23 @@ static enum MHD_Result respond(visit_t *visit) {
       MHD_queue_response(visit->connection, outcome_http_code(outcome), response);
   MHD_destroy_response(response);
   return queued;
+}
+
+/* libmicrohttpd cannot reply in the middle of a body, which might never end. So this writes the
+ * failure to the socket, on which nothing else is being sent, and has the connection closed. */
+static enum MHD_Result interrupt(const visit_t *visit) {
+  const failure_t *failure = &visit->exchange.call.failure;
+  const unsigned code = outcome_http_code(failure->outcome);
+  char *text = failure_text(failure);
+  if (text) {
+    dprintf(socket_of(visit->connection),
+            "HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Type: application/json\r\n"
+            "Content-Length: %zu\r\n\r\n%s",
+            code, MHD_get_reason_phrase_for(code), strlen(text), text);
+  }
+  free(text);
+  lookout_linger(visit->peer);
+  return MHD_NO;
 }
 
 static void on_finished(call_t *call) {
@@ -182,17 +210,11 @@ static bool admit_headers(visit_t *visit, const char *method, const char *path) 
   return !failure->outcome && prepare_for_body(visit);
 }
 
-/* libmicrohttpd cannot reply in the middle of a body, so after a failure the rest is dropped. */
-static void receive(visit_t *visit, const char *data, size_t bytes) {
-  call_t *call = &visit->exchange.call;
+static bool receive(visit_t *visit, const char *data, size_t bytes) {
   visit->received += bytes;
-  if (call->failure.outcome || !check_size(visit, visit->received)) {
-    allowance_clear(&call->memory);
-  } else if (!visit->form) {
-    buffer_add(&call->body, data, bytes);
-  } else if (MHD_post_process(visit->form, data, bytes) != MHD_YES) {
-    refuse_form(visit);
-  }
+  if (!check_size(visit, visit->received)) return false;
+  if (!visit->form) return buffer_add(&visit->exchange.call.body, data, bytes);
+  return MHD_post_process(visit->form, data, bytes) == MHD_YES || refuse_form(visit);
 }
 
 static bool finish_body(visit_t *visit) {
@@ -245,7 +267,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
   visit_t *visit = *state;
   if (!visit) return begin(connection, method, path, state);
   if (!*unread) return visit->has_started ? respond(visit) : start(visit);
-  receive(visit, data, *unread);
+  if (!receive(visit, data, *unread)) return interrupt(visit);
   *unread = 0;
   return MHD_YES;
 }
@@ -269,10 +291,8 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     lookout_remove(*peer);
     return;
   }
-  const int socket =
-      MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-  connection_tune(socket);
-  *peer = lookout_add(socket);
+  connection_tune(socket_of(connection));
+  *peer = lookout_add(socket_of(connection));
 }
 
 void http_start(int listener) {

@@ -79,6 +79,11 @@ void model_config_log_ignored(const model_config_t *config, const char *model, b
     snprintf(list + used, sizeof list - used, "%s%s", used ? ", " : "", path);
   }
   if (*list) log_line("%s: ignoring these fields of config.pbtxt: %s", model, list);
+  if (is_pipeline && config->batches) {
+    log_line(
+        "%s: 'dynamic_batching' does not batch a pipeline; its YAML gives each model's 'batching'",
+        model);
+  }
   json_decref(survey.ignored);
 }
 

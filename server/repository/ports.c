@@ -1,5 +1,6 @@
 #include "server/repository/ports.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,7 +79,9 @@ static bool read_labels(port_t *port, const char *folder, failure_t *failure) {
   port->labels = json_array();
   for (const char *line = text; *line;) {
     const size_t length = strcspn(line, "\r\n");
-    json_append(&port->labels, json_stringn(line, length));
+    size_t kept = length;
+    while (kept && isblank((unsigned char)line[kept - 1])) kept--;
+    json_append(&port->labels, json_stringn(line, kept));
     line += length;
     line += *line == '\r';
     line += *line == '\n';

@@ -76,7 +76,12 @@ def test_each_spelling_of_a_config_means_the_same(repository):
     for name, text in SPELLINGS.items():
         shutil.copytree(repository / "add", repository / name)
         (repository / name / "config.pbtxt").write_bytes(text.encode())
+    (repository / "windows/labels.txt").write_bytes("\ufeffzero \r\none\r\n".encode())
     with Server(repository) as server:
+        classes = Client(server, "json").infer("windows", {"A": A, "B": A}, ["SUM"], class_count=3)
+        assert classes["SUM"].astype(str).tolist() == [
+            ["2.000000:0:zero", "2.000000:1:one", "2.000000:2"]
+        ]
         for name in SPELLINGS:
             assert server.get(f"/v2/models/{name}/config").json() == server.get(
                 "/v2/models/add/config"
