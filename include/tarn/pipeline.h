@@ -68,10 +68,13 @@ typedef enum pipeline_pixel_format {
   PIPELINE_PIXELS_RGBX = 2,
   PIPELINE_PIXELS_BGRX = 3,
   PIPELINE_PIXELS_GRAY = 4,
-  /* Video of limited range and even sides: rows of luma, and right after them half as many of
-   * chroma, at the same stride. BT.709 is usual for HD; OpenCV assumes BT.601. */
+  /* Video of limited range and even sides: rows of luma, and half as many of chroma. NV12 has one
+   * plane of U and V by turns, and I420 one of U and then one of V. BT.709 is usual for HD; OpenCV
+   * assumes BT.601. */
   PIPELINE_PIXELS_NV12_BT601 = 5,
   PIPELINE_PIXELS_NV12_BT709 = 6,
+  PIPELINE_PIXELS_I420_BT601 = 7,
+  PIPELINE_PIXELS_I420_BT709 = 8,
 } pipeline_pixel_format_t;
 
 typedef enum pipeline_dtype {
@@ -112,6 +115,13 @@ typedef struct pipeline_input {
    * is lost unnoticed. To read many pages of one file, open it once, as a document. */
   size_t page;
   double dpi; /* The resolution at which a PDF is drawn; 0 for PIPELINE_DEFAULT_DPI. */
+
+  /* For video whose planes lie apart, in the same kind of memory: `data` and `bytes` are then those
+   * of the luma, and NV12 has no `chroma_v`. With `chroma` NULL the planes follow one another. */
+  const void *chroma;
+  const void *chroma_v;
+  size_t chroma_bytes;  /* Of each plane that lies apart. */
+  size_t chroma_stride; /* 0 for the luma's stride in NV12, and half of it in I420. */
 } pipeline_input_t;
 
 #define PIPELINE_DEFAULT_DPI 200
@@ -163,6 +173,13 @@ typedef struct pipeline_request {
   /* If not 0, a pipeline's tensor outputs on the host are given by pipeline_result_tensor, as those
    * on the device are, and not as nested lists. */
   uint32_t tensors_by_reference;
+
+  /* The name of a sequence of this pipeline's, such as one camera's frames. Its requests share the
+   * state of steps such as `track`, in the order of their calls. One with no name is a sequence by
+   * itself. A name that is not open is PIPELINE_BAD_INPUT, unless the request starts it. */
+  const char *sequence;
+  uint32_t starts_sequence; /* If not 0, the sequence begins afresh with this request. */
+  uint32_t ends_sequence;   /* If not 0, it is closed after this request. */
 } pipeline_request_t;
 
 /* ---- Images and documents -------------------------------------------------------------------- */
@@ -325,6 +342,11 @@ pipeline_status_t pipeline_submit(pipeline_t *pipeline, const pipeline_request_t
  * its callback. One that is nearly done may keep its answer. Returns how many it found. */
 size_t pipeline_cancel(pipeline_t *pipeline, uint64_t id);
 
+/* Closes a sequence, whose state is freed once its requests have ended. Returns whether it was
+ * open.
+ */
+bool pipeline_close_sequence(pipeline_t *pipeline, const char *sequence);
+
 typedef struct pipeline_swap_options {
   size_t size;
   /* A file of labels or an alphabet, for the steps that decode this model's output. Without it
@@ -476,6 +498,9 @@ typedef struct pipeline_step {
  * `step` and all its lists and names. A name that is taken is refused, but one that Tarn took
  * after 0.2 goes to the program's step. */
 pipeline_status_t pipeline_register_step(const pipeline_step_t *step, pipeline_error_t *error);
+
+/* Opens a plug-in, a shared library of steps, and registers them as pipeline_register_step does. */
+pipeline_status_t pipeline_load_plugin(const char *path, pipeline_error_t *error);
 
 /* Each pipeline_call_* function that fails gives NULL, NaN or false, and fails the request whatever
  * the step returns. An unknown name is such a failure, and so is a value of another kind. */

@@ -21,6 +21,7 @@ ENCODED, PIXELS, TENSOR = range(3)
 HOST, DEVICE = range(2)
 PRIORITIES = (None, "low", "normal", "high")
 PIXEL_FORMATS = ["rgb", "bgr", "rgbx", "bgrx", "gray", "nv12_bt601", "nv12_bt709"]
+PIXEL_FORMATS += ["i420_bt601", "i420_bt709"]
 DTYPES = [np.dtype(name) for name in ("float32", "float16", "int64", "int32", "uint8", "bool")]
 DTYPES += [np.dtype(name) for name in ("int8", "int16", "float64", "uint16")]
 
@@ -58,6 +59,10 @@ class Input(Sized):
         ("shape", POINTER(c_int64)),
         ("page", c_size_t),
         ("dpi", c_double),
+        ("chroma", c_void_p),
+        ("chroma_v", c_void_p),
+        ("chroma_bytes", c_size_t),
+        ("chroma_stride", c_size_t),
     )
 
 
@@ -83,6 +88,9 @@ class Request(Sized):
         ("timeout_seconds", c_double),
         ("priority", c_int),
         ("tensors_by_reference", c_uint32),
+        ("sequence", c_char_p),
+        ("starts_sequence", c_uint32),
+        ("ends_sequence", c_uint32),
     )
 
 
