@@ -37,9 +37,15 @@ static const step_type_t *const original[] = {
 
 /* The built-in steps that give way to a program's own step of the same name, so that adding one
  * breaks no program. */
+// clang-format off
 static const step_type_t *const later[] = {
-    &assign_step, &join_step, &make_tensor_step, &orient_step, &picodet_boxes_step,
+    &assign_step,
+    &join_step,
+    &make_tensor_step,
+    &orient_step,
+    &picodet_boxes_step,
 };
+// clang-format on
 
 static struct {
   pthread_mutex_t lock;

@@ -8,20 +8,37 @@
 
 enum { MOST_LANDMARKS = 128 };
 
-/* The positions of a decoder's outputs: the quad and the score, and then either landmarks or a
- * label and its index. */
+/* The positions of a decoder's outputs. A face decoder has its landmarks in the label's place, and
+ * only `yolo_boxes` has the last three. */
 enum {
   DETECTED_QUAD,
   DETECTED_SCORE,
+  DETECTED_LABEL,
+  DETECTED_INDEX,
   DETECTED_LANDMARKS,
-  DETECTED_LABEL = DETECTED_LANDMARKS,
-  DETECTED_INDEX
+  DETECTED_VISIBILITY,
+  DETECTED_MASK_WEIGHTS,
+  DETECTED_FACE_LANDMARKS = DETECTED_LABEL,
 };
+
+/* Numbers that lie `step` apart. */
+typedef struct fields {
+  const float *first;
+  int64_t step;
+} fields_t;
+
+static inline double field(fields_t fields, int64_t index) {
+  return fields.first[index * fields.step];
+}
+
+static inline fields_t fields_from(fields_t fields, int64_t index) {
+  return (fields_t){fields.first + index * fields.step, fields.step};
+}
 
 /* One output of the model, seen as a matrix. */
 typedef struct head {
   shape_t shape;
-  const float *data;
+  const float *data; /* NULL at load, and for a step that reads its heads on the device. */
   int64_t rows;
   int32_t columns; /* The length of its last axis. */
 } head_t;
@@ -66,10 +83,12 @@ typedef struct candidate {
   ranked_t rank;
   box_t box;
   int32_t class_index;
-  /* Each landmark is at `origin` + `scale` * its two numbers. */
-  const float *landmarks;
+  /* Each landmark is at `origin` + `scale` * its first two numbers. */
+  fields_t landmarks;
   point_t origin;
-  double scale;
+  point_t scale;
+  double angle; /* How far the box is turned clockwise about its centre, in radians. */
+  fields_t mask_weights;
 } candidate_t;
 
 struct detector {
@@ -78,8 +97,11 @@ struct detector {
   frame_t frame;
   head_t heads[STEP_INPUT_LIMIT];
   size_t head_count;
-  bool checks_only;       /* True at load, when the heads are examples and have no data. */
-  int32_t landmark_count; /* The number of landmarks to a box, which detector_level sets. */
+  bool checks_only;        /* True at load, when the heads are examples and have no data. */
+  const step_call_t *call; /* NULL at load. */
+  int32_t landmark_count;  /* The number of landmarks to a box, which detector_level sets. */
+  bool has_visibility;     /* Whether each landmark has a third number, which says if it is seen. */
+  int32_t mask_weight_count;
 
   candidate_t *candidates;
   size_t count;
@@ -89,13 +111,19 @@ struct detector {
 
 /* A decoder step's `prepare`: checks the heads' example shapes, if they are known. */
 pipeline_status_t detector_prepare(loader_t *loader, step_t *step, const tree_t *tree);
-/* Reads the step's labels, and then does what detector_prepare does. For a step with
- * LABELLED_OUTPUTS. */
+/* Reads the labels of a step whose outputs start as LABELLED_OUTPUTS do. */
+pipeline_status_t detector_load_labels(loader_t *loader, step_t *step, const tree_t *labels);
+/* Does what detector_load_labels and then detector_prepare do. */
 pipeline_status_t detector_prepare_labelled(loader_t *loader, step_t *step, const tree_t *tree,
                                             const tree_t *labels);
 /* A decoder step's `run`: decodes the heads, and adds up to `max_boxes` items, the highest score
  * first. */
 pipeline_status_t detector_run(const step_call_t *call, pipeline_error_t *error);
+
+/* The end of detector_run, for a step whose inputs are not heads. It adds the
+ * candidates as items, unless `status` is a failure already, and frees them in any case. */
+pipeline_status_t detector_finish(detector_t *detector, pipeline_status_t status,
+                                  pipeline_error_t *error);
 
 /* Whether a score reaches the threshold. False for NaN and infinity. */
 static inline bool detector_wants(const detector_t *detector, double score) {
@@ -142,6 +170,18 @@ typedef struct level {
  * landmarks more. Also sets the detector's `landmark_count`. */
 level_t detector_level(detector_t *detector, int64_t rows, int32_t score_columns);
 
+static inline int32_t detector_class_count(const detector_t *detector) {
+  return (int32_t)detector->step->words.count;
+}
+
+/* The position of the highest of `count` scores. NaN never wins. */
+int32_t best_field(fields_t scores, int32_t count);
+
+/* Fails unless a number that a model gives as a class is whole, and is that of a label when they
+ * are counted from `first`. `*out` is the label's position. */
+pipeline_status_t detector_read_class(const detector_t *detector, double number, int first,
+                                      int32_t *out, pipeline_error_t *error);
+
 static inline const float *head_row(const head_t *head, int64_t row) {
   return head ? head->data + row * head->columns : NULL;
 }
@@ -149,6 +189,14 @@ static inline const float *head_row(const head_t *head, int64_t row) {
 static inline box_t box_around(point_t centre, double width, double height) {
   return (box_t){centre.x - width / 2, centre.y - height / 2, centre.x + width / 2,
                  centre.y + height / 2};
+}
+
+static inline box_t box_scaled(box_t box, point_t unit) {
+  return (box_t){box.left * unit.x, box.top * unit.y, box.right * unit.x, box.bottom * unit.y};
+}
+
+static inline point_t frame_size(const frame_t *frame) {
+  return (point_t){frame->width, frame->height};
 }
 
 static inline double sigmoid(double x) {

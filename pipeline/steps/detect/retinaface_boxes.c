@@ -38,9 +38,9 @@ static void offer_prior(detector_t *detector, const level_t *level, int64_t row,
   detector_offer(detector, score,
                  (candidate_t){.box = box_around(centre, size * exp(box[2] * growth),
                                                  size * exp(box[3] * growth)),
-                               .landmarks = head_row(level->landmarks, row),
+                               .landmarks = {head_row(level->landmarks, row), 1},
                                prior,
-                               reach});
+                               {reach, reach}});
 }
 
 static void offer_all(detector_t *detector, const level_t *level) {

@@ -17,9 +17,11 @@ static void offer_level(detector_t *detector, const grid_t *grid, int64_t anchor
     const point_t origin = grid_origin(grid, row / anchors);
     const box_t box = {origin.x - sides[0] * stride, origin.y - sides[1] * stride,
                        origin.x + sides[2] * stride, origin.y + sides[3] * stride};
-    detector_offer(
-        detector, score,
-        (candidate_t){.box = box, .landmarks = head_row(level->landmarks, row), origin, stride});
+    detector_offer(detector, score,
+                   (candidate_t){.box = box,
+                                 .landmarks = {head_row(level->landmarks, row), 1},
+                                 origin,
+                                 {stride, stride}});
   }
 }
 

@@ -19,9 +19,9 @@ static void offer_level(detector_t *detector, const grid_t *grid, const level_t 
     detector_offer(
         detector, score,
         (candidate_t){.box = box_around(centre, expf(box[2]) * stride, expf(box[3]) * stride),
-                      .landmarks = head_row(level->landmarks, cell),
+                      .landmarks = {head_row(level->landmarks, cell), 1},
                       origin,
-                      stride});
+                      {stride, stride}});
   }
 }
 
