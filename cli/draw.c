@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/cli.h"
+#include "cli/draw_shapes.h"
 
 static bool embed_image(FILE *file, const pipeline_input_t *image) {
   char *url = png_data_url(image->data, image->width, image->height);
@@ -36,22 +36,12 @@ static void write_escaped(FILE *file, const char *text, int *used) {
   }
 }
 
-typedef struct canvas {
-  FILE *file;
-  double font_size;  /* Lines and dots are in proportion. */
-  const char *color; /* Of the output that is being drawn. */
-} canvas_t;
-
 /* The colour goes by an output's position, so that it is the same in every picture of a run. Each
  * is dark enough to read against the white rim of a label. */
 static const char *output_color(size_t position) {
   static const char *const colors[] = {"crimson", "#0066dd", "#008a3c", "#e06c00", "#8e2fd0",
                                        "#008b9a", "#d4209b", "#7a4a1e", "#6f7d00", "#1b2a6b"};
   return colors[position % (sizeof colors / sizeof *colors)];
-}
-
-static double coordinate(const pipeline_value_t *points, size_t index, size_t axis) {
-  return pipeline_result_number(pipeline_result_item(pipeline_result_item(points, index), axis));
 }
 
 /* 0 unless the value is a list of [x, y]. */
@@ -109,22 +99,51 @@ static void draw_quad(const canvas_t *canvas, const pipeline_value_t *quad,
   fputs("</text>\n", file);
 }
 
+/* Names the mask's classes by the records in `classes` that have an `index` and a text. */
+static void name_classes(const canvas_t *canvas, const pipeline_value_t *classes,
+                         const mask_spot_t *spots) {
+  for (size_t i = 0; i < pipeline_result_count(classes); i++) {
+    const pipeline_value_t *record = pipeline_result_item(classes, i);
+    const double index = number_at(record, "index");
+    if (!(index >= 0 && index < MASK_CLASSES) || !spots[(int)index].room) continue;
+    fprintf(canvas->file,
+            "<text x=\"%g\" y=\"%g\" font-size=\"%g\" text-anchor=\"middle\" stroke=\"white\" "
+            "stroke-width=\"%g\" paint-order=\"stroke\">",
+            spots[(int)index].x, spots[(int)index].y, canvas->font_size, canvas->font_size / 4);
+    int used = 0;
+    write_texts(canvas->file, record, &used);
+    fputs("</text>\n", canvas->file);
+  }
+}
+
+/* Paints the record's `mask` over its `quad`, if it has both, and returns that mask or NULL. */
+static const pipeline_value_t *draw_mask_of(const canvas_t *canvas,
+                                            const pipeline_value_t *record) {
+  const pipeline_value_t *mask = pipeline_result_field(record, "mask");
+  const pipeline_value_t *quad = pipeline_result_field(record, "quad");
+  if (!mask || count_points(quad) != 4) return NULL;
+  mask_spot_t spots[MASK_CLASSES];
+  draw_mask(canvas, mask, quad, spots);
+  name_classes(canvas, pipeline_result_field(record, "classes"), spots);
+  return mask;
+}
+
 static void draw_value(const canvas_t *canvas, const pipeline_value_t *value,
                        const pipeline_value_t *holder) {
   const size_t points = count_points(value);
-  if (points == 4) {
+  const pipeline_value_t *visibility = pipeline_result_field(holder, "visibility");
+  const bool are_landmarks = value == pipeline_result_field(holder, "landmarks");
+  if (points == 4 && !are_landmarks) {
     draw_quad(canvas, value, holder);
-    return;
-  }
-  for (size_t i = 0; i < points; i++) {
-    fprintf(
-        canvas->file,
-        "<circle cx=\"%g\" cy=\"%g\" r=\"%g\" fill=\"%s\" stroke=\"white\" stroke-width=\"%g\"/>\n",
-        coordinate(value, i, 0), coordinate(value, i, 1), canvas->font_size / 4, canvas->color,
-        canvas->font_size / 16);
-  }
-  for (size_t i = 0; !points && i < pipeline_result_count(value); i++) {
-    draw_value(canvas, child_of(value, i), value);
+  } else if (points && !are_landmarks && is_closed(value)) {
+    draw_outline(canvas, value);
+  } else if (points) {
+    draw_points(canvas, value, visibility);
+  } else {
+    const pipeline_value_t *mask = draw_mask_of(canvas, value);
+    for (size_t i = 0; i < pipeline_result_count(value); i++) {
+      if (child_of(value, i) != mask) draw_value(canvas, child_of(value, i), value);
+    }
   }
 }
 
@@ -193,7 +212,10 @@ bool draw_result(const char *path, const pipeline_input_t *image, const pipeline
   const double font_size = fmax(10, fmin(image->width, image->height) / 80);
   for (size_t i = 0; i < pipeline_result_count(outputs); i++) {
     const canvas_t canvas = {file, font_size, output_color(i)};
-    draw_value(&canvas, child_of(outputs, i), outputs);
+    const pipeline_value_t *output = child_of(outputs, i);
+    if (output != pipeline_result_field(outputs, "mask") || !draw_mask_of(&canvas, outputs)) {
+      draw_value(&canvas, output, outputs);
+    }
   }
   if (legend.height > 0) draw_legend(file, &legend, outputs);
   fputs("</svg>\n", file);

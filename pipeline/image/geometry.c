@@ -174,6 +174,19 @@ transform_t transform_compose(const transform_t *outer, const transform_t *inner
   return product;
 }
 
+/* A homography's scale does not matter, so the adjugate serves. */
+transform_t transform_inverse(const transform_t *transform) {
+  const double *m = transform->m;
+  transform_t inverse;
+  for (int i = 0; i < 9; i++) {
+    const int rows[] = {(i + 1) % 3 * 3, (i + 2) % 3 * 3};
+    const int columns[] = {(i / 3 + 1) % 3, (i / 3 + 2) % 3};
+    inverse.m[i] = m[rows[0] + columns[0]] * m[rows[1] + columns[1]] -
+                   m[rows[0] + columns[1]] * m[rows[1] + columns[0]];
+  }
+  return inverse;
+}
+
 point_t transform_point(const transform_t *transform, point_t point) {
   const double *m = transform->m;
   const double depth = m[6] * point.x + m[7] * point.y + m[8];

@@ -70,6 +70,8 @@ transform_t transform_to_quad(const quadrangle_t *quad);
 bool transform_undoing_fit(const point_t *from, const point_t *to, size_t count, transform_t *out);
 /* The transform that applies `inner` and then `outer`. */
 transform_t transform_compose(const transform_t *outer, const transform_t *inner);
+/* The transform that undoes this one. It means nothing for one that flattens the plane. */
+transform_t transform_inverse(const transform_t *transform);
 point_t transform_point(const transform_t *transform, point_t point);
 
 /* The rectangle of least area around `points`, which must be in order of y, then x. `hull` is

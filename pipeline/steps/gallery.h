@@ -30,14 +30,17 @@ gallery_t *gallery_retain(gallery_t *gallery);
 /* Drops a reference, and frees the gallery with the last. Accepts NULL. */
 void gallery_release(gallery_t *gallery);
 
+enum { MOST_NEAREST = 1024 };
+
 typedef struct nearest {
-  int32_t index; /* Negative for a query that is not finite. */
+  int32_t index; /* Negative past the last entry, and for a query that is not finite. */
   float score;
 } nearest_t;
 
-/* For each packed float32 row of `queries`, finds the first entry with the largest dot product. The
+/* For each packed float32 row of `queries`, finds the `wanted` entries with the largest dot
+ * products, up to MOST_NEAREST. They come in order, and of equal ones the earlier first. The
  * gallery must not be empty. Waits for the seat. */
 pipeline_status_t gallery_search(const gallery_t *gallery, seat_t *seat, const view_t *queries,
-                                 nearest_t *out, pipeline_error_t *error);
+                                 int32_t wanted, nearest_t *out, pipeline_error_t *error);
 
 #endif

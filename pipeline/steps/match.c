@@ -1,17 +1,21 @@
-/* The entry of a gallery that is nearest to an embedding, by cosine similarity. */
+/* The entry of a gallery that is nearest to an embedding, by cosine similarity, and a set of the
+ * nearest few. */
 #include <strings.h>
 
+#include "base/memory.h"
 #include "pipeline/run/tensors.h"
 #include "pipeline/steps/gallery.h"
 #include "pipeline/steps/step.h"
 
-enum { ID, SCORE, INDEX };
+/* The step has these outputs, and so has each item of its set. */
+enum { ID, SCORE, INDEX, ENTRY_PORTS };
 
 typedef struct settings {
   const tree_t *gallery;
   const tree_t *ids;
   double threshold;
   const char *unknown;
+  int top;
 } settings_t;
 
 static pipeline_status_t check_length(const gallery_t *gallery, const shape_t *shape,
@@ -95,7 +99,7 @@ static void release(void *state) {
   gallery_release(state);
 }
 
-static pipeline_status_t find_nearest(const step_batch_t *batch, nearest_t *nearest,
+static pipeline_status_t find_nearest(const step_batch_t *batch, int32_t wanted, nearest_t *nearest,
                                       pipeline_error_t *error) {
   const gallery_t *gallery = batch->step->state;
   seat_t *seat = batch->request->seat;
@@ -111,24 +115,49 @@ static pipeline_status_t find_nearest(const step_batch_t *batch, nearest_t *near
     const view_t from = view_dense(head.data, head.dtype, &to.shape);
     status = view_normalize(seat, &to, &from, error);
   }
-  return status ? status : gallery_search(gallery, seat, &queries, nearest, error);
+  return status ? status : gallery_search(gallery, seat, &queries, wanted, nearest, error);
+}
+
+static void put_entry(const gallery_t *gallery, nearest_t entry, cell_t *out) {
+  out[ID] = text_cell(gallery->ids.at[entry.index]);
+  out[SCORE] = number_cell(entry.score);
+  out[INDEX] = number_cell(entry.index);
+}
+
+/* Gives the batch's item `k` its own outputs, and the first `listed` of its nearest as a set. */
+static pipeline_status_t give_nearest(const step_batch_t *batch, size_t k, const nearest_t *nearest,
+                                      int32_t listed, pipeline_error_t *error) {
+  const gallery_t *gallery = batch->step->state;
+  if (nearest->index < 0) return PIPELINE_OK;
+  cell_t *out = step_batch_outputs(batch, k);
+  out[SCORE] = number_cell(nearest->score);
+  if (nearest->score >= ((const settings_t *)batch->settings)->threshold) {
+    put_entry(gallery, *nearest, out);
+  }
+  pipeline_status_t status = PIPELINE_OK;
+  for (int32_t i = 0; i < listed && nearest[i].index >= 0 && !status; i++) {
+    status = request_add_item(batch->request, batch->step->makes, batch->items[k], &out, error);
+    if (status == PIPELINE_OK) put_entry(gallery, nearest[i], out);
+  }
+  return status;
 }
 
 static pipeline_status_t run_batch(const step_batch_t *batch, pipeline_error_t *error) {
   const settings_t *settings = batch->settings;
   const gallery_t *gallery = batch->step->state;
-  const bool searches = gallery && gallery->count;
-  nearest_t nearest[CHUNK_ITEMS];
-  pipeline_status_t status = searches ? find_nearest(batch, nearest, error) : PIPELINE_OK;
-  for (size_t k = 0; k < batch->count && !status; k++) {
-    cell_t *out = step_batch_outputs(batch, k);
-    out[ID] = text_cell(settings->unknown);
-    if (!searches || nearest[k].index < 0) continue;
-    out[SCORE] = number_cell(nearest[k].score);
-    if (nearest[k].score < settings->threshold) continue;
-    out[ID] = text_cell(gallery->ids.at[nearest[k].index]);
-    out[INDEX] = number_cell(nearest[k].index);
+  for (size_t k = 0; k < batch->count; k++) {
+    step_batch_outputs(batch, k)[ID] = text_cell(settings->unknown);
   }
+  if (!gallery || !gallery->count) return PIPELINE_OK;
+  const bool lists = batch->request->options->demand.scopes[batch->step->makes->index];
+  const int32_t wanted = lists ? settings->top : 1;
+  nearest_t *nearest = memory_zeroed(batch->count * wanted, sizeof *nearest);
+  if (!nearest) return error_no_memory(error);
+  pipeline_status_t status = find_nearest(batch, wanted, nearest, error);
+  for (size_t k = 0; k < batch->count && !status; k++) {
+    status = give_nearest(batch, k, nearest + k * wanted, lists ? wanted : 0, error);
+  }
+  memory_free(nearest);
   return status;
 }
 
@@ -137,16 +166,24 @@ static const param_t params[] = {
     {PARAM(settings_t, ids, PARAM_TREE), .fixed = true},
     {PARAM(settings_t, threshold, PARAM_NUMBER), -1, 1, .required = true},
     {PARAM(settings_t, unknown, PARAM_TEXT)},
+    {PARAM(settings_t, top, PARAM_INTEGER), 1, MOST_NEAREST},
     {0},
 };
 
 const step_type_t match_step = {
     .name = "match",
     .inputs = {{"embedding", KIND_TENSOR}},
-    .outputs = {{"id", KIND_TEXT}, {"score", KIND_NUMBER}, {"index", KIND_NUMBER}},
+    .outputs = {{"id", KIND_TEXT},
+                {"score", KIND_NUMBER},
+                {"index", KIND_NUMBER},
+                {"top_id", KIND_TEXT},
+                {"top_score", KIND_NUMBER},
+                {"top_index", KIND_NUMBER}},
+    .makes_set = true,
+    .own_outputs = ENTRY_PORTS,
     .on_device = true,
     .params = params,
-    .defaults = &(const settings_t){.unknown = "unknown"},
+    .defaults = &(const settings_t){.unknown = "unknown", .top = 5},
     .settings_size = sizeof(settings_t),
     .prepare = prepare,
     .release = release,

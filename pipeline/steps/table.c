@@ -8,6 +8,8 @@ extern const step_type_t align_step, assign_step, classify_step, crop_step, ctc_
     orient_step, picodet_boxes_step, reduce_step, retinaface_boxes_step, rotate_step, scale_step,
     scrfd_boxes_step, slice_step, softmax_step, tile_step, to_number_step, to_pixels_step,
     to_tensor_step, yolo_boxes_step, yunet_boxes_step;
+extern const step_type_t detr_boxes_step, instance_mask_step, masked_mean_step, nanodet_boxes_step,
+    plain_boxes_step, semantic_mask_step;
 
 /* The built-in steps whose names no program can register. */
 static const step_type_t *const original[] = {
@@ -40,10 +42,16 @@ static const step_type_t *const original[] = {
 // clang-format off
 static const step_type_t *const later[] = {
     &assign_step,
+    &detr_boxes_step,
+    &instance_mask_step,
     &join_step,
     &make_tensor_step,
+    &masked_mean_step,
+    &nanodet_boxes_step,
     &orient_step,
     &picodet_boxes_step,
+    &plain_boxes_step,
+    &semantic_mask_step,
 };
 // clang-format on
 

@@ -17,6 +17,16 @@ grid_t detector_grid(const detector_t *detector, double stride) {
   return (grid_t){columns, columns * (int64_t)ceil(detector->frame.height / stride), stride};
 }
 
+const numbers_t three_strides = {3, {8, 16, 32}};
+const numbers_t four_strides = {4, {8, 16, 32, 64}};
+
+int64_t detector_cells(const detector_t *detector, const numbers_t *strides) {
+  int64_t cells = 0;
+  for (size_t i = 0; i < strides->count; i++)
+    cells += detector_grid(detector, strides->at[i]).cells;
+  return cells;
+}
+
 level_t detector_level(detector_t *detector, int64_t rows, int32_t score_columns) {
   level_t level = {0};
   for (const head_t *head = detector->heads; head < detector->heads + detector->head_count;

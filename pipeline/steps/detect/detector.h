@@ -149,6 +149,11 @@ typedef struct grid {
 } grid_t;
 
 grid_t detector_grid(const detector_t *detector, double stride);
+/* The number of cells in the grids of all the strides. */
+int64_t detector_cells(const detector_t *detector, const numbers_t *strides);
+
+/* The strides that most models have: from 8 up to 32, or to 64. */
+extern const numbers_t three_strides, four_strides;
 
 /* The top left corner of a cell. */
 static inline point_t grid_origin(const grid_t *grid, int64_t cell) {

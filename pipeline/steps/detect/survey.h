@@ -25,6 +25,9 @@ typedef struct survey {
 /* Notes a row's four numbers and its score, unless they are all zeros or some are not finite. */
 void survey_note(survey_t *survey, fields_t box, double score);
 
+/* Notes a row that has a score, but no such four numbers. */
+void survey_note_score(survey_t *survey, double score);
+
 /* How far apart the rows are that a survey of a long table takes. */
 static inline int64_t survey_spacing(int64_t rows) {
   enum { SURVEYED_ROWS = 256 };
@@ -44,5 +47,8 @@ static inline bool survey_finds_fractions(const survey_t *survey) {
 static inline bool survey_finds_pixels(const survey_t *survey) {
   return survey_many(survey, survey->past_fractions);
 }
+
+/* Fails if many of the scores are not probabilities. */
+pipeline_status_t survey_expect_probabilities(const survey_t *survey, pipeline_error_t *error);
 
 #endif

@@ -64,14 +64,6 @@ static inline fields_t yolo_row(const yolo_table_t *table, int64_t row) {
   return (fields_t){table->data + row * table->row_step, table->field_step};
 }
 
-/* The number of cells in the grids of all the strides. */
-static inline int64_t yolo_cells(const detector_t *detector, const numbers_t *strides) {
-  int64_t cells = 0;
-  for (size_t i = 0; i < strides->count; i++)
-    cells += detector_grid(detector, strides->at[i]).cells;
-  return cells;
-}
-
 decoder_t yolo_decode_table, yolo_decode_grids, yolox_decode;
 
 /* ---- yolo_checks.c --------------------------------------------------------------------------- */

@@ -6,15 +6,13 @@
 
 #include "pipeline/steps/detect/yolo.h"
 
-static const numbers_t usual_strides[] = {{3, {8, 16, 32}}, {4, {8, 16, 32, 64}}};
-
 static yolo_layout_t layout_of(const step_t *step) {
   return ((const yolo_settings_t *)step->settings)->layout;
 }
 
 static bool has_row_for_each_cell(const detector_t *detector, int64_t rows) {
-  return rows == yolo_cells(detector, &usual_strides[0]) ||
-         rows == yolo_cells(detector, &usual_strides[1]);
+  return rows == detector_cells(detector, &three_strides) ||
+         rows == detector_cells(detector, &four_strides);
 }
 
 /* ---- Metadata -------------------------------------------------------------------------------- */
@@ -194,7 +192,8 @@ pipeline_status_t yolo_check_numbers(const detector_t *detector, const yolo_tabl
                                      const survey_t *survey, pipeline_error_t *error) {
   const yolo_layout_t layout = layout_of(detector->step);
   if (layout >= YOLO_END_TO_END) return check_end_to_end(detector, table, survey, error);
-  const bool is_short = table->field_step == 1 && table->rows < yolo_cells(detector, usual_strides);
+  const bool is_short =
+      table->field_step == 1 && table->rows < detector_cells(detector, &three_strides);
   if (layout != YOLO_RT_DETR && table->fields == CLASSED_FIELDS && is_short && survey->rows &&
       !survey->backwards && yolo_rows_name_classes(table)) {
     return contradiction(error,
@@ -202,11 +201,6 @@ pipeline_status_t yolo_check_numbers(const detector_t *detector, const yolo_tabl
                          "%s' would misread; use 'layout: end_to_end'",
                          yolo_layout_names[layout]);
   }
-  if (survey_many(survey, survey->below_zero + survey->above_one)) {
-    return contradiction(error,
-                         "the model gives %g as a score, but 'layout: %s' takes probabilities; if "
-                         "they are logits, export the model with its sigmoid",
-                         survey->odd_score, yolo_layout_names[layout]);
-  }
-  return check_units(detector, table, survey, error);
+  const pipeline_status_t status = survey_expect_probabilities(survey, error);
+  return status ? status : check_units(detector, table, survey, error);
 }

@@ -88,7 +88,7 @@ static pipeline_status_t offer_rows(detector_t *detector, const digest_t *digest
 
 pipeline_status_t yolox_decode(detector_t *detector, pipeline_error_t *error) {
   const int64_t cells =
-      yolo_cells(detector, &((const yolo_settings_t *)detector->settings)->strides);
+      detector_cells(detector, &((const yolo_settings_t *)detector->settings)->strides);
   const int32_t classes = detector_class_count(detector);
   for (size_t i = 0; i < detector->head_count; i++) {
     const head_t *head = &detector->heads[i];
