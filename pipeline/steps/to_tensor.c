@@ -8,6 +8,7 @@ enum { FIT_STRETCH, FIT_CROP_OR_PAD, FIT_LETTERBOX, FIT_COVER };
 enum { PLACE_TOP_LEFT, PLACE_CENTRE };
 enum { CHANNELS_RGB, CHANNELS_BGR, CHANNELS_GRAY, CHANNELS_GREY };
 enum { INTERPOLATION_BILINEAR, INTERPOLATION_BICUBIC };
+enum { ROUNDING_NEAREST, ROUNDING_DOWN };
 enum { LAYOUT_NCHW, LAYOUT_NHWC };
 enum { TYPE_FLOAT32, TYPE_UINT8 };
 
@@ -27,7 +28,10 @@ typedef struct settings {
   int max_side;
   int max_pixels;
   int multiple_of;
+  bool strict_max_side;
+  int rounding;
   int interpolation;
+  bool antialias;
   int channels;
   int layout;
   int type;
@@ -46,6 +50,8 @@ typedef struct sizes {
   double content_height;
   double content_width;
   int32_t windows;
+  /* What `rounding: down` cut off the sides of a letterbox's content. */
+  point_t cut_off;
 } sizes_t;
 
 static int32_t nearest_multiple(double size, int multiple) {
@@ -60,11 +66,15 @@ static sizes_t sizes_by_sides(const settings_t *settings, double width, double h
   const double most_pixels =
       settings->max_pixels ? settings->max_pixels : pow(settings->max_side, 2);
   double scale = to_max >= 1 ? fmin(fmax(1, to_min), to_max) : fmax(to_max, fmin(1, to_min));
+  if (settings->strict_max_side) scale = fmin(scale, to_max);
   scale = fmin(scale, sqrt(most_pixels / (width * height)));
   const int multiple = settings->multiple_of;
   const int stretched_to = settings->fit == FIT_STRETCH ? multiple : 1;
-  const int32_t across = nearest_multiple(width * scale, stretched_to);
-  const int32_t down = nearest_multiple(height * scale, stretched_to);
+  double sides[] = {width * scale, height * scale};
+  if (settings->rounding == ROUNDING_DOWN)
+    sides[height > width] = floor(sides[height > width] + 1e-9);
+  const int32_t across = nearest_multiple(sides[0], stretched_to);
+  const int32_t down = nearest_multiple(sides[1], stretched_to);
   return (sizes_t){(int32_t)round_up(down, multiple), (int32_t)round_up(across, multiple), down,
                    across, 1};
 }
@@ -88,8 +98,13 @@ static sizes_t sizes_for(const settings_t *settings, double width, double height
         settings->fit == FIT_LETTERBOX
             ? fmin(sizes.width / width, sizes.height / height)
             : fmax(sizes.width / width, sizes.height / height) / settings->crop_ratio;
-    sizes.content_width = fmax(1, round(width * scale));
-    sizes.content_height = fmax(1, round(height * scale));
+    const bool cuts = settings->rounding == ROUNDING_DOWN;
+    sizes.content_width = fmax(1, (cuts ? floor : round)(width * scale));
+    sizes.content_height = fmax(1, (cuts ? floor : round)(height * scale));
+    if (cuts) {
+      sizes.cut_off = (point_t){fmax(0, width * scale - sizes.content_width),
+                                fmax(0, height * scale - sizes.content_height)};
+    }
   }
   return sizes;
 }
@@ -103,13 +118,14 @@ static double content_start(const settings_t *settings, double content, int32_t 
   return centred ? floor((side - content) / 2) : 0;
 }
 
+/* `more` is added to the content's sides, and leaves its start where it is. */
 static frame_t window_frame(const settings_t *settings, const image_view_t *image,
-                            const sizes_t *sizes, int32_t window) {
-  const double across = sizes->content_width;
-  const double down = sizes->content_height;
+                            const sizes_t *sizes, int32_t window, point_t more) {
+  const double across = sizes->content_width + more.x;
+  const double down = sizes->content_height + more.y;
   const double left =
-      content_start(settings, across, sizes->width, (window + 0.5) / sizes->windows);
-  const double top = content_start(settings, down, sizes->height, 0.5);
+      content_start(settings, sizes->content_width, sizes->width, (window + 0.5) / sizes->windows);
+  const double top = content_start(settings, sizes->content_height, sizes->height, 0.5);
   const image_view_t view =
       image_view_part(image, (box_t){-left / across, -top / down, (sizes->width - left) / across,
                                      (sizes->height - top) / down});
@@ -144,7 +160,11 @@ static pipeline_status_t check_combination(const settings_t *s, const tree_t *tr
   const char *as_one = "as one number when 'channels' is gray";
   const step_rule_t rules[] = {
       {s->height, {"min_side", "max_side", "max_pixels", "multiple_of"}, "without 'height'"},
-      {s->height, {"max_scale"}, "without 'height'"},
+      {s->height, {"max_scale", "strict_max_side"}, "without 'height'"},
+      {s->height && s->fit != FIT_LETTERBOX,
+       {"rounding"},
+       "with 'fit: letterbox', or without 'height'"},
+      {s->interpolation != INTERPOLATION_BILINEAR, {"antialias"}, "to bilinear interpolation"},
       {!s->height, {"width"}, "with 'height'"},
       {!s->height || s->width,
        {"min_width", "max_width", "width_step"},
@@ -210,16 +230,20 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   tensor_cell_t tensor = {call->step->outputs->dtype, shape_for(settings, &sizes), .jobs = jobs,
                           .sampling = &settings->sampling};
   for (int32_t window = 0; window < sizes.windows; window++) {
-    const frame_t frame = window_frame(settings, image, &sizes, window);
+    const frame_t frame = window_frame(settings, image, &sizes, window, (point_t){0, 0});
     jobs[window] = sample_job_for(&frame, settings->channels == CHANNELS_BGR);
-    if (sizes.windows == 1) tensor.frame = frame;
+    if (!settings->antialias) jobs[window].taps[0] = jobs[window].taps[1] = 1;
   }
+  /* Code that rounds a letterbox down still divides its boxes by the exact scale, and the model was
+   * trained so. */
+  if (sizes.windows == 1) tensor.frame = window_frame(settings, image, &sizes, 0, sizes.cut_off);
   pipeline_status_t status = tensor_check_size(&tensor.shape, error);
   return status ? status : tensor_store(call->request, &tensor, call->out, error);
 }
 
 static const char *const fits[] = {"stretch", "crop_or_pad", "letterbox", "cover", NULL};
 static const char *const places[] = {"top_left", "centre", "center", NULL};
+static const char *const roundings[] = {"nearest", "down", NULL};
 static const char *const interpolations[] = {"bilinear", "bicubic", NULL};
 static const char *const channel_orders[] = {"rgb", "bgr", "gray", "grey", NULL};
 static const char *const layouts[] = {"nchw", "nhwc", NULL};
@@ -239,9 +263,12 @@ static const param_t params[] = {
     {PARAM(settings_t, min_side, PARAM_INTEGER), 1, SIDE_LIMIT},
     {PARAM(settings_t, max_scale, PARAM_NUMBER), 1, SIDE_LIMIT},
     {PARAM(settings_t, max_side, PARAM_INTEGER), 1, SIDE_LIMIT},
+    {PARAM(settings_t, strict_max_side, PARAM_FLAG)},
     {PARAM(settings_t, max_pixels, PARAM_INTEGER), 1, 1 << 28},
     {PARAM(settings_t, multiple_of, PARAM_INTEGER), 1, 1024},
     {PARAM(settings_t, interpolation, PARAM_CHOICE), .choices = interpolations},
+    {PARAM(settings_t, antialias, PARAM_FLAG)},
+    {PARAM(settings_t, rounding, PARAM_CHOICE), .choices = roundings},
     {PARAM(settings_t, channels, PARAM_CHOICE), .choices = channel_orders},
     {PARAM(settings_t, layout, PARAM_CHOICE), .choices = layouts, .fixed = true},
     {PARAM(settings_t, type, PARAM_CHOICE), .choices = types, .fixed = true},
@@ -267,6 +294,7 @@ const step_type_t to_tensor_step = {
                                     .max_scale = INFINITY,
                                     .max_side = 4096,
                                     .multiple_of = 1,
+                                    .antialias = true,
                                     .range = 1,
                                     .std = {1, 1, 1}},
     .settings_size = sizeof(settings_t),
