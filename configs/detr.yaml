@@ -28,4 +28,4 @@ steps:
 
 outputs:
   objects:
-    fields: {quad: objects.quad, label: objects.label, score: objects.score}
+    fields: {quad: objects.quad, label: objects.label, score: objects.score, index: objects.index}

@@ -27,4 +27,4 @@ steps:
 
 outputs:
   objects:
-    fields: {quad: objects.quad, label: objects.label, score: objects.score}
+    fields: {quad: objects.quad, label: objects.label, score: objects.score, index: objects.index}

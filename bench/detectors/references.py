@@ -64,18 +64,22 @@ class Yolox:
 
 
 class Detr:
-    """Both prepares the image and reads the outputs with transformers' own processor."""
+    """Both prepares the image and reads the outputs with transformers' own processor. Given
+    bytes, that rounds the resized image to bytes again, which Tarn does not."""
 
-    def __init__(self, model: Path) -> None:
+    def __init__(self, model: Path, dtype: type = np.float32) -> None:
         import transformers
 
+        self.dtype = dtype
         self.session = open_session(model)
         self.processor = transformers.DetrImageProcessor()
 
     def __call__(self, rgb: Pixels, threshold: float) -> Found:
         import torch
 
-        pixels = self.processor(images=rgb, return_tensors="pt")["pixel_values"].numpy()
+        pixels = self.processor(images=rgb.astype(self.dtype), return_tensors="pt")[
+            "pixel_values"
+        ].numpy()
         feeds = {self.session.get_inputs()[0].name: pixels}
         logits, boxes = map(torch.from_numpy, self.session.run(None, feeds)[:2])
         (result,) = self.processor.post_process_object_detection(

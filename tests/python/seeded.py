@@ -107,3 +107,19 @@ def assert_detections(records, expected, fewest=3):
         wanted.append(expected[name].reshape(len(records), -1))
     distances = abs(np.hstack(got)[:, None] - np.hstack(wanted)).max(2)
     assert distances.min(0).max() < 0.06 and distances.min(1).max() < 0.06
+
+
+def scripted(path, *arrays, **metadata):
+    """A model that gives these arrays for any image."""
+    net = Network(path)
+    nothing = net.Mul(net.ReduceMean(net.levels[1], keepdims=0), 0.0)
+
+    def give(array):
+        array = np.asarray(array)
+        total = net.Add(array.astype(np.float32), nothing)
+        if array.dtype.kind == "f":
+            return total
+        return net.Cast(total, to=onnx.helper.np_dtype_to_tensor_dtype(array.dtype))
+
+    net.outputs = [give(array) for array in arrays]
+    return net.finish(net.outputs, **metadata)

@@ -80,6 +80,21 @@ def test_objects(models):
         assert animal["kind_score"] == pytest.approx(odds.max(), rel=2e-3)
 
 
+def test_detr(tmp_path):
+    net = Network(tmp_path / "detr/detr-resnet-50.onnx", 4)
+    logits = net.Mul(net.rows(128, 92), 6.0)
+    net.finish([logits, net.Sigmoid(net.rows(128, 4))])
+    # The short side goes to 800, and the long one to 1122.67, less its fraction.
+    photo = ref.picture(300, 421)
+    pixels = ref.resized_crop(photo, np.array([0, 0, 421, 300]), 800, 1122)
+    logits, boxes = (head[0] for head in net.answer(ref.imagenet_batch(pixels)))
+    boxes = ref.corners(boxes[:, :2], boxes[:, 2:]).clip(0, 1) * ([421, 300] * 2)
+    found = ref.classified(boxes, ref.softmax(logits)[:, :-1])
+    best = np.argsort(-found["score"])[: np.sum(found["score"] >= 0.7)]
+    with load("detr", SimpleNamespace(folder=tmp_path)) as pipeline:
+        assert_detections(pipeline.run(photo=photo)["objects"], ref.pick(found, best))
+
+
 def test_faces(models, tmp_path):
     frame = ref.Letterbox(PHOTO, 640, 640, centred=False)
     heads = models.yunet.answer(ref.as_batch(frame.pixels[..., ::-1]))

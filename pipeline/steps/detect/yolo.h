@@ -79,7 +79,7 @@ pipeline_status_t yolo_check_metadata(const step_t *step, pipeline_error_t *erro
 /* Ends a message about heads that do not fit, with a layout that they would fit if there is one. */
 void yolo_suggest_layout(const detector_t *detector, pipeline_error_t *error);
 
-/* Whether a table's rows all look like a box, a score and a class, the best first. */
+/* Whether all of a table's rows have a whole number where one that names its class would. */
 bool yolo_rows_name_classes(const yolo_table_t *table);
 
 /* Fails if the numbers of a table, which `survey` has seen, contradict the step's layout. */

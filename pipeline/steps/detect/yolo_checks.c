@@ -15,6 +15,11 @@ static bool has_row_for_each_cell(const detector_t *detector, int64_t rows) {
          rows == detector_cells(detector, &four_strides);
 }
 
+static bool has_rows_for_anchors(const detector_t *detector, int64_t rows) {
+  enum { USUAL_ANCHORS = 3 };
+  return rows % USUAL_ANCHORS == 0 && has_row_for_each_cell(detector, rows / USUAL_ANCHORS);
+}
+
 /* ---- Metadata -------------------------------------------------------------------------------- */
 
 /* "" if the model has no such entry, or if the step does not read a model's output as it is. */
@@ -89,7 +94,7 @@ static const char *layout_for_shape(const detector_t *detector, const head_t *he
   if (head->shape.rank > 3) return NULL;
   if (head->columns == CLASS_FIELD + classes && head->rows > head->columns) {
     if (has_row_for_each_cell(detector, head->rows)) return "yolox";
-    if (head->rows % 3 == 0 && has_row_for_each_cell(detector, head->rows / 3)) return "v5";
+    if (has_rows_for_anchors(detector, head->rows)) return "v5";
   }
   if (has_row_for_each_cell(detector, head->columns)) {
     const int64_t more = head->rows - BOX_FIELDS - classes;
@@ -118,12 +123,9 @@ void yolo_suggest_layout(const detector_t *detector, pipeline_error_t *error) {
 /* ---- Numbers --------------------------------------------------------------------------------- */
 
 bool yolo_rows_name_classes(const yolo_table_t *table) {
-  double last_score = INFINITY;
   for (int64_t i = 0; i < table->rows; i++) {
-    const fields_t row = yolo_row(table, i);
-    if (field(row, CLASS_FIELD) != floor(field(row, CLASS_FIELD))) return false;
-    if (field(row, BOX_FIELDS) > last_score) return false;
-    last_score = field(row, BOX_FIELDS);
+    const double number = field(yolo_row(table, i), CLASS_FIELD);
+    if (number != floor(number)) return false;
   }
   return true;
 }
@@ -192,9 +194,9 @@ pipeline_status_t yolo_check_numbers(const detector_t *detector, const yolo_tabl
                                      const survey_t *survey, pipeline_error_t *error) {
   const yolo_layout_t layout = layout_of(detector->step);
   if (layout >= YOLO_END_TO_END) return check_end_to_end(detector, table, survey, error);
-  const bool is_short =
-      table->field_step == 1 && table->rows < detector_cells(detector, &three_strides);
-  if (layout != YOLO_RT_DETR && table->fields == CLASSED_FIELDS && is_short && survey->rows &&
+  const bool is_of_grids =
+      has_row_for_each_cell(detector, table->rows) || has_rows_for_anchors(detector, table->rows);
+  if (layout != YOLO_RT_DETR && table->fields == CLASSED_FIELDS && !is_of_grids && survey->rows &&
       !survey->backwards && yolo_rows_name_classes(table)) {
     return contradiction(error,
                          "the model's rows are two corners, a score and a class, which 'layout: "
