@@ -132,10 +132,10 @@ static void draw_value(const canvas_t *canvas, const pipeline_value_t *value,
                        const pipeline_value_t *holder) {
   const size_t points = count_points(value);
   const pipeline_value_t *visibility = pipeline_result_field(holder, "visibility");
-  const bool are_landmarks = value == pipeline_result_field(holder, "landmarks");
-  if (points == 4 && !are_landmarks) {
+  const bool is_pose = visibility && value == pipeline_result_field(holder, "landmarks");
+  if (points == 4 && !is_pose) {
     draw_quad(canvas, value, holder);
-  } else if (points && !are_landmarks && is_closed(value)) {
+  } else if (points && !is_pose && is_closed(value)) {
     draw_outline(canvas, value);
   } else if (points) {
     draw_points(canvas, value, visibility);

@@ -25,7 +25,9 @@ def within_photograph(found: Found, rgb: Pixels) -> Found:
 
 
 def open_session(model: Path) -> onnxruntime.InferenceSession:
-    return onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
 class Yolox:

@@ -1,5 +1,6 @@
 """A DETR with seeded weights, for a machine that lacks the trained ones."""
 
+import warnings
 from pathlib import Path
 
 import torch
@@ -10,6 +11,8 @@ from bench.zoo.from_pytorch import build
 
 def export(path: Path) -> None:
     path.parent.mkdir(parents=True)
+    # The tracer warns of what it takes for constants, which is the same for the reference.
+    warnings.filterwarnings("ignore", module="torch|transformers")
     torch.onnx.export(
         build(ROWS["detr"]).requires_grad_(False),
         (torch.zeros(1, 3, 256, 320),),

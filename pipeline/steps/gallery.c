@@ -65,8 +65,9 @@ static pipeline_status_t search_slab(const gallery_t *gallery, seat_t *seat, con
     status = claim_edge(seat, product.workspace_bytes, &product.workspace, error);
   }
   if (!status) status = kernel_launch(&seat->launcher, &product, error);
-  if (!status)
+  if (!status) {
     status = choose_in_slab(seat, &by_rows, (int32_t)min_int(wanted, entries), best, error);
+  }
   seat->edges.top = edges_top;
   return status;
 }
@@ -75,8 +76,9 @@ static pipeline_status_t search_slab(const gallery_t *gallery, seat_t *seat, con
 static void consider(nearest_t entry, nearest_t *nearest, int32_t wanted) {
   if (!(isfinite(entry.score) && entry.score > nearest[wanted - 1].score)) return;
   int32_t place = wanted - 1;
-  for (; place && entry.score > nearest[place - 1].score; place--)
+  for (; place && entry.score > nearest[place - 1].score; place--) {
     nearest[place] = nearest[place - 1];
+  }
   nearest[place] = entry;
 }
 

@@ -69,9 +69,7 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   vectors = view_dense(vectors.data, vectors.dtype, &folded);
   mask = view_dense(mask.data, mask.dtype, &(shape_t){2, {folded.dims[0], folded.dims[1]}});
   means = view_dense(means.data, DTYPE_F32, &(shape_t){2, {folded.dims[0], folded.dims[2]}});
-  const size_t edges_top = seat->edges.top;
   status = average(seat, &means, &vectors, &mask, error);
-  seat->edges.top = edges_top;
   const tensor_cell_t result = {DTYPE_F32, shape, means.data};
   return status ? status : tensor_store(call->request, &result, call->out, error);
 }

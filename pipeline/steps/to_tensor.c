@@ -71,8 +71,9 @@ static sizes_t sizes_by_sides(const settings_t *settings, double width, double h
   const int multiple = settings->multiple_of;
   const int stretched_to = settings->fit == FIT_STRETCH ? multiple : 1;
   double sides[] = {width * scale, height * scale};
-  if (settings->rounding == ROUNDING_DOWN)
+  if (settings->rounding == ROUNDING_DOWN) {
     sides[height > width] = floor(sides[height > width] + 1e-9);
+  }
   const int32_t across = nearest_multiple(sides[0], stretched_to);
   const int32_t down = nearest_multiple(sides[1], stretched_to);
   return (sizes_t){(int32_t)round_up(down, multiple), (int32_t)round_up(across, multiple), down,

@@ -292,6 +292,7 @@ POSES = KEYPOINTS.reshape(len(CELLS), -1)
         (end_to_end(), yolo("v8", **TWO), {"args": "{'nms': True}"}, "use 'layout: end_to_end'"),
         (v8(ANGLES), yolo("v5"), {"task": "obb"}, "use 'layout: v8_obb'"),
         (v8(POSES), yolo("v8"), {"kpt_shape": "[5, 3]"}, "use 'layout: v8_pose'"),
+        (v8(ANGLES), yolo("end_to_end"), {"task": "obb"}, "use 'layout: v8_obb'"),
         (v8(), yolo("v8_obb", **TWO), {"task": "detect"}, "use 'layout: v8'"),
         (v8(), yolo("v8"), {"task": "segment", "end2end": "True"}, "'layout: end_to_end_seg'"),
         (v8(), yolo("v5", **TWO), {"task": "detect", "names": NAMES}, "names 3 classes"),
@@ -321,6 +322,8 @@ BEST_SCORES = SCORES.max(1)
     [
         ([YOLOX], yolo("v5"), "use 'layout: yolox'"),
         ([YOLOX], yolo("v5", normalized=True), "use 'layout: yolox'"),
+        ([rows(CORNERS), rows(SCORES)], yolo("v4"), "use 'plain_boxes'"),
+        ([rows(CORNERS / SIDES), rows(LOGITS)], yolo("v4"), "are logits"),
         ([V5], yolo("yolox"), "use 'layout: v5'"),
         ([end_to_end(scores=SCORES[:, :2])], yolo("v8", **TWO), "use 'layout: end_to_end'"),
         ([end_to_end()], yolo("v8", **TWO), "use 'layout: end_to_end'"),

@@ -37,6 +37,32 @@ def test_max_scale_limits_enlarging(size, wanted, tmp_path):
     assert sampled(tmp_path, noise(*size), min_side=32, max_scale=2.5).shape == (1, 3, *wanted)
 
 
+@pytest.mark.parametrize(
+    ("size", "settings", "wanted"),
+    [
+        ((90, 200), {}, (32, 71)),
+        ((90, 200), {"strict_max_side": True}, (27, 60)),
+        ((19, 26), {}, (32, 44)),
+        ((19, 26), {"rounding": "down"}, (32, 43)),
+        ((49, 49), {"rounding": "down", "min_side": 1, "max_side": 32}, (32, 32)),
+    ],
+)
+def test_sizes_by_sides(size, settings, wanted, tmp_path):
+    settings = {"min_side": 32, "max_side": 60} | settings
+    assert sampled(tmp_path, noise(*size), **settings).shape == (1, 3, *wanted)
+
+
+def test_a_letterbox_rounded_down_and_not_averaged_is_opencvs(tmp_path):
+    cv2 = pytest.importorskip("cv2")
+    image, expected = noise(99, 140), np.full((32, 32, 3), 114.0)
+    expected[:22] = cv2.resize(image.astype(np.float32), (32, 22))
+    letterbox = {"height": 32, "width": 32, "fit": "letterbox", "place": "top_left", "pad": 114}
+    settings = {"rounding": "down", "antialias": False, "range": 255, "layout": "nhwc"}
+    np.testing.assert_allclose(
+        sampled(tmp_path, image, **letterbox, **settings)[0], expected, atol=0.02
+    )
+
+
 def test_gray_is_luma(tmp_path):
     image = noise(16, 16)
     luma = np.array(Image.fromarray(image).convert("L"))

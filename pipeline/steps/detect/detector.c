@@ -22,8 +22,9 @@ const numbers_t four_strides = {4, {8, 16, 32, 64}};
 
 int64_t detector_cells(const detector_t *detector, const numbers_t *strides) {
   int64_t cells = 0;
-  for (size_t i = 0; i < strides->count; i++)
+  for (size_t i = 0; i < strides->count; i++) {
     cells += detector_grid(detector, strides->at[i]).cells;
+  }
   return cells;
 }
 

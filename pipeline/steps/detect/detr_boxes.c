@@ -100,8 +100,9 @@ static void offer_query(detector_t *detector, const float *numbers, const float 
   for (int32_t i = first; i < (softmax ? first + 1 : classes); i++) {
     double score = logits[i];
     if (settings->logits) score = softmax ? softmax_at(logits, classes + 1, i) : sigmoid(score);
-    if (detector_wants(detector, score))
+    if (detector_wants(detector, score)) {
       detector_offer(detector, score, (candidate_t){.box = box, i});
+    }
   }
 }
 

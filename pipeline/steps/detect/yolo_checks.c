@@ -65,7 +65,10 @@ pipeline_status_t yolo_check_metadata(const step_t *step, pipeline_error_t *erro
   const bool end_to_end = states_end_to_end(step);
   const bool wrong_task = task >= 0 && task != (int)yolo_task(layout);
   if (wrong_task || (end_to_end && layout < YOLO_END_TO_END && layout != YOLO_RT_DETR)) {
-    const int family = end_to_end || layout >= YOLO_END_TO_END ? YOLO_END_TO_END : YOLO_V8;
+    const shape_t *shape = &step->inputs[0]->example;
+    const bool has_box_columns = shape->rank == 3 && shape->dims[2] > shape->dims[1];
+    const int family =
+        end_to_end || (layout >= YOLO_END_TO_END && !has_box_columns) ? YOLO_END_TO_END : YOLO_V8;
     static const char *const gives[] = {"plain boxes", "poses", "slanted boxes", "masks"};
     return error_set(error, PIPELINE_BAD_CONFIG,
                      "the model's metadata says that it gives %s%s, which 'layout: %s' would "

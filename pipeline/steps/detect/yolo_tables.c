@@ -165,27 +165,36 @@ static pipeline_status_t offer_rows(detector_t *detector, const form_t *form,
   return status || !form->names_class ? status : offer_named_classes(detector, form, table, error);
 }
 
-/* Decodes two heads: corners from 0 to 1 in one, and finished scores in the other. False if the
- * heads are not such a pair. */
-static bool decode_pair(detector_t *detector) {
+/* Finds v4's two heads: corners from 0 to 1 in one, and finished scores in the other. Returns the
+ * first, or NULL if the heads are not such a pair. */
+static const head_t *find_pair(const detector_t *detector, const head_t **scores) {
   const head_t *heads = detector->heads;
   const bool swapped = heads[0].columns != BOX_FIELDS || heads[1].shape.rank > heads[0].shape.rank;
   const head_t *boxes = &heads[swapped];
-  const head_t *scores = &heads[!swapped];
-  if (detector->head_count != 2 || boxes->rows != scores->rows || boxes->columns != BOX_FIELDS ||
-      scores->columns != detector_class_count(detector)) {
-    return false;
-  }
-  const point_t size = {detector->frame.width, detector->frame.height};
-  for (int64_t row = 0; !detector->checks_only && row < boxes->rows; row++) {
+  *scores = &heads[!swapped];
+  const bool fits = detector->head_count == 2 && boxes->rows == (*scores)->rows &&
+                    boxes->columns == BOX_FIELDS &&
+                    (*scores)->columns == detector_class_count(detector);
+  return fits ? boxes : NULL;
+}
+
+static pipeline_status_t offer_pair(detector_t *detector, const head_t *boxes, const head_t *scores,
+                                    pipeline_error_t *error) {
+  survey_t survey = {0};
+  const int64_t spacing = survey_spacing(boxes->rows);
+  for (int64_t row = 0; row < boxes->rows; row++) {
     const int32_t best = best_field((fields_t){head_row(scores, row), 1}, scores->columns);
     const float score = head_row(scores, row)[best];
     const float *sides = head_row(boxes, row);
+    if (row % spacing == 0) survey_note(&survey, (fields_t){sides, 1}, score);
     if (!detector_wants(detector, score)) continue;
-    const box_t box = {sides[0] * size.x, sides[1] * size.y, sides[2] * size.x, sides[3] * size.y};
-    detector_offer(detector, score, (candidate_t){.box = box, best});
+    const box_t box = {sides[0], sides[1], sides[2], sides[3]};
+    detector_offer(detector, score,
+                   (candidate_t){.box = box_scaled(box, frame_size(&detector->frame)), best});
   }
-  return true;
+  if (!survey_finds_pixels(&survey)) return survey_expect_probabilities(&survey, error);
+  return error_set(error, PIPELINE_BAD_CONFIG,
+                   "the model's boxes are in pixels, not from 0 to 1; use 'plain_boxes'");
 }
 
 /* RT-DETR's rows have a score for each class, or in later exports name one. With two classes both
@@ -200,7 +209,11 @@ static bool rt_detr_names_class(detector_t *detector) {
 
 pipeline_status_t yolo_decode_table(detector_t *detector, pipeline_error_t *error) {
   const yolo_layout_t layout = ((const yolo_settings_t *)detector->settings)->layout;
-  if (layout == YOLO_V4 && decode_pair(detector)) return PIPELINE_OK;
+  const head_t *scores = NULL;
+  const head_t *boxes = layout == YOLO_V4 ? find_pair(detector, &scores) : NULL;
+  if (boxes) {
+    return detector->checks_only ? PIPELINE_OK : offer_pair(detector, boxes, scores, error);
+  }
   const form_t form = form_of(
       detector, layout == YOLO_RT_DETR ? rt_detr_names_class(detector) : layout >= YOLO_END_TO_END);
   yolo_table_t table;

@@ -129,8 +129,9 @@ static pipeline_status_t give_outline_and_area(const step_call_t *call, const re
     *point =
         transform_point(&to_image, (point_t){point->x / relief->width, point->y / relief->height});
   }
-  if (outline.count)
+  if (outline.count) {
     call->out[OUTLINE] = (cell_t){KIND_POINTS, .points = {outline.points, outline.count}};
+  }
   return PIPELINE_OK;
 }
 
