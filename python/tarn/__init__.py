@@ -25,9 +25,9 @@ from ._library import CONFIGS
 from ._library import library as _c
 from ._options import Priority
 from ._pipeline import Outputs, Pipeline
+from ._pixels import Pixels
 from ._pool import configure_pool, pool_stats, shutdown, trim_pool
 from ._reports import diagnose, metrics, set_log, trace
-from ._request import Pixels
 from ._result import DeviceTensor
 from ._session import Session, inspect
 

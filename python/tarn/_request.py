@@ -4,8 +4,7 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import c_char_p, c_int64
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -15,39 +14,15 @@ from ._document import Document, FileLike, Page
 from ._errors import BadInputError
 from ._library import StrPath, c_text
 from ._options import Priority, c_priority
+from ._pixels import Pixels, TensorLike, is_packed, pixels_input
 from ._result import gpu_of
-
-TensorLike = Array | np.generic | _dlpack.Producer
 
 _FILE_LIMIT = 1 << 30
 _PIECE_BYTES = 1 << 16
-_INT32_MAX = 2**31 - 1
-
-
-@dataclass(frozen=True)
-class Pixels:
-    """An image with the order of its channels. A bare array is taken as RGB; OpenCV's are BGR.
-
-    An NV12 frame is one array, with its rows of luma and then half as many of chroma.
-    """
-
-    array: TensorLike
-    channels: Literal["rgb", "bgr", "nv12_bt601", "nv12_bt709"]
 
 
 ImageLike = FileLike | Page | Pixels | TensorLike
 InputLike = ImageLike | Sequence[Sequence[Any]]
-
-
-def _is_packed(array: Array) -> bool:
-    return bool(array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative)
-
-
-def _has_packed_rows(array: Array) -> bool:
-    """So a crop of a larger image needs no copy."""
-    if array.ndim < 2 or not array.size:
-        return _is_packed(array)
-    return _is_packed(array[0]) and array[0].nbytes <= array.strides[0] <= _INT32_MAX
 
 
 def _plain(value: object) -> object:
@@ -132,7 +107,7 @@ class Request:
         )
 
     def _tensor(self, value: Any) -> _structs.Input:
-        array, memory = self._array(value, _is_packed)
+        array, memory = self._array(value, is_packed)
         if array.dtype not in _structs.DTYPES:
             names = ", ".join(map(str, _structs.DTYPES))
             raise BadInputError(f"its type is {array.dtype}, and Tarn takes {names}")
@@ -163,38 +138,13 @@ class Request:
             raise BadInputError("it is a Document; pass its pages, one to a request")
         if isinstance(value, Page):
             value = value.pixels()
-        return self._pixels(value if isinstance(value, Pixels) else Pixels(value, "rgb"))
+        pixels = value if isinstance(value, Pixels) else Pixels(value, "rgb")
+        return pixels_input(pixels, self._borrow)
 
-    def _pixels(self, pixels: Pixels) -> _structs.Input:
-        video = pixels.channels in ("nv12_bt601", "nv12_bt709")
-        if not video and pixels.channels not in ("rgb", "bgr"):
-            raise BadInputError(
-                "its channels must be 'rgb' or 'bgr', or for video 'nv12_bt601' or 'nv12_bt709', "
-                f"not {pixels.channels!r}"
-            )
-        array, memory = self._array(pixels.array, _has_packed_rows)
-        if video and (array.ndim != 2 or len(array) % 3):
-            raise BadInputError(
-                f"an NV12 frame must be (height x 3 / 2) x width, not {array.shape}"
-            )
-        formats = {(): "gray", (1,): "gray", (3,): pixels.channels, (4,): pixels.channels + "x"}
-        form = formats.get(array.shape[2:]) if array.ndim > 1 and array.size else None
-        if not form or array.dtype != np.uint8:
-            raise BadInputError(
-                "an image must be uint8, height x width, with 1, 3 or 4 channels last; "
-                f"this is {array.dtype} {array.shape}"
-            )
-        stride = array.strides[0] if len(array) > 1 else array[0].nbytes
-        return self._input(
-            array,
-            kind=_structs.PIXELS,
-            memory=memory,
-            bytes=stride * (len(array) - 1) + array[0].nbytes,
-            width=min(array.shape[1], _INT32_MAX),
-            height=min(len(array) // 3 * 2 if video else len(array), _INT32_MAX),
-            stride=stride,
-            format=_structs.PIXEL_FORMATS.index(pixels.channels if video else form),
-        )
+    def _borrow(self, value: Any, is_usable: Callable[[Array], bool]) -> tuple[Array, int]:
+        array, memory = self._array(value, is_usable)
+        self._arrays.append(array)
+        return array, memory
 
     def _input(self, array: Array, **members: object) -> _structs.Input:
         self._arrays.append(array)

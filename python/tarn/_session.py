@@ -10,7 +10,8 @@ from ._handle import Handle
 from ._interrupts import drops_locals
 from ._library import StrPath, c_text, check, create, library
 from ._options import Priority, c_bytes, c_count, c_priority
-from ._request import Request, TensorLike
+from ._pixels import TensorLike
+from ._request import Request
 from ._result import DeviceTensor, Result
 
 
