@@ -5,6 +5,12 @@ KERNEL(formula, BLOCK_THREADS, formula_arguments_t) {
   if (thread_number() < a.count) formula_element(&a.formula, &a.out, a.in, thread_number());
 }
 
+// FORMULA_YUV. It runs for every frame of a video, so it is spared the registers of the other
+// formulas, which would leave fewer threads to hide the wait for memory.
+KERNEL(yuv, BLOCK_THREADS, formula_arguments_t) {
+  if (thread_number() < a.count) yuv_element(&a.formula.yuv, &a.out, a.in, thread_number());
+}
+
 // FORMULA_MARK, with a warp for each word so that its reads are adjacent.
 KERNEL(mark, BLOCK_THREADS, formula_arguments_t) {
   const uint32_t word = warp_number();

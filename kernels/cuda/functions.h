@@ -30,7 +30,8 @@
   X(flash_attention, flash_attention_32_tf32, 1) X(flash_attention, flash_attention_64_tf32, 1) \
   X(flash_attention, spread_attention_32, 0) X(flash_attention, spread_attention_64, 0) \
   X(map, chain_elements, 1) X(map, chain_groups, 1) X(map, transpose_floats, 1) \
-  X(formula, formula, 0) X(formula, mark, 0) X(map, copy_floats, 1) X(map, map_elements, 1) \
+  X(formula, formula, 0) X(formula, mark, 0) X(formula, yuv, 0) \
+  X(map, copy_floats, 1) X(map, map_elements, 1) \
   X(map, map_groups, 1) X(map, write_literal, 0) X(narrow_conv, narrow_conv_32, 1) \
   X(narrow_conv, narrow_conv_64, 1) X(narrow_conv, narrow_patches_32, 1) \
   X(narrow_conv, narrow_patches_64, 1) \

@@ -133,9 +133,11 @@ pipeline_status_t launch_formula(launcher_t *launcher, const kernel_t *kernel,
   if (kernel->formula.kind == FORMULA_GATHER) widen_gather(&arguments);
   const cuda_functions_t *functions = functions_of(launcher);
   const bool marks = kernel->formula.kind == FORMULA_MARK;
-  return launch_threads(launcher, marks ? functions->mark : functions->formula,
-                        (int64_t)arguments.count * (marks ? WARP : 1), BLOCK_THREADS, &arguments,
-                        sizeof arguments, error);
+  CUfunction function = marks                                 ? functions->mark
+                        : kernel->formula.kind == FORMULA_YUV ? functions->yuv
+                                                              : functions->formula;
+  return launch_threads(launcher, function, (int64_t)arguments.count * (marks ? WARP : 1),
+                        BLOCK_THREADS, &arguments, sizeof arguments, error);
 }
 
 /* The bytes travel as kernel parameters, so that a graph holds them and reads no host memory. */

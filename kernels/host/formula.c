@@ -26,10 +26,26 @@ SHARED_INLINE void align_region(const kernel_t *kernel, int64_t task) {
 
 VECTORISED_TASK(region_task, align_region)
 
+/* A task is two rows of pixels. Its operands are copies, which its stores cannot seem to change. */
+SHARED_INLINE void convert_rows(const kernel_t *kernel, int64_t task) {
+  const yuv_matrix_t matrix = kernel->formula.yuv;
+  const view_t out = kernel->out;
+  const view_t planes[] = {kernel->in[0], kernel->in[1], kernel->in[2]};
+  for (int32_t column = 0; column < out.shape.dims[1]; column++) {
+    yuv_patch(&matrix, &out, planes, (int32_t)task, column);
+  }
+}
+
+VECTORISED_TASK(yuv_task, convert_rows)
+
 void host_formula(workers_t *workers, const kernel_t *kernel) {
   const int32_t *dims = kernel->out.shape.dims;
   if (kernel->formula.kind == FORMULA_ROI_ALIGN) {
     workers_run(workers, region_task, kernel, dims[0] * divide_up(dims[1], ROI_CHANNEL_RUN));
+    return;
+  }
+  if (kernel->formula.kind == FORMULA_YUV) {
+    workers_run(workers, yuv_task, kernel, dims[0]);
     return;
   }
   workers_run(workers, formula_task, kernel,

@@ -5,8 +5,8 @@
 
 #include "kernels/shared/interpolate.h"
 #include "kernels/shared/noise.h"
-#include "kernels/shared/nv12.h"
 #include "kernels/shared/roi_align.h"
+#include "kernels/shared/yuv.h"
 
 enum { FORMULA_INPUTS = 4, MARK_BITS = 64 };
 
@@ -28,7 +28,7 @@ typedef enum formula_kind {
    * first, which is set if that is above a level. Each element of in[0] stands for MARK_BITS
    * adjacent ones. */
   FORMULA_MARK,
-  FORMULA_NV12,
+  FORMULA_YUV, /* Each element of `out` stands for a patch of RGB pixels; see yuv_patch. */
 } formula_kind_t;
 
 /* The parameters of FORMULA_RAMP. An integer output uses `start` and `step`, and a float output
@@ -58,7 +58,7 @@ typedef struct formula {
     roi_pooling_t roi;
     noise_t noise;
     marking_t marking;
-    luma_weights_t luma;
+    yuv_matrix_t yuv;
   };
 } formula_t;
 
@@ -116,8 +116,8 @@ SHARED_INLINE void formula_element(const formula_t *formula, const view_t *out, 
     case FORMULA_NOISE:
       noise_element(&formula->noise, out, in, element);
       break;
-    case FORMULA_NV12:
-      nv12_element(&formula->luma, out, in, element);
+    case FORMULA_YUV:
+      yuv_element(&formula->yuv, out, in, element);
       break;
     case FORMULA_MARK:
       mark_element(&formula->marking, out, in, element);

@@ -73,20 +73,34 @@ pipeline_status_t admit_request(const pipeline_request_t *given, pipeline_reques
   return status ? status : ticket_issue(request->timeout_seconds, ticket, error);
 }
 
+/* `what` names the bytes in the message. */
+static pipeline_status_t check_range(device_t *device, const char *name, const char *what,
+                                     const char *first, size_t bytes, pipeline_error_t *error) {
+  if (!first || !bytes) return PIPELINE_OK;
+  const bool wraps = bytes - 1 > UINTPTR_MAX - (uintptr_t)first;
+  if (!wraps && device->ops->can_read(device, first) &&
+      device->ops->can_read(device, first + (bytes - 1))) {
+    return PIPELINE_OK;
+  }
+  return error_set(error, PIPELINE_BAD_INPUT,
+                   "input '%s' is said to be on the device, but its %zu %s are not in %s's memory",
+                   name, bytes, what, device->name);
+}
+
 /* A kernel that read a wrong address would end the device for every other request. */
 static pipeline_status_t check_reach(device_t *device, const pipeline_input_t *input,
                                      pipeline_error_t *error) {
-  if (input->memory == PIPELINE_MEMORY_HOST || !input->bytes) return PIPELINE_OK;
-  const char *first = input->data;
-  const bool wraps = input->bytes - 1 > UINTPTR_MAX - (uintptr_t)first;
-  if (!wraps && device->ops->can_read(device, first) &&
-      device->ops->can_read(device, first + (input->bytes - 1))) {
-    return PIPELINE_OK;
+  if (input->memory == PIPELINE_MEMORY_HOST) return PIPELINE_OK;
+  const char *name = input->name;
+  const size_t chroma_bytes = input->chroma_bytes;
+  pipeline_status_t status = check_range(device, name, "bytes", input->data, input->bytes, error);
+  if (status == PIPELINE_OK) {
+    status = check_range(device, name, "bytes of 'chroma'", input->chroma, chroma_bytes, error);
   }
-  return error_set(
-      error, PIPELINE_BAD_INPUT,
-      "input '%s' is said to be on the device, but its %zu bytes are not in %s's memory",
-      input->name, input->bytes, device->name);
+  if (status == PIPELINE_OK) {
+    status = check_range(device, name, "bytes of 'chroma_v'", input->chroma_v, chroma_bytes, error);
+  }
+  return status;
 }
 
 pipeline_status_t read_inputs(const pipeline_request_t *request, device_t *device,
