@@ -2,7 +2,7 @@ exports_files(["tarn/pipeline.h"])
 
 cc_library(
     name = "public_header",
-    hdrs = ["tarn/pipeline.h"],
+    hdrs = glob(["tarn/*.h"]),
     includes = ["."],
     visibility = ["//visibility:public"],
 )

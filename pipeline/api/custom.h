@@ -27,6 +27,8 @@ typedef struct custom_step {
   arena_t names;
 } custom_step_t;
 
+void custom_step_free(custom_step_t *custom);
+
 /* The `run` of every custom step type: calls the program's function for one item. */
 pipeline_status_t custom_step_run(const step_call_t *turn, pipeline_error_t *error);
 

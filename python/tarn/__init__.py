@@ -30,6 +30,7 @@ from ._reports import diagnose, metrics, set_log, trace
 from ._request import Pixels
 from ._result import DeviceTensor
 from ._session import Session, inspect
+from ._steps import load_plugin
 
 __version__: str = _c.pipeline_version().decode()
 
@@ -58,6 +59,7 @@ __all__ = [
     "configure_pool",
     "diagnose",
     "inspect",
+    "load_plugin",
     "metrics",
     "pool_stats",
     "set_log",

@@ -4,8 +4,7 @@
 #include "base/dtype.h"
 #include "base/memory.h"
 #include "pipeline/api/arguments.h"
-#include "pipeline/api/custom.h"
-#include "pipeline/steps/table.h"
+#include "pipeline/api/custom/registry.h"
 
 static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *tree) {
   const custom_step_t *custom = (const custom_step_t *)step->type;
@@ -139,17 +138,30 @@ static pipeline_status_t read_step(const pipeline_step_t *step, custom_step_t *c
   return status;
 }
 
-pipeline_status_t pipeline_register_step(const pipeline_step_t *step, pipeline_error_t *error) {
-  if (!step) return error_null_argument(error);
-  pipeline_step_t own;
-  pipeline_status_t status = read_sized(&own, sizeof own, step, "pipeline_step_t", error);
-  if (status != PIPELINE_OK) return status;
-  custom_step_t *custom = memory_zeroed(1, sizeof *custom);
-  if (!custom) return error_no_memory(error);
-  status = read_step(&own, custom, error);
-  if (!status) status = step_type_add(&custom->type, error);
-  if (status == PIPELINE_OK) return status;
+void custom_step_free(custom_step_t *custom) {
   arena_clear(&custom->names);
   memory_free(custom);
-  return error_prefix(error, status, "cannot register the step '%s'", own.name ? own.name : "");
+}
+
+static pipeline_status_t add_step(const pipeline_step_t *step, pipeline_error_t *error) {
+  custom_step_t *custom = memory_zeroed(1, sizeof *custom);
+  if (!custom) return error_no_memory(error);
+  const pipeline_status_t status = read_step(step, custom, error);
+  if (status == PIPELINE_OK) return registry_add(custom, error);
+  custom_step_free(custom);
+  return status;
+}
+
+pipeline_status_t pipeline_register_step(const pipeline_step_t *step, pipeline_error_t *error) {
+  pipeline_error_t refusal;
+  pipeline_step_t own;
+  pipeline_status_t status = step ? read_sized(&own, sizeof own, step, "pipeline_step_t", &refusal)
+                                  : error_null_argument(&refusal);
+  if (!status && (status = add_step(&own, &refusal))) {
+    error_prepend(&refusal, status, "cannot register the step '%s'", own.name ? own.name : "");
+  }
+  if (status == PIPELINE_OK) return status;
+  registry_note_refusal(&refusal);
+  if (error) *error = refusal;
+  return status;
 }
