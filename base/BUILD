@@ -13,12 +13,15 @@ folder_library(
     ],
 )
 
-# The command reads .npy files and UTF-8, and sees nothing else of the library's insides.
+# The command reads .npy files and UTF-8, writes errors and opens FFmpeg. It sees nothing else of the
+# library's insides.
 c_library(
     name = "readers",
     hdrs = [
         "dtype.h",
+        "error.h",
         "npy.h",
+        "shared_library.h",
         "text.h",
     ],
     visibility = ["//cli:__pkg__"],

@@ -3,8 +3,8 @@ load("//bazel:rules.bzl", "c_binary")
 c_binary(
     name = "tarn",
     srcs = glob([
-        "*.c",
-        "*.h",
+        "**/*.c",
+        "**/*.h",
     ]),
     linkopts = [
         "-lm",
@@ -13,6 +13,7 @@ c_binary(
     deps = [
         "//:tarn",
         "//base:readers",
+        "@ffmpeg",
         "@jansson",
         "@nettle",
         "@spng",

@@ -1,7 +1,7 @@
 /* What the files of the `tarn` command share. The command uses the library through the public
- * header, as any program would, and takes from base/ only the helpers for .npy files, element types
- * and UTF-8. An operand is one INPUT of the command line; a `declared` parameter is the record of
- * the config's inputs, from declared_inputs. */
+ * header, as any program would, and takes from base/ only the helpers for errors, .npy files,
+ * element types, UTF-8 and opening libraries. An operand is one INPUT of the command line; a
+ * `declared` parameter is the record of the config's inputs, from declared_inputs. */
 #ifndef TARN_CLI_CLI_H
 #define TARN_CLI_CLI_H
 
@@ -10,10 +10,18 @@
 #include <stdio.h>
 #include <tarn/pipeline.h>
 
+#include "base/error.h"
+#include "cli/video/video.h"
+
 enum { EXIT_INPUT_FAILED = 1, EXIT_CANNOT_START = 2 };
 
 /* The most times that an option may be repeated. */
 enum { REPEAT_LIMIT = 64 };
+enum { JOB_LIMIT = 256 };
+
+typedef struct short_text {
+  char text[112];
+} short_text_t;
 
 typedef struct assignments {
   pipeline_override_t items[REPEAT_LIMIT];
@@ -38,6 +46,9 @@ typedef struct options {
   assignments_t galleries;
   const char *outputs[REPEAT_LIMIT];
   size_t output_count;
+  const char *plugins[REPEAT_LIMIT];
+  size_t plugin_count;
+  int every;
   int jobs;
   int rounds;
   bool dot;
@@ -45,6 +56,7 @@ typedef struct options {
   bool json;
   bool encoded;
   bool recursive;
+  bool takes_video;    /* The subcommand has --every. */
   bool logs;           /* --log was given. */
   const char *subject; /* The config, or the model. */
   char **inputs;
@@ -55,6 +67,7 @@ typedef struct options {
 int command_run(const options_t *options);
 int command_check(const options_t *options);
 int command_inspect(const options_t *options);
+int command_init(const options_t *options);
 int command_bench(const options_t *options);
 int command_schema(const options_t *options);
 int command_doctor(const options_t *options);
@@ -103,6 +116,8 @@ bool operands_expand(operands_t *operands, const options_t *options,
                      const pipeline_value_t *declared);
 void operands_clear(operands_t *operands);
 bool is_folder(const char *path);
+/* `extensions` is as in "jpg|png", and either case of letters matches. */
+bool has_extension(const char *name, const char *extensions);
 
 /* ---- pages.c: a list of pages, such as "1,3-5,8-" -------------------------------------------- */
 
@@ -115,13 +130,16 @@ size_t next_page(const char *list, size_t after, size_t count);
 
 typedef struct feed_file feed_file_t;
 
-/* The files of one operand. They make one request for each page. */
+/* The files of one operand. They make one request for each page, or for each frame of a video. */
 typedef struct feed {
   size_t count;
   feed_file_t *files;
   char *text;
   size_t page_count;
   size_t chosen_count; /* How many of the pages --pages chooses; at least 1. */
+  const char
+      *video_path; /* NULL unless one of the files is a video. The others then have one page. */
+  container_t container;
 } feed_t;
 
 /* The inputs of one request. */
@@ -143,7 +161,7 @@ void feed_close(feed_t *feed);
 void feed_clear(feed_t *feed);
 bool is_standard_input(const char *path);
 
-/* The base name of the feed's first image file, or else of its first file; "stdin" for "-". */
+/* The base name of the feed's video, first image or else first file; "stdin" for "-". */
 const char *feed_title(const feed_t *feed);
 
 /* Gives the inputs for a page, counted from 1. A file of one page, or a tensor, goes with every
@@ -152,6 +170,9 @@ const char *feed_title(const feed_t *feed);
  * different pages at once. The caller clears `page`, even on failure, and before `feed`. */
 pipeline_status_t feed_read(feed_t *feed, const options_t *options, size_t number,
                             bool wants_pixels, page_t *page, pipeline_error_t *error);
+/* Gives the inputs for a frame of the feed's video, as feed_read does. `page` borrows `frame`. */
+pipeline_status_t feed_read_frame(feed_t *feed, const options_t *options, const frame_t *frame,
+                                  page_t *page, pipeline_error_t *error);
 void page_clear(page_t *page);
 /* The page's first decoded image, or NULL if it has none. */
 const pipeline_input_t *page_image(const page_t *page);
@@ -163,32 +184,39 @@ typedef struct open_operand open_operand_t;
 typedef struct tasks {
   const options_t *options;
   const pipeline_value_t *declared;
+  pipeline_t *pipeline; /* Whose sequences are closed as their videos end. */
   operands_t operands;
-  pthread_mutex_t lock;
   size_t opened;           /* How many operands have been opened. */
   size_t taken;            /* How many tasks have been handed out. */
-  open_operand_t *current; /* The operand that has pages left, or NULL. */
-  json_t *titles;          /* An object whose keys are the titles that tasks have been given. */
+  open_operand_t *current; /* The operand that has pages left, or NULL. It waits for the videos. */
+  open_operand_t *videos[JOB_LIMIT]; /* Those that are being read, in the order of their turns. */
+  size_t video_count;
+  json_t *titles; /* An object whose keys are the titles that tasks have been given. */
 } tasks_t;
 
 typedef struct task {
   size_t position; /* Among the tasks, from 0. */
   const char *operand;
-  feed_t *feed; /* NULL if the operand could not be opened; `error` then says why. */
+  feed_t *feed; /* NULL if the operand could not be opened, or read to its end; `error` says why. */
   size_t page;
   size_t shown_page; /* `page` if the operand has several pages, and otherwise 0. */
   char *title;       /* With --draw or --crops, what its files are named after. No two are alike. */
+  frame_t *frame;    /* NULL unless the operand is a video. */
+  const char *sequence; /* The name of the video's sequence. */
+  bool starts_sequence;
   pipeline_error_t error;
 } task_t;
 
-/* Gives the next task, which the caller clears, or returns false when none is left. Threads may
- * call it at once. */
+/* Gives the next task, which the caller clears, or returns false when none is left. A frame's
+ * request must be submitted before the next call, which may close its sequence. */
 bool tasks_take(tasks_t *tasks, task_t *task);
 void task_clear(task_t *task);
 void tasks_clear(tasks_t *tasks);
 
 /* ---- rows.c: what `tarn run` prints for a task ----------------------------------------------- */
 
+/* " (page 3)" or " (frame 12, at 0.480 s)" to follow the task's operand, or nothing. */
+short_text_t show_place(const task_t *task);
 /* Prints the task's line of JSON. `outputs` is the text of a JSON object; if it is NULL, the line
  * has `failure` as its error. */
 void print_row(const task_t *task, const char *outputs, const char *failure);
@@ -204,12 +232,17 @@ __attribute__((format(printf, 1, 2))) int complain(const char *format, ...);
  * complains and returns false. */
 bool start_log(const char *level);
 
+/* Loads each --plugin. If one fails, it complains and returns false. */
+bool load_plugins(const options_t *options);
+
 /* Starts --trace, loads the config, prints any warnings about it, and says which device `auto`
  * chose. The caller releases the pipeline and `*description`. On failure it complains and returns
  * NULL. */
 pipeline_t *open_pipeline(const options_t *options, pipeline_result_t **description);
 const pipeline_value_t *declared_inputs(const pipeline_result_t *description);
 
+/* A request for the page, which borrows from both arguments. */
+pipeline_request_t page_request(const options_t *options, const page_t *page);
 pipeline_status_t run_page(const options_t *options, pipeline_t *pipeline, const page_t *page,
                            pipeline_result_t **out, pipeline_error_t *error);
 
@@ -230,8 +263,9 @@ void end_if_interrupted(void);
 /* ---- progress.c ------------------------------------------------------------------------------ */
 
 void progress_begin(size_t total);
-/* Adds `more` requests to the total, since a file's pages are counted only when it is opened. */
-void progress_add(size_t more);
+/* Adds `more` requests to the total, or takes them off. A file's pages are counted only when it is
+ * opened, and a video's frames are a guess until it ends. */
+void progress_add(ptrdiff_t more);
 void progress_advance(bool failed);
 void progress_end(void);
 /* Put progress_pause and progress_resume round anything else that is written to the terminal while
@@ -242,10 +276,6 @@ void progress_resume(void);
 double now_milliseconds(void);
 
 /* ---- show.c ---------------------------------------------------------------------------------- */
-
-typedef struct short_text {
-  char text[112];
-} short_text_t;
 
 /* Each show_* function formats a value for people. Use `.text` within the same expression. */
 short_text_t show_bytes(double bytes);

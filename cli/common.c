@@ -5,8 +5,6 @@
 
 #include "cli/cli.h"
 
-enum { JOB_LIMIT = 256 };
-
 int complain(const char *format, ...) {
   char message[2048];
   va_list arguments;
@@ -44,7 +42,8 @@ static void print_warning(pipeline_log_level_t level, const char *message, void 
 }
 
 static pipeline_status_t load(const options_t *options, pipeline_t **out, pipeline_error_t *error) {
-  const pipeline_options_t settings = {sizeof settings, options->device, options->models,
+  const pipeline_options_t settings = {sizeof settings,   options->device,
+                                       options->models,   .threads = options->jobs,
                                        .allow_pdf = true, .precision = options->precision};
   if (!options->logs) pipeline_set_log(PIPELINE_LOG_WARNING, print_warning, NULL);
   const pipeline_status_t status = pipeline_load(options->subject, &settings, out, error);
@@ -74,6 +73,16 @@ static pipeline_status_t set_galleries(const options_t *options, pipeline_t *pip
   return status;
 }
 
+bool load_plugins(const options_t *options) {
+  for (size_t i = 0; i < options->plugin_count; i++) {
+    pipeline_error_t error;
+    if (pipeline_load_plugin(options->plugins[i], &error) == PIPELINE_OK) continue;
+    complain("%s", error.message);
+    return false;
+  }
+  return true;
+}
+
 pipeline_t *open_pipeline(const options_t *options, pipeline_result_t **description) {
   pipeline_t *pipeline = NULL;
   pipeline_error_t error;
@@ -95,15 +104,19 @@ const pipeline_value_t *declared_inputs(const pipeline_result_t *description) {
   return pipeline_result_field(pipeline_result_outputs(description), "inputs");
 }
 
+pipeline_request_t page_request(const options_t *options, const page_t *page) {
+  return (pipeline_request_t){.size = sizeof(pipeline_request_t),
+                              .inputs = page->inputs,
+                              .input_count = page->count,
+                              .overrides = options->overrides.items,
+                              .override_count = options->overrides.count,
+                              .outputs = options->outputs,
+                              .output_count = options->output_count};
+}
+
 pipeline_status_t run_page(const options_t *options, pipeline_t *pipeline, const page_t *page,
                            pipeline_result_t **out, pipeline_error_t *error) {
-  const pipeline_request_t request = {.size = sizeof request,
-                                      .inputs = page->inputs,
-                                      .input_count = page->count,
-                                      .overrides = options->overrides.items,
-                                      .override_count = options->overrides.count,
-                                      .outputs = options->outputs,
-                                      .output_count = options->output_count};
+  const pipeline_request_t request = page_request(options, page);
   return pipeline_run(pipeline, &request, out, error);
 }
 

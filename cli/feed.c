@@ -1,4 +1,4 @@
-/* From one operand to the inputs of its requests, one for each page. */
+/* From one operand to the inputs of its requests, one for each page or frame. */
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -17,6 +17,7 @@ struct feed_file {
   const char *type; /* As pipeline_describe gives it. */
   const char *path;
   bool is_alone; /* Its path is the whole operand. */
+  bool is_video;
   pipeline_document_t *document;
   npy_t npy;
   /* A tensor once it is read, or an image file that is held in memory. The feed owns its data. */
@@ -95,7 +96,7 @@ static const feed_file_t *main_file(const feed_t *feed) {
 }
 
 const char *feed_title(const feed_t *feed) {
-  const char *path = feed->count ? main_file(feed)->path : "";
+  const char *path = feed->video_path ? feed->video_path : feed->count ? main_file(feed)->path : "";
   return is_standard_input(path) ? "stdin" : basename(path);
 }
 
@@ -230,6 +231,37 @@ static pipeline_status_t open_image(feed_file_t *file, const options_t *options,
                                       &file->document, error);
 }
 
+/* For a file that the library has refused as an image, with `status`. Takes it for the feed's video
+ * if it is one. */
+static pipeline_status_t find_video(feed_t *feed, feed_file_t *file, const options_t *options,
+                                    pipeline_status_t status, pipeline_error_t *error) {
+  const bool is_piped = is_standard_input(file->path) || file->content.bytes;
+  const container_t container = is_piped
+                                    ? container_of_bytes(file->content.data, file->content.bytes)
+                                    : container_of_file(file->path);
+  if (!container.demuxer) {
+    if (!options->takes_video || !has_extension(file->path, VIDEO_EXTENSIONS "|m3u8|wmv|ogv|mxf")) {
+      return status;
+    }
+    struct stat facts;
+    if (stat(file->path, &facts) != 0 || !S_ISREG(facts.st_mode) || !facts.st_size ||
+        access(file->path, R_OK) != 0) {
+      return status;
+    }
+    return refuse(error,
+                  "the file is no image, nor a video in " VIDEO_CONTAINERS "; convert it to one");
+  }
+  if (!options->takes_video) {
+    return refuse(error, "it is a video, which only tarn run reads; give one frame as an image");
+  }
+  if (is_piped) return refuse(error, "a video cannot come through a pipe; give its file's path");
+  if (feed->video_path) return refuse(error, "only one input of a request may be a video");
+  file->is_video = true;
+  feed->video_path = file->path;
+  feed->container = container;
+  return PIPELINE_OK;
+}
+
 /* ---- Pages ----------------------------------------------------------------------------------- */
 
 /* Where there are several inputs, says which one a failure is about. */
@@ -268,13 +300,17 @@ pipeline_status_t feed_open(feed_t *feed, const options_t *options,
   for (feed_file_t *file = feed->files; !status && file < feed->files + feed->count; file++) {
     if (!is_image(file)) continue;
     status = open_image(file, options, error);
-    if (status == PIPELINE_OK) status = add_pages(feed, file, error);
+    status = status ? find_video(feed, file, options, status, error) : add_pages(feed, file, error);
     status = name_input(feed, file, status, error);
   }
-  if (status == PIPELINE_OK) status = count_chosen(feed, options->pages, error);
+  if (!status && feed->video_path && feed->page_count > 1) {
+    return refuse(error, "a video cannot go with a file of several pages");
+  }
+  if (!status) status = count_chosen(feed, feed->video_path ? NULL : options->pages, error);
   /* Tensors that several requests share are read now. Others are left to feed_read, so that jobs
    * read them in parallel. */
-  for (size_t i = 0; !status && feed->chosen_count > 1 && i < feed->count; i++) {
+  const bool is_shared = feed->chosen_count > 1 || feed->video_path;
+  for (size_t i = 0; !status && is_shared && i < feed->count; i++) {
     feed_file_t *file = &feed->files[i];
     if (!is_image(file)) status = name_input(feed, file, read_tensor(file, error), error);
   }
@@ -308,12 +344,24 @@ pipeline_status_t feed_read(feed_t *feed, const options_t *options, size_t numbe
   pipeline_status_t status = PIPELINE_OK;
   for (size_t i = 0; i < feed->count && !status; i++) {
     feed_file_t *file = &feed->files[i];
+    if (file->is_video) continue;
     /* The request can then decode it on the device, and counts its pixels in the decode budget. */
     const bool is_left =
         !wants_pixels && feed->chosen_count == 1 && is_image(file) && is_jpeg_or_png(file);
     status = read_input(file, options->encoded || is_left, number, &page->inputs[i],
                         &page->images[i], error);
     status = name_input(feed, file, status, error);
+  }
+  return status;
+}
+
+pipeline_status_t feed_read_frame(feed_t *feed, const options_t *options, const frame_t *frame,
+                                  page_t *page, pipeline_error_t *error) {
+  const pipeline_status_t status = feed_read(feed, options, 1, false, page, error);
+  for (size_t i = 0; i < page->count; i++) {
+    if (!feed->files[i].is_video) continue;
+    page->inputs[i] = frame->input;
+    page->inputs[i].name = feed->files[i].name;
   }
   return status;
 }

@@ -10,10 +10,12 @@ const option_t all_options[] = {
     {"max-pixels", 'P', "N", "Refuse an image of more pixels (default: 268435456)"},
     {"models", 'm', "DIR", "Where models are (default: $TARN_MODELS, else the user's cache)"},
     {"precision", 'F', "fp32|tf32|fp16", "Run every model in this, whatever the config says"},
+    {"plugin", 'L', "FILE", "Load a shared library of steps (may be repeated)"},
     {"jobs", 'j', "N", "Requests at a time (default: 1)"},
     {"recursive", 'r', NULL, "Also read a folder's subfolders; -r for short"},
     {"pages", 'p', "LIST", "Read only these pages of each file, such as 1,3-5,8-"},
     {"dpi", 'D', "N", "Dots an inch at which to draw a PDF (default: 200)"},
+    {"every", 'E', "N", "Read only every Nth frame of a video (default: 1)"},
     {"set", 'S', "STEP.SETTING=VALUE", "Change a step's setting (may be repeated)"},
     {"output", 'o', "NAME", "Compute only this output (may be repeated)"},
     {"gallery", 'G', "STEP=FILE.npy", "Replace a match step's gallery; ids in FILE.txt"},
@@ -38,15 +40,21 @@ const option_t all_options[] = {
   "boxes. A folder stands for such files in it, and - for standard input. Where the config has\n" \
   "several inputs it is NAME=PATH,NAME=PATH. Each page of a TIFF or PDF is a request.\n"
 
+#define ABOUT_VIDEO                     \
+  "Or it is a video: " VIDEO_CONTAINERS \
+  ".\n"                                 \
+  "Each frame is a request, and each file a sequence. Several files are read side by side.\n"
+
 const command_t all_commands[] = {
-    {"run", command_run, "dbBPmFjrpDSoGtwcsMTl", 2, SIZE_MAX, "CONFIG INPUT...",
-     "a config and at least one input", "Print one JSON line for each input or page, in order",
-     ABOUT_INPUTS,
+    {"run", command_run, "dbBPmFLjrpDESoGtwcsMTl", 2, SIZE_MAX, "CONFIG INPUT...",
+     "a config and at least one input",
+     "Print one JSON line for each input, page or frame, in order", ABOUT_INPUTS ABOUT_VIDEO,
      "  tarn run configs/ocr.yaml scan.jpg --text\n"
      "  tarn run configs/ocr.yaml -r scans/ --jobs 4 --draw pictures > lines.jsonl\n"
      "  tarn run configs/ocr.yaml report.pdf --pages 1-3 --dpi 300\n"
+     "  tarn run configs/camera.yaml door.mp4 yard.mkv --every 2 --jobs 4\n"
      "  tarn run embed.yaml ids=ids.npy,mask=mask.npy\n"},
-    {"check", command_check, "dbmlgJ", 1, 2, "CONFIG [INPUT]", "one config and at most one input",
+    {"check", command_check, "dbmLlgJ", 1, 2, "CONFIG [INPUT]", "one config and at most one input",
      "Check a config, and print each model's memory need",
      "With an INPUT, as for tarn run, it prints instead what each precision would gain, and how "
      "far\n"
@@ -57,7 +65,12 @@ const command_t all_commands[] = {
     {"inspect", command_inspect, "J", 1, 1, "MODEL.onnx", "one model",
      "Print a model's ports, metadata, unsupported operators and plan", NULL,
      "  tarn inspect detector.onnx\n"},
-    {"bench", command_bench, "dbBPmFjrpDSoGnesMTlJ", 2, SIZE_MAX, "CONFIG INPUT...",
+    {"init", command_init, "", 1, 1, "MODEL.onnx", "one model",
+     "Print a starting config for a model, with each guess marked",
+     "It is made from the model's ports and metadata. Each guess has a comment that starts with\n"
+     "GUESS; check those against the code that the model came with.\n",
+     "  tarn init detector.onnx > detector.yaml\n"},
+    {"bench", command_bench, "dbBPmFLjrpDSoGnesMTlJ", 2, SIZE_MAX, "CONFIG INPUT...",
      "a config and at least one input", "Time the pipeline, from decoded pixels to outputs",
      ABOUT_INPUTS,
      "  tarn bench configs/ocr.yaml scans/ --jobs 8\n"
@@ -65,7 +78,7 @@ const command_t all_commands[] = {
     {"doctor", command_doctor, "mJ", 0, 0, "", "no operands",
      "Say which driver, libraries and GPUs are here, and what is missing",
      "It exits with 1 if something that ought to work here does not.\n", "  tarn doctor\n"},
-    {"schema", command_schema, "", 0, 0, "", "no operands",
+    {"schema", command_schema, "L", 0, 0, "", "no operands",
      "Print the JSON Schema of configs, for an editor",
      "An editor that uses yaml-language-server reads it if a config starts with\n"
      "  # yaml-language-server: $schema=tarn.schema.json\n",
@@ -98,7 +111,7 @@ void print_help(FILE *file) {
   }
   fputs(
       "  tarn COMMAND --help         Print the options that apply to it, and more examples\n"
-      "  tarn --version\n\n" ABOUT_INPUTS "\nOptions:\n",
+      "  tarn --version\n\n" ABOUT_INPUTS ABOUT_VIDEO "\nOptions:\n",
       file);
   for (const option_t *option = all_options; option->help; option++) print_option(file, option);
   fputs("\nExamples:\n", file);

@@ -53,11 +53,14 @@ static bool apply_option(int code, options_t *options) {
   if (code == 'G') return read_assignment("--gallery", "STEP=FILE.npy", &options->galleries);
   if (code == 'o' && !has_room("--output", options->output_count)) return false;
   if (code == 'o') options->outputs[options->output_count++] = optarg;
+  if (code == 'L' && !has_room("--plugin", options->plugin_count)) return false;
+  if (code == 'L') options->plugins[options->plugin_count++] = optarg;
+  if (code == 'E') return read_count("--every", 1000000, &options->every);
   if (code == 'l') return options->logs = start_log(optarg);
   if (code == 'p') return read_pages(options);
   if (code == 'D') return read_dpi(options);
   if (code == 'c') options->crops = optarg;
-  if (code == 'j') return read_count("--jobs", 256, &options->jobs);
+  if (code == 'j') return read_count("--jobs", JOB_LIMIT, &options->jobs);
   if (code == 'n') return read_count("--rounds", 100000, &options->rounds);
   if (code == 'P') return read_count("--max-pixels", 1 << 29, &options->max_pixels);
   if (code == 'B') options->decode_budget = optarg;
@@ -118,7 +121,8 @@ static int dispatch(options_t *options, const bool *given, char **operands, size
     options->inputs = operands + 2;
     options->input_count = count - 2;
   }
-  return command->run(options);
+  options->takes_video = strchr(command->option_codes, 'E');
+  return load_plugins(options) ? command->run(options) : EXIT_CANNOT_START;
 }
 
 /* Reports a bad option in place of getopt, which would print its control characters unescaped. */
@@ -147,7 +151,7 @@ int main(int argc, char **argv) {
     const option_t *option = &all_options[i];
     long_options[i] = (struct option){option->name, option->argument != NULL, NULL, option->code};
   }
-  options_t options = {.jobs = 1, .rounds = 5};
+  options_t options = {.every = 1, .jobs = 1, .rounds = 5};
   bool given[CODE_LIMIT] = {0};
   for (int code; (code = getopt_long(argc, argv, ":hr", long_options, NULL)) != -1;) {
     if (code == '?' || code == ':') return refuse_option(code, argv[optind - 1]);

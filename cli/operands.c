@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "cli/cli.h"
+#include "cli/video/ffmpeg.h"
 
 /* Takes over `operand`, which is NULL if memory ran out. */
 static bool add(operands_t *operands, char *operand) {
@@ -27,7 +28,7 @@ bool is_folder(const char *path) {
   return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
 }
 
-static bool has_extension(const char *name, const char *extensions) {
+bool has_extension(const char *name, const char *extensions) {
   char pattern[128];
   snprintf(pattern, sizeof pattern, "*.@(%s)", extensions);
   return fnmatch(pattern, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
@@ -46,7 +47,15 @@ static bool has_libvips(void) {
 }
 
 /* What becomes of an entry of a folder: it is taken, or else left out for one of these reasons. */
-typedef enum fate { OTHER_KIND, NEEDS_LIBVIPS, SUBFOLDER, SEEN_BEFORE, HIDDEN, TAKEN } fate_t;
+typedef enum fate {
+  OTHER_KIND,
+  NEEDS_LIBVIPS,
+  NEEDS_FFMPEG,
+  SUBFOLDER,
+  SEEN_BEFORE,
+  HIDDEN,
+  TAKEN
+} fate_t;
 
 static const struct {
   const char *one;
@@ -55,6 +64,8 @@ static const struct {
     [OTHER_KIND] = {"file of another kind", "files of other kinds"},
     [NEEDS_LIBVIPS] = {"file that needs libvips (install libvips42; see tarn doctor)",
                        "files that need libvips (install libvips42; see tarn doctor)"},
+    [NEEDS_FFMPEG] = {"video that needs FFmpeg (install " FFMPEG_PACKAGES "; see tarn doctor)",
+                      "videos that need FFmpeg (install " FFMPEG_PACKAGES "; see tarn doctor)"},
     [SUBFOLDER] = {"subfolder (-r reads it)", "subfolders (-r reads them)"},
     [SEEN_BEFORE] = {"folder that was already read by another name",
                      "folders that were already read by other names"},
@@ -64,7 +75,7 @@ static const struct {
 typedef struct walk {
   operands_t *operands;
   bool of_images;
-  bool recursive;
+  const options_t *options;
   void *seen; /* A tree of the struct stat of each folder, so that links lead to none twice. */
   size_t left_out[TAKEN];
 } walk_t;
@@ -75,6 +86,11 @@ static fate_t fate_of(const walk_t *walk, const char *name, const char *path) {
   if (is_folder(path)) return SUBFOLDER;
   if (!walk->of_images) return has_extension(name, "npy") ? TAKEN : OTHER_KIND;
   if (has_extension(name, "jpg|jpeg|png|bmp")) return TAKEN;
+  if (walk->options->takes_video && has_extension(name, VIDEO_EXTENSIONS)) {
+    /* TypeScript has these extensions too. */
+    if (has_extension(name, "ts|mts") && !container_of_file(path).demuxer) return OTHER_KIND;
+    return ffmpeg_open(NULL) == PIPELINE_OK ? TAKEN : NEEDS_FFMPEG;
+  }
   if (!has_extension(name, "tif|tiff|webp|gif|heic|heif|avif|pdf")) return OTHER_KIND;
   return has_libvips() ? TAKEN : NEEDS_LIBVIPS;
 }
@@ -118,7 +134,7 @@ static bool walk_folder(walk_t *walk, const char *folder) {
     const fate_t fate = path ? fate_of(walk, entries[i]->d_name, path) : TAKEN;
     if (fate == TAKEN) {
       added &= add(walk->operands, path ? strdup(path) : NULL);
-    } else if (fate == SUBFOLDER && walk->recursive) {
+    } else if (fate == SUBFOLDER && walk->options->recursive) {
       added &= walk_folder(walk, path);
     } else {
       walk->left_out[fate]++;
@@ -143,9 +159,10 @@ static void report_left_out(const walk_t *walk, const char *folder) {
 }
 
 /* A folder that gives nothing stays, so that it gets a line with its error. */
-static bool add_folder(operands_t *operands, const char *folder, bool of_images, bool recursive) {
+static bool add_folder(operands_t *operands, const char *folder, bool of_images,
+                       const options_t *options) {
   const size_t before = operands->count;
-  walk_t walk = {operands, of_images, recursive};
+  walk_t walk = {operands, of_images, options};
   const bool added = walk_folder(&walk, folder);
   tdestroy(walk.seen, free);
   report_left_out(&walk, folder);
@@ -161,7 +178,7 @@ bool operands_expand(operands_t *operands, const options_t *options,
   for (size_t i = 0; i < options->input_count && added; i++) {
     const char *operand = options->inputs[i];
     added = takes_folders && !is_standard_input(operand) && is_folder(operand)
-                ? add_folder(operands, operand, of_images, options->recursive)
+                ? add_folder(operands, operand, of_images, options)
                 : add(operands, strdup(operand));
   }
   return added;

@@ -63,7 +63,7 @@ void progress_begin(size_t total) {
   pthread_mutex_unlock(&lock);
 }
 
-void progress_add(size_t more) {
+void progress_add(ptrdiff_t more) {
   pthread_mutex_lock(&lock);
   progress.total += more;
   pthread_mutex_unlock(&lock);

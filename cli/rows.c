@@ -11,10 +11,23 @@ static void print_json_string(const char *text) {
   json_decref(string);
 }
 
+short_text_t show_place(const task_t *task) {
+  short_text_t shown = show_page(task->shown_page);
+  if (task->frame) {
+    snprintf(shown.text, sizeof shown.text, " (frame %zu, at %.3f s)", task->frame->number,
+             task->frame->seconds);
+  }
+  return shown;
+}
+
 void print_row(const task_t *task, const char *outputs, const char *failure) {
   fputs("{\"input\": ", stdout);
   print_json_string(task->operand);
   if (task->shown_page) printf(", \"input_page\": %zu", task->shown_page);
+  if (task->frame) {
+    printf(", \"input_frame\": %zu, \"input_time\": %.6f", task->frame->number,
+           task->frame->seconds);
+  }
   if (outputs) {
     if (outputs[1] != '}') fputs(", ", stdout);
     print_json_line(outputs + 1);
@@ -50,7 +63,7 @@ static void print_value(const pipeline_value_t *value, bool has_whole) {
 void print_texts(const task_t *task, const pipeline_value_t *outputs) {
   fputs("== ", stdout);
   print_plain(stdout, task->operand, 0);
-  puts(show_page(task->shown_page).text);
+  puts(show_place(task).text);
   print_value(outputs, text_at(outputs, "text") != NULL);
   putchar('\n');
 }

@@ -2,6 +2,9 @@ load("//bazel:rules.bzl", "folder_library")
 
 folder_library(
     name = "reports",
-    deps = ["//pipeline/api"],
+    deps = [
+        "//pipeline/api",
+        "@ffmpeg",
+    ],
     alwayslink = True,  # It has public functions, which nothing in the library calls.
 )

@@ -2,6 +2,8 @@
 #include <dlfcn.h>
 #include <fnmatch.h>
 #include <fts.h>
+#include <libavformat/version.h>
+#include <libswscale/version.h>
 #include <limits.h>
 #include <link.h>
 #include <stdio.h>
@@ -263,6 +265,25 @@ static void check_fribidi(diagnosis_t *diagnosis) {
             "Only right-to-left text needs it: libfribidi0 on Debian and Ubuntu.");
 }
 
+/* Only the command reads video. It opens the major versions that the build had headers for. */
+static void check_ffmpeg(diagnosis_t *diagnosis) {
+#define AVFORMAT_TEXT SYMBOL_TEXT(LIBAVFORMAT_VERSION_MAJOR)
+#define SWSCALE_TEXT SYMBOL_TEXT(LIBSWSCALE_VERSION_MAJOR)
+  static const char *const names[] = {"av_version_info", NULL};
+  const char *(*version)(void) = NULL;
+  shared_library_t avformat = {"libavformat.so." AVFORMAT_TEXT, names, (void *)&version};
+  shared_library_t swscale = {"libswscale.so." SWSCALE_TEXT, names, (void *)&version};
+  pipeline_error_t error;
+  char path[PATH_MAX];
+  const bool found =
+      !shared_library_open(&avformat, &error) && !shared_library_open(&swscale, &error);
+  add_check(diagnosis, "FFmpeg", found ? STATE_OK : STATE_MISSING,
+            found && version ? SAY(diagnosis, "%s, in %s", version(), path_of(avformat.file, path))
+                             : error.message,
+            "Only video files need it: libavformat" AVFORMAT_TEXT " and libswscale" SWSCALE_TEXT
+            " on Debian and Ubuntu.");
+}
+
 /* Counts the ONNX files in a folder and in its immediate subfolders. */
 static size_t count_models(const char *folder) {
   size_t count = 0;
@@ -313,6 +334,7 @@ pipeline_status_t pipeline_diagnose(pipeline_result_t **out, pipeline_error_t *e
   check_openblas(&diagnosis, on_host);
   check_libvips(&diagnosis);
   check_fribidi(&diagnosis);
+  check_ffmpeg(&diagnosis);
   check_models(&diagnosis);
   check_budget(&diagnosis);
   arena_clear(&diagnosis.arena);
