@@ -25,10 +25,31 @@ void housekeeper_clear(housekeeper_t *housekeeper) {
   pthread_mutex_destroy(&housekeeper->lock);
 }
 
+void housekeeper_add(housekeeper_t *housekeeper, chore_t *chore) {
+  pthread_mutex_lock(&housekeeper->lock);
+  LIST_INSERT_HEAD(&housekeeper->chores, chore, link);
+  pthread_mutex_unlock(&housekeeper->lock);
+}
+
+void housekeeper_remove(housekeeper_t *housekeeper, chore_t *chore) {
+  pthread_mutex_lock(&housekeeper->lock);
+  LIST_REMOVE(chore, link);
+  pthread_mutex_unlock(&housekeeper->lock);
+}
+
+/* Gives the time at which the first of them is next due. */
+static double do_further_chores(housekeeper_t *housekeeper) {
+  double due = INFINITY;
+  chore_t *chore;
+  LIST_FOREACH(chore, &housekeeper->chores, link) due = fmin(due, chore->run(chore->context));
+  return due;
+}
+
 /* Memory goes back between one and one and a quarter timeouts after its last use. */
-static void rest(housekeeper_t *housekeeper) {
+static void rest(housekeeper_t *housekeeper, double due) {
   const double pause = housekeeper->idle_seconds > 0 ? housekeeper->idle_seconds / 4 : INFINITY;
-  timed_condition_wait(&housekeeper->wake, &housekeeper->lock, monotonic_seconds() + pause);
+  timed_condition_wait(&housekeeper->wake, &housekeeper->lock,
+                       fmin(due, monotonic_seconds() + pause));
 }
 
 static void *housekeeper_main(void *argument) {
@@ -43,7 +64,8 @@ static void *housekeeper_main(void *argument) {
     const bool more = host_cache_prepare(housekeeper->cache);
     log_deliver();
     pthread_mutex_lock(&housekeeper->lock);
-    if (!more && !housekeeper->called && !housekeeper->stopping) rest(housekeeper);
+    const double due = do_further_chores(housekeeper);
+    if (!more && !housekeeper->called && !housekeeper->stopping) rest(housekeeper, due);
   }
   pthread_mutex_unlock(&housekeeper->lock);
   return NULL;

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/thread.h"
+#include "engine/runtime/succession.h"
 
 bool memory_is_awaited(const seats_t *seats) {
   return __atomic_load_n(&seats->short_count, __ATOMIC_RELAXED);
@@ -44,6 +45,7 @@ static bool ask_for_memory(const seat_t *seat) {
   }
   if (!youngest) return false;
   youngest->must_restart = true;
+  successions_wake(seat->seats);
   pthread_cond_broadcast(&seat->seats->memory_changed);
   return true;
 }

@@ -9,6 +9,7 @@
 #include "base/numbers.h"
 #include "base/thread.h"
 #include "engine/runtime/memory_wait.h"
+#include "engine/runtime/succession.h"
 
 enum {
   CORES_FOR_EACH_SPINNER = 4,
@@ -81,6 +82,7 @@ void seats_wake(seats_t *seats) {
   waiter_t *waiter;
   TAILQ_FOREACH(waiter, &seats->waiting, link) pthread_cond_signal(&waiter->wake);
   pthread_cond_broadcast(&seats->memory_changed);
+  successions_wake(seats);
   pthread_mutex_unlock(&seats->lock);
   lanes_wake(&seats->lanes);
 }
@@ -174,6 +176,7 @@ static seat_t *sit_down(seats_t *seats, const ticket_t *ticket) {
                      .urgency = urgency};
   }
   seat->ticket = ticket;
+  seat->sitting = ++seats->sittings;
   seat->home_lane = 0;
   seat->staging.peak_wanted_bytes = 0;
   seat->expected = expected_of(ticket->share);

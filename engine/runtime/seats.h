@@ -29,6 +29,7 @@ typedef struct seat {
   staging_t staging;
   int number; /* For the names of its streams. */
   const ticket_t *ticket;
+  uint64_t sitting; /* Counts the takings of seats from 1, so an older request's is lower. */
   device_urgency_t urgency; /* Of its streams. */
   edges_t edges;
   edges_t results; /* Edges that may be kept: the work claims them once, and moves them out. */
@@ -73,9 +74,11 @@ typedef struct seats {
   int taken_count;                          /* Atomic, and changed under the lock. */
   int short_count; /* How many are short of memory. Atomic, and changed under the lock. */
   int created_count;
-  footprint_t expected; /* The sum over `taken`. */
-  uint64_t releases;    /* Counts the times that memory may have become free. */
-  bool lost;            /* Atomic. It is set after `loss`, which then stays as it is. */
+  uint64_t sittings;
+  LIST_HEAD(, successor) successors; /* Those that wait; see succession.h. */
+  footprint_t expected;              /* The sum over `taken`. */
+  uint64_t releases;                 /* Counts the times that memory may have become free. */
+  bool lost; /* Atomic. It is set after `loss`, which then stays as it is. */
   pipeline_error_t loss;
 } seats_t;
 
@@ -90,7 +93,7 @@ pipeline_status_t seats_check(const seats_t *seats, const ticket_t *ticket, cons
                               pipeline_error_t *error);
 /* Calls seats_check for a running request, between the parts of its work. Every claim does this. */
 pipeline_status_t seat_check(const seat_t *seat, pipeline_error_t *error);
-/* Has all who wait for a seat, a lane or memory look at their tickets. */
+/* Has all who wait for a seat, a lane, memory or another request look at their tickets. */
 void seats_wake(seats_t *seats);
 
 typedef pipeline_status_t seat_work_t(void *context, seat_t *seat, pipeline_error_t *error);

@@ -66,6 +66,7 @@ static void destroy(service_t *service) {
 static void follow_config(pipeline_t *pipeline, const definition_t *definition) {
   if (!pipeline->options.priority) pipeline->service.priority = definition->priority;
   pipeline->service.refuse_late = pipeline->options.refuse_late || definition->refuse_late;
+  sequences_follow(pipeline->service.sequences, definition);
 }
 
 static pipeline_status_t start_serving(pipeline_t *pipeline, pipeline_error_t *error) {
@@ -74,6 +75,9 @@ static pipeline_status_t start_serving(pipeline_t *pipeline, pipeline_error_t *e
   for (size_t i = 0; i < definition->model_count; i++) {
     batches |= definition->models[i]->options.batching.enabled;
   }
+  const pipeline_status_t status =
+      sequences_create(definition->runtime, &pipeline->service.sequences, error);
+  if (status != PIPELINE_OK) return status;
   follow_config(pipeline, definition);
   return service_start(&pipeline->service, definition->title, definition->runtime,
                        &pipeline->options, batches, error);
@@ -263,4 +267,9 @@ pipeline_status_t pipeline_submit(pipeline_t *pipeline, const pipeline_request_t
 
 size_t pipeline_cancel(pipeline_t *pipeline, uint64_t id) {
   return pipeline && !process_is_inherited() ? queue_cancel(pipeline->service.queue, id) : 0;
+}
+
+bool pipeline_close_sequence(pipeline_t *pipeline, const char *sequence) {
+  return pipeline && sequence && !process_is_inherited() &&
+         sequences_close(pipeline->service.sequences, sequence);
 }

@@ -24,7 +24,11 @@ enum {
 static const double IDLE_SECONDS = 0.25;
 
 TAILQ_HEAD(submission_list, submission);
-LIST_HEAD(bucket, submission);
+
+struct bucket {
+  LIST_HEAD(, submission) by_id;
+  LIST_HEAD(, submission) by_sequence; /* The latest submission of each. */
+};
 
 struct queue {
   LIST_ENTRY(queue) link;
@@ -39,10 +43,12 @@ struct queue {
   /* Each request is in one of these lists, and in the bucket for its id, until its callback starts.
    */
   struct submission_list waiting[PRIORITY_COUNT];
+  struct submission_list held; /* Those whose sequence has an earlier one that has not started. */
   struct submission_list cancelled;
   struct submission_list running;
-  size_t waiting_count; /* With those in `cancelled`. */
+  size_t waiting_count; /* With those in `held` and `cancelled`. */
   size_t running_count;
+  size_t parked_count;
   double next_deadline; /* No waiting request's is earlier. */
   bool closed;
   bool abandoned; /* It was closed from a callback, so its last thread destroys the service. */
@@ -82,7 +88,8 @@ static void move(queue_t *queue, submission_t *submission, struct submission_lis
     ++*(to == &queue->running ? &queue->running_count : &queue->waiting_count);
   }
   if (!from) {
-    LIST_INSERT_HEAD(bucket_of(queue, submission->visit.ticket.id), submission, bucket_link);
+    LIST_INSERT_HEAD(&bucket_of(queue, submission->visit.ticket.id)->by_id, submission,
+                     bucket_link);
   }
   if (!to) LIST_REMOVE(submission, bucket_link);
   submission->list = to;
@@ -101,17 +108,99 @@ static submission_t *next_to_run(queue_t *queue) {
   return next ? next : TAILQ_FIRST(&queue->cancelled);
 }
 
-static void answer(queue_t *queue, submission_t *submission, pipeline_result_t *result,
-                   const pipeline_error_t *error) {
-  move(queue, submission, NULL);
-  pthread_mutex_unlock(&queue->lock);
-  in_callback = true;
-  visit_end(&submission->visit, result ? PIPELINE_OK : error->status, error);
-  submission->callback(result, result ? NULL : error, submission->context);
-  in_callback = false;
+/* ---- The order within a sequence ------------------------------------------------------------- */
+
+static pipeline_status_t call_runner(queue_t *queue, pipeline_error_t *error);
+
+static bool may_start(const submission_t *submission) {
+  return !submission->earlier || submission->earlier->has_started;
+}
+
+/* A runner is alive, since none ends while a request could be taken. */
+static void let_start(queue_t *queue, submission_t *submission) {
+  if (!submission || submission->list != &queue->held || !may_start(submission)) return;
+  (void)call_runner(queue, NULL);
+  move(queue, submission, &queue->waiting[submission->visit.ticket.priority]);
+}
+
+static void link_to_sequence(queue_t *queue, submission_t *submission) {
+  const uint64_t serial = submission->visit.place.serial;
+  if (!serial) return;
+  struct bucket *bucket = bucket_of(queue, serial);
+  submission_t *latest = LIST_FIRST(&bucket->by_sequence);
+  while (latest && latest->visit.place.serial != serial) latest = LIST_NEXT(latest, latest_link);
+  if (latest) {
+    LIST_REMOVE(latest, latest_link);
+    latest->later = submission;
+  }
+  submission->earlier = latest;
+  LIST_INSERT_HEAD(&bucket->by_sequence, submission, latest_link);
+}
+
+/* Returns the later submission if its callback was waiting only for this one; otherwise NULL. */
+static submission_t *unlink_from_sequence(queue_t *queue, submission_t *submission) {
+  submission_t *earlier = submission->earlier;
+  submission_t *later = submission->later;
+  if (earlier) earlier->later = later;
+  if (!later) {
+    if (earlier) LIST_INSERT_BEFORE(submission, earlier, latest_link);
+    LIST_REMOVE(submission, latest_link);
+    return NULL;
+  }
+  later->earlier = earlier;
+  let_start(queue, later);
+  return later->is_parked && !earlier ? later : NULL;
+}
+
+/* ---- Answering. The lock is let go while the program is called. ------------------------------ */
+
+static void call_back(submission_t *submission) {
+  submission->callback(submission->result, submission->result ? NULL : &submission->error,
+                       submission->context);
+}
+
+static void retire(submission_t *submission) {
   submission_destroy(submission);
   unanswered--;
+}
+
+/* Calls back a sequence's first submission, and then those that were parked behind it. */
+static void call_back_in_order(queue_t *queue, submission_t *submission) {
+  while (submission) {
+    queue->parked_count--;
+    pthread_mutex_unlock(&queue->lock);
+    call_back(submission);
+    pthread_mutex_lock(&queue->lock);
+    submission_t *next = unlink_from_sequence(queue, submission);
+    retire(submission);
+    submission = next;
+  }
+}
+
+/* The caller of a request that is cancelled or late hears of it without waiting for earlier ones.
+ */
+static void answer(queue_t *queue, submission_t *submission) {
+  const pipeline_status_t status = submission->result ? PIPELINE_OK : submission->error.status;
+  const bool in_sequence = submission->visit.place.serial != 0;
+  const bool in_order = in_sequence && submission->has_started && status != PIPELINE_CANCELLED &&
+                        status != PIPELINE_TIMED_OUT;
+  move(queue, submission, NULL);
+  queue->parked_count += in_order;
+  submission_t *next = in_sequence && !in_order ? unlink_from_sequence(queue, submission) : NULL;
+  pthread_mutex_unlock(&queue->lock);
+  in_callback = true;
+  visit_end(&submission->visit, status, &submission->error);
+  if (!in_order) {
+    call_back(submission);
+    retire(submission);
+  }
   pthread_mutex_lock(&queue->lock);
+  if (in_order) {
+    submission->is_parked = submission->earlier != NULL;
+    next = submission->is_parked ? NULL : submission;
+  }
+  call_back_in_order(queue, next);
+  in_callback = false;
 }
 
 /* ---- The threads ----------------------------------------------------------------------------- */
@@ -146,13 +235,13 @@ static void *end_thread(queue_t *queue) {
 }
 
 static void run(queue_t *queue, submission_t *submission) {
+  submission->has_started = submission->list != &queue->cancelled;
   move(queue, submission, &queue->running);
+  let_start(queue, submission->later);
   pthread_mutex_unlock(&queue->lock);
-  pipeline_result_t *result = NULL;
-  pipeline_error_t error;
-  (void)visit_answer(&submission->visit, &result, &error);
+  (void)visit_answer(&submission->visit, &submission->result, &submission->error);
   pthread_mutex_lock(&queue->lock);
-  answer(queue, submission, result, &error);
+  answer(queue, submission);
 }
 
 static void *runner_main(void *argument) {
@@ -177,9 +266,9 @@ static void find_late_requests(queue_t *queue) {
   const double PAUSE_FOR_EACH = 1e-6;
   const double now = monotonic_seconds();
   double next = INFINITY;
-  for (int priority = 0; priority < PRIORITY_COUNT; priority++) {
-    for (submission_t *after, *submission = TAILQ_FIRST(&queue->waiting[priority]); submission;
-         submission = after) {
+  for (int i = 0; i <= PRIORITY_COUNT; i++) {
+    struct submission_list *list = i < PRIORITY_COUNT ? &queue->waiting[i] : &queue->held;
+    for (submission_t *after, *submission = TAILQ_FIRST(list); submission; submission = after) {
       after = TAILQ_NEXT(submission, link);
       const double deadline = submission->visit.ticket.deadline;
       if (deadline <= now) move(queue, submission, &queue->cancelled);
@@ -199,9 +288,8 @@ static void *watcher_main(void *argument) {
     if (queue->waiting_count) busy_at = now;
     submission_t *submission = TAILQ_FIRST(&queue->cancelled);
     if (submission) {
-      pipeline_error_t error;
-      (void)ticket_check(&submission->visit.ticket, "while it was queued", &error);
-      answer(queue, submission, NULL, &error);
+      (void)ticket_check(&submission->visit.ticket, "while it was queued", &submission->error);
+      answer(queue, submission);
     } else if (!queue->waiting_count && (queue->closed || now >= busy_at + IDLE_SECONDS)) {
       break;
     } else {
@@ -225,7 +313,7 @@ static void call_watcher(queue_t *queue) {
 static size_t cancel_in(queue_t *queue, struct bucket *bucket, uint64_t id, bool *running) {
   size_t found = 0;
   submission_t *submission;
-  LIST_FOREACH(submission, bucket, bucket_link) {
+  LIST_FOREACH(submission, &bucket->by_id, bucket_link) {
     if (id != PIPELINE_ALL_REQUESTS && id != submission->visit.ticket.id) continue;
     ticket_cancel(&submission->visit.ticket);
     *running |= submission->list == &queue->running;
@@ -307,9 +395,8 @@ static pipeline_status_t check_room(const queue_t *queue, pipeline_error_t *erro
     return error_set(error, PIPELINE_CANCELLED, "%s",
                      queue->closed ? "the pipeline has been released" : "the process is exiting");
   }
-  if (queue->waiting_count + queue->running_count < queue->size + queue->runner_limit) {
-    return PIPELINE_OK;
-  }
+  const size_t count = queue->waiting_count + queue->running_count + queue->parked_count;
+  if (count < queue->size + queue->runner_limit) return PIPELINE_OK;
   return error_set(error, PIPELINE_BUSY, "the queue is full: %zu requests are waiting",
                    queue->size);
 }
@@ -320,10 +407,13 @@ static pipeline_status_t enqueue(queue_t *queue, submission_t *submission, uint6
   pthread_mutex_lock(&queue->lock);
   pipeline_status_t status = check_room(queue, error);
   if (status == PIPELINE_OK) status = call_runner(queue, error);
+  if (status == PIPELINE_OK) status = visit_join_sequence(&submission->visit, error);
   if (status == PIPELINE_OK) {
     if (id) *id = ticket->id;
     visit_queue(&submission->visit);
-    move(queue, submission, &queue->waiting[ticket->priority]);
+    link_to_sequence(queue, submission);
+    move(queue, submission,
+         may_start(submission) ? &queue->waiting[ticket->priority] : &queue->held);
     unanswered++;
     if (ticket->deadline < queue->next_deadline) {
       queue->next_deadline = ticket->deadline;
@@ -395,6 +485,7 @@ pipeline_status_t queue_create(service_t *service, const service_options_t *opti
   for (int priority = 0; priority < PRIORITY_COUNT; priority++) {
     TAILQ_INIT(&queue->waiting[priority]);
   }
+  TAILQ_INIT(&queue->held);
   TAILQ_INIT(&queue->cancelled);
   TAILQ_INIT(&queue->running);
   pthread_mutex_lock(&queues_lock);

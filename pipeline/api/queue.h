@@ -3,7 +3,11 @@
  * Runners take requests in the order of ticket_turn, answer each as a direct call would, and call
  * its callback. One more thread, the watcher, answers the requests that time out or are cancelled
  * while they wait, which would otherwise hear of it only when a runner came free. Threads start
- * when there is work for them and end soon after, so an idle pipeline has none. */
+ * when there is work for them and end soon after, so an idle pipeline has none.
+ *
+ * A request of a sequence is *held* until the one before it has started, so runners never all wait
+ * for one that has no runner. Its outcome is *parked* until that one's callback has returned, and
+ * is then given by the same thread. */
 #ifndef TARN_PIPELINE_API_QUEUE_H
 #define TARN_PIPELINE_API_QUEUE_H
 

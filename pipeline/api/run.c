@@ -21,6 +21,7 @@ typedef struct run {
   shape_t *shapes;
   pipeline_request_t request;
   const ticket_t *ticket;
+  state_change_t *state;
   request_options_t options;
   size_t chunk_items;
   bool chunk_too_large;
@@ -145,14 +146,22 @@ static pipeline_status_t make_result(request_t *request, pipeline_result_t **out
                                                                                 error);
 }
 
+/* Tells the next request of the sequence, if there is one, what succession_note_seat does. */
+static void note_seat(const run_t *run, const seat_t *seat) {
+  if (run->state->successor) succession_note_seat(run->state->successor, seat);
+}
+
 static pipeline_status_t run_in_seat(void *context, seat_t *seat, pipeline_error_t *error) {
   run_t *run = context;
   pipeline_result_release(run->result);
   run->result = NULL;
+  state_clear(&run->state->written);
+  note_seat(run, seat);
   request_t request;
   pipeline_status_t status = request_init(&request, run->definition, &run->options, seat, error);
   request.outputs_on_device = run->request.output_memory == PIPELINE_MEMORY_DEVICE;
   request.tensors_by_reference = run->request.tensors_by_reference;
+  request.state = run->state;
   request.chunk_items = run->chunk_items;
   if (status == PIPELINE_OK) status = follow_caller(seat, &run->request, error);
   for (size_t i = 0; i < run->definition->input_count && !status; i++) {
@@ -173,6 +182,7 @@ static pipeline_status_t run_in_chunks(run_t *run, pipeline_error_t *error) {
     pipeline_status_t status = seats_run(&definition->runtime->seats, run->ticket,
                                          definition->account, run_in_seat, run, error);
     if (!is_memory_shortage(status) || !run->chunk_too_large) return status;
+    note_seat(run, NULL);
   }
 }
 
@@ -183,15 +193,31 @@ static bool has_custom_steps(const definition_t *definition) {
   return false;
 }
 
+static bool must_go_back(const run_t *run) {
+  return run->state->successor && run->state->successor->must_go_back;
+}
+
 static pipeline_status_t decode_and_run(run_t *run, pipeline_error_t *error) {
   pipeline_status_t status;
   run_images_begin(&run->images, run->ticket);
-  do {
-    status = run_images_decode(&run->images, error);
-    if (status != PIPELINE_OK) break;
+  while ((status = run_images_decode(&run->images, error)) == PIPELINE_OK) {
     status = run_in_chunks(run, error);
-  } while (run_images_fall_back(&run->images, status));
+    if (must_go_back(run) || !run_images_fall_back(&run->images, status)) break;
+    note_seat(run, NULL);
+  }
   run_images_end(&run->images);
+  return status;
+}
+
+/* A request starts afresh, holding nothing, if the one before it in its sequence needs a new seat.
+ */
+static pipeline_status_t run_in_sequence(run_t *run, pipeline_error_t *error) {
+  pipeline_status_t status = decode_and_run(run, error);
+  while (must_go_back(run)) {
+    note_seat(run, NULL);
+    status = succession_await_start(run->state->successor, run->ticket, error);
+    if (!status) status = decode_and_run(run, error);
+  }
   return status;
 }
 
@@ -222,13 +248,14 @@ static bool make_lists(run_t *run) {
 }
 
 pipeline_status_t answer_with_pipeline(service_t *service, const pipeline_request_t *request,
-                                       const ticket_t *ticket, pipeline_result_t **out,
-                                       pipeline_error_t *error) {
+                                       const ticket_t *ticket, sequence_place_t *place,
+                                       pipeline_result_t **out, pipeline_error_t *error) {
   pipeline_t *pipeline = (pipeline_t *)service;
   const definition_t *definition = version_take(pipeline);
   run_t run = {.definition = definition,
                .request = *request,
                .ticket = ticket,
+               .state = &place->state,
                .images = {pipeline->decoders, pipeline->allow_pdf, has_custom_steps(definition),
                           definition->input_count}};
   pipeline_status_t status = make_lists(&run)
@@ -239,7 +266,7 @@ pipeline_status_t answer_with_pipeline(service_t *service, const pipeline_reques
   for (size_t i = 0; i < definition->input_count && !status; i++) {
     status = read_input(&run, i, error);
   }
-  if (!status) status = decode_and_run(&run, error);
+  if (!status) status = run_in_sequence(&run, error);
   request_options_clear(&run.options);
   arena_clear(&run.arena);
   version_give_back(pipeline, definition);

@@ -49,6 +49,7 @@ pipeline_status_t service_start(service_t *service, const char *name, runtime_t 
 
 void service_clear(service_t *service) {
   queue_destroy(service->queue);
+  sequences_destroy(service->sequences);
   counters_clear(&service->counters);
   forecast_clear(&service->forecast);
 }
@@ -71,6 +72,10 @@ pipeline_status_t visit_begin(service_t *service, const pipeline_request_t *give
   }
   service->counters.in_flight++;
   return PIPELINE_OK;
+}
+
+pipeline_status_t visit_join_sequence(visit_t *visit, pipeline_error_t *error) {
+  return sequence_join(visit->service->sequences, &visit->request, &visit->place, error);
 }
 
 pipeline_status_t visit_check_time(visit_t *visit, pipeline_error_t *error) {
@@ -113,7 +118,12 @@ pipeline_status_t visit_answer(visit_t *visit, pipeline_result_t **out, pipeline
   trace_begin(TRACE_REQUEST, service->counters.name);
   pipeline_status_t status =
       seats_check(service->seats, &visit->ticket, "before it started", error);
-  if (!status) status = service->answer(service, &visit->request, &visit->ticket, out, error);
+  if (!status && visit->place.sequence) {
+    status = succession_await_start(&visit->place.successor, &visit->ticket, error);
+  }
+  if (!status) {
+    status = service->answer(service, &visit->request, &visit->ticket, &visit->place, out, error);
+  }
   return status ? status : add_details(visit, out, error);
 }
 
@@ -126,6 +136,7 @@ static pipeline_log_level_t level_of(pipeline_status_t status) {
 
 void visit_end(visit_t *visit, pipeline_status_t status, const pipeline_error_t *error) {
   service_t *service = visit->service;
+  sequence_leave(&visit->place, status == PIPELINE_OK);
   trace_span_end(&visit->queue_span);
   if (visit->started) {
     trace_end();
@@ -148,7 +159,8 @@ pipeline_status_t service_run(service_t *service, const pipeline_request_t *give
   if (status != PIPELINE_OK) return status;
   pipeline_error_t cause;
   if (!error) error = &cause; /* For the log. */
-  status = visit_check_time(&visit, error);
+  status = visit_join_sequence(&visit, error);
+  if (!status) status = visit_check_time(&visit, error);
   if (!status) status = visit_answer(&visit, out, error);
   visit_end(&visit, status, error);
   return status;

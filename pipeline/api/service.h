@@ -7,13 +7,14 @@
 #include "base/trace.h"
 #include "pipeline/api/counters.h"
 #include "pipeline/api/forecast.h"
+#include "pipeline/api/sequences.h"
 
 typedef struct service service_t;
 
 /* Answers a request on the calling thread. `error` is never NULL. */
 typedef pipeline_status_t service_answer_t(service_t *service, const pipeline_request_t *request,
-                                           const ticket_t *ticket, pipeline_result_t **out,
-                                           pipeline_error_t *error);
+                                           const ticket_t *ticket, sequence_place_t *place,
+                                           pipeline_result_t **out, pipeline_error_t *error);
 
 /* It is the first member of a pipeline or a session. */
 struct service {
@@ -23,6 +24,7 @@ struct service {
   atomic_size_t references;
   seats_t *seats;
   struct queue *queue;
+  sequences_t *sequences; /* NULL for a session. */
   share_t share;
   char share_name[sizeof(counters_t){0}.name + sizeof " on the device"];
   _Atomic(priority_t) priority; /* For requests that give none. */
@@ -56,6 +58,7 @@ typedef struct visit {
   service_t *service;
   pipeline_request_t request;
   ticket_t ticket;
+  sequence_place_t place;
   uint64_t queue_nanoseconds;
   bool forecast; /* Whether the forecast counts it. */
   bool queued;
@@ -69,14 +72,18 @@ typedef struct visit {
  * as in flight until visit_end. */
 pipeline_status_t visit_begin(service_t *service, const pipeline_request_t *given, visit_t *out,
                               pipeline_error_t *error);
+/* Gives the request its place in its sequence, if it has one. The visit must not move after that.
+ */
+pipeline_status_t visit_join_sequence(visit_t *visit, pipeline_error_t *error);
 /* Fails if the request is to be refused as late. */
 pipeline_status_t visit_check_time(visit_t *visit, pipeline_error_t *error);
 /* Marks the request as waiting for another thread to start it. The caller may hold a lock. */
 void visit_queue(visit_t *visit);
 /* Answers the request on this thread, which must also be the one to call visit_end. */
 pipeline_status_t visit_answer(visit_t *visit, pipeline_result_t **out, pipeline_error_t *error);
-/* Counts the request's outcome, and logs a failure, for which `error` must not be NULL. This calls
- * the program's log function, so the caller must hold no lock, seat or version. */
+/* Leaves the request's sequence, counts its outcome, and logs a failure, for which `error` must not
+ * be NULL. This calls the program's log function, so the caller must hold no lock, seat or version.
+ */
 void visit_end(visit_t *visit, pipeline_status_t status, const pipeline_error_t *error);
 
 /* Admits, answers and ends a request on this thread. */

@@ -151,8 +151,9 @@ static bool make_lists(session_call_t *call, const graph_t *graph) {
 }
 
 pipeline_status_t answer_with_session(service_t *service, const pipeline_request_t *request,
-                                      const ticket_t *ticket, pipeline_result_t **out,
-                                      pipeline_error_t *error) {
+                                      const ticket_t *ticket, sequence_place_t *place,
+                                      pipeline_result_t **out, pipeline_error_t *error) {
+  (void)place;
   pipeline_session_t *session = (pipeline_session_t *)service;
   const graph_t *graph = session->model->graph;
   session_call_t call = {.session = session, .request = *request};

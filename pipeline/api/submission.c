@@ -79,6 +79,7 @@ pipeline_status_t submission_create(const visit_t *visit, submission_t **out,
   pipeline_status_t status = keep_inputs(&submission->arena, own, error);
   if (!status) status = keep_overrides(&submission->arena, own, error);
   if (!status) status = keep_outputs(&submission->arena, own, error);
+  if (!status) status = keep_text(&submission->arena, &own->sequence, error);
   if (status != PIPELINE_OK) {
     submission_destroy(submission);
     return status;

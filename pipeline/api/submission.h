@@ -16,6 +16,16 @@ typedef struct submission {
   arena_t arena;
   pipeline_callback_t *callback;
   void *context;
+
+  /* A sequence's submissions are linked in order, until their callbacks have returned. */
+  struct submission *earlier;
+  struct submission *later;
+  LIST_ENTRY(submission) latest_link; /* While it is the last of them. */
+  bool has_started;                   /* Whether a runner has taken it in its turn. */
+  /* Its outcome. If `is_parked`, that waits for the earlier one's callback. */
+  bool is_parked;
+  pipeline_result_t *result;
+  pipeline_error_t error;
 } submission_t;
 
 /* Copies the lists and names of a request that has been admitted, checking only what copying needs;

@@ -56,15 +56,28 @@ static pipeline_status_t connect_ports(const wiring_t *wiring, const step_port_t
   return status;
 }
 
+/* `from` is for the inputs that `feedback` leaves, and is read as if the model had no others. */
 static pipeline_status_t connect_model(const wiring_t *wiring) {
-  const graph_t *graph = wiring->step->model->graph;
-  step_port_t *ports = arena_zeroed(wiring->loader->arena, graph->input_count + 1, sizeof *ports);
-  if (!ports) return error_no_memory(wiring->loader->error);
-  wiring->step->input_count = graph->input_count;
+  loader_t *loader = wiring->loader;
+  step_t *step = wiring->step;
+  const graph_t *graph = step->model->graph;
+  pipeline_status_t status = load_feedback(loader, step, wiring->subject);
+  if (status != PIPELINE_OK) return status;
+  slot_t **all = step->inputs;
+  step->inputs = arena_zeroed(loader->arena, graph->input_count + 1, sizeof(slot_t *));
+  step_port_t *ports = arena_zeroed(loader->arena, graph->input_count + 1, sizeof *ports);
+  if (!step->inputs || !ports) return error_no_memory(loader->error);
+  step->input_count = 0;
   for (size_t i = 0; i < graph->input_count; i++) {
-    ports[i] = (step_port_t){graph->inputs[i].name, KIND_TENSOR};
+    if (!all[i]) ports[step->input_count++] = (step_port_t){graph->inputs[i].name, KIND_TENSOR};
   }
-  return connect_ports(wiring, ports);
+  status = connect_ports(wiring, ports);
+  for (size_t i = 0, connected = 0; i < graph->input_count; i++) {
+    if (!all[i]) all[i] = step->inputs[connected++];
+  }
+  step->inputs = all;
+  step->input_count = graph->input_count;
+  return status;
 }
 
 /* Connects a READS_HEADS step. Each entry of `from` is a tensor, or a step that stands for all its

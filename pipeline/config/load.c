@@ -60,6 +60,7 @@ typedef struct sections {
   const tree_t *models;
   const tree_t *steps;
   const tree_t *outputs;
+  const tree_t *sequences;
   const char *name;
   int priority;
   bool refuse_late;
@@ -71,6 +72,7 @@ const param_t section_params[] = {
     {PARAM(sections_t, models, PARAM_TREE)},
     {PARAM(sections_t, steps, PARAM_TREE), .required = true},
     {PARAM(sections_t, outputs, PARAM_TREE), .required = true},
+    {PARAM(sections_t, sequences, PARAM_TREE)},
     {PARAM(sections_t, name, PARAM_TEXT)},
     {PARAM(sections_t, priority, PARAM_CHOICE), .choices = priority_names},
     {PARAM(sections_t, refuse_late, PARAM_FLAG)},
@@ -193,6 +195,7 @@ pipeline_status_t definition_load(const definition_source_t *source, const step_
   if (!status) status = load_steps(&loader, sections.steps);
   if (!status) status = load_outputs(&loader, sections.outputs);
   if (!status) status = demand_find(definition, NULL, 0, loader.arena, &definition->demand, error);
+  if (!status) status = load_sequences(&loader, sections.sequences);
   if (status == PIPELINE_BAD_CONFIG) mention_no_break_space(definition->text, error);
   if (status != PIPELINE_OK) {
     definition_destroy(definition);

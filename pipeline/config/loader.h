@@ -15,7 +15,7 @@ enum { FORMAT_VERSION = 1, STEP_LIMIT = 256 };
 /* The keys of the config's own maps, which its schema lists too. */
 extern const param_t section_params[], tensor_input_params[], image_input_params[], model_params[],
     batching_params[], record_params[], reading_order_params[], bounds_params[],
-    word_source_params[];
+    word_source_params[], sequence_params[], per_track_params[], feedback_params[];
 
 struct loader {
   definition_t *definition;
@@ -41,6 +41,13 @@ pipeline_status_t load_outputs(loader_t *loader, const tree_t *outputs);
 pipeline_status_t load_step(loader_t *loader, step_t *step, const tree_t *reference);
 /* Connects a step's `from`, which decides where it runs. */
 pipeline_status_t load_step_inputs(loader_t *loader, step_t *step, const char *subject);
+/* Reads a model step's `feedback`, if it has any, and connects the inputs that it names. */
+pipeline_status_t load_feedback(loader_t *loader, step_t *step, const char *subject);
+/* Reads a step's `per_track`, if it has one, and checks that a step with state can have it where it
+ * runs. The step's outputs are prepared. */
+pipeline_status_t load_step_state(loader_t *loader, step_t *step, const char *subject);
+/* Reads `sequences`, which may be NULL, and gives the steps their keys. The demand is known. */
+pipeline_status_t load_sequences(loader_t *loader, const tree_t *sequences);
 /* Puts the loaded steps in the order in which they run. */
 void order_steps(loader_t *loader);
 

@@ -116,6 +116,20 @@ static pipeline_status_t add_outputs(loader_t *loader, step_t *step) {
   return status;
 }
 
+/* The items of a subset go by the values of their set, and by any that the step gives them. */
+static pipeline_status_t name_subset_outputs(loader_t *loader, const step_t *step) {
+  if (!step->makes || !step->makes->is_subset || !step->output_count) return PIPELINE_OK;
+  scope_t *subset = loader->definition->scopes[step->makes->index];
+  slot_t *ports =
+      arena_zeroed(loader->arena, step->output_count + subset->port_count, sizeof *ports);
+  if (!ports) return error_no_memory(loader->error);
+  memcpy(ports, step->outputs, step->output_count * sizeof *ports);
+  memcpy(ports + step->output_count, subset->ports, subset->port_count * sizeof *ports);
+  subset->ports = ports;
+  subset->port_count += step->output_count;
+  return PIPELINE_OK;
+}
+
 static pipeline_status_t build_step(loader_t *loader, step_t *step) {
   const char *subject = arena_format(loader->arena, "step '%s'", step->name);
   if (!subject) return error_no_memory(loader->error);
@@ -133,6 +147,8 @@ static pipeline_status_t build_step(loader_t *loader, step_t *step) {
   if (!status) status = add_when_and_else(loader, step, subject);
   if (!status) status = add_outputs(loader, step);
   if (!status && type->prepare) status = type->prepare(loader, step, step->tree);
+  if (!status) status = name_subset_outputs(loader, step);
+  if (!status) status = load_step_state(loader, step, subject);
   return status ? status : check_else(loader, step, subject);
 }
 

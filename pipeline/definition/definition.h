@@ -72,6 +72,27 @@ typedef struct words {
   size_t count;
 } words_t;
 
+/* The most steps with `per_track`, and a set of them, with a bit for each. */
+enum { KEEPER_LIMIT = 32 };
+typedef uint64_t keeper_set_t;
+/* In place of a set of keepers: the thing is needed whatever they have kept. */
+#define NEEDED_ALWAYS UINT64_MAX
+
+/* A step's `per_track`. Such a step is a *keeper*: it runs only for the tracks that are *due*, and
+ * gives the others the answer that it has kept. */
+typedef struct keeping {
+  const step_t *tracker; /* NULL if the step is no keeper. */
+  int every;             /* The frames after which a track is due again; 0 for never. */
+  size_t index;          /* In the definition's `keepers`, and so its bit in a set. */
+} keeping_t;
+
+/* One input of a model that is fed by an output of the model's run before. */
+typedef struct feedback {
+  slot_t input; /* Its `example` is the shape of the first value. */
+  size_t output;
+  double initial; /* Every element of the first value. */
+} feedback_t;
+
 struct step {
   const char *name;
   const step_type_t *type;
@@ -102,6 +123,13 @@ struct step {
   words_t words;
   /* What the step keeps outside the definition's arena, or NULL. Its type's `release` frees it. */
   void *state;
+
+  keeping_t keeping;
+  feedback_t *feedback;
+  size_t feedback_count;
+  /* What the step's part of a sequence's state is filed under, or 0 if it has none. The same step
+   * of another version has the same key if it can carry on from that part. */
+  uint64_t state_key;
 };
 
 typedef struct reading_order {
@@ -136,6 +164,7 @@ typedef struct slot_use {
   bool read_on_host; /* Whether a step reads the slot on the host. */
   /* The position of the last step that reads the slot; SIZE_MAX if an output reads it. */
   size_t last_reader;
+  keeper_set_t keepers; /* As in demand_t. */
 } slot_use_t;
 
 /* What a choice of outputs needs. `outputs` and `steps` are indexed by position, and `scopes` and
@@ -145,6 +174,10 @@ typedef struct demand {
   bool *steps;
   bool *scopes;
   slot_use_t *slots;
+  /* A step or a scope that only keepers need can be skipped for a track that is due for none of
+   * them. These give those keepers, or else NEEDED_ALWAYS. */
+  keeper_set_t *step_keepers;
+  keeper_set_t *scope_keepers;
 } demand_t;
 
 /* What the program has chosen for every model, whatever the config says. */
@@ -153,6 +186,13 @@ typedef struct model_overrides {
   precision_t precision;
   bool lazy;
 } model_overrides_t;
+
+/* The config's `sequences`. */
+typedef struct sequence_limits {
+  int max;
+  double idle_seconds;
+  uint64_t max_state; /* In bytes, for each. */
+} sequence_limits_t;
 
 typedef struct definition {
   arena_t arena;
@@ -179,6 +219,10 @@ typedef struct definition {
   size_t slot_count;
   output_t outputs;
   demand_t demand; /* What a request for all the outputs needs. */
+  bool has_state;  /* Whether any step that the outputs need has a `state_key`. */
+  sequence_limits_t sequences;
+  const step_t *keepers[KEEPER_LIMIT];
+  size_t keeper_count;
 } definition_t;
 
 /* Accepts NULL, and a half-built definition. */
@@ -200,6 +244,14 @@ const step_t *definition_step(const definition_t *definition, const char *name);
 /* How many of the step's outputs, from the first, a config can name. */
 static inline size_t step_named_outputs(const step_t *step) {
   return step->model ? step->model->graph->output_count : step->output_count;
+}
+
+/* Whether an input of a model step is one of its `feedback`. */
+static inline bool step_feeds_back(const step_t *step, size_t input) {
+  for (size_t i = 0; i < step->feedback_count; i++) {
+    if (step->inputs[input] == &step->feedback[i].input) return true;
+  }
+  return false;
 }
 
 /* The last model that a tensor came through, or NULL. */

@@ -1,6 +1,6 @@
 #include "pipeline/definition/step_type.h"
 
-const char *const step_common_keys[] = {"op", "model", "from", "when", "else", NULL};
+const char *const step_common_keys[] = {"per_track", "op", "model", "from", "when", "else", NULL};
 
 size_t step_port_count(const step_port_t *ports) {
   size_t count = 0;
@@ -8,8 +8,14 @@ size_t step_port_count(const step_port_t *ports) {
   return count;
 }
 
+bool step_has_setting(const step_type_t *type, const char *name) {
+  const param_t *param = type->params;
+  while (param->name && strcmp(param->name, name) != 0) param++;
+  return param->name != NULL;
+}
+
 bool step_key_is_common(const char *key) {
-  const char *const *common = step_common_keys;
+  const char *const *common = step_common_keys + 1; /* After "per_track". */
   while (*common && strcmp(*common, key) != 0) common++;
   return *common != NULL;
 }

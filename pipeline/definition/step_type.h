@@ -16,6 +16,9 @@ enum { STEP_PORTS = 8 };
 /* The most values that a step other than a model may read. */
 enum { STEP_INPUT_LIMIT = 32 };
 
+/* The positions of a tracker's outputs. */
+enum { TRACK_ID, TRACK_AGE };
+
 typedef struct step_port {
   const char *name;
   kind_t kind;   /* KIND_NULL for any. */
@@ -38,7 +41,7 @@ struct step_type {
   step_port_t outputs[STEP_PORTS];
   /* Whether the step adds items to a set of its own. Its outputs, after the first `own_outputs`,
    * are those of the items. If it also reads a set, and has no `group_outputs`, it makes a subset
-   * of that set. */
+   * of that set, whose items have the set's values as well as its outputs. */
   bool makes_set;
   size_t own_outputs;
   /* If not 0, the items that the step adds lie within groups, which it also adds. The groups have
@@ -74,6 +77,9 @@ struct step_type {
    * kernel can make of `input`, the step's scores. Returns false if it cannot. */
   bool (*deferred_when)(const step_t *step, const condition_t *condition,
                         const tensor_cell_t *input, class_test_t *out);
+  /* Only for a tracker, which is a step with state that makes a subset and has the outputs TRACK_ID
+   * and TRACK_AGE. Whether its `state` still has the track, seen or lost. */
+  bool (*has_track)(const void *state, uint64_t id);
   /* Set either `run`, which takes one item, or `run_batch`, which takes a chunk's items at once.
    * Both may be called again for the same request, which starts afresh if it is short of device
    * memory. */
@@ -85,7 +91,9 @@ struct step_type {
 extern const char *const step_common_keys[];
 
 size_t step_port_count(const step_port_t *ports);
-/* True for "from" and the others that every step has. */
+bool step_has_setting(const step_type_t *type, const char *name);
+/* True for "from" and the other keys that no step may have a setting of. That leaves out
+ * "per_track", which came later, and gives way to such a setting. */
 bool step_key_is_common(const char *key);
 /* Makes a step's settings in `arena`: its type's defaults, then the values in `tree`, and then
  * whatever the type's `configure` does. */

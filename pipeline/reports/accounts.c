@@ -171,6 +171,15 @@ static json_t *model_json(const model_t *model) {
   return account;
 }
 
+static json_t *sequences_json(const sequence_counts_t *counts) {
+  json_t *account = json_object();
+  PUT_COUNT(&account, counts, open);
+  PUT_COUNT(&account, counts, state_bytes);
+  PUT_COUNT(&account, counts, started);
+  PUT_COUNT(&account, counts, expired);
+  return account;
+}
+
 /* Every model that is loaded on the device, by any pipeline, once. */
 static json_t *compiled_models_json(runtime_t *runtime) {
   json_t *compiled_models = json_array();
@@ -196,6 +205,7 @@ typedef struct report_source {
   const definition_t *definition;
   pipeline_pool_stats_t stats;
   pool_balance_t decoders;
+  sequence_counts_t sequences;
 } report_source_t;
 
 static json_t *accounts_json(const report_source_t *source) {
@@ -205,12 +215,15 @@ static json_t *accounts_json(const report_source_t *source) {
     json_put(&models, definition->models[i]->name, model_json(definition->models[i]));
   }
   const pool_balance_t edges = pool_account_balance(definition->account);
-  return json_pack("{sssosos{sIsI}s{sIsI}so}", "device", definition->runtime->device->name, "pool",
-                   pool_json(&source->stats), "models", models, "pipeline", "edge_bytes",
-                   (json_int_t)edges.bytes[POOL_EDGES], "peak_bytes", (json_int_t)edges.peak_bytes,
-                   "decoders", "scratch_bytes", (json_int_t)source->decoders.bytes[POOL_SCRATCH],
-                   "peak_bytes", (json_int_t)source->decoders.peak_bytes, "sessions",
-                   compiled_models_json(definition->runtime));
+  json_t *accounts =
+      json_pack("{sssosos{sIsI}s{sIsI}so}", "device", definition->runtime->device->name, "pool",
+                pool_json(&source->stats), "models", models, "pipeline", "edge_bytes",
+                (json_int_t)edges.bytes[POOL_EDGES], "peak_bytes", (json_int_t)edges.peak_bytes,
+                "decoders", "scratch_bytes", (json_int_t)source->decoders.bytes[POOL_SCRATCH],
+                "peak_bytes", (json_int_t)source->decoders.peak_bytes, "sessions",
+                compiled_models_json(definition->runtime));
+  if (definition->has_state) json_put(&accounts, "sequences", sequences_json(&source->sequences));
+  return accounts;
 }
 
 /* ---- The table ------------------------------------------------------------------------------- */
@@ -249,6 +262,11 @@ static void write_table(FILE *table, const void *context) {
           definition->runtime->device->name, size_text(stats->held_bytes).text,
           size_text(stats->idle_bytes).text, size_text(stats->peak_held_bytes).text,
           size_text(stats->budget_bytes).text);
+  if (definition->has_state) {
+    fprintf(table, "Open sequences: %llu, with %s of state on the host.\n",
+            (unsigned long long)source->sequences.open,
+            size_text(source->sequences.state_bytes).text);
+  }
   fprintf(table, "In use outside the pool: %s.\n", size_text(stats->outside_bytes).text);
 }
 
@@ -274,7 +292,8 @@ static pipeline_status_t report(pipeline_t *pipeline, json_t *(*write)(const rep
   if (status != PIPELINE_OK) return status;
   const definition_t *definition = version_take(pipeline);
   report_source_t source = {definition,
-                            .decoders = pool_account_balance(pipeline->decoders->account)};
+                            .decoders = pool_account_balance(pipeline->decoders->account),
+                            .sequences = sequences_count(pipeline->service.sequences)};
   status = read_pool_stats(definition->runtime, &source.stats, error);
   if (status == PIPELINE_OK) status = result_create(write(&source), out, error);
   version_give_back(pipeline, definition);

@@ -84,9 +84,26 @@ static json_t *tensors_json(const step_t *step) {
   return tensors;
 }
 
+static json_t *keeping_json(const keeping_t *keeping) {
+  return keeping->every ? json_pack("{si}", "every", keeping->every) : json_string("once");
+}
+
+static json_t *feedback_json(const step_t *step) {
+  json_t *entries = json_array();
+  for (const feedback_t *at = step->feedback; at < step->feedback + step->feedback_count; at++) {
+    json_push(&entries,
+              json_pack("{sosososo}", "input", json_text(at->input.port), "from",
+                        json_text(step->model->graph->outputs[at->output].name), "shape",
+                        json_shape(&at->input.example), "initial", json_number(at->initial)));
+  }
+  return entries;
+}
+
 static json_t *step_json(const step_t *step) {
   json_t *reads = json_array();
-  for (size_t i = 0; i < step->input_count; i++) push_once(&reads, step->inputs[i]);
+  for (size_t i = 0; i < step->input_count; i++) {
+    if (!step_feeds_back(step, i)) push_once(&reads, step->inputs[i]);
+  }
   push_once(&reads, step->otherwise);
   push_tested(&reads, &step->when);
   push_tested(&reads, &step->where);
@@ -99,6 +116,8 @@ static json_t *step_json(const step_t *step) {
   json_put(&record, "when", with_tests(json_array(), &step->when));
   json_put(&record, "else", step->otherwise ? value_name_json(step->otherwise) : json_null());
   json_put(&record, "where", with_tests(json_array(), &step->where));
+  if (step->keeping.tracker) json_put(&record, "per_track", keeping_json(&step->keeping));
+  if (step->feedback_count) json_put(&record, "feedback", feedback_json(step));
   if (!step->model) return record;
   const model_step_settings_t *settings = step->settings;
   json_put(&record, "model", json_string(step->model->name));
@@ -177,8 +196,15 @@ static json_t *definition_json(const definition_t *definition) {
     json_put(&outputs, output->name, output_json(output));
   }
   const device_t *device = definition->runtime->device;
-  return json_pack("{sssososososo}", "device", device->name, "product", json_text(device->product),
-                   "inputs", inputs, "models", models, "steps", steps, "outputs", outputs);
+  json_t *record =
+      json_pack("{sssososososo}", "device", device->name, "product", json_text(device->product),
+                "inputs", inputs, "models", models, "steps", steps, "outputs", outputs);
+  if (!definition->has_state) return record;
+  const sequence_limits_t *limits = &definition->sequences;
+  json_put(
+      &record, "sequences",
+      json_pack("{siso}", "max", limits->max, "idle_seconds", json_number(limits->idle_seconds)));
+  return record;
 }
 
 pipeline_status_t pipeline_describe(pipeline_t *pipeline, pipeline_result_t **out,

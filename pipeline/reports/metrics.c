@@ -30,6 +30,7 @@ typedef struct pipeline_figures {
   uint64_t failed_changes;
   uint64_t device_microseconds;
   uint64_t queue_microseconds;
+  sequence_counts_t sequences;
 } pipeline_figures_t;
 
 typedef struct model_figures {
@@ -154,7 +155,8 @@ static void read_service(scrape_t *scrape, service_t *service) {
       .changes = counters->changes,
       .failed_changes = counters->failed_changes,
       .device_microseconds = share_read(&service->share.device_nanoseconds),
-      .queue_microseconds = share_read(&service->share.queue_nanoseconds)};
+      .queue_microseconds = share_read(&service->share.queue_nanoseconds),
+      .sequences = sequences_count(service->sequences)};
   add_subject(scrape, &scrape->pipelines, &figures);
   read_pool(scrape, counters->runtime);
   pthread_mutex_lock(&counters->models_lock);
@@ -206,6 +208,10 @@ static const metric_t pipeline_counts[] = {
      "Time that its requests waited for a thread, a seat or a lane."},
     {"device_seconds_total", PIPELINE(device_microseconds),
      "Its part of the time that models ran on the device."},
+    {"sequences_open", PIPELINE(sequences.open), "Sequences that have started and not ended."},
+    {"sequence_state_bytes", PIPELINE(sequences.state_bytes), "Host memory of their state."},
+    {"sequences_started_total", PIPELINE(sequences.started), "Sequences that have started."},
+    {"sequences_expired_total", PIPELINE(sequences.expired), "Those that were closed as idle."},
     {"reloads_total", PIPELINE(changes), "Reloads and swaps.", ",outcome=\"ok\""},
     {"reloads_total", PIPELINE(failed_changes), NULL, ",outcome=\"failed\""},
     {0},

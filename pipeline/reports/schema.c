@@ -165,7 +165,12 @@ static json_t *step_of(const step_type_t *type) {
                                       "const", json_text(type->name));
   json_t *common = json_pack("{sosososo}", is_model ? "model" : "op", shared("name"), "from",
                              from_of(type), "when", shared("condition"), "else", shared("name"));
-  if (is_model) json_put(&common, "outputs", map_of(shared("name")));
+  if (is_model) {
+    json_put(&common, "outputs", map_of(shared("name")));
+    json_put(&common, "feedback",
+             map_of(map_or(map_by(feedback_params, json_object()), shared("name"))));
+  }
+  if (!step_has_setting(type, "per_track")) json_put(&common, "per_track", shared("per_track"));
   return json_pack("{soso}", "if", test, "then", map_by(type->params, common));
 }
 
@@ -190,6 +195,8 @@ static json_t *definitions(void) {
   json_put(&all, "names", one_or_list_of("name"));
   json_put(&all, "flag", either(json_pack("{ss}", "type", "boolean"), choice(flag_words)));
   json_put(&all, "batching", map_or(map_by(batching_params, json_object()), shared("flag")));
+  json_put(&all, "per_track",
+           map_or(map_by(per_track_params, json_object()), choice((const char *[]){"once", NULL})));
   json_put(&all, "shape", list_of(shared("name"), 0, MAX_RANK));
   json_put(&all, "classes", map_or(map_by(word_source_params, json_object()), shared("names")));
   json_put(&all, "condition",
@@ -207,6 +214,8 @@ static json_t *whole_config(void) {
   json_put(&sections, "models",
            named_map_of(map_or(map_by(model_params, json_object()), shared("names"))));
   json_put(&sections, "steps", named_map_of(any_step()));
+  json_put(&sections, "sequences",
+           map_or(map_by(sequence_params, json_object()), json_pack("{ss}", "type", "null")));
   json_put(&sections, "outputs", shared("fields"));
   json_t *schema = map_by(section_params, sections);
   json_put(&schema, "patternProperties", json_pack("{s{}}", "^" ANCHOR_SECTION));

@@ -28,11 +28,14 @@ static bool always_reads(const step_t *step, const step_t *producer) {
 
 static bool find_chain(deferred_when_t *chain) {
   const stage_t *stage = chain->stage;
-  if (!chain->decider->type->deferred_when || chain->decider->when.count) return false;
+  if (!chain->decider->type->deferred_when || chain->decider->when.count ||
+      chain->decider->state_key) {
+    return false;
+  }
   chain->chooser = stage_next_step(stage, chain->decider);
   if (!chain->chooser || !chooses_views(chain->chooser, chain->decider)) return false;
   chain->sampler = stage_next_step(stage, chain->chooser);
-  if (!chain->sampler || !chain->sampler->type->samples_lazily ||
+  if (!chain->sampler || !chain->sampler->type->samples_lazily || chain->sampler->state_key ||
       !always_reads(chain->sampler, chain->chooser)) {
     return false;
   }
@@ -117,7 +120,7 @@ static bool make_all(const deferred_when_t *chain, const step_t *step,
 bool deferred_when_begin(stage_t *stage, const step_t *decider, item_range_t chunk,
                          deferred_when_t *out) {
   *out = (deferred_when_t){stage, chunk, decider};
-  if (!find_chain(out)) return false;
+  if (!find_chain(out) || request_spares_step(stage->request, out->model)) return false;
   out->else_frames = arena_take(&stage->chunk, (chunk.end - chunk.first) * sizeof(frame_t));
   if (out->else_frames && make_all(out, out->chooser, make_view) &&
       make_all(out, out->sampler, make_tensor)) {

@@ -5,6 +5,7 @@
 #define TARN_PIPELINE_RUN_REQUEST_H
 
 #include "pipeline/run/request_options.h"
+#include "pipeline/run/state.h"
 
 enum { ITEM_LIMIT = 100000, CHUNK_ITEMS = 64 };
 
@@ -21,7 +22,8 @@ typedef struct step_record {
   double seconds;
   /* Whether the step dropped items at a limit, such as `max_boxes`. */
   bool cut_short;
-  lane_set_t lanes; /* The lanes that the step's model ran on. */
+  lane_set_t lanes;       /* The lanes that the step's model ran on. */
+  struct answer *answers; /* Those that a step with `per_track` has newly given. */
 } step_record_t;
 
 typedef struct kept_tensor {
@@ -33,6 +35,7 @@ typedef struct request {
   const definition_t *definition;
   const request_options_t *options;
   seat_t *seat;
+  state_change_t *state;
   bool outputs_on_device;
   /* Whether tensors on the host are kept too, and not made into lists. */
   bool tensors_by_reference;
@@ -84,6 +87,11 @@ bool request_holds(const request_t *request, const condition_t *condition, const
 /* Whether any output that the request asks for depends on the step at `position`. */
 static inline bool request_needs_step(const request_t *request, size_t position) {
   return request->options->demand.steps[position];
+}
+
+/* Whether the step runs only for tracks that are due; see kept_answers.h. */
+static inline bool request_spares_step(const request_t *request, const step_t *step) {
+  return request->options->demand.step_keepers[step->position] != NEEDED_ALWAYS;
 }
 
 static inline const slot_use_t *request_use(const request_t *request, const slot_t *slot) {

@@ -2,6 +2,7 @@
  * leave a stage are freed after each chunk, so memory does not grow with the number of items. */
 #include "base/numbers.h"
 #include "pipeline/run/deferred_when.h"
+#include "pipeline/run/kept_answers.h"
 #include "pipeline/run/tensors.h"
 
 static pipeline_status_t run_chunk(stage_t *stage, item_range_t chunk, pipeline_error_t *error) {
@@ -100,5 +101,6 @@ pipeline_status_t request_run_steps(request_t *request, pipeline_error_t *error)
     }
     status = run_stage(request, first, end, error);
   }
+  if (!status) status = kept_answers_write(request, error);
   return status ? status : fetch_outputs(request, error);
 }

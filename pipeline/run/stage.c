@@ -2,6 +2,8 @@
 
 #include "base/numbers.h"
 #include "base/trace.h"
+#include "pipeline/run/feedback.h"
+#include "pipeline/run/kept_answers.h"
 #include "pipeline/run/step_call.h"
 #include "pipeline/run/tensors.h"
 
@@ -14,8 +16,10 @@ const step_t *stage_next_step(const stage_t *stage, const step_t *after) {
 /* Gives skipped items their `else`, and lists those that the step must run for. */
 static size_t list_items(request_t *request, const step_t *step, item_range_t chunk,
                          size_t *items) {
+  const keeper_set_t keepers = request->options->demand.step_keepers[step->position];
   size_t count = 0;
   for (size_t item = chunk.first; item < chunk.end; item++) {
+    if (keepers != NEEDED_ALWAYS && !track_is_due(request, keepers, step->scope, item)) continue;
     bool runs = request_holds(request, &step->when, step->scope, item);
     if (!runs && step->otherwise) {
       *request_cell(request, step->outputs, step->scope, item) =
@@ -127,20 +131,38 @@ static pipeline_status_t sample_for_host(request_t *request, const step_t *step,
   return PIPELINE_OK;
 }
 
+static pipeline_status_t read_state(request_t *request, const step_t *step,
+                                    pipeline_error_t *error) {
+  const pipeline_status_t status =
+      state_await_turn(request->state, request->definition, request->seat, error);
+  return status ? status : feedback_read(request, step, error);
+}
+
+/* A step that has state of its own making, as a tracker does, has written it already. */
+static pipeline_status_t write_state(const step_batch_t *batch, item_range_t chunk,
+                                     pipeline_error_t *error) {
+  const step_t *step = batch->step;
+  if (step->keeping.tracker) return kept_answers_exchange(batch, chunk, error);
+  return step->feedback_count && batch->count ? feedback_write(batch->request, step, error)
+                                              : PIPELINE_OK;
+}
+
 pipeline_status_t stage_run_step(stage_t *stage, const step_t *step, item_range_t chunk,
                                  pipeline_error_t *error) {
   request_t *request = stage->request;
   trace_begin(TRACE_STEP, step->name);
+  pipeline_status_t status = step->state_key ? read_state(request, step, error) : PIPELINE_OK;
   size_t items[CHUNK_ITEMS];
   step_batch_t batch = {request, step, request_options_settings(request->options, step), items,
-                        list_items(request, step, chunk, items)};
-  pipeline_status_t status = step->type->digest ? make_digests(stage, &batch, error) : PIPELINE_OK;
+                        status ? 0 : list_items(request, step, chunk, items)};
+  if (!status && step->type->digest) status = make_digests(stage, &batch, error);
   if (!status) status = start_fetches(stage, &batch, error);
   if (!status) status = stage_await_fetches(stage, step, error);
   const double start = monotonic_seconds();
   if (!status && batch.count) {
     status = (step->type->run ? run_each : step->type->run_batch)(&batch, error);
   }
+  if (!status && step->state_key) status = write_state(&batch, chunk, error);
   if (!status) status = sample_for_host(request, step, chunk, error);
   request->records[step->position].seconds += monotonic_seconds() - start;
   trace_end();

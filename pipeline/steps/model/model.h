@@ -13,7 +13,8 @@ typedef struct model_step_settings {
   /* The most lanes that the step's runs are shared among. */
   int lanes;
   const tree_t *outputs;
-  int32_t fixed_batch; /* The rows that the model takes in each run; 0 if it takes any number. */
+  const tree_t *feedback; /* The loader reads it, along with `from`. */
+  int32_t fixed_batch;    /* The rows that the model takes in each run; 0 if it takes any number. */
   /* Whether the numbers in some input decide shapes, so that each item needs its own plan. */
   bool reads_values;
 
@@ -33,8 +34,8 @@ slot_t *model_step_argmax(loader_t *loader, const slot_t *whole);
 size_t model_step_result(const step_t *step, size_t output);
 /* A plan key's `wanted`: the model's results that `demand` reads. */
 result_set_t model_step_wanted(const step_t *step, const demand_t *demand);
-/* The input that says how many rows an item has: the first that `make_tensor` did not make, if
- * there is one. */
+/* The input that says how many rows an item has: the first that `make_tensor` did not make and
+ * that is not fed back, if there is one. */
 size_t model_step_leading_input(const step_t *step);
 /* Whether an item whose leading input has this shape is run as rows of a batch. If not, the model
  * may do as it likes with the first axis. */

@@ -37,7 +37,7 @@ result_set_t model_step_wanted(const step_t *step, const demand_t *demand) {
 
 size_t model_step_leading_input(const step_t *step) {
   for (size_t i = 0; i < step->input_count; i++) {
-    if (!slot_is_made_tensor(step->inputs[i])) return i;
+    if (!slot_is_made_tensor(step->inputs[i]) && !step_feeds_back(step, i)) return i;
   }
   return 0;
 }
@@ -236,6 +236,7 @@ static const param_t params[] = {
     {PARAM(model_step_settings_t, batch, PARAM_INTEGER), 1, 4096},
     {PARAM(model_step_settings_t, lanes, PARAM_INTEGER), 1, BRANCH_COUNT},
     {PARAM(model_step_settings_t, outputs, PARAM_TREE), .fixed = true},
+    {PARAM(model_step_settings_t, feedback, PARAM_TREE), .fixed = true},
     {0},
 };
 
