@@ -112,6 +112,7 @@ static pipeline_status_t add_outputs(loader_t *loader, step_t *step) {
         loader_new_slot(loader, scope_of_output(step, i), step->name, port.name, port.kind);
     step->outputs[i].producer = step;
     step->outputs[i].dtype = port.dtype;
+    step->outputs[i].is_whole = port.is_whole;
   }
   return status;
 }

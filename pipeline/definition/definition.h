@@ -49,6 +49,7 @@ struct slot {
    * image. Nothing else is set. */
   frame_t example_frame;
   const char *const *choices; /* What the text can be, ending with NULL; NULL if anything. */
+  bool is_whole;              /* Whether a result gives the number as an integer, with no ".0". */
 };
 
 /* A test of one slot. Text passes if it is one of `texts`, and a number if it lies from `low` to

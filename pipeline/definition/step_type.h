@@ -25,6 +25,7 @@ typedef struct step_port {
   dtype_t dtype; /* The type of a tensor output, or of a custom step's tensor input. */
   /* Whether the input may be left unconnected, and so be NULL in a step's `inputs`. */
   bool optional;
+  bool is_whole; /* As in slot_t. */
 } step_port_t;
 
 typedef enum step_reading {

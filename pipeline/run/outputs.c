@@ -85,7 +85,9 @@ static json_t *collect(request_t *request, const output_t *output, const scope_t
 static json_t *collect_one(request_t *request, const output_t *output, const scope_t *scope,
                            size_t item) {
   if (output->slot) {
-    return value_json(request, output->name, request_cell(request, output->slot, scope, item));
+    const cell_t *cell = request_cell(request, output->slot, scope, item);
+    if (output->slot->is_whole && cell->kind) return json_integer((json_int_t)cell->number);
+    return value_json(request, output->name, cell);
   }
   json_t *record = json_object();
   for (size_t i = 0; i < output->field_count; i++) {
