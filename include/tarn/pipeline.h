@@ -453,6 +453,9 @@ typedef enum pipeline_setting_kind {
   PIPELINE_SETTING_INTEGER = 1,
   PIPELINE_SETTING_FLAG = 2, /* It reads as the number 1 or 0. */
   PIPELINE_SETTING_TEXT = 3,
+  /* It reads as the text of a path, which is looked for as a model's is, or as "" if it is not set.
+   * No request can change it. */
+  PIPELINE_SETTING_FILE = 4,
 } pipeline_setting_kind_t;
 
 typedef struct pipeline_setting {
@@ -466,7 +469,8 @@ typedef struct pipeline_setting {
   const char *default_text;
 } pipeline_setting_t;
 
-/* One item's turn in a step. It, and all that it gives, last until the step's function returns. */
+/* One item's turn in a step, or at load the step's own. It, and all that it gives, last until the
+ * step's function returns. */
 typedef struct pipeline_call pipeline_call_t;
 
 /* It runs on the thread of its request, for several requests at once, and may call no function of
@@ -492,6 +496,27 @@ typedef struct pipeline_step {
   pipeline_step_function_t *run;
   pipeline_step_function_t *run_cuda;
   void *context;
+
+  /* These three are optional, and are called for each step of a config that has this `op`, whenever
+   * the config is loaded, reloaded or swapped. If one fails, so does the load. They have no item,
+   * so they can read only settings and example shapes.
+   *
+   * `create` makes what the step needs for all its requests, and gives it to
+   * pipeline_call_set_state. No request can change a setting that it reads. */
+  pipeline_step_function_t *create;
+  /* Frees a state other than NULL, on any thread, when no request uses it or the load has failed.
+   * It may call no function of Tarn's. */
+  void (*destroy)(void *state, void *context);
+  /* Calls pipeline_call_declare_shape for the tensor outputs, so that the steps and models that
+   * read them are checked and warmed at load. It comes after `create`. */
+  pipeline_step_function_t *declare_shapes;
+
+  /* If over 1, each call of `run` or `run_cuda` must serve up to this many items of one request,
+   * which pipeline_call_batch lists. There are never more than 64. */
+  size_t max_batch;
+  /* If not 0, the step takes the place of a registered one of its name. Pipelines that are loaded
+   * keep the earlier one until they are reloaded or swapped. */
+  uint64_t replaces;
 } pipeline_step_t;
 
 /* Makes the step known to configs that are loaded from now on, until the process ends. It copies
@@ -499,7 +524,10 @@ typedef struct pipeline_step {
  * after 0.2 goes to the program's step. */
 pipeline_status_t pipeline_register_step(const pipeline_step_t *step, pipeline_error_t *error);
 
-/* Opens a plug-in, a shared library of steps, and registers them as pipeline_register_step does. */
+/* Opens a plug-in, a shared library written with <tarn/plugin.h>, and registers all its steps or,
+ * on failure, none. This runs the file's code, so it must be one that you trust. A relative path
+ * starts from the working directory, and is never searched for. Loading a file again does nothing.
+ * One that was built for a later version fails with PIPELINE_UNSUPPORTED. */
 pipeline_status_t pipeline_load_plugin(const char *path, pipeline_error_t *error);
 
 /* Each pipeline_call_* function that fails gives NULL, NaN or false, and fails the request whatever
@@ -531,6 +559,25 @@ void *pipeline_call_new_tensor(pipeline_call_t *call, const char *output, size_t
 void *pipeline_call_memory(pipeline_call_t *call, size_t bytes);
 /* For `run_cuda`, the request's cudaStream_t; otherwise NULL. */
 void *pipeline_call_stream(pipeline_call_t *call);
+/* The calls of all the items that the function must serve, of which the one that it was given is
+ * the first. A failure of one is a failure of all. Add items to them in this order. */
+pipeline_call_t *const *pipeline_call_batch(pipeline_call_t *call, size_t *count);
+/* Fails the request or the load with this status and message, and returns the status. */
+pipeline_status_t pipeline_call_fail(pipeline_call_t *call, pipeline_status_t status,
+                                     const char *message);
+
+/* In `create`, sets the step's state. `destroy` gets it even if this or `create` fails. */
+bool pipeline_call_set_state(pipeline_call_t *call, void *state);
+/* The step's state, even after a failure, or NULL if it has none. Requests share it, and may run at
+ * once. */
+void *pipeline_call_state(pipeline_call_t *call);
+/* A shape that a tensor input can have: the one with which the pipeline is checked and warmed. If
+ * none is known, as for an image, it gives NULL, and that is no failure. */
+const int64_t *pipeline_call_example_shape(pipeline_call_t *call, const char *input, size_t *rank);
+/* In `declare_shapes`, gives the shape of an output when the inputs have their example shapes. In
+ * requests its sizes may differ, but not its rank. */
+bool pipeline_call_declare_shape(pipeline_call_t *call, const char *output, size_t rank,
+                                 const int64_t *shape);
 
 /* ---- Sessions: one model, no YAML ------------------------------------------------------------ */
 

@@ -18,9 +18,12 @@ extern "C" {
 #endif
 
 /* The plug-in defines this, to register its steps on the calling thread. It is called when the file
- * is first loaded. If it fails, or any registration does, none of the steps is kept. */
+ * is first loaded, and until then no function of Tarn's may be called. If it fails, or any
+ * registration does, none of the steps is kept. */
+#ifndef PIPELINE_PLUGIN_TYPES_ONLY
 __attribute__((visibility("hidden"))) pipeline_status_t pipeline_plugin_init(
     pipeline_error_t *error);
+#endif
 
 /* ---- How Tarn and a plug-in meet. A plug-in in C or C++ needs to use none of this. -------------
  */
@@ -51,7 +54,18 @@ __attribute__((visibility("hidden"))) pipeline_status_t pipeline_plugin_init(
     (pipeline_call_t *call, const char *output, size_t rank, const int64_t *shape), \
     (call, output, rank, shape)) \
   X(void *, call_memory, (pipeline_call_t *call, size_t bytes), (call, bytes)) \
-  X(void *, call_stream, (pipeline_call_t *call), (call))
+  X(void *, call_stream, (pipeline_call_t *call), (call)) \
+  X(pipeline_call_t *const *, call_batch, (pipeline_call_t *call, size_t *count), (call, count)) \
+  X(pipeline_status_t, call_fail, \
+    (pipeline_call_t *call, pipeline_status_t status, const char *message), \
+    (call, status, message)) \
+  X(bool, call_set_state, (pipeline_call_t *call, void *state), (call, state)) \
+  X(void *, call_state, (pipeline_call_t *call), (call)) \
+  X(const int64_t *, call_example_shape, (pipeline_call_t *call, const char *input, size_t *rank), \
+    (call, input, rank)) \
+  X(bool, call_declare_shape, \
+    (pipeline_call_t *call, const char *output, size_t rank, const int64_t *shape), \
+    (call, output, rank, shape))
 /* clang-format on */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses, misc-definitions-in-headers) */

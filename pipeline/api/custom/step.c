@@ -6,26 +6,6 @@
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/custom/registry.h"
 
-static pipeline_status_t prepare(loader_t *loader, step_t *step, const tree_t *tree) {
-  const custom_step_t *custom = (const custom_step_t *)step->type;
-  const device_t *device = loader->definition->runtime->device;
-  step->on_device = custom->run_cuda && device->id.kind == DEVICE_CUDA;
-  if (!step->on_device && !custom->run) {
-    error_format(loader->error, PIPELINE_UNSUPPORTED,
-                 "step '%s' runs only with CUDA, but the device is %s", step->name, device->name);
-    return tree_locate(tree, PIPELINE_UNSUPPORTED, loader->error);
-  }
-  for (size_t i = 0; i < step->input_count; i++) {
-    const step_port_t *port = &step->type->inputs[i];
-    const slot_t *slot = step->inputs[i];
-    if (port->kind != KIND_TENSOR || port->dtype == slot->dtype) continue;
-    return tree_error(tree_get(tree, "from"), loader->error,
-                      "step '%s' takes %s as '%s', but '%s' is %s", step->name,
-                      dtype_name(port->dtype), port->name, slot->owner, dtype_name(slot->dtype));
-  }
-  return PIPELINE_OK;
-}
-
 static bool has_port(const step_port_t *ports, const char *name) {
   for (size_t i = 0; i < step_port_count(ports); i++) {
     if (strcmp(ports[i].name, name) == 0) return true;
@@ -85,7 +65,8 @@ static pipeline_status_t set_range_and_default(const pipeline_setting_t *setting
 
 static pipeline_status_t add_setting(custom_step_t *custom, const pipeline_setting_t *setting,
                                      size_t index, pipeline_error_t *error) {
-  static const param_kind_t kinds[] = {PARAM_NUMBER, PARAM_INTEGER, PARAM_FLAG, PARAM_TEXT};
+  static const param_kind_t kinds[] = {PARAM_NUMBER, PARAM_INTEGER, PARAM_FLAG, PARAM_TEXT,
+                                       PARAM_TEXT};
   const char *name = NULL;
   pipeline_status_t status = copy_name(custom, setting->name, &name, error);
   if (status != PIPELINE_OK) return status;
@@ -99,6 +80,10 @@ static pipeline_status_t add_setting(custom_step_t *custom, const pipeline_setti
   setting_value_t *value = &custom->defaults[index];
   *param =
       (param_t){name, kinds[setting->kind], index * sizeof *value, .required = setting->required};
+  if (setting->kind == PIPELINE_SETTING_FILE) {
+    param->fixed = true;
+    custom->file_settings |= UINT32_C(1) << index;
+  }
   if (param->kind != PARAM_TEXT) return set_range_and_default(setting, param, value, error);
   value->text =
       arena_format(&custom->names, "%s", setting->default_text ? setting->default_text : "");
@@ -113,15 +98,25 @@ static pipeline_status_t read_step(const pipeline_step_t *step, custom_step_t *c
   if (step->setting_count > SETTING_LIMIT) {
     return error_set(error, PIPELINE_BAD_INPUT, "it may have at most %d settings", SETTING_LIMIT);
   }
-  *custom = (custom_step_t){{.makes_set = step->makes_set,
-                             .params = custom->params,
-                             .defaults = custom->defaults,
-                             .settings_size = sizeof custom->defaults,
-                             .prepare = prepare,
-                             .run = custom_step_run},
-                            step->run,
-                            step->run_cuda,
-                            step->context};
+  const bool takes_batches = step->max_batch > 1;
+  *custom =
+      (custom_step_t){{.makes_set = step->makes_set,
+                       .params = custom->params,
+                       .defaults = custom->defaults,
+                       .settings_size = sizeof custom->defaults,
+                       .configure = custom_step_configure,
+                       .prepare = custom_step_prepare,
+                       .release = custom_step_release,
+                       .run = takes_batches ? NULL : custom_step_run,
+                       .run_batch = takes_batches ? custom_step_run_batch : NULL},
+                      .run = step->run,
+                      .run_cuda = step->run_cuda,
+                      .create = step->create,
+                      .destroy = step->destroy,
+                      .declare_shapes = step->declare_shapes,
+                      .context = step->context,
+                      .max_batch = step->max_batch < CHUNK_ITEMS ? step->max_batch : CHUNK_ITEMS,
+                      .replaces = step->replaces};
   pipeline_status_t status = copy_name(custom, step->name, &custom->type.name, error);
   if (!status) {
     status = read_ports(custom, step->inputs, step->input_count, custom->type.inputs, error);
