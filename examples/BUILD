@@ -56,3 +56,11 @@ c_binary(
     local_defines = if_cuda(["WITH_CUDA"]),
     deps = ["//:tarn"],
 )
+
+# A plug-in needs only the headers.
+c_binary(
+    name = "palette.so",
+    srcs = ["plugin.c"],
+    linkshared = True,
+    deps = ["//include:public_header"],
+)

@@ -30,7 +30,8 @@ from ._reports import diagnose, metrics, set_log, trace
 from ._request import Pixels
 from ._result import DeviceTensor
 from ._session import Session, inspect
-from ._steps import load_plugin
+from ._step_call import locate
+from ._steps import load_plugin, step
 
 __version__: str = _c.pipeline_version().decode()
 
@@ -60,10 +61,12 @@ __all__ = [
     "diagnose",
     "inspect",
     "load_plugin",
+    "locate",
     "metrics",
     "pool_stats",
     "set_log",
     "shutdown",
+    "step",
     "trace",
     "trim_pool",
 ]

@@ -2,12 +2,13 @@
 
 import ctypes
 import os
-from ctypes import POINTER, byref, c_char_p, c_double, c_size_t, c_void_p
+from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
 from . import _structs
 from ._errors import BY_STATUS, BadInputError, TarnError
+from ._hooks import call_with_steps
 from ._lifetime import Reference, gate
 from ._log import call_and_log
 
@@ -36,14 +37,36 @@ for _name, (_returns, *_takes) in dict[str, list[Any]](
     getattr(library, _name).restype = _returns
     getattr(library, _name).argtypes = _takes
 
+# These are given every argument in its C type.
+for _name, _returns in dict[str, Any](
+    add_item=c_bool,
+    batch=POINTER(c_void_p),
+    declare_shape=c_bool,
+    example_shape=POINTER(c_int64),
+    locate=c_bool,
+    new_tensor=c_void_p,
+    number=c_double,
+    points=POINTER(c_double),
+    set_number=c_bool,
+    set_points=c_bool,
+    set_text=c_bool,
+    state=c_void_p,
+    tensor=POINTER(_structs.Tensor),
+    text=c_char_p,
+).items():
+    getattr(library, f"pipeline_call_{_name}").restype = _returns
+
 
 def check(function: Any, *arguments: object) -> None:
     """Calls a function whose last parameter is `error`, and raises what it reports."""
     error = _structs.Error()
     with gate:
-        status = call_and_log(function, *arguments, byref(error))
+        status, cause = call_and_log(call_with_steps, function, *arguments, byref(error))
     if status:
-        raise BY_STATUS.get(status, TarnError)(error.message.decode(errors="replace"))
+        kind, message = BY_STATUS.get(status, TarnError), error.message.decode(errors="replace")
+        if cause is not None:
+            raise kind(message) from cause
+        raise kind(message)
 
 
 def create(

@@ -22,6 +22,8 @@ HOST, DEVICE = range(2)
 PRIORITIES = (None, "low", "normal", "high")
 PIXEL_FORMATS = ["rgb", "bgr", "rgbx", "bgrx", "gray", "nv12_bt601", "nv12_bt709"]
 PIXEL_FORMATS += ["i420_bt601", "i420_bt709"]
+PORT_KINDS = {"number": 1, "text": 2, "quad": 3, "image": 4, "points": 6}
+PORT_TENSOR = 5
 DTYPES = [np.dtype(name) for name in ("float32", "float16", "int64", "int32", "uint8", "bool")]
 DTYPES += [np.dtype(name) for name in ("int8", "int16", "float64", "uint16")]
 
@@ -123,6 +125,43 @@ class Options(Sized):
 
 class SwapOptions(Sized):
     _fields_ = (("classes_path", c_char_p), ("gallery_path", c_char_p), ("ids_path", c_char_p))
+
+
+class Port(Sized):
+    _fields_ = (("name", c_char_p), ("kind", c_int), ("dtype", c_int))
+
+
+class Setting(Sized):
+    _fields_ = (
+        ("name", c_char_p),
+        ("kind", c_int),
+        ("required", c_uint32),
+        ("default_number", c_double),
+        ("low", c_double),
+        ("high", c_double),
+        ("default_text", c_char_p),
+    )
+
+
+class Step(Sized):
+    _fields_ = (
+        ("name", c_char_p),
+        ("inputs", POINTER(Port)),
+        ("input_count", c_size_t),
+        ("outputs", POINTER(Port)),
+        ("output_count", c_size_t),
+        ("settings", POINTER(Setting)),
+        ("setting_count", c_size_t),
+        ("makes_set", c_uint64),
+        ("run", c_void_p),
+        ("run_cuda", c_void_p),
+        ("context", c_void_p),
+        ("create", c_void_p),
+        ("destroy", c_void_p),
+        ("declare_shapes", c_void_p),
+        ("max_batch", c_size_t),
+        ("replaces", c_uint64),
+    )
 
 
 class SessionOptions(Sized):
