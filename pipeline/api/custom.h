@@ -34,6 +34,7 @@ typedef struct custom_step {
   setting_value_t defaults[SETTING_LIMIT];
   uint32_t file_settings; /* A bit for each setting that names a file. */
   arena_t names;
+  struct custom_step *earlier; /* The one that was registered before it. */
 } custom_step_t;
 
 void custom_step_free(custom_step_t *custom);

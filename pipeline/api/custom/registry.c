@@ -1,23 +1,39 @@
 #include "pipeline/api/custom/registry.h"
 
+#include <stdatomic.h>
+
 #include "base/memory.h"
-#include "pipeline/steps/table.h"
 
 static _Thread_local step_group_t *open_group;
 
-pipeline_status_t registry_add(custom_step_t *custom, pipeline_error_t *error) {
-  step_group_t *group = open_group;
-  pipeline_status_t status = PIPELINE_OK;
-  if (!group) {
-    status = step_type_add(&custom->type, error);
-  } else if (memory_reserve(&group->types, &group->capacity, group->count + 1,
-                            sizeof(step_type_t *))) {
-    group->types[group->count++] = &custom->type;
-  } else {
-    status = error_no_memory(error);
+/* Every step that has been in the table. One that was replaced is never freed, since pipelines may
+ * still have it. */
+static _Atomic(custom_step_t *) registered;
+
+static pipeline_status_t add_unless_failed(const step_entry_t *entries, size_t count,
+                                           pipeline_status_t status, pipeline_error_t *error) {
+  if (!status && count) status = step_types_add(entries, count, error);
+  for (size_t i = 0; i < count; i++) {
+    custom_step_t *custom = (custom_step_t *)entries[i].type;
+    if (status == PIPELINE_OK) {
+      custom->earlier = atomic_exchange(&registered, custom);
+    } else {
+      custom_step_free(custom);
+    }
   }
-  if (status != PIPELINE_OK) custom_step_free(custom);
   return status;
+}
+
+pipeline_status_t registry_add(custom_step_t *custom, pipeline_error_t *error) {
+  const step_entry_t entry = {&custom->type, custom->replaces};
+  step_group_t *group = open_group;
+  if (!group) return add_unless_failed(&entry, 1, PIPELINE_OK, error);
+  if (!memory_reserve(&group->entries, &group->capacity, group->count + 1, sizeof entry)) {
+    custom_step_free(custom);
+    return error_no_memory(error);
+  }
+  group->entries[group->count++] = entry;
+  return PIPELINE_OK;
 }
 
 void registry_begin_group(step_group_t *group) {
@@ -35,13 +51,7 @@ pipeline_status_t registry_end_group(step_group_t *group, pipeline_status_t stat
   if (group->refusal.status) {
     status = error_set(error, group->refusal.status, "%s", group->refusal.message);
   }
-  for (size_t i = 0; i < group->count; i++) {
-    const step_type_t *type = group->types[i];
-    if (!status && (status = step_type_add(type, error))) {
-      error_prepend(error, status, "cannot register the step '%s'", type->name);
-    }
-    if (status) custom_step_free((custom_step_t *)type);
-  }
-  memory_free(group->types);
+  status = add_unless_failed(group->entries, group->count, status, error);
+  memory_free(group->entries);
   return status;
 }

@@ -4,12 +4,13 @@
 #define TARN_PIPELINE_API_CUSTOM_REGISTRY_H
 
 #include "pipeline/api/custom.h"
+#include "pipeline/steps/table.h"
 
 /* Takes `custom`, even on failure. */
 pipeline_status_t registry_add(custom_step_t *custom, pipeline_error_t *error);
 
 typedef struct step_group {
-  const step_type_t **types;
+  step_entry_t *entries;
   size_t count;
   size_t capacity;
   /* Why the first of its steps was refused, or PIPELINE_OK. */

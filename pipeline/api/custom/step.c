@@ -144,7 +144,7 @@ static pipeline_status_t add_step(const pipeline_step_t *step, pipeline_error_t 
   const pipeline_status_t status = read_step(step, custom, error);
   if (status == PIPELINE_OK) return registry_add(custom, error);
   custom_step_free(custom);
-  return status;
+  return error_prefix(error, status, "cannot register the step '%s'", step->name ? step->name : "");
 }
 
 pipeline_status_t pipeline_register_step(const pipeline_step_t *step, pipeline_error_t *error) {
@@ -152,9 +152,7 @@ pipeline_status_t pipeline_register_step(const pipeline_step_t *step, pipeline_e
   pipeline_step_t own;
   pipeline_status_t status = step ? read_sized(&own, sizeof own, step, "pipeline_step_t", &refusal)
                                   : error_null_argument(&refusal);
-  if (!status && (status = add_step(&own, &refusal))) {
-    error_prepend(&refusal, status, "cannot register the step '%s'", own.name ? own.name : "");
-  }
+  if (!status) status = add_step(&own, &refusal);
   if (status == PIPELINE_OK) return status;
   registry_note_refusal(&refusal);
   if (error) *error = refusal;
