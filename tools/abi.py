@@ -16,6 +16,7 @@ from pycparser import CParser, c_ast, c_generator
 
 LIST = Path("include/abi.txt")
 HEADER = Path("include/tarn/pipeline.h")
+PLUGIN_HEADER = Path("include/tarn/plugin.h")
 
 # The parser needs only to know that these are types.
 _STANDARD_TYPES = ["bool", "size_t", "int32_t", "int64_t", "uint8_t", "uint32_t", "uint64_t"]
@@ -37,8 +38,14 @@ def type_of(declaration: Any) -> str:
     return str(c_generator.CGenerator().visit(declaration.type))
 
 
-def declarations(header: Path) -> list[Any]:
-    source = re.sub(r"#include .*", "", header.read_text())
+def with_plugin_types(header: Path) -> str:
+    """Plug-ins rely on the table of functions that they are handed, as programs do on symbols."""
+    plugin = re.sub(r"#include .*", "", PLUGIN_HEADER.read_text())
+    return f"{header.read_text()}\n#define PIPELINE_PLUGIN_TYPES_ONLY\n{plugin}"
+
+
+def declarations(header: str) -> list[Any]:
+    source = re.sub(r"#include .*", "", header)
     text = subprocess.check_output(["gcc", "-E", "-P", "-"], input=source, text=True)
     parsed = CParser().parse(f"typedef int {', '.join(_STANDARD_TYPES)};{text}")
     return list(parsed.ext[len(_STANDARD_TYPES) :])
@@ -59,22 +66,12 @@ def facts_of_type(typedef: Any) -> Iterator[tuple[str, str]]:
         yield f"typedef {name}: {type_of(typedef)}", "0"
 
 
-def evaluate(facts: list[tuple[str, str]], header: Path) -> list[str]:
+def evaluate(facts: list[tuple[str, str]], header: str) -> list[str]:
     calls = "".join(f'printf("{line}\\n", (long)({value}));' for line, value in facts)
+    source = f"#include <stdio.h>\n{header}\nint main(void) {{{calls}}}"
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, "facts")
-        command: list[str | Path] = [
-            "gcc",
-            "-include",
-            "stdio.h",
-            "-include",
-            header,
-            "-xc",
-            "-",
-            "-o",
-            program,
-        ]
-        subprocess.run(command, input=f"int main(void) {{{calls}}}", text=True, check=True)
+        subprocess.run(["gcc", "-xc", "-", "-o", program], input=source, text=True, check=True)
         return subprocess.check_output(program, text=True).splitlines()
 
 
@@ -82,14 +79,15 @@ def describe(header: Path, library: Path) -> list[str]:
     symbols = subprocess.check_output(["nm", "--dynamic", "--defined-only", library], text=True)
     versions = dict(re.findall(r" [^A] (\w+)@*(\S*)", symbols))
     facts: list[tuple[str, str]] = []
-    for node in declarations(header):
+    source = with_plugin_types(header)
+    for node in declarations(source):
         if isinstance(node, c_ast.Typedef):
             facts += facts_of_type(node)
         else:
             version = versions.pop(node.name, "unexported")
             facts.append((f"function {version} {node.name}: {type_of(node)}", "0"))
     facts += [(f"function undeclared {name}", "0") for name in versions]
-    return evaluate(facts, header)
+    return evaluate(facts, source)
 
 
 def unsized_gifts(facts: list[str]) -> list[str]:
@@ -100,6 +98,7 @@ def unsized_gifts(facts: list[str]) -> list[str]:
     """
     growing = re.findall(r"^member (\w+) 0 size:", "\n".join(facts), re.M)
     taken = [re.sub(r"^function [^(]*", "", line) for line in facts]
+    taken = [line for line in taken if not line.startswith("member pipeline_plugin_functions_t")]
     return [
         f"a function that hands out a {name} must take the caller's size after it: {line}"
         for name in growing

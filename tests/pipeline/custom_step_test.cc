@@ -28,7 +28,26 @@ class CustomStep : public ToyTest {
       snprintf(failure->message, sizeof failure->message, "100%%s wrong");
       return test->status;
     };
+    step.create = Hook<&CustomStep::create>;
+    step.declare_shapes = Hook<&CustomStep::declare>;
+    step.destroy = [](void *state, void *context) {
+      delete static_cast<double *>(state);
+      static_cast<CustomStep *>(context)->states--;
+    };
+    step.max_batch = max_batch;
     return pipeline_register_step(&step, &error);
+  }
+
+  template <auto member>
+  static pipeline_status_t Hook(pipeline_call_t *call, void *context, pipeline_error_t *) {
+    const auto &hook = static_cast<CustomStep *>(context)->*member;
+    if (hook) hook(call);
+    return PIPELINE_OK;
+  }
+
+  void SetState(pipeline_call_t *call, double value) {
+    states++;
+    pipeline_call_set_state(call, new double(value));
   }
 
   Result RunToy(const std::string &steps, const std::string &outputs, const Choices &choices = {}) {
@@ -41,7 +60,11 @@ class CustomStep : public ToyTest {
   bool makes_set = false;
   bool only_cuda = false;
   pipeline_status_t status = PIPELINE_OK;
+  size_t max_batch = 0;
+  int states = 0;
   std::function<void(pipeline_call_t *)> body;
+  std::function<void(pipeline_call_t *)> create;
+  std::function<void(pipeline_call_t *)> declare;
 };
 
 TEST_F(CustomStep, KeepsItsNameThoughALaterReleaseHasAStepOfThatName) {
@@ -153,6 +176,81 @@ TEST_F(CustomStep, AFailureOrAMistakeFailsTheRequest) {
   status = PIPELINE_BAD_INPUT;
   EXPECT_EQ(Json(RunToy(step, "{out: own}")), "step 'own': 100%s wrong");
   EXPECT_EQ(error.status, PIPELINE_BAD_INPUT);
+}
+
+TEST_F(CustomStep, StateShapesAndBatchesWorkThoughEachHostAllocationMayFail) {
+  max_batch = 2;
+  ASSERT_OK(Register({Port("means", PIPELINE_PORT_TENSOR)}, {Port("turned", PIPELINE_PORT_TENSOR)},
+                     {{sizeof(pipeline_setting_t), "by", PIPELINE_SETTING_INTEGER}}));
+  create = [&](pipeline_call_t *call) { SetState(call, pipeline_call_number(call, "by")); };
+  declare = [](pipeline_call_t *call) {
+    size_t rank = 0;
+    const int64_t *shape = pipeline_call_example_shape(call, "means", &rank);
+    pipeline_call_declare_shape(call, "turned", rank, shape);
+  };
+  std::string sizes;
+  body = [&](pipeline_call_t *first) {
+    const int by = static_cast<int>(*static_cast<double *>(pipeline_call_state(first)));
+    size_t count = 0;
+    pipeline_call_t *const *calls = pipeline_call_batch(first, &count);
+    sizes += std::to_string(count);
+    while (count--) {
+      const pipeline_tensor_t *in = pipeline_call_tensor(calls[count], "means");
+      auto *out = static_cast<float *>(
+          in ? pipeline_call_new_tensor(calls[count], "turned", in->rank, in->shape) : nullptr);
+      for (int c = 0; out && c < 3; c++)
+        out[(c + by) % 3] = static_cast<const float *>(in->data)[c];
+    }
+  };
+  const std::string steps = R"(
+  own: {op: OP, from: means, by: 2}
+  turned: {op: classify, from: own, labels: [r, g, b]})";
+  const std::string outputs = "{found: {fields: {color: turned.label}}}";
+  for (long successes = 0;; successes++) {
+    sizes.clear();
+    memory_fail_after(successes);
+    const std::string colors = Colors(RunToy(steps, outputs));
+    const bool none_failed = memory_fail_after(-1) >= 0;
+    ASSERT_TRUE(colors == "brg" || (!none_failed && error.status == PIPELINE_OUT_OF_MEMORY))
+        << successes << ": " << colors;
+    ASSERT_EQ(states, 0) << successes;
+    if (none_failed) break;
+  }
+  EXPECT_EQ(sizes, "21");
+  EXPECT_FALSE(Load(Extended(Replaced(Replaced(steps, "OP", op), "r, g, b", "r, g"), outputs)));
+}
+
+TEST_F(CustomStep, AHookThatDoesAnothersWorkFails) {
+  makes_set = true;
+  max_batch = 8;
+  ASSERT_OK(Register({Port("x", PIPELINE_PORT_NUMBER)}, {Port("y", PIPELINE_PORT_TENSOR)}));
+  const auto outcome = [&](auto &hook, const std::function<void(pipeline_call_t *)> &deed) {
+    create = [&](pipeline_call_t *call) { SetState(call, 0); };
+    declare = body = [](pipeline_call_t *) {};
+    hook = deed;
+    const std::string said = Json(RunToy("  own: {op: OP, from: boxes.score}", "{out: own.y}"));
+    EXPECT_EQ(states, 0);
+    return said;
+  };
+  EXPECT_CONTAINS(
+      outcome(create, [&](auto *call) { SetState(call, pipeline_call_number(call, "x")); }),
+      ":14:8: step 'own': its 'create' reads an input, which only 'run' can do");
+  EXPECT_CONTAINS(outcome(create, [](auto *call) { pipeline_call_memory(call, 8); }),
+                  "takes working memory");
+  EXPECT_CONTAINS(outcome(declare, [](auto *call) { pipeline_call_new_tensor(call, "y", 0, {}); }),
+                  "its 'declare_shapes' sets an output");
+  EXPECT_CONTAINS(outcome(declare, [](auto *call) { pipeline_call_add_item(call); }),
+                  "adds an item");
+  EXPECT_CONTAINS(outcome(body, [](auto *call) { pipeline_call_set_state(call, nullptr); }),
+                  "its 'run' sets the state");
+  EXPECT_CONTAINS(outcome(body, [](auto *call) { pipeline_call_declare_shape(call, "y", 0, {}); }),
+                  "declares a shape");
+  EXPECT_CONTAINS(outcome(body,
+                          [](auto *call) {
+                            pipeline_call_add_item(pipeline_call_batch(call, nullptr)[1]);
+                            pipeline_call_add_item(call);
+                          }),
+                  "in the order of its batch's calls");
 }
 
 TEST_F(CustomStep, MemoryOnTheDeviceComesFromThePool) {

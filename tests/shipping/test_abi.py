@@ -1,5 +1,6 @@
 """The ABI only grows."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -41,6 +42,13 @@ def test_a_change_to_the_header_is_judged(tmp_path, old, new, breach):
     (tmp_path / "pipeline.h").write_text(header.replace(old, new))
     found = abi.breaches(LISTED, abi.describe(tmp_path / "pipeline.h", LIBRARY), tarn.__version__)
     assert breach in "\n".join(found) if breach else not found
+
+
+def test_a_plugin_is_handed_every_function_for_steps():
+    facts = "\n".join(abi.describe(abi.HEADER, LIBRARY))
+    handed = re.findall(r"^member pipeline_plugin_functions_t \d+ (\w+):", facts, re.M)
+    exported = re.findall(r"^function \S+ pipeline_(call_\w+):", facts, re.M)
+    assert set(handed) == {"size", "register_step", *exported}
 
 
 def test_a_new_function_cannot_join_an_old_version():
