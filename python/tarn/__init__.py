@@ -24,11 +24,13 @@ from ._errors import (
 from ._library import CONFIGS
 from ._library import library as _c
 from ._options import Priority
-from ._pipeline import Outputs, Pipeline
+from ._pipeline import Pipeline
 from ._pixels import Pixels
 from ._pool import configure_pool, pool_stats, shutdown, trim_pool
 from ._reports import diagnose, metrics, set_log, trace
 from ._result import DeviceTensor
+from ._runner import Outputs
+from ._sequence import Sequence
 from ._session import Session, inspect
 from ._step_call import locate
 from ._steps import load_plugin, step
@@ -53,6 +55,7 @@ __all__ = [
     "Pipeline",
     "Pixels",
     "Priority",
+    "Sequence",
     "Session",
     "TarnError",
     "TimedOutError",
