@@ -527,7 +527,7 @@ pipeline_status_t pipeline_register_step(const pipeline_step_t *step, pipeline_e
 /* Opens a plug-in, a shared library written with <tarn/plugin.h>, and registers all its steps or,
  * on failure, none. This runs the file's code, so it must be one that you trust. A relative path
  * starts from the working directory, and is never searched for. Loading a file again does nothing.
- * One that was built for a later version fails with PIPELINE_UNSUPPORTED. */
+ * One that has changed since, or was built for a later version, fails with PIPELINE_UNSUPPORTED. */
 pipeline_status_t pipeline_load_plugin(const char *path, pipeline_error_t *error);
 
 /* Each pipeline_call_* function that fails gives NULL, NaN or false, and fails the request whatever

@@ -214,7 +214,7 @@ def step(
     With `max_batch`, each input is a list with an entry for each of up to that many items, and the
     function returns a list of as many answers.
 
-    Defining a name again replaces the step, but open pipelines keep the old until they are reloaded.
+    Defining a name again replaces the step, but open pipelines keep the old until their reload.
     """
 
     def define(code: Code) -> Code:

@@ -32,7 +32,7 @@ int main(void) {
   return failed;
 }
 """
-# It is C and C++. `STEP(name)` registers a step that gives 7.
+# This compiles as C and as C++. `STEP(name)` registers a step that gives 7.
 SMALL = """
 #include <tarn/plugin.h>
 #include <stdio.h>
@@ -164,15 +164,14 @@ def test_a_failed_load_registers_nothing_and_can_be_mended(project, name, then, 
     assert answer_of(f"test.{name}", project) == 7
 
 
-def test_a_file_is_started_once_by_whatever_name(project, monkeypatch, caplog):
+def test_a_file_is_started_once_by_whatever_name(project, monkeypatch):
     plugin = small(project, "once", 'return STEP("test.once");')
     (project / "link.so").symlink_to(plugin)
     monkeypatch.chdir(project)
     for name in ("once.so", plugin, "link.so"):
         tarn.load_plugin(name)
-    assert not caplog.text
-    tarn.load_plugin(small(project, "once", "abort();"))
-    assert "has changed since it was loaded" in caplog.text
+    with pytest.raises(tarn.UnsupportedError, match="has changed since it was loaded"):
+        tarn.load_plugin(small(project, "once", "abort();"))
     assert answer_of("test.once", project) == 7
 
 

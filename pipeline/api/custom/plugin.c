@@ -12,7 +12,6 @@
 
 #include "base/file.h"
 #include "base/float_mode.h"
-#include "base/log.h"
 #include "base/memory.h"
 #include "pipeline/api/arguments.h"
 #include "pipeline/api/custom/registry.h"
@@ -90,16 +89,21 @@ static pipeline_status_t start(void *handle, pipeline_error_t *error) {
   return status ? error_set(error, status, "%.*s", (int)sizeof own.message, own.message) : status;
 }
 
-static bool is_loaded(const plugin_t *plugin, const char *path) {
-  const plugin_t *same = loaded;
-  while (same && same->handle != plugin->handle) same = same->next;
-  if (same && (same->modified.tv_sec != plugin->modified.tv_sec ||
-               same->modified.tv_nsec != plugin->modified.tv_nsec)) {
-    log_note(PIPELINE_LOG_WARNING,
-             "plug-in '%s' has changed since it was loaded; only a new process gets the new code",
-             path);
+static const plugin_t *find_loaded(const void *handle) {
+  const plugin_t *plugin = loaded;
+  while (plugin && plugin->handle != handle) plugin = plugin->next;
+  return plugin;
+}
+
+/* The dynamic loader gives the old code for a path that it has loaded, whatever is there now. */
+static pipeline_status_t check_unchanged(const plugin_t *before, const plugin_t *now,
+                                         pipeline_error_t *error) {
+  if (before->modified.tv_sec == now->modified.tv_sec &&
+      before->modified.tv_nsec == now->modified.tv_nsec) {
+    return PIPELINE_OK;
   }
-  return same != NULL;
+  return error_set(error, PIPELINE_UNSUPPORTED,
+                   "it has changed since it was loaded, and only a new process can load it again");
 }
 
 /* Takes `plugin`. The caller holds the lock. */
@@ -107,13 +111,15 @@ static pipeline_status_t load(plugin_t *plugin, const char *path, pipeline_error
   step_group_t steps;
   registry_begin_group(&steps);
   plugin->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  const bool is_new = plugin->handle && !is_loaded(plugin, path);
-  pipeline_status_t status = is_new ? start(plugin->handle, error) : PIPELINE_OK;
-  if (!plugin->handle) {
+  const plugin_t *before = find_loaded(plugin->handle);
+  pipeline_status_t status;
+  if (plugin->handle) {
+    status = before ? check_unchanged(before, plugin, error) : start(plugin->handle, error);
+  } else {
     status = error_set(error, PIPELINE_BAD_CONFIG, "cannot load it: %s", dlerror());
   }
   status = registry_end_group(&steps, status, error);
-  if (is_new && status == PIPELINE_OK) {
+  if (!before && status == PIPELINE_OK) {
     plugin->next = loaded;
     loaded = plugin;
     return status;
@@ -139,6 +145,5 @@ pipeline_status_t pipeline_load_plugin(const char *path, pipeline_error_t *error
     pthread_mutex_unlock(&lock);
     float_mode_restore(&mode);
   }
-  log_deliver();
   return status ? error_prefix(error, status, "plug-in '%s'", path) : status;
 }
