@@ -25,8 +25,7 @@ __attribute__((visibility("hidden"))) pipeline_status_t pipeline_plugin_init(
     pipeline_error_t *error);
 #endif
 
-/* ---- How Tarn and a plug-in meet. A plug-in in C or C++ needs to use none of this. -------------
- */
+/* ---- How Tarn and a plug-in meet, which one in C or C++ need not know ------------------------ */
 
 /* X(result, name after "pipeline_", parameters, arguments) for each function that a plug-in may
  * call. Later versions add only at the end. */
