@@ -112,8 +112,23 @@ static pipeline_status_t add_outputs(loader_t *loader, step_t *step) {
         loader_new_slot(loader, scope_of_output(step, i), step->name, port.name, port.kind);
     step->outputs[i].producer = step;
     step->outputs[i].dtype = port.dtype;
+    step->outputs[i].is_whole = port.is_whole;
   }
   return status;
+}
+
+/* The items of a subset go by the values of their set, and by any that the step gives them. */
+static pipeline_status_t name_subset_outputs(loader_t *loader, const step_t *step) {
+  if (!step->makes || !step->makes->is_subset || !step->output_count) return PIPELINE_OK;
+  scope_t *subset = loader->definition->scopes[step->makes->index];
+  slot_t *ports =
+      arena_zeroed(loader->arena, step->output_count + subset->port_count, sizeof *ports);
+  if (!ports) return error_no_memory(loader->error);
+  memcpy(ports, step->outputs, step->output_count * sizeof *ports);
+  memcpy(ports + step->output_count, subset->ports, subset->port_count * sizeof *ports);
+  subset->ports = ports;
+  subset->port_count += step->output_count;
+  return PIPELINE_OK;
 }
 
 static pipeline_status_t build_step(loader_t *loader, step_t *step) {
@@ -133,6 +148,8 @@ static pipeline_status_t build_step(loader_t *loader, step_t *step) {
   if (!status) status = add_when_and_else(loader, step, subject);
   if (!status) status = add_outputs(loader, step);
   if (!status && type->prepare) status = type->prepare(loader, step, step->tree);
+  if (!status) status = name_subset_outputs(loader, step);
+  if (!status) status = load_step_state(loader, step, subject);
   return status ? status : check_else(loader, step, subject);
 }
 
