@@ -7,11 +7,14 @@
  *       Opens a fleet (see fleet.h), and answers with its index.
  *   {"measure": {"warm_up": SECONDS, "seconds": SECONDS, "streams": [STREAM...]}}
  *       Runs the streams (see stream.h) at once. It answers with the figures of each, and with the
- *       pool's from before the warm-up and after the last answer. */
+ *       pool's from before the warm-up and after the last answer.
+ *   {"cameras": CAMERAS}
+ *       Measures sequences of frames; see cameras.h. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
+#include "bench/load/cameras.h"
 #include "bench/load/stream.h"
 
 enum { FLEET_LIMIT = 16, STREAM_LIMIT = 16 };
@@ -79,10 +82,13 @@ static json_t *measure(const generator_t *generator, json_t *order) {
 }
 
 static json_t *obey(generator_t *generator, json_t *order) {
-  json_t *pool = NULL, *fleet = NULL, *measurement = NULL;
-  unpack(order, "{s?o, s?o, s?o}", "pool", &pool, "open", &fleet, "measure", &measurement);
-  if (json_object_size(order) != 1) fail("an order is one of 'pool', 'open' and 'measure'");
+  json_t *pool = NULL, *fleet = NULL, *measurement = NULL, *cameras = NULL;
+  unpack(order, "{s?o, s?o, s?o, s?o}", "pool", &pool, "open", &fleet, "measure", &measurement,
+         "cameras", &cameras);
+  if (json_object_size(order) != 1)
+    fail("an order is one of 'pool', 'open', 'measure' and 'cameras'");
   if (pool) return configure_pool(generator, pool);
+  if (cameras) return cameras_measure(generator->device, cameras);
   return fleet ? open_fleet(generator, fleet) : measure(generator, measurement);
 }
 

@@ -1,6 +1,6 @@
 #include "pipeline/definition/step_type.h"
 
-const char *const step_common_keys[] = {"per_track", "op", "model", "from", "when", "else", NULL};
+const char *const step_common_keys[] = {"op", "model", "from", "when", "else", "per_track", NULL};
 
 size_t step_port_count(const step_port_t *ports) {
   size_t count = 0;
@@ -15,9 +15,9 @@ bool step_has_setting(const step_type_t *type, const char *name) {
 }
 
 bool step_key_is_common(const char *key) {
-  const char *const *common = step_common_keys + 1; /* After "per_track". */
+  const char *const *common = step_common_keys;
   while (*common && strcmp(*common, key) != 0) common++;
-  return *common != NULL;
+  return *common && strcmp(key, "per_track") != 0;
 }
 
 pipeline_status_t step_read_settings(const step_t *step, const tree_t *tree, arena_t *arena,
