@@ -184,7 +184,8 @@ typedef struct open_operand open_operand_t;
 typedef struct tasks {
   const options_t *options;
   const pipeline_value_t *declared;
-  pipeline_t *pipeline; /* Whose sequences are closed as their videos end. */
+  pipeline_t *pipeline;  /* Whose sequences are closed as their videos end. */
+  size_t sequence_limit; /* The most that it keeps open, or 0 if it has no state. */
   operands_t operands;
   size_t opened;           /* How many operands have been opened. */
   size_t taken;            /* How many tasks have been handed out. */

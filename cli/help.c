@@ -65,11 +65,6 @@ const command_t all_commands[] = {
     {"inspect", command_inspect, "J", 1, 1, "MODEL.onnx", "one model",
      "Print a model's ports, metadata, unsupported operators and plan", NULL,
      "  tarn inspect detector.onnx\n"},
-    {"init", command_init, "", 1, 1, "MODEL.onnx", "one model",
-     "Print a starting config for a model, with each guess marked",
-     "It is made from the model's ports and metadata. Each guess has a comment that starts with\n"
-     "GUESS; check those against the code that the model came with.\n",
-     "  tarn init detector.onnx > detector.yaml\n"},
     {"bench", command_bench, "dbBPmFLjrpDSoGnesMTlJ", 2, SIZE_MAX, "CONFIG INPUT...",
      "a config and at least one input", "Time the pipeline, from decoded pixels to outputs",
      ABOUT_INPUTS,
@@ -83,6 +78,11 @@ const command_t all_commands[] = {
      "An editor that uses yaml-language-server reads it if a config starts with\n"
      "  # yaml-language-server: $schema=tarn.schema.json\n",
      "  tarn schema > tarn.schema.json\n"},
+    {"init", command_init, "", 1, 1, "MODEL.onnx", "one model",
+     "Print a starting config for a model, with each guess marked",
+     "It is made from the model's ports and metadata. Each guess has a comment that starts with\n"
+     "GUESS; check those against the code that the model came with.\n",
+     "  tarn init detector.onnx > detector.yaml\n"},
     {0},
 };
 

@@ -190,7 +190,10 @@ int command_run(const options_t *options) {
                    .taking = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER,
                    .turn = PTHREAD_COND_INITIALIZER};
   if (!batch.pipeline) return EXIT_CANNOT_START;
-  batch.tasks = (tasks_t){options, declared_inputs(description), batch.pipeline};
+  const pipeline_value_t *limits =
+      pipeline_result_field(pipeline_result_outputs(description), "sequences");
+  batch.tasks = (tasks_t){options, declared_inputs(description), batch.pipeline,
+                          limits ? (size_t)number_at(limits, "max") : 0};
   const int status = run_batch(&batch);
   tasks_clear(&batch.tasks);
   pipeline_result_release(description);

@@ -148,7 +148,8 @@ static bool take_frame(tasks_t *tasks, task_t *task) {
 
 static bool may_open(const tasks_t *tasks) {
   const size_t videos = tasks->video_count;
-  return !tasks->current && tasks->opened < tasks->operands.count &&
+  const bool has_no_sequence_left = videos && videos == tasks->sequence_limit;
+  return !tasks->current && tasks->opened < tasks->operands.count && !has_no_sequence_left &&
          (videos < VIDEOS_SIDE_BY_SIDE || videos < (size_t)tasks->options->jobs);
 }
 

@@ -39,7 +39,10 @@ static void say_input(const draft_t *draft, size_t index) {
   port_t port = model->inputs[index];
   if (port.rank < 0) {
     guess(draft, "the model does not say how many axes this has.");
-    port = (port_t){port.name, port.type, 2, {FREE, FREE}};
+    port = (port_t){port.name,
+                    port.type,
+                    is_float(&port) || is_named(&port, "ids") || is_named(&port, "mask") ? 2 : 0,
+                    {FREE, FREE}};
   }
   if (port.rank && port.dims[0] == FREE && draft->first_axis != FREE) {
     guess(draft, "the first size, which is free, though the model does not run with 1.");

@@ -18,7 +18,7 @@ from test_command_inputs import echo, npy, rows_of, tensor
 import tarn as package
 from bench.paths import COMMAND, CONFIG
 
-COMMANDS = ["run", "check", "inspect", "bench", "doctor", "schema"]
+COMMANDS = ["run", "check", "inspect", "bench", "doctor", "schema", "init"]
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def on_terminal(*arguments, **environment):
 
 def test_version_and_help_go_to_standard_output():
     assert tarn("--version").stdout == f"tarn {package.__version__}\n"
-    assert re.findall(r"^  tarn (\w+) .*  \w", tarn("--help").stdout, re.M)[:6] == COMMANDS
+    assert re.findall(r"^  tarn (\w+) .*  \w", tarn("--help").stdout, re.M)[:7] == COMMANDS
     assert tarn("help").stdout == tarn("-h").stdout
 
 
