@@ -66,7 +66,9 @@ static pthread_mutex_t queues_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t abandoned_gone = PTHREAD_COND_INITIALIZER;
 static LIST_HEAD(, queue) queues;
 static size_t abandoned_count;
-static atomic_size_t unanswered; /* In all queues, until their callbacks return. */
+/* The requests in all queues whose callbacks have not returned. Parked ones are left out, since
+ * they may be waiting for a callback that exits. */
+static atomic_size_t unanswered;
 static atomic_bool exiting;
 static _Thread_local bool in_callback;
 
@@ -149,7 +151,9 @@ static submission_t *unlink_from_sequence(queue_t *queue, submission_t *submissi
   }
   later->earlier = earlier;
   let_start(queue, later);
-  return later->is_parked && !earlier ? later : NULL;
+  if (!later->is_parked || earlier) return NULL;
+  unanswered++;
+  return later;
 }
 
 /* ---- Answering. The lock is let go while the program is called. ------------------------------ */
@@ -197,6 +201,7 @@ static void answer(queue_t *queue, submission_t *submission) {
   pthread_mutex_lock(&queue->lock);
   if (in_order) {
     submission->is_parked = submission->earlier != NULL;
+    unanswered -= submission->is_parked;
     next = submission->is_parked ? NULL : submission;
   }
   call_back_in_order(queue, next);

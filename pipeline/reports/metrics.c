@@ -205,7 +205,7 @@ static const metric_t pipeline_counts[] = {
     {"requests_in_flight", PIPELINE(in_flight), "Requests that have arrived and not ended."},
     {"requests_queued", PIPELINE(queued), "Submitted requests that wait for a thread."},
     {"queue_seconds_total", PIPELINE(queue_microseconds),
-     "Time that its requests waited for a thread, a seat or a lane."},
+     "Time that its requests waited for a thread, a seat, a lane or their sequence."},
     {"device_seconds_total", PIPELINE(device_microseconds),
      "Its part of the time that models ran on the device."},
     {"sequences_open", PIPELINE(sequences.open), "Sequences that have started and not ended."},

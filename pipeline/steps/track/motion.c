@@ -2,13 +2,24 @@
 
 #include <math.h>
 
-/* Standard deviations, as shares of the box's side: of a detection, and of what a frame adds to a
- * measure and to its rate. */
-static const double DETECTION_NOISE = 1.0 / 20;
-static const double VALUE_NOISE = 1.0 / 20;
-static const double RATE_NOISE = 1.0 / 160;
-/* A new box's rate is unknown, within about this share of its side. */
-static const double FIRST_RATE_NOISE = 1.0 / 16;
+/* Noise is a standard deviation, as a share of the box's side. These are the noise of a detection
+ * that scores 1, and of one that scores 0. */
+static const double BEST_NOISE = 0.05;
+static const double WORST_NOISE = 0.2;
+
+typedef struct noise {
+  double value; /* What a frame adds to the measure. */
+  double rate;  /* What a frame adds to its rate. */
+  double first_rate;
+} noise_t;
+
+/* Things change their size much more slowly than their place. */
+static const noise_t PLACE_NOISE = {1.0 / 50, 1.0 / 160, 1.0 / 16};
+static const noise_t SIZE_NOISE = {1.0 / 160, 1.0 / 800, 1.0 / 80};
+
+static const noise_t *noise_of(int which) {
+  return which < MOTION_WIDTH ? &PLACE_NOISE : &SIZE_NOISE;
+}
 
 static double squared(double number) {
   return number * number;
@@ -33,8 +44,8 @@ motion_t motion_begin(box_t seen) {
   motion_t motion = {0};
   for (int i = 0; i < MOTION_MEASURES; i++) motion.of[i].value = measures[i];
   for (int i = 0; i < MOTION_MEASURES; i++) {
-    motion.of[i].value_variance = squared(2 * DETECTION_NOISE * side_of(&motion, i));
-    motion.of[i].rate_variance = squared(FIRST_RATE_NOISE * side_of(&motion, i));
+    motion.of[i].value_variance = squared(2 * BEST_NOISE * side_of(&motion, i));
+    motion.of[i].rate_variance = squared(noise_of(i)->first_rate * side_of(&motion, i));
   }
   return motion;
 }
@@ -45,18 +56,20 @@ void motion_predict(motion_t *motion, bool was_seen) {
     const double side = side_of(motion, i);
     estimate_t *own = &motion->of[i];
     own->value += own->rate;
-    own->value_variance += 2 * own->covariance + own->rate_variance + squared(VALUE_NOISE * side);
+    own->value_variance +=
+        2 * own->covariance + own->rate_variance + squared(noise_of(i)->value * side);
     own->covariance += own->rate_variance;
-    own->rate_variance += squared(RATE_NOISE * side);
+    own->rate_variance += squared(noise_of(i)->rate * side);
   }
 }
 
-void motion_correct(motion_t *motion, box_t seen) {
+void motion_correct(motion_t *motion, box_t seen, double score) {
+  const double noise = WORST_NOISE + score * (BEST_NOISE - WORST_NOISE);
   double measures[MOTION_MEASURES];
   measure(seen, measures);
   for (int i = 0; i < MOTION_MEASURES; i++) {
     estimate_t *own = &motion->of[i];
-    const double variance = own->value_variance + squared(DETECTION_NOISE * side_of(motion, i));
+    const double variance = own->value_variance + squared(noise * side_of(motion, i));
     const double value_gain = own->value_variance / variance;
     const double rate_gain = own->covariance / variance;
     const double surprise = measures[i] - own->value;
@@ -66,6 +79,14 @@ void motion_correct(motion_t *motion, box_t seen) {
     own->covariance *= 1 - value_gain;
     own->value_variance *= 1 - value_gain;
   }
+}
+
+void motion_shift(motion_t *motion, point_t shift) {
+  const double LASTING_SHARE = 0.3;
+  motion->of[MOTION_X].value += shift.x;
+  motion->of[MOTION_Y].value += shift.y;
+  motion->of[MOTION_X].rate += LASTING_SHARE * shift.x;
+  motion->of[MOTION_Y].rate += LASTING_SHARE * shift.y;
 }
 
 box_t motion_box(const motion_t *motion) {

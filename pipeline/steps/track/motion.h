@@ -24,7 +24,10 @@ typedef struct motion {
 motion_t motion_begin(box_t seen);
 /* Moves on by a frame. A box that was not seen in the last one keeps its size. */
 void motion_predict(motion_t *motion, bool was_seen);
-void motion_correct(motion_t *motion, box_t seen);
+/* `score` is from 0 to 1, and a box with a lower one is trusted less. */
+void motion_correct(motion_t *motion, box_t seen, double score);
+/* Follows a move of the whole picture, which is likely to go on. */
+void motion_shift(motion_t *motion, point_t shift);
 box_t motion_box(const motion_t *motion);
 
 #endif

@@ -121,6 +121,49 @@ static pipeline_status_t play_round(tracking_t *tracking, round_t round, pipelin
                          round == ROUND_LOW ? settings->low_iou : settings->iou, error);
 }
 
+static int by_value(const void *left, const void *right) {
+  const double a = *(const double *)left;
+  const double b = *(const double *)right;
+  return (a > b) - (a < b);
+}
+
+/* The median of some errors if about three quarters of them lie on one side of 0; otherwise 0. */
+static double common_error(double *errors, size_t count) {
+  enum { FEWEST = 3 };
+  if (count < FEWEST) return 0;
+  qsort(errors, count, sizeof *errors, by_value);
+  const bool agree = errors[count / 4] * errors[count - 1 - count / 4] > 0;
+  return agree ? (errors[count / 2] + errors[(count - 1) / 2]) / 2 : 0;
+}
+
+/* If the tracks that the first round paired were all off in one direction, the camera has moved.
+ * Every track is then moved with it, lost ones included, and the round is played again. */
+static pipeline_status_t follow_camera(tracking_t *tracking, pipeline_error_t *error) {
+  scene_t *scene = tracking->scene;
+  double *across = arena_zeroed(&tracking->call->request->arena, 2 * scene->count, sizeof *across);
+  if (!across) return error_no_memory(error);
+  double *down = across + scene->count;
+  size_t count = 0;
+  for (size_t i = 0; i < scene->count; i++) {
+    const party_t *expected = &tracking->expected.at[i];
+    if (expected->partner == UNPAIRED || scene->tracks[i].last_frame + 1 != scene->frame) continue;
+    const box_t *seen = &tracking->detections.at[expected->partner].box;
+    across[count] = (seen->left + seen->right - expected->box.left - expected->box.right) / 2;
+    down[count++] = (seen->top + seen->bottom - expected->box.top - expected->box.bottom) / 2;
+  }
+  const point_t shift = {common_error(across, count), common_error(down, count)};
+  if (shift.x == 0 && shift.y == 0) return PIPELINE_OK;
+  for (size_t i = 0; i < scene->count; i++) {
+    motion_shift(&scene->tracks[i].motion, shift);
+    tracking->expected.at[i].box = motion_box(&scene->tracks[i].motion);
+    tracking->expected.at[i].partner = UNPAIRED;
+  }
+  for (size_t i = 0; i < tracking->detections.count; i++) {
+    tracking->detections.at[i].partner = UNPAIRED;
+  }
+  return play_round(tracking, ROUND_HIGH, error);
+}
+
 /* ---- The tracks' lives ----------------------------------------------------------------------- */
 
 static void correct(tracking_t *tracking) {
@@ -128,7 +171,8 @@ static void correct(tracking_t *tracking) {
     const size_t seen = tracking->expected.at[i].partner;
     if (seen == UNPAIRED) continue;
     track_t *track = &tracking->scene->tracks[i];
-    motion_correct(&track->motion, tracking->detections.at[seen].box);
+    motion_correct(&track->motion, tracking->detections.at[seen].box,
+                   tracking->detections.at[seen].weight);
     track->last_frame = tracking->scene->frame;
     track->tag = tag_of(tracking->call, tracking->call->members.first + seen);
   }
@@ -242,10 +286,10 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   tracking.scene->frame++;
   read_detections(&tracking);
   predict(&tracking);
-  pipeline_status_t status = PIPELINE_OK;
-  for (round_t round = ROUND_HIGH; round <= ROUND_TENTATIVE && !status; round++) {
-    status = play_round(&tracking, round, error);
-  }
+  pipeline_status_t status = play_round(&tracking, ROUND_HIGH, error);
+  if (!status) status = follow_camera(&tracking, error);
+  if (!status) status = play_round(&tracking, ROUND_LOW, error);
+  if (!status) status = play_round(&tracking, ROUND_TENTATIVE, error);
   if (status != PIPELINE_OK) return status;
   correct(&tracking);
   start_tracks(&tracking);
@@ -293,12 +337,12 @@ const step_type_t track_step = {
                 [TRACK_AGE] = {"age", KIND_NUMBER, .is_whole = true}},
     .makes_set = true,
     .params = params,
-    .defaults = &(const settings_t){.high_score = 0.4,
+    .defaults = &(const settings_t){.high_score = 0.3,
                                     .low_score = 0.1,
                                     .iou = 0.2,
-                                    .low_iou = 0.4,
+                                    .low_iou = 0.3,
                                     .min_frames = 2,
-                                    .lost_frames = 30,
+                                    .lost_frames = 45,
                                     .max_tracks = 1000},
     .settings_size = sizeof(settings_t),
     .configure = configure,
