@@ -24,8 +24,8 @@ PARTS = 6
 # The most that each figure may grow by. Those of the sequences vary with what is in view.
 MOST_GROWTH = {"heap": 256 << 10, "resident": 2 << 20, "pool": 0, "state": 32 << 10}
 MODELS = {
-    "colour": "(float[n, 3, h, w] x) => (float[n, 3, 1, 1] y) { y = GlobalAveragePool(x) }",
-    "fade": "(float[1, 3, 8, 8] x, float[1, 3, 8, 8] h) => (float[1, 3, 8, 8] y) { y = Mean(x, h) }",
+    "colour": "(float[n,3,h,w] x) => (float[n,3,1,1] y) { y = GlobalAveragePool(x) }",
+    "fade": "(float[1,3,8,8] x, float[1,3,8,8] h) => (float[1,3,8,8] y) { y = Mean(x, h) }",
 }
 CONFIG = """
 version: 1

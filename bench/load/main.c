@@ -85,8 +85,9 @@ static json_t *obey(generator_t *generator, json_t *order) {
   json_t *pool = NULL, *fleet = NULL, *measurement = NULL, *cameras = NULL;
   unpack(order, "{s?o, s?o, s?o, s?o}", "pool", &pool, "open", &fleet, "measure", &measurement,
          "cameras", &cameras);
-  if (json_object_size(order) != 1)
+  if (json_object_size(order) != 1) {
     fail("an order is one of 'pool', 'open', 'measure' and 'cameras'");
+  }
   if (pool) return configure_pool(generator, pool);
   if (cameras) return cameras_measure(generator->device, cameras);
   return fleet ? open_fleet(generator, fleet) : measure(generator, measurement);

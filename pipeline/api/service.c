@@ -110,8 +110,9 @@ static pipeline_status_t add_details(const visit_t *visit, pipeline_result_t **r
 pipeline_status_t visit_answer(visit_t *visit, pipeline_result_t **out, pipeline_error_t *error) {
   service_t *service = visit->service;
   visit->ticket.queue_nanoseconds = &visit->queue_nanoseconds;
-  if (visit->queued)
+  if (visit->queued) {
     ticket_note_queued(&visit->ticket, monotonic_seconds() - visit->ticket.arrived);
+  }
   trace_span_end(&visit->queue_span);
   visit->started = true;
   visit->outer_request = trace_serve(visit->ticket.id);

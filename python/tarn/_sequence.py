@@ -23,8 +23,8 @@ class _Opening:
 
 
 class Sequence(Runner):
-    """Made by Pipeline.sequence. Its requests share the state of steps such as `track`, in the order
-    of their calls, and one that fails leaves the state as it was.
+    """Made by Pipeline.sequence. Its requests share the state of steps such as `track`, in the
+    order of their calls, and one that fails leaves the state as it was.
 
     Closing it frees the state. So does going unused for the config's `idle_seconds`, after which
     `run` raises BadInputError until `restart` is called.

@@ -218,8 +218,9 @@ static pipeline_status_t end_tracks(tracking_t *tracking, pipeline_error_t *erro
   if (count <= (size_t)settings->max_tracks) return PIPELINE_OK;
   step_note_cut_short(tracking->call, true);
   sort_by_score(order, count, sizeof *order);
-  for (size_t i = settings->max_tracks; i < count; i++)
+  for (size_t i = settings->max_tracks; i < count; i++) {
     scene->tracks[order[i].index].last_frame = 0;
+  }
   return PIPELINE_OK;
 }
 
