@@ -8,6 +8,7 @@ def tarn_dependencies():
     """Declares one repository for each library."""
     cuda_toolkit(name = "cuda")
     system_library(name = "exif", headers = ["libexif"], libraries = ["exif"])
+    system_library(name = "ffmpeg", headers = ["libavformat", "libavcodec", "libavutil", "libswscale"])
     system_library(name = "gtest", headers = ["gtest"], libraries = ["gtest"])
     system_library(name = "jansson", headers = ["jansson.h", "jansson_config.h"], libraries = ["jansson"])
     system_library(name = "jpeg", headers = ["jpeglib.h", "jconfig.h", "jerror.h", "jmorecfg.h"], libraries = ["jpeg"])

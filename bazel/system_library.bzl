@@ -20,7 +20,7 @@ def _search(ctx, prefix, folders, name):
 
 def _system_library(ctx):
     private = ctx.os.environ.get("TARN_PREFIX", "")
-    include_folders = ["include", "include/{triple}", "include/{triple}/openblas-pthread", "include/openblas"]
+    include_folders = ["include", "include/{triple}", "include/{triple}/openblas-pthread", "include/openblas", "include/ffmpeg"]
     for prefix in ["/usr/local", "/usr"] + ([private] if private else []):
         folders = [_search(ctx, prefix, include_folders, header) for header in ctx.attr.headers]
         if folders[0] == None:

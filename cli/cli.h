@@ -319,8 +319,8 @@ char *outputs_with_crops(const pipeline_result_t *result, const char *stem);
 
 /* ---- draw.c ---------------------------------------------------------------------------------- */
 
-/* Writes an SVG of the image with each quad outlined and labelled, and other points as dots. Each
- * output has a colour, which a legend under the image names. */
+/* Writes an SVG of the image with each quad outlined and labelled, and other points, outlines and
+ * masks. Each output has a colour, which a legend under the image names. */
 bool draw_result(const char *path, const pipeline_input_t *image, const pipeline_value_t *outputs);
 
 /* ---- changes.c ------------------------------------------------------------------------------- */

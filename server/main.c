@@ -27,17 +27,20 @@ static void allow_many_files(void) {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
-static void open_pool(void) {
+static void prepare_library(void) {
   const pipeline_pool_options_t options = {sizeof options, settings.budget, settings.host_budget};
   pipeline_error_t error;
   pipeline_set_log(settings.verbose ? PIPELINE_LOG_INFO : PIPELINE_LOG_WARNING, on_log, NULL);
+  for (const char *const *path = settings.plugins.at; *path; path++) {
+    if (pipeline_load_plugin(*path, &error)) errx(EXIT_CANNOT_START, "%s", error.message);
+  }
   if (pipeline_pool_configure(settings.device, &options, &error))
     errx(EXIT_CANNOT_START, "%s", error.message);
 }
 
 static void *read_repository(void *unused) {
   failure_t failure = {0};
-  open_pool();
+  prepare_library();
   if (!repository_read(&failure)) errx(EXIT_CANNOT_START, "%s", failure.message);
   return unused;
 }

@@ -34,7 +34,7 @@ lay_out_install() {
   ln -sf "$library" "$out/lib/libtarn.so.0"
   ln -sf libtarn.so.0 "$out/lib/libtarn.so"
   install -m 644 -t "$out/lib" bazel-bin/libtarn.a
-  install -D -m 644 -t "$out/include/tarn" include/tarn/pipeline.h
+  install -D -m 644 -t "$out/include/tarn" include/tarn/*.h
   fill_template tarn.pc "$out/lib/pkgconfig"
   fill_template tarn-config.cmake "$out/lib/cmake/tarn"
   fill_template tarn-config-version.cmake "$out/lib/cmake/tarn"

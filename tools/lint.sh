@@ -39,10 +39,10 @@ check_oldest_cuda() {
 # nvcc, with warnings as errors, is the lint for .cu files: clang-tidy cannot parse current CUDA.
 # The arguments are for clang-tidy.
 lint_c() {
-  run_bazel build //engine/onnx:schema //server:schema @cuda//:headers @openblas @gtest @exif @jansson @jpeg @microhttpd @nettle @nghttp2 @protobuf_c @spng @stb @yaml @zlib
+  run_bazel build //engine/onnx:schema //server:schema @cuda//:headers @openblas @gtest @exif @ffmpeg @jansson @jpeg @microhttpd @nettle @nghttp2 @protobuf_c @spng @stb @yaml @zlib
   local external folder sources=('*.c') flags=(-I. -Iinclude -isystem bazel-bin -D_GNU_SOURCE -fopenmp-simd)
   external=$(readlink -f bazel-out)/../../../external
-  for folder in "$external"/{openblas,gtest,exif,jansson,jpeg,microhttpd,nettle,nghttp2,protobuf_c,spng,stb,yaml,zlib}/include "$external/cuda/cudnn"; do
+  for folder in "$external"/{openblas,gtest,exif,ffmpeg,jansson,jpeg,microhttpd,nettle,nghttp2,protobuf_c,spng,stb,yaml,zlib}/include "$external/cuda/cudnn"; do
     flags+=(-isystem "$folder")
   done
   if [[ -e $external/cuda/include/cuda.h ]]; then

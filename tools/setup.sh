@@ -145,9 +145,9 @@ need_optional_libraries() {
 }
 
 need_build_tools() {
-  need_packages g++ python3 libexif-dev libjansson-dev libjpeg-dev libmicrohttpd-dev \
-    libnghttp2-dev libopenblas-dev libprotobuf-c-dev libspng-dev libstb-dev libyaml-dev nettle-dev \
-    protobuf-c-compiler zlib1g-dev
+  need_packages g++ python3 libavformat-dev libexif-dev libjansson-dev libjpeg-dev \
+    libmicrohttpd-dev libnghttp2-dev libopenblas-dev libprotobuf-c-dev libspng-dev libstb-dev \
+    libswscale-dev libyaml-dev nettle-dev protobuf-c-compiler zlib1g-dev
   need_optional_libraries
   need_bazel
   if [[ ${TARN_CUDA:-} == off ]] || ! { command -v nvcc >/dev/null || [[ -x ${CUDA_HOME:-/usr/local/cuda}/bin/nvcc ]]; }; then

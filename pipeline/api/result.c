@@ -83,6 +83,10 @@ const char *pipeline_result_field_name(const pipeline_value_t *record, size_t in
   return json_object_iter_key(field);
 }
 
+int pipeline_result_is_integer(const pipeline_value_t *value) {
+  return json_is_integer(json_of(value));
+}
+
 double pipeline_result_number(const pipeline_value_t *value) {
   const json_t *json = json_of(value);
   if (json_is_boolean(json)) return json_is_true(json);

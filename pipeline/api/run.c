@@ -188,7 +188,7 @@ static pipeline_status_t run_in_chunks(run_t *run, pipeline_error_t *error) {
 
 static bool has_custom_steps(const definition_t *definition) {
   for (size_t i = 0; i < definition->step_count; i++) {
-    if (definition->steps[i]->type->run == custom_step_run) return true;
+    if (step_is_custom(definition->steps[i])) return true;
   }
   return false;
 }

@@ -26,6 +26,9 @@ static pipeline_status_t choose_type(loader_t *loader, step_t *step, const tree_
   step->type = loader->step_table->find(op->text, &suggestion);
   if (step->type) return PIPELINE_OK;
   (void)tree_error(op, loader->error, "step '%s' has the unknown op '%s'", step->name, op->text);
+  if (strchr(op->text, '.')) {
+    error_append(loader->error, " (if it is a plug-in's, load that first)");
+  }
   return suggestion_append(&suggestion, loader->error);
 }
 

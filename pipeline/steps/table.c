@@ -9,7 +9,7 @@ extern const step_type_t align_step, assign_step, classify_step, crop_step, ctc_
     scrfd_boxes_step, slice_step, softmax_step, tile_step, to_number_step, to_pixels_step,
     to_tensor_step, yolo_boxes_step, yunet_boxes_step;
 extern const step_type_t detr_boxes_step, instance_mask_step, masked_mean_step, nanodet_boxes_step,
-    plain_boxes_step, semantic_mask_step;
+    plain_boxes_step, semantic_mask_step, track_step;
 
 /* The built-in steps whose names no program can register. */
 static const step_type_t *const original[] = {
@@ -52,6 +52,7 @@ static const step_type_t *const later[] = {
     &picodet_boxes_step,
     &plain_boxes_step,
     &semantic_mask_step,
+    &track_step,
 };
 // clang-format on
 
@@ -102,16 +103,39 @@ const step_type_t *step_type_at(size_t index) {
   return type;
 }
 
-pipeline_status_t step_type_add(const step_type_t *type, pipeline_error_t *error) {
+/* The position of the registered step of that name, or `added.count`. The caller holds the lock. */
+static size_t find_added(const char *name) {
+  size_t index = 0;
+  while (index < added.count && strcmp(added.types[index]->name, name) != 0) index++;
+  return index;
+}
+
+/* The caller holds the lock. */
+static bool may_add(const step_entry_t *entries, size_t index) {
+  const char *name = entries[index].type->name;
+  for (size_t i = 0; i < index; i++) {
+    if (strcmp(entries[i].type->name, name) == 0) return false;
+  }
+  return !is_taken(name) || (entries[index].replaces && find_added(name) < added.count);
+}
+
+pipeline_status_t step_types_add(const step_entry_t *entries, size_t count,
+                                 pipeline_error_t *error) {
   pipeline_status_t status = PIPELINE_OK;
   pthread_mutex_lock(&added.lock);
-  if (is_taken(type->name)) {
-    status = error_set(error, PIPELINE_BAD_INPUT, "that name is taken");
-  } else if (memory_reserve(&added.types, &added.capacity, added.count + 1,
-                            sizeof(step_type_t *))) {
-    added.types[added.count++] = type;
-  } else {
+  for (size_t i = 0; i < count && !status; i++) {
+    if (may_add(entries, i)) continue;
+    status = error_set(error, PIPELINE_BAD_INPUT,
+                       "cannot register the step '%s': that name is taken", entries[i].type->name);
+  }
+  if (!status &&
+      !memory_reserve(&added.types, &added.capacity, added.count + count, sizeof(step_type_t *))) {
     status = error_no_memory(error);
+  }
+  for (size_t i = 0; i < count && !status; i++) {
+    const size_t index = find_added(entries[i].type->name);
+    added.types[index] = entries[i].type;
+    added.count += index == added.count;
   }
   pthread_mutex_unlock(&added.lock);
   return status;

@@ -24,7 +24,8 @@ typedef struct inference {
   wanted_output_t *outputs; /* With none, all are given. */
   size_t output_count;
   bool all_binary;
-  json_t *parameters; /* An object, or NULL. */
+  bool may_stand_alone; /* Whether a model with state takes it with no sequence. */
+  json_t *parameters;   /* An object, or NULL. */
 } inference_t;
 
 /* How a request for inference is spelled. Both functions may use the call's `served`, and note

@@ -1,5 +1,6 @@
-/* A request's parameters: Triton's `priority` and `timeout`, an image's `page` and `dpi`, and for a
- * pipeline any that is named STEP.SETTING. Others are for whoever else reads them. */
+/* A request's parameters: Triton's `priority`, `timeout` and `sequence_*`, an image's `page` and
+ * `dpi`, and for a pipeline any that is named STEP.SETTING. Others are for whoever else reads them.
+ */
 #ifndef TARN_SERVER_CALLS_PARAMETERS_H
 #define TARN_SERVER_CALLS_PARAMETERS_H
 

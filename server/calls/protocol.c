@@ -15,10 +15,10 @@ static void answer_ready(call_t *call) {
 }
 
 static void describe_server(call_t *call) {
-  call_answer(call,
-              json_pack("{sssss[sssssss]}", "name", "tarn", "version", pipeline_version(),
-                        "extensions", "binary_tensor_data", "classification", "model_configuration",
-                        "model_repository", "parameters", "schedule_policy", "statistics"));
+  call_answer(call, json_pack("{sssss[ssssssss]}", "name", "tarn", "version", pipeline_version(),
+                              "extensions", "binary_tensor_data", "classification",
+                              "model_configuration", "model_repository", "parameters",
+                              "schedule_policy", "sequence", "statistics"));
 }
 
 const operation_t server_live = {answer_live, IN_PASSING};
@@ -107,7 +107,12 @@ static void describe_configuration(call_t *call) {
       "tarn", "max_batch_size", (json_int_t)served->max_batch_size, "input",
       port_configs(served, &served->inputs), "output", port_configs(served, &served->outputs),
       "optimization", "priority", priorities[config->priority]);
-  if (config->batches) {
+  const json_t *idle_seconds = json_object_get(served_sequences(served), "idle_seconds");
+  if (idle_seconds) {
+    json_assign(&answer, "sequence_batching",
+                json_pack("{sI}", "max_sequence_idle_microseconds",
+                          (json_int_t)(json_number_value(idle_seconds) * 1e6)));
+  } else if (config->batches) {
     json_assign(&answer, "dynamic_batching",
                 json_pack("{sIsIsI}", "max_queue_delay_microseconds",
                           (json_int_t)config->delay_microseconds, "priority_levels",

@@ -58,6 +58,11 @@ void json_write_string(buffer_t *out, const char *text, size_t length) {
   json_decref(string);
 }
 
+static void write_integer(buffer_t *out, int64_t number) {
+  char text[24];
+  buffer_add(out, text, sprintf(text, "%" PRId64, number));
+}
+
 /* A whole number gets a point, so that readers take it for a float, as they do the library's. */
 static void write_real(buffer_t *out, double number, int digits) {
   char text[32];
@@ -73,8 +78,7 @@ static void write_element(buffer_t *out, const tensor_t *tensor, size_t index, b
   if (tensor->type->dtype == PIPELINE_BOOL && !as_library) {
     buffer_add_text(out, number != 0 ? "true" : "false");
   } else if (!tensor->type->is_float) {
-    char text[24];
-    buffer_add(out, text, sprintf(text, "%" PRId64, tensor_integer(tensor, index)));
+    write_integer(out, tensor_integer(tensor, index));
   } else if (isfinite(number)) {
     write_real(out, number, tensor->type->dtype == PIPELINE_FLOAT64 ? 17 : 9);
   } else {
@@ -154,6 +158,8 @@ void json_write_value(buffer_t *out, const pipeline_result_t *result, const char
   if (referenced) {
     const tensor_t tensor = tensor_from_library(referenced);
     write_nested(out, &tensor, 0, &(size_t){0});
+  } else if (pipeline_result_is_integer(value)) {
+    write_integer(out, (int64_t)pipeline_result_number(value));
   } else if (kind == PIPELINE_VALUE_NUMBER) {
     write_real(out, pipeline_result_number(value), 9);
   } else if (kind == PIPELINE_VALUE_TEXT) {

@@ -45,6 +45,7 @@ static const option_row_t rows[] = {
      UINT64_MAX},
     {"models", TEXT, &settings.model_folder, "DIR", "The model folder, for pipelines' files"},
     {"precision", TEXT, &settings.precision, "NAME", "fp32, tf32 or fp16, for each model.onnx"},
+    {"plugin", TEXTS, &settings.plugins, "FILE", "A shared library of steps; it may be repeated"},
     {"allow-control", FLAG, &settings.allow_control, "", "Let clients load and unload models"},
     {"allow-pdf", FLAG, &settings.allow_pdf, "", "Take a PDF as an image; only for trusted files"},
     {"token-file", TEXT, &settings.token_file, "FILE", "Require the bearer token that it holds"},

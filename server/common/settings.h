@@ -21,6 +21,7 @@ typedef struct settings {
   uint64_t host_budget;
   const char *model_folder;
   const char *precision;
+  repeated_t plugins;
   bool allow_control;
   bool allow_pdf;
   const char *token_file;

@@ -88,6 +88,7 @@ static bool read_request(call_t *call) {
   inference_t *inference = &call->inference;
   inference->inputs = allowance_zeroed(&call->memory, exchange->field_count + 1, sizeof(tensor_t));
   inference->parameters = json_object();
+  inference->may_stand_alone = true;
   if (!inference->inputs || !inference->parameters) return fail_no_memory(&call->failure);
   for (form_field_t *field = exchange->fields; field; field = field->next) {
     if (!(field->is_file ? add_file(call, field->name, &field->content) : add_setting(call, field)))

@@ -220,7 +220,10 @@ const ruler = Object.assign(make("canvas").getContext("2d"), { font: "11px syste
 const isPoint = (value) => Array.isArray(value) && value.length === 2 && value.every(Number.isFinite);
 const arePoints = (value) => Array.isArray(value) && value.length > 0 && value.every(isPoint);
 
-// Any four points are an outline, and other lists of points are dots. A record's texts label its outline.
+const isClosed = (points) => points.length > 3 && `${points[0]}` === `${points.at(-1)}`;
+
+// Any four points, or more that end where they start, are an outline. Others are dots.
+// A record's texts label its outline.
 function marksOf(value, label = "", marks = []) {
   if (arePoints(value)) {
     marks.push({ points: value, label });
@@ -236,9 +239,10 @@ function marksOf(value, label = "", marks = []) {
 
 // `unit` is a pixel of the screen, in the image's.
 function drawMark({ points, label }, colour, unit) {
-  if (points.length !== 4) return points.map(([cx, cy]) => shape("circle", { cx, cy, r: 3 * unit, fill: colour }));
+  const dot = ([cx, cy]) => shape("circle", { cx, cy, r: 3 * unit, fill: colour });
+  if (points.length !== 4 && !isClosed(points)) return points.map(dot);
   const outline = shape("polygon", { points: points.join(" "), stroke: colour });
-  if (!label) return [outline];
+  if (!label || points.length !== 4) return [outline];
   const [x, top] = [0, 1].map((axis) => Math.min(...points.map((point) => point[axis])));
   const text = shape("text", { x: x + 2 * unit, y: Math.max(top - 3 * unit, 11 * unit) }, label.slice(0, 120));
   text.style.fontSize = `${11 * unit}px`;

@@ -38,6 +38,11 @@ bool served_open(const source_t *source, const model_config_t *config, const ser
                  served_t *out, failure_t *failure);
 void served_close(served_t *served);
 
+/* The limits on a pipeline's sequences, or NULL if it keeps no state between requests. */
+static inline const json_t *served_sequences(const served_t *served) {
+  return json_object_get(served->description, "sequences");
+}
+
 /* These call the library's function for a pipeline or for a session. */
 pipeline_status_t served_submit(const served_t *served, const pipeline_request_t *request,
                                 pipeline_callback_t *callback, void *context, uint64_t *id,

@@ -73,9 +73,31 @@ CHAINS = {
         "table: table.onnx",
         f"""{SMALL_INPUT}
   rows: {{model: table, from: in}}
-  found: {{op: yolo_boxes, from: rows, layout: v8, labels: [car, bus], threshold: 0.2}}
+  found: {{op: yolo_boxes, from: rows, layout: v8, labels: [car, bus], normalized: true}}
   kept: {{op: nms, from: found, iou: 0.4, per_class: no}}""",
         "{fields: {q: kept.quad, l: kept.label}}",
+    ),
+    "shapes": (
+        "seg: seg.onnx, maps: maps.onnx",
+        f"""{SMALL_INPUT}
+  seg_rows: {{model: seg, from: in}}
+  protos: {{model: maps, from: in}}
+  things: {{op: yolo_boxes, from: [seg_rows, protos], layout: v8_seg, labels: [a], normalized: on}}
+  shape: {{op: instance_mask, from: {{quad: things.quad, weights: things.mask_weights,
+    prototypes: protos}}}}
+  poses: {{op: yolo_boxes, from: seg_rows, layout: v8_pose, labels: [a], normalized: on}}
+  scene: {{op: semantic_mask, from: protos, labels: [a, b, c]}}""",
+        "{fields: {s: {fields: {o: shape.outline, m: shape.mask}}, m: scene.mask, "
+        "p: {fields: {v: poses.visibility}}}}",
+    ),
+    "queries": (
+        "detr: detr.onnx, yolox: yolox.onnx",
+        f"""{SMALL_INPUT}
+  answers: {{model: detr, from: in}}
+  asked: {{op: detr_boxes, from: answers, labels: [a], logits: false, threshold: 0.1}}
+  offsets: {{model: yolox, from: in}}
+  placed: {{op: yolo_boxes, from: offsets, layout: yolox, labels: [a], threshold: 0.1}}""",
+        "{fields: {a: {fields: {q: asked.quad}}, p: {fields: {q: placed.quad}}}}",
     ),
     "layout": (
         "pico: pico.onnx",
@@ -110,6 +132,10 @@ CHAINS = {
 }
 HEADS = {
     "table": [(1, 6, 20)],
+    "seg": [(1, 8, 10)],
+    "maps": [(1, 3, 4, 4)],
+    "detr": [(1, 5, 2), (1, 5, 4)],
+    "yolox": [(1, 6, 6)],
     "pico": [(1, 4, 2), (1, 4, 8)],
     "grid": [(1, 12, 2, 2)],
     "yunet": [(1, 4, 1), (1, 4, 1), (1, 4, 4), (1, 4, 10)],

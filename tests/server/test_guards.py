@@ -222,7 +222,7 @@ def test_slow_clients_are_cut_off(repository):
 
         time.sleep(0.5)
         eventually(trickle)
-        assert is_idle(server)
+        eventually(lambda: is_idle(server))
 
 
 def test_connections_past_the_limit_wait(repository):

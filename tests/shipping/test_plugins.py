@@ -13,6 +13,7 @@ from PIL import Image
 from test_install import ROOT, only, shell
 
 import tarn
+from bench.serving.process import Server
 
 COLORS = ["red", "sky blue", "black"]
 HOST = """
@@ -96,6 +97,19 @@ def test_a_plugin_links_nothing_of_tarns_and_exports_one_function(project):
 def test_the_command_uses_it(project):
     printed = shell("moved/bin/tarn run --plugin palette.so plugin.yaml photo.png", project)
     assert colors_of(printed) == COLORS
+
+
+def test_the_server_uses_it(project):
+    model = project / "repository/palette"
+    model.mkdir(parents=True)
+    shutil.copy(project / "plugin.yaml", model / "pipeline.yaml")
+    shutil.copy(project / "plugin_colors.txt", model)
+    program = project / "moved/bin/tarn-server"
+    with Server(model.parent, "--plugin", project / "palette.so", program=program) as server:
+        reply = server.post("/run/palette", (project / "photo.png").read_bytes())
+    assert colors_of(reply.body) == COLORS
+    with pytest.raises(RuntimeError, match=r"absent\.so"):
+        Server(model.parent, "--plugin", project / "absent.so", program=program)
 
 
 def test_python_uses_it(project):
