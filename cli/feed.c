@@ -231,6 +231,13 @@ static pipeline_status_t open_image(feed_file_t *file, const options_t *options,
                                       &file->document, error);
 }
 
+/* Whether it has a video's name, and content that can be read. */
+static bool is_meant_as_video(const char *path) {
+  struct stat facts;
+  return has_extension(path, VIDEO_EXTENSIONS "|m3u8|wmv|ogv|mxf") && stat(path, &facts) == 0 &&
+         S_ISREG(facts.st_mode) && facts.st_size > 0 && access(path, R_OK) == 0;
+}
+
 /* For a file that the library has refused as an image, with `status`. Takes it for the feed's video
  * if it is one. */
 static pipeline_status_t find_video(feed_t *feed, feed_file_t *file, const options_t *options,
@@ -240,16 +247,10 @@ static pipeline_status_t find_video(feed_t *feed, feed_file_t *file, const optio
                                     ? container_of_bytes(file->content.data, file->content.bytes)
                                     : container_of_file(file->path);
   if (!container.demuxer) {
-    if (!options->takes_video || !has_extension(file->path, VIDEO_EXTENSIONS "|m3u8|wmv|ogv|mxf")) {
-      return status;
-    }
-    struct stat facts;
-    if (stat(file->path, &facts) != 0 || !S_ISREG(facts.st_mode) || !facts.st_size ||
-        access(file->path, R_OK) != 0) {
-      return status;
-    }
-    return refuse(error,
-                  "the file is no image, nor a video in " VIDEO_CONTAINERS "; convert it to one");
+    return options->takes_video && !is_piped && is_meant_as_video(file->path)
+               ? refuse(error, "the file is no image, nor a video in " VIDEO_CONTAINERS
+                               "; convert it to one")
+               : status;
   }
   if (!options->takes_video) {
     return refuse(error, "it is a video, which only tarn run reads; give one frame as an image");

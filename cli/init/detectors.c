@@ -141,8 +141,9 @@ static void choose_dense_layout(const draft_t *draft, table_t *table) {
   table->layout = is_v8 ? "v8" : "v5";
   if (!is_v8 && !has_anchors) {
     /* An offset from a cell is a few strides at most. */
-    if (spread_of_fields(table, 0, 2).high < (double)draft->model->image.width / 8)
+    if (spread_of_fields(table, 0, 2).high < (double)draft->model->image.width / 8) {
       table->layout = "yolox";
+    }
     table->preparation = &yolox;
   } else {
     table->is_normalized = has_fractions(table);
@@ -367,8 +368,8 @@ static bool find_roles(const model_t *model, const port_t **ports) {
     const int role = port == boxes ? BOXES : role_of(port, from_end(boxes, 2));
     if (role < ROLE_COUNT && !ports[role]) ports[role] = port;
   }
-  return ports[SCORES] && (ports[CLASSES] || ports[SCORES]->rank == boxes->rank) &&
-         (boxes->rank == 2 ? ports[CLASSES] != NULL : true);
+  /* Without classes, there must be a score for each class. */
+  return boxes && ports[SCORES] && (ports[CLASSES] || ports[SCORES]->rank == 3);
 }
 
 /* With the image's own size as an input, a model gives boxes in its pixels. */
@@ -389,8 +390,9 @@ bool write_plain_boxes(const draft_t *draft) {
   const bool is_tensorflow = model->image.channels_last;
   const bool has_shares = highest > 0 ? highest < 2 : is_tensorflow;
   int64_t classes = ports[CLASSES] ? stated_class_count(draft) : from_end(ports[SCORES], 1);
-  if (!classes)
+  if (!classes) {
     classes = (int64_t)fmin(fmax(COCO_NUMBERS, spread_of(ports[CLASSES]).high + 1), INT16_MAX);
+  }
   say_image_model(draft, "a detector that decodes its own boxes",
                   &(preparation_t){is_tensorflow ? "TensorFlow's detectors" : "PyTorch's detectors",
                                    .usual_side = 640});

@@ -113,7 +113,7 @@ static void say_to_tensor(const draft_t *draft, const preparation_t *preparation
   const bool has_free_side = image->fixed_height == FREE || image->fixed_width == FREE;
   guess(draft,
         "%sthe fit, the order of the channels and the scale of the values are those usual for %s.",
-        has_free_side ? "the model leaves the size free. That, " : "", preparation->family);
+        has_free_side ? "the size, which the model leaves free, " : "", preparation->family);
   say(draft, "  image_in: {op: to_tensor, from: image, ");
   say_size(draft, preparation);
   say(draft, ",\n             channels: %s",

@@ -152,12 +152,14 @@ static bool try_as_image(model_t *model, attempt_t *attempt) {
 /* A config is checked with 1 for a free first axis, which is too short for some models of sound. */
 static bool try_as_tensors(const model_t *model, attempt_t *attempt) {
   static const int64_t first_axes[] = {FREE, 2, 64, 1024, 16000};
-  if (try_recipe(write_sentence_embedding, (draft_t){model, .first_axis = FREE}, attempt))
+  if (try_recipe(write_sentence_embedding, (draft_t){model, .first_axis = FREE}, attempt)) {
     return true;
+  }
   pipeline_error_t first_error = {0};
   for (size_t i = 0; i < COUNT_OF(first_axes); i++) {
-    if (try_recipe(write_tensors, (draft_t){model, .first_axis = first_axes[i]}, attempt))
+    if (try_recipe(write_tensors, (draft_t){model, .first_axis = first_axes[i]}, attempt)) {
       return true;
+    }
     if (i == 0) first_error = attempt->error;
   }
   attempt->error = first_error;
@@ -176,8 +178,9 @@ static int print_config(model_t *model, const char *subject, const pipeline_valu
     return complain("%s: a config cannot hold a path that is not UTF-8; rename it", model->path);
   }
   if (!model_read(model, report)) return complain("out of host memory");
-  if (!model->input_count)
+  if (!model->input_count) {
     return complain("%s: the model has no input, and a config needs one", subject);
+  }
   attempt_t attempt = {0};
   const bool loads = try_as_image(model, &attempt) || try_as_tensors(model, &attempt);
   if (loads) fputs(attempt.text, stdout);

@@ -133,7 +133,7 @@ spread_t spread_along(const port_t *port, int axis, int64_t first, int64_t end) 
   for (int later = 1; later < axis; later++) step *= from_end(port, later);
   const int64_t length = port->rank ? from_end(port, axis) : 1;
   const int64_t count = element_count(port);
-  for (int64_t i = 0; i < count; i++) {
+  for (int64_t i = 0; step && length && i < count; i++) {
     const int64_t position = i / step % length;
     const double number = position >= first && position < end ? sample_at(port->sample, i) : NAN;
     if (!isfinite(number)) continue;

@@ -107,8 +107,9 @@ bool write_sentence_embedding(const draft_t *draft) {
     if (is_named(&model->inputs[i], "mask")) mask = i;
   }
   for (size_t i = 0; i < model->output_count; i++) {
-    if (is_named(&model->outputs[i], "logit") || is_named(&model->outputs[i], "sentence"))
+    if (is_named(&model->outputs[i], "logit") || is_named(&model->outputs[i], "sentence")) {
       return false;
+    }
   }
   if (mask == model->input_count || is_float(model->inputs) || tokens->rank != 3 ||
       !is_float(tokens)) {

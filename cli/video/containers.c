@@ -23,12 +23,17 @@ static bool is_mp4(const head_t *head) {
          !has_code(head, 8, "heic|heix|heim|heis|hevc|hevx|mif1|msf1|avif|avis");
 }
 
-/* A transport stream is packets that each start with the same byte. Camcorders put `gap` bytes of
- * time before each. */
-static bool is_transport_stream(const head_t *head, size_t gap) {
-  size_t at = gap;
-  while (at < HEAD_BYTES && head->bytes[at] == TS_SYNC) at += TS_PACKET + gap;
-  return at >= HEAD_BYTES;
+/* A transport stream is packets that each start with the same byte, and a recording may begin in
+ * the middle of one. Camcorders put `gap` bytes of time before each. */
+static container_t transport_stream(const head_t *head, size_t gap) {
+  const size_t packet = TS_PACKET + gap;
+  for (size_t first = 0; first < packet; first++) {
+    size_t at = first;
+    while (at < HEAD_BYTES && head->bytes[at] == TS_SYNC) at += packet;
+    if (at < HEAD_BYTES) continue;
+    return (container_t){"mpegts", (head->file_bytes + gap - first) % packet != 0, first != gap};
+  }
+  return (container_t){0};
 }
 
 /* A bare stream opens with a start code, and then a delimiter, a note or a set of parameters. */
@@ -52,8 +57,8 @@ static container_t recognise(const head_t *head) {
     return (container_t){"avi", length != UINT32_MAX && length > head->file_bytes};
   }
   for (size_t gap = 0; gap <= TS_TIMECODE; gap += TS_TIMECODE) {
-    if (!is_transport_stream(head, gap)) continue;
-    return (container_t){"mpegts", head->file_bytes % (TS_PACKET + gap) != 0};
+    const container_t stream = transport_stream(head, gap);
+    if (stream.demuxer) return stream;
   }
   return (container_t){bare_stream(head)};
 }

@@ -12,9 +12,9 @@
 
 typedef struct container {
   const char *demuxer; /* FFmpeg's name for it; NULL if the file is none of these. */
-  /* The file's length shows that its end is lost. This is for the containers in which FFmpeg may
-   * not notice. */
-  bool is_cut;
+  /* These are for the containers in which FFmpeg may not notice a cut. */
+  bool lacks_end;
+  bool lacks_start;
 } container_t;
 
 /* Tells the container of a file that is wholly in memory. */

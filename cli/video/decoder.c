@@ -178,7 +178,7 @@ static void feed_codec(decoder_t *decoder) {
   if (code < 0) {
     if (code != AVERROR_EOF) complaint_add_code(&decoder->damage, code);
     if (decoder->io->error) complaint_add_code(&decoder->damage, decoder->io->error);
-    if (decoder->container.is_cut) note_damage(decoder, "the file ends early");
+    if (decoder->container.lacks_end) note_damage(decoder, "the file ends early");
     decoder->is_draining = true;
     avcodec.avcodec_send_packet(decoder->codec, NULL);
     return;
@@ -210,6 +210,7 @@ static void count_frame(decoder_t *decoder, const AVFrame *frame) {
 
 bool decoder_next(decoder_t *decoder, AVFrame *frame) {
   enum { MOST_HELD_FRAMES = 64 };
+  if (decoder->container.lacks_start) note_damage(decoder, "the file's start is missing");
   /* A codec that is draining may fail once for each frame that it holds, but not for ever. */
   for (int failures = 0; failures < MOST_HELD_FRAMES;) {
     if (!*decoder->damage.text) decoder->count_before_damage = decoder->count;

@@ -27,7 +27,7 @@
   F(avcodec_find_decoder) F(avcodec_free_context) F(avcodec_get_name) F(avcodec_open2) \
   F(avcodec_parameters_to_context) F(avcodec_receive_frame) F(avcodec_send_packet)
 
-/* A library also finds the functions of those that it is built on. */
+/* SIDE_DATA_FUNCTION may be libavcodec's, which is found through the library that links it. */
 #define AVFORMAT_FUNCTIONS(F) \
   F(av_find_best_stream) F(av_find_input_format) F(av_guess_frame_rate) F(av_read_frame) \
   F(avformat_alloc_context) F(avformat_close_input) F(avformat_find_stream_info) \

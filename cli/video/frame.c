@@ -78,9 +78,10 @@ static pipeline_status_t fit_scaler(converter_t *converter, const AVFrame *plane
   scaled->format = AV_PIX_FMT_RGB24;
   if (avutil.av_frame_get_buffer(scaled, 0) < 0) return error_no_memory(error);
   converter->source_format = planes->format;
-  converter->scaler = swscale.sws_getContext(
-      width, height, planes->format, width, height, AV_PIX_FMT_RGB24,
-      SWS_BILINEAR | SWS_ACCURATE_RND | SWS_FULL_CHR_H_INT, NULL, NULL, NULL);
+  /* Chroma is repeated, as the library does it, so that both ways give the same pixels. */
+  converter->scaler =
+      swscale.sws_getContext(width, height, planes->format, width, height, AV_PIX_FMT_RGB24,
+                             SWS_POINT | SWS_ACCURATE_RND | SWS_FULL_CHR_H_INT, NULL, NULL, NULL);
   if (converter->scaler) return PIPELINE_OK;
   return error_set(error, PIPELINE_UNSUPPORTED, "FFmpeg cannot turn the video's pixels into RGB");
 }

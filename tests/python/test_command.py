@@ -65,6 +65,9 @@ def test_bad_files_get_an_error_line_and_the_rest_are_read(tmp_path):
         (["run", CONFIG, STRIP, "--budget", "much"], "not a size"),
         (["run", CONFIG, STRIP, "--budget", "5MiB"], "but the budget is 5 MiB"),
         (["check", "absent.yaml"], "absent.yaml: No such file"),
+        (["check", CONFIG, "--plugin", "absent.so"], "absent.so"),
+        (["schema", "--plugin", "absent.so"], "absent.so"),
+        (["run", CONFIG, STRIP, "--every", "0"], "--every takes a number"),
         (["inspect", CONFIG], "not an ONNX model"),
     ],
 )

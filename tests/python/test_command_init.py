@@ -100,7 +100,8 @@ KINDS = {
     "decoded yolox": ([table(corners(CELLS), shares(1, CELLS, 4))], yolo("v5", 3)),
     "pose": ([by_columns(corners(CELLS), shares(1, CELLS, 52))], yolo("v8_pose", 1)),
     "seg": (
-        [by_columns(corners(CELLS), shares(1, CELLS, 3), logits(1, CELLS, 32)), logits(1, 32, 16, 16)],
+        [by_columns(corners(CELLS), shares(1, CELLS, 3), logits(1, CELLS, 32)),
+         logits(1, 32, 16, 16)],
         yolo("v8_seg", 3),
     ),
     "end to end": ([table(*CLASSED)], yolo("end_to_end", 80)),

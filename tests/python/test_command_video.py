@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import struct
 import subprocess
 from xml.etree import ElementTree
 
@@ -34,17 +35,13 @@ def make(path, options=H264, size=(64, 48), count=12, rate=10):
 
 
 def frames_of(path, size=(64, 48)):
-    scale = "-vf scale=flags=bilinear+accurate_rnd+full_chroma_int"
+    scale = "-vf scale=flags=neighbor+accurate_rnd+full_chroma_int"
     options = f"{scale} -vsync 0 -f rawvideo -pix_fmt rgb24 -"
     return np.frombuffer(ffmpeg("-i", path, *options.split()), np.uint8).reshape(-1, *size[::-1], 3)
 
 
 def assert_frames(rows, wanted):
-    """FFmpeg interpolates chroma where Tarn may repeat it, which on these slopes moves a channel by
-    a few levels either way."""
-    errors = np.array([pixels_of(row) for row in rows]) - wanted
-    assert np.abs(errors).max() <= 6
-    assert np.abs(errors.mean(axis=(1, 2))).max() < 1
+    np.testing.assert_allclose([pixels_of(row) for row in rows], wanted, atol=1)
 
 
 @pytest.fixture
@@ -83,15 +80,19 @@ def test_each_frame_gets_a_line_with_its_time(config, tmp_path, name, options):
 
 
 @needs_ffmpeg
-@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
-def test_a_phones_video_comes_upright_at_any_size(config, tmp_path, degrees):
-    stored = make(tmp_path / "a.mp4", "-c:v libvpx-vp9 -pix_fmt yuv420p", (51, 33), 2).read_bytes()
+@pytest.mark.parametrize(
+    ("degrees", "size", "sampling"),
+    [(0, (51, 33), 420), (90, (64, 48), 420), (180, (51, 33), 444), (270, (51, 33), 444)],
+)
+def test_a_phones_video_comes_upright_at_any_size(config, tmp_path, degrees, size, sampling):
+    options = f"-c:v libvpx-vp9 -pix_fmt yuv{sampling}p"
+    stored = make(tmp_path / "a.mp4", options, size, count=2).read_bytes()
     cosine, sine = (round(f(np.radians(degrees))) << 16 for f in (np.cos, np.sin))
     matrix = np.array([cosine, sine, 0, -sine, cosine], ">i4").tobytes()
     at = stored.index(b"tkhd") + 44
     (tmp_path / "a.mp4").write_bytes(stored[:at] + matrix + stored[at + len(matrix) :])
     rows, _ = run(config, tmp_path / "a.mp4")
-    assert_frames(rows, frames_of(tmp_path / "a.mp4", (33, 51) if degrees % 180 else (51, 33)))
+    assert_frames(rows, frames_of(tmp_path / "a.mp4", size[::-1] if degrees % 180 else size))
 
 
 @needs_ffmpeg
@@ -132,6 +133,16 @@ def test_a_cut_video_gives_its_frames_and_then_an_error(config, tmp_path, name, 
 
 
 @needs_ffmpeg
+def test_a_transport_stream_may_start_anywhere(config, tmp_path):
+    video = make(tmp_path / "a.ts", count=30)
+    whole, _ = run(config, video)
+    video.write_bytes(video.read_bytes()[1001:])
+    (*frames, failure), _ = run(config, video, status=1)
+    assert [row["page_pixels"] for row in frames] == [row["page_pixels"] for row in whole[10:]]
+    assert "at frame 0 or later" in failure["error"]
+
+
+@needs_ffmpeg
 def test_frames_after_damage_are_read(config, tmp_path):
     video = make(tmp_path / "a.mp4", H264 + " -vf noise=alls=30:allf=t", count=30)
     whole, _ = run(config, video)
@@ -166,6 +177,25 @@ def test_what_is_not_one_whole_local_video_is_refused(config, tmp_path):
     assert all(cause in errors[str(path)] for path, cause in causes.items()), errors
     (row,), _ = run(config, video, "--max-pixels", "3000", status=1)
     assert "64x48, which is over the limit of 3000 pixels" in row["error"]
+
+
+@needs_ffmpeg
+def test_a_movie_that_refers_to_another_file_does_not_open_it(config, tmp_path):
+    data = make(tmp_path / "a.mov").read_bytes()
+    path = os.fsencode(tmp_path / "a.mov").ljust(400, b"\0")
+    alias = bytes(130) + struct.pack(">HH16xHH400sh2x", 1, 1, 2, len(path), path, -1)
+    at = data.rindex(b"url ") - 4
+    movie = bytearray(data)
+    movie[at : at + 12] = struct.pack(">I4s4x", 12 + len(alias), b"alis") + alias
+    for holder in (b"moov", b"trak", b"mdia", b"minf", b"dinf", b"dref"):
+        size_at = data.rindex(holder, 0, at) - 4
+        struct.pack_into(
+            ">I", movie, size_at, struct.unpack_from(">I", data, size_at)[0] + len(alias)
+        )
+    (tmp_path / "b.mov").write_bytes(movie)
+    assert ffmpeg("-enable_drefs", "1", "-i", tmp_path / "b.mov", "-f", "rawvideo", "-")
+    (row,), _ = run(config, tmp_path / "b.mov", status=1)
+    assert "no frame that can be read" in row["error"]
 
 
 def test_a_video_is_for_tarn_run_and_not_for_a_pipe(config, tmp_path):
