@@ -63,18 +63,30 @@ void motion_predict(motion_t *motion, bool was_seen) {
   }
 }
 
+/* An error of more than two standard deviations is taken for a change of course. The excess is
+ * added to the estimate's doubt, so that it catches up at once. */
+static void allow_for_turn(estimate_t *own, double error, double noise_variance) {
+  const double SHARE_OF_RATE = 0.4;
+  const double excess = squared(error) - 4 * (own->value_variance + noise_variance);
+  if (excess <= 0) return;
+  own->value_variance += excess;
+  own->covariance += excess * SHARE_OF_RATE;
+  own->rate_variance += excess * squared(SHARE_OF_RATE);
+}
+
 void motion_correct(motion_t *motion, box_t seen, double score) {
   const double noise = WORST_NOISE + score * (BEST_NOISE - WORST_NOISE);
   double measures[MOTION_MEASURES];
   measure(seen, measures);
   for (int i = 0; i < MOTION_MEASURES; i++) {
     estimate_t *own = &motion->of[i];
-    const double variance = own->value_variance + squared(noise * side_of(motion, i));
-    const double value_gain = own->value_variance / variance;
-    const double rate_gain = own->covariance / variance;
-    const double surprise = measures[i] - own->value;
-    own->value += value_gain * surprise;
-    own->rate += rate_gain * surprise;
+    const double noise_variance = squared(noise * side_of(motion, i));
+    const double error = measures[i] - own->value;
+    if (i < MOTION_WIDTH) allow_for_turn(own, error, noise_variance);
+    const double value_gain = own->value_variance / (own->value_variance + noise_variance);
+    const double rate_gain = own->covariance / (own->value_variance + noise_variance);
+    own->value += value_gain * error;
+    own->rate += rate_gain * error;
     own->rate_variance -= rate_gain * own->covariance;
     own->covariance *= 1 - value_gain;
     own->value_variance *= 1 - value_gain;

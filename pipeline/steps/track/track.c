@@ -31,6 +31,7 @@ typedef struct track {
   uint64_t first_frame; /* Where it got its id, or until then where it was first seen. */
   uint64_t last_frame;  /* Where it was last seen. */
   uint32_t tag;         /* Of the label that it was last seen with. */
+  box_t last_box;
   motion_t motion;
 } track_t;
 
@@ -102,14 +103,25 @@ static void predict(tracking_t *tracking) {
   }
 }
 
-typedef enum round { ROUND_HIGH, ROUND_LOW, ROUND_TENTATIVE } round_t;
+/* The rounds of pairing, in their order. Each is among those that the earlier ones have left. */
+typedef enum round {
+  ROUND_HIGH,    /* Tracks with ids, and boxes that score high. */
+  ROUND_LOW,     /* The same tracks, and boxes that score low. */
+  ROUND_STOPPED, /* Those that were seen lately, as if they had not moved since, and high boxes. */
+  ROUND_TENTATIVE, /* Tentative tracks, and high boxes. */
+} round_t;
 
 static pipeline_status_t play_round(tracking_t *tracking, round_t round, pipeline_error_t *error) {
+  enum { LATELY_FRAMES = 4 };
   const settings_t *settings = tracking->settings;
   const scene_t *scene = tracking->scene;
   for (size_t i = 0; i < tracking->expected.count; i++) {
     const track_t *track = &scene->tracks[i];
-    tracking->expected.at[i].takes_part = (track->id == 0) == (round == ROUND_TENTATIVE);
+    party_t *expected = &tracking->expected.at[i];
+    expected->takes_part = (track->id == 0) == (round == ROUND_TENTATIVE);
+    if (round != ROUND_STOPPED || !track->id) continue;
+    expected->takes_part = scene->frame - track->last_frame <= LATELY_FRAMES;
+    expected->box = track->last_box;
   }
   for (size_t i = 0; i < tracking->detections.count; i++) {
     const double score = tracking->scores[i];
@@ -117,8 +129,9 @@ static pipeline_status_t play_round(tracking_t *tracking, round_t round, pipelin
         round == ROUND_LOW ? score >= settings->low_score && score < settings->high_score
                            : score >= settings->high_score;
   }
+  const bool is_doubtful = round == ROUND_LOW || round == ROUND_STOPPED;
   return pair_by_overlap(tracking->call, tracking->expected, tracking->detections,
-                         round == ROUND_LOW ? settings->low_iou : settings->iou, error);
+                         is_doubtful ? settings->low_iou : settings->iou, error);
 }
 
 static int by_value(const void *left, const void *right) {
@@ -174,6 +187,7 @@ static void correct(tracking_t *tracking) {
     motion_correct(&track->motion, tracking->detections.at[seen].box,
                    tracking->detections.at[seen].weight);
     track->last_frame = tracking->scene->frame;
+    track->last_box = tracking->detections.at[seen].box;
     track->tag = tag_of(tracking->call, tracking->call->members.first + seen);
   }
 }
@@ -186,9 +200,13 @@ static void start_tracks(tracking_t *tracking) {
     party_t *detection = &tracking->detections.at[i];
     if (detection->partner != UNPAIRED || !(tracking->scores[i] >= least)) continue;
     detection->partner = scene->count;
-    scene->tracks[scene->count++] = (track_t){
-        0, scene->frame, scene->frame, tag_of(tracking->call, tracking->call->members.first + i),
-        motion_begin(detection->box)};
+    scene->tracks[scene->count++] =
+        (track_t){0,
+                  scene->frame,
+                  scene->frame,
+                  tag_of(tracking->call, tracking->call->members.first + i),
+                  detection->box,
+                  motion_begin(detection->box)};
   }
 }
 
@@ -289,8 +307,9 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   predict(&tracking);
   pipeline_status_t status = play_round(&tracking, ROUND_HIGH, error);
   if (!status) status = follow_camera(&tracking, error);
-  if (!status) status = play_round(&tracking, ROUND_LOW, error);
-  if (!status) status = play_round(&tracking, ROUND_TENTATIVE, error);
+  for (round_t round = ROUND_LOW; round <= ROUND_TENTATIVE && !status; round++) {
+    status = play_round(&tracking, round, error);
+  }
   if (status != PIPELINE_OK) return status;
   correct(&tracking);
   start_tracks(&tracking);
