@@ -31,6 +31,7 @@ typedef struct track {
   uint64_t first_frame; /* Where it got its id, or until then where it was first seen. */
   uint64_t last_frame;  /* Where it was last seen. */
   uint32_t tag;         /* Of the label that it was last seen with. */
+  box_t last_box;
   motion_t motion;
 } track_t;
 
@@ -102,14 +103,25 @@ static void predict(tracking_t *tracking) {
   }
 }
 
-typedef enum round { ROUND_HIGH, ROUND_LOW, ROUND_TENTATIVE } round_t;
+/* The rounds of pairing, in their order. Each is among those that the earlier ones have left. */
+typedef enum round {
+  ROUND_HIGH,    /* Tracks with ids, and boxes that score high. */
+  ROUND_LOW,     /* The same tracks, and boxes that score low. */
+  ROUND_STOPPED, /* Those that were seen lately, as if they had not moved since, and high boxes. */
+  ROUND_TENTATIVE, /* Tentative tracks, and high boxes. */
+} round_t;
 
 static pipeline_status_t play_round(tracking_t *tracking, round_t round, pipeline_error_t *error) {
+  enum { LATELY_FRAMES = 4 };
   const settings_t *settings = tracking->settings;
   const scene_t *scene = tracking->scene;
   for (size_t i = 0; i < tracking->expected.count; i++) {
     const track_t *track = &scene->tracks[i];
-    tracking->expected.at[i].takes_part = (track->id == 0) == (round == ROUND_TENTATIVE);
+    party_t *expected = &tracking->expected.at[i];
+    expected->takes_part = (track->id == 0) == (round == ROUND_TENTATIVE);
+    if (round != ROUND_STOPPED || !track->id) continue;
+    expected->takes_part = scene->frame - track->last_frame <= LATELY_FRAMES;
+    expected->box = track->last_box;
   }
   for (size_t i = 0; i < tracking->detections.count; i++) {
     const double score = tracking->scores[i];
@@ -117,8 +129,52 @@ static pipeline_status_t play_round(tracking_t *tracking, round_t round, pipelin
         round == ROUND_LOW ? score >= settings->low_score && score < settings->high_score
                            : score >= settings->high_score;
   }
+  const bool is_doubtful = round == ROUND_LOW || round == ROUND_STOPPED;
   return pair_by_overlap(tracking->call, tracking->expected, tracking->detections,
-                         round == ROUND_LOW ? settings->low_iou : settings->iou, error);
+                         is_doubtful ? settings->low_iou : settings->iou, error);
+}
+
+static int by_value(const void *left, const void *right) {
+  const double a = *(const double *)left;
+  const double b = *(const double *)right;
+  return (a > b) - (a < b);
+}
+
+/* The median of some errors if about three quarters of them lie on one side of 0; otherwise 0. */
+static double common_error(double *errors, size_t count) {
+  enum { FEWEST = 3 };
+  if (count < FEWEST) return 0;
+  qsort(errors, count, sizeof *errors, by_value);
+  const bool agree = errors[count / 4] * errors[count - 1 - count / 4] > 0;
+  return agree ? (errors[count / 2] + errors[(count - 1) / 2]) / 2 : 0;
+}
+
+/* If the tracks that the first round paired were all off in one direction, the camera has moved.
+ * Every track is then moved with it, lost ones included, and the round is played again. */
+static pipeline_status_t follow_camera(tracking_t *tracking, pipeline_error_t *error) {
+  scene_t *scene = tracking->scene;
+  double *across = arena_zeroed(&tracking->call->request->arena, 2 * scene->count, sizeof *across);
+  if (!across) return error_no_memory(error);
+  double *down = across + scene->count;
+  size_t count = 0;
+  for (size_t i = 0; i < scene->count; i++) {
+    const party_t *expected = &tracking->expected.at[i];
+    if (expected->partner == UNPAIRED || scene->tracks[i].last_frame + 1 != scene->frame) continue;
+    const box_t *seen = &tracking->detections.at[expected->partner].box;
+    across[count] = (seen->left + seen->right - expected->box.left - expected->box.right) / 2;
+    down[count++] = (seen->top + seen->bottom - expected->box.top - expected->box.bottom) / 2;
+  }
+  const point_t shift = {common_error(across, count), common_error(down, count)};
+  if (shift.x == 0 && shift.y == 0) return PIPELINE_OK;
+  for (size_t i = 0; i < scene->count; i++) {
+    motion_shift(&scene->tracks[i].motion, shift);
+    tracking->expected.at[i].box = motion_box(&scene->tracks[i].motion);
+    tracking->expected.at[i].partner = UNPAIRED;
+  }
+  for (size_t i = 0; i < tracking->detections.count; i++) {
+    tracking->detections.at[i].partner = UNPAIRED;
+  }
+  return play_round(tracking, ROUND_HIGH, error);
 }
 
 /* ---- The tracks' lives ----------------------------------------------------------------------- */
@@ -128,8 +184,10 @@ static void correct(tracking_t *tracking) {
     const size_t seen = tracking->expected.at[i].partner;
     if (seen == UNPAIRED) continue;
     track_t *track = &tracking->scene->tracks[i];
-    motion_correct(&track->motion, tracking->detections.at[seen].box);
+    motion_correct(&track->motion, tracking->detections.at[seen].box,
+                   tracking->detections.at[seen].weight);
     track->last_frame = tracking->scene->frame;
+    track->last_box = tracking->detections.at[seen].box;
     track->tag = tag_of(tracking->call, tracking->call->members.first + seen);
   }
 }
@@ -142,9 +200,13 @@ static void start_tracks(tracking_t *tracking) {
     party_t *detection = &tracking->detections.at[i];
     if (detection->partner != UNPAIRED || !(tracking->scores[i] >= least)) continue;
     detection->partner = scene->count;
-    scene->tracks[scene->count++] = (track_t){
-        0, scene->frame, scene->frame, tag_of(tracking->call, tracking->call->members.first + i),
-        motion_begin(detection->box)};
+    scene->tracks[scene->count++] =
+        (track_t){0,
+                  scene->frame,
+                  scene->frame,
+                  tag_of(tracking->call, tracking->call->members.first + i),
+                  detection->box,
+                  motion_begin(detection->box)};
   }
 }
 
@@ -174,8 +236,9 @@ static pipeline_status_t end_tracks(tracking_t *tracking, pipeline_error_t *erro
   if (count <= (size_t)settings->max_tracks) return PIPELINE_OK;
   step_note_cut_short(tracking->call, true);
   sort_by_score(order, count, sizeof *order);
-  for (size_t i = settings->max_tracks; i < count; i++)
+  for (size_t i = settings->max_tracks; i < count; i++) {
     scene->tracks[order[i].index].last_frame = 0;
+  }
   return PIPELINE_OK;
 }
 
@@ -242,8 +305,9 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   tracking.scene->frame++;
   read_detections(&tracking);
   predict(&tracking);
-  pipeline_status_t status = PIPELINE_OK;
-  for (round_t round = ROUND_HIGH; round <= ROUND_TENTATIVE && !status; round++) {
+  pipeline_status_t status = play_round(&tracking, ROUND_HIGH, error);
+  if (!status) status = follow_camera(&tracking, error);
+  for (round_t round = ROUND_LOW; round <= ROUND_TENTATIVE && !status; round++) {
     status = play_round(&tracking, round, error);
   }
   if (status != PIPELINE_OK) return status;
@@ -293,12 +357,12 @@ const step_type_t track_step = {
                 [TRACK_AGE] = {"age", KIND_NUMBER, .is_whole = true}},
     .makes_set = true,
     .params = params,
-    .defaults = &(const settings_t){.high_score = 0.4,
+    .defaults = &(const settings_t){.high_score = 0.3,
                                     .low_score = 0.1,
                                     .iou = 0.2,
-                                    .low_iou = 0.4,
+                                    .low_iou = 0.3,
                                     .min_frames = 2,
-                                    .lost_frames = 30,
+                                    .lost_frames = 45,
                                     .max_tracks = 1000},
     .settings_size = sizeof(settings_t),
     .configure = configure,
