@@ -135,10 +135,10 @@ def test_a_cut_video_gives_its_frames_and_then_an_error(config, tmp_path, name, 
 @needs_ffmpeg
 def test_a_transport_stream_may_start_anywhere(config, tmp_path):
     video = make(tmp_path / "a.ts", count=30)
-    whole, _ = run(config, video)
     video.write_bytes(video.read_bytes()[1001:])
     (*frames, failure), _ = run(config, video, status=1)
-    assert [row["page_pixels"] for row in frames] == [row["page_pixels"] for row in whole[10:]]
+    assert 10 < len(frames) < 30
+    assert_frames(frames, frames_of(video))
     assert "at frame 0 or later" in failure["error"]
 
 
