@@ -64,14 +64,6 @@ static inline fields_t yolo_row(const yolo_table_t *table, int64_t row) {
   return (fields_t){table->data + row * table->row_step, table->field_step};
 }
 
-/* The number of cells in the grids of all the strides. */
-static inline int64_t yolo_cells(const detector_t *detector, const numbers_t *strides) {
-  int64_t cells = 0;
-  for (size_t i = 0; i < strides->count; i++)
-    cells += detector_grid(detector, strides->at[i]).cells;
-  return cells;
-}
-
 decoder_t yolo_decode_table, yolo_decode_grids, yolox_decode;
 
 /* ---- yolo_checks.c --------------------------------------------------------------------------- */
@@ -87,7 +79,7 @@ pipeline_status_t yolo_check_metadata(const step_t *step, pipeline_error_t *erro
 /* Ends a message about heads that do not fit, with a layout that they would fit if there is one. */
 void yolo_suggest_layout(const detector_t *detector, pipeline_error_t *error);
 
-/* Whether a table's rows all look like a box, a score and a class, the best first. */
+/* Whether all of a table's rows have a whole number where one that names its class would. */
 bool yolo_rows_name_classes(const yolo_table_t *table);
 
 /* Fails if the numbers of a table, which `survey` has seen, contradict the step's layout. */

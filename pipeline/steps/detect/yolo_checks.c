@@ -6,15 +6,18 @@
 
 #include "pipeline/steps/detect/yolo.h"
 
-static const numbers_t usual_strides[] = {{3, {8, 16, 32}}, {4, {8, 16, 32, 64}}};
-
 static yolo_layout_t layout_of(const step_t *step) {
   return ((const yolo_settings_t *)step->settings)->layout;
 }
 
 static bool has_row_for_each_cell(const detector_t *detector, int64_t rows) {
-  return rows == yolo_cells(detector, &usual_strides[0]) ||
-         rows == yolo_cells(detector, &usual_strides[1]);
+  return rows == detector_cells(detector, &three_strides) ||
+         rows == detector_cells(detector, &four_strides);
+}
+
+static bool has_rows_for_anchors(const detector_t *detector, int64_t rows) {
+  enum { USUAL_ANCHORS = 3 };
+  return rows % USUAL_ANCHORS == 0 && has_row_for_each_cell(detector, rows / USUAL_ANCHORS);
 }
 
 /* ---- Metadata -------------------------------------------------------------------------------- */
@@ -62,7 +65,10 @@ pipeline_status_t yolo_check_metadata(const step_t *step, pipeline_error_t *erro
   const bool end_to_end = states_end_to_end(step);
   const bool wrong_task = task >= 0 && task != (int)yolo_task(layout);
   if (wrong_task || (end_to_end && layout < YOLO_END_TO_END && layout != YOLO_RT_DETR)) {
-    const int family = end_to_end || layout >= YOLO_END_TO_END ? YOLO_END_TO_END : YOLO_V8;
+    const shape_t *shape = &step->inputs[0]->example;
+    const bool has_box_columns = shape->rank == 3 && shape->dims[2] > shape->dims[1];
+    const int family =
+        end_to_end || (layout >= YOLO_END_TO_END && !has_box_columns) ? YOLO_END_TO_END : YOLO_V8;
     static const char *const gives[] = {"plain boxes", "poses", "slanted boxes", "masks"};
     return error_set(error, PIPELINE_BAD_CONFIG,
                      "the model's metadata says that it gives %s%s, which 'layout: %s' would "
@@ -91,7 +97,7 @@ static const char *layout_for_shape(const detector_t *detector, const head_t *he
   if (head->shape.rank > 3) return NULL;
   if (head->columns == CLASS_FIELD + classes && head->rows > head->columns) {
     if (has_row_for_each_cell(detector, head->rows)) return "yolox";
-    if (head->rows % 3 == 0 && has_row_for_each_cell(detector, head->rows / 3)) return "v5";
+    if (has_rows_for_anchors(detector, head->rows)) return "v5";
   }
   if (has_row_for_each_cell(detector, head->columns)) {
     const int64_t more = head->rows - BOX_FIELDS - classes;
@@ -120,12 +126,9 @@ void yolo_suggest_layout(const detector_t *detector, pipeline_error_t *error) {
 /* ---- Numbers --------------------------------------------------------------------------------- */
 
 bool yolo_rows_name_classes(const yolo_table_t *table) {
-  double last_score = INFINITY;
   for (int64_t i = 0; i < table->rows; i++) {
-    const fields_t row = yolo_row(table, i);
-    if (field(row, CLASS_FIELD) != floor(field(row, CLASS_FIELD))) return false;
-    if (field(row, BOX_FIELDS) > last_score) return false;
-    last_score = field(row, BOX_FIELDS);
+    const double number = field(yolo_row(table, i), CLASS_FIELD);
+    if (number != floor(number)) return false;
   }
   return true;
 }
@@ -194,19 +197,15 @@ pipeline_status_t yolo_check_numbers(const detector_t *detector, const yolo_tabl
                                      const survey_t *survey, pipeline_error_t *error) {
   const yolo_layout_t layout = layout_of(detector->step);
   if (layout >= YOLO_END_TO_END) return check_end_to_end(detector, table, survey, error);
-  const bool is_short = table->field_step == 1 && table->rows < yolo_cells(detector, usual_strides);
-  if (layout != YOLO_RT_DETR && table->fields == CLASSED_FIELDS && is_short && survey->rows &&
+  const bool is_of_grids =
+      has_row_for_each_cell(detector, table->rows) || has_rows_for_anchors(detector, table->rows);
+  if (layout != YOLO_RT_DETR && table->fields == CLASSED_FIELDS && !is_of_grids && survey->rows &&
       !survey->backwards && yolo_rows_name_classes(table)) {
     return contradiction(error,
                          "the model's rows are two corners, a score and a class, which 'layout: "
                          "%s' would misread; use 'layout: end_to_end'",
                          yolo_layout_names[layout]);
   }
-  if (survey_many(survey, survey->below_zero + survey->above_one)) {
-    return contradiction(error,
-                         "the model gives %g as a score, but 'layout: %s' takes probabilities; if "
-                         "they are logits, export the model with its sigmoid",
-                         survey->odd_score, yolo_layout_names[layout]);
-  }
-  return check_units(detector, table, survey, error);
+  const pipeline_status_t status = survey_expect_probabilities(survey, error);
+  return status ? status : check_units(detector, table, survey, error);
 }
