@@ -232,7 +232,7 @@ static json_t *measure(studio_t *studio, json_t *load, double warm_up, double se
   json_array_clear(studio->step_names);
   for (int i = 0; i < studio->camera_count; i++) studio->cameras[i].sent = 0;
 
-  pipeline_model_stats_t before[MODEL_LIMIT], after[MODEL_LIMIT];
+  pipeline_model_stats_t before[MODEL_LIMIT] = {0}, after[MODEL_LIMIT] = {0};
   const pthread_t sender = start_thread(send_frames, studio);
   sleep_until(studio->window.start);
   read_accounts(studio, before);

@@ -29,7 +29,7 @@ static const tree_t *per_track_of(const step_t *step) {
 
 /* The tracker that makes the scope, or a set of which it is a subset; otherwise NULL. */
 static const step_t *tracker_of(const definition_t *definition, const scope_t *scope) {
-  for (; scope->is_subset; scope = scope->parent) {
+  for (; scope && scope->is_subset; scope = scope->parent) {
     const step_t *maker = definition_step(definition, scope->name);
     if (maker && maker->type->has_track) return maker;
   }
@@ -98,8 +98,8 @@ static uint64_t mix_tree(uint64_t key, const tree_t *tree) {
   return key;
 }
 
-/* Mixes in all that decides a step's answers. What a step holds of its own, such as a gallery,
- * cannot be compared, so it is taken to differ in every version. */
+/* Mixes in all that decides a step's answers. What a step holds of its own, such as a gallery or a
+ * program's code, cannot be compared, so it is taken to differ in every version. */
 static uint64_t mix_step(uint64_t key, const step_t *step) {
   static atomic_uint_least64_t unique;
   key = mix_tree(key, step->tree);

@@ -1,5 +1,6 @@
 #include <deque>
 
+#include "tests/pipeline/faulty_device.h"
 #include "tests/pipeline/service.h"
 
 extern "C" {
@@ -311,6 +312,23 @@ TEST_F(Sequences, CancelledAndLateFramesEndWhereverTheyWait) {
   EXPECT_EQ(Total(last), 5);
 }
 
+TEST_F(Sequences, ALostDeviceEndsTheirWaits) {
+  FaultyDevice device;
+  Start(3);
+  HoldFrame8();
+  Answer &first = Submit(Make("a", 8).Starts());
+  Answer &second = Submit(Make("a", 1));
+  arrived.Await(2);
+  device.lost = true;
+  EXPECT_FALSE(Call(Make("b", 1).Starts()));
+  EXPECT_FALSE(Call(Make("a", 1)));
+  EXPECT_EQ(error.status, PIPELINE_DEVICE_LOST);
+  opened.Add();
+  EXPECT_EQ(first.Await(), PIPELINE_DEVICE_LOST);
+  EXPECT_EQ(second.Await(), PIPELINE_DEVICE_LOST);
+  pipeline.reset();
+}
+
 TEST_F(Sequences, ARefusedSubmissionIsNoFrame) {
   Start(1, 1);
   HoldFrame8();
@@ -365,7 +383,8 @@ TEST_F(Sequences, AReloadUnderTrafficLosesNoFrame) {
   }
   for (size_t i = 0; i < frames.size(); i++) {
     EXPECT_EQ(Total(frames[i].answer), 2);
-    EXPECT_EQ(NumbersAt(frames[i].answer.result, "tracks"), (std::vector<double>{1, 1.0 * i, 2}));
+    EXPECT_EQ(NumberAt(frames[i].answer.result, "tracks/0/id"), 1);
+    EXPECT_EQ(NumberAt(frames[i].answer.result, "tracks/0/age"), i);
   }
 }
 

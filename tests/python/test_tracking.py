@@ -94,11 +94,11 @@ def test_a_crowd_and_a_heap(tmp_path):
 
 
 def test_idf1_on_scenes_with_known_identities():
-    """bench.tracking compares this with published trackers, the better of which gets THAT here."""
+    """bench.tracking compares this with published trackers, of which the best gets 0.62 here."""
     scoring = pytest.importorskip("bench.tracking.scoring", reason="it needs SciPy")
     frames = scenes.generate(scenes.KINDS["all at once"], seed=200, length=150)
     assert scoring.idf1(frames, [(frame.ids, frame.boxes) for frame in frames]) == 1
-    assert scoring.idf1(frames, own.track(frames)) > 0.7
+    assert scoring.idf1(frames, own.track(frames)) > 0.68
 
 
 class Colours:

@@ -9,7 +9,7 @@ enum { MOST_OFFERS = 32 };
 typedef struct search {
   const party_t *track;
   const party_t *detections;
-  double least_iou;
+  least_overlap_t least;
   offer_t offers[MOST_OFFERS]; /* The best first. */
   size_t count;
 } search_t;
@@ -28,7 +28,7 @@ static bool may_overlap(void *context, const box_summary_t *group) {
   if (track->tag < group->least_tag || track->tag > group->most_tag) return false;
   const double most_shared =
       fmin(box_area(box_intersection(track->box, group->bounds)), group->most_area);
-  return most_shared > search->least_iou * fmax(box_area(track->box), group->least_area);
+  return most_shared > search->least.iou * fmax(box_area(track->box), group->least_area);
 }
 
 static bool consider(void *context, size_t item) {
@@ -37,8 +37,9 @@ static bool consider(void *context, size_t item) {
   const party_t *detection = &search->detections[item];
   const double shared = box_area(box_intersection(track->box, detection->box));
   const double iou = shared / (box_area(track->box) + box_area(detection->box) - shared);
-  const offer_t offer = {item, iou * track->weight * detection->weight};
-  if (!(iou > search->least_iou && offer.gain > 0)) return false;
+  const offer_t offer = {item, iou * iou * detection->score};
+  const double overlap = search->least.times_score ? iou * detection->score : iou;
+  if (!(overlap > search->least.iou && offer.gain > 0)) return false;
   size_t place = search->count;
   for (; place && search->offers[place - 1].gain < offer.gain; place--) {
     if (place < MOST_OFFERS) search->offers[place] = search->offers[place - 1];
@@ -49,7 +50,7 @@ static bool consider(void *context, size_t item) {
 }
 
 pipeline_status_t pair_by_overlap(const step_call_t *call, parties_t tracks, parties_t detections,
-                                  double least_iou, pipeline_error_t *error) {
+                                  least_overlap_t least, pipeline_error_t *error) {
   arena_t *arena = &call->request->arena;
   box_index_t index;
   if (!box_index_init(&index, detections.count, arena)) return error_no_memory(error);
@@ -65,7 +66,7 @@ pipeline_status_t pair_by_overlap(const step_call_t *call, parties_t tracks, par
   for (size_t i = 0; i < tracks.count; i++) {
     const pipeline_status_t status = step_check_at(call, i, error);
     if (status != PIPELINE_OK) return status;
-    search_t search = {&tracks.at[i], detections.at, least_iou};
+    search_t search = {&tracks.at[i], detections.at, least};
     if (is_free(search.track)) {
       box_index_search(&index, &(box_search_t){may_overlap, consider, &search});
     }

@@ -99,7 +99,7 @@ static void predict(tracking_t *tracking) {
     motion_predict(&track->motion, track->last_frame + 1 == scene->frame);
     tracking->expected.at[i] =
         (party_t){motion_box(&track->motion), tracking->settings->per_class ? track->tag : 0,
-                  .weight = 1, .partner = UNPAIRED};
+                  .partner = UNPAIRED};
   }
 }
 
@@ -130,8 +130,8 @@ static pipeline_status_t play_round(tracking_t *tracking, round_t round, pipelin
                            : score >= settings->high_score;
   }
   const bool is_doubtful = round == ROUND_LOW || round == ROUND_STOPPED;
-  return pair_by_overlap(tracking->call, tracking->expected, tracking->detections,
-                         is_doubtful ? settings->low_iou : settings->iou, error);
+  const least_overlap_t least = {is_doubtful ? settings->low_iou : settings->iou, !is_doubtful};
+  return pair_by_overlap(tracking->call, tracking->expected, tracking->detections, least, error);
 }
 
 static int by_value(const void *left, const void *right) {
@@ -185,7 +185,7 @@ static void correct(tracking_t *tracking) {
     if (seen == UNPAIRED) continue;
     track_t *track = &tracking->scene->tracks[i];
     motion_correct(&track->motion, tracking->detections.at[seen].box,
-                   tracking->detections.at[seen].weight);
+                   tracking->detections.at[seen].score);
     track->last_frame = tracking->scene->frame;
     track->last_box = tracking->detections.at[seen].box;
     track->tag = tag_of(tracking->call, tracking->call->members.first + seen);
@@ -231,7 +231,7 @@ static pipeline_status_t end_tracks(tracking_t *tracking, pipeline_error_t *erro
     const party_t *detection = &tracking->detections.at[i];
     if (detection->partner == UNPAIRED) continue;
     const bool has_id = scene->tracks[detection->partner].id != 0;
-    order[count++] = (ranked_t){has_id + detection->weight, detection->partner};
+    order[count++] = (ranked_t){has_id + detection->score, detection->partner};
   }
   if (count <= (size_t)settings->max_tracks) return PIPELINE_OK;
   step_note_cut_short(tracking->call, true);
@@ -359,7 +359,7 @@ const step_type_t track_step = {
     .params = params,
     .defaults = &(const settings_t){.high_score = 0.3,
                                     .low_score = 0.1,
-                                    .iou = 0.2,
+                                    .iou = 0.15,
                                     .low_iou = 0.3,
                                     .min_frames = 2,
                                     .lost_frames = 45,
