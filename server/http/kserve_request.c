@@ -158,7 +158,7 @@ static bool read_document(reader_t *reader) {
       allowance_zeroed(&call->memory, json_array_size(outputs), sizeof(wanted_output_t)),
       json_array_size(outputs),
       json_is_true(json_object_get(parameters, "binary_data_output")),
-      json_incref(parameters)};
+      .parameters = json_incref(parameters)};
   if (!inference->inputs || !inference->outputs) return false;
   for (size_t i = 0; i < inference->input_count; i++) {
     if (!read_input(reader, json_array_get(inputs, i), &inference->inputs[i])) return false;
