@@ -37,11 +37,43 @@ genrule(
         deps = deps,
     )
     for folder, generated, deps in [
-        ("common", [], ["//include:public_header", "@jansson", "@nettle", "@zlib"]),
-        ("repository", [], [":common"]),
-        ("calls", [], [":repository"]),
-        ("http", [":page"], [":calls", "@microhttpd"]),
-        ("grpc", [":schema"], [":calls", "@nghttp2", "@protobuf_c"]),
+        (
+            "common",
+            [],
+            [
+                "//include:public_header",
+                "@jansson",
+                "@nettle",
+                "@zlib",
+            ],
+        ),
+        (
+            "repository",
+            [],
+            [":common"],
+        ),
+        (
+            "calls",
+            [],
+            [":repository"],
+        ),
+        (
+            "http",
+            [":page"],
+            [
+                ":calls",
+                "@microhttpd",
+            ],
+        ),
+        (
+            "grpc",
+            [":schema"],
+            [
+                ":calls",
+                "@nghttp2",
+                "@protobuf_c",
+            ],
+        ),
     ]
 ]
 

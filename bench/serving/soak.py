@@ -29,7 +29,7 @@ ROUNDS = 10
 RESIDENT_SLACK_MIB = 16
 TIMEOUT_SECONDS = 10
 INFER = "/inference.GRPCInferenceService/ModelInfer"
-ENDLESS: wire.Inputs = {"turns": np.int64([10**9]), "start": np.zeros((512, 512), np.float32)}
+ENDLESS: wire.Inputs = {"turns": np.array([10**9]), "start": np.zeros((512, 512), np.float32)}
 
 
 class WrongAnswer(Exception):
@@ -212,14 +212,10 @@ def soak(folder: Path, device: str, minutes: float) -> bool:
         answered, cancelled = (
             server.metric("requests_total", status=s) for s in ("ok", "cancelled")
         )
-    print(
-        f"Turns, none with a wrong answer: {dict(turns)}. Since their last loads, the models answered {answered:.0f} and cancelled {cancelled:.0f}."
-    )
+    print(f"Turns, none with a wrong answer: {dict(turns)}")
+    print(f"Since their last loads, models answered {answered:.0f} and cancelled {cancelled:.0f}")
     # The first rounds fill caches and the allocator's arenas.
     growth = np.max(figures[ROUNDS // 2 :], axis=0) - np.max(figures[1 : ROUNDS // 2], axis=0)
-    print(
-        "The second half's peaks, less the first's: {:+.1f} MiB, {:+.0f} threads, {:+.0f} descriptors".format(
-            *growth
-        )
-    )
+    print("The second half's peaks, less the first's:", end=" ")
+    print("{:+.1f} MiB, {:+.0f} threads, {:+.0f} descriptors".format(*growth))
     return bool(growth[0] <= RESIDENT_SLACK_MIB and growth[1] <= 0 and growth[2] <= 0 and cancelled)

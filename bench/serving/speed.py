@@ -93,7 +93,7 @@ def pages(bench: Bench) -> None:
 
 
 def count_wrong(server: Server, family: Family, image: Array, count: int, device: str) -> int:
-    """The models differ only in their last bias, so one run of the library gives each one's answer."""
+    """The models differ only in their last bias, so one run of the library gives every answer."""
     with tarn.Session(family.model(0), device, "fp16") as session:
         (first,) = session.run({"image": image}).values()
     body, headers = wire.http_body({"image": image})
@@ -110,7 +110,7 @@ def count_wrong(server: Server, family: Family, image: Array, count: int, device
 
 
 def models(bench: Bench) -> None:
-    """200 different ResNet-18s, run in fp16, share 1 GiB. Each is asked once and its answer checked.
+    """200 different ResNet-18s share 1 GiB in fp16. Each is asked once and its answer checked.
     Then 16 callers send float32 tensors, and choose the n-th model with a weight of 1/n."""
     count, budget = (20, "32MiB") if bench.is_small else (200, "1GiB")
     design = Design(18, 16, 32, 10) if bench.is_small else Design(18)

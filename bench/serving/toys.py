@@ -18,7 +18,8 @@ ADD = """add (float[N,4] A, float[N,4] B) => (float[N,4] SUM, float[N,4] DIFF) {
 # It counts to `turns`, which can take as long as a test wants, and can be cancelled meanwhile.
 COUNT = """count (int64[1] turns, float[512,512] start) => (float[1,1] total) {
   limit = Squeeze(turns)
-  last = Loop(limit, , start) <body = turn (int64 i, bool go, float[512,512] x) => (bool on, float[512,512] y) {
+  last = Loop(limit, , start) <body = turn (int64 i, bool go, float[512,512] x)
+      => (bool on, float[512,512] y) {
     on = Identity(go)
     one = Constant<value = float {1}>()
     y = Add(x, one)

@@ -274,7 +274,7 @@ const pipeline_value_t *pipeline_result_field(const pipeline_value_t *record, co
 const char *pipeline_result_field_name(const pipeline_value_t *record, size_t index);
 double pipeline_result_number(const pipeline_value_t *value);
 /* Whether the number is an integer in JSON, as a track's id is. A coordinate of 2.0 is not. */
-int pipeline_result_is_integer(const pipeline_value_t *value);
+bool pipeline_result_is_integer(const pipeline_value_t *value);
 const char *pipeline_result_text(const pipeline_value_t *value); /* UTF-8 */
 
 /* The outputs as one line of JSON, or NULL when out of memory. */

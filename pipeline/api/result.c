@@ -83,7 +83,7 @@ const char *pipeline_result_field_name(const pipeline_value_t *record, size_t in
   return json_object_iter_key(field);
 }
 
-int pipeline_result_is_integer(const pipeline_value_t *value) {
+bool pipeline_result_is_integer(const pipeline_value_t *value) {
   return json_is_integer(json_of(value));
 }
 

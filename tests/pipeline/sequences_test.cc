@@ -227,6 +227,15 @@ TEST_P(ManySequences, EachGetsWhatItGetsAloneWithRoomToDecodeOneImage) {
 
 INSTANTIATE_TEST_SUITE_P(Threads, ManySequences, testing::Values(1, 3, 24));
 
+TEST_F(Sequences, AnIdIsAnIntegerAndAWholeTotalIsNot) {
+  Start(1);
+  const Result result = Call(Make("a", 8).Starts());
+  EXPECT_EQ(NumberAt(result, "total"), 8);
+  EXPECT_FALSE(pipeline_result_is_integer(At(result, "total")));
+  EXPECT_TRUE(pipeline_result_is_integer(At(result, "tracks/0/id")));
+  EXPECT_FALSE(pipeline_result_is_integer(nullptr));
+}
+
 TEST_F(Sequences, AFrameThatWaitsGivesItsMemoryToTheOneBefore) {
   SetBudget(24 * MIB);
   Start(2);

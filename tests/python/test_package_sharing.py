@@ -101,6 +101,22 @@ def test_a_sessions_account_shows_its_options_and_its_work(model):
         tarn.Session(model, DEVICE, quota=1)
 
 
+def test_a_lazy_load_leaves_the_weights_off_the_device_until_a_request(model, tmp_path):
+    (tmp_path / "chain.yaml").write_text(CHAIN)
+    with tarn.Pipeline(tmp_path / "chain.yaml", DEVICE, lazy=True) as pipeline:
+        assert not pipeline.accounts()["models"]["m"]["resident"]
+        assert through(pipeline)["y"] == [[2, 4]]
+        assert pipeline.accounts()["models"]["m"]["resident"]
+
+
+def test_a_session_describes_its_ports_without_running(model):
+    with tarn.Session(model, DEVICE, lazy=True) as session:
+        described = session.describe()
+        assert not session.account()["resident"]
+    assert described["inputs"] == {"input0": {"type": "float32", "shape": [None, None]}}
+    assert list(described["outputs"]) == ["MatMul0_0"]
+
+
 def test_threads_share_a_sessions_batch_and_get_their_own_answers(model):
     """The batch waits until it is full, so it holds all four however the threads are timed."""
     session = tarn.Session(model, DEVICE, batch_max_rows=4, batch_wait_seconds=10)

@@ -70,7 +70,8 @@ def test_the_dockerfiles_steps_give_a_server(repository, tmp_path):
 
 def test_nginx_gives_both_protocols_tls(repository, tmp_path, png):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    making = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1 -keyout {key} -out {certificate}"
+    making = f"""openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost
+        -addext subjectAltName=IP:127.0.0.1 -keyout {key} -out {certificate}"""
     subprocess.run(making.split(), check=True, capture_output=True)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         front = f"127.0.0.1:{taken.getsockname()[1]}"
@@ -86,7 +87,8 @@ def test_nginx_gives_both_protocols_tls(repository, tmp_path, png):
             f"{kind}_temp_path {tmp_path};"
             for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         )
-        whole = f"daemon off; master_process off; pid {tmp_path}/pid; events {{}} http {{ access_log off; {folders}\n{site} }}"
+        whole = f"""daemon off; master_process off; pid {tmp_path}/pid; events {{}}
+            http {{ access_log off; {folders}\n{site} }}"""
         command = [
             shutil.which("nginx") or "/usr/sbin/nginx",
             "-e",

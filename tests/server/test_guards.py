@@ -135,8 +135,8 @@ def test_a_body_is_limited_however_it_comes(repository):
             server.http, wire.http_request("/run/picture", b"", {"Content-Length": str(10**12)})
         ) as announced:
             assert announced.recv(100).startswith(b"HTTP/1.1 413")
-        chunked = b"POST /run/picture HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nfffffff\r\n"
-        with dial(server.http, chunked + bytes(200_000)) as endless:
+        chunked = b"POST /run/picture HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n"
+        with dial(server.http, chunked + b"fffffff\r\n" + bytes(200_000)) as endless:
             assert endless.recv(100).startswith(b"HTTP/1.1 413")
         assert server.post("/run/picture", iter([bytes(50_000)] * 50)).status == 413
         assert (

@@ -21,8 +21,9 @@ from bench.serving.toys import write
 A = np.arange(8, dtype=np.float32).reshape(2, 4) / 3
 START = np.zeros((512, 512), np.float32)
 TYPES = {
-    "float": np.float32, "float16": np.float16, "double": np.float64, "int64": np.int64, "int32": np.int32,
-    "int16": np.int16, "int8": np.int8, "uint16": np.uint16, "uint8": np.uint8, "bool": np.bool_,
+    "float": np.float32, "float16": np.float16, "double": np.float64, "int64": np.int64,
+    "int32": np.int32, "int16": np.int16, "int8": np.int8, "uint16": np.uint16, "uint8": np.uint8,
+    "bool": np.bool_,
 }  # fmt: skip
 
 

@@ -16,7 +16,8 @@ MARKUP = "<img src=x onerror=alert(1)>"
 DROP = """
 const files = new DataTransfer();
 files.items.add(new File([new Uint8Array(arguments[0])], arguments[1]));
-document.getElementById("drop").dispatchEvent(new DragEvent("drop", {dataTransfer: files, bubbles: true, cancelable: true}));
+const drop = new DragEvent("drop", {dataTransfer: files, bubbles: true, cancelable: true});
+document.getElementById("drop").dispatchEvent(drop);
 """
 
 

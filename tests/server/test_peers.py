@@ -31,8 +31,11 @@ import triton_python_backend_utils as triton
 
 class TritonPythonModel:
     def execute(self, requests):
-        pairs = [[triton.get_input_tensor_by_name(r, name).as_numpy() for name in "AB"] for r in requests]
-        return [triton.InferenceResponse([triton.Tensor("SUM", a + b), triton.Tensor("DIFF", a - b)]) for a, b in pairs]
+        return [self.answer(request) for request in requests]
+
+    def answer(self, request):
+        a, b = (triton.get_input_tensor_by_name(request, name).as_numpy() for name in "AB")
+        return triton.InferenceResponse([triton.Tensor("SUM", a + b), triton.Tensor("DIFF", a - b)])
 """
 
 

@@ -66,8 +66,8 @@ def test_bad_folders_are_named_and_stop_no_other(repository):
 
 SPELLINGS = {
     "windows": "\ufeff" + ADD_CONFIG.replace("\n", " # a note\r\n"),
-    "repeated": """max_batch_size:8; input: <name: 'A', data_type: TYPE_FP32, dims: 4> input {name: "\\102"}
-        output {name: "S" 'U\\x4d' label_filename: "labels.txt"}
+    "repeated": """max_batch_size:8; input: <name: 'A', data_type: TYPE_FP32, dims: 4>
+        input {name: "\\102"} output {name: "S" 'U\\x4d' label_filename: "labels.txt"}
         dynamic_batching: {priority_levels: 3, default_priority_level: 2}""",
 }
 
@@ -96,7 +96,8 @@ def test_a_config_batches_and_its_other_fields_are_logged(repository):
     )
     with Server(repository) as server, ThreadPoolExecutor(4) as callers:
         assert server.logged(
-            "add: ignoring these fields of config.pbtxt: instance_group, dynamic_batching.preferred_batch_size"
+            "add: ignoring these fields of config.pbtxt: "
+            "instance_group, dynamic_batching.preferred_batch_size"
         )
         client = Client(server, "grpc")
         sums = callers.map(

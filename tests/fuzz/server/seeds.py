@@ -28,7 +28,8 @@ MIXED_TYPES = {
     "d": ("INT64", "int64"),
     "e": ("UINT16", "uint"),
 }
-RESHAPED = 'max_batch_size: 4 input {name: "x" dims: [1] reshape {shape: []}} output {name: "y" dims: 1 reshape {}}'
+RESHAPED = """max_batch_size: 4 input {name: "x" dims: [1] reshape {shape: []}}
+output {name: "y" dims: 1 reshape {}}"""
 BOXES = """
 version: 1
 inputs: {photo: image, regions: boxes}
