@@ -34,8 +34,9 @@ static void prepare_library(void) {
   for (const char *const *path = settings.plugins.at; *path; path++) {
     if (pipeline_load_plugin(*path, &error)) errx(EXIT_CANNOT_START, "%s", error.message);
   }
-  if (pipeline_pool_configure(settings.device, &options, &error))
+  if (pipeline_pool_configure(settings.device, &options, &error)) {
     errx(EXIT_CANNOT_START, "%s", error.message);
+  }
 }
 
 static void *read_repository(void *unused) {
@@ -50,8 +51,9 @@ static void load_unless_stopped(sigset_t signals) {
   sigdelset(&signals, SIGHUP);
   const pthread_t reader = start_thread("first reading", read_repository, NULL);
   while (pthread_tryjoin_np(reader, NULL) != 0) {
-    if (sigtimedwait(&signals, NULL, &(struct timespec){0, 5 * 1000 * 1000}) > 0)
+    if (sigtimedwait(&signals, NULL, &(struct timespec){0, 5 * 1000 * 1000}) > 0) {
       _exit(EXIT_SUCCESS);
+    }
   }
 }
 

@@ -71,8 +71,9 @@ static bool call_library(caller_t *caller, file_t file) {
 static void dial(caller_t *caller) {
   caller->socket = socket(AF_INET, SOCK_STREAM, 0);
   setsockopt(caller->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-  if (connect(caller->socket, (struct sockaddr *)&load.address, sizeof load.address))
+  if (connect(caller->socket, (struct sockaddr *)&load.address, sizeof load.address)) {
     err(1, "connect");
+  }
 }
 
 static void send_all(const caller_t *caller, const char *data, size_t bytes) {
@@ -91,8 +92,9 @@ static bool call_http(caller_t *caller, file_t file) {
   send_all(caller, file.data, file.bytes);
   size_t bytes = 0;
   const char *blank_line = NULL;
-  for (; !blank_line; blank_line = strstr(caller->received, "\r\n\r\n"))
+  for (; !blank_line; blank_line = strstr(caller->received, "\r\n\r\n")) {
     bytes += receive(caller, bytes);
+  }
   const char *length = strstr(caller->received, "\nContent-Length:");
   if (!length) errx(1, "a reply has no length");
   const size_t whole =
@@ -125,8 +127,9 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
                      size_t name_bytes, const uint8_t *value, size_t bytes, uint8_t flags,
                      void *context) {
   (void)session, (void)frame, (void)name_bytes, (void)flags;
-  if (strcmp((const char *)name, "grpc-status") == 0)
+  if (strcmp((const char *)name, "grpc-status") == 0) {
     ((caller_t *)context)->has_succeeded = bytes == 1 && *value == '0';
+  }
   return 0;
 }
 
@@ -167,8 +170,9 @@ static bool call_grpc(caller_t *caller, file_t file) {
       send_all(caller, (const char *)frame, bytes);
     }
     const size_t bytes = receive(caller, 0);
-    if (nghttp2_session_mem_recv(caller->session, (uint8_t *)caller->received, bytes) < 0)
+    if (nghttp2_session_mem_recv(caller->session, (uint8_t *)caller->received, bytes) < 0) {
       errx(1, "bad HTTP/2");
+    }
   }
   return caller->has_succeeded;
 }
@@ -214,8 +218,9 @@ int main(int count, char **arguments) {
   if (strcmp(arguments[WAY], "library") == 0) {
     const pipeline_options_t options = {sizeof options, arguments[DEVICE]};
     pipeline_error_t error;
-    if (pipeline_load(arguments[PLACE], &options, &load.pipeline, &error))
+    if (pipeline_load(arguments[PLACE], &options, &load.pipeline, &error)) {
       errx(1, "%s", error.message);
+    }
     load.call = call_library;
   } else {
     load.address =
@@ -226,8 +231,9 @@ int main(int count, char **arguments) {
   load.start = now() + atof(arguments[WARM_SECONDS]);
   load.end = load.start + atof(arguments[SECONDS]);
   for (int i = 0; i < caller_count; i++) {
-    if (pthread_create(&threads[i], NULL, keep_calling, &callers[i]))
+    if (pthread_create(&threads[i], NULL, keep_calling, &callers[i])) {
       errx(1, "cannot start a thread");
+    }
   }
   for (int i = 0; i < caller_count; i++) pthread_join(threads[i], NULL);
   const size_t kept = MIN(load.timed, MOST_TIMES);

@@ -84,8 +84,9 @@ static tensor_t classified(call_t *call, const port_t *port, const tensor_t *sco
   class_t *classes = allowance_zeroed(&call->memory, count, sizeof *classes);
   buffer_t elements = {&call->memory};
   for (size_t row = 0; classes && row < rows; row++) {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
       classes[i] = (class_t){tensor_number(scores, row * count + i), i};
+    }
     qsort(classes, count, sizeof *classes, best_first);
     for (int64_t i = 0; i < kept; i++) add_class(&elements, port, classes[i]);
   }

@@ -84,8 +84,9 @@ static bool read_sequence(call_t *call, pipeline_request_t *request) {
     return fail_invalid(&call->failure,
                         "the parameter 'sequence_id' must be a whole number or text");
   }
-  if (json_string_length(id) || json_integer_value(id))
+  if (json_string_length(id) || json_integer_value(id)) {
     request->sequence = parameter_text(call, id);
+  }
   if (!read_flag(call, "sequence_start", &request->starts_sequence) ||
       !read_flag(call, "sequence_end", &request->ends_sequence)) {
     return false;
@@ -107,8 +108,9 @@ bool parameters_apply(call_t *call, pipeline_request_t *request, pipeline_input_
   request->timeout_seconds =
       fmin(microseconds ? microseconds / 1e6 : INFINITY, (double)settings.timeout);
   if (call->served->session) return true;
-  if (!read_number(call, "page", true, &page) || !read_number(call, "dpi", false, &image->dpi))
+  if (!read_number(call, "page", true, &page) || !read_number(call, "dpi", false, &image->dpi)) {
     return false;
+  }
   image->page = (size_t)fmin(page, INT32_MAX);
   return read_sequence(call, request) && read_overrides(call, request);
 }

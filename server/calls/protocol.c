@@ -46,8 +46,9 @@ static const char *platform_of(const served_t *served) {
 static json_t *dims_json(const shape_t *shape, int first_axis) {
   if (shape->rank < 0) return json_pack("[i]", -1);
   json_t *dims = json_array();
-  for (int axis = first_axis; axis < shape->rank; axis++)
+  for (int axis = first_axis; axis < shape->rank; axis++) {
     json_append(&dims, json_integer(shape->dims[axis]));
+  }
   return dims;
 }
 
@@ -66,8 +67,9 @@ static void describe_model(call_t *call) {
   json_t *versions = json_array();
   for (size_t i = folder->version_count; i > 0; i--) {
     const served_t *served = &folder->versions[i - 1];
-    if (!call->version || served == call->served)
+    if (!call->version || served == call->served) {
       json_append(&versions, json_string(served->version_text));
+    }
   }
   call_answer(call,
               json_pack("{sssosssoso}", "name", folder->name, "versions", versions, "platform",
@@ -83,10 +85,12 @@ static json_t *port_configs(const served_t *served, const ports_t *ports) {
     json_t *config = json_pack("{ssss+so}", "name", port->name, "data_type", "TYPE_",
                                port->type == bytes_type ? "STRING" : port->type->name, "dims",
                                dims_json(&port->shape, first_axis));
-    if (are_inputs)
+    if (are_inputs) {
       json_assign(&config, "format", json_string(port->format ? port->format : "FORMAT_NONE"));
-    if (!are_inputs)
+    }
+    if (!are_inputs) {
       json_assign(&config, "label_filename", json_string(port->label_file ? port->label_file : ""));
+    }
     if (port->model_shape.rank >= 0) {
       json_assign(&config, "reshape",
                   json_pack("{so}", "shape", dims_json(&port->model_shape, first_axis)));
@@ -167,8 +171,9 @@ static void report_statistics(call_t *call) {
   for (folder_t **folder = folders; folders && *folder; folder++) {
     for (size_t i = (*folder)->version_count; i > 0; i--) {
       const served_t *served = &(*folder)->versions[i - 1];
-      if (!call->version || served == call->served)
+      if (!call->version || served == call->served) {
         json_append(&list, statistics_of(*folder, served));
+      }
     }
   }
   if (!call->folder) repository_give_back_all(folders);

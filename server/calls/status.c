@@ -81,8 +81,9 @@ static void weigh(entry_t *entry, const json_t *sharers) {
 static survey_t survey_take(void) {
   survey_t survey = {repository_take_all(), .pool = {sizeof survey.pool}};
   size_t versions = 0;
-  for (size_t k = 0; survey.folders && survey.folders[k]; k++)
+  for (size_t k = 0; survey.folders && survey.folders[k]; k++) {
     versions += survey.folders[k]->version_count;
+  }
   survey.entries = survey.folders ? calloc(versions + 1, sizeof *survey.entries) : NULL;
   json_t *sharers = json_object();
   for (size_t k = 0; survey.entries && survey.folders[k]; k++) {
@@ -94,8 +95,9 @@ static survey_t survey_take(void) {
   }
   for (size_t i = 0; i < survey.count; i++) weigh(&survey.entries[i], sharers);
   json_decref(sharers);
-  if (pipeline_pool_stats(settings.device, &survey.pool, NULL) == PIPELINE_DEVICE_LOST)
+  if (pipeline_pool_stats(settings.device, &survey.pool, NULL) == PIPELINE_DEVICE_LOST) {
     calls_note_lost_device();
+  }
   return survey;
 }
 

@@ -104,8 +104,9 @@ void buffer_expect(buffer_t *buffer, size_t bytes) {
 }
 
 void *buffer_extend(buffer_t *buffer, size_t bytes) {
-  if (buffer->allowance->failure->outcome || !allowance_charge(buffer->allowance, bytes))
+  if (buffer->allowance->failure->outcome || !allowance_charge(buffer->allowance, bytes)) {
     return NULL;
+  }
   const size_t needed = buffer->bytes + bytes;
   if ((!buffer->data || needed > buffer->capacity) &&
       !set_capacity(buffer, MAX(needed, 2 * buffer->capacity + SMALLEST_BUFFER))) {

@@ -46,14 +46,16 @@ static int add_piece(const char *text, size_t bytes, void *out) {
 
 void json_write_tree(buffer_t *out, const json_t *tree) {
   const size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15);
-  if (json_dump_callback(tree, add_piece, out, flags))
+  if (json_dump_callback(tree, add_piece, out, flags)) {
     (void)fail_no_memory(out->allowance->failure);
+  }
 }
 
 void json_write_string(buffer_t *out, const char *text, size_t length) {
   json_t *string = json_stringn(text, length);
-  if (!string)
+  if (!string) {
     failure_note(out->allowance->failure, OUTCOME_INTERNAL, "a name or a label is not UTF-8");
+  }
   json_write_tree(out, string);
   json_decref(string);
 }

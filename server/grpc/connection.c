@@ -225,12 +225,14 @@ static void end_message(stream_t *stream) {
 /* Takes as much as belongs to one message, and says how much that is. */
 static size_t take_bytes(stream_t *stream, const uint8_t *data, size_t bytes) {
   const size_t of_prefix = MIN(PREFIX_BYTES - stream->prefix_bytes, bytes);
-  if (!stream->prefix_bytes)
+  if (!stream->prefix_bytes) {
     stream->upload_deadline = fmin(stream->upload_deadline, after_timeout());
+  }
   memcpy(stream->prefix + stream->prefix_bytes, data, of_prefix);
   stream->prefix_bytes += of_prefix;
-  if (stream->prefix_bytes < PREFIX_BYTES || (!stream->arriving && !begin_message(stream)))
+  if (stream->prefix_bytes < PREFIX_BYTES || (!stream->arriving && !begin_message(stream))) {
     return bytes;
+  }
   call_t *call = &stream->arriving->rpc.call;
   const size_t of_body = MIN(message_bytes(stream) - call->body.bytes, bytes - of_prefix);
   if (!buffer_add(&call->body, data + of_prefix, of_body)) {
@@ -264,8 +266,9 @@ static bool admit_headers(stream_t *stream) {
     return fail(failure, OUTCOME_UNSUPPORTED, "this server has no method %.300s",
                 stream->path ? stream->path : "");
   }
-  if (method_streams(method))
+  if (method_streams(method)) {
     stream->upload_deadline = INFINITY; /* It may wait for its first request. */
+  }
   return !stream->encoding || text_position(stream->encoding, encodings) >= 0 ||
          fail(failure, OUTCOME_UNSUPPORTED,
               "a message may be compressed with gzip or deflate, not '%.40s'", stream->encoding);
@@ -304,8 +307,9 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
   if (!stream || !opens_request(frame) || position < 0) return 0;
   const char **kept =
       (const char **[]){&stream->path, &stream->authorization, &stream->encoding}[position];
-  if (!*kept)
+  if (!*kept) {
     *kept = allowance_text(&stream->memory, (const char *)value, MIN(bytes, HEADER_BYTES));
+  }
   return 0;
 }
 

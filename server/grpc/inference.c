@@ -41,8 +41,9 @@ static bool read_parameters(call_t *call, const Rpc__InferRequest *request) {
   call->inference.parameters = json_object();
   for (size_t i = 0; i < request->n_parameters; i++) {
     const Rpc__Parameter *parameter = request->parameters[i];
-    if (!allowance_charge(&call->memory, protobuf_c_message_get_packed_size(&parameter->base)))
+    if (!allowance_charge(&call->memory, protobuf_c_message_get_packed_size(&parameter->base))) {
       return false;
+    }
     if (json_object_set_new(call->inference.parameters, parameter->key,
                             value_json(parameter->value)) != 0) {
       return fail_invalid(&call->failure, "the parameter '%.200s' must be finite, or text in UTF-8",
@@ -110,8 +111,9 @@ static bool read_input(call_t *call, const Rpc__InferRequest *request, size_t in
   for (size_t axis = 0; axis < input->n_shape; axis++) {
     if (!tensor_add_axis(tensor, input->shape[axis], &call->failure)) return false;
   }
-  if (!request->n_raw_inputs)
+  if (!request->n_raw_inputs) {
     return read_contents(call, tensor, input->contents ? input->contents : &empty);
+  }
   if (request->n_raw_inputs != request->n_inputs ||
       (input->contents && protobuf_c_message_get_packed_size(&input->contents->base))) {
     return fail_invalid(&call->failure,
@@ -125,8 +127,9 @@ static bool read_output(call_t *call, const Rpc__WantedOutput *output, wanted_ou
   const Rpc__Value *classes =
       find_parameter(output->parameters, output->n_parameters, "classification");
   *wanted = (wanted_output_t){output->name};
-  if (classes)
+  if (classes) {
     wanted->classes = classes->kind_case == RPC__VALUE__KIND_INTEGER ? classes->integer : -1;
+  }
   return refuse_shared_memory(call, output->parameters, output->n_parameters);
 }
 

@@ -247,11 +247,13 @@ void grpc_start(int listener) {
     loop->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     pthread_mutex_init(&loop->lock, NULL);
     STAILQ_INIT(&loop->finished);
-    if (!watch(loop, EPOLL_CTL_ADD, loop->bell, EPOLLIN, loop))
+    if (!watch(loop, EPOLL_CTL_ADD, loop->bell, EPOLLIN, loop)) {
       err(EXIT_CANNOT_START, "cannot start to serve gRPC");
+    }
   }
-  for (size_t i = 0; i < loop_count; i++)
+  for (size_t i = 0; i < loop_count; i++) {
     loops[i].thread = start_thread("grpc", run_loop, &loops[i]);
+  }
 }
 
 void grpc_quiesce(void) {

@@ -51,8 +51,9 @@ bool rpc_read(rpc_t *rpc) {
   ProtobufCAllocator allocator = {take_memory, keep_memory, &call->memory};
   rpc->request = protobuf_c_message_unpack(type, &allocator, call->body.bytes,
                                            (const uint8_t *)call->body.data);
-  if (!rpc->request)
+  if (!rpc->request) {
     return fail_invalid(&call->failure, "the message is not a request for %s", rpc->method->path);
+  }
   if (type == TYPE(infer_request)) {
     const Rpc__InferRequest *request = (const Rpc__InferRequest *)rpc->request;
     call->dialect = &grpc_dialect;
@@ -76,8 +77,9 @@ bool rpc_read(rpc_t *rpc) {
 
 void rpc_pack(call_t *call, const ProtobufCMessage *message) {
   const size_t bytes = protobuf_c_message_get_packed_size(message);
-  if (bytes > INT32_MAX)
+  if (bytes > INT32_MAX) {
     failure_note(&call->failure, OUTCOME_TOO_LARGE, "the reply is over gRPC's limit of 2 GiB");
+  }
   uint8_t *frame = buffer_extend(&call->reply, PREFIX_BYTES + bytes);
   if (!frame) return;
   const uint32_t length = htonl((uint32_t)bytes);

@@ -60,10 +60,12 @@ static struct MHD_Response *failure_response(const visit_t *visit) {
   free(text);
   if (!response) return NULL;
   MHD_add_response_header(response, "Content-Type", "application/json");
-  if (failure->outcome == OUTCOME_UNAVAILABLE)
+  if (failure->outcome == OUTCOME_UNAVAILABLE) {
     MHD_add_response_header(response, "Retry-After", "1");
-  if (failure->outcome == OUTCOME_NO_TOKEN)
+  }
+  if (failure->outcome == OUTCOME_NO_TOKEN) {
     MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
+  }
   if (failure->outcome == OUTCOME_WRONG_METHOD) {
     MHD_add_response_header(response, "Allow", visit->exchange.route->method);
   }
@@ -234,8 +236,9 @@ static bool finish_body(visit_t *visit) {
 static enum MHD_Result start(visit_t *visit) {
   call_t *call = &visit->exchange.call;
   visit->has_started = true;
-  if (!finish_body(visit) || !visit->exchange.route->operation || !call_admit(call))
+  if (!finish_body(visit) || !visit->exchange.route->operation || !call_admit(call)) {
     return respond(visit);
+  }
   MHD_suspend_connection(visit->connection);
   call_start(call, visit->exchange.route->operation);
   lookout_watch(visit->peer, call); /* It may have finished, but only this thread frees it. */

@@ -25,8 +25,9 @@ static bool refuse_shared_memory(const reader_t *reader, const json_t *port) {
 /* Lists may nest in any way, and only the order of their elements counts. */
 static size_t count_elements(const json_t *data) {
   size_t count = !json_is_array(data);
-  for (size_t i = 0; i < json_array_size(data); i++)
+  for (size_t i = 0; i < json_array_size(data); i++) {
     count += count_elements(json_array_get(data, i));
+  }
   return count;
 }
 
@@ -113,8 +114,9 @@ static bool read_input(reader_t *reader, const json_t *input, tensor_t *tensor) 
   for (size_t axis = 0; axis < json_array_size(shape); axis++) {
     const json_t *size = json_array_get(shape, axis);
     if (!tensor_add_axis(tensor, json_is_integer(size) ? json_integer_value(size) : -1,
-                         reader->failure))
+                         reader->failure)) {
       return false;
+    }
   }
   return data ? read_json_data(reader, tensor, data)
               : read_binary_data(reader, tensor, binary_size);
@@ -135,8 +137,9 @@ static bool get_field(const reader_t *reader, const char *name, json_type type, 
                       json_t **out) {
   *out = json_object_get(reader->call->document, name);
   if (json_is_null(*out)) *out = NULL;
-  if (*out && json_typeof(*out) != type)
+  if (*out && json_typeof(*out) != type) {
     return fail_invalid(reader->failure, "'%s' must be %s", name, kind);
+  }
   return json_array_size(*out) <= PORT_LIMIT ||
          fail_invalid(reader->failure, "'%s' may list at most %d tensors", name, PORT_LIMIT);
 }

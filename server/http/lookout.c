@@ -49,8 +49,9 @@ static bool discard(int socket) {
   enum { READS_A_TICK = 64 };
   static char unread[256 << 10];
   ssize_t bytes = 1;
-  for (int i = 0; i < READS_A_TICK && bytes > 0; i++)
+  for (int i = 0; i < READS_A_TICK && bytes > 0; i++) {
     bytes = recv(socket, unread, sizeof unread, MSG_DONTWAIT);
+  }
   return bytes > 0 || (bytes < 0 && errno == EAGAIN);
 }
 
@@ -73,8 +74,9 @@ static void tend_closed(double now) {
 static void *keep_looking(void *unused) {
   pthread_mutex_lock(&lookout.lock);
   while (!lookout.must_stop || lookout.lingering) {
-    if (LIST_EMPTY(&lookout.open) && !lookout.lingering)
+    if (LIST_EMPTY(&lookout.open) && !lookout.lingering) {
       pthread_cond_wait(&lookout.changed, &lookout.lock);
+    }
     pthread_mutex_unlock(&lookout.lock);
     sleep_for(TICK_SECONDS);
     pthread_mutex_lock(&lookout.lock);

@@ -53,8 +53,9 @@ static bool add_outputs(call_t *call, char *names) {
                         PORT_LIMIT);
   }
   inference->outputs = allowance_zeroed(&call->memory, count, sizeof *inference->outputs);
-  while (inference->outputs && names)
+  while (inference->outputs && names) {
     inference->outputs[inference->output_count++].name = strsep(&names, ",");
+  }
   return inference->outputs != NULL;
 }
 
@@ -91,8 +92,10 @@ static bool read_request(call_t *call) {
   inference->may_stand_alone = true;
   if (!inference->inputs || !inference->parameters) return fail_no_memory(&call->failure);
   for (form_field_t *field = exchange->fields; field; field = field->next) {
-    if (!(field->is_file ? add_file(call, field->name, &field->content) : add_setting(call, field)))
+    if (!(field->is_file ? add_file(call, field->name, &field->content)
+                         : add_setting(call, field))) {
       return false;
+    }
   }
   if (exchange->is_form) {
     return inference->input_count ||

@@ -33,8 +33,9 @@ static bool find_file(const char *place, const model_config_t *config, source_t 
   char path[PATH_MAX];
   source->is_pipeline = look_at(source->path, place, "pipeline.yaml");
   if (source->is_pipeline) return true;
-  if (look_at(path, place, config->file_name) == S_IFDIR)
+  if (look_at(path, place, config->file_name) == S_IFDIR) {
     return look_at(source->path, path, "model.onnx");
+  }
   return look_at(source->path, place, config->file_name);
 }
 

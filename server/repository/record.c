@@ -35,8 +35,9 @@ void record_note(record_t *record, bool answered, uint64_t rows,
     record->recent_seconds[totals->answered++ % RECENT_REQUESTS] = (float)whole;
     totals->rows += rows;
     totals->answered_seconds += whole;
-    for (phase_t phase = 0; phase < PHASE_COUNT; phase++)
+    for (phase_t phase = 0; phase < PHASE_COUNT; phase++) {
       totals->phase_seconds[phase] += seconds[phase];
+    }
   } else {
     totals->failed++;
     totals->failed_seconds += whole;

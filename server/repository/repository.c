@@ -141,8 +141,9 @@ static bool load(const char *name, bool even_unloaded, failure_t *failure) {
                  folder->failure.message);
     log_line("%s", failure->message);
   }
-  if (is_sound || !was_serving)
+  if (is_sound || !was_serving) {
     return (replace(name, folder) || fail_no_memory(failure)) && is_sound;
+  }
   folder_close(folder);
   return false;
 }
@@ -194,8 +195,9 @@ static void *load_listed(void *argument) {
 /* Only the thread that makes changes writes the table, so it may read it with no lock. */
 static void drop_unlisted(const listing_t *listing) {
   for (size_t i = table.count; i > 0; i--) {
-    if (!listing_has(listing, table.folders[i - 1]->name))
+    if (!listing_has(listing, table.folders[i - 1]->name)) {
       replace(table.folders[i - 1]->name, NULL);
+    }
   }
 }
 

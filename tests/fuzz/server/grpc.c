@@ -48,8 +48,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     sleep_for(1e-4);
     is_sound = take_output(connection);
   }
-  if (is_sound && *data & OUTSTAYS && connection_tend(connection, clock_now() + 100))
+  if (is_sound && *data & OUTSTAYS && connection_tend(connection, clock_now() + 100)) {
     take_output(connection);
+  }
   connection_destroy(connection);
   for (; calls_open_count(); sleep_for(2e-5)) deliver_finished();
   require(allowances_charged() == 0);

@@ -18,8 +18,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
       const bool is_sound =
           ports_read(folder->versions->description, outputs, &config, "add", &ports, &failure);
       const port_t *port = ports.at;
-      if (is_sound && port->model_shape.rank >= 0)
+      if (is_sound && port->model_shape.rank >= 0) {
         shape_reshaped(&port->shape, &port->shape, &port->model_shape);
+      }
       ports_clear(&ports);
     }
   }
