@@ -84,8 +84,11 @@ static void print_label(const char *name, const pipeline_value_t *node) {
   const char *model = text_at(node, "model");
   print_escaped(name);
   print_line("", model ? model : text_at(node, "op"));
-  print_line("", text_at(node, "type"));
-  print_shape(pipeline_result_field(node, "shape"));
+  /* An output has a type too, but the node that it reads shows that already. */
+  if (!pipeline_result_field(node, "reads")) {
+    print_line("", text_at(node, "type"));
+    print_shape(pipeline_result_field(node, "shape"));
+  }
   print_tensors(pipeline_result_field(node, "tensors"));
   print_condition("where ", pipeline_result_field(node, "where"));
   print_condition("when ", pipeline_result_field(node, "when"));

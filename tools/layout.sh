@@ -46,12 +46,6 @@ lay_out_install() {
   install -D -m 644 -t "$out/share/doc/tarn/deploy" server/deploy/*
 }
 
-# The paths of the libraries that these files load, less Tarn and those that every Linux has.
-libraries_of() {
-  ldd "$@" | sed -n 's/^\t.* => \(.*\) (0x.*/\1/p' |
-    grep -Ev '/lib(tarn|c|m|dl|rt|pthread|gcc_s|stdc\+\+|z)\.so[.0-9]*$' | sort -u
-}
-
 # Real files only. The models lie beside the config, so nothing needs setting. The other machine
 # brings the C and C++ runtimes, zlib, OpenBLAS and NVIDIA's libraries. After the folder come the
 # models to take: folders or files of the model folder.
@@ -59,9 +53,9 @@ lay_out_bundle() {
   local out=$1 limit_mib=63 size model
   rm -rf "$out"
   lay_out_product "$out"
-  libraries_of bazel-bin/libtarn.so.0 bazel-bin/cli/tarn bazel-bin/server/tarn-server | xargs -d '\n' cp --dereference --target-directory "$out/lib"
   install -D -t "$out/bin" bazel-bin/tests/tarn_tests bazel-bin/bench/load/load bazel-bin/bench/serving/clients
   strip "$out"/bin/*
+  carry_libraries "$out" '' tarn tarn-server tarn_tests load clients
   gzip --best "$out/bin/tarn_tests" # The scripts that need it unpack it.
   install -t "$out" tools/bundle/*
   install -D -m 644 -t "$out/configs" configs/*

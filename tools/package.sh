@@ -2,6 +2,12 @@
 # shellcheck disable=SC2016,SC2154  # $ORIGIN is for the loader; tools/setup.sh sets the variables.
 # Writes the archive and the wheel. Both carry the libraries that Tarn needs, except NVIDIA's.
 
+# The paths of the libraries that these files load, less Tarn and those that every Linux has.
+libraries_of() {
+  ldd "$@" | sed -n 's/^\t.* => \(.*\) (0x.*/\1/p' |
+    grep -Ev '/lib(tarn|c|m|dl|rt|pthread|gcc_s|stdc\+\+|z)\.so[.0-9]*$' | sort -u
+}
+
 # The Debian package that a library came in, installed or unpacked, and its source's name and version.
 origin_of() {
   local file owner
@@ -28,12 +34,13 @@ credit_library() {
   printf '%s\tapt-get source %s\n' "${library##*/}" "${origin#* }" >>"$folder/README"
 }
 
-# Puts the libraries of Tarn and of the programs that follow in lib/tarn, under names of their own, so
-# that they never stand in for a program's other copies. OpenBLAS keeps its file's name, by which Tarn
-# opens it.
+# Takes a tree, OpenBLAS's path or '' to leave it out, and the names of programs in the tree's bin.
+# Puts their libraries and Tarn's in lib/tarn, under names of their own, so that they never stand in
+# for the machine's other copies. OpenBLAS keeps its file's name, by which Tarn opens it.
 carry_libraries() {
-  local out=$1 folder=$1/lib/tarn credits=$1/share/doc/tarn/third-party blas library name renames=()
-  blas=$(realpath -s "$(gcc -print-file-name=libopenblas.so.0)")
+  local out=$1 blas=$2 programs=("${@:3}") library name renames=()
+  local folder=$out/lib/tarn credits=$out/share/doc/tarn/third-party
+  programs=("${programs[@]/#/$out/bin/}")
   install -D -m 644 tools/package/third-party.txt "$credits/README"
   while read -r library; do
     name=${library##*/}
@@ -42,10 +49,10 @@ carry_libraries() {
     install -D "$library" "$folder/$name"
     patchelf --set-soname "${renames[-1]}" "$folder/$name"
     credit_library "$library" "$credits"
-  done < <(echo "$blas" && libraries_of "$blas" bazel-bin/libtarn.so.0 "${@:2}")
+  done < <(printf '%s' "${blas:+$blas$'\n'}" && libraries_of ${blas:+"$blas"} bazel-bin/libtarn.so.0 "${programs[@]}")
   relink '$ORIGIN' "$folder"/*
-  relink '$ORIGIN/tarn' "$out/lib/libtarn.so.$(tarn_version)"
-  for name in "${@:2}"; do relink '$ORIGIN/../lib:$ORIGIN/../lib/tarn' "$out/bin/${name##*/}"; done
+  relink '$ORIGIN/tarn' "$(realpath "$out/lib/libtarn.so.0")"
+  for name in "${programs[@]}"; do relink '$ORIGIN/../lib:$ORIGIN/../lib/tarn' "$name"; done
 }
 
 # Applies the caller's `renames` and a search path. patchelf is sure of only one kind of edit a run.
@@ -74,15 +81,16 @@ write_wheel() {
 }
 
 write_packages() {
-  local dist=$1 work=$PWD/$1/work name
+  local dist=$1 work=$PWD/$1/work name blas
+  blas=$(realpath -s "$(gcc -print-file-name=libopenblas.so.0)")
   name=tarn-$(tarn_version)-linux-$(uname -m)
   rm -rf "$dist"
   lay_out_install "$work/$name"
-  carry_libraries "$work/$name" bazel-bin/cli/tarn bazel-bin/server/tarn-server
+  carry_libraries "$work/$name" "$blas" tarn tarn-server
   tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner --file "$dist/$name.tar.gz" \
     --directory "$work" "$name"
   lay_out_install "$work/library"
-  carry_libraries "$work/library"
+  carry_libraries "$work/library" "$blas"
   write_wheel "$work/library" "$work/wheel" "$dist"
   rm -r "$work"
   say "Wrote" "$dist"/*

@@ -198,8 +198,9 @@ TEST_F(CustomStep, StateShapesAndBatchesWorkThoughEachHostAllocationMayFail) {
       const pipeline_tensor_t *in = pipeline_call_tensor(calls[count], "means");
       auto *out = static_cast<float *>(
           in ? pipeline_call_new_tensor(calls[count], "turned", in->rank, in->shape) : nullptr);
-      for (int c = 0; out && c < 3; c++)
+      for (int c = 0; out && c < 3; c++) {
         out[(c + by) % 3] = static_cast<const float *>(in->data)[c];
+      }
     }
   };
   const std::string steps = R"(
@@ -228,7 +229,7 @@ TEST_F(CustomStep, AHookThatDoesAnothersWorkFails) {
     create = [&](pipeline_call_t *call) { SetState(call, 0); };
     declare = body = [](pipeline_call_t *) {};
     hook = deed;
-    const std::string said = Json(RunToy("  own: {op: OP, from: boxes.score}", "{out: own.y}"));
+    std::string said = Json(RunToy("  own: {op: OP, from: boxes.score}", "{out: own.y}"));
     EXPECT_EQ(states, 0);
     return said;
   };

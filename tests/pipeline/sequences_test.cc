@@ -149,8 +149,8 @@ class Sequences : public ApiTest {
       expected.push_back(Json(Call(frame)));
     }
     std::vector<std::vector<int>> order(kSequences);
-    std::vector<int> senders;
-    for (int i = 0; i < kSequences * kFrames; i++) senders.push_back(i / kFrames);
+    std::vector<int> senders(size_t{kSequences} * kFrames);
+    for (int i = 0; i < kSequences * kFrames; i++) senders[i] = i / kFrames;
     std::shuffle(senders.begin(), senders.end(), random);
     std::vector<int> sent(kSequences);
     for (const int sequence : senders) {
@@ -464,8 +464,9 @@ TEST(Assignment, GainsAsMuchAsAnyPairing) {
     unsigned taken = 0;
     for (size_t row = 0; row < rows.size(); row++) {
       for (const offer_t &offer : rows[row]) {
-        if (offer.column != assignment_column(assignment, row) || taken >> offer.column & 1)
+        if (offer.column != assignment_column(assignment, row) || taken >> offer.column & 1) {
           continue;
+        }
         taken |= 1U << offer.column;
         gain += offer.gain;
       }

@@ -84,7 +84,8 @@ def test_every_config_passes(validator, path):
 def test_every_documented_op_is_offered(validator):
     ops = validator.schema["properties"]["steps"]["additionalProperties"]["properties"]["op"]
     overview = (ROOT / "docs/steps.md").read_text().split("\n## ")[0]
-    assert set(ops["enum"]) == {*re.findall(r"`(\w+)`", overview), "count_above"}
+    offered = {name for name in ops["enum"] if not name.startswith("test.")}  # Other tests' steps.
+    assert offered == {*re.findall(r"`(\w+)`", overview), "count_above"}
 
 
 @pytest.mark.parametrize(
