@@ -1,6 +1,7 @@
 """These tests use tarn-server from outside. $TARN_SERVER may name a build with a sanitizer."""
 
 import io
+import os
 import shutil
 
 import numpy as np
@@ -13,6 +14,8 @@ from tritonclient.utils import np_to_triton_dtype
 from bench.paths import CONFIG
 from bench.serving.process import Server
 from bench.serving.toys import write_toys
+
+IS_SANITIZED = "TARN_SERVER" in os.environ
 
 
 class Client:

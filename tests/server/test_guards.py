@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 
 import numpy as np
 import pytest
-from conftest import Client
+from conftest import IS_SANITIZED, Client
 from PIL import Image
 from tritonclient.utils import InferenceServerException
 
@@ -105,9 +105,7 @@ def test_a_pdf_needs_allowing(server, pixels):
     assert refusal.status == 400 and "has not allowed those" in refusal.json()["error"]
 
 
-@pytest.mark.skipif(
-    "san" in str(SERVER.resolve()), reason="libvips is not clean under the sanitizers"
-)
+@pytest.mark.skipif(IS_SANITIZED, reason="libvips is not clean under the sanitizers")
 def test_a_page_of_a_pdf_is_read_when_allowed(repository, pixels):
     file = io.BytesIO()
     Image.fromarray(pixels).save(

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from conftest import Client
+from conftest import IS_SANITIZED, Client
 from conversation import over_grpc
 from tritonclient.grpc import service_pb2
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
@@ -132,6 +132,7 @@ def test_a_request_with_no_json_is_the_one_input(server):
     assert reply.body[int(reply.headers[wire.JSON_LENGTH]) :] == (2 * A).tobytes()
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="that build adds floats in another order than the library")
 def test_ocr_reads_as_the_library_does(client):
     page = (OCR_DATA / "awkward/thin-strip.png").read_bytes()
     with tarn.Pipeline(CONFIG, "cpu") as pipeline:
