@@ -23,7 +23,8 @@ def test_the_diagram_has_the_builds_dependencies():
 
 
 def test_the_table_has_each_folder_in_order():
-    assert re.findall(r"^\| `([a-z/]+)` \|", PAGE, re.MULTILINE) == FOLDERS
+    library = PAGE.split("\n## The server")[0]
+    assert re.findall(r"^\| `([a-z/]+)` \|", library, re.MULTILINE) == FOLDERS
 
 
 def test_no_folder_is_crowded():
