@@ -111,6 +111,15 @@ CHAINS = {
   words: {{op: join, from: {{text: held.item_text, quad: held.item_quad}}, direction: rtl}}""",
         "{fields: {t: words}, reading_order: {from: held.quad, text: words, columns: yes}}",
     ),
+    "frames": (
+        "echo: echo.onnx",
+        """tracks: {op: track, from: regions, min_frames: 1, lost_frames: 2, max_tracks: 9, iou: 0.1}
+  patch: {op: crop, from: {image: page, region: tracks.quad}}
+  patch_in: {op: to_tensor, from: patch, height: 1, width: 1}
+  kind: {op: classify, from: patch_in, labels: [a, b, c], per_track: {every: 2}}
+  echo: {model: echo, from: row, feedback: {input1: {from: y, shape: [1, 4], initial: 1}}}""",
+        "{fields: {e: echo, t: {fields: {i: tracks.id, k: kind.label}}}}",
+    ),
     "grids": (
         "grid: grid.onnx",
         f"""{SMALL_INPUT}
@@ -168,10 +177,10 @@ def npy(array, version=None):
 
 
 def write_workshop(folder):
-    def save(name, build):
+    def save(name, build, rank=4):
         g = Graph(folder)
         g.path = folder / f"{name}.onnx"
-        g.save(build(g, g.input(1, 1, 1, 1)))
+        g.save(build(g, g.input(*[1] * rank)))
         return g.path
 
     def as_y(g, x):
@@ -186,6 +195,7 @@ def write_workshop(folder):
 
     save("bright", lambda g, x: g.ReduceMax(x, [1]))
     save("mean", lambda g, x: as_y(g, g.GlobalAveragePool(x)))
+    save("echo", lambda g, x: as_y(g, g.Add(x, g.input(1, 4))), rank=2)
     for name, shapes in HEADS.items():
         save(name, heads(shapes))
     same = onnx.load(save("same", lambda g, x: g.Reshape(x, [0, -1, 4])))
@@ -219,6 +229,7 @@ def write_workshop(folder):
 
 def config_seeds(workshop):
     yield from map(chains, CHAINS)
+    yield chains("frames") + b"sequences: {max: 2, idle_seconds: 9, max_state: 1KiB}\n"
     yield chains("numbers").replace(b"\n", b"\r\n").decode().encode("utf-16")
     yield config("", "a: &a {op: scale, from: row}\n  b:\n    <<: [*a]\n    from: a", '"é": b')
 
