@@ -60,7 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
   call_init(&exchange.call, on_finished);
   if (fill(&exchange, head, body, data + bytes - body) && call_admit(&exchange.call)) {
     call_start(&exchange.call, exchange.route->operation);
-    sem_wait(&finished);
+    while (sem_wait(&finished)) continue; /* libFuzzer's alarm interrupts it. */
     check_reply(&exchange);
   }
   check_failure(&exchange.call.failure);
