@@ -136,8 +136,8 @@ static void on_outcome(pipeline_result_t *result, const pipeline_error_t *error,
   if (result) call->dialect->write(call, result);
   if (error) failure_note_library(&call->failure, error);
   if (error && error->status == PIPELINE_DEVICE_LOST) calls_note_lost_device();
-  pipeline_result_release(result);
   finish(call, ran, fmax(milliseconds / 1e3, 0));
+  pipeline_result_release(result); /* The reply has its own copy, and need not wait for this. */
 }
 
 static void start(call_t *call) {

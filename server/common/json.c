@@ -51,7 +51,21 @@ void json_write_tree(buffer_t *out, const json_t *tree) {
   }
 }
 
+static bool needs_no_escape(const char *text, size_t length) {
+  for (const char *at = text; at < text + length; at++) {
+    if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\') return false;
+  }
+  return true;
+}
+
+/* Jansson allocates for each string that it writes, which a reply with many fields would feel. */
 void json_write_string(buffer_t *out, const char *text, size_t length) {
+  if (needs_no_escape(text, length)) {
+    buffer_add(out, "\"", 1);
+    buffer_add(out, text, length);
+    buffer_add(out, "\"", 1);
+    return;
+  }
   json_t *string = json_stringn(text, length);
   if (!string) {
     failure_note(out->allowance->failure, OUTCOME_INTERNAL, "a name or a label is not UTF-8");
@@ -65,8 +79,32 @@ static void write_integer(buffer_t *out, int64_t number) {
   buffer_add(out, text, sprintf(text, "%" PRId64, number));
 }
 
+/* Writes what write_real would with nine digits, without printf, whose time would be most of what
+ * the server adds to a request. It declines a number that is very small or large, or so near a tie
+ * that the product's own rounding might decide it. */
+static bool write_nine_digits(buffer_t *out, double number) {
+  const double magnitude = fabs(number);
+  if (magnitude < 1e-4 || magnitude >= 1e8) return false;
+  int decimals = 0;
+  double scale = 1;
+  for (; magnitude * scale < 1e8; decimals++) scale *= 10;
+  uint32_t digits = (uint32_t)lrint(magnitude * scale);
+  if (fabs(magnitude * scale - digits) > 0.499) return false;
+  for (; decimals > 1 && digits % 10 == 0; decimals--) digits /= 10;
+  char text[16];
+  char *start = text + sizeof text;
+  for (; digits || decimals >= 0; digits /= 10) {
+    *--start = (char)('0' + digits % 10);
+    if (--decimals == 0) *--start = '.';
+  }
+  if (number < 0) *--start = '-';
+  buffer_add(out, start, text + sizeof text - start);
+  return true;
+}
+
 /* A whole number gets a point, so that readers take it for a float, as they do the library's. */
 static void write_real(buffer_t *out, double number, int digits) {
+  if (digits == 9 && write_nine_digits(out, number)) return;
   char text[32];
   snprintf(text, sizeof text, "%.*g", digits, number);
   buffer_add_text(out, text);

@@ -52,6 +52,26 @@ def test_each_type_comes_back_exactly(echo, connect, name):
     assert y.dtype == x.dtype and y.tolist() == x.tolist()
 
 
+def test_json_has_each_float_to_nine_digits(echo):
+    random = np.random.default_rng(0)
+    anywhere = random.normal(size=20_000) * 10.0 ** random.integers(-7, 12, 20_000)
+    powers = np.float32(10.0 ** np.arange(-6, 11))
+    ties = np.arange(1, 4000) / 2**11
+    edges = [powers, np.nextafter(powers, 0), np.nextafter(powers, np.inf), [0, -0.0, 12, -0.5]]
+    x = np.concatenate([anywhere, ties, *edges], dtype=np.float32)
+    reply = echo.post("/v2/models/float/infer", *wire.http_body({"x": x}))
+    written = json.loads(reply.body, parse_float=str)["outputs"][0]["data"]
+    expected = [f"{number:.9g}" for number in x.tolist()]
+    assert written == [text if {".", "e"} & set(text) else text + ".0" for text in expected]
+
+
+@pytest.mark.parametrize("id_", ["plain", 'a "b" \\ c', "tab\t", "\x7f", "Zoë"])
+def test_json_keeps_text_whole(echo, id_):
+    x = {"name": "x", "datatype": "FP32", "shape": [1], "data": [1]}
+    reply = echo.post("/v2/models/float/infer", json.dumps({"id": id_, "inputs": [x]}))
+    assert reply.json()["id"] == id_
+
+
 @pytest.mark.parametrize(
     ("name", "field"),
     [
