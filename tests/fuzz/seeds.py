@@ -113,7 +113,7 @@ CHAINS = {
     ),
     "frames": (
         "echo: echo.onnx",
-        """tracks: {op: track, from: regions, min_frames: 1, lost_frames: 2, max_tracks: 9, iou: 0.1}
+        """tracks: {op: track, from: regions, min_frames: 1, lost_frames: 2, max_tracks: 9}
   patch: {op: crop, from: {image: page, region: tracks.quad}}
   patch_in: {op: to_tensor, from: patch, height: 1, width: 1}
   kind: {op: classify, from: patch_in, labels: [a, b, c], per_track: {every: 2}}
