@@ -30,6 +30,13 @@ struct bucket {
   LIST_HEAD(, submission) by_sequence; /* The latest submission of each. */
 };
 
+/* A runner that waits for work. It lies on that thread's stack. */
+struct sleeper {
+  LIST_ENTRY(sleeper) link;
+  pthread_cond_t called;
+  bool is_called;
+};
+
 struct queue {
   LIST_ENTRY(queue) link;
   service_t *service;
@@ -37,7 +44,9 @@ struct queue {
   size_t runner_limit;
 
   pthread_mutex_t lock;
-  pthread_cond_t work;  /* For runners. */
+  /* The latest comes first, and is called first: its caches and its core are still warm, and the
+   * runners that a burst left behind go uncalled and end. */
+  LIST_HEAD(, sleeper) sleepers;
   pthread_cond_t watch; /* For the watcher. */
   pthread_cond_t ended; /* For queue_close: the last thread has ended. */
   /* Each request is in one of these lists, and in the bucket for its id, until its callback starts.
@@ -54,7 +63,7 @@ struct queue {
   bool abandoned; /* It was closed from a callback, so its last thread destroys the service. */
   bool watched;
   size_t runner_count;
-  size_t idle_runners;
+  size_t idle_runners; /* The sleepers, and those that are starting or waking. */
   bool has_ended_thread;
   pthread_t ended_thread; /* The last to end, which the next to end, or else queue_close, joins. */
   size_t bucket_count;
@@ -249,8 +258,27 @@ static void run(queue_t *queue, submission_t *submission) {
   answer(queue, submission);
 }
 
+static void sleep_until_called(queue_t *queue, struct sleeper *sleeper, double until) {
+  sleeper->is_called = false;
+  LIST_INSERT_HEAD(&queue->sleepers, sleeper, link);
+  timed_condition_wait(&sleeper->called, &queue->lock, until);
+  if (!sleeper->is_called) LIST_REMOVE(sleeper, link);
+}
+
+/* False if no runner sleeps. */
+static bool call_sleeper(queue_t *queue) {
+  struct sleeper *sleeper = LIST_FIRST(&queue->sleepers);
+  if (!sleeper) return false;
+  LIST_REMOVE(sleeper, link);
+  sleeper->is_called = true;
+  pthread_cond_signal(&sleeper->called);
+  return true;
+}
+
 static void *runner_main(void *argument) {
   queue_t *queue = argument;
+  struct sleeper sleeper;
+  timed_condition_init(&sleeper.called);
   trace_name_thread("tarn runner");
   pthread_mutex_lock(&queue->lock);
   for (double until = 0;;) {
@@ -259,8 +287,9 @@ static void *runner_main(void *argument) {
     if (!until) until = monotonic_seconds() + IDLE_SECONDS;
     if (queue->closed || monotonic_seconds() >= until) break;
     queue->idle_runners++;
-    timed_condition_wait(&queue->work, &queue->lock, until);
+    sleep_until_called(queue, &sleeper, until);
   }
+  pthread_cond_destroy(&sleeper.called);
   queue->runner_count--;
   return end_thread(queue);
 }
@@ -389,7 +418,7 @@ static pipeline_status_t call_runner(queue_t *queue, pipeline_error_t *error) {
     queue->runner_count++;
     queue->idle_runners++;
   }
-  pthread_cond_signal(&queue->work);
+  call_sleeper(queue);
   if (queue->runner_count) return PIPELINE_OK;
   return error_set(error, PIPELINE_OUT_OF_MEMORY, "cannot start a thread for submitted requests");
 }
@@ -484,7 +513,6 @@ pipeline_status_t queue_create(service_t *service, const service_options_t *opti
   queue->bucket_count = bucket_count;
   queue->next_deadline = INFINITY;
   pthread_mutex_init(&queue->lock, NULL);
-  timed_condition_init(&queue->work);
   timed_condition_init(&queue->watch);
   pthread_cond_init(&queue->ended, NULL);
   for (int priority = 0; priority < PRIORITY_COUNT; priority++) {
@@ -506,7 +534,6 @@ void queue_destroy(queue_t *queue) {
   pthread_mutex_unlock(&queues_lock);
   pthread_cond_destroy(&queue->ended);
   pthread_cond_destroy(&queue->watch);
-  pthread_cond_destroy(&queue->work);
   pthread_mutex_destroy(&queue->lock);
   memory_free(queue);
 }
@@ -522,7 +549,7 @@ void queue_close(queue_t *queue) {
   abandoned_count += abandons;
   queue->closed = true;
   pthread_mutex_unlock(&queues_lock);
-  pthread_cond_broadcast(&queue->work);
+  while (call_sleeper(queue)) continue;
   pthread_cond_signal(&queue->watch);
   while (destroys && has_threads(queue)) pthread_cond_wait(&queue->ended, &queue->lock);
   pthread_mutex_unlock(&queue->lock);

@@ -80,6 +80,22 @@ TEST_F(Submitting, AFullQueueIsBusyAndARefusalHasNoCallback) {
       Eventually([] { return ThreadsNamed("tarn runner") + ThreadsNamed("tarn watcher") == 0; }));
 }
 
+TEST_F(Submitting, ATrickleOfRequestsDoesNotKeepABurstsRunners) {
+  Pipeline pipeline = LoadGated(0, 8);
+  Answer burst[8];
+  for (Answer &answer : burst) ASSERT_OK(Submit(pipeline.get(), answer));
+  ASSERT_TRUE(Eventually([] { return ThreadsNamed("tarn runner") == 8; }));
+  opened.Add();
+  for (Answer &answer : burst) ExpectRow(answer);
+  std::list<Answer> trickle;
+  EXPECT_TRUE(Eventually([&] {
+    EXPECT_OK(Submit(pipeline.get(), trickle.emplace_back()));
+    ExpectRow(trickle.back());
+    return ThreadsNamed("tarn runner") <= 3;
+  }));
+  pipeline.reset();
+}
+
 TEST_F(Submitting, ACallbackMaySubmitRunAndReload) {
   const Pipeline pipeline = LoadGated(1, 1);
   opened.Add();
