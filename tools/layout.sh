@@ -50,7 +50,7 @@ lay_out_install() {
 # brings the C and C++ runtimes, zlib, OpenBLAS and NVIDIA's libraries. After the folder come the
 # models to take: folders or files of the model folder.
 lay_out_bundle() {
-  local out=$1 limit_mib=63 size model
+  local out=$1 limit_mib=55 size model
   rm -rf "$out"
   lay_out_product "$out"
   install -D -t "$out/bin" bazel-bin/tests/tarn_tests bazel-bin/bench/load/load bazel-bin/bench/serving/clients
