@@ -37,6 +37,13 @@ static bool is_control(const unsigned char *character) {
   return *character < ' ' || *character == 0x7f || (*character == 0xc2 && character[1] < 0xa0);
 }
 
+size_t text_numbered_entries(const char *text) {
+  if (strncmp(text, "{0: ", strlen("{0: ")) != 0) return 0;
+  size_t count = 0;
+  for (char key[32]; text; text = strstr(text, key)) snprintf(key, sizeof key, ", %zu: ", ++count);
+  return count;
+}
+
 void text_append_line(char *line, size_t capacity, const char *text) {
   size_t used = strlen(line);
   while (*text) {

@@ -12,6 +12,9 @@ size_t text_character_bytes(const char *text);
 size_t text_utf8_span(const char *text);
 /* Returns `text`, moved past its UTF-8 byte-order mark if it starts with one. */
 const char *text_after_mark(const char *text);
+/* The entries of a Python dict that is numbered from 0, as Ultralytics writes a model's classes:
+ * "{0: 'person', 1: 'bicycle'}". 0 for any other text. */
+size_t text_numbered_entries(const char *text);
 
 /* Appends `text` to the string in `line`, a buffer of `capacity` bytes. Control characters and
  * bytes that are not UTF-8 become \xNN. Text that does not fit is cut between characters. */

@@ -1,6 +1,7 @@
 /* The labels or the alphabet of a starting config. */
 #include <string.h>
 
+#include "base/text.h"
 #include "cli/init/draft.h"
 
 enum { LINE_ROOM = 90 };
@@ -17,15 +18,6 @@ static const char *json_entry(const json_t *list, int64_t index) {
   snprintf(key, sizeof key, "%ld", index);
   return json_string_value(json_is_array(list) ? json_array_get(list, index)
                                                : json_object_get(list, key));
-}
-
-/* Ultralytics writes {0: 'person', 1: 'bicycle'}. */
-static int64_t count_numbered(const char *text) {
-  int64_t count = 0;
-  for (char key[32] = "{0: "; (text = strstr(text, key));) {
-    snprintf(key, sizeof key, ", %ld: ", ++count);
-  }
-  return count;
 }
 
 static int64_t count_lines(const char *text) {
@@ -49,7 +41,8 @@ static stated_t find_stated(const draft_t *draft) {
     stated = (stated_t){keys[i], .json = json_loads(text, 0, NULL)};
     while (json_entry(stated.json, stated.count)) stated.count++;
     if (stated.json) continue;
-    stated.count = strncmp(text, "{0: ", 4) == 0 ? count_numbered(text) : count_lines(text);
+    stated.count = (int64_t)text_numbered_entries(text);
+    if (!stated.count) stated.count = count_lines(text);
   }
   return stated;
 }

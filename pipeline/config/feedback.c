@@ -91,19 +91,18 @@ static pipeline_status_t load_entry(loader_t *loader, step_t *step, const tree_t
   pipeline_error_t *error = loader->error;
   const graph_t *graph = step->model->graph;
   settings_t settings = {tree};
-  size_t input = 0;
-  pipeline_status_t status = find_port(step->model, true, name, &input, error);
+  pipeline_status_t status = find_port(step->model, true, name, &out->input_port, error);
   if (!status && tree->kind == TREE_MAP) {
     status = params_read(tree, "an entry of 'feedback'", feedback_params, NULL, &settings, error);
   }
-  if (!status) status = find_port(step->model, false, settings.from, &out->output, error);
+  if (!status) status = find_port(step->model, false, settings.from, &out->output_port, error);
   if (status != PIPELINE_OK) return status;
-  const port_t *port = &graph->inputs[input];
+  const port_t *port = &graph->inputs[out->input_port];
   out->initial = settings.initial;
   out->input = loader_new_slot(loader, loader->root, step->name, port->name, KIND_TENSOR);
   out->input.dtype = dtype_is_float(port->dtype) ? DTYPE_F32 : port->dtype;
-  step->inputs[input] = &out->input;
-  status = check_types(port, &graph->outputs[out->output], settings.initial, tree, error);
+  step->inputs[out->input_port] = &out->input;
+  status = check_types(port, &graph->outputs[out->output_port], settings.initial, tree, error);
   return status ? status : find_shape(port, settings.shape, tree, &out->input.example, error);
 }
 

@@ -89,8 +89,9 @@ typedef struct keeping {
 
 /* One input of a model that is fed by an output of the model's run before. */
 typedef struct feedback {
-  slot_t input; /* Its `example` is the shape of the first value. */
-  size_t output;
+  slot_t input;      /* Its `example` is the shape of the first value. */
+  size_t input_port; /* Both are the model's. */
+  size_t output_port;
   double initial; /* Every element of the first value. */
 } feedback_t;
 

@@ -58,7 +58,7 @@ static keeper_set_t keepers_of(const definition_t *definition, const demand_t *d
 static void need_state(const definition_t *definition, demand_t *demand, const step_t *step,
                        reader_t itself) {
   for (size_t i = 0; i < step->feedback_count; i++) {
-    need_slot(demand, &step->outputs[step->feedback[i].output], itself);
+    need_slot(demand, &step->outputs[step->feedback[i].output_port], itself);
   }
   for (size_t i = 0; step->keeping.tracker && i < step->output_count; i++) {
     const slot_t *slot = &step->outputs[i];

@@ -93,7 +93,7 @@ static json_t *feedback_json(const step_t *step) {
   for (const feedback_t *at = step->feedback; at < step->feedback + step->feedback_count; at++) {
     json_push(&entries,
               json_pack("{sosososo}", "input", json_text(at->input.port), "from",
-                        json_text(step->model->graph->outputs[at->output].name), "shape",
+                        json_text(step->model->graph->outputs[at->output_port].name), "shape",
                         json_shape(&at->input.example), "initial", json_number(at->initial)));
   }
   return entries;

@@ -40,17 +40,13 @@ pipeline_status_t feedback_read(request_t *request, const step_t *step, pipeline
 static pipeline_status_t check_shapes(const step_t *step, const cell_t *const *outputs,
                                       pipeline_error_t *error) {
   const graph_t *graph = step->model->graph;
-  for (size_t input = 0; input < step->input_count; input++) {
-    for (size_t i = 0; i < step->feedback_count; i++) {
-      const port_t *port = &graph->inputs[input];
-      const shape_t *shape = &outputs[i]->tensor->shape;
-      if (step->inputs[input] != &step->feedback[i].input) continue;
-      if (shape_matches(&port->shape, shape)) continue;
-      return error_set(error, PIPELINE_BAD_CONFIG,
-                       "'%s' is %s, so it cannot feed '%s', which is %s",
-                       graph->outputs[step->feedback[i].output].name, shape_text(shape).text,
-                       port->name, shape_text(&port->shape).text);
-    }
+  for (size_t i = 0; i < step->feedback_count; i++) {
+    const port_t *port = &graph->inputs[step->feedback[i].input_port];
+    const shape_t *shape = &outputs[i]->tensor->shape;
+    if (shape_matches(&port->shape, shape)) continue;
+    return error_set(error, PIPELINE_BAD_CONFIG, "'%s' is %s, so it cannot feed '%s', which is %s",
+                     graph->outputs[step->feedback[i].output_port].name, shape_text(shape).text,
+                     port->name, shape_text(&port->shape).text);
   }
   return PIPELINE_OK;
 }
@@ -60,7 +56,8 @@ pipeline_status_t feedback_write(request_t *request, const step_t *step, pipelin
   if (!outputs) return error_no_memory(error);
   size_t bytes = 0;
   for (size_t i = 0; i < step->feedback_count; i++) {
-    outputs[i] = request_cell(request, &step->outputs[step->feedback[i].output], step->scope, 0);
+    outputs[i] =
+        request_cell(request, &step->outputs[step->feedback[i].output_port], step->scope, 0);
     bytes += cell_stored_bytes(outputs[i]);
   }
   pipeline_status_t status = check_shapes(step, outputs, error);

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "pipeline/definition/hash.h"
+
 /* For quads whose area is at least THINNEST of their size times their distance from the origin,
  * rounding moves quad_overlap by far less than ROUNDING. */
 static const double THINNEST = 1e-6;
@@ -27,11 +29,9 @@ static bool is_convex(const quadrangle_t *quad) {
   return turns == 4 || turns == -4;
 }
 
-/* FNV-1a. Labels that share a tag are told apart later. */
+/* Labels that share a tag are told apart later. */
 static uint32_t tag_of(const char *label) {
-  uint32_t hash = 2166136261U;
-  for (; *label; label++) hash = (hash ^ (unsigned char)*label) * 16777619U;
-  return hash;
+  return (uint32_t)hash_text(label);
 }
 
 /* The area of a twisted quad or a sliver says nothing of its overlaps, and is given as infinite. */

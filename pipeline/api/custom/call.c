@@ -1,16 +1,16 @@
 /* The pipeline_call_* functions. */
 #include "pipeline/api/arguments.h"
+#include "pipeline/api/custom/program_error.h"
 #include "pipeline/api/custom/turn.h"
 #include "pipeline/run/tensors.h"
 #include "pipeline/steps/sampling.h"
 
 pipeline_status_t turn_take(turn_t *turn, pipeline_step_function_t *function) {
   const custom_step_t *custom = (const custom_step_t *)turn->step->type;
-  pipeline_error_t own = {PIPELINE_OK, "it failed without saying why"};
+  pipeline_error_t own = program_error_blank();
   const pipeline_status_t status = function(turn->calls[0], custom->context, &own);
   arena_clear(&turn->arena);
-  if (turn->status || !status) return turn->status;
-  return error_set(turn->error, status, "%.*s", (int)sizeof own.message, own.message);
+  return turn->status ? turn->status : program_error_pass_on(status, &own, turn->error);
 }
 
 static bool succeeds(turn_t *turn, pipeline_status_t status) {

@@ -14,6 +14,7 @@
 #include "base/float_mode.h"
 #include "base/memory.h"
 #include "pipeline/api/arguments.h"
+#include "pipeline/api/custom/program_error.h"
 #include "pipeline/api/custom/registry.h"
 
 #define FUNCTION_ADDRESS(result, name, parameters, arguments) pipeline_##name,
@@ -84,9 +85,8 @@ static pipeline_status_t start(void *handle, pipeline_error_t *error) {
                      "; build it against this version, or upgrade Tarn",
                      plugin->version);
   }
-  pipeline_error_t own = {PIPELINE_OK, "it failed without saying why"};
-  const pipeline_status_t status = plugin->init(&own);
-  return status ? error_set(error, status, "%.*s", (int)sizeof own.message, own.message) : status;
+  pipeline_error_t own = program_error_blank();
+  return program_error_pass_on(plugin->init(&own), &own, error);
 }
 
 static const plugin_t *find_loaded(const void *handle) {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/text.h"
 #include "pipeline/steps/detect/yolo.h"
 
 static yolo_layout_t layout_of(const step_t *step) {
@@ -36,12 +37,9 @@ int yolo_stated_keypoints(const step_t *step) {
   return (int)clamp_int(strtol(text + strspn(text, "[( "), NULL, 10), 0, INT32_MAX);
 }
 
-/* `names` is "{0: 'person', 1: 'bicycle'}". 0 if it is anything else. */
+/* 0 if none are stated. */
 static int32_t stated_classes(const step_t *step) {
-  const char *at = metadata(step, "names");
-  int32_t count = 0;
-  for (char key[24] = "{0: "; (at = strstr(at, key));) snprintf(key, sizeof key, ", %d: ", ++count);
-  return count;
+  return (int32_t)text_numbered_entries(metadata(step, "names"));
 }
 
 /* -1 if none is stated. */
