@@ -116,16 +116,6 @@ void *buffer_extend(buffer_t *buffer, size_t bytes) {
   return buffer->data + needed - bytes;
 }
 
-bool buffer_add(buffer_t *buffer, const void *data, size_t bytes) {
-  void *end = buffer_extend(buffer, bytes);
-  if (end && bytes) memcpy(end, data, bytes);
-  return end != NULL;
-}
-
-bool buffer_add_text(buffer_t *buffer, const char *text) {
-  return buffer_add(buffer, text, strlen(text));
-}
-
 bool buffer_inflate(buffer_t *buffer, size_t limit) {
   enum { EITHER_HEADER = MAX_WBITS + 32 };
   failure_t *failure = buffer->allowance->failure;

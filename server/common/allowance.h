@@ -3,6 +3,8 @@
 #ifndef TARN_SERVER_COMMON_ALLOWANCE_H
 #define TARN_SERVER_COMMON_ALLOWANCE_H
 
+#include <string.h>
+
 #include "server/common/failure.h"
 
 typedef struct allowance {
@@ -38,9 +40,27 @@ typedef struct buffer {
 void buffer_expect(buffer_t *buffer, size_t bytes);
 /* Adds `bytes` that the caller must fill, and gives their address or NULL. */
 void *buffer_extend(buffer_t *buffer, size_t bytes);
-bool buffer_add(buffer_t *buffer, const void *data, size_t bytes);
-bool buffer_add_text(buffer_t *buffer, const char *text);
 /* Replaces gzip or zlib data with what it holds, which may be at most `limit` bytes. */
 bool buffer_inflate(buffer_t *buffer, size_t limit);
+
+/* A reply in JSON is thousands of tiny pieces, so one that fits costs no call. */
+static inline bool buffer_add(buffer_t *buffer, const void *data, size_t bytes) {
+  allowance_t *allowance = buffer->allowance;
+  char *end;
+  if (bytes < buffer->capacity - buffer->bytes && bytes <= allowance->charged - allowance->used &&
+      !allowance->failure->outcome) {
+    end = buffer->data + buffer->bytes;
+    buffer->bytes += bytes;
+    allowance->used += bytes;
+  } else {
+    end = buffer_extend(buffer, bytes);
+  }
+  if (end && bytes) memcpy(end, data, bytes);
+  return end != NULL;
+}
+
+static inline bool buffer_add_text(buffer_t *buffer, const char *text) {
+  return buffer_add(buffer, text, strlen(text));
+}
 
 #endif

@@ -84,6 +84,7 @@ static void write_integer(buffer_t *out, int64_t number) {
  * that the product's own rounding might decide it. */
 static bool write_nine_digits(buffer_t *out, double number) {
   const double magnitude = fabs(number);
+  if (magnitude == 0) return buffer_add_text(out, signbit(number) ? "-0.0" : "0.0");
   if (magnitude < 1e-4 || magnitude >= 1e8) return false;
   int decimals = 0;
   double scale = 1;
@@ -168,45 +169,56 @@ static void write_nested(buffer_t *out, const tensor_t *tensor, int axis, size_t
 const pipeline_tensor_t *referenced_tensor(const pipeline_result_t *result, const char *name,
                                            const pipeline_value_t *value) {
   const double index = pipeline_result_number(pipeline_result_field(value, "tensor"));
-  if (pipeline_result_count(value) != 1 || !(index >= 0 && index <= INT32_MAX)) return NULL;
+  if (!(index >= 0 && index <= INT32_MAX) || pipeline_result_count(value) != 1) return NULL;
   const pipeline_tensor_t *tensor = pipeline_result_tensor(result, (size_t)index);
   return tensor && text_is(name, tensor->name) ? tensor : NULL;
 }
 
-static void write_parts(buffer_t *out, const pipeline_result_t *result, const char *name,
-                        const pipeline_value_t *value) {
-  const bool is_record = pipeline_result_kind(value) == PIPELINE_VALUE_RECORD;
-  buffer_add_text(out, is_record ? "{" : "[");
-  for (size_t i = 0; i < pipeline_result_count(value) && is_writing(out); i++) {
-    if (i) buffer_add_text(out, ",");
-    if (is_record) {
-      name = pipeline_result_field_name(value, i);
-      json_write_string(out, name, strlen(name));
-      buffer_add_text(out, ":");
-    }
-    json_write_value(
-        out, result, name,
-        is_record ? pipeline_result_field(value, name) : pipeline_result_item(value, i));
+static void write_record(buffer_t *out, const pipeline_result_t *result, const char *name,
+                         const pipeline_value_t *record) {
+  const pipeline_tensor_t *referenced = referenced_tensor(result, name, record);
+  if (referenced) {
+    const tensor_t tensor = tensor_from_library(referenced);
+    write_nested(out, &tensor, 0, &(size_t){0});
+    return;
   }
-  buffer_add_text(out, is_record ? "}" : "]");
+  const size_t count = pipeline_result_count(record);
+  buffer_add_text(out, "{");
+  for (size_t i = 0; i < count && is_writing(out); i++) {
+    const char *field = pipeline_result_field_name(record, i);
+    if (i) buffer_add_text(out, ",");
+    json_write_string(out, field, strlen(field));
+    buffer_add_text(out, ":");
+    json_write_value(out, result, field, pipeline_result_field(record, field));
+  }
+  buffer_add_text(out, "}");
+}
+
+static void write_list(buffer_t *out, const pipeline_result_t *result, const char *name,
+                       const pipeline_value_t *list) {
+  const size_t count = pipeline_result_count(list);
+  buffer_add_text(out, "[");
+  for (size_t i = 0; i < count && is_writing(out); i++) {
+    if (i) buffer_add_text(out, ",");
+    json_write_value(out, result, name, pipeline_result_item(list, i));
+  }
+  buffer_add_text(out, "]");
 }
 
 void json_write_value(buffer_t *out, const pipeline_result_t *result, const char *name,
                       const pipeline_value_t *value) {
-  const pipeline_tensor_t *referenced = referenced_tensor(result, name, value);
   const pipeline_value_kind_t kind = pipeline_result_kind(value);
-  if (referenced) {
-    const tensor_t tensor = tensor_from_library(referenced);
-    write_nested(out, &tensor, 0, &(size_t){0});
-  } else if (pipeline_result_is_integer(value)) {
-    write_integer(out, (int64_t)pipeline_result_number(value));
-  } else if (kind == PIPELINE_VALUE_NUMBER) {
-    write_real(out, pipeline_result_number(value), 9);
+  if (kind == PIPELINE_VALUE_RECORD) {
+    write_record(out, result, name, value);
+  } else if (kind == PIPELINE_VALUE_LIST) {
+    write_list(out, result, name, value);
   } else if (kind == PIPELINE_VALUE_TEXT) {
     json_write_string(out, pipeline_result_text(value), strlen(pipeline_result_text(value)));
   } else if (kind == PIPELINE_VALUE_NULL) {
     buffer_add_text(out, "null");
+  } else if (pipeline_result_is_integer(value)) {
+    write_integer(out, (int64_t)pipeline_result_number(value));
   } else {
-    write_parts(out, result, name, value);
+    write_real(out, pipeline_result_number(value), 9);
   }
 }
