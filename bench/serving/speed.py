@@ -4,8 +4,11 @@ import json
 import shutil
 import subprocess
 import time
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -18,6 +21,7 @@ from bench.sharing.resnets import Design, Family
 
 PROTOCOLS = ("http", "grpc")
 DECODERS_START_SECONDS = 3  # nvJPEG starts in the background, and the host decodes till then.
+TURNS = 3  # A median drifts by much of what the server adds, so the ways take turns.
 
 
 @dataclass
@@ -60,36 +64,41 @@ class Bench:
 
 
 def pages(bench: Bench) -> None:
-    """ocr-v4.yaml reads the test pages from JPEG: by pipeline_run, and then through the server as
-    one BYTES element. 64 callers give the rate, and one caller the median."""
+    """ocr-v4.yaml reads the test pages from JPEG: by pipeline_run, and through the server as one
+    BYTES element. 64 callers give the rate, and one caller the median."""
     files = sorted((OCR_DATA / "pages").glob("*.jpg"))
     many = 2 if bench.is_small else 64
     (bench.folder / "ocr/ocr").mkdir(parents=True)
     shutil.copy(V4_CONFIG, bench.folder / "ocr/ocr/pipeline.yaml")
-    rate, alone = (
-        bench.measure("library", None, files, n, DECODERS_START_SECONDS) for n in (many, 1)
-    )
+    requests = {
+        way: [bench.write_request(way, f.stem, "ocr", {"page": f.read_bytes()}) for f in files]
+        for way in PROTOCOLS
+    }
+    rates = {"library": bench.measure("library", None, files, many, DECODERS_START_SECONDS)}
+    turns: dict[str, list[dict[str, float]]] = defaultdict(list)
     with Server(bench.folder / "ocr", device=bench.device) as server:
-        for protocol in PROTOCOLS:
-            requests = [
-                bench.write_request(protocol, f.stem, "ocr", {"page": f.read_bytes()})
-                for f in files
-            ]
-            served = bench.measure(protocol, server, requests, many, DECODERS_START_SECONDS)
-            single = bench.measure(protocol, server, requests, 1, 1)
-            is_sound = not any(each["failures"] for each in (rate, alone, served, single))
-            share = served["per_second"] / rate["per_second"]
-            added = single["p50_ms"] - alone["p50_ms"]
-            bench.judge(
-                f"{protocol}: pages a second, of the library's (85%)",
-                f"{share:.1%}",
-                is_sound and share >= 0.85,
-            )
-            bench.judge(
-                f"{protocol}: added at one caller's median (0.3 ms)",
-                f"{added:.3f} ms",
-                is_sound and added <= 0.3,
-            )
+        for way in PROTOCOLS:
+            rates[way] = bench.measure(way, server, requests[way], many, DECODERS_START_SECONDS)
+        for _ in range(TURNS):
+            alone = bench.measure("library", None, files, 1, DECODERS_START_SECONDS)
+            turns["library"].append(alone)
+            for way in PROTOCOLS:
+                turns[way].append(bench.measure(way, server, requests[way], 1, 0.5))
+    is_sound = not any(each["failures"] for each in chain(rates.values(), *turns.values()))
+    medians = {way: median(turn["p50_ms"] for turn in turns[way]) for way in turns}
+    for way in PROTOCOLS:
+        share = rates[way]["per_second"] / rates["library"]["per_second"]
+        added = medians[way] - medians["library"]
+        bench.judge(
+            f"{way}: pages a second, of the library's (85%)",
+            f"{share:.1%}",
+            is_sound and share >= 0.85,
+        )
+        bench.judge(
+            f"{way}: added at one caller's median (0.3 ms)",
+            f"{added:.3f} ms",
+            is_sound and added <= 0.3,
+        )
 
 
 def count_wrong(server: Server, family: Family, image: Array, count: int, device: str) -> int:
