@@ -21,7 +21,7 @@ models:
 
 steps:
   frame_in:   {op: to_tensor, from: frame, height: 416, width: 416, fit: letterbox, place: top_left,
-               pad: 114, channels: bgr, range: 255, antialias: false, rounding: down}
+               pad: 114, channels: bgr, range: 255, interpolation: opencv_linear, rounding: down}
   table:      {model: detector, from: frame_in}
   # The threshold is low, since `track` uses weak boxes to follow objects that are partly hidden.
   candidates: {op: yolo_boxes, from: table, layout: yolox, labels: *coco, threshold: 0.1}

@@ -20,8 +20,8 @@ models:
   detector: {path: detr/detr-resnet-50.onnx}
 
 steps:
-  photo_in: {op: to_tensor, from: photo, min_side: 800, max_side: 1333, strict_max_side: true,
-             rounding: down, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+  photo_in: {op: to_tensor, from: photo, short_side: 800, max_side: 1333, rounding: down,
+             interpolation: pillow_bilinear, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
   heads:    {model: detector, from: photo_in}
   # DETR finds each thing once, so no `nms` follows.
   objects:  {op: detr_boxes, from: heads, labels: *coco, threshold: 0.7}

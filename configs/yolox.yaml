@@ -20,7 +20,7 @@ models:
 steps:
   # YOLOX-Tiny takes this size too, and the larger models take 640.
   photo_in:   {op: to_tensor, from: photo, height: 416, width: 416, fit: letterbox, place: top_left,
-               pad: 114, channels: bgr, range: 255, antialias: false, rounding: down}
+               pad: 114, channels: bgr, range: 255, interpolation: opencv_linear, rounding: down}
   table:      {model: detector, from: photo_in}
   candidates: {op: yolo_boxes, from: table, layout: yolox, labels: *coco, threshold: 0.3}
   objects:    {op: nms, from: candidates, iou: 0.45}

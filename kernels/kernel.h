@@ -155,7 +155,7 @@ typedef struct kernel {
     struct {
       const sample_job_t *jobs;
       normalization_t normalization;
-      bool bicubic; /* Otherwise bilinear. */
+      sampler_t sampler;
     } sample;
   };
 } kernel_t;

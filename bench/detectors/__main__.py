@@ -1,5 +1,5 @@
 """Compares the boxes of yolox.yaml and detr.yaml with those of the models' own processing, on
-scikit-image's photographs. It fails if a side is more than a pixel off."""
+scikit-image's photographs at several sizes. It fails if a side is more than a pixel off."""
 
 import argparse
 import sys
@@ -27,7 +27,7 @@ def check(name: str, options: argparse.Namespace) -> bool:
         with load("yolox", options.models) as pipeline:
             return compare("YOLOX-Nano", pipeline, "candidates", 0.3, Yolox(options.models / YOLOX))
     if name == "detr":
-        reference = Detr(options.models / DETR, np.uint8 if options.bytes else np.float32)
+        reference = Detr(options.models / DETR)
         with load("detr", options.models) as pipeline:
             return compare("DETR", pipeline, "objects", 0.7, reference)
     from bench.detectors import seeded_detr
@@ -51,9 +51,6 @@ def main() -> None:
     add("--device", default="cpu")
     add("--models", type=Path, default=MODELS, metavar="DIR", help=f"has {YOLOX} and {DETR}")
     add("--precision", choices=["fp32", "tf32", "fp16"], help="in place of the configs' own")
-    add(
-        "--bytes", action="store_true", help="let DETR's reference round its resized image to bytes"
-    )
     options = parser.parse_args()
     if unknown := set(options.checks) - set(CHECKS):
         parser.error(f"there is no check named {min(unknown)}")

@@ -1,8 +1,9 @@
 """How far a pipeline's boxes are from a reference's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from skimage import data
 
@@ -55,6 +56,15 @@ def photographs() -> dict[str, Pixels]:
     }
 
 
+def at_many_sizes() -> Iterator[tuple[str, Pixels]]:
+    """A box's error grows with the photograph, so they are also stretched to cameras' sizes."""
+    for name, rgb in photographs().items():
+        yield name, rgb
+        for width, height in (1920, 1080), (3000, 4000):
+            stretched = cv2.resize(rgb, (width, height), interpolation=cv2.INTER_CUBIC)
+            yield f"{name}, {width}x{height}", np.asarray(stretched, np.uint8)
+
+
 def run_tarn(pipeline: tarn.Pipeline, rgb: Pixels, step: str, threshold: float) -> Found:
     objects = pipeline.run(photo=rgb, overrides={f"{step}.threshold": threshold})["objects"]
     boxes = np.array([found["quad"][::2] for found in objects]).reshape(-1, 4)
@@ -68,7 +78,7 @@ def compare(
     """Prints a row for each photograph. `step` is the decoder, whose threshold is overridden."""
     lowest = max(threshold - SCORE, 0)
     passes, boxes = True, 0
-    for name, rgb in photographs().items():
+    for name, rgb in at_many_sizes():
         gap = difference(run_tarn(pipeline, rgb, step, lowest), reference(rgb, lowest), threshold)
         verdict = "ok" if gap.passes() else "FAILED"
         print(

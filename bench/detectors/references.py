@@ -66,20 +66,18 @@ class Yolox:
 
 
 class Detr:
-    """Both prepares the image and reads the outputs with transformers' own processor. Given
-    bytes, that rounds the resized image to bytes again, which Tarn does not."""
+    """Both prepares the image and reads the outputs with transformers' own processor."""
 
-    def __init__(self, model: Path, dtype: type = np.float32) -> None:
+    def __init__(self, model: Path) -> None:
         import transformers
 
-        self.dtype = dtype
         self.session = open_session(model)
         self.processor = transformers.DetrImageProcessor()
 
     def __call__(self, rgb: Pixels, threshold: float) -> Found:
         import torch
 
-        pixels = self.processor(images=rgb.astype(self.dtype), return_tensors="pt")[
+        pixels = self.processor(images=rgb, return_tensors="pt")[
             "pixel_values"
         ].numpy()
         feeds = {self.session.get_inputs()[0].name: pixels}

@@ -16,8 +16,9 @@ enum {
 };
 
 static const preparation_t yolo = {"YOLO", "fit: letterbox, pad: 114", .usual_side = 640};
-static const preparation_t yolox = {"YOLOX", "fit: letterbox, place: top_left, pad: 114",
-                                    "range: 255", true, .usual_side = 640};
+static const preparation_t yolox = {
+    "YOLOX", "fit: letterbox, place: top_left, pad: 114, rounding: down",
+    "range: 255, interpolation: opencv_linear", true, .usual_side = 640};
 static const preparation_t rt_detr = {"RT-DETR", .usual_side = 640};
 static const preparation_t nanodet = {
     "NanoDet", NULL, "range: 255, mean: [103.53, 116.28, 123.675], std: [57.375, 57.12, 58.395]",
@@ -244,8 +245,9 @@ bool write_yolo_v4(const draft_t *draft) {
 /* ---- Other families -------------------------------------------------------------------------- */
 
 bool write_detr(const draft_t *draft) {
-  static const preparation_t detr = {"DETR", NULL, IMAGENET_LEVELS,
-                                     .free_size = "min_side: 800, max_side: 1333"};
+  static const preparation_t detr = {
+      "DETR", NULL, IMAGENET_LEVELS ", interpolation: pillow_bilinear",
+      .free_size = "short_side: 800, max_side: 1333, rounding: down"};
   const model_t *model = draft->model;
   if (model->output_count < 2) return false;
   const bool boxes_first =

@@ -37,7 +37,7 @@ void say_models(const draft_t *draft);
 typedef struct preparation {
   const char *family;
   const char *fit;    /* Settings for a fixed size, or NULL. */
-  const char *levels; /* Its range, mean and std, or NULL. */
+  const char *levels; /* Its range, mean, std and interpolation, or NULL. */
   bool is_bgr;
   const char *free_size;  /* Settings for a model that takes any size, or NULL to fix one. */
   const char *free_width; /* Settings for a model that takes any width, or NULL to fix one. */

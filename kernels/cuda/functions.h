@@ -37,6 +37,8 @@
   X(narrow_conv, narrow_patches_64, 1) \
   X(reduce, reduce, 0) X(reduce, reduce_integers, 0) X(resample, sample, 0) \
   X(resample, sample_gray, 0) X(resample, sample_bicubic, 0) X(resample, sample_bicubic_gray, 0) \
+  X(resample, sample_opencv, 0) X(resample, sample_opencv_gray, 0) \
+  X(resample, sample_pillow, 0) X(resample, sample_pillow_gray, 0) \
   X(shallow_conv, shallow_conv_32, 0) X(shallow_conv, shallow_conv_64, 0) X(top, top_one, 0) \
   X(top, top_several, 0) X(hopper_conv, hopper_partial_argmax, 0) X(rows, argmax_of_partials, 0) \
   X(hopper_separable, hopper_separable, 1) X(suppression, suppression, 0)

@@ -24,11 +24,14 @@ static pipeline_status_t flush(launcher_t *launcher, packing_t *packing, pipelin
 }
 
 static CUfunction function_for(const cuda_functions_t *functions, const kernel_t *kernel) {
+  const CUfunction by_sampler[SAMPLER_COUNT][2] = {
+      [SAMPLER_BILINEAR] = {functions->sample, functions->sample_gray},
+      [SAMPLER_BICUBIC] = {functions->sample_bicubic, functions->sample_bicubic_gray},
+      [SAMPLER_OPENCV_LINEAR] = {functions->sample_opencv, functions->sample_opencv_gray},
+      [SAMPLER_PILLOW_BILINEAR] = {functions->sample_pillow, functions->sample_pillow_gray},
+  };
   const bool gray = kernel->out.shape.dims[1] == 1;
-  if (kernel->sample.bicubic) {
-    return gray ? functions->sample_bicubic_gray : functions->sample_bicubic;
-  }
-  return gray ? functions->sample_gray : functions->sample;
+  return by_sampler[kernel->sample.sampler][gray];
 }
 
 static bool has_room_for(const packing_t *packing, const kernel_t *kernel, CUfunction function) {

@@ -102,7 +102,7 @@ SHARED_INLINE void resize_group(const resample_arguments_t &a, Block block) {
 }
 
 // blockIdx.y is the job. A thread owns SAMPLE_RUN pixels, a block's width apart.
-template <bool bicubic, bool gray>
+template <sampler_t sampler, bool gray>
 SHARED_INLINE void sample_run(const sample_arguments_t &a) {
   const sample_job_t *job = &a.jobs[blockIdx.y];
   const sample_target_t &to = a.targets[a.target_of_job[blockIdx.y]];
@@ -115,7 +115,7 @@ SHARED_INLINE void sample_run(const sample_arguments_t &a) {
     const int32_t x = split_off(y, to.columns);
     if (y >= to.height) return;
     float pixel[SAMPLE_CHANNELS];
-    sample_pixel(job, otherwise, bicubic, gray, &a.normalization, x, y, pixel);
+    sample_pixel(job, otherwise, sampler, gray, &a.normalization, x, y, pixel);
     const int32_t offset =
         (blockIdx.y - to.first_job) * to.strides[0] + y * to.strides[2] + x * to.strides[3];
     for (int c = 0; c < (gray ? 1 : SAMPLE_CHANNELS); c++) {
@@ -130,18 +130,15 @@ RAGGED_FLOAT_KERNELS(average_pool, resample_arguments_t, average_group, BLOCK_TH
 RAGGED_FLOAT_KERNELS(max_pool, resample_arguments_t, largest_group, BLOCK_THREADS)
 RAGGED_FLOAT_KERNELS(resize, resample_arguments_t, resize_group, BLOCK_THREADS)
 
-KERNEL(sample, BLOCK_THREADS, sample_arguments_t) {
-  sample_run<false, false>(a);
-}
+#define SAMPLE_KERNELS(name, sampler)                      \
+  KERNEL(name, BLOCK_THREADS, sample_arguments_t) {        \
+    sample_run<sampler, false>(a);                         \
+  }                                                        \
+  KERNEL(name##_gray, BLOCK_THREADS, sample_arguments_t) { \
+    sample_run<sampler, true>(a);                          \
+  }
 
-KERNEL(sample_gray, BLOCK_THREADS, sample_arguments_t) {
-  sample_run<false, true>(a);
-}
-
-KERNEL(sample_bicubic, BLOCK_THREADS, sample_arguments_t) {
-  sample_run<true, false>(a);
-}
-
-KERNEL(sample_bicubic_gray, BLOCK_THREADS, sample_arguments_t) {
-  sample_run<true, true>(a);
-}
+SAMPLE_KERNELS(sample, SAMPLER_BILINEAR)
+SAMPLE_KERNELS(sample_bicubic, SAMPLER_BICUBIC)
+SAMPLE_KERNELS(sample_opencv, SAMPLER_OPENCV_LINEAR)
+SAMPLE_KERNELS(sample_pillow, SAMPLER_PILLOW_BILINEAR)

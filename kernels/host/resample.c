@@ -57,7 +57,7 @@ SHARED_INLINE void resize_row(const kernel_t *kernel, int64_t line) {
   }
 }
 
-SHARED_INLINE void sample_row(const kernel_t *kernel, int64_t line, bool bicubic) {
+SHARED_INLINE void sample_row(const kernel_t *kernel, int64_t line, sampler_t sampler) {
   const view_t *out = &kernel->out;
   const int32_t n = (int32_t)(line / out->shape.dims[2]);
   const int32_t y = (int32_t)(line % out->shape.dims[2]);
@@ -66,7 +66,7 @@ SHARED_INLINE void sample_row(const kernel_t *kernel, int64_t line, bool bicubic
   const bool gray = out->shape.dims[1] == 1;
   for (int32_t x = 0; x < out->shape.dims[3]; x++) {
     float values[SAMPLE_CHANNELS];
-    sample_pixel(&job, otherwise, bicubic, gray, &kernel->sample.normalization, x, y, values);
+    sample_pixel(&job, otherwise, sampler, gray, &kernel->sample.normalization, x, y, values);
     int32_t offset = n * out->strides[0] + y * out->strides[2] + x * out->strides[3];
     for (int c = 0; c < (gray ? 1 : SAMPLE_CHANNELS); c++) {
       store_float(out->data, out->dtype, offset + c * out->strides[1], values[c]);
@@ -75,17 +75,27 @@ SHARED_INLINE void sample_row(const kernel_t *kernel, int64_t line, bool bicubic
 }
 
 SHARED_INLINE void bilinear_row(const kernel_t *kernel, int64_t line) {
-  sample_row(kernel, line, false);
+  sample_row(kernel, line, SAMPLER_BILINEAR);
 }
 
 SHARED_INLINE void bicubic_row(const kernel_t *kernel, int64_t line) {
-  sample_row(kernel, line, true);
+  sample_row(kernel, line, SAMPLER_BICUBIC);
+}
+
+SHARED_INLINE void opencv_row(const kernel_t *kernel, int64_t line) {
+  sample_row(kernel, line, SAMPLER_OPENCV_LINEAR);
+}
+
+SHARED_INLINE void pillow_row(const kernel_t *kernel, int64_t line) {
+  sample_row(kernel, line, SAMPLER_PILLOW_BILINEAR);
 }
 
 VECTORISED_TASK(pool_task, pool_row)
 VECTORISED_TASK(resize_task, resize_row)
 VECTORISED_TASK(bilinear_task, bilinear_row)
 VECTORISED_TASK(bicubic_task, bicubic_row)
+VECTORISED_TASK(opencv_task, opencv_row)
+VECTORISED_TASK(pillow_task, pillow_row)
 
 void host_pool(workers_t *workers, const kernel_t *kernel) {
   workers_run(workers, pool_task, kernel, shape_span(&kernel->out.shape, 0, 2));
@@ -96,7 +106,10 @@ void host_resize(workers_t *workers, const kernel_t *kernel) {
 }
 
 void host_sample(workers_t *workers, const kernel_t *kernel) {
+  static task_t *const tasks[SAMPLER_COUNT] = {[SAMPLER_BILINEAR] = bilinear_task,
+                                               [SAMPLER_BICUBIC] = bicubic_task,
+                                               [SAMPLER_OPENCV_LINEAR] = opencv_task,
+                                               [SAMPLER_PILLOW_BILINEAR] = pillow_task};
   const int32_t *dims = kernel->out.shape.dims;
-  workers_run(workers, kernel->sample.bicubic ? bicubic_task : bilinear_task, kernel,
-              (int64_t)dims[0] * dims[2]);
+  workers_run(workers, tasks[kernel->sample.sampler], kernel, (int64_t)dims[0] * dims[2]);
 }

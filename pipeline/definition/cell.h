@@ -48,7 +48,7 @@ typedef struct frame {
 typedef struct sampling {
   normalization_t normalization;
   bool channels_last;
-  bool bicubic;
+  sampler_t sampler;
 } sampling_t;
 
 /* A packed tensor. It may be on the device, on the host, or both; or not yet sampled, so that a

@@ -35,7 +35,7 @@ pipeline_status_t view_copy(seat_t *seat, const view_t *to, const view_t *from,
 
 kernel_t sample_kernel(const view_t *to, const sample_job_t *jobs, const sampling_t *sampling) {
   kernel_t sample = {KERNEL_SAMPLE, .out = *to,
-                     .sample = {jobs, sampling->normalization, sampling->bicubic}};
+                     .sample = {jobs, sampling->normalization, sampling->sampler}};
   for (int axis = 1; sampling->channels_last && axis < 4; axis++) {
     sample.out.shape.dims[axis % 3 + 1] = to->shape.dims[axis];
     sample.out.strides[axis % 3 + 1] = to->strides[axis];

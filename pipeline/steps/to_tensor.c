@@ -7,7 +7,6 @@
 enum { FIT_STRETCH, FIT_CROP_OR_PAD, FIT_LETTERBOX, FIT_COVER };
 enum { PLACE_TOP_LEFT, PLACE_CENTRE };
 enum { CHANNELS_RGB, CHANNELS_BGR, CHANNELS_GRAY, CHANNELS_GREY };
-enum { INTERPOLATION_BILINEAR, INTERPOLATION_BICUBIC };
 enum { ROUNDING_NEAREST, ROUNDING_DOWN };
 enum { LAYOUT_NCHW, LAYOUT_NHWC };
 enum { TYPE_FLOAT32, TYPE_UINT8 };
@@ -23,15 +22,14 @@ typedef struct settings {
   int min_width;
   int max_width;
   int width_step;
+  int short_side;
   int min_side;
   double max_scale;
   int max_side;
   int max_pixels;
   int multiple_of;
-  bool strict_max_side;
   int rounding;
   int interpolation;
-  bool antialias;
   int channels;
   int layout;
   int type;
@@ -59,23 +57,34 @@ static int32_t nearest_multiple(double size, int multiple) {
 }
 
 /* Shrinking stops when the short side reaches `min_side`, or a long receipt would be unreadable. */
-static sizes_t sizes_by_sides(const settings_t *settings, double width, double height) {
+static point_t size_within_bounds(const settings_t *settings, double width, double height) {
   const double short_side = fmin(width, height);
   const double to_min = fmin(settings->min_side / short_side, settings->max_scale);
   const double to_max = settings->max_side / fmax(width, height);
   const double most_pixels =
       settings->max_pixels ? settings->max_pixels : pow(settings->max_side, 2);
   double scale = to_max >= 1 ? fmin(fmax(1, to_min), to_max) : fmax(to_max, fmin(1, to_min));
-  if (settings->strict_max_side) scale = fmin(scale, to_max);
   scale = fmin(scale, sqrt(most_pixels / (width * height)));
+  return (point_t){width * scale, height * scale};
+}
+
+/* The arithmetic is in the order of transformers', so that both drop the same fraction. */
+static point_t size_by_short_side(const settings_t *settings, double width, double height) {
+  const double least = fmin(width, height);
+  const double most = fmax(width, height);
+  const double shorter = fmin(settings->short_side, settings->max_side * least / most);
+  const double longer =
+      (settings->rounding == ROUNDING_DOWN ? floor : round)(shorter * most / least);
+  return width < height ? (point_t){rint(shorter), longer} : (point_t){longer, rint(shorter)};
+}
+
+static sizes_t sizes_by_sides(const settings_t *settings, double width, double height) {
+  const point_t size =
+      (settings->short_side ? size_by_short_side : size_within_bounds)(settings, width, height);
   const int multiple = settings->multiple_of;
   const int stretched_to = settings->fit == FIT_STRETCH ? multiple : 1;
-  double sides[] = {width * scale, height * scale};
-  if (settings->rounding == ROUNDING_DOWN) {
-    sides[height > width] = floor(sides[height > width] + 1e-9);
-  }
-  const int32_t across = nearest_multiple(sides[0], stretched_to);
-  const int32_t down = nearest_multiple(sides[1], stretched_to);
+  const int32_t across = nearest_multiple(size.x, stretched_to);
+  const int32_t down = nearest_multiple(size.y, stretched_to);
   return (sizes_t){(int32_t)round_up(down, multiple), (int32_t)round_up(across, multiple), down,
                    across, 1};
 }
@@ -161,11 +170,11 @@ static pipeline_status_t check_combination(const settings_t *s, const tree_t *tr
   const char *as_one = "as one number when 'channels' is gray";
   const step_rule_t rules[] = {
       {s->height, {"min_side", "max_side", "max_pixels", "multiple_of"}, "without 'height'"},
-      {s->height, {"max_scale", "strict_max_side"}, "without 'height'"},
-      {s->height && s->fit != FIT_LETTERBOX,
+      {s->height, {"max_scale", "short_side"}, "without 'height'"},
+      {s->short_side, {"min_side", "max_scale", "max_pixels"}, "without 'short_side'"},
+      {s->height ? s->fit != FIT_LETTERBOX : !s->short_side,
        {"rounding"},
-       "with 'fit: letterbox', or without 'height'"},
-      {s->interpolation != INTERPOLATION_BILINEAR, {"antialias"}, "to bilinear interpolation"},
+       "to a letterbox of a fixed size, or with 'short_side'"},
       {!s->height, {"width"}, "with 'height'"},
       {!s->height || s->width,
        {"min_width", "max_width", "width_step"},
@@ -177,6 +186,7 @@ static pipeline_status_t check_combination(const settings_t *s, const tree_t *tr
       {s->fit != FIT_LETTERBOX, {"place"}, "with 'fit: letterbox'"},
       {s->fit != FIT_COVER, {"crop_ratio"}, "with 'fit: cover'"},
       {s->min_side > s->max_side, {"min_side"}, "up to 'max_side'"},
+      {s->short_side > s->max_side, {"short_side"}, "up to 'max_side'"},
       {s->min_width > s->max_width, {"min_width"}, "up to 'max_width'"},
       {s->type == TYPE_UINT8, {"range", "mean", "std"}, "without 'type: uint8'"},
       {largest(s->mean) > s->range, {"mean"}, in_range},
@@ -196,7 +206,7 @@ static pipeline_status_t configure(const step_t *step, void *own, const tree_t *
   const bool bytes = settings->type == TYPE_UINT8;
   const bool pads_with_pixels = bytes || settings->fit == FIT_LETTERBOX || tree_get(tree, "pad");
   settings->sampling.channels_last = settings->layout == LAYOUT_NHWC;
-  settings->sampling.bicubic = settings->interpolation == INTERPOLATION_BICUBIC;
+  settings->sampling.sampler = settings->interpolation;
   for (int c = 0; c < SAMPLE_CHANNELS; c++) {
     /* Storing a byte truncates, so the half rounds. */
     const double scale = bytes ? 1 : settings->range / (255 * settings->std[c]);
@@ -233,7 +243,6 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   for (int32_t window = 0; window < sizes.windows; window++) {
     const frame_t frame = window_frame(settings, image, &sizes, window, (point_t){0, 0});
     jobs[window] = sample_job_for(&frame, settings->channels == CHANNELS_BGR);
-    if (!settings->antialias) jobs[window].taps[0] = jobs[window].taps[1] = 1;
   }
   /* Code that rounds a letterbox down still divides its boxes by the exact scale, and the model was
    * trained so. */
@@ -245,7 +254,11 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
 static const char *const fits[] = {"stretch", "crop_or_pad", "letterbox", "cover", NULL};
 static const char *const places[] = {"top_left", "centre", "center", NULL};
 static const char *const roundings[] = {"nearest", "down", NULL};
-static const char *const interpolations[] = {"bilinear", "bicubic", NULL};
+static const char *const interpolations[] = {[SAMPLER_BILINEAR] = "bilinear",
+                                             [SAMPLER_BICUBIC] = "bicubic",
+                                             [SAMPLER_OPENCV_LINEAR] = "opencv_linear",
+                                             [SAMPLER_PILLOW_BILINEAR] = "pillow_bilinear",
+                                             NULL};
 static const char *const channel_orders[] = {"rgb", "bgr", "gray", "grey", NULL};
 static const char *const layouts[] = {"nchw", "nhwc", NULL};
 static const char *const types[] = {"float32", "uint8", NULL};
@@ -261,14 +274,13 @@ static const param_t params[] = {
     {PARAM(settings_t, min_width, PARAM_INTEGER), 1, SIDE_LIMIT},
     {PARAM(settings_t, max_width, PARAM_INTEGER), 1, SIDE_LIMIT},
     {PARAM(settings_t, width_step, PARAM_INTEGER), 1, SIDE_LIMIT},
+    {PARAM(settings_t, short_side, PARAM_INTEGER), 1, SIDE_LIMIT},
     {PARAM(settings_t, min_side, PARAM_INTEGER), 1, SIDE_LIMIT},
     {PARAM(settings_t, max_scale, PARAM_NUMBER), 1, SIDE_LIMIT},
     {PARAM(settings_t, max_side, PARAM_INTEGER), 1, SIDE_LIMIT},
-    {PARAM(settings_t, strict_max_side, PARAM_FLAG)},
     {PARAM(settings_t, max_pixels, PARAM_INTEGER), 1, 1 << 28},
     {PARAM(settings_t, multiple_of, PARAM_INTEGER), 1, 1024},
     {PARAM(settings_t, interpolation, PARAM_CHOICE), .choices = interpolations},
-    {PARAM(settings_t, antialias, PARAM_FLAG)},
     {PARAM(settings_t, rounding, PARAM_CHOICE), .choices = roundings},
     {PARAM(settings_t, channels, PARAM_CHOICE), .choices = channel_orders},
     {PARAM(settings_t, layout, PARAM_CHOICE), .choices = layouts, .fixed = true},
@@ -295,7 +307,6 @@ const step_type_t to_tensor_step = {
                                     .max_scale = INFINITY,
                                     .max_side = 4096,
                                     .multiple_of = 1,
-                                    .antialias = true,
                                     .range = 1,
                                     .std = {1, 1, 1}},
     .settings_size = sizeof(settings_t),

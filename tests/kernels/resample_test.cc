@@ -152,7 +152,9 @@ TEST_P(Resample, SamplesBicubicallyAndAsLuma) {
     const bool gray = form & 1;
     const Operand out = Output({kJobs, gray ? 1 : 3, 6, 10});
     kernel_t kernel = {KERNEL_SAMPLE, false, {}, out.view};
-    kernel.sample = {jobs.data(), {{1 / 255.0F, 1 / 255.0F, 1 / 255.0F}, {}, {2, 2, 2}}, form > 1};
+    kernel.sample = {jobs.data(),
+                     {{1 / 255.0F, 1 / 255.0F, 1 / 255.0F}, {}, {2, 2, 2}},
+                     form > 1 ? SAMPLER_BICUBIC : SAMPLER_BILINEAR};
     Launch(kernel);
     Expect(out, [&](const Dims &at) {
       if (at[3] == 9) return 2.0;
@@ -163,7 +165,7 @@ TEST_P(Resample, SamplesBicubicallyAndAsLuma) {
         const uint8_t *rgb = &bytes[row * 52 + column * 3];
         return gray ? 0.299 * rgb[0] + 0.587 * rgb[1] + 0.114 * rgb[2] : rgb[at[1]];
       };
-      if (!kernel.sample.bicubic) return Bilinear(sample, 12, 17, y - 0.5, x - 0.5) / 255;
+      if (form == 1) return Bilinear(sample, 12, 17, y - 0.5, x - 0.5) / 255;
       const auto across = [&](int row) {
         return Cubic([&](int column) { return sample(row, column); }, 17, x, m[0] + m[1]);
       };

@@ -86,7 +86,7 @@ def test_detr(tmp_path):
     net.finish([logits, net.Sigmoid(net.rows(128, 4))])
     # The short side goes to 800, and the long one to 1122.67, less its fraction.
     photo = ref.picture(300, 421)
-    pixels = ref.resized_crop(photo, np.array([0, 0, 421, 300]), 800, 1122)
+    pixels = np.array(Image.fromarray(photo).resize((1122, 800), Image.Resampling.BILINEAR))
     logits, boxes = (head[0] for head in net.answer(ref.imagenet_batch(pixels)))
     boxes = ref.corners(boxes[:, :2], boxes[:, 2:]).clip(0, 1) * ([421, 300] * 2)
     found = ref.classified(boxes, ref.softmax(logits)[:, :-1])

@@ -1,4 +1,4 @@
-"""`to_tensor` against Pillow."""
+"""`to_tensor` against Pillow and OpenCV."""
 
 import numpy as np
 import pytest
@@ -30,6 +30,13 @@ def sampled(folder, image, degrees=0, **settings):
         return np.array(pipeline.run(image=image)["tensor"])
 
 
+def assert_nearly_all_equal(got, wanted):
+    """Positions are in float32, so a value at a tie may round the other way."""
+    off = np.abs(got - wanted.astype(float))
+    assert off.max() <= 1.001
+    assert np.mean(off > 0.001) <= 0.01
+
+
 @pytest.mark.parametrize(
     ("size", "wanted"), [((4, 10), (10, 25)), ((16, 20), (32, 40)), ((40, 50), (40, 50))]
 )
@@ -40,27 +47,76 @@ def test_max_scale_limits_enlarging(size, wanted, tmp_path):
 @pytest.mark.parametrize(
     ("size", "settings", "wanted"),
     [
-        ((90, 200), {}, (32, 71)),
-        ((90, 200), {"strict_max_side": True}, (27, 60)),
-        ((19, 26), {}, (32, 44)),
-        ((19, 26), {"rounding": "down"}, (32, 43)),
-        ((49, 49), {"rounding": "down", "min_side": 1, "max_side": 32}, (32, 32)),
+        ((90, 200), {"min_side": 32}, (32, 71)),
+        ((40, 50), {"min_side": 32}, (40, 50)),
+        ((90, 200), {"short_side": 32}, (27, 60)),
+        ((40, 50), {"short_side": 32}, (32, 40)),
+        ((400, 300), {"short_side": 32}, (43, 32)),
+        ((19, 26), {"short_side": 32}, (32, 44)),
+        ((19, 26), {"short_side": 32, "rounding": "down"}, (32, 43)),
+        ((1, 500), {"short_side": 32}, (1, 60)),
     ],
 )
 def test_sizes_by_sides(size, settings, wanted, tmp_path):
-    settings = {"min_side": 32, "max_side": 60} | settings
-    assert sampled(tmp_path, noise(*size), **settings).shape == (1, 3, *wanted)
+    assert sampled(tmp_path, noise(*size), max_side=60, **settings).shape == (1, 3, *wanted)
 
 
-def test_a_letterbox_rounded_down_and_not_averaged_is_opencvs(tmp_path):
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"short_side": 8, "min_side": 4}, "'min_side' applies only without 'short_side'"),
+        ({"short_side": 8, "max_side": 4}, "'short_side' applies only up to 'max_side'"),
+        ({"min_side": 8, "rounding": "down"}, "'rounding' applies only to a letterbox"),
+    ],
+)
+def test_sides_that_disagree_are_refused(settings, message, tmp_path):
+    with pytest.raises(tarn.BadConfigError, match=message):
+        sampled(tmp_path, noise(2, 2), **settings)
+
+
+def test_a_letterbox_rounded_down_is_opencvs(tmp_path):
     cv2 = pytest.importorskip("cv2")
     image, expected = noise(99, 140), np.full((32, 32, 3), 114.0)
-    expected[:22] = cv2.resize(image.astype(np.float32), (32, 22))
+    expected[:22] = cv2.resize(image, (32, 22))
     letterbox = {"height": 32, "width": 32, "fit": "letterbox", "place": "top_left", "pad": 114}
-    settings = {"rounding": "down", "antialias": False, "range": 255, "layout": "nhwc"}
-    np.testing.assert_allclose(
-        sampled(tmp_path, image, **letterbox, **settings)[0], expected, atol=0.02
-    )
+    settings = {"rounding": "down", "interpolation": "opencv_linear", "range": 255, "layout": "nhwc"}
+    assert_nearly_all_equal(sampled(tmp_path, image, **letterbox, **settings)[0], expected)
+
+
+SIZES = [((108, 192), (23, 41)), ((64, 80), (32, 40)), ((37, 29), (61, 97)), ((5, 1), (9, 7))]
+
+
+@pytest.mark.parametrize(("size", "to"), SIZES)
+def test_opencv_linear_gives_opencvs_bytes(size, to, tmp_path):
+    cv2 = pytest.importorskip("cv2")
+    image = noise(*size)
+    settings = {"interpolation": "opencv_linear", "layout": "nhwc", "type": "uint8"}
+    got = sampled(tmp_path, image, height=to[0], width=to[1], **settings)
+    assert_nearly_all_equal(got[0], cv2.resize(image, to[::-1]))
+
+
+@pytest.mark.parametrize(("size", "to"), SIZES)
+def test_pillow_bilinear_gives_pillows_bytes(size, to, tmp_path):
+    image = noise(*size)
+    settings = {"interpolation": "pillow_bilinear", "layout": "nhwc", "type": "uint8"}
+    got = sampled(tmp_path, image, height=to[0], width=to[1], **settings)
+    wanted = Image.fromarray(image).resize(to[::-1], Image.Resampling.BILINEAR)
+    np.testing.assert_array_equal(got[0], np.array(wanted))
+    gray = sampled(tmp_path, image, height=to[0], width=to[1], channels="gray", **settings)
+    assert np.abs(gray[0, ..., 0] - got[0] @ [0.299, 0.587, 0.114]).max() <= 0.501
+
+
+def test_pillow_bilinear_follows_a_letterbox_a_turn_and_any_shrinking(tmp_path):
+    settings = {"interpolation": "pillow_bilinear", "layout": "nhwc", "type": "uint8"}
+    image = noise(300, 400)
+    got = sampled(tmp_path, image, height=80, width=80, fit="letterbox", **settings)
+    wanted = Image.fromarray(image).resize((80, 60), Image.Resampling.BILINEAR)
+    np.testing.assert_array_equal(got[0, 10:70], np.array(wanted))
+    y, x = np.mgrid[:900, :60]
+    image = (128 + 100 * np.sin(y / 70) * np.cos(x / 9))[..., None].repeat(3, 2).astype(np.uint8)
+    got = sampled(tmp_path, image, 90, height=30, width=11, **settings)
+    wanted = Image.fromarray(np.rot90(image, -1)).resize((11, 30), Image.Resampling.BILINEAR)
+    assert np.abs(got[0] - np.array(wanted)).max() <= 1
 
 
 def test_gray_is_luma(tmp_path):
@@ -115,7 +171,7 @@ def test_bicubic_follows_a_turn_and_any_shrinking(tmp_path):
     assert np.abs(got[0].transpose(1, 2, 0) - np.array(wanted)).max() <= PILLOW_ROUNDING
 
 
-@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic", "opencv_linear", "pillow_bilinear"])
 def test_a_model_gets_gray_strips_as_the_device_turns_them(interpolation, tmp_path):
     """The strips have several widths, so they form a ragged batch, and their `when` is put off."""
     side = Graph(tmp_path)

@@ -69,41 +69,42 @@ pipeline_status_t groups_divide(const step_batch_t *batch, size_t *order, group_
 }
 
 /* Consecutive rows that are still to be sampled, and go in one kernel. */
-typedef struct sampler {
+typedef struct pending_samples {
   feeder_t *feeder;
   const view_t *input;
   sample_job_t *jobs;
   const sampling_t *sampling;
   int32_t first;
   int32_t count;
-} sampler_t;
+} pending_samples_t;
 
-static pipeline_status_t flush_samples(sampler_t *sampler, pipeline_error_t *error) {
-  if (!sampler->count) return PIPELINE_OK;
-  const view_t to = view_rows(sampler->input, sampler->first, sampler->count);
-  const kernel_t sample = sample_kernel(&to, sampler->jobs, sampler->sampling);
-  sampler->jobs += sampler->count;
-  sampler->count = 0;
-  return feeder_add(sampler->feeder, &sample, error);
+static pipeline_status_t flush_samples(pending_samples_t *pending, pipeline_error_t *error) {
+  if (!pending->count) return PIPELINE_OK;
+  const view_t to = view_rows(pending->input, pending->first, pending->count);
+  const kernel_t sample = sample_kernel(&to, pending->jobs, pending->sampling);
+  pending->jobs += pending->count;
+  pending->count = 0;
+  return feeder_add(pending->feeder, &sample, error);
 }
 
 /* Writes `count` rows of a tensor, from its row `first`, to the batch's row `at`. */
-static pipeline_status_t feed_rows(sampler_t *sampler, const tensor_cell_t *tensor, int32_t first,
-                                   int32_t count, int32_t at, pipeline_error_t *error) {
-  bool continues = tensor->jobs && tensor->sampling == sampler->sampling;
-  pipeline_status_t status = continues ? PIPELINE_OK : flush_samples(sampler, error);
+static pipeline_status_t feed_rows(pending_samples_t *pending, const tensor_cell_t *tensor,
+                                   int32_t first, int32_t count, int32_t at,
+                                   pipeline_error_t *error) {
+  bool continues = tensor->jobs && tensor->sampling == pending->sampling;
+  pipeline_status_t status = continues ? PIPELINE_OK : flush_samples(pending, error);
   if (status != PIPELINE_OK) return status;
   if (!tensor->jobs) {
     const view_t whole = view_dense((void *)tensor->device, tensor->dtype, &tensor->shape);
     const view_t from = view_rows(&whole, first, count);
-    const view_t to = view_rows(sampler->input, at, count);
+    const view_t to = view_rows(pending->input, at, count);
     const kernel_t copy = kernel_copy(&to, &from);
-    return feeder_add(sampler->feeder, &copy, error);
+    return feeder_add(pending->feeder, &copy, error);
   }
-  if (!sampler->count) sampler->first = at;
-  sampler->sampling = tensor->sampling;
-  memcpy(sampler->jobs + sampler->count, tensor->jobs + first, count * sizeof(sample_job_t));
-  sampler->count += count;
+  if (!pending->count) pending->first = at;
+  pending->sampling = tensor->sampling;
+  memcpy(pending->jobs + pending->count, tensor->jobs + first, count * sizeof(sample_job_t));
+  pending->count += count;
   return PIPELINE_OK;
 }
 
@@ -113,19 +114,19 @@ pipeline_status_t group_feed(const group_t *group, size_t input, int32_t first, 
     const kernel_t write = tensor_kernel(group_input(group, group->items[0], input), to);
     return feeder_add(feeder, &write, error);
   }
-  sampler_t sampler = {feeder, to,
-                       arena_take(&group->batch->request->arena, count * sizeof(sample_job_t))};
-  pipeline_status_t status = sampler.jobs ? PIPELINE_OK : error_no_memory(error);
+  pending_samples_t pending = {
+      feeder, to, arena_take(&group->batch->request->arena, count * sizeof(sample_job_t))};
+  pipeline_status_t status = pending.jobs ? PIPELINE_OK : error_no_memory(error);
   int32_t start = 0;
   for (size_t i = 0; i < group->count && !status;
        start += group_rows_of(group, group->items[i++])) {
     int32_t low = (int32_t)max_int(start, first);
     int32_t high = (int32_t)min_int(start + group_rows_of(group, group->items[i]), first + count);
     if (low >= high) continue;
-    status = feed_rows(&sampler, group_input(group, group->items[i], input), low - start,
+    status = feed_rows(&pending, group_input(group, group->items[i], input), low - start,
                        high - low, low - first, error);
   }
-  if (!status) status = flush_samples(&sampler, error);
+  if (!status) status = flush_samples(&pending, error);
   const view_t unused = view_rows(to, count, to->shape.dims[0] - count);
   return status ? status : feeder_clear(feeder, &unused, error);
 }
