@@ -77,9 +77,7 @@ class Detr:
     def __call__(self, rgb: Pixels, threshold: float) -> Found:
         import torch
 
-        pixels = self.processor(images=rgb, return_tensors="pt")[
-            "pixel_values"
-        ].numpy()
+        pixels = self.processor(images=rgb, return_tensors="pt")["pixel_values"].numpy()
         feeds = {self.session.get_inputs()[0].name: pixels}
         logits, boxes = map(torch.from_numpy, self.session.run(None, feeds)[:2])
         (result,) = self.processor.post_process_object_detection(

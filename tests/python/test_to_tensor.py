@@ -79,7 +79,12 @@ def test_a_letterbox_rounded_down_is_opencvs(tmp_path):
     image, expected = noise(99, 140), np.full((32, 32, 3), 114.0)
     expected[:22] = cv2.resize(image, (32, 22))
     letterbox = {"height": 32, "width": 32, "fit": "letterbox", "place": "top_left", "pad": 114}
-    settings = {"rounding": "down", "interpolation": "opencv_linear", "range": 255, "layout": "nhwc"}
+    settings = {
+        "rounding": "down",
+        "interpolation": "opencv_linear",
+        "range": 255,
+        "layout": "nhwc",
+    }
     assert_nearly_all_equal(sampled(tmp_path, image, **letterbox, **settings)[0], expected)
 
 
@@ -171,7 +176,9 @@ def test_bicubic_follows_a_turn_and_any_shrinking(tmp_path):
     assert np.abs(got[0].transpose(1, 2, 0) - np.array(wanted)).max() <= PILLOW_ROUNDING
 
 
-@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic", "opencv_linear", "pillow_bilinear"])
+@pytest.mark.parametrize(
+    "interpolation", ["bilinear", "bicubic", "opencv_linear", "pillow_bilinear"]
+)
 def test_a_model_gets_gray_strips_as_the_device_turns_them(interpolation, tmp_path):
     """The strips have several widths, so they form a ragged batch, and their `when` is put off."""
     side = Graph(tmp_path)
