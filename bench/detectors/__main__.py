@@ -6,8 +6,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 import tarn
 from bench.detectors.compare import PIXELS, SCORE, compare
 from bench.detectors.references import Detr, Yolox
