@@ -37,7 +37,7 @@ SHARED_INLINE double pillow_height(const pillow_axis_t *axis, int32_t pixel) {
 }
 
 SHARED_INLINE int32_t pillow_weight(const pillow_axis_t *axis, int32_t pixel) {
-  return (int32_t)(0.5 + pillow_height(axis, pixel) * axis->to_weight);
+  return (int32_t)rint(pillow_height(axis, pixel) * axis->to_weight);
 }
 
 /* The arguments are those of cubic_axis_at. */
