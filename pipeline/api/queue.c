@@ -1,6 +1,7 @@
 #include "pipeline/api/queue.h"
 
 #include <math.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -22,6 +23,9 @@ enum {
 
 /* How long a thread with nothing to do waits for more before it ends. */
 static const double IDLE_SECONDS = 0.25;
+/* A caller who submits as soon as it is answered would wait for a thread's waking each time. So a
+ * lone runner whose last wait was within this stays awake for as long. */
+static const double AWAKE_SECONDS = 1e-3;
 
 TAILQ_HEAD(submission_list, submission);
 
@@ -34,7 +38,8 @@ struct bucket {
 struct sleeper {
   LIST_ENTRY(sleeper) link;
   pthread_cond_t called;
-  bool is_called;
+  atomic_bool is_called;
+  bool was_called_soon;
 };
 
 struct queue {
@@ -258,11 +263,23 @@ static void run(queue_t *queue, submission_t *submission) {
   answer(queue, submission);
 }
 
+/* Whoever calls still holds the lock for a moment, and to wait for that would be to sleep. */
+static void stay_awake(queue_t *queue, const struct sleeper *sleeper, double until) {
+  pthread_mutex_unlock(&queue->lock);
+  for (; monotonic_seconds() < until; sched_yield()) {
+    if (sleeper->is_called && pthread_mutex_trylock(&queue->lock) == 0) return;
+  }
+  pthread_mutex_lock(&queue->lock);
+}
+
 static void sleep_until_called(queue_t *queue, struct sleeper *sleeper, double until) {
+  const double soon = monotonic_seconds() + AWAKE_SECONDS;
   sleeper->is_called = false;
   LIST_INSERT_HEAD(&queue->sleepers, sleeper, link);
-  timed_condition_wait(&sleeper->called, &queue->lock, until);
+  if (sleeper->was_called_soon && !queue->running_count) stay_awake(queue, sleeper, soon);
+  if (!sleeper->is_called) timed_condition_wait(&sleeper->called, &queue->lock, until);
   if (!sleeper->is_called) LIST_REMOVE(sleeper, link);
+  sleeper->was_called_soon = sleeper->is_called && monotonic_seconds() < soon;
 }
 
 /* False if no runner sleeps. */
@@ -277,7 +294,7 @@ static bool call_sleeper(queue_t *queue) {
 
 static void *runner_main(void *argument) {
   queue_t *queue = argument;
-  struct sleeper sleeper;
+  struct sleeper sleeper = {0};
   timed_condition_init(&sleeper.called);
   trace_name_thread("tarn runner");
   pthread_mutex_lock(&queue->lock);

@@ -62,6 +62,8 @@ static const option_row_t rows[] = {
      1 << 20},
     {"timeout", COUNT, &settings.timeout, "SECONDS",
      "For an upload, an answer, a download or silence (default: 60)", 1, 86400},
+    {"poll", COUNT, &settings.poll, "MICROSECONDS",
+     "Stay awake for a lone caller (default: 5000, or 0 under 8 cores)", 0, 100000},
     {"verbose", FLAG, &settings.verbose, "", "Log loads and refused requests too"},
     {"version", FLAG, &wants_version, "", "Print the version"},
     {"help", FLAG, &wants_help, "", "Print this"},
@@ -112,7 +114,9 @@ static void apply(const option_row_t *row, const char *text) {
 }
 
 void settings_read(int count, char **arguments) {
+  enum { CORES_TO_SPARE_ONE = 8, USUAL_POLL = 5000 };
   struct option options[COUNT_OF(rows) + 1] = {0};
+  settings.poll = threads_for_cores(CORES_TO_SPARE_ONE, 0, 1) ? USUAL_POLL : 0;
   for (size_t i = 0; i < COUNT_OF(rows); i++) {
     options[i] = (struct option){rows[i].name, rows[i].kind != FLAG, NULL, (int)i};
   }

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "server/calls/vigil.h"
 #include "server/common/listener.h"
 #include "server/common/settings.h"
 #include "server/grpc/connection.h"
@@ -213,11 +214,13 @@ static void tend(loop_t *loop, double now) {
 
 static void *run_loop(void *argument) {
   loop_t *loop = argument;
+  vigil_t vigil = {0};
   for (bool goes_on = true; goes_on;) {
     const double now = clock_now();
     if (now >= loop->next_tending) tend(loop, now);
+    vigil_wait(&vigil, &(struct pollfd){loop->poller, POLLIN}, 1, TEND_MILLISECONDS);
     struct epoll_event events[64];
-    const int count = epoll_wait(loop->poller, events, COUNT_OF(events), TEND_MILLISECONDS);
+    const int count = epoll_wait(loop->poller, events, COUNT_OF(events), 0);
     for (const struct epoll_event *event = events; event < events + MAX(count, 0); event++) {
       client_t *client = event->data.ptr;
       if (event->data.ptr == loop) {
