@@ -190,6 +190,8 @@ def soak(folder: Path, device: str, minutes: float) -> bool:
         "4MiB",
         "--budget",
         "256MiB",
+        "--poll",
+        5000,
     )
     turns: Counter[str] = Counter()
     figures = []

@@ -32,7 +32,7 @@ typedef struct settings {
   uint64_t streams;
   uint64_t queue;
   uint64_t timeout; /* In seconds. */
-  uint64_t poll; /* In microseconds. */
+  uint64_t poll;    /* In microseconds. */
   bool verbose;
 } settings_t;
 

@@ -25,7 +25,19 @@ static loop_t loops[MOST_LOOPS];
 static size_t loop_count;
 static _Atomic(stage_t) stage;
 
-/* The daemons have no time-outs, so one that names a time has work left. */
+static unsigned connection_count(struct MHD_Daemon *daemon) {
+  return MHD_get_daemon_info(daemon, MHD_DAEMON_INFO_CURRENT_CONNECTIONS)->num_connections;
+}
+
+/* Returns whether it has work left that no descriptor shows. It has no time-outs, so a time that it
+ * names is now. And one that was full listens again only in the run after a connection ends. */
+static bool run_daemon(struct MHD_Daemon *daemon) {
+  const unsigned before = connection_count(daemon);
+  MHD_run(daemon);
+  return connection_count(daemon) < before ||
+         MHD_get_timeout(daemon, &(MHD_UNSIGNED_LONG_LONG){0}) == MHD_YES;
+}
+
 static void *run_loop(void *argument) {
   const loop_t *loop = argument;
   struct pollfd watched[] = {
@@ -33,14 +45,13 @@ static void *run_loop(void *argument) {
       {MHD_get_daemon_info(loop->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, POLLIN}};
   vigil_t vigil = {0};
   for (stage_t seen = ACCEPTING; seen != STOPPED;) {
-    if (MHD_get_timeout(loop->daemon, &(MHD_UNSIGNED_LONG_LONG){0}) == MHD_NO) {
+    if (!run_daemon(loop->daemon)) {
       vigil_wait(&vigil, watched, COUNT_OF(watched), -1);
       if (watched->revents) eventfd_read(loop->bell, &(eventfd_t){0});
     }
     const stage_t before = seen;
     seen = stage;
     if (before == ACCEPTING && seen != ACCEPTING) MHD_quiesce_daemon(loop->daemon);
-    MHD_run(loop->daemon);
   }
   return NULL;
 }

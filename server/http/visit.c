@@ -265,9 +265,9 @@ static enum MHD_Result begin(struct MHD_Connection *connection, int bell, const 
   return respond(visit);
 }
 
-static enum MHD_Result on_request(void *bell, struct MHD_Connection *connection,
-                                  const char *path, const char *method, const char *version,
-                                  const char *data, size_t *unread, void **state) {
+static enum MHD_Result on_request(void *bell, struct MHD_Connection *connection, const char *path,
+                                  const char *method, const char *version, const char *data,
+                                  size_t *unread, void **state) {
   (void)version;
   visit_t *visit = *state;
   if (!visit) return begin(connection, *(const int *)bell, method, path, state);

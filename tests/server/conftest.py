@@ -63,7 +63,7 @@ def server(tmp_path_factory):
     folder = write_toys(tmp_path_factory.mktemp("repository"))
     (folder / "ocr").mkdir()
     shutil.copy(CONFIG, folder / "ocr/pipeline.yaml")
-    with Server(folder) as running:
+    with Server(folder, "--poll", 5000) as running:
         yield running
 
 

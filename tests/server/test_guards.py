@@ -7,6 +7,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -238,6 +239,20 @@ def test_connections_past_the_limit_wait(repository):
                     first.close()
                     third.settimeout(60)
                     assert third.recv(9)
+
+
+def test_every_thread_sleeps_once_a_lone_caller_has_gone_quiet(repository, connect):
+    with Server(repository, "--poll", 100_000) as server:
+        client = connect(server)
+        for _ in range(20):
+            assert client.infer("scale", ONE)["y"] == 2
+        tasks = Path(f"/proc/{server.process.pid}/task")
+
+        def all_sleep():
+            with suppress(OSError):  # A thread may end meanwhile.
+                return all("State:\tS" in (task / "status").read_text() for task in tasks.iterdir())
+
+        eventually(all_sleep)
 
 
 def test_sigterm_finishes_open_requests(repository):
