@@ -4,9 +4,11 @@
  * terms in the same order whatever the tile. */
 #include "kernels/host/host_kernels.h"
 
-enum { BLOCK_PIXELS = 48, BLOCK_PANELS = 18, ZERO_RUN = 2048, MOST_LISTED_TERMS = 1024 };
+enum { BLOCK_PIXELS = 48, BLOCK_PANELS = 24, ZERO_RUN = 2048, MOST_LISTED_TERMS = 1024 };
 /* A narrow tile is one panel, as two vectors. A wide one, for AVX-512, has a vector for each. */
 enum { NARROW_PIXELS = 6, WIDE_PIXELS = 8, WIDE_PANELS = 3 };
+/* A block of so few pixels, such as a dense layer's at batch 1, takes them one at a time. */
+enum { MOST_LONE_PIXELS = 2, LONE_PANELS = 4 };
 
 typedef float floats16_t __attribute__((vector_size(64), aligned(4), may_alias));
 
@@ -146,9 +148,33 @@ SHARED_INLINE int64_t next_run(const conv_job_t *job, const tile_t *tile, int pi
 DEFINE_MULTIPLY(multiply_narrow, floats8_t, NARROW_PIXELS)
 DEFINE_MULTIPLY(multiply_wide, floats16_t, WIDE_PIXELS)
 
-SHARED_INLINE void multiply(const conv_job_t *job, const tile_t *tile, bool wide, int panels,
+/* Computes one pixel's sums for `panels` panels, which must be a constant where it is inlined. */
+SHARED_INLINE void multiply_lone(const conv_job_t *job, const tile_t *tile, int panels,
+                                 float *out) {
+  enum { IN_PANEL = HOST_PANEL / CHANNEL_GROUP };
+  floats8_t sums[LONE_PANELS * IN_PANEL];
+  UNROLLED(v, (int64_t)panels * IN_PANEL) sums[v] = ((const floats8_t *)tile->bias)[v];
+  const float *weights = tile->weights;
+  const float *source;
+  cursor_t at = {0};
+  for (int64_t count; (count = next_run(job, tile, 1, &at, &source));) {
+    for (int64_t k = 0; k < count; k++, weights += HOST_PANEL) {
+      UNROLLED(v, (int64_t)panels * IN_PANEL) {
+        const float *panel = weights + v / IN_PANEL * job->panel_elements;
+        sums[v] += source[k] * ((const floats8_t *)panel)[v % IN_PANEL];
+      }
+    }
+  }
+  UNROLLED(v, (int64_t)panels * IN_PANEL)((floats8_t *)out)[v] = sums[v];
+}
+
+SHARED_INLINE void multiply(const conv_job_t *job, const tile_t *tile, int pixels, int panels,
                             float *sums) {
-  if (!wide) {
+  if (pixels == 1 && panels == 1) {
+    multiply_lone(job, tile, 1, sums);
+  } else if (pixels == 1) {
+    multiply_lone(job, tile, LONE_PANELS, sums);
+  } else if (pixels == NARROW_PIXELS) {
     multiply_narrow(job, tile, 2, CHANNEL_GROUP, sums);
   } else if (panels == 1) {
     multiply_wide(job, tile, 1, job->panel_elements, sums);
@@ -195,22 +221,22 @@ SHARED_INLINE void store_panel(const kernel_t *kernel, float *sums, int tile_pix
 }
 
 /* How many of the next panels one tile takes. Two tiles of two are faster than three and one. */
-SHARED_INLINE int panels_in_tile(int64_t left, bool wide) {
-  if (!wide) return 1;
+SHARED_INLINE int panels_in_tile(int64_t left, int pixels) {
+  if (pixels == 1) return left >= LONE_PANELS ? LONE_PANELS : 1;
+  if (pixels == NARROW_PIXELS) return 1;
   return left == WIDE_PANELS + 1 ? 2 : (int)min_int(left, WIDE_PANELS);
 }
 
-SHARED_INLINE void conv_block(const conv_job_t *job, int64_t task, bool wide) {
+/* `tile_pixels` must be a constant where it is inlined. */
+SHARED_INLINE void conv_tiles(const conv_job_t *job, int64_t task, int64_t first_pixel,
+                              int64_t pixels, int tile_pixels) {
   const kernel_t *kernel = job->kernel;
-  const int tile_pixels = wide ? WIDE_PIXELS : NARROW_PIXELS;
-  const int64_t first_pixel = task / job->panel_blocks * BLOCK_PIXELS;
-  const int64_t pixels = min_int(BLOCK_PIXELS, job->pixels - first_pixel);
   origin_t origins[BLOCK_PIXELS];
-  for (int p = 0; p < BLOCK_PIXELS; p++) {
+  for (int p = 0; p < round_up(pixels, tile_pixels); p++) {
     origins[p] = origin_of(kernel, (int32_t)(first_pixel + min_int(p, pixels - 1)));
   }
   bool is_inside[BLOCK_PIXELS / NARROW_PIXELS];
-  for (int p = 0; p < BLOCK_PIXELS; p += tile_pixels) {
+  for (int p = 0; p < pixels; p += tile_pixels) {
     is_inside[p / tile_pixels] = windows_are_inside(kernel, &origins[p], tile_pixels);
   }
   const int64_t first_panel = task % job->panel_blocks * BLOCK_PANELS;
@@ -219,13 +245,14 @@ SHARED_INLINE void conv_block(const conv_job_t *job, int64_t task, bool wide) {
     const int32_t group = (int32_t)(panel / job->panels);
     const int32_t in_group = (int32_t)(panel % job->panels) * HOST_PANEL;
     const int32_t channel = group * job->outputs + in_group;
-    const int panels = panels_in_tile(min_int(end_panel, (group + 1) * job->panels) - panel, wide);
+    const int panels =
+        panels_in_tile(min_int(end_panel, (group + 1) * job->panels) - panel, tile_pixels);
     for (int p = 0; p < pixels; p += tile_pixels) {
       const tile_t tile = {&origins[p], is_inside[p / tile_pixels], group * job->inputs,
                            (const float *)kernel->in[1].data + panel * job->panel_elements,
                            (const float *)kernel->in[2].data + channel};
       _Alignas(sizeof(floats16_t)) float sums[WIDE_PANELS * WIDE_PIXELS * HOST_PANEL];
-      multiply(job, &tile, wide, panels, sums);
+      multiply(job, &tile, tile_pixels, panels, sums);
       const int64_t count = min_int(tile_pixels, pixels - p);
       for (int32_t first = 0; first < panels * HOST_PANEL; first += HOST_PANEL) {
         float *part = sums + (int64_t)first * tile_pixels;
@@ -243,8 +270,18 @@ SHARED_INLINE void conv_block(const conv_job_t *job, int64_t task, bool wide) {
   }
 }
 
+SHARED_INLINE void conv_block(const conv_job_t *job, int64_t task, int tile_pixels) {
+  const int64_t first_pixel = task / job->panel_blocks * BLOCK_PIXELS;
+  const int64_t pixels = min_int(BLOCK_PIXELS, job->pixels - first_pixel);
+  if (pixels <= MOST_LONE_PIXELS) {
+    conv_tiles(job, task, first_pixel, pixels, 1);
+  } else {
+    conv_tiles(job, task, first_pixel, pixels, tile_pixels);
+  }
+}
+
 SHARED_INLINE void narrow_block(const conv_job_t *job, int64_t task) {
-  conv_block(job, task, false);
+  conv_block(job, task, NARROW_PIXELS);
 }
 
 VECTORISED_TASK(conv_task, narrow_block)
@@ -287,7 +324,7 @@ void host_conv_narrow(workers_t *workers, const kernel_t *kernel) {
 
 #ifdef __x86_64__
 AVX512_TARGET static void conv_task_avx512(const void *job, int64_t task) {
-  conv_block(job, task, true);
+  conv_block(job, task, WIDE_PIXELS);
 }
 #endif
 
