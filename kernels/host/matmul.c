@@ -50,6 +50,57 @@ static float *element_at(const view_t *matrix, int64_t row, int64_t column) {
   return (float *)matrix->data + row * matrix->strides[0] + column * matrix->strides[1];
 }
 
+/* One row times some columns of a matrix, whose rows or whose columns are packed. */
+typedef struct row_product {
+  const float *row;
+  view_t matrix;
+  float scale;
+  float *out;
+} row_product_t;
+
+/* For packed columns: four at a time, of which the last may repeat. */
+SHARED_INLINE void dot_columns(const row_product_t *product, int64_t columns, float *sums) {
+  const int64_t depth = product->matrix.shape.dims[0];
+  for (int64_t first = 0; first < columns; first += 4) {
+    const float *lines[4];
+    floats8_t parts[4] = {0};
+    UNROLLED(c, 4) lines[c] = element_at(&product->matrix, 0, min_int(first + c, columns - 1));
+    int64_t k = 0;
+    for (; k + CHANNEL_GROUP <= depth; k += CHANNEL_GROUP) {
+      const floats8_t factors = *(const floats8_t *)(product->row + k);
+      UNROLLED(c, 4) parts[c] += factors * *(const floats8_t *)(lines[c] + k);
+    }
+    floats4_t totals = totals_of_four(parts);
+    for (; k < depth; k++) {
+      totals += product->row[k] * (floats4_t){lines[0][k], lines[1][k], lines[2][k], lines[3][k]};
+    }
+    *(floats4_t *)(sums + first) = totals;
+  }
+}
+
+/* For packed rows. */
+SHARED_INLINE void add_rows(const row_product_t *product, int64_t columns, float *sums) {
+  for (int64_t k = 0; k < product->matrix.shape.dims[0]; k++) {
+    const float *line = element_at(&product->matrix, k, 0);
+    const float factor = product->row[k];
+#pragma omp simd
+    for (int64_t c = 0; c < columns; c++) sums[c] += factor * line[c];
+  }
+}
+
+/* OpenBLAS would first copy the matrix, which takes longer than to read it once. */
+SHARED_INLINE void multiply_row(const row_product_t *product, int64_t columns) {
+  float sums[TILE] = {0};
+  if (product->matrix.strides[0] == 1) {
+    dot_columns(product, columns, sums);
+  } else {
+    add_rows(product, columns, sums);
+  }
+  for (int64_t c = 0; c < columns; c++) product->out[c] = sums[c] * product->scale;
+}
+
+VECTORISED_TASK(row_task, multiply_row)
+
 /* Computes one tile of `out`, counted by rows. */
 static void multiply_tile(const view_t *a, const view_t *b, float scale, const view_t *out,
                           int64_t tile) {
@@ -65,6 +116,13 @@ static void multiply_tile(const view_t *a, const view_t *b, float scale, const v
   const int32_t rows = (int32_t)min_int(TILE, out->shape.dims[0] - top);
   const int32_t columns = (int32_t)min_int(TILE, out->shape.dims[1] - left);
   const int32_t depth = a->shape.dims[1];
+  if (out->shape.dims[0] == 1 && a->strides[1] == 1 && out->strides[1] == 1 &&
+      (b->strides[0] == 1 || b->strides[1] == 1)) {
+    row_product_t product = {a->data, *b, scale, element_at(out, 0, left)};
+    product.matrix.data = element_at(b, 0, left);
+    row_task(&product, columns);
+    return;
+  }
   const int32_t step = PIECE_PRODUCTS / (rows * columns);
   /* With no depth at all, the one call fills the tile with zeros. */
   for (int64_t done = 0; !done || done < depth; done += step) {

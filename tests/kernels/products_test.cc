@@ -405,7 +405,8 @@ view_t Transposed(view_t view) {
 }
 
 TEST_P(Matrices, MultiplyEitherWayRound) {
-  const int sizes[][4] = {{1, 1, 1, 1}, {3, 7, 5, 9}, {2, 64, 128, 32}, {1, 33, 1, 17}};
+  const int sizes[][4] = {
+      {1, 1, 1, 1}, {3, 7, 5, 9}, {2, 64, 128, 32}, {1, 33, 1, 17}, {2, 1, 43, 135}};
   for (const auto &size : sizes) {
     for (int flips = 0; flips < 4; flips++) {
       const int depth = size[2];
