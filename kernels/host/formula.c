@@ -12,16 +12,29 @@ static void formula_task(const void *context, int64_t task) {
 }
 
 /* A task is one region's bins, for a run of channels. */
-SHARED_INLINE void align_region(const kernel_t *kernel, int64_t task) {
+SHARED_INLINE void align_region_of(const kernel_t *kernel, const view_t *in, int64_t task) {
   const int32_t channels = kernel->out.shape.dims[1];
   const int64_t bins = shape_span(&kernel->out.shape, 2, 4);
   const int64_t runs = divide_up(channels, ROI_CHANNEL_RUN);
   const int64_t channel = task % runs * ROI_CHANNEL_RUN;
   const int64_t first = (task / runs * channels + channel) * bins;
   for (int64_t element = first; element < first + bins; element++) {
-    roi_align_bin(&kernel->formula.roi, &kernel->formula.lookup, &kernel->out, kernel->in,
-                  (int32_t)element, (int)min_int(ROI_CHANNEL_RUN, channels - channel));
+    roi_align_bin(&kernel->formula.roi, &kernel->formula.lookup, &kernel->out, in, (int32_t)element,
+                  (int)min_int(ROI_CHANNEL_RUN, channels - channel));
   }
+}
+
+/* Once the compiler knows that the channels are adjacent floats, it reads them as vectors. */
+SHARED_INLINE void align_region(const kernel_t *kernel, int64_t task) {
+  const view_t *in = kernel->in;
+  if (in->dtype != DTYPE_F32 || in->strides[1] != 1) {
+    align_region_of(kernel, in, task);
+    return;
+  }
+  view_t known[KERNEL_INPUTS] = {in[0], in[1], in[2], in[3]};
+  known->dtype = DTYPE_F32;
+  known->strides[1] = 1;
+  align_region_of(kernel, known, task);
 }
 
 VECTORISED_TASK(region_task, align_region)
