@@ -79,7 +79,7 @@ def main() -> int:
         if path.exists() and any(word in name for word in options.words or [""]):
             ours, theirs = measure(path, feeds_for(path), options.threads, options.seconds)
             ratios[name] = ours / theirs
-            print_cells(name, f"{ours * 1e3:.2f}", f"{theirs * 1e3:.2f}", f"{ratios[name]:.2f}")
+            print_cells(name, f"{ours * 1e3:.3f}", f"{theirs * 1e3:.3f}", f"{ratios[name]:.2f}")
     if not ratios:
         sys.exit("no row has its file; run ./dev zoo and ./dev published first")
     mean = statistics.geometric_mean(ratios.values())

@@ -73,9 +73,15 @@ def array_at(
     strides: tuple[int, ...] | None = None,
     on_device: bool = True,
 ) -> Array:
-    interface = {"data": (address, False), "typestr": dtype.str, "shape": tuple(shape)}
-    memory = _Memory(owner, {**interface, "strides": strides, "version": 3})
-    return np.asarray(memory).view(_DeviceArray if on_device else np.ndarray)
+    interface = {
+        "data": (address, False),
+        "typestr": dtype.str,
+        "shape": tuple(shape),
+        "strides": strides,
+        "version": 3,
+    }
+    array = np.asarray(_Memory(owner, interface))
+    return array.view(_DeviceArray) if on_device else array
 
 
 def borrow(producer: Any, stream: int) -> Array:

@@ -48,6 +48,10 @@ def _read_file(path: StrPath) -> bytes:
     return b"".join(pieces)
 
 
+def _array_of(kind: Any, items: Sequence[object]) -> Any:
+    return (kind * len(items))(*items) if items else None
+
+
 class Request:
     """Keeps alive all that its struct points to."""
 
@@ -93,13 +97,13 @@ class Request:
 
     def struct(self) -> _structs.Request:
         return _structs.Request(
-            inputs=(_structs.Input * len(self._inputs))(*self._inputs),
+            inputs=_array_of(_structs.Input, self._inputs),
             input_count=len(self._inputs),
             output_memory=self._output_memory,
             stream=self._stream,
-            overrides=(_structs.Override * len(self._overrides))(*self._overrides),
+            overrides=_array_of(_structs.Override, self._overrides),
             override_count=len(self._overrides),
-            outputs=(c_char_p * len(self._outputs))(*self._outputs),
+            outputs=_array_of(c_char_p, self._outputs),
             output_count=len(self._outputs),
             timeout_seconds=self._timeout,
             priority=self._priority,
