@@ -73,7 +73,7 @@ def array_at(
     strides: tuple[int, ...] | None = None,
     on_device: bool = True,
 ) -> Array:
-    interface = {
+    interface: dict[str, object] = {
         "data": (address, False),
         "typestr": dtype.str,
         "shape": tuple(shape),
