@@ -11,6 +11,7 @@
 #include "server/common/settings.h"
 
 static const double TICK_SECONDS = 0.02;
+static const double SWEEP_SECONDS = 1;
 static const double LINGER_SECONDS = 5;
 
 struct peer {
@@ -34,11 +35,18 @@ static struct {
 } lookout = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
 
 /* A client that has closed only its sending side cannot be told from one that has left. */
-static void look_at(peer_t *peer, double now) {
-  if (peer->call && poll(&(struct pollfd){peer->socket, POLLRDHUP}, 1, 0) == 1) {
+static bool has_left(const peer_t *peer) {
+  return poll(&(struct pollfd){peer->socket, POLLRDHUP}, 1, 0) == 1;
+}
+
+/* libmicrohttpd misses the end of a connection that arrives together with its last bytes. A
+ * shutdown of the reading side loses nothing, and has it read again. */
+static void look_at(peer_t *peer, double now, bool sweeps) {
+  if (peer->call && has_left(peer)) {
     call_cancel(peer->call);
     peer->call = NULL;
   }
+  if (sweeps && has_left(peer)) shutdown(peer->socket, SHUT_RD);
   if (now < peer->deadline) return;
   shutdown(peer->socket, SHUT_RDWR);
   peer->deadline = INFINITY;
@@ -73,7 +81,7 @@ static void tend_closed(double now) {
 
 static void *keep_looking(void *unused) {
   pthread_mutex_lock(&lookout.lock);
-  while (!lookout.must_stop || lookout.lingering) {
+  for (double next_sweep = 0; !lookout.must_stop || lookout.lingering;) {
     if (LIST_EMPTY(&lookout.open) && !lookout.lingering) {
       pthread_cond_wait(&lookout.changed, &lookout.lock);
     }
@@ -81,8 +89,10 @@ static void *keep_looking(void *unused) {
     sleep_for(TICK_SECONDS);
     pthread_mutex_lock(&lookout.lock);
     const double now = clock_now();
+    const bool sweeps = now >= next_sweep;
+    if (sweeps) next_sweep = now + SWEEP_SECONDS;
     peer_t *peer;
-    LIST_FOREACH(peer, &lookout.open, link) look_at(peer, now);
+    LIST_FOREACH(peer, &lookout.open, link) look_at(peer, now, sweeps);
     tend_closed(now);
   }
   pthread_mutex_unlock(&lookout.lock);

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import signal
 import socket
 import subprocess
 import time
@@ -239,6 +240,19 @@ def test_connections_past_the_limit_wait(repository):
                     first.close()
                     third.settimeout(60)
                     assert third.recv(9)
+
+
+@pytest.mark.parametrize("unsent", [1, 60, 200])
+def test_a_client_that_leaves_with_its_last_bytes_is_not_held_until_the_time_out(
+    repository, unsent
+):
+    with Server(repository, "--timeout", 86400) as server:
+        before = server.descriptors()
+        server.process.send_signal(signal.SIGSTOP)
+        dial(server.http, infer_request("scale", ONE)[:-unsent]).close()
+        server.process.send_signal(signal.SIGCONT)
+        assert server.get("/v2").status == 200
+        eventually(lambda: server.descriptors() <= before)
 
 
 def test_every_thread_sleeps_once_a_lone_caller_has_gone_quiet(repository, connect):
