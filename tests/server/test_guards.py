@@ -270,7 +270,8 @@ def test_every_thread_sleeps_once_a_lone_caller_has_gone_quiet(repository, conne
 
 
 def test_sigterm_finishes_open_requests(repository):
-    some = {"turns": np.int64([3000]), "start": START}
+    turns = 300 if IS_SANITIZED else 3000  # It must end within the server's time-out.
+    some = {"turns": np.int64([turns]), "start": START}
     with Server(repository) as server, ThreadPoolExecutor(2) as callers:
         streaming = Client(server, "grpc").raw
         streaming.start_stream(lambda result, error: None)
@@ -284,7 +285,7 @@ def test_sigterm_finishes_open_requests(repository):
                 dial(server.http)
             uploading.sendall(request[-1:])
             assert uploading.makefile("rb").read().endswith(np.float32(2).tobytes())
-        assert counting.result()["total"] == 3000
+        assert counting.result()["total"] == turns
         assert server.process.wait(60) == 0 and not server.logged("giving up")
         streaming.close()
 
