@@ -45,9 +45,10 @@ typedef struct backend_ops {
    * another. NULL in a backend that gains nothing by launching them together. */
   pipeline_status_t (*launch_together)(launcher_t *launcher, const kernel_t *kernels, size_t count,
                                        pipeline_error_t *error);
-  /* Whether a KERNEL_CONV had better be a KERNEL_MATMUL, which is so only if its packed weights are
-   * a dense matrix. Only shapes, types, the window and `tf32` are read. May be NULL. */
-  bool (*prefers_matmul)(const backend_t *backend, const kernel_t *conv);
+  /* Whether a KERNEL_CONV had better be a KERNEL_MATMUL or a KERNEL_LIBRARY_CONV, which is so only
+   * if its packed weights are a dense matrix. Addresses, strides and the epilogue are not read. May
+   * be NULL. */
+  bool (*prefers_library)(const backend_t *backend, const kernel_t *conv);
 } backend_ops_t;
 
 struct backend {
@@ -56,8 +57,7 @@ struct backend {
 
   /* The number of input elements past which a larger batch is no faster for each item. */
   int64_t batch_elements;
-  /* The most input elements that are worth running as one ragged batch; 0 if ragged batches do not
-   * pay on this device. */
+  /* The most input elements that are worth running as one ragged batch. */
   int64_t ragged_elements;
 };
 

@@ -88,10 +88,13 @@ static bool goes_to_library(const builder_t *builder, const filter_t *filter, te
                             const window_t *window, const shape_t *out_shape) {
   const backend_t *backend = builder->launcher->backend;
   if (filter->format.kernel != KERNEL_CONV) return filter->format.kernel == KERNEL_LIBRARY_CONV;
-  const kernel_t conv = {KERNEL_CONV, builder->tf32, .out = {.shape = *out_shape},
+  const kernel_t conv = {KERNEL_CONV,
+                         builder->tf32,
+                         .out = {.shape = *out_shape},
                          .in = {{.dtype = builder->float_type, .shape = image.shape}},
-                         .conv = {*window}};
-  return backend->ops->prefers_matmul && backend->ops->prefers_matmul(backend, &conv);
+                         .in_company = builder->in_company,
+                         .conv = {*window, filter->shape.groups}};
+  return backend->ops->prefers_library && backend->ops->prefers_library(backend, &conv);
 }
 
 tensor_t filter_apply(builder_t *builder, const filter_t *filter, tensor_t image,
@@ -107,8 +110,7 @@ tensor_t filter_apply(builder_t *builder, const filter_t *filter, tensor_t image
   if (builder->status) return builder_new(builder, DTYPE_F32, out_shape, PACKING_DENSE);
   if (goes_to_library(builder, filter, image, window, out_shape)) {
     tensor_t in[] = {library_product(builder, filter, image, *window, out_shape),
-                     builder_weights(builder, filter->bias_offset, builder->float_type, &channels),
-                     residual};
+                     builder_weights(builder, filter->bias_offset, DTYPE_F32, &channels), residual};
     if (filter->has_bias || residual.buffer || !epilogue_is_identity(epilogue)) {
       builder_map_into(builder, in[0], residual.buffer ? MAP_ADD_THREE : MAP_ADD, in, epilogue);
     }

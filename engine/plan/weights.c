@@ -30,11 +30,6 @@ static int64_t bias_count(const node_t *node) {
          (node_is(node, OP_GATE) ? shape->inputs : BIAS_PADDING);
 }
 
-/* After a library's product, the bias is added by a map, whose operands should share a type. */
-static dtype_t bias_type(const filter_t *filter, dtype_t float_type) {
-  return filter->format.kernel == KERNEL_LIBRARY_CONV ? float_type : DTYPE_F32;
-}
-
 static pipeline_status_t choose_formats(graph_t *graph, const backend_t *backend,
                                         dtype_t float_type, pipeline_error_t *error) {
   for (size_t i = 0; i < graph->node_count; i++) {
@@ -71,7 +66,7 @@ pipeline_status_t weights_place(graph_t *graph, const backend_t *backend, dtype_
     if (!filter) continue;
     filter->weights_offset = filter->twin ? filter->twin->weights_offset
                                           : reserve(&total, weight_count(node), float_type);
-    filter->bias_offset = reserve(&total, bias_count(node), bias_type(filter, float_type));
+    filter->bias_offset = reserve(&total, bias_count(node), DTYPE_F32);
   }
   *bytes = (size_t)total;
   return PIPELINE_OK;
@@ -247,9 +242,8 @@ static pipeline_status_t upload_weights(shuttle_t *shuttle, model_files_t *files
 static pipeline_status_t upload_bias(shuttle_t *shuttle, const node_t *node) {
   const filter_t *filter = node->filter;
   if (!node_is(node, OP_GATE)) {
-    return upload(shuttle,
-                  (piece_t){write_bias, filter, bias_type(filter, shuttle->target->float_type),
-                            filter->bias_offset, bias_count(node), 1});
+    return upload(shuttle, (piece_t){write_bias, filter, DTYPE_F32, filter->bias_offset,
+                                     bias_count(node), 1});
   }
   const filter_t *first = node->inner->filter;
   const int64_t second_offset = filter->bias_offset + first->channels * (int64_t)sizeof(float);

@@ -25,6 +25,7 @@ enum {
   SAMPLE_JOBS = 22,            /* As many as fit in 4 KiB of kernel parameters. */
   SAMPLE_RUN = 2,
   COPY_RUN = 4,
+  GATHER_RUN = 8 * WARP,
   TRANSPOSE_SIDE = 64,
   DEPTHWISE_THREADS = 128,
   DIAGONAL_ROWS = 6,
@@ -50,7 +51,6 @@ enum {
   NARROW_CHANNELS = 4,
   NARROW_TILE_SIDE = 16,
   CHUNK_BYTES = 16,              /* What one thread can copy at a time. */
-  CONV_PADDING_CHUNKS = 1,       /* It spreads a tile's rows over the banks of shared memory. */
   MOST_SLICED_SUMS = 128 * 64,   /* The largest tile of conv.cu whose depth may be sliced. */
   LEAST_SHARED_BYTES = 64 << 10, /* What every supported GPU allows a block. */
   HOPPER_ROW_BYTES = 128,        /* The depth of a step of Hopper's products. */
@@ -130,6 +130,7 @@ enum {
  * chunks of depth in a step, warps down, warps across, warps deep, stages. */
 #define CONV_TILES(X)                          \
   X(half, DTYPE_F16, 128, 128, 4, 4, 2, 1, 3)  \
+  X(half, DTYPE_F16, 256, 64, 4, 4, 1, 1, 3)   \
   X(half, DTYPE_F16, 128, 64, 4, 4, 1, 1, 3)   \
   X(half, DTYPE_F16, 128, 32, 4, 4, 1, 1, 3)   \
   X(half, DTYPE_F16, 64, 64, 8, 2, 2, 1, 3)    \

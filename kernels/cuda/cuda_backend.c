@@ -17,44 +17,46 @@ static void cuda_close_launcher(launcher_t *launcher) {
   cuda_leave();
 }
 
-/* Before Hopper, Tarn's fp16 kernel wins only where memory and launches are the cost, because its
- * epilogue saves a pass. Deep and wide products are bound by arithmetic, which the libraries do
- * faster there. Tensor cores are so fast that small groups are best multiplied several at a time,
- * zeros and all. */
+/* Tensor cores are so fast that small groups are best multiplied several at a time, zeros and all.
+ */
 static filter_format_t cuda_filter_format(const backend_t *backend, const filter_shape_t *shape,
                                           dtype_t dtype) {
-  enum { DEEP = 768, WIDE = 256, NARROW_TAPS = 64, TILE_OUTPUTS = 32 };
+  enum { NARROW_TAPS = 64, TILE_OUTPUTS = 32 };
+  (void)backend;
   if (filter_is_depthwise(shape)) return filter_format_depthwise(shape);
   const int64_t taps = (int64_t)shape->size[0] * shape->size[1];
-  const bool aligned = shape->inputs % CHANNEL_GROUP == 0 && shape->outputs % CHANNEL_GROUP == 0;
-  const bool heavy = aligned && shape->inputs * taps >= DEEP && shape->outputs >= WIDE;
   if (dtype == DTYPE_F16 && shape->groups > 1 && shape->inputs == shape->outputs &&
       BUNDLE_CHANNELS % shape->inputs == 0) {
     return (filter_format_t){KERNEL_CONV, 1, 1, TILE_OUTPUTS, BUNDLE_CHANNELS};
   }
-  if (shape->groups > 1 || (heavy && dtype == DTYPE_F16 && !uses_hopper(backend))) {
-    return (filter_format_t){KERNEL_LIBRARY_CONV, 1, 1};
-  }
+  if (shape->groups > 1) return (filter_format_t){KERNEL_LIBRARY_CONV, 1, 1};
   if (dtype == DTYPE_F16 && shape->inputs <= NARROW_CHANNELS && taps <= NARROW_TAPS) {
     return (filter_format_t){KERNEL_NARROW_CONV, 1, NARROW_CHANNELS};
   }
   return (filter_format_t){KERNEL_CONV, 1, chunk_elements(dtype), TILE_OUTPUTS};
 }
 
-/* In exact fp32, cuBLASLt's lead on a large product is worth a further pass for the epilogue. */
-static bool cuda_prefers_matmul(const backend_t *backend, const kernel_t *conv) {
-  enum { WIDE = 512, MANY_PIXELS = 2048 };
-  const int32_t inputs = conv->in[0].shape.dims[3];
-  return conv->in[0].dtype == DTYPE_F32 && !(conv->tf32 && has_tf32(backend)) &&
-         window_is_pointwise(&conv->conv.window) && inputs % CHANNEL_GROUP == 0 && inputs >= WIDE &&
-         conv->out.shape.dims[3] >= WIDE && shape_span(&conv->out.shape, 0, 3) >= MANY_PIXELS;
+/* The libraries multiply faster than conv.cu does, but need a further pass for the epilogue. That
+ * pays only for a deep, wide and large product. */
+static bool cuda_prefers_library(const backend_t *backend, const kernel_t *conv) {
+  enum { EXACT_WIDE = 512, EXACT_PIXELS = 2048, DEEP = 768, WIDE = 256, PRODUCTS = 1 << 29 };
+  const window_t *window = &conv->conv.window;
+  const int32_t inputs = conv->in[0].shape.dims[3], outputs = conv->out.shape.dims[3];
+  const int64_t pixels = shape_span(&conv->out.shape, 0, 3);
+  const int64_t depth = (int64_t)inputs * window->size[0] * window->size[1];
+  if (conv->conv.groups > 1 || inputs % CHANNEL_GROUP) return false;
+  if (conv->in[0].dtype == DTYPE_F16) {
+    return !uses_hopper(backend) && !conv->in_company && outputs % CHANNEL_GROUP == 0 &&
+           depth >= DEEP && outputs >= WIDE && pixels * depth >= PRODUCTS / outputs;
+  }
+  return !(conv->tf32 && has_tf32(backend)) && window_is_pointwise(window) &&
+         inputs >= EXACT_WIDE && outputs >= EXACT_WIDE && pixels >= EXACT_PIXELS;
 }
 
 static bool cuda_supports(const backend_t *backend, const kernel_t *kernel) {
   if (kernel->kind == KERNEL_SEPARABLE) return suits_hopper_separable(backend, kernel);
   if (kernel->kind == KERNEL_ATTENTION) return suits_attention(backend, kernel);
-  return kernel->kind != KERNEL_CONV || !kernel->conv.partial_argmax_of ||
-         (uses_hopper(backend) && !is_bundled(kernel));
+  return kernel->kind != KERNEL_CONV || !kernel->conv.partial_argmax_of || !is_bundled(kernel);
 }
 
 static pipeline_status_t cuda_prepare(launcher_t *launcher, kernel_t *kernel,
@@ -120,21 +122,19 @@ static pipeline_status_t cuda_launch_kernel(launcher_t *launcher, const kernel_t
 }
 
 void cuda_backend_allow_hopper(backend_t *backend, bool allowed) {
-  enum { RAGGED_ELEMENTS = 3 << 20 };
   cuda_backend_t *own = (cuda_backend_t *)backend;
   own->uses_hopper = allowed && own->device->generation == CUDA_HOPPER;
-  /* Only Hopper's kernel for convolutions with a window has a ragged form. */
-  backend->ragged_elements = own->uses_hopper ? RAGGED_ELEMENTS : 0;
 }
 
 pipeline_status_t cuda_backend_open(device_t *device, backend_t **out, pipeline_error_t *error) {
   static const backend_ops_t ops = {cuda_close,           cuda_close_launcher, cuda_filter_format,
                                     cuda_supports,        cuda_prepare,        cuda_launch_kernel,
-                                    cuda_launch_together, cuda_prefers_matmul};
-  enum { BATCH_ELEMENTS = 4 << 20 };
+                                    cuda_launch_together, cuda_prefers_library};
+  enum { BATCH_ELEMENTS = 4 << 20, RAGGED_ELEMENTS = 3 << 20 };
   cuda_backend_t *backend = memory_zeroed(1, sizeof *backend);
   if (!backend) return error_no_memory(error);
-  backend->base = (backend_t){&ops, .computes_in_half = true, .batch_elements = BATCH_ELEMENTS};
+  backend->base = (backend_t){&ops, .computes_in_half = true, .batch_elements = BATCH_ELEMENTS,
+                              .ragged_elements = RAGGED_ELEMENTS};
   backend->device = (cuda_device_t *)device;
   cuda_enter(device);
   pipeline_status_t status = cuda_functions_load(backend->device, &backend->functions, error);

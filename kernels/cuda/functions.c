@@ -1,11 +1,13 @@
 #include "kernels/cuda/functions.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "base/numbers.h"
 
 #define DECLARE_IMAGE(name) extern const unsigned long long cuda_module_##name[];
 #define IMAGE(name) cuda_module_##name,
+#define NAME(name) #name,
 #define TILE(type, dtype, pixels, outputs, chunks, down, across, deep, stages) \
   {dtype,                                                                      \
    pixels,                                                                     \
@@ -14,7 +16,7 @@
    (down) * (across) * (deep)*WARP,                                            \
    deep,                                                                       \
    stages,                                                                     \
-   ((pixels) + (outputs)) * ((chunks) + CONV_PADDING_CHUNKS) * CHUNK_BYTES},
+   ((pixels) + (outputs)) * (chunks)*CHUNK_BYTES},
 #define HOPPER_TILE(groups, outputs, blocks) {(groups)*HOPPER_GROUP_PIXELS, outputs, blocks},
 #define DIAGONAL(...) {DTYPE_F16, __VA_ARGS__, DIAGONAL_ROWS, DIAGONAL_COLUMNS},
 #define HOPPER_DEPTHWISE(size, down, across, rows, blocks) \
@@ -61,10 +63,10 @@ typedef struct entry {
    &functions->hopper_depthwise[HOPPER_DEPTHWISE_NAME(__VA_ARGS__)], true},
 #define DIAGONAL_ENTRY(...)                                        \
   {MODULE_depthwise_tile, SYMBOL_TEXT(DIAGONAL_NAME(__VA_ARGS__)), \
-   &functions->diagonals[DIAGONAL_NAME(__VA_ARGS__)]},
+   &functions->diagonals[DIAGONAL_NAME(__VA_ARGS__)], true},
 #define PATCH_ENTRY(type, dtype, ...)                                  \
   {MODULE_depthwise_patch, SYMBOL_TEXT(PATCH_NAME(type, __VA_ARGS__)), \
-   &functions->patches[PATCH_NAME(type, __VA_ARGS__)]},
+   &functions->patches[PATCH_NAME(type, __VA_ARGS__)], true},
 
 /* Finds a kernel, and allows it as dynamic shared memory all that it does not declare
  * statically. */
@@ -112,6 +114,7 @@ static pipeline_status_t check_code(const cuda_device_t *device, CUfunction func
 pipeline_status_t cuda_functions_load(const cuda_device_t *device, cuda_functions_t *functions,
                                       pipeline_error_t *error) {
   static const void *const images[] = {CUDA_MODULES(IMAGE)};
+  static const char *const names[] = {CUDA_MODULES(NAME)};
   const entry_t entries[] = {
       TYPED_FUNCTIONS(TYPED_ENTRIES) PLAIN_FUNCTIONS(PLAIN_ENTRY) CONV_TILES(TILE_ENTRY)
           HOPPER_TILES(HOPPER_ENTRY) HOPPER_TF32_TILES(HOPPER_TF32_ENTRY)
@@ -119,9 +122,7 @@ pipeline_status_t cuda_functions_load(const cuda_device_t *device, cuda_function
                   HOPPER_DEPTHWISES(HOPPER_DEPTHWISE_ENTRY) HOPPER_SPLIT_TILES(SPLIT_ENTRIES)};
   CUresult result = CUDA_SUCCESS;
   for (int i = 0; i < MODULE_COUNT && !result; i++) {
-    const bool for_hopper = i == MODULE_hopper_conv || i == MODULE_hopper_conv_tf32 ||
-                            i == MODULE_hopper_depthwise || i == MODULE_hopper_separable ||
-                            i == MODULE_hopper_split_conv;
+    const bool for_hopper = strncmp(names[i], "hopper", strlen("hopper")) == 0;
     if (for_hopper && device->generation != CUDA_HOPPER) continue;
     result = cuda.cuModuleLoadData(&functions->modules[i], images[i]);
   }

@@ -10,14 +10,14 @@
 /* clang-format off */
 #define CUDA_MODULES(X) \
   X(attention) X(conv) X(depthwise) X(depthwise_patch) X(depthwise_tile) X(flash_attention) \
-  X(formula) X(gate) X(hopper_conv) X(hopper_conv_tf32) X(hopper_depthwise) \
+  X(formula) X(gate) X(hopper_attention) X(hopper_conv) X(hopper_conv_tf32) X(hopper_depthwise) \
   X(hopper_separable) X(hopper_split_conv) X(map) X(narrow_conv) X(recurrence) X(reduce) X(resample) X(rows) X(shallow_conv) \
   X(suppression) X(top)
 
 /* Each row is: module, name, whether it is a RAGGED_KERNEL. The TYPED_FUNCTIONS exist for each
  * float type, as NAME_f32 and NAME_f16; the PLAIN_FUNCTIONS exist once. */
 #define TYPED_FUNCTIONS(X) \
-  X(conv, add_slices, 0) X(depthwise, depthwise, 0) X(gate, gate, 1) X(reduce, channel_sums, 1) \
+  X(conv, add_slices, 0) X(depthwise, depthwise, 1) X(gate, gate, 1) X(reduce, channel_sums, 1) \
   X(resample, average_pool, 1) X(resample, max_pool, 1) X(resample, resize, 1) X(rows, argmax, 0) \
   X(rows, layer_norm, 0) X(rows, softmax, 0) X(rows, held_argmax, 0) X(rows, held_layer_norm, 0) \
   X(rows, held_softmax, 0) X(rows, short_layer_norm, 0) \
@@ -29,8 +29,9 @@
   X(flash_attention, flash_attention_64, 1) X(flash_attention, flash_attention_128, 1) \
   X(flash_attention, flash_attention_32_tf32, 1) X(flash_attention, flash_attention_64_tf32, 1) \
   X(flash_attention, spread_attention_32, 0) X(flash_attention, spread_attention_64, 0) \
+  X(hopper_attention, hopper_attention_32, 1) X(hopper_attention, hopper_attention_64, 1) \
   X(map, chain_elements, 1) X(map, chain_groups, 1) X(map, transpose_floats, 1) \
-  X(formula, formula, 0) X(formula, mark, 0) X(formula, yuv, 0) \
+  X(formula, formula, 0) X(formula, gather_rows, 0) X(formula, mark, 0) X(formula, yuv, 0) \
   X(map, copy_floats, 1) X(map, map_elements, 1) \
   X(map, map_groups, 1) X(map, write_literal, 0) X(narrow_conv, narrow_conv_32, 1) \
   X(narrow_conv, narrow_conv_64, 1) X(narrow_conv, narrow_patches_32, 1) \
@@ -40,8 +41,8 @@
   X(resample, sample_opencv, 0) X(resample, sample_opencv_gray, 0) \
   X(resample, sample_pillow, 0) X(resample, sample_pillow_gray, 0) \
   X(shallow_conv, shallow_conv_32, 0) X(shallow_conv, shallow_conv_64, 0) X(top, top_one, 0) \
-  X(top, top_several, 0) X(hopper_conv, hopper_partial_argmax, 0) X(rows, argmax_of_partials, 0) \
-  X(hopper_separable, hopper_separable, 1) X(suppression, suppression, 0)
+  X(top, top_several, 0) X(hopper_conv, hopper_partial_argmax, 0) X(conv, partial_argmax, 0) \
+  X(rows, argmax_of_partials, 0) X(hopper_separable, hopper_separable, 1) X(suppression, suppression, 0)
 /* clang-format on */
 
 #define HOPPER_TILE_INDEX(groups, outputs, blocks) HOPPER_TILE_##groups##x##outputs,
@@ -94,7 +95,7 @@ extern const patch_shape_t patch_shapes[PATCH_COUNT];
 extern const patch_shape_t diagonal_shapes[DIAGONAL_COUNT];
 extern const patch_shape_t hopper_depthwise_shapes[HOPPER_DEPTHWISE_COUNT];
 
-enum { MOST_TWINS = 80 };
+enum { MOST_TWINS = 128 };
 
 typedef struct cuda_functions {
   CUmodule modules[MODULE_COUNT];                     /* NULL for one that this GPU cannot run. */

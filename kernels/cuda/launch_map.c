@@ -104,12 +104,13 @@ static bool count_in_words(int32_t *stride, int32_t width) {
   return exact;
 }
 
-/* A gather of whole rows, such as embeddings, moves them as 64-bit words where they are aligned. */
-static void widen_gather(formula_arguments_t *arguments) {
+/* A gather of whole rows, such as embeddings, moves them as 64-bit words where they are aligned.
+ * Returns whether it does. */
+static bool widen_gather(formula_arguments_t *arguments) {
   formula_arguments_t wide = *arguments;
   const int inner = wide.out.shape.rank - 1;
   const int32_t width = (int32_t)(sizeof(int64_t) / dtype_bytes(wide.out.dtype));
-  if (inner < 0 || wide.out.dtype != wide.in[0].dtype || wide.in[1].strides[inner]) return;
+  if (inner < 0 || wide.out.dtype != wide.in[0].dtype || wide.in[1].strides[inner]) return false;
   bool suits = count_in_words(&wide.in[1].shape.dims[inner], width);
   for (int k = 0; k < 2; k++) {
     view_t *view = k ? &wide.in[0] : &wide.out;
@@ -122,6 +123,20 @@ static void widen_gather(formula_arguments_t *arguments) {
   for (int k = 0; k < lookup->count; k++) suits &= count_in_words(&lookup->strides[k], width);
   wide.count /= width;
   if (suits) *arguments = wide;
+  return suits;
+}
+
+static pipeline_status_t launch_gather(launcher_t *launcher, formula_arguments_t *arguments,
+                                       pipeline_error_t *error) {
+  const shape_t *shape = &arguments->out.shape;
+  const int32_t words = widen_gather(arguments) ? shape->dims[shape->rank - 1] : 0;
+  const bool by_rows = words >= WARP / 2;
+  const cuda_functions_t *functions = functions_of(launcher);
+  if (by_rows)
+    arguments->count = (uint32_t)(arguments->count / words * divide_up(words, GATHER_RUN));
+  return launch_threads(launcher, by_rows ? functions->gather_rows : functions->formula,
+                        (int64_t)arguments->count * (by_rows ? WARP : 1), BLOCK_THREADS, arguments,
+                        sizeof *arguments, error);
 }
 
 pipeline_status_t launch_formula(launcher_t *launcher, const kernel_t *kernel,
@@ -130,7 +145,7 @@ pipeline_status_t launch_formula(launcher_t *launcher, const kernel_t *kernel,
                                    .count = (uint32_t)shape_elements(&kernel->out.shape),
                                    .formula = kernel->formula};
   memcpy(arguments.in, kernel->in, sizeof arguments.in);
-  if (kernel->formula.kind == FORMULA_GATHER) widen_gather(&arguments);
+  if (kernel->formula.kind == FORMULA_GATHER) return launch_gather(launcher, &arguments, error);
   const cuda_functions_t *functions = functions_of(launcher);
   const bool marks = kernel->formula.kind == FORMULA_MARK;
   CUfunction function = marks                                 ? functions->mark

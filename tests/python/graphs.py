@@ -24,10 +24,9 @@ RUNTIME = {"domain": "com.microsoft"}
 
 
 @functools.cache
-def has_ragged_batches():
-    """The CPU and Hopper have them, and Hopper alone has partial argmax."""
+def is_hopper():
     if DEVICE == "cpu":
-        return True
+        return False
     report = subprocess.run([COMMAND, "doctor"], capture_output=True, text=True, check=False)
     return re.search(r"compute capability (\d+)", report.stdout)[1] == "9"
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
-from graphs import DEVICE, TOLERANCES, Graph, has_ragged_batches, pipeline_of, reference
+from graphs import DEVICE, TOLERANCES, Graph, pipeline_of, reference
 from test_random_networks import Network
 
 import tarn
@@ -151,7 +151,6 @@ def test_a_model_exported_with_a_batch_of_one_is_stacked(sizes, tmp_path):
     )
 
 
-@pytest.mark.skipif(not has_ragged_batches(), reason="this GPU has no ragged batches")
 def test_requests_of_several_shapes_and_lengths_share_a_run(tmp_path):
     g = Graph(tmp_path)
     output = g.conv(g.Relu(g.conv(g.input(1, 3, 9, 9), 3, 8, 3)), 8, 4, 3)

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from graphs import DEVICE, TOLERANCES, Graph, has_ragged_batches, reference
+from graphs import DEVICE, TOLERANCES, Graph, reference
 
 import tarn
 
@@ -43,7 +43,7 @@ def test_agrees_with_the_whole_output(rows, depth, classes, softmax, tmp_path):
     whole_bytes = rows * classes * 2
     if whole_bytes > 8 << 20:  # Large enough to show in accounts that go by 2 MiB.
         assert accounts["pipeline"]["peak_bytes"] < whole_bytes, "every class left the model"
-        if DEVICE != "cpu" and has_ragged_batches():
+        if DEVICE != "cpu":
             assert accounts["models"]["net"]["peak_bytes"] < whole_bytes, "every class was stored"
 
     odds = reference(g.path, g.feeds)[0][0]

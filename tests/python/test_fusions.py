@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from graphs import DEVICE, IN_FP32, Graph, has_ragged_batches
+from graphs import DEVICE, IN_FP32, Graph, is_hopper
 
 import tarn
 
@@ -307,7 +307,7 @@ def test_places(name, tmp_path):
     g.check(PLACEMENTS[name](g))
 
 
-@pytest.mark.skipif(DEVICE == "cpu" or not has_ragged_batches(), reason="it is Hopper's kernel")
+@pytest.mark.skipif(not is_hopper(), reason="it is Hopper's kernel")
 @pytest.mark.parametrize("also_wanted", [False, True])
 @pytest.mark.parametrize(("channels", "size", "residual"), [(40, 3, True), (72, 5, False)])
 def test_a_separable_pair_stores_nothing_between(channels, size, residual, also_wanted, tmp_path):

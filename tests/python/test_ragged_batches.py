@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import DEVICE, TOLERANCES, Graph, has_ragged_batches, reference
+from graphs import DEVICE, TOLERANCES, Graph, reference
 from test_random_networks import Network
 
 import tarn
@@ -11,7 +11,7 @@ from bench.arrays import relative_error
 HEIGHT = 13
 # More widths than one ragged batch takes.
 WIDTHS = [9, 70, 9, 33, 17, 70, 131, 21, 9, 48, 10, 11, 29, 12, 16, 64, 65, 14, 40]
-RUNS = 2 if has_ragged_batches() else len(set(WIDTHS))
+RUNS = 2
 PRECISION = "fp32" if DEVICE == "cpu" else "fp16"
 CONFIG = f"""version: 1
 inputs: {{page: image, regions: boxes}}

@@ -7,7 +7,8 @@ static int64_t head_width(const kernel_t *kernel) {
   return max_int(kernel->in[0].shape.dims[3], kernel->in[2].shape.dims[3]);
 }
 
-/* Two buffers, each with a tile of keys and one of values. */
+/* Two buffers, each with a tile of keys and one of values. What pads their rows leaves Hopper's
+ * kernels, which swizzle instead, room to align them. */
 static unsigned flash_shared_bytes(dtype_t dtype, int64_t width, int keys) {
   return (unsigned)((width * dtype_bytes(dtype) + CHUNK_BYTES) * keys * 4);
 }
@@ -73,6 +74,8 @@ pipeline_status_t launch_attention(launcher_t *launcher, const kernel_t *kernel,
     launch.function = width > 32 ? functions->spread_attention_64 : functions->spread_attention_32;
     launch.grid[0] = (unsigned)(heads * divide_up(shape->dims[2], SPREAD_QUERIES));
     launch.shared_bytes = flash_shared_bytes(dtype, 16 << doublings, SPREAD_KEYS);
+  } else if (uses_hopper(launcher->backend) && dtype == DTYPE_F16 && width > 16 && width <= 64) {
+    launch.function = width > 32 ? functions->hopper_attention_64 : functions->hopper_attention_32;
   }
   return launch_part(launcher, &launch, sizeof arguments, error);
 }

@@ -6,7 +6,7 @@
 // Where a tile is too small to give every warp its own sums, several warps share out the depth. And
 // where there are too few tiles to fill the GPU, the depth is cut into *slices* too, of which
 // blockIdx.y chooses one. The blocks then store bare sums, and a second kernel adds those up.
-#include "kernels/cuda/tensor_core.cuh"
+#include "kernels/cuda/conv/partial_argmax.cuh"
 
 namespace {
 
@@ -16,24 +16,25 @@ struct ConvTile {
   static constexpr int CHUNK = CHUNK_BYTES / sizeof(T);
   static constexpr int LAYER_THREADS = WARPS_DOWN * WARPS_ACROSS * WARP;
   static constexpr int THREADS = LAYER_THREADS * WARPS_DEEP;
-  static constexpr int ROW = (CHUNKS + CONV_PADDING_CHUNKS) * CHUNK;
+  static constexpr int ROW = CHUNKS * CHUNK;
   static constexpr int STAGE = (PIXELS + OUTPUTS) * ROW;
   // In fetching, a thread owns one chunk of every PASS_ROWS-th row.
   static constexpr int PASS_ROWS = THREADS / CHUNKS;
   static constexpr int PIXEL_PASSES = PIXELS / PASS_ROWS;
   static constexpr int FILTER_PASSES = OUTPUTS / PASS_ROWS;
-  // In multiplying, a warp owns this many blocks of 16 pixels by 8 channels, over SHARE of each
-  // step's depth.
+  // In multiplying, a warp owns this many blocks of 16 pixels by 8 channels, over SHARE chunks of
+  // each step's depth.
   static constexpr int DOWN = PIXELS / WARPS_DOWN / 16;
   static constexpr int ACROSS = OUTPUTS / WARPS_ACROSS / 8;
-  static constexpr int SHARE = CHUNKS / WARPS_DEEP * CHUNK;
+  static constexpr int SHARE = CHUNKS / WARPS_DEEP;
   static_assert(ACROSS % 4 == 0 && PIXELS % PASS_ROWS == 0 && OUTPUTS % PASS_ROWS == 0);
-  static_assert(SHARE % (2 * CHUNK) == 0 && STAGES * STAGE * sizeof(T) <= LEAST_SHARED_BYTES);
+  static_assert(SHARE % 2 == 0 && PASS_ROWS % 8 == 0 &&
+                STAGES * STAGE * sizeof(T) < LEAST_SHARED_BYTES);
   static_assert((WARPS_DEEP - 1) * PIXELS * OUTPUTS * sizeof(float) <= STAGES * STAGE * sizeof(T));
 
   const conv_arguments_t &a;
   T *const stages;
-  const int lane = threadIdx.x % WARP;
+  const unsigned lane = threadIdx.x % WARP;
   float *const partials;
   int first_pixel, first_channel, depth_chunks, first_step, steps;
   int top[PIXEL_PASSES], left[PIXEL_PASSES], image_row[PIXEL_PASSES];
@@ -54,6 +55,12 @@ struct ConvTile {
       top[pass] = split_off(pixel, a.grid.rows) * a.window.stride[0] - a.window.pad_before[0];
       image_row[pass] = pixel * a.in.height;
     }
+  }
+
+  // Where a chunk lies in a stage. Each row has its chunks in an order that spreads eight rows over
+  // the banks of shared memory, so a row that is a multiple of eight further on has the same order.
+  static __device__ int chunk_at(int row, int chunk) {
+    return row * ROW + (chunk ^ row % 8 * min(CHUNKS, 8) / 8) * CHUNK;
   }
 
   // With so few blocks, the stages alone would keep too few of the weights on their way.
@@ -77,8 +84,7 @@ struct ConvTile {
     const int down = tap * a.window.dilation[0];
     const bool in_depth = chunk < depth_chunks;
     const int bytes = in_depth ? min(CHUNK, a.in.channels - channel) * int{sizeof(T)} : 0;
-    T *to =
-        stages + step % STAGES * STAGE + threadIdx.x / CHUNKS * ROW + threadIdx.x % CHUNKS * CHUNK;
+    T *to = stages + step % STAGES * STAGE + chunk_at(threadIdx.x / CHUNKS, threadIdx.x % CHUNKS);
 #pragma unroll
     for (int pass = 0; pass < PIXEL_PASSES; pass++) {
       const unsigned row = top[pass] + down;
@@ -114,16 +120,17 @@ struct ConvTile {
   }
 
   __device__ void multiply_on_tensor_cores(const T *pixels, const T *filter) {
-    pixels += lane % 16 * ROW + lane / 16 * CHUNK;
-    filter += (lane / 16 * 8 + lane % 8) * ROW + lane / 8 % 2 * CHUNK;
 #pragma unroll
-    for (int k = 0; k < SHARE; k += 2 * CHUNK) {
+    for (int k = 0; k < SHARE; k += 2) {
+      const int chunk = warp_layer() * SHARE + k;
+      const T *own_pixel = pixels + chunk_at(lane % 16, chunk + lane / 16);
+      const T *own_output = filter + chunk_at(lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2);
       uint32_t from_pixels[DOWN][4];
-      EACH_OF(DOWN) load_rounded_fragments(from_pixels[i], pixels + i * 16 * ROW + k);
+      EACH_OF(DOWN) load_rounded_fragments(from_pixels[i], own_pixel + i * 16 * ROW);
 #pragma unroll
       for (int j = 0; j < ACROSS; j += 2) {
         uint32_t from_filter[4];
-        load_rounded_fragments(from_filter, filter + j * 8 * ROW + k);
+        load_rounded_fragments(from_filter, own_output + j * 8 * ROW);
         EACH_OF(DOWN) {
           float *block = sums.at + (i * ACROSS + j) * 4;
           TensorCores<T>::add(block, from_pixels[i], from_filter[0], from_filter[1]);
@@ -135,15 +142,17 @@ struct ConvTile {
 
   // A lane computes the sums that tensor cores would leave with it.
   __device__ void multiply_exactly(const float *pixels, const float *filter) {
-    pixels += lane / 4 * ROW;
-    filter += lane % 4 * 2 * ROW;
 #pragma unroll 1
-    for (int k = 0; k < SHARE; k += CHUNK) {
+    for (int k = 0; k < SHARE; k++) {
+      const auto read = [&](const float *eight_rows, int row) {
+        return *reinterpret_cast<const float4 *>(eight_rows +
+                                                 chunk_at(row, warp_layer() * SHARE + k));
+      };
       float4 rows[2 * DOWN];
-      EACH_OF(2 * DOWN) rows[i] = *reinterpret_cast<const float4 *>(pixels + i * 8 * ROW + k);
+      EACH_OF(2 * DOWN) rows[i] = read(pixels + i * 8 * ROW, lane / 4);
 #pragma unroll
       for (int j = 0; j < 2 * ACROSS; j++) {
-        const float4 w = *reinterpret_cast<const float4 *>(filter + (j / 2 * 8 + j % 2) * ROW + k);
+        const float4 w = read(filter + j / 2 * 8 * ROW, lane % 4 * 2 + j % 2);
         EACH_OF(2 * DOWN) {
           float &sum = sums.at[(i / 2 * ACROSS + j / 2) * 4 + i % 2 * 2 + j % 2];
           sum = fmaf(rows[i].x, w.x, sum);
@@ -162,7 +171,7 @@ struct ConvTile {
       __syncthreads();
       if (step + STAGES - 1 < steps) fetch(step + STAGES - 1);
       commit_fetches();
-      const T *stage = stages + step % STAGES * STAGE + warp_layer() * SHARE;
+      const T *stage = stages + step % STAGES * STAGE;
       const T *pixels = stage + warp_pixel() * ROW;
       const T *filter = stage + (PIXELS + warp_channel()) * ROW;
       if constexpr (EXACT) {
@@ -201,8 +210,8 @@ struct ConvTile {
                   first_channel + warp_channel());
   }
 
-  __device__ void run() {
-    const bool has_terms = !warp_layer() && !is_sliced();  // The bias and the residual.
+  // With `has_terms`, the sums start from the bias and the residual.
+  __device__ void sum_up(bool has_terms) {
     if (WARPS_DEEP > 1 || is_sliced()) warm_filter();
     sums = {};
     if (has_terms) sums.start(a, first_channel + warp_channel());
@@ -219,6 +228,11 @@ struct ConvTile {
       multiply_all<false>();
     }
     if (WARPS_DEEP > 1) add_layers();
+  }
+
+  __device__ void run() {
+    const bool has_terms = !warp_layer() && !is_sliced();
+    sum_up(has_terms);
     if (has_terms) sums.finish(a, place(), first_channel + warp_channel());
     if (is_sliced() && !warp_layer()) store_partials();
   }
@@ -252,12 +266,21 @@ SHARED_INLINE void add_slices(const sliced_conv_arguments_t &arguments) {
 
 #define DEFINE_CONV(type, dtype, pixels, outputs, chunks, down, across, deep, stages)            \
   RAGGED_KERNEL(CONV_NAME(type, pixels, outputs), sliced_conv_arguments_t,                       \
-                (down) * (across) * (deep)*WARP, (down) * (across) * (deep) > 4 ? 2 : 3) {       \
+                (down) * (across) * (deep)*WARP,                                                 \
+                (down) * (across) * (deep) > 4 || (pixels) * (outputs) > 128 * 64 ? 2 : 3) {     \
     extern __shared__ uint4 shared[];                                                            \
     ConvTile<type, pixels, outputs, chunks, down, across, deep, stages>(a, block.number, shared) \
         .run();                                                                                  \
   }
 
 CONV_TILES(DEFINE_CONV)
+
+// It is launched as conv_128x128_half is, but each warp has a whole run of outputs.
+EAGER_KERNEL(partial_argmax, sliced_conv_arguments_t, 8 * WARP, 2) {
+  extern __shared__ uint4 shared[];
+  ConvTile<half, 128, PARTIAL_ARGMAX_RUN, 4, 8, 1, 1, 3> tile(a, blockIdx.x, shared);
+  tile.sum_up(true);
+  store_partial_argmax(a.conv, tile.sums, tile.first_pixel + tile.warp_pixel(), tile.first_channel);
+}
 
 EAGER_FLOAT_KERNELS(add_slices, BLOCK_THREADS, sliced_conv_arguments_t, add_slices)

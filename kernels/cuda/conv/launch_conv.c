@@ -56,6 +56,8 @@ static int64_t depth_chunks(const kernel_t *kernel) {
 static int choose_tile(const launcher_t *launcher, const kernel_t *kernel) {
   enum { BUSY_THREADS = 256 };
   const int32_t layers = kernel->conv.layers;
+  const int64_t multiprocessors =
+      launcher->ragged ? own_blocks(launcher, 1) : gpu_of(launcher)->multiprocessors;
   int best = 0;
   int64_t least = INT64_MAX;
   for (int i = 0; i < TILE_COUNT; i++) {
@@ -64,7 +66,7 @@ static int choose_tile(const launcher_t *launcher, const kernel_t *kernel) {
         (layers && tile->layers != layers)) {
       continue;
     }
-    const int64_t turns = divide_up(tiles_of(tile, kernel), gpu_of(launcher)->multiprocessors);
+    const int64_t turns = divide_up(tiles_of(tile, kernel), multiprocessors);
     /* Too few warps cannot hide each other's waits. */
     const int64_t halves = turns * 2 + (turns * tile->threads < BUSY_THREADS);
     const int64_t cost = halves * tile_cost(tile, kernel, depth_chunks(kernel));
@@ -130,7 +132,8 @@ static slicing_t best_slicing(const launcher_t *launcher, const kernel_t *kernel
 }
 
 static pipeline_status_t launch_tiles(launcher_t *launcher, const kernel_t *kernel,
-                                      slicing_t slicing, pipeline_error_t *error) {
+                                      slicing_t slicing, CUfunction function,
+                                      pipeline_error_t *error) {
   const conv_tile_t *tile = &conv_tiles[slicing.tile];
   sliced_conv_arguments_t arguments = {dense_conv_arguments(kernel),
                                        slicing.slices > 1 ? kernel->workspace : NULL,
@@ -140,7 +143,7 @@ static pipeline_status_t launch_tiles(launcher_t *launcher, const kernel_t *kern
   const int64_t stages = tile->layers > 1 ? tile->stages : min_int(tile->stages, slicing.steps);
   arguments.conv.output_tiles = divisor_of(divide_up(arguments.conv.out.channels, tile->outputs));
   const cuda_launch_t launch = {
-      .function = functions_of(launcher)->conv[slicing.tile],
+      .function = function,
       .grid = {(unsigned)tiles_of(tile, kernel), (unsigned)slicing.slices},
       .block = {tile->threads},
       .shared_bytes = stages * tile->stage_bytes,
@@ -152,6 +155,18 @@ static pipeline_status_t launch_tiles(launcher_t *launcher, const kernel_t *kern
   return launch_threads(launcher, functions_of(launcher)->add_slices[tile->dtype],
                         arguments.conv.grid.count, BLOCK_THREADS, &arguments, sizeof arguments,
                         error);
+}
+
+/* The tiles are those of the whole product, but the output keeps the pitch of the partial argmaxes,
+ * which are all that is stored. */
+static pipeline_status_t launch_partial_argmax(launcher_t *launcher, const kernel_t *kernel,
+                                               pipeline_error_t *error) {
+  kernel_t product = *kernel;
+  product.out.shape.dims[3] = kernel->conv.partial_argmax_of;
+  if (uses_hopper(launcher->backend))
+    return launch_hopper_partial_argmax(launcher, &product, error);
+  return launch_tiles(launcher, &product, sliced(&product, conv_128x128_half, 1),
+                      functions_of(launcher)->partial_argmax, error);
 }
 
 /* The grid's warps must divide evenly among the blocks of outputs. */
@@ -191,11 +206,11 @@ void prepare_conv_sums(const launcher_t *launcher, kernel_t *kernel) {
 /* The parts of a ragged launch fill the GPU between them, so they are not sliced. */
 pipeline_status_t launch_conv(launcher_t *launcher, const kernel_t *kernel,
                               pipeline_error_t *error) {
-  if (kernel->conv.partial_argmax_of) return launch_hopper_partial_argmax(launcher, kernel, error);
+  if (kernel->conv.partial_argmax_of) return launch_partial_argmax(launcher, kernel, error);
   if (is_shallow(kernel)) return launch_shallow_conv(launcher, kernel, error);
   if (suits_hopper_conv(launcher, kernel)) return launch_hopper_conv(launcher, kernel, error);
   const slicing_t slicing = kernel->workspace_bytes && !launcher->ragged
                                 ? best_slicing(launcher, kernel)
                                 : sliced(kernel, choose_tile(launcher, kernel), 1);
-  return launch_tiles(launcher, kernel, slicing, error);
+  return launch_tiles(launcher, kernel, slicing, functions_of(launcher)->conv[slicing.tile], error);
 }

@@ -4,9 +4,10 @@
 namespace {
 
 template <typename T>
-SHARED_INLINE void depthwise_pixel(const conv_arguments_t &a) {
-  if (thread_number() >= a.grid.count) return;
-  const GridPosition at = grid_position(a.grid, thread_number());
+SHARED_INLINE void depthwise_pixel(const conv_arguments_t &a, Block block) {
+  await_earlier_kernels();
+  if (block.thread() >= a.grid.count) return;
+  const GridPosition at = grid_position(a.grid, block.thread());
   const T *filter = static_cast<const T *>(a.filter) + at.channel;
   Group sum = load_group(a.bias + at.channel);
   each_tap<T>(a.in, a.window, at, [&](int tap, const Group &in) {
@@ -20,4 +21,4 @@ SHARED_INLINE void depthwise_pixel(const conv_arguments_t &a) {
 
 }  // namespace
 
-FLOAT_KERNELS(depthwise, DEPTHWISE_THREADS, conv_arguments_t, depthwise_pixel)
+RAGGED_FLOAT_KERNELS(depthwise, conv_arguments_t, depthwise_pixel, DEPTHWISE_THREADS)

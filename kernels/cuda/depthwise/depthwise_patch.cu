@@ -38,12 +38,14 @@ struct Patch {
   static constexpr int WIDTH = (COLUMNS - 1) * ACROSS + SIZE;
 
   const conv_arguments_t &a;
+  const uint32_t thread;
   int pair, image, first_row, first_column;
   float2 weights[SIZE][SIZE];
   float sums[ROWS * COLUMNS * 2];
 
-  __device__ explicit Patch(const conv_arguments_t &arguments) : a(arguments) {
-    uint32_t number = thread_number();
+  __device__ Patch(const conv_arguments_t &arguments, Block block)
+      : a(arguments), thread(block.thread()) {
+    uint32_t number = thread;
     pair = split_off(number, a.grid.groups);
     first_column = split_off(number, a.grid.columns) * COLUMNS;
     first_row = split_off(number, a.grid.rows) * ROWS;
@@ -109,7 +111,7 @@ struct Patch {
 
   __device__ void run() {
     await_earlier_kernels();
-    if (thread_number() >= a.grid.count) return;
+    if (thread >= a.grid.count) return;
     convolve();
     if (a.residual.data) {
       each_pixel(image_of(a.residual, a.out), [](const Pair *from, float *sum) {
@@ -124,10 +126,10 @@ struct Patch {
 
 }  // namespace
 
-#define DEFINE_PATCH(type, dtype, size, down, across, rows, columns)                  \
-  EAGER_KERNEL(PATCH_NAME(type, size, down, across, rows, columns), conv_arguments_t, \
-               DEPTHWISE_THREADS) {                                                   \
-    Patch<type, size, down, across, rows, columns>(a).run();                          \
+#define DEFINE_PATCH(type, dtype, size, down, across, rows, columns)                   \
+  RAGGED_KERNEL(PATCH_NAME(type, size, down, across, rows, columns), conv_arguments_t, \
+                DEPTHWISE_THREADS) {                                                   \
+    Patch<type, size, down, across, rows, columns>(a, block).run();                    \
   }
 
 DEPTHWISE_PATCHES(DEFINE_PATCH)

@@ -21,8 +21,7 @@ struct DiagonalTile {
   int first_channel, first_column, first_row, image;
   DiagonalSums<SIZE, DOWN, ACROSS, ROWS> sums;
 
-  __device__ void start() {
-    uint32_t number = blockIdx.x;
+  __device__ void start(uint32_t number) {
     first_channel = split_off(number, a.grid.groups) * GROUPS * CHANNEL_GROUP;
     first_column = split_off(number, a.grid.columns) * DIAGONAL_COLUMNS;
     first_row = split_off(number, a.grid.rows) * ROWS;
@@ -72,8 +71,8 @@ struct DiagonalTile {
     }
   }
 
-  __device__ void run() {
-    start();
+  __device__ void run(Block block) {
+    start(block.number);
     const int top = first_row * DOWN - a.window.pad_before[0];
     await_earlier_kernels();
     fetch(top);
@@ -90,11 +89,11 @@ struct DiagonalTile {
 
 }  // namespace
 
-#define DEFINE_DIAGONAL(size, down, across)                                              \
-  EAGER_KERNEL(DIAGONAL_NAME(size, down, across), conv_arguments_t, DEPTHWISE_THREADS) { \
-    using Tile = DiagonalTile<size, down, across>;                                       \
-    __shared__ __align__(16) half patch[Tile::HEIGHT * Tile::WIDTH * Tile::PITCH];       \
-    Tile{a, patch}.run();                                                                \
+#define DEFINE_DIAGONAL(size, down, across)                                               \
+  RAGGED_KERNEL(DIAGONAL_NAME(size, down, across), conv_arguments_t, DEPTHWISE_THREADS) { \
+    using Tile = DiagonalTile<size, down, across>;                                        \
+    __shared__ __align__(16) half patch[Tile::HEIGHT * Tile::WIDTH * Tile::PITCH];        \
+    Tile{a, patch}.run(block);                                                            \
   }
 
 DEPTHWISE_DIAGONALS(DEFINE_DIAGONAL)

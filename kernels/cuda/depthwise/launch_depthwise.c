@@ -15,7 +15,7 @@ pipeline_status_t launch_depthwise(launcher_t *launcher, const kernel_t *kernel,
                                    pipeline_error_t *error) {
   const int hopper_shape = choose_hopper_depthwise(launcher, kernel);
   if (hopper_shape >= 0) return launch_hopper_depthwise(launcher, kernel, hopper_shape, error);
-  const int64_t enough_threads = (int64_t)gpu_of(launcher)->multiprocessors * 3 * DEPTHWISE_THREADS;
+  const int64_t enough_threads = own_blocks(launcher, 3) * DEPTHWISE_THREADS;
   conv_arguments_t arguments = conv_arguments(kernel);
   CUfunction function = functions_of(launcher)->depthwise[kernel->out.dtype];
   for (int i = 0; i < DIAGONAL_COUNT && !kernel->in[3].data; i++) {

@@ -251,6 +251,12 @@ struct Matrix {
     return {(address & 0x3ffff) >> 4 | 1 << 16, pitch * HOPPER_ROW_BYTES >> 4 | 1 << 30};
   }
 
+  // The same with adjacent rows, of 64 or 128 bytes.
+  template <int ROW_BYTES>
+  static __device__ Matrix of_rows(uint32_t address) {
+    return {at(address).place, 8 * ROW_BYTES >> 4 | uint32_t{HOPPER_ROW_BYTES / ROW_BYTES} << 30};
+  }
+
   __device__ Matrix operator+(uint32_t bytes) const {
     return {place + (bytes >> 4), layout};
   }
@@ -313,6 +319,25 @@ SHARED_INLINE void start_product(float *sums, Matrix left, Matrix right) {
   } else {
     static_assert(COLUMNS == 32);
     GROUP_PRODUCT("32", FROM_0, "%16, %17", SUMS_16(0))
+  }
+}
+
+#define HELD_PRODUCT(columns, sums, operands, last, ...)                                           \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" columns "k16.f32.f16.f16 {" sums "}, " operands \
+               ", 1, 1, 1, " last ";"                                                              \
+               : __VA_ARGS__                                                                       \
+               : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right.descriptor()),  \
+                 "n"(TRANSPOSED ? 0 : 1))
+
+// The same in fp16, where each warp holds its 16 rows of the left side as for multiply_add. Unless
+// TRANSPOSED, the right side is taken as it lies: 16 rows of COLUMNS.
+template <int COLUMNS, bool TRANSPOSED>
+SHARED_INLINE void start_held_product(float *sums, const uint32_t (&left)[4], Matrix right) {
+  if constexpr (COLUMNS == 64) {
+    HELD_PRODUCT("64", FIRST_32, "{%32, %33, %34, %35}, %36", "%37", SUMS_32(0));
+  } else {
+    static_assert(COLUMNS == 32);
+    HELD_PRODUCT("32", FROM_0, "{%16, %17, %18, %19}, %20", "%21", SUMS_16(0));
   }
 }
 

@@ -80,14 +80,10 @@ pipeline_status_t launch_hopper_conv(launcher_t *launcher, const kernel_t *kerne
                          error);
 }
 
-/* The schedule is that of the whole product, but the output keeps the pitch of the partial
- * argmaxes, which are all that is stored. */
 pipeline_status_t launch_hopper_partial_argmax(launcher_t *launcher, const kernel_t *kernel,
                                                pipeline_error_t *error) {
-  kernel_t product = *kernel;
-  product.out.shape.dims[3] = kernel->conv.partial_argmax_of;
   const schedule_t schedule =
-      schedule_for(&product, HOPPER_TILE_2x128, WALK_PIXELS, (int)own_blocks(launcher, 1));
-  return launch_schedule(launcher, &product, schedule,
-                         functions_of(launcher)->hopper_partial_argmax, error);
+      schedule_for(kernel, HOPPER_TILE_2x128, WALK_PIXELS, (int)own_blocks(launcher, 1));
+  return launch_schedule(launcher, kernel, schedule, functions_of(launcher)->hopper_partial_argmax,
+                         error);
 }
