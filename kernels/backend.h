@@ -21,6 +21,7 @@ typedef struct launcher {
   /* Whether kernels may run beside all those that were launched since this was last false, and
    * beside the one that was launched then. Each must pass kernel_can_overlap. */
   bool overlaps;
+  bool ends_wave;  /* Whether it is known that the next launch will be without `overlaps`. */
   bool takes_half; /* Set by the CUDA backend for each launch; see own_blocks. */
   /* Set only while the CUDA backend puts the parts of a ragged batch into one launch. */
   struct ragged_launch *ragged;

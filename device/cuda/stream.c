@@ -8,6 +8,12 @@
 
 enum { SLEEPING_EVENT = CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC };
 
+/* Nodes of a graph that may run at the same time. */
+typedef struct wave {
+  size_t count;
+  CUgraphNode nodes[16];
+} wave_t;
+
 struct device_stream {
   device_t *device;
   CUstream handle;
@@ -15,7 +21,8 @@ struct device_stream {
   CUevent alarm;     /* What cuda_stream_rest sleeps on. */
   CUevent joint;     /* For following a stream of the caller's. */
   CUgraph recording; /* NULL unless a graph is being built. */
-  CUgraphNode last_node;
+  wave_t last_wave;
+  wave_t wave_before;
   bool last_is_kernel;
   bool recording_failed;
   /* `finished` equals `queued` while a wait has covered all the work that was queued, and the next
@@ -191,20 +198,34 @@ static bool kernels_overlap(const device_stream_t *stream) {
   return ((const cuda_device_t *)stream->device)->generation >= CUDA_HOPPER;
 }
 
+/* Returns the place for a new node, which must follow those of `wave_before`. */
+static CUgraphNode *next_node(device_stream_t *stream, bool joins_wave) {
+  wave_t *wave = &stream->last_wave;
+  if (!joins_wave || wave->count == COUNT_OF(wave->nodes)) {
+    stream->wave_before = *wave;
+    wave->count = 0;
+  }
+  return &wave->nodes[wave->count++];
+}
+
+/* Where kernels can overlap by themselves, a graph is one chain. Elsewhere it has branches. */
 static CUresult record_kernel(device_stream_t *stream, const CUDA_KERNEL_NODE_PARAMS *node,
-                              const CUlaunchAttribute *cluster) {
+                              const CUlaunchAttribute *cluster, bool overlaps) {
   static const CUgraphEdgeData overlapping = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                               .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
   const CUgraphEdgeData *edge =
       stream->last_is_kernel && kernels_overlap(stream) ? &overlapping : NULL;
-  CUgraphNode previous = stream->last_node;
-  CUresult result = cuda.cuGraphAddKernelNode(&stream->last_node, stream->recording, NULL, 0, node);
+  CUgraphNode *added = next_node(stream, overlaps && !kernels_overlap(stream));
+  CUresult result = cuda.cuGraphAddKernelNode(added, stream->recording, NULL, 0, node);
   if (!result && cluster) {
-    result = cuda.cuGraphKernelNodeSetAttribute(stream->last_node, cluster->id, &cluster->value);
+    result = cuda.cuGraphKernelNodeSetAttribute(*added, cluster->id, &cluster->value);
   }
   stream->last_is_kernel = true;
-  if (result || !previous) return result;
-  return cuda.cuGraphAddDependencies_v2(stream->recording, &previous, &stream->last_node, edge, 1);
+  for (size_t i = 0; i < stream->wave_before.count && !result; i++) {
+    result = cuda.cuGraphAddDependencies_v2(stream->recording, &stream->wave_before.nodes[i], added,
+                                            edge, 1);
+  }
+  return result;
 }
 
 static CUresult start_kernel(device_stream_t *stream, const CUDA_KERNEL_NODE_PARAMS *node,
@@ -238,8 +259,10 @@ pipeline_status_t cuda_launch(device_stream_t *stream, const cuda_launch_t *laun
   };
   const CUlaunchAttribute cluster = {CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
                                      .value.clusterDim = {launch->cluster, 1, 1}};
-  const CUresult result = (stream->recording ? record_kernel : start_kernel)(
-      stream, &node, launch->cluster ? &cluster : NULL);
+  const CUlaunchAttribute *attribute = launch->cluster ? &cluster : NULL;
+  const CUresult result = stream->recording
+                              ? record_kernel(stream, &node, attribute, launch->overlaps)
+                              : start_kernel(stream, &node, attribute);
   stream->queued++;
   return cuda_status(result, "launch a kernel", error);
 }
@@ -260,18 +283,18 @@ void cuda_library_end(device_stream_t *stream) {
   if (!stream->recording) return;
   CUgraph call = NULL;
   stream->last_is_kernel = false;
-  CUgraphNode previous = stream->last_node;
   CUresult result = cuda.cuStreamEndCapture(stream->capture, &call);
   if (!result) {
-    result = cuda.cuGraphAddChildGraphNode(&stream->last_node, stream->recording, &previous,
-                                           previous ? 1 : 0, call);
+    CUgraphNode *added = next_node(stream, false);
+    result = cuda.cuGraphAddChildGraphNode(added, stream->recording, stream->wave_before.nodes,
+                                           stream->wave_before.count, call);
   }
   if (call) cuda.cuGraphDestroy(call);
   if (result) stream->recording_failed = true;
 }
 
 bool cuda_graph_begin(device_stream_t *stream) {
-  stream->last_node = NULL;
+  stream->last_wave.count = stream->wave_before.count = 0;
   stream->recording_failed = false;
   cuda_enter(stream->device);
   if (cuda.cuGraphCreate(&stream->recording, 0)) stream->recording = NULL;

@@ -13,7 +13,8 @@ typedef struct buffer {
   int64_t elements;
   const void *host; /* The elements, if they are known on the host; else NULL. */
   char *weights;    /* The device address, if the buffer lies in the weights; else NULL. */
-  /* If the buffer is a dense copy that a Reshape had to make, the tensor that was copied. */
+  /* If the buffer is a dense copy that only puts elements in another order, the tensor that was
+   * copied. */
   const struct tensor *origin;
   int32_t block; /* The number of the buffer's block of scratch, or -1. */
   /* In a segment's plan, 1 + the number of the input that the buffer is; otherwise 0. */

@@ -213,9 +213,10 @@ static pipeline_status_t launch_turn(const plan_t *plan, const plan_turn_t *turn
     scratch_guard_launch(plan, i, memory->scratch, false);
   }
   launcher->overlaps = turn->overlaps;
+  launcher->ends_wave = turn + 1 == plan->turns + plan->turn_count || !turn[1].overlaps;
   const pipeline_status_t status = plan_launch_kernels(launcher, plan->launches[turn->first].node,
                                                        kernels, turn->end - turn->first, error);
-  launcher->overlaps = false;
+  launcher->overlaps = launcher->ends_wave = false;
   for (size_t i = turn->first; i < turn->end; i++) {
     scratch_guard_launch(plan, i, memory->scratch, true);
   }

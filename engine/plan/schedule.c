@@ -6,11 +6,18 @@
  * much they write, which lengthens the lives of blocks. */
 enum { SEARCHED_TURNS = 48, WAVE_TURNS = 8, WAVE_ELEMENTS = 1 << 20 };
 
+/* Which channels of a block's pixels, in 64 equal runs. */
+typedef struct channels {
+  int32_t pitch;
+  uint64_t runs;
+} channels_t;
+
 /* The latest waves, counted from 1, during whose search a block was seen to be used. */
 typedef struct block_marks {
   size_t read_in;
   size_t written_in;
   const launch_t *writer; /* The only kind of writer in that wave, or NULL if there were several. */
+  channels_t written;     /* In that wave. */
 } block_marks_t;
 
 typedef struct scheduler {
@@ -25,12 +32,35 @@ static plan_turn_t turn_at(const plan_t *plan, size_t first) {
                        (uint32_t)siblings_end(plan->launches, plan->launch_count, first)};
 }
 
+/* Only a kernel whose output is an image is known to write just some channels. */
+static channels_t channels_written(const launch_t *launch, int operand) {
+  const kernel_t *kernel = &launch->kernel;
+  const kernel_kind_t kind = kernel->kind;
+  const bool is_image = kind == KERNEL_CONV || kind == KERNEL_DEPTHWISE ||
+                        kind == KERNEL_SEPARABLE || kind == KERNEL_POOL || kind == KERNEL_RESIZE ||
+                        kind == KERNEL_GATE;
+  const int64_t pitch = operand == OUTPUT && is_image ? kernel->out.strides[2] : 0;
+  const int64_t start = (int64_t)((uintptr_t)kernel->out.data / dtype_bytes(kernel->out.dtype));
+  const int64_t first = pitch > 0 ? start % pitch : 0;
+  const int64_t end = first + round_up(kernel->out.shape.dims[3], CHANNEL_GROUP);
+  if (pitch <= 0 || end > pitch) return (channels_t){0, UINT64_MAX};
+  const int64_t width = round_up(divide_up(pitch, 64), CHANNEL_GROUP);
+  return (channels_t){(int32_t)pitch,
+                      UINT64_MAX << first / width & UINT64_MAX >> (64 - divide_up(end, width))};
+}
+
+static bool writes_beside(const block_marks_t *block, const launch_t *launch) {
+  const channels_t own = channels_written(launch, OUTPUT);
+  return (block->writer && are_parts_of_one(block->writer, launch)) ||
+         (own.pitch == block->written.pitch && !(own.runs & block->written.runs));
+}
+
 /* Whether the launch must come after one of those that have been marked in this wave. */
 static bool depends_on_marked(const scheduler_t *scheduler, const launch_t *launch) {
   for (int k = 0; k < WORKSPACE; k++) {
     if (launch->blocks[k] < 0) continue;
     const block_marks_t *block = &scheduler->blocks[launch->blocks[k]];
-    const bool is_beside = k == OUTPUT && block->writer && are_parts_of_one(block->writer, launch);
+    const bool is_beside = k == OUTPUT && writes_beside(block, launch);
     if ((block->written_in == scheduler->wave && !is_beside) ||
         (block->read_in == scheduler->wave && launch_writes(launch, k))) {
       return true;
@@ -51,13 +81,19 @@ static void mark(scheduler_t *scheduler, plan_turn_t turn) {
       }
       const bool is_alike = block->written_in != scheduler->wave ||
                             (block->writer && are_parts_of_one(block->writer, launch));
+      channels_t own = channels_written(launch, k);
+      if (block->written_in == scheduler->wave) {
+        own.runs |= own.pitch == block->written.pitch ? block->written.runs : UINT64_MAX;
+      }
+      block->written = own;
       block->writer = is_alike ? launch : NULL;
       block->written_in = scheduler->wave;
     }
   }
 }
 
-/* The elements that the turn writes, or INT32_MAX if it cannot join the wave. */
+/* The elements that the turn writes in blocks that are new to the wave, or INT32_MAX if it cannot
+ * join. */
 static int64_t cost_of_joining(const scheduler_t *scheduler, plan_turn_t turn) {
   int64_t elements = 0;
   for (size_t i = turn.first; i < turn.end; i++) {
@@ -65,6 +101,8 @@ static int64_t cost_of_joining(const scheduler_t *scheduler, plan_turn_t turn) {
     if (!kernel_can_overlap(&launch->kernel) || depends_on_marked(scheduler, launch)) {
       return INT32_MAX;
     }
+    const int32_t block = launch->blocks[OUTPUT];
+    if (block >= 0 && scheduler->blocks[block].written_in == scheduler->wave) continue;
     elements += shape_elements(&launch->kernel.out.shape);
   }
   return elements;

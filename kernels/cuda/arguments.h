@@ -15,17 +15,18 @@
 enum {
   WARP = 32,
   BLOCK_THREADS = 256, /* Unless a kernel says otherwise. */
-  /* Added to a launch's shared memory if its launcher is `crowded`, or `overlaps`. Every kernel can
-   * read that size, whatever its arguments are, and it is otherwise a multiple of four. */
+  /* Added to a launch's shared memory; see launch_whole. Every kernel can read that size, whatever
+   * its arguments are, and it is otherwise a multiple of eight. */
   CROWDED_MARK = 1,
   OVERLAP_MARK = 2,
-  ALL_MARKS = CROWDED_MARK | OVERLAP_MARK,
+  EARLY_MARK = 4,
+  ALL_MARKS = CROWDED_MARK | OVERLAP_MARK | EARLY_MARK,
   LITERAL_BYTES = 1024,
   RAGGED_ARGUMENT_BYTES = 640, /* The most for one part of a RAGGED_KERNEL. */
   SAMPLE_JOBS = 22,            /* As many as fit in 4 KiB of kernel parameters. */
   SAMPLE_RUN = 2,
   COPY_RUN = 4,
-  GATHER_RUN = 8 * WARP,
+  ROW_RUN = 8 * WARP,
   TRANSPOSE_SIDE = 64,
   DEPTHWISE_THREADS = 128,
   DIAGONAL_ROWS = 6,
@@ -33,6 +34,7 @@ enum {
   SHALLOW_THREADS = 128,
   SUMS_THREADS = 512,
   GATE_THREADS = 512,
+  PARTIAL_FLOATS = CHANNEL_GROUP + 4, /* See add_rows. */
   TOP_THREADS = 512,
   TEAM_THREADS = 512,
   RECURRENCE_ROWS = 32,
@@ -40,7 +42,6 @@ enum {
   RECURRENCE_THREADS = RECURRENCE_ROWS * RECURRENCE_UNITS,
   RECURRENCE_COUNTER_WORDS = 32, /* Each counter has a cache line to itself. */
   ROW_GROUPS = 4,                /* The channel groups of a row that a thread can hold. */
-  SHORT_ROW_GROUPS = 2,
   ATTENTION_QUERIES = 32,
   ATTENTION_SPLITS = 4,
   FLASH_QUERIES = 64,
@@ -74,8 +75,8 @@ enum {
   SEPARABLE_BARRIER_BYTES = 256,
 };
 
-/* The tiles of Hopper's convolution. Each row is: groups of four warps, output channels, blocks
- * that fit on a multiprocessor. */
+/* The tiles of Hopper's convolution. Each row is: groups of four warps, output channels, and the
+ * teams of such groups that have enough registers on one multiprocessor. */
 /* clang-format off */
 #define HOPPER_TILES(X) \
   X(1, 32, 2) X(1, 64, 2) X(1, 96, 2) X(1, 128, 2) X(2, 32, 2) X(2, 64, 2) X(2, 96, 2) \
@@ -189,12 +190,12 @@ typedef struct chain_arguments {
 } chain_arguments_t;
 
 /* The first axis of `tiles` is that along which the output is adjacent, and the second the input.
- * Those two are counted in tiles. */
-typedef struct transpose_arguments {
+ * Those two are counted in tiles. A copy of rows has only the first. */
+typedef struct tiled_copy_arguments {
   strided_operands_t tiles;
   int32_t extents[2];
   epilogue_t epilogue;
-} transpose_arguments_t;
+} tiled_copy_arguments_t;
 
 typedef struct literal_arguments {
   uint8_t *out;
@@ -234,6 +235,7 @@ typedef struct sliced_conv_arguments {
   float *partials; /* Aligned [slices, pixels, channels]; NULL if there is one slice. */
   int32_t slices;
   int32_t slice_steps;
+  bool is_plain_product; /* Each output pixel reads one input pixel, in whole chunks. */
 } sliced_conv_arguments_t;
 
 typedef struct narrow_conv_arguments {
@@ -390,14 +392,22 @@ typedef struct recurrence_arguments {
   int32_t gates;
 } recurrence_arguments_t;
 
+/* A block's threads as rows, each with a thread for each channel group. */
+typedef struct thread_rows {
+  divisor_t groups;
+  int32_t count;
+  int32_t lane_shift; /* In adding the rows up, each channel has 1 << lane_shift lanes. */
+} thread_rows_t;
+
 typedef struct channel_sums_arguments {
   image_t in;
   void *out;
   int32_t out_pitch;
-  int32_t runs;
+  divisor_t runs;
   dtype_t out_type;
   epilogue_t epilogue;
-  int32_t rows; /* The rows of threads in a block. */
+  thread_rows_t rows;
+  int32_t run_pixels;
 } channel_sums_arguments_t;
 
 typedef struct gate_arguments {
@@ -408,10 +418,9 @@ typedef struct gate_arguments {
   const float *bias;
   int32_t pixels;
   int32_t runs;
-  int32_t groups;
-  int32_t rows; /* The rows of threads in a block. */
+  thread_rows_t rows;
   int32_t hidden_count;
-  int32_t slices;
+  divisor_t slices;
   float mean_scale;
   int32_t staged_layers; /* How many of the two layers are copied to shared memory. */
   epilogue_t hidden;
@@ -427,6 +436,7 @@ typedef struct rows_arguments {
   int32_t out_pitch;
   int32_t rows;
   int32_t columns;
+  float inverse_columns;
   float epsilon;
   bool factors_are_weights;
   bool logarithm;
@@ -442,8 +452,10 @@ typedef struct attention_arguments {
   view_t bias; /* May be omitted. */
   float scale;
   bool zeroes_blind_queries;
-  bool aligned;        /* Every row starts on a channel group. */
-  bool bias_in_groups; /* So does every row of the bias, whose elements are adjacent. */
+  bool in_whole_chunks; /* Every row is aligned, and is a whole number of chunks. */
+  bool bias_in_groups;  /* Every row of the bias is aligned, and its elements are adjacent. */
+  divisor_t blocks_per_head;
+  divisor_t heads;
 } attention_arguments_t;
 
 #endif

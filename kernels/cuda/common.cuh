@@ -34,6 +34,14 @@ SHARED_INLINE void await_earlier_kernels() {
 #endif
 }
 
+// A brief kernel would end before the next had started and fetched its weights. So it may let that
+// one start even before its own wait, provided that that one waits too.
+SHARED_INLINE void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  if (launch_has_mark(EARLY_MARK)) asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 // The next kernel waits for this one alone, so this one must not end before those that it overlaps.
 SHARED_INLINE void outlast_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
@@ -51,6 +59,7 @@ SHARED_INLINE void outlast_earlier_kernels() {
   SHARED_INLINE void name##_eagerly(const Arguments &a);    \
   extern "C" __global__ void __launch_bounds__(__VA_ARGS__) \
       name(const __grid_constant__ Arguments a) {           \
+    let_next_kernel_start();                                \
     name##_eagerly(a);                                      \
     outlast_earlier_kernels();                              \
   }                                                         \
@@ -248,20 +257,36 @@ SHARED_INLINE Group sum_of_groups(int first, int end, int step, Term term) {
   return sum;
 }
 
-// Adds up `rows` rows of `groups` threads, four at a time, and leaves the totals in the first row
-// of `partial`, which has room for every thread.
-SHARED_INLINE void add_rows(Group sum, int rows, int groups, int row, int group, Group *partial) {
+// Adds up the sums of `rows` rows of threads, and calls take(channel, total) once for each channel.
+// `thread` counts the block's threads, which are whole warps, and all must call this. `partial` has
+// room for PARTIAL_FLOATS for each of them, and is in use until the block next synchronises.
+template <typename Take>
+SHARED_INLINE void add_rows(const Group &sum, const thread_rows_t &layout, int rows,
+                            uint32_t thread, float *partial, Take take) {
+  const int channels = layout.groups.value * CHANNEL_GROUP;
+  const int pitch = channels + PARTIAL_FLOATS - CHANNEL_GROUP;  // Spreads the rows over the banks.
+  uint32_t row = thread;
+  const int group = split_off(row, layout.groups);
+  if (row < rows) store_group(partial + row * pitch + group * CHANNEL_GROUP, sum);
+  __syncthreads();
+  const int lanes = 1 << layout.lane_shift, lane = thread & (lanes - 1);
 #pragma unroll 1
-  for (;; rows = (rows + 3) / 4) {
-    if (row < rows) partial[row * groups + group] = sum;
-    __syncthreads();
-    if (rows == 1) return;
-    const int kept = (rows + 3) / 4;
-    for (int i = 1; i < 4; i++) {
-      if (row < kept && row + i * kept < rows) {
-        add_group(sum, partial[(row + i * kept) * groups + group]);
-      }
+  for (int first = thread / WARP * WARP >> layout.lane_shift; first < channels;
+       first += blockDim.x * blockDim.y >> layout.lane_shift) {
+    const int channel = first + (thread % WARP >> layout.lane_shift);
+    const float *column = partial + min(channel, channels - 1);
+    float total = 0;
+#pragma unroll 1
+    for (int next = lane; next < rows; next += 4 * lanes) {
+      float terms[4];
+      EACH_OF(4) terms[i] = column[min(next + i * lanes, rows - 1) * pitch];
+      EACH_OF(4) total += next + i * lanes < rows ? terms[i] : 0;
     }
+#pragma unroll 1
+    for (int distance = 1; distance < lanes; distance *= 2) {
+      total += __shfl_xor_sync(WHOLE_WARP, total, distance);
+    }
+    if (!lane && channel < channels) take(channel, total);
   }
 }
 

@@ -39,7 +39,8 @@ static filter_format_t cuda_filter_format(const backend_t *backend, const filter
 /* The libraries multiply faster than conv.cu does, but need a further pass for the epilogue. That
  * pays only for a deep, wide and large product. */
 static bool cuda_prefers_library(const backend_t *backend, const kernel_t *conv) {
-  enum { EXACT_WIDE = 512, EXACT_PIXELS = 2048, DEEP = 768, WIDE = 256, PRODUCTS = 1 << 29 };
+  enum { EXACT_WIDE = 512, EXACT_PIXELS = 2048, DEEP = 768, WIDE = 256 };
+  enum { CUBLAS_PRODUCTS = 1 << 28, CUDNN_PRODUCTS = 1 << 29 };
   const window_t *window = &conv->conv.window;
   const int32_t inputs = conv->in[0].shape.dims[3], outputs = conv->out.shape.dims[3];
   const int64_t pixels = shape_span(&conv->out.shape, 0, 3);
@@ -47,7 +48,9 @@ static bool cuda_prefers_library(const backend_t *backend, const kernel_t *conv)
   if (conv->conv.groups > 1 || inputs % CHANNEL_GROUP) return false;
   if (conv->in[0].dtype == DTYPE_F16) {
     return !uses_hopper(backend) && !conv->in_company && outputs % CHANNEL_GROUP == 0 &&
-           depth >= DEEP && outputs >= WIDE && pixels * depth >= PRODUCTS / outputs;
+           depth >= DEEP && outputs >= WIDE &&
+           pixels * depth >=
+               (window_is_pointwise(window) ? CUBLAS_PRODUCTS : CUDNN_PRODUCTS) / outputs;
   }
   return !(conv->tf32 && has_tf32(backend)) && window_is_pointwise(window) &&
          inputs >= EXACT_WIDE && outputs >= EXACT_WIDE && pixels >= EXACT_PIXELS;

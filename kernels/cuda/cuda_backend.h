@@ -140,6 +140,10 @@ static inline image_grid_t grid_over(const view_t *image, int channels, int patc
 static inline pipeline_status_t launch_whole(const launcher_t *launcher,
                                              const cuda_launch_t *launch, pipeline_error_t *error) {
   cuda_launch_t marked = *launch;
+  marked.shared_bytes = (unsigned)round_up(launch->shared_bytes, ALL_MARKS + 1);
+  if (launcher->ends_wave && !launcher->ragged && !launcher->crowded)
+    marked.shared_bytes |= EARLY_MARK;
+  marked.overlaps = launcher->overlaps;
   if (launcher->crowded) marked.shared_bytes |= CROWDED_MARK;
   if (launcher->overlaps) marked.shared_bytes |= OVERLAP_MARK;
   return cuda_launch(launcher->stream, &marked, error);

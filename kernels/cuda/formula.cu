@@ -11,22 +11,22 @@ KERNEL(yuv, BLOCK_THREADS, formula_arguments_t) {
   if (thread_number() < a.count) yuv_element(&a.formula.yuv, &a.out, a.in, thread_number());
 }
 
-// FORMULA_GATHER of 64-bit words. A warp owns up to GATHER_RUN words of one row, so that it follows
+// FORMULA_GATHER of 64-bit words. A warp owns up to ROW_RUN words of one row, so that it follows
 // the indices only once. `count` is the number of those runs.
 KERNEL(gather_rows, BLOCK_THREADS, formula_arguments_t) {
   const int32_t words = a.out.shape.dims[a.out.shape.rank - 1];
-  const uint32_t runs = (words + GATHER_RUN - 1) / GATHER_RUN;
+  const uint32_t runs = (words + ROW_RUN - 1) / ROW_RUN;
   if (warp_number() >= a.count) return;
   const int32_t row_start = warp_number() / runs * words;
-  const int32_t first = warp_number() % runs * GATHER_RUN + threadIdx.x % WARP;
+  const int32_t first = warp_number() % runs * ROW_RUN + threadIdx.x % WARP;
   int32_t source = element_offset(&a.in[0], row_start);
   const bool found = follow_indices(&a.formula.lookup, &a.in[1], row_start, &a.in[2],
                                     a.formula.fault_code, &source);
   const uint64_t *from = static_cast<const uint64_t *>(a.in[0].data) + source;
   uint64_t *to = static_cast<uint64_t *>(a.out.data) + element_offset(&a.out, row_start);
-  uint64_t held[GATHER_RUN / WARP];
-  EACH_OF(GATHER_RUN / WARP) held[i] = found ? from[min(first + i * WARP, words - 1)] : 0;
-  EACH_OF(GATHER_RUN / WARP) {
+  uint64_t held[ROW_RUN / WARP];
+  EACH_OF(ROW_RUN / WARP) held[i] = found ? from[min(first + i * WARP, words - 1)] : 0;
+  EACH_OF(ROW_RUN / WARP) {
     if (first + i * WARP < words) to[first + i * WARP] = held[i];
   }
 }

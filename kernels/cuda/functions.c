@@ -17,7 +17,7 @@
    deep,                                                                       \
    stages,                                                                     \
    ((pixels) + (outputs)) * (chunks)*CHUNK_BYTES},
-#define HOPPER_TILE(groups, outputs, blocks) {(groups)*HOPPER_GROUP_PIXELS, outputs, blocks},
+#define HOPPER_TILE(groups, outputs, teams) {(groups)*HOPPER_GROUP_PIXELS, outputs, teams},
 #define DIAGONAL(...) {DTYPE_F16, __VA_ARGS__, DIAGONAL_ROWS, DIAGONAL_COLUMNS},
 #define HOPPER_DEPTHWISE(size, down, across, rows, blocks) \
   {DTYPE_F16, size, down, across, rows, DIAGONAL_COLUMNS, blocks},
@@ -47,10 +47,10 @@ typedef struct entry {
 #define TILE_ENTRY(type, dtype, pixels, outputs, ...)          \
   {MODULE_conv, SYMBOL_TEXT(CONV_NAME(type, pixels, outputs)), \
    &functions->conv[CONV_NAME(type, pixels, outputs)], true},
-#define HOPPER_ENTRY(groups, outputs, blocks)               \
+#define HOPPER_ENTRY(groups, outputs, teams)                \
   {MODULE_hopper_conv, "hopper_conv_" #groups "x" #outputs, \
    &functions->hopper_conv[DTYPE_F16][HOPPER_TILE_##groups##x##outputs], true},
-#define HOPPER_TF32_ENTRY(groups, outputs, blocks)                       \
+#define HOPPER_TF32_ENTRY(groups, outputs, teams)                        \
   {MODULE_hopper_conv_tf32, "hopper_conv_" #groups "x" #outputs "_tf32", \
    &functions->hopper_conv[DTYPE_F32][HOPPER_TILE_##groups##x##outputs], true},
 #define SPLIT_ENTRIES(groups, outputs)                                              \

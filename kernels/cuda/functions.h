@@ -11,16 +11,17 @@
 #define CUDA_MODULES(X) \
   X(attention) X(conv) X(depthwise) X(depthwise_patch) X(depthwise_tile) X(flash_attention) \
   X(formula) X(gate) X(hopper_attention) X(hopper_conv) X(hopper_conv_tf32) X(hopper_depthwise) \
-  X(hopper_separable) X(hopper_split_conv) X(map) X(narrow_conv) X(recurrence) X(reduce) X(resample) X(rows) X(shallow_conv) \
-  X(suppression) X(top)
+  X(hopper_separable) X(hopper_split_conv) X(layer_norm) X(map) X(narrow_conv) X(recurrence) \
+  X(reduce) X(resample) X(rows) X(shallow_conv) X(suppression) X(top)
 
 /* Each row is: module, name, whether it is a RAGGED_KERNEL. The TYPED_FUNCTIONS exist for each
  * float type, as NAME_f32 and NAME_f16; the PLAIN_FUNCTIONS exist once. */
 #define TYPED_FUNCTIONS(X) \
   X(conv, add_slices, 0) X(depthwise, depthwise, 1) X(gate, gate, 1) X(reduce, channel_sums, 1) \
   X(resample, average_pool, 1) X(resample, max_pool, 1) X(resample, resize, 1) X(rows, argmax, 0) \
-  X(rows, layer_norm, 0) X(rows, softmax, 0) X(rows, held_argmax, 0) X(rows, held_layer_norm, 0) \
-  X(rows, held_softmax, 0) X(rows, short_layer_norm, 0) \
+  X(rows, softmax, 0) X(rows, held_argmax, 0) X(rows, held_softmax, 0) \
+  X(layer_norm, layer_norm, 0) X(layer_norm, layer_norm_2, 0) X(layer_norm, layer_norm_3, 0) \
+  X(layer_norm, layer_norm_4, 0) \
   X(recurrence, begin_recurrence, 0) X(recurrence, recurrence, 0)
 
 #define PLAIN_FUNCTIONS(X) \
@@ -32,7 +33,7 @@
   X(hopper_attention, hopper_attention_32, 1) X(hopper_attention, hopper_attention_64, 1) \
   X(map, chain_elements, 1) X(map, chain_groups, 1) X(map, transpose_floats, 1) \
   X(formula, formula, 0) X(formula, gather_rows, 0) X(formula, mark, 0) X(formula, yuv, 0) \
-  X(map, copy_floats, 1) X(map, map_elements, 1) \
+  X(map, copy_floats, 1) X(map, copy_rows, 1) X(map, map_elements, 1) \
   X(map, map_groups, 1) X(map, write_literal, 0) X(narrow_conv, narrow_conv_32, 1) \
   X(narrow_conv, narrow_conv_64, 1) X(narrow_conv, narrow_patches_32, 1) \
   X(narrow_conv, narrow_patches_64, 1) \
@@ -45,7 +46,7 @@
   X(rows, argmax_of_partials, 0) X(hopper_separable, hopper_separable, 1) X(suppression, suppression, 0)
 /* clang-format on */
 
-#define HOPPER_TILE_INDEX(groups, outputs, blocks) HOPPER_TILE_##groups##x##outputs,
+#define HOPPER_TILE_INDEX(groups, outputs, teams) HOPPER_TILE_##groups##x##outputs,
 #define DIAGONAL_INDEX(...) DIAGONAL_NAME(__VA_ARGS__),
 #define HOPPER_DEPTHWISE_INDEX(...) HOPPER_DEPTHWISE_NAME(__VA_ARGS__),
 #define PATCH_INDEX(type, dtype, ...) PATCH_NAME(type, __VA_ARGS__),
@@ -76,7 +77,7 @@ typedef struct conv_tile {
 typedef struct hopper_tile {
   int pixels;
   int outputs;
-  int blocks;
+  int teams;
 } hopper_tile_t;
 
 typedef struct patch_shape {

@@ -66,10 +66,21 @@ static pipeline_status_t launch_transpose(launcher_t *launcher, const kernel_t *
       view->shape.dims[inner - i] = (int32_t)divide_up(extents[i], TRANSPOSE_SIDE);
     }
   }
-  const transpose_arguments_t arguments = {
+  const tiled_copy_arguments_t arguments = {
       strided_operands(operands, 2, 1), {extents[0], extents[1]}, kernel->epilogue};
   return launch_threads(launcher, functions_of(launcher)->transpose_floats,
                         (int64_t)arguments.tiles.count * BLOCK_THREADS, BLOCK_THREADS, &arguments,
+                        sizeof arguments, error);
+}
+
+static pipeline_status_t launch_row_copy(launcher_t *launcher, view_t *operands,
+                                         pipeline_error_t *error) {
+  int32_t *length = &operands->shape.dims[operands->shape.rank - 1];
+  const int32_t extent = *length;
+  *length = (int32_t)divide_up(extent, ROW_RUN);
+  const tiled_copy_arguments_t arguments = {strided_operands(operands, 2, 1), {extent}};
+  return launch_threads(launcher, functions_of(launcher)->copy_rows,
+                        (int64_t)arguments.tiles.count * WARP, BLOCK_THREADS, &arguments,
                         sizeof arguments, error);
 }
 
@@ -90,6 +101,7 @@ pipeline_status_t launch_map(launcher_t *launcher, const kernel_t *kernel,
   const map_arguments_t arguments = {views, kernel->map, kernel->epilogue};
   if (!grouped && is_plain_copy(kernel) && operands[1].data &&
       dtype_is_narrow_float(operands[0].dtype) && dtype_is_narrow_float(operands[1].dtype)) {
+    if (views.dims[0].value >= ROW_RUN / 4) return launch_row_copy(launcher, operands, error);
     return launch_threads(launcher, functions->copy_floats, divide_up(views.count, COPY_RUN),
                           BLOCK_THREADS, &arguments, sizeof arguments, error);
   }
@@ -132,8 +144,7 @@ static pipeline_status_t launch_gather(launcher_t *launcher, formula_arguments_t
   const int32_t words = widen_gather(arguments) ? shape->dims[shape->rank - 1] : 0;
   const bool by_rows = words >= WARP / 2;
   const cuda_functions_t *functions = functions_of(launcher);
-  if (by_rows)
-    arguments->count = (uint32_t)(arguments->count / words * divide_up(words, GATHER_RUN));
+  if (by_rows) arguments->count = (uint32_t)(arguments->count / words * divide_up(words, ROW_RUN));
   return launch_threads(launcher, by_rows ? functions->gather_rows : functions->formula,
                         (int64_t)arguments->count * (by_rows ? WARP : 1), BLOCK_THREADS, arguments,
                         sizeof *arguments, error);

@@ -52,22 +52,36 @@ pipeline_status_t launch_suppression(launcher_t *launcher, const kernel_t *kerne
                         &arguments, sizeof arguments, error);
 }
 
+/* `summed` is the most of the rows that are added up. Each lane then takes about four. */
+static thread_rows_t thread_rows(int64_t groups, int64_t count, int64_t summed) {
+  int32_t shift = 0;
+  while (2 << shift <= WARP && (int64_t)2 * CHANNEL_GROUP << shift <= count &&
+         (int64_t)4 << shift < summed)
+    shift++;
+  return (thread_rows_t){divisor_of(groups), (int32_t)count, shift};
+}
+
 pipeline_status_t launch_channel_sums(launcher_t *launcher, const kernel_t *kernel,
                                       pipeline_error_t *error) {
   enum { MOST_GROUPS = 16, PIXELS_A_THREAD = 8 };
   const int32_t *dims = kernel->out.shape.dims;
-  channel_sums_arguments_t arguments = {image_of(&kernel->in[0]), kernel->out.data,
-                                        kernel->out.strides[1],   dims[1],
-                                        kernel->out.dtype,        kernel->epilogue};
-  int64_t groups = divide_up(dims[2], CHANNEL_GROUP);
-  unsigned across = (unsigned)min_int(groups, MOST_GROUPS);
-  const int64_t pixels = shape_span(&kernel->in[0].shape, 1, 3);
-  arguments.rows = (int32_t)clamp_int(divide_up(pixels, (int64_t)dims[1] * PIXELS_A_THREAD), 1,
-                                      SUMS_THREADS / across);
+  const int64_t groups = divide_up(dims[2], CHANNEL_GROUP);
+  const int64_t across = min_int(groups, MOST_GROUPS);
+  const int64_t run_pixels = divide_up(shape_span(&kernel->in[0].shape, 1, 3), dims[1]);
+  const int64_t rows =
+      clamp_int(divide_up(run_pixels, PIXELS_A_THREAD), CHANNEL_GROUP, SUMS_THREADS / across);
+  const channel_sums_arguments_t arguments = {image_of(&kernel->in[0]),
+                                              kernel->out.data,
+                                              kernel->out.strides[1],
+                                              divisor_of(dims[1]),
+                                              kernel->out.dtype,
+                                              kernel->epilogue,
+                                              thread_rows(across, rows, rows),
+                                              (int32_t)run_pixels};
   cuda_launch_t launch = {
       .function = functions_of(launcher)->channel_sums[kernel->in[0].dtype],
       .grid = {dims[0] * dims[1], (unsigned)divide_up(groups, across)},
-      .block = {across, arguments.rows},
+      .block = {WARP, (unsigned)divide_up(across * rows, WARP)},
       .argument = &arguments,
   };
   return launch_part(launcher, &launch, sizeof arguments, error);
@@ -75,6 +89,7 @@ pipeline_status_t launch_channel_sums(launcher_t *launcher, const kernel_t *kern
 
 pipeline_status_t launch_gate(launcher_t *launcher, const kernel_t *kernel,
                               pipeline_error_t *error) {
+  enum { LARGE_IMAGE = 8192 };
   const cuda_device_t *gpu = gpu_of(launcher);
   const int32_t *dims = kernel->out.shape.dims;
   gate_arguments_t arguments = {
@@ -85,24 +100,27 @@ pipeline_status_t launch_gate(launcher_t *launcher, const kernel_t *kernel,
       .sums = kernel->in[3].data,
       .pixels = dims[1] * dims[2],
       .runs = kernel->in[3].shape.dims[1],
-      .groups = (int32_t)divide_up(dims[3], CHANNEL_GROUP),
       .hidden_count = kernel->in[1].shape.dims[1],
       .hidden = kernel->gate_hidden,
       .epilogue = kernel->epilogue,
   };
   arguments.mean_scale = 1 / (float)arguments.pixels;
-  arguments.rows = GATE_THREADS / arguments.groups;
-  arguments.slices = (int32_t)clamp_int(own_blocks(launcher, 1) / dims[0], 1,
-                                        divide_up(arguments.pixels, (int64_t)arguments.rows * 2));
-  const int64_t channels = (int64_t)arguments.groups * CHANNEL_GROUP;
+  const int64_t groups = divide_up(dims[3], CHANNEL_GROUP), rows = GATE_THREADS / groups;
+  const int64_t terms = arguments.sums ? arguments.runs : arguments.pixels;
+  const int64_t blocks = own_blocks(launcher, arguments.pixels >= LARGE_IMAGE ? 2 : 1);
+  const int64_t slices = clamp_int(blocks / dims[0], 1, divide_up(arguments.pixels, rows * 2));
+  arguments.rows = thread_rows(groups, rows, max_int(terms, arguments.hidden_count));
+  arguments.slices = divisor_of(slices);
+  const int64_t channels = groups * CHANNEL_GROUP;
   const int64_t working_bytes =
-      (GATE_THREADS * CHANNEL_GROUP + channels + arguments.hidden_count) * sizeof(float);
+      ((int64_t)GATE_THREADS * PARTIAL_FLOATS + 2 * channels + arguments.hidden_count) *
+      sizeof(float);
   const int64_t layer_bytes = channels * arguments.hidden_count * dtype_bytes(kernel->out.dtype);
   arguments.staged_layers =
       (int32_t)min_int(2, (gpu->shared_bytes - ALL_MARKS - working_bytes) / layer_bytes);
   cuda_launch_t launch = {
       .function = functions_of(launcher)->gate[kernel->out.dtype],
-      .grid = {dims[0] * arguments.slices},
+      .grid = {(unsigned)(dims[0] * slices)},
       .block = {GATE_THREADS},
       .shared_bytes = working_bytes + arguments.staged_layers * layer_bytes,
       .argument = &arguments,
@@ -119,6 +137,8 @@ static bool rows_move_in_groups(const view_t *rows) {
 }
 
 static bool rows_can_be_held(const kernel_t *kernel) {
+  if (kernel->kind == KERNEL_LAYER_NORM && kernel->in[0].shape.dims[1] % CHANNEL_GROUP)
+    return false;
   for (int i = 0; i < KERNEL_INPUTS; i++) {
     if (kernel->in[i].data && !rows_move_in_groups(&kernel->in[i])) return false;
   }
@@ -127,14 +147,21 @@ static bool rows_can_be_held(const kernel_t *kernel) {
          (kernel->kind == KERNEL_ARGMAX || rows_move_in_groups(&kernel->out));
 }
 
-/* Few enough that each has a couple of loads to make. */
-static unsigned threads_for_row(int32_t columns, bool held) {
+/* Few enough that each has about `each` elements. */
+static unsigned threads_for_row(int32_t columns, int32_t each) {
   enum { LONG_ROW = WARP * ROW_GROUPS * CHANNEL_GROUP };
-  const int32_t each = held ? SHORT_ROW_GROUPS * CHANNEL_GROUP : 4;
   if (columns > LONG_ROW) return BLOCK_THREADS;
   int32_t threads = 1;
   while (threads < WARP && threads * each < columns) threads *= 2;
   return threads;
+}
+
+static const CUfunction *held_layer_norm(const cuda_functions_t *functions, int64_t columns,
+                                         unsigned threads) {
+  const int64_t groups = divide_up(columns, (int64_t)threads * CHANNEL_GROUP);
+  return groups <= 2   ? functions->layer_norm_2
+         : groups == 3 ? functions->layer_norm_3
+                       : functions->layer_norm_4;
 }
 
 pipeline_status_t launch_rows(launcher_t *launcher, const kernel_t *kernel,
@@ -154,12 +181,12 @@ pipeline_status_t launch_rows(launcher_t *launcher, const kernel_t *kernel,
       .columns = in->shape.dims[1],
   };
   const bool of_partials = kernel->kind == KERNEL_ARGMAX && kernel->of_partials;
-  const unsigned threads = of_partials ? WARP : threads_for_row(arguments.columns, held);
+  const unsigned threads =
+      of_partials ? WARP : threads_for_row(arguments.columns, held ? 3 * CHANNEL_GROUP : 4);
   if (kernel->kind == KERNEL_LAYER_NORM) {
-    function = held ? functions->held_layer_norm : functions->layer_norm;
-    if (held && arguments.columns <= (int32_t)threads * SHORT_ROW_GROUPS * CHANNEL_GROUP) {
-      function = functions->short_layer_norm;
-    }
+    function =
+        held ? held_layer_norm(functions, arguments.columns, threads) : functions->layer_norm;
+    arguments.inverse_columns = 1 / (float)arguments.columns;
     arguments.factors_are_weights = kernel->factors_are_weights;
     arguments.epsilon = kernel->epsilon;
   } else if (kernel->kind == KERNEL_ARGMAX) {

@@ -129,8 +129,28 @@ RAGGED_KERNEL(copy_floats, map_arguments_t, BLOCK_THREADS) {
   }
 }
 
+// The same where the innermost axis is long, and is counted in runs of ROW_RUN. A warp owns a run.
+RAGGED_KERNEL(copy_rows, tiled_copy_arguments_t, BLOCK_THREADS) {
+  const strided_operands_t &views = a.tiles;
+  uint32_t number = block.thread() / WARP;
+  const bool exists = number < views.count;
+  const int first = split_off(number, views.dims[0]) * ROW_RUN + threadIdx.x % WARP;
+  const Offsets<1> outer(views, number, 1, 1);
+  await_earlier_kernels();
+  if (!exists) return;
+  float values[ROW_RUN / WARP];
+  EACH_OF(ROW_RUN / WARP) {
+    values[i] = read_narrow(
+        views, outer.of[1] + min(first + i * WARP, a.extents[0] - 1) * views.strides[1][0]);
+  }
+  EACH_OF(ROW_RUN / WARP) {
+    if (first + i * WARP >= a.extents[0]) break;
+    write_narrow(views, outer.of[0] + (first + i * WARP) * views.strides[0][0], values[i]);
+  }
+}
+
 // A block turns one square tile in shared memory, so that its reads and writes are both adjacent.
-RAGGED_KERNEL(transpose_floats, transpose_arguments_t, BLOCK_THREADS) {
+RAGGED_KERNEL(transpose_floats, tiled_copy_arguments_t, BLOCK_THREADS) {
   constexpr int SIDE = TRANSPOSE_SIDE, LINES = BLOCK_THREADS / SIDE, OWN = SIDE / LINES;
   __shared__ float tile[SIDE][SIDE + 1];
   const strided_operands_t &views = a.tiles;

@@ -3,26 +3,29 @@
 
 namespace {
 
-// A block owns one run of one image, and blockDim.x channel groups of it. Its rows of
-// threads take the run's pixels in turn.
+// A block owns one run of one image, and the channel groups of it that blockIdx.y chooses. Its rows
+// of threads take the run's pixels in turn.
 template <typename T>
 SHARED_INLINE void sum_channels(const channel_sums_arguments_t &a, Block block) {
+  __shared__ __align__(16) float partial[SUMS_THREADS * PARTIAL_FLOATS];
+  const uint32_t thread = threadIdx.y * WARP + threadIdx.x;
+  const int first_channel = blockIdx.y * a.rows.groups.value * CHANNEL_GROUP;
+  uint32_t row = thread, image = block.number;
+  const int channel = first_channel + split_off(row, a.rows.groups) * CHANNEL_GROUP;
+  const int first = split_off(image, a.runs) * a.run_pixels;
+  const bool takes_part = channel < a.in.channels && row < a.rows.count;
+  const int end = takes_part ? min(first + a.run_pixels, a.in.height * a.in.width) : 0;
+  const T *pixels = pixel_at<T>(a.in, image, 0, 0) + channel;
   await_earlier_kernels();
-  __shared__ Group partial[SUMS_THREADS];
-  const int pixels = a.in.height * a.in.width;
-  const int length = (pixels + a.runs - 1) / a.runs;
-  const int first = block.number % a.runs * length;
-  const int channel = (blockIdx.y * blockDim.x + threadIdx.x) * CHANNEL_GROUP;
-  const int end = channel < a.in.channels && threadIdx.y < a.rows ? min(first + length, pixels) : 0;
-  const T *image = pixel_at<T>(a.in, block.number / a.runs, 0, 0) + channel;
-  const Group sum = sum_of_groups<8>(first + threadIdx.y, end, a.rows, [&](int pixel) {
-    return load_group(image + pixel * a.in.pitch);
+  const Group sum = sum_of_groups<8>(first + row, end, a.rows.count, [&](int pixel) {
+    return load_group(pixels + pixel * a.in.pitch);
   });
-  add_rows(sum, a.rows, blockDim.x, threadIdx.y, threadIdx.x, partial);
-  if (threadIdx.y || channel >= a.in.channels) return;
-  Group total = partial[threadIdx.x];
-  epilogue_apply(&a.epilogue, total.at, CHANNEL_GROUP);
-  store_group(a.out, a.out_type, block.number * a.out_pitch + channel, total);
+  add_rows(sum, a.rows, a.rows.count, thread, partial, [&](int own, float total) {
+    if (first_channel + own >= a.in.channels) return;
+    epilogue_apply(&a.epilogue, &total, 1);
+    store_float(a.out, a.out_type == DTYPE_F16 ? DTYPE_F16 : DTYPE_F32,
+                block.number * a.out_pitch + first_channel + own, total);
+  });
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ view_t Repeated(view_t table, const shape_t &shape) {
 }
 
 TEST_P(Formulas, GatherWholeRowsAndZerosForAWrongOne) {
-  for (int columns : {24, 23}) {
+  for (int columns : {24, 23, 68, 2100}) {
     const Operand table = Input({5, columns});
     const Operand indices = Make(DTYPE_I64, {4}, 1, {4, 5, -5, 2});
     const Operand out = Output({4, columns});

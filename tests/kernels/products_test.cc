@@ -225,6 +225,12 @@ TEST_P(Conv, ManyPixels) {
   Check({{1, 187, 189}, {1, 128, 12, {3, 3}}, {1, 1}, {1, 1}});
 }
 
+// On Hopper each block has several tiles, an odd number for some, which two teams take in turn.
+TEST_P(Conv, ManyPixelsInTurns) {
+  Check({{1, 151, 149}, {1, 136, 72, {1, 1}}, {1, 1}, {0, 0}, 1, true});
+  Check({{1, 201, 199}, {1, 40, 64, {1, 1}}, {1, 1}, {0, 0}, 1, true, true});
+}
+
 TEST_P(Conv, DeepAndWide) {
   Check({{1, 5, 6}, {1, 256, 96, {3, 3}}, {1, 1}, {1, 1}});
   Check({{2, 61, 63}, {1, 24, 70, {3, 3}}, {1, 1}, {1, 1}});

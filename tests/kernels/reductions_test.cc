@@ -119,7 +119,7 @@ TEST_P(Reduce, SoftmaxOfShortAndLongRows) {
 }
 
 TEST_P(Reduce, LayerNorm) {
-  for (int columns : {3, 120, 520, 768, 1100, 1104, 4104}) {
+  for (int columns : {3, 8, 96, 120, 520, 768, 1000, 1100, 1104, 4104}) {
     const Operand in = Input({3, columns}, 8, 5);
     const Operand gain = Input({columns});
     const Operand offset = Input({columns});

@@ -176,22 +176,48 @@ static shape_t upsampled_shape(builder_t *builder, shape_t shape, const int32_t 
   return shape;
 }
 
+/* The image as [N, H, rows, W, columns, C], where each cell of rows by columns is adjacent in
+ * memory. If another upsampler made it, those are that one's taps, and its copy is not needed. */
+static tensor_t image_in_cells(tensor_t image) {
+  const tensor_t *origin = image.buffer->origin;
+  tensor_t cells;
+  if (origin && origin->shape.rank == 6 && origin->shape.dims[0] == image.shape.dims[0] &&
+      shape_span(&origin->shape, 1, 3) == image.shape.dims[1] &&
+      shape_span(&origin->shape, 3, 5) == image.shape.dims[2] &&
+      origin->shape.dims[5] == image.shape.dims[3] &&
+      tensor_reshape(image, &origin->shape, &cells)) {
+    return tensor_at_origin(cells);
+  }
+  return tensor_insert_axis(tensor_insert_axis(image, 2), 4);
+}
+
 /* When the windows tile the output, a ConvTranspose is a 1x1 convolution with a set of channels for
  * each tap. Each set is then copied to its own pixels. */
 static tensor_t upsample(builder_t *builder, const node_t *node, tensor_t image,
                          const int32_t stride[2]) {
   const filter_t *filter = node->filter;
-  const int32_t *dims = image.shape.dims;
-  const shape_t product = {4, {dims[0], dims[1], dims[2], filter->shape.outputs}};
-  const shape_t by_tap = {6, {dims[0], dims[1], dims[2], stride[0], stride[1], filter->channels}};
-  tensor_t taps = filter_apply(builder, filter, image, &pointwise_window, &product, (tensor_t){0},
-                               &node->epilogue);
-  taps = tensor_move_axis(builder_reshape(builder, taps, &by_tap), 3, 2);
+  const tensor_t cells = tensor_move_axis(image_in_cells(image), 2, 3);
+  const int32_t *dims = cells.shape.dims;
+  shape_t pixels = {4, {dims[0], dims[1], (int32_t)shape_span(&cells.shape, 2, 5), dims[5]}};
+  tensor_t taps = builder_reshape(builder, cells, &pixels);
+  pixels.dims[3] = filter->shape.outputs;
+  taps = filter_apply(builder, filter, taps, &pointwise_window, &pixels, (tensor_t){0},
+                      &node->epilogue);
+  const shape_t by_tap = {
+      8, {dims[0], dims[1], dims[2], dims[3], dims[4], stride[0], stride[1], filter->channels}};
+  taps = tensor_move_axis(tensor_move_axis(builder_reshape(builder, taps, &by_tap), 3, 2), 5, 3);
   shape_t shape = upsampled_shape(builder, image.shape, stride, 0);
   shape.dims[3] = filter->channels;
   packing_t packing = filter->channels < CHANNEL_GROUP ? PACKING_DENSE : PACKING_ALIGNED;
   tensor_t out = builder_new(builder, DTYPE_F32, &shape, packing);
   builder_copy(builder, builder_reshape(builder, out, &taps.shape), taps);
+  const int32_t *in = image.shape.dims;
+  const shape_t own_cells = {6, {in[0], in[1], stride[0], in[2], stride[1], filter->channels}};
+  tensor_t *origin = arena_take(&builder->arena, sizeof *origin);
+  if (builder_have_memory(builder, origin) && !builder->status &&
+      out.buffer->elements == shape_elements(&shape) && tensor_reshape(taps, &own_cells, origin)) {
+    out.buffer->origin = origin;
+  }
   return tensor_from_image(out, filter->image_rank);
 }
 

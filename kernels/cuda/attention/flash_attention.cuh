@@ -45,39 +45,64 @@ struct Attention {
                     FIRST_PEAK};  // The largest score so far in each of the lane's rows.
   float totals[2] = {};
 
-  // A thread owns one chunk of every PASS-th row.
-  template <int ROWS>
-  __device__ void fetch(T *tile, const view_t &view, int first_row, bool shuffles) const {
-    constexpr int PASS = FLASH_THREADS / CHUNKS;
+  // In fetching, a thread owns one chunk of every PASS-th row.
+  static constexpr int PASS = FLASH_THREADS / CHUNKS;
+
+  // The thread's chunk in the first row of one of the head's matrices.
+  struct Source {
+    const T *start;
+    int width;
+  };
+
+  __device__ Source source_in(const view_t &view) const {
     const int column = threadIdx.x % CHUNKS * CHUNK;
     const int width = max(min(view.shape.dims[3] - column, CHUNK), 0);
-    const T *start = static_cast<const T *>(view.data) +
-                     (item * view.strides[0] + head * view.strides[1] + (width ? column : 0));
-    tile += Products::place(threadIdx.x / CHUNKS, threadIdx.x % CHUNKS);
-    const auto each_chunk = [&](auto copy) {
-      for (int i = 0; i < ROWS; i += PASS) {
-        const int row = i + threadIdx.x / CHUNKS;
-        if (ROWS < PASS && row >= ROWS) break;
-        const int source = first_row + (shuffles ? channel_of_tile_row(row) : row);
-        const bool exists = source < view.shape.dims[2];
-        copy(tile + i * ROW, start + (exists ? source * view.strides[2] : 0), exists ? width : 0);
-      }
-    };
-    if (a.aligned) {
-      each_chunk([](T *to, const T *from, int count) { fetch_chunk(to, from, count * sizeof(T)); });
-      return;
-    }
-    each_chunk([](T *to, const T *from, int count) {
-      for (int c = 0; c < CHUNK; c++) to[c] = c < count ? from[c] : T{};
-    });
+    return {static_cast<const T *>(view.data) +
+                (item * view.strides[0] + head * view.strides[1] + (width ? column : 0)),
+            width};
   }
 
-  // The biases of one of the lane's two queries. Places past the last query repeat that one.
-  __device__ const T *bias_line(int row) const {
+  // Where one of the lane's two queries has its biases. Places past the last query repeat that one.
+  __device__ int bias_offset(int row) const {
     const view_t &bias = a.bias;
     const int query = min(first_query + own_row + lane / 4 + row * 8, bias.shape.dims[2] - 1);
-    return static_cast<const T *>(bias.data) +
-           (item * bias.strides[0] + head * bias.strides[1] + query * bias.strides[2]);
+    return item * bias.strides[0] + head * bias.strides[1] + query * bias.strides[2];
+  }
+
+  const Source from_keys = source_in(a.keys), from_values = source_in(a.values);
+  const int bias_offsets[2] = {bias_offset(0), bias_offset(1)};
+
+  template <int ROWS>
+  __device__ void fetch(T *tile, const view_t &view, Source source, int first_row,
+                        bool shuffles) const {
+    constexpr int PASSES = (ROWS + PASS - 1) / PASS;
+    const int row = threadIdx.x / CHUNKS;
+    if (ROWS < PASS && row >= ROWS) return;
+    tile += Products::place(row, threadIdx.x % CHUNKS);
+    first_row += shuffles ? channel_of_tile_row(row) : row;
+    const auto row_of = [&](int pass) {
+      return first_row + (shuffles ? channel_of_tile_row(pass * PASS) : pass * PASS);
+    };
+    const int rows = source.width ? view.shape.dims[2] : 0;
+    if (a.in_whole_chunks) {
+      EACH_OF(PASSES) {
+        fetch_whole_chunk(tile + i * PASS * ROW, source.start + row_of(i) * view.strides[2],
+                          row_of(i) < rows);
+      }
+      return;
+    }
+#pragma unroll 1
+    for (int pass = 0; pass < PASSES; pass++) {
+      alignas(uint4) T chunk[CHUNK];
+      const T *from = source.start + row_of(pass) * view.strides[2];
+      const int width = row_of(pass) < rows ? source.width : 0;
+      EACH_OF(CHUNK) chunk[i] = i < width ? from[i] : T{};
+      *reinterpret_cast<uint4 *>(tile + pass * PASS * ROW) = *reinterpret_cast<uint4 *>(chunk);
+    }
+  }
+
+  __device__ const T *bias_line(int row) const {
+    return static_cast<const T *>(a.bias.data) + bias_offsets[row];
   }
 
   // For each 32 shuffled keys, a vector for each of the lane's queries.
@@ -171,16 +196,20 @@ struct Attention {
     const int rows = min(own_row + 16, out.shape.dims[2] - first_query);
     T *start = static_cast<T *>(out.data) + (item * out.strides[0] + head * out.strides[1] +
                                              first_query * out.strides[2] + lane % CHUNKS * CHUNK);
-#pragma unroll 2
-    for (int row = own_row + lane / CHUNKS; row < rows; row += WARP / CHUNKS) {
-      const T *from = tile + Products::place(row, lane % CHUNKS);
-      T *to = start + row * out.strides[2];
-      if (a.aligned && width >= CHUNK) {
-        *reinterpret_cast<uint4 *>(to) = *reinterpret_cast<const uint4 *>(from);
-        continue;
+    const int first_row = own_row + lane / CHUNKS;
+    if (a.in_whole_chunks) {
+      EACH_OF(16 * CHUNKS / WARP) {
+        const int row = first_row + i * WARP / CHUNKS;
+        store_if(width > 0 && row < rows, start + row * out.strides[2],
+                 *reinterpret_cast<const uint4 *>(tile + Products::place(row, lane % CHUNKS)));
       }
+      return;
+    }
+#pragma unroll 1
+    for (int row = first_row; row < rows; row += WARP / CHUNKS) {
+      const T *from = tile + Products::place(row, lane % CHUNKS);
       EACH_OF(CHUNK) {
-        if (i < width) to[i] = from[i];
+        if (i < width) start[row * out.strides[2] + i] = from[i];
       }
     }
   }
@@ -190,8 +219,8 @@ struct Attention {
   }
 
   __device__ void fetch_keys_and_values(int first) const {
-    fetch<TILE>(keys_for(first), a.keys, first, shuffled);
-    fetch<TILE>(keys_for(first) + TILE * ROW, a.values, first, shuffled);
+    fetch<TILE>(keys_for(first), a.keys, from_keys, first, shuffled);
+    fetch<TILE>(keys_for(first) + TILE * ROW, a.values, from_values, first, shuffled);
     commit_fetches();
   }
 
@@ -258,7 +287,9 @@ struct Attention {
 
   __device__ void run() {
     const int own_key = SPREAD ? threadIdx.x / WARP * OWN_KEYS : 0;
-    fetch<QUERIES>(keys_for(TILE), a.queries, first_query, false);
+    const Source from_queries = source_in(a.queries);
+    await_earlier_kernels();
+    fetch<QUERIES>(keys_for(TILE), a.queries, from_queries, first_query, false);
     fetch_keys_and_values(0);
     Biases biases = {};
     if (shuffled) load_biases(biases, own_key);
@@ -285,14 +316,11 @@ struct Attention {
 };
 
 template <typename Products, bool SPREAD = false>
-SHARED_INLINE void attend(const attention_arguments_t &a, int block) {
+SHARED_INLINE void attend(const attention_arguments_t &a, uint32_t block) {
   using Own = Attention<Products, SPREAD>;
-  const int blocks_per_head = (a.out.shape.dims[2] + Own::QUERIES - 1) / Own::QUERIES;
-  const int head = block / blocks_per_head;
-  Own own{a, Products::memory(), head / a.out.shape.dims[1], head % a.out.shape.dims[1],
-          block % blocks_per_head * Own::QUERIES};
-  await_earlier_kernels();
-  own.run();
+  const int first_query = split_off(block, a.blocks_per_head) * Own::QUERIES;
+  const int head = split_off(block, a.heads);
+  Own{a, Products::memory(), static_cast<int>(block), head, first_query}.run();
 }
 
 // The weights of 16 keys, as the left side of an fp16 product.

@@ -57,9 +57,10 @@ pipeline_status_t launch_attention(launcher_t *launcher, const kernel_t *kernel,
       [DTYPE_F32] = {NULL, functions->flash_attention_32_tf32, functions->flash_attention_64_tf32},
       [DTYPE_F16] = {functions->flash_attention_16, functions->flash_attention_32,
                      functions->flash_attention_64, functions->flash_attention_128}};
-  arguments.aligned = view_moves_in_groups(&kernel->out);
+  arguments.in_whole_chunks = view_moves_in_groups(&kernel->out);
   for (int i = 0; i < 3; i++) {
-    arguments.aligned &= view_moves_in_groups(&kernel->in[i]) && kernel->in[i].strides[3];
+    arguments.in_whole_chunks &= view_moves_in_groups(&kernel->in[i]) &&
+                                 kernel->in[i].shape.dims[3] % chunk_elements(dtype) == 0;
   }
   arguments.bias_in_groups = kernel->in[3].strides[3] == 1 && view_moves_in_groups(&kernel->in[3]);
   const int doublings = (width > 16 || dtype == DTYPE_F32) + (width > 32) + (width > 64);
@@ -77,5 +78,7 @@ pipeline_status_t launch_attention(launcher_t *launcher, const kernel_t *kernel,
   } else if (uses_hopper(launcher->backend) && dtype == DTYPE_F16 && width > 16 && width <= 64) {
     launch.function = width > 32 ? functions->hopper_attention_64 : functions->hopper_attention_32;
   }
+  arguments.heads = divisor_of(shape->dims[1]);
+  arguments.blocks_per_head = divisor_of(launch.grid[0] / heads);
   return launch_part(launcher, &launch, sizeof arguments, error);
 }

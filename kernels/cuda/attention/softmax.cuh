@@ -15,7 +15,7 @@ SHARED_INLINE float usable_bias(float bias) {
 
 // The factor that turns a query's sums into its result.
 SHARED_INLINE float inverse_of_total(const attention_arguments_t &a, float total) {
-  return total == 0 && a.zeroes_blind_queries ? 0 : 1 / total;
+  return total == 0 && a.zeroes_blind_queries ? 0 : __fdividef(1, total);
 }
 
 #endif

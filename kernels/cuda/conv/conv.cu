@@ -6,6 +6,8 @@
 // Where a tile is too small to give every warp its own sums, several warps share out the depth. And
 // where there are too few tiles to fill the GPU, the depth is cut into *slices* too, of which
 // blockIdx.y chooses one. The blocks then store bare sums, and a second kernel adds those up.
+#include <limits.h>
+
 #include "kernels/cuda/conv/partial_argmax.cuh"
 
 namespace {
@@ -27,6 +29,7 @@ struct ConvTile {
   static constexpr int DOWN = PIXELS / WARPS_DOWN / 16;
   static constexpr int ACROSS = OUTPUTS / WARPS_ACROSS / 8;
   static constexpr int SHARE = CHUNKS / WARPS_DEEP;
+  static constexpr int NOWHERE = INT_MIN;  // Marks a row past the last, which is filled with zeros.
   static_assert(ACROSS % 4 == 0 && PIXELS % PASS_ROWS == 0 && OUTPUTS % PASS_ROWS == 0);
   static_assert(SHARE % 2 == 0 && PASS_ROWS % 8 == 0 &&
                 STAGES * STAGE * sizeof(T) < LEAST_SHARED_BYTES);
@@ -36,12 +39,18 @@ struct ConvTile {
   T *const stages;
   const unsigned lane = threadIdx.x % WARP;
   float *const partials;
+  const bool is_plain_product;
   int first_pixel, first_channel, depth_chunks, first_step, steps;
-  int top[PIXEL_PASSES], left[PIXEL_PASSES], image_row[PIXEL_PASSES];
+  // Of each window: where it starts in the image, and its offset in the input.
+  int top[PIXEL_PASSES], left[PIXEL_PASSES], corner[PIXEL_PASSES];
+  int filter_row[FILTER_PASSES];  // In chunks.
   ConvSums<ACROSS * 8, DOWN, T> sums;
 
   __device__ ConvTile(const sliced_conv_arguments_t &arguments, uint32_t tile, void *shared)
-      : a(arguments.conv), stages(static_cast<T *>(shared)), partials(arguments.partials) {
+      : a(arguments.conv),
+        stages(static_cast<T *>(shared)),
+        partials(arguments.partials),
+        is_plain_product(arguments.is_plain_product) {
     first_channel = split_off(tile, a.output_tiles) * OUTPUTS;
     first_pixel = tile * PIXELS;
     depth_chunks = a.window.size[0] * a.window.size[1] * a.grid.groups.value;
@@ -49,11 +58,17 @@ struct ConvTile {
     steps = min((depth_chunks + CHUNKS - 1) / CHUNKS - first_step, arguments.slice_steps);
 #pragma unroll
     for (int pass = 0; pass < PIXEL_PASSES; pass++) {
-      // Rows past the end repeat the last pixel, and are never stored.
-      uint32_t pixel = min(first_pixel + pass * PASS_ROWS + threadIdx.x / CHUNKS, a.grid.count - 1);
+      uint32_t pixel = first_pixel + pass * PASS_ROWS + threadIdx.x / CHUNKS;
+      const bool exists = pixel < a.grid.count;
       left[pass] = split_off(pixel, a.grid.columns) * a.window.stride[1] - a.window.pad_before[1];
       top[pass] = split_off(pixel, a.grid.rows) * a.window.stride[0] - a.window.pad_before[0];
-      image_row[pass] = pixel * a.in.height;
+      corner[pass] = ((pixel * a.in.height + top[pass]) * a.in.width + left[pass]) * a.in.pitch +
+                     first_input_of(a, first_channel);
+      if (!exists) top[pass] = NOWHERE;
+    }
+    EACH_OF(FILTER_PASSES) {
+      const int output = first_channel + channel_of_tile_row(i * PASS_ROWS + threadIdx.x / CHUNKS);
+      filter_row[i] = output < a.out.channels ? output * depth_chunks : NOWHERE;
     }
   }
 
@@ -76,34 +91,44 @@ struct ConvTile {
     }
   }
 
-  __device__ void fetch(int step) {
-    const int chunk = (first_step + step) * CHUNKS + threadIdx.x % CHUNKS;
+  // Windows overlap, and their tiles mostly share one part of the filter, so both use the L1 cache.
+  __device__ void fetch_windows(T *to, int chunk) const {
     uint32_t tap = chunk;
-    const int channel = first_input_of(a, first_channel) + split_off(tap, a.grid.groups) * CHUNK;
+    const int channel = split_off(tap, a.grid.groups) * CHUNK;
     const int across = split_off(tap, a.window_columns) * a.window.dilation[1];
     const int down = tap * a.window.dilation[0];
-    const bool in_depth = chunk < depth_chunks;
-    const int bytes = in_depth ? min(CHUNK, a.in.channels - channel) * int{sizeof(T)} : 0;
-    T *to = stages + step % STAGES * STAGE + chunk_at(threadIdx.x / CHUNKS, threadIdx.x % CHUNKS);
-#pragma unroll
-    for (int pass = 0; pass < PIXEL_PASSES; pass++) {
-      const unsigned row = top[pass] + down;
-      const unsigned column = left[pass] + across;
-      const bool inside = bytes > 0 && row < a.in.height && column < a.in.width;
-      const unsigned offset =
-          ((image_row[pass] + row) * a.in.width + column) * a.in.pitch + channel;
-      fetch_chunk(to + pass * PASS_ROWS * ROW, static_cast<T *>(a.in.data) + (inside ? offset : 0),
-                  inside ? bytes : 0);
+    const int count = min(CHUNK, a.in.channels - first_input_of(a, first_channel) - channel);
+    const unsigned height = chunk < depth_chunks && count > 0 ? a.in.height : 0;
+    const unsigned offset = (down * unsigned(a.in.width) + across) * a.in.pitch + channel;
+    EACH_OF(FILTER_PASSES) {
+      const bool exists = chunk < depth_chunks && filter_row[i] >= 0;
+      fetch_chunk(to + (PIXELS + i * PASS_ROWS) * ROW,
+                  static_cast<const uint4 *>(a.filter) + (exists ? filter_row[i] + chunk : 0),
+                  exists ? CHUNK_BYTES : 0);
     }
-#pragma unroll
-    for (int pass = 0; pass < FILTER_PASSES; pass++) {
-      const int output =
-          first_channel + channel_of_tile_row(pass * PASS_ROWS + threadIdx.x / CHUNKS);
-      const bool inside = in_depth && output < a.out.channels;
-      const unsigned offset = (output * depth_chunks + chunk) * CHUNK;
-      fetch_chunk(to + (PIXELS + pass * PASS_ROWS) * ROW,
-                  static_cast<const T *>(a.filter) + (inside ? offset : 0),
-                  inside ? CHUNK_BYTES : 0);
+    EACH_OF(PIXEL_PASSES) {
+      const bool inside =
+          unsigned(top[i] + down) < height && unsigned(left[i] + across) < a.in.width;
+      fetch_chunk(to + i * PASS_ROWS * ROW,
+                  static_cast<const T *>(a.in.data) + (inside ? corner[i] + offset : 0),
+                  inside ? count * int{sizeof(T)} : 0);
+    }
+  }
+
+  __device__ void fetch(int step, int stage) const {
+    const int chunk = (first_step + step) * CHUNKS + threadIdx.x % CHUNKS;
+    const bool in_depth = chunk < depth_chunks;
+    T *to = stages + stage * STAGE + chunk_at(threadIdx.x / CHUNKS, threadIdx.x % CHUNKS);
+    if (!is_plain_product) return fetch_windows(to, chunk);
+    EACH_OF(FILTER_PASSES) {
+      fetch_whole_chunk(to + (PIXELS + i * PASS_ROWS) * ROW,
+                        static_cast<const uint4 *>(a.filter) + (filter_row[i] + chunk),
+                        in_depth && filter_row[i] >= 0);
+    }
+    EACH_OF(PIXEL_PASSES) {
+      fetch_whole_chunk(to + i * PASS_ROWS * ROW,
+                        static_cast<const T *>(a.in.data) + corner[i] + chunk * CHUNK,
+                        in_depth && top[i] >= 0);
     }
   }
 
@@ -166,12 +191,14 @@ struct ConvTile {
 
   template <bool EXACT>
   __device__ void multiply_all() {
-    for (int step = 0; step < steps; step++) {
+    for (int step = 0, full = 0, empty = STAGES - 1; step < steps; step++) {
       await_fetches<STAGES - 2>();
       __syncthreads();
-      if (step + STAGES - 1 < steps) fetch(step + STAGES - 1);
+      if (step + STAGES - 1 < steps) fetch(step + STAGES - 1, empty);
       commit_fetches();
-      const T *stage = stages + step % STAGES * STAGE;
+      const T *stage = stages + full * STAGE;
+      empty = full;
+      full = full == STAGES - 1 ? 0 : full + 1;
       const T *pixels = stage + warp_pixel() * ROW;
       const T *filter = stage + (PIXELS + warp_channel()) * ROW;
       if constexpr (EXACT) {
@@ -218,7 +245,7 @@ struct ConvTile {
     await_earlier_kernels();
 #pragma unroll
     for (int step = 0; step < STAGES - 1; step++) {
-      if (step < steps) fetch(step);
+      if (step < steps) fetch(step, step);
       commit_fetches();
     }
     if (has_terms) sums.add_first(a, place(), first_channel + warp_channel());
@@ -262,12 +289,17 @@ SHARED_INLINE void add_slices(const sliced_conv_arguments_t &arguments) {
   store_group(pixel_at<T>(a.out, at.image, at.row, at.column) + at.channel, sum);
 }
 
+// The blocks that must fit on a multiprocessor, which limits their registers.
+constexpr int fewest_blocks(int warps, int sums) {
+  return warps > 4 || sums > 128 * 64 ? 2 : sums > 64 * 64 ? 3 : 4;
+}
+
 }  // namespace
 
 #define DEFINE_CONV(type, dtype, pixels, outputs, chunks, down, across, deep, stages)            \
   RAGGED_KERNEL(CONV_NAME(type, pixels, outputs), sliced_conv_arguments_t,                       \
                 (down) * (across) * (deep)*WARP,                                                 \
-                (down) * (across) * (deep) > 4 || (pixels) * (outputs) > 128 * 64 ? 2 : 3) {     \
+                fewest_blocks((down) * (across) * (deep), (pixels) * (outputs))) {               \
     extern __shared__ uint4 shared[];                                                            \
     ConvTile<type, pixels, outputs, chunks, down, across, deep, stages>(a, block.number, shared) \
         .run();                                                                                  \

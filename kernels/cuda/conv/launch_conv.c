@@ -131,13 +131,21 @@ static slicing_t best_slicing(const launcher_t *launcher, const kernel_t *kernel
   return best;
 }
 
+static bool is_plain_product(const kernel_t *kernel) {
+  const window_t *window = &kernel->conv.window;
+  for (int axis = 0; axis < 2; axis++) {
+    if (window->size[axis] > 1 || window->pad_before[axis] || window->pad_after[axis]) return false;
+  }
+  return !is_bundled(kernel) && conv_depth(kernel) % chunk_elements(kernel->in[0].dtype) == 0;
+}
+
 static pipeline_status_t launch_tiles(launcher_t *launcher, const kernel_t *kernel,
                                       slicing_t slicing, CUfunction function,
                                       pipeline_error_t *error) {
   const conv_tile_t *tile = &conv_tiles[slicing.tile];
-  sliced_conv_arguments_t arguments = {dense_conv_arguments(kernel),
-                                       slicing.slices > 1 ? kernel->workspace : NULL,
-                                       (int32_t)slicing.slices, (int32_t)slicing.steps};
+  sliced_conv_arguments_t arguments = {
+      dense_conv_arguments(kernel), slicing.slices > 1 ? kernel->workspace : NULL,
+      (int32_t)slicing.slices, (int32_t)slicing.steps, is_plain_product(kernel)};
   /* A shallow product never reaches the later stages, so more blocks fit at once. Layers of warps
    * add up their sums there. */
   const int64_t stages = tile->layers > 1 ? tile->stages : min_int(tile->stages, slicing.steps);

@@ -15,8 +15,28 @@ SHARED_INLINE uint4 first_channels(const half *from, int count) {
   return bits;
 }
 
+// With a single channel group of outputs, each lane of a quad has the same sums for four pixels. It
+// finishes only one of those, since an activation can take longer than all the rest.
+SHARED_INLINE void finish_one_group(const conv_arguments_t &a, ConvSums<32, 2> &sums,
+                                    uint32_t first) {
+  const int own = threadIdx.x % 4;
+  const uint32_t pixel = first + own * 8 + threadIdx.x % WARP / 4;
+  Group group;
+  EACH_OF(CHANNEL_GROUP) {
+    const float even = own & 2 ? sums.sum_at(2, 0, i) : sums.sum_at(0, 0, i);
+    const float odd = own & 2 ? sums.sum_at(3, 0, i) : sums.sum_at(1, 0, i);
+    group.at[i] = own & 1 ? odd : even;
+  }
+  if (pixel >= a.grid.count) return;
+  if (a.residual.data)
+    add_group(group,
+              load_group(static_cast<const half *>(a.residual.data) + pixel * a.residual.pitch));
+  finish_sums(a.epilogue, group.at, CHANNEL_GROUP);
+  store_group(static_cast<half *>(a.out.data) + pixel * a.out.pitch, group);
+}
+
 // PARTS is the number of runs of 32 input channels.
-template <int PARTS>
+template <int PARTS, bool ONE_GROUP>
 SHARED_INLINE void convolve(const conv_arguments_t &a) {
   const int lane = threadIdx.x % WARP;
   const int own_channel = lane % 4 * CHANNEL_GROUP;
@@ -26,7 +46,8 @@ SHARED_INLINE void convolve(const conv_arguments_t &a) {
   uint4 weights[4][PARTS];
 #pragma unroll
   for (int block = 0; block < 4; block++) {
-    const int output = first_output + channel_of_tile_row(block * 8 + lane / 4);
+    const int place = channel_of_tile_row(block * 8 + lane / 4);
+    const int output = ONE_GROUP ? place % CHANNEL_GROUP : first_output + place;
     const half *row = static_cast<const half *>(a.filter) +
                       output * a.grid.groups.value * CHANNEL_GROUP + own_channel;
     for (int part = 0; part < PARTS; part++) {
@@ -52,7 +73,7 @@ SHARED_INLINE void convolve(const conv_arguments_t &a) {
     ConvSums<32, 2> sums;
     for (int i = 0; i < 32; i++) sums.at[i] = bias.at[i % 16];
     const auto place = [=](int row) { return static_cast<int>(first) + row; };
-    sums.add_first(a, place, first_output);
+    if (!ONE_GROUP) sums.add_first(a, place, first_output);
 #pragma unroll
     for (int i = 0; i < 2 * PARTS * 4; i++) {
       const int tile = i % 2, block = i / 2 % 4, part = i / 8;
@@ -63,6 +84,10 @@ SHARED_INLINE void convolve(const conv_arguments_t &a) {
       multiply_add(sums.at + tile * 16 + block * 4, {upper.z, lower.z, upper.w, lower.w}, weight.z,
                    weight.w);
     }
+    if (ONE_GROUP) {
+      finish_one_group(a, sums, first);
+      continue;
+    }
     finish_sums(a.epilogue, sums.at, 32);
     sums.store_at(a, place, first_output);
   }
@@ -71,9 +96,9 @@ SHARED_INLINE void convolve(const conv_arguments_t &a) {
 }  // namespace
 
 EAGER_KERNEL(shallow_conv_32, conv_arguments_t, SHALLOW_THREADS, 5) {
-  convolve<1>(a);
+  a.out.channels <= CHANNEL_GROUP ? convolve<1, true>(a) : convolve<1, false>(a);
 }
 
 EAGER_KERNEL(shallow_conv_64, conv_arguments_t, SHALLOW_THREADS, 4) {
-  convolve<2>(a);
+  a.out.channels <= CHANNEL_GROUP ? convolve<2, true>(a) : convolve<2, false>(a);
 }

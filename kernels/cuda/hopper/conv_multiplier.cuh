@@ -19,8 +19,7 @@ struct ConvMultiplier {
   // The rows of a stage from the start of one run of eight pixels to that of the next.
   const uint32_t pitch =
       kept_by_warp(HOPPER_PATCH_COLUMNS + (a.walk >= WALK_PATCH_ROWS ? a.span[1] - 1 : 0));
-  const uint32_t own_pixels =
-      kept_by_warp(threadIdx.x / HOPPER_GROUP_THREADS * 8 * pitch * HOPPER_ROW_BYTES);
+  const uint32_t own_pixels = kept_by_warp(Tile::warp() / 4 * 8 * pitch * HOPPER_ROW_BYTES);
   Ring ring;
 
   __device__ void release(uint32_t stage) const {
@@ -100,7 +99,7 @@ struct ConvMultiplier {
       if (step >= steps) break;
       stages.filled[ring.stage].wait(ring.parity);
       const char *stage = aligned_shared_memory() + ring.stage * stages.pixel_bytes +
-                          threadIdx.x / WARP * 16 * HOPPER_ROW_BYTES;
+                          Tile::warp() * 16 * HOPPER_ROW_BYTES;
       uint32_t loaded = 0;
       sums.each_group([&](int pixel, int slice, int group, auto sum) {
         if (slice * 32 / Tile::DEPTH != step) return;
@@ -125,9 +124,9 @@ struct ConvMultiplier {
   }
 };
 
-template <typename Tile>
+// The block's last warp fetches.
 SHARED_INLINE bool is_multiplier() {
-  return kept_by_warp(threadIdx.x) < Tile::MULTIPLIERS;
+  return kept_by_warp(threadIdx.x) + WARP < blockDim.x;
 }
 
 #endif

@@ -30,7 +30,7 @@ static int64_t inbox_rows(const schedule_t *schedule) {
 static const struct {
   double cached_row, unaligned_row, memory_row, first_row, inbox_row;
   double column, operand_row, stored_column, activated_column;
-  double step, tap, output, tile, round_trip, unhidden_row;
+  double step, tap, output, activated_output, tile, round_trip, unhidden_row;
 } cycles = {.cached_row = 1.55,
             .unaligned_row = 3.1,
             .memory_row = 4.7,
@@ -43,9 +43,13 @@ static const struct {
             .step = 44,
             .tap = 97,
             .output = 8.8,
+            .activated_output = 45,
             .tile = 1100,
             .round_trip = 1300,
             .unhidden_row = 0.8};
+
+/* What teams do to the time for which a block multiplies, and to that of its arithmetic in all. */
+static const double HANDING_OVER = 1.15, TEAMS_OVERLAP = 0.75;
 
 static int64_t task_count(const schedule_t *schedule) {
   return schedule->tiles * max_int(schedule->cluster, 1);
@@ -67,24 +71,41 @@ static double tap_cycles(const schedule_t *schedule, const kernel_t *kernel) {
               (HOPPER_GROUP_PIXELS + tile->outputs) * cycles.operand_row);
 }
 
+static bool activates_slowly(const kernel_t *kernel) {
+  return kernel->epilogue.activation >= ACTIVATION_SIGMOID;
+}
+
 /* The tensor cores' and the epilogue's share of a multiprocessor, for one task. */
 static double arithmetic_cycles(const schedule_t *schedule, const kernel_t *kernel) {
   const hopper_tile_t *tile = &hopper_tiles[schedule->tile];
-  const bool activates = kernel->epilogue.activation >= ACTIVATION_SIGMOID;
   return (double)(task_steps(schedule) * step_taps(schedule)) * tap_cycles(schedule, kernel) +
-         (activates ? cycles.activated_column : cycles.stored_column) * tile->outputs *
-             tile->pixels / HOPPER_GROUP_PIXELS;
+         (activates_slowly(kernel) ? cycles.activated_column : cycles.stored_column) *
+             tile->outputs * tile->pixels / HOPPER_GROUP_PIXELS;
 }
 
-/* A block's own delays in one task, which only other blocks can fill. */
-static double delay_cycles(const schedule_t *schedule, const kernel_t *kernel) {
+/* A team's own delays in multiplying for one task, which only other blocks can fill. */
+static double multiplying_cycles(const schedule_t *schedule, const kernel_t *kernel) {
   const bool refills_a_pair =
       schedule->stages == 2 && task_steps(schedule) * task_count(schedule) > 2 * schedule->blocks;
   const double step = cycles.step +
                       (double)step_taps(schedule) * fmax(tap_cycles(schedule, kernel), cycles.tap) +
                       refills_a_pair * stage_rows(schedule) * cycles.unhidden_row;
-  return (double)task_steps(schedule) * step +
-         hopper_tiles[schedule->tile].outputs * cycles.output + cycles.tile;
+  return (double)task_steps(schedule) * step;
+}
+
+/* The same for all of a block's tasks. */
+static double delay_cycles(const schedule_t *schedule, const kernel_t *kernel) {
+  const double tasks = (double)divide_up(task_count(schedule), schedule->blocks);
+  const double ring = (double)task_steps(schedule) * cycles.round_trip / (double)schedule->stages;
+  const double multiplying = multiplying_cycles(schedule, kernel);
+  const int outputs = hopper_tiles[schedule->tile].outputs;
+  const double plain = multiplying + outputs * cycles.output + cycles.tile;
+  const double later =
+      hypot(plain + activates_slowly(kernel) * outputs * cycles.activated_output, ring);
+  return hypot(plain, ring) +
+         (tasks - 1) * (schedule->in_teams
+                            ? fmax(later / 2, HANDING_OVER * hypot(multiplying, ring))
+                            : later);
 }
 
 /* What all the blocks move through the cache and memory, summed over the multiprocessors. */
@@ -109,13 +130,11 @@ static double traffic_cycles(const schedule_t *schedule, const kernel_t *kernel)
 static int64_t estimate_cycles(const schedule_t *schedule, const kernel_t *kernel,
                                int multiprocessors) {
   const int64_t steps = task_steps(schedule), tasks = task_count(schedule);
-  const double for_block = (double)divide_up(tasks, schedule->blocks);
-  const double turns =
-      schedule->blocks > multiprocessors ? (double)divide_up(tasks, multiprocessors) : for_block;
-  const double ring = (double)steps * cycles.round_trip / (double)schedule->stages;
-  const double shared = hypot(turns * arithmetic_cycles(schedule, kernel),
-                              traffic_cycles(schedule, kernel) / multiprocessors);
-  const double own = for_block * hypot(delay_cycles(schedule, kernel), ring);
+  const double turns = (double)divide_up(tasks, schedule->blocks);
+  const double shared =
+      hypot(turns * arithmetic_cycles(schedule, kernel) * (schedule->in_teams ? TEAMS_OVERLAP : 1),
+            traffic_cycles(schedule, kernel) / multiprocessors);
+  const double own = delay_cycles(schedule, kernel);
   const double first_rows = (double)(min_int(schedule->stages, steps) * schedule->blocks) *
                             stage_rows(schedule) / multiprocessors;
   return (int64_t)(hypot(shared, own) + first_rows * cycles.first_row +
@@ -221,18 +240,17 @@ static schedule_t tiled(const kernel_t *kernel, int index, walk_t walk) {
   return schedule;
 }
 
+/* Two teams are better than two blocks on a multiprocessor, which would multiply at the same time,
+ * and then store at the same time. */
 schedule_t schedule_for(const kernel_t *kernel, int tile, walk_t walk, int multiprocessors) {
   schedule_t schedule = tiled(kernel, tile, walk);
   if (schedule.tiles <= multiprocessors) return fit_alone(schedule, kernel, multiprocessors);
-  schedule_t best = {.cycles = INT64_MAX};
-  for (int64_t together = hopper_tiles[tile].blocks; together > 0; together--) {
-    schedule.blocks = min_int(schedule.tiles, together * multiprocessors);
-    if (!fit_stages(&schedule, kernel, room_for(together))) continue;
-    schedule.cycles = estimate_cycles(&schedule, kernel, multiprocessors);
-    if (schedule.cycles < best.cycles) best = schedule;
-    if (schedule.keeps_filter) break; /* Fewer blocks gain only if that lets them keep it. */
-  }
-  return best;
+  schedule.blocks = multiprocessors;
+  schedule.in_teams = hopper_tiles[tile].teams > 1;
+  schedule.cycles = fit_stages(&schedule, kernel, room_for(1))
+                        ? estimate_cycles(&schedule, kernel, multiprocessors)
+                        : INT64_MAX;
+  return schedule;
 }
 
 static schedule_t split_schedule(const kernel_t *kernel, int index, walk_t walk, int cluster,

@@ -17,7 +17,8 @@ typedef struct schedule {
   int64_t tiles_across;
   int64_t tiles;
   int64_t blocks;
-  int cluster; /* The blocks that share each tile, or 0 for one. */
+  int cluster;   /* The blocks that share each tile, or 0 for one. */
+  bool in_teams; /* Whether each block has two. */
   int64_t stages;
   bool keeps_filter;
   int64_t shared_bytes;

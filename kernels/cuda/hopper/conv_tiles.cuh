@@ -23,6 +23,11 @@ struct ConvTile {
   uint32_t down;  // Its number among the tiles that have the same channels.
   int first_channel;
 
+  // A multiplying warp's number in its team.
+  static __device__ int warp() {
+    return threadIdx.x % MULTIPLIERS / WARP;
+  }
+
   // Sets the members after `number`. Returns false if that is past the last tile.
   __device__ bool locate() {
     down = number;
@@ -61,7 +66,7 @@ struct ConvTile {
 
   // The `place` for a warp's ConvSums. A lane has two rows, eight apart.
   __device__ auto places() const {
-    const int row = threadIdx.x / WARP * 16 + threadIdx.x % WARP / 4;
+    const int row = warp() * 16 + threadIdx.x % WARP / 4;
     const uint32_t upper = pixel_of(row), lower = pixel_of(row + 8);
     return [=](int own) { return own & 8 ? lower : upper; };
   }

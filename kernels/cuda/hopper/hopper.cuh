@@ -92,6 +92,12 @@ SHARED_INLINE void synchronize_some(int threads) {
   asm volatile("bar.sync %0, %1;" ::"n"(NUMBER), "r"(threads) : "memory");
 }
 
+// Counts this thread at such a barrier, and does not wait.
+template <int NUMBER>
+SHARED_INLINE void signal_some(int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"n"(NUMBER), "r"(threads) : "memory");
+}
+
 // A group of four warps may give registers to another group of its block.
 template <int COUNT>
 SHARED_INLINE void lower_registers() {

@@ -77,7 +77,7 @@ struct SplitConv {
     stages.init(WARPS);
     if (threadIdx.x < WARPS) delivered[threadIdx.x].init(1);
     publish_barriers_to_cluster();
-    if (is_multiplier<Tile>()) {
+    if (is_multiplier()) {
       multiply();
     } else {
       fetch_tiles(stages, tile, a.tiles, first_step, end_step, false);

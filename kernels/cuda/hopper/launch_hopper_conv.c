@@ -62,7 +62,9 @@ static pipeline_status_t launch_schedule(launcher_t *launcher, const kernel_t *k
   const cuda_launch_t launch = {
       .function = function,
       .grid = {(unsigned)schedule.blocks},
-      .block = {tile->pixels / HOPPER_GROUP_PIXELS * HOPPER_GROUP_THREADS + WARP},
+      .block = {(1 + schedule.in_teams) * tile->pixels / HOPPER_GROUP_PIXELS *
+                    HOPPER_GROUP_THREADS +
+                WARP},
       .shared_bytes = (unsigned)schedule.shared_bytes,
       .argument = &arguments,
       .cluster = schedule.cluster,
