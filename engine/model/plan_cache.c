@@ -95,15 +95,28 @@ size_t plan_caches_bytes(const device_t *device) {
 
 /* ---- Taking plans ---------------------------------------------------------------------------- */
 
+/* Looks from both ends at once. Most runs want a recent plan, but a loop with a plan for each turn
+ * always wants the oldest. It needs the lock. */
+static cached_plan_t *find(counted_plans_t *list, const graph_t *graph, const plan_key_t *key) {
+  cached_plan_t *newer = TAILQ_FIRST(&list->plans), *older = TAILQ_LAST(&list->plans, plan_list);
+  for (size_t seen = 0; seen < list->count; seen++) {
+    cached_plan_t *plan = seen % 2 ? older : newer;
+    if (plan_serves(graph, &plan->plan, key)) return plan;
+    if (seen % 2) {
+      older = TAILQ_PREV(older, plan_list, link);
+    } else {
+      newer = TAILQ_NEXT(newer, link);
+    }
+  }
+  return NULL;
+}
+
 /* Takes the cached plan with this key. If there is none, `fresh`, which may be NULL, becomes it. */
 static cached_plan_t *find_or_add(plan_cache_t *cache, const plan_key_t *key,
                                   cached_plan_t *fresh) {
   counted_plans_t *list = list_for(cache, key);
   pthread_mutex_lock(&lock);
-  cached_plan_t *plan;
-  TAILQ_FOREACH(plan, &list->plans, link) {
-    if (plan_serves(cache->program->graph, &plan->plan, key)) break;
-  }
+  cached_plan_t *plan = find(list, cache->program->graph, key);
   if (plan) {
     TAILQ_REMOVE(&list->plans, plan, link);
     TAILQ_REMOVE(&all_plans, plan, process_link);

@@ -33,6 +33,29 @@ SHARED_INLINE floats4_t totals_of_four(const floats8_t *vectors) {
 #define UNROLLED(index, count) \
   _Pragma("GCC unroll 8") for (int64_t index = 0; (index) < (count); (index)++)
 
+enum { MOST_DOT_ROWS = 3 }; /* With four columns, their sums fill the registers. */
+
+/* The dot products of `count` rows, which must be a constant, with four columns. */
+SHARED_INLINE void dot_with_four(const float *const *rows, int count, const float *const columns[4],
+                                 int64_t depth, floats4_t *totals) {
+  floats8_t sums[MOST_DOT_ROWS][4];
+  UNROLLED(r, count) UNROLLED(c, 4) sums[r][c] = (floats8_t){0};
+  int64_t whole = 0;
+  for (; whole + CHANNEL_GROUP <= depth; whole += CHANNEL_GROUP) {
+    UNROLLED(c, 4) UNROLLED(r, count) {
+      sums[r][c] +=
+          *(const floats8_t *)(columns[c] + whole) * *(const floats8_t *)(rows[r] + whole);
+    }
+  }
+  UNROLLED(r, count) {
+    totals[r] = totals_of_four(sums[r]);
+    for (int64_t k = whole; k < depth; k++) {
+      totals[r] +=
+          rows[r][k] * (floats4_t){columns[0][k], columns[1][k], columns[2][k], columns[3][k]};
+    }
+  }
+}
+
 /* The output channels that KERNEL_CONV computes together: one panel of its packed weights. */
 enum { HOST_PANEL = 16 };
 

@@ -63,18 +63,8 @@ SHARED_INLINE void dot_columns(const row_product_t *product, int64_t columns, fl
   const int64_t depth = product->matrix.shape.dims[0];
   for (int64_t first = 0; first < columns; first += 4) {
     const float *lines[4];
-    floats8_t parts[4] = {0};
     UNROLLED(c, 4) lines[c] = element_at(&product->matrix, 0, min_int(first + c, columns - 1));
-    int64_t k = 0;
-    for (; k + CHANNEL_GROUP <= depth; k += CHANNEL_GROUP) {
-      const floats8_t factors = *(const floats8_t *)(product->row + k);
-      UNROLLED(c, 4) parts[c] += factors * *(const floats8_t *)(lines[c] + k);
-    }
-    floats4_t totals = totals_of_four(parts);
-    for (; k < depth; k++) {
-      totals += product->row[k] * (floats4_t){lines[0][k], lines[1][k], lines[2][k], lines[3][k]};
-    }
-    *(floats4_t *)(sums + first) = totals;
+    dot_with_four(&product->row, 1, lines, depth, (floats4_t *)(sums + first));
   }
 }
 

@@ -2,8 +2,8 @@
  * that each weight is fetched once a step for all of them. */
 #include "kernels/host/host_kernels.h"
 
-/* A tile of sums is TILE_ROWS rows by TILE_UNITS weights' rows, which fills the registers. */
-enum { TILE_ROWS = 3, TILE_UNITS = 4, MOST_TASK_ROWS = 4 * TILE_ROWS, LEAST_TASKS = 4 };
+/* A tile of sums is TILE_ROWS rows by TILE_UNITS weights' rows. */
+enum { TILE_ROWS = MOST_DOT_ROWS, TILE_UNITS = 4, MOST_TASK_ROWS = 4 * TILE_ROWS, LEAST_TASKS = 4 };
 
 typedef struct rows {
   const kernel_t *kernel;
@@ -21,28 +21,16 @@ SHARED_INLINE float *part_of(const cells_t *cells, int part) {
 /* `count` is a constant where this is inlined. */
 SHARED_INLINE void multiply_tile(const rows_t *rows, const cells_t *cells, int count, int part,
                                  int64_t first, int64_t end) {
-  const int64_t units = rows->units;
   const float *weights[TILE_UNITS];
   UNROLLED(u, TILE_UNITS) {
     weights[u] = rows->weights + min_int(first + u, end - 1) * rows->kernel->in[1].strides[1];
   }
-  floats8_t sums[TILE_ROWS][TILE_UNITS];
-  UNROLLED(r, count) UNROLLED(u, TILE_UNITS) sums[r][u] = (floats8_t){0};
-  int64_t whole = 0;
-  for (; whole + CHANNEL_GROUP <= units; whole += CHANNEL_GROUP) {
-    UNROLLED(u, TILE_UNITS) UNROLLED(r, count) {
-      sums[r][u] += *(const floats8_t *)(weights[u] + whole) *
-                    *(const floats8_t *)(part_of(&cells[r], part) + whole);
-    }
-  }
-  UNROLLED(r, count) {
-    floats4_t totals = totals_of_four(sums[r]);
-    for (int64_t k = whole; k < units; k++) {
-      totals += part_of(&cells[r], part)[k] *
-                (floats4_t){weights[0][k], weights[1][k], weights[2][k], weights[3][k]};
-    }
-    UNROLLED(u, TILE_UNITS) cells[r].sums[min_int(first + u, end - 1)] = totals[u];
-  }
+  const float *states[TILE_ROWS];
+  floats4_t totals[TILE_ROWS];
+  UNROLLED(r, count) states[r] = part_of(&cells[r], part);
+  dot_with_four(states, count, weights, rows->units, totals);
+  UNROLLED(r, count)
+  UNROLLED(u, TILE_UNITS) cells[r].sums[min_int(first + u, end - 1)] = totals[r][u];
 }
 
 /* Sets the sums of gates `first` to `end` - 1 to their weights times a part of the state. */

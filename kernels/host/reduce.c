@@ -1,28 +1,105 @@
 /* Reductions, and the squeeze-and-excite gate that follows one. */
 #include "kernels/host/host_kernels.h"
 
-static void reduce_task(const void *context, int64_t index) {
-  enum { PARTIAL_RUN = 256 }; /* Summing in two levels keeps long sums accurate. */
-  const kernel_t *kernel = context;
-  const view_t *in = &kernel->in[0];
-  const int kept = kernel->out.shape.rank;
-  const reduction_t reduction = kernel->reduction;
-  const float *source = (const float *)in->data + view_offset(in, 0, kept, (int32_t)index);
-  const int64_t count = shape_span(&in->shape, kept, in->shape.rank);
-  const bool is_line = in->shape.rank == kept + 1;
-  float result = reduction_start(reduction);
-  for (int64_t first = 0; first < count; first += PARTIAL_RUN) {
-    float partial = reduction_start(reduction);
-    for (int64_t i = first; i < min_int(first + PARTIAL_RUN, count); i++) {
-      const float value = source[is_line ? i * in->strides[kept]
-                                         : view_offset(in, kept, in->shape.rank, (int32_t)i)];
-      partial = reduction_combine(reduction, partial, value);
+/* A task takes up to OUTPUT_RUN outputs along the last axis. Terms are combined in two levels, of
+ * which the first takes PARTIAL_RUN, so that long sums stay accurate. */
+enum { OUTPUT_RUN = 64, PARTIAL_RUN = 256, LANES = 16 };
+
+/* `count` results, each of `terms` terms. Those of result i start at source[i * step], and lie
+ * along the axes of `in` from `kept` on. */
+typedef struct reduction_run {
+  const view_t *in;
+  int kept;
+  const float *source;
+  int64_t step;
+  int64_t terms;
+  int count;
+} reduction_run_t;
+
+SHARED_INLINE void reduce_side_by_side(reduction_t reduction, const reduction_run_t *run,
+                                       float *results) {
+  EACH_OF(run->count) results[i] = reduction_start(reduction);
+  for (int64_t first = 0; first < run->terms; first += PARTIAL_RUN) {
+    float partials[OUTPUT_RUN];
+    EACH_OF(run->count) partials[i] = reduction_start(reduction);
+    for (int64_t term = first; term < min_int(first + PARTIAL_RUN, run->terms); term++) {
+      const float *from =
+          run->source + view_offset(run->in, run->kept, run->in->shape.rank, (int32_t)term);
+      if (run->step == 1) {
+        EACH_OF(run->count) partials[i] = reduction_combine(reduction, partials[i], from[i]);
+      } else {
+        EACH_OF(run->count)
+        partials[i] = reduction_combine(reduction, partials[i], from[i * run->step]);
+      }
     }
-    result = reduction_combine(reduction, result, partial);
+    EACH_OF(run->count) results[i] = reduction_combine(reduction, results[i], partials[i]);
   }
-  epilogue_apply(&kernel->epilogue, &result, 1);
-  ((float *)kernel->out.data)[view_offset(&kernel->out, 0, kept, (int32_t)index)] = result;
 }
+
+SHARED_INLINE float reduce_adjacent(reduction_t reduction, const float *terms, int64_t count) {
+  enum { BLOCK = LANES * PARTIAL_RUN };
+  float result = reduction_start(reduction);
+  for (const float *end = terms + count; terms < end;) {
+    const int64_t length = min_int(BLOCK, end - terms);
+    float lanes[LANES];
+    EACH_OF(LANES) lanes[i] = reduction_start(reduction);
+    for (int64_t left = length / LANES; left; left--, terms += LANES) {
+#pragma omp simd
+      for (int i = 0; i < LANES; i++) lanes[i] = reduction_combine(reduction, lanes[i], terms[i]);
+    }
+    EACH_OF(length % LANES) lanes[i] = reduction_combine(reduction, lanes[i], *terms++);
+    for (int half = LANES / 2; half; half /= 2) {
+      EACH_OF(half) lanes[i] = reduction_combine(reduction, lanes[i], lanes[half + i]);
+    }
+    result = reduction_combine(reduction, result, lanes[0]);
+  }
+  return result;
+}
+
+/* It vectorises where `reduction` is a constant. */
+SHARED_INLINE void reduce_run(reduction_t reduction, const reduction_run_t *run, float *results) {
+  if (run->in->shape.rank == run->kept + 1 && run->in->strides[run->kept] == 1 &&
+      run->terms >= 2 * (int64_t)LANES) {
+    EACH_OF(run->count)
+    results[i] = reduce_adjacent(reduction, run->source + i * run->step, run->terms);
+  } else {
+    reduce_side_by_side(reduction, run, results);
+  }
+}
+
+static int32_t last_extent(const view_t *view) {
+  return view->shape.rank ? view->shape.dims[view->shape.rank - 1] : 1;
+}
+
+SHARED_INLINE void reduce_outputs(const kernel_t *kernel, int64_t task) {
+  const view_t *in = &kernel->in[0], *out = &kernel->out;
+  const int kept = out->shape.rank;
+  const int32_t line = last_extent(out);
+  const int64_t runs = divide_up(line, OUTPUT_RUN), along = task % runs * OUTPUT_RUN;
+  const int32_t first = (int32_t)(task / runs * line + along);
+  const reduction_run_t run = {in,
+                               kept,
+                               (const float *)in->data + view_offset(in, 0, kept, first),
+                               kept ? in->strides[kept - 1] : 0,
+                               shape_span(&in->shape, kept, in->shape.rank),
+                               (int)min_int(OUTPUT_RUN, line - along)};
+  float results[OUTPUT_RUN];
+  switch (kernel->reduction) {
+    case REDUCTION_SUM:
+      reduce_run(REDUCTION_SUM, &run, results);
+      break;
+    case REDUCTION_MAX:
+      reduce_run(REDUCTION_MAX, &run, results);
+      break;
+    default:
+      reduce_run(kernel->reduction, &run, results);
+  }
+  epilogue_apply(&kernel->epilogue, results, run.count);
+  float *to = (float *)out->data + view_offset(out, 0, kept, first);
+  EACH_OF(run.count) to[kept ? (int64_t)i * out->strides[kept - 1] : 0] = results[i];
+}
+
+VECTORISED_TASK(reduce_task, reduce_outputs)
 
 static void reduce_integers_task(const void *context, int64_t index) {
   const kernel_t *kernel = context;
@@ -40,8 +117,13 @@ static void reduce_integers_task(const void *context, int64_t index) {
 }
 
 void host_reduce(workers_t *workers, const kernel_t *kernel) {
-  workers_run(workers, dtype_is_float(kernel->out.dtype) ? reduce_task : reduce_integers_task,
-              kernel, shape_elements(&kernel->out.shape));
+  const int64_t outputs = shape_elements(&kernel->out.shape);
+  const int32_t line = last_extent(&kernel->out);
+  if (dtype_is_float(kernel->out.dtype)) {
+    workers_run(workers, reduce_task, kernel, outputs / line * divide_up(line, OUTPUT_RUN));
+  } else {
+    workers_run(workers, reduce_integers_task, kernel, outputs);
+  }
 }
 
 SHARED_INLINE void sum_run(const kernel_t *kernel, int64_t index) {

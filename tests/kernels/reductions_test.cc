@@ -42,6 +42,27 @@ TEST_P(Reduce, SumsAndExtremes) {
   }
 }
 
+TEST_P(Reduce, AlongOrAcrossLongRows) {
+  for (bool across : {false, true}) {
+    const int count = across ? 300 : 4200;
+    const Operand in = Input(across ? Dims{2, count, 131} : Dims{2, 67, count});
+    const Operand out = Output({2, across ? 131 : 67}, 8);
+    kernel_t kernel = {
+        KERNEL_REDUCE, false, {ACTIVATION_NONE, 0, 0, true, 1.0F / 64, 0}, out.view, {in.view}};
+    kernel.reduction = REDUCTION_SUM;
+    if (across) {
+      std::swap(kernel.in[0].shape.dims[1], kernel.in[0].shape.dims[2]);
+      std::swap(kernel.in[0].strides[1], kernel.in[0].strides[2]);
+    }
+    Launch(kernel);
+    Expect(out, [&](const Dims &at) {
+      double sum = 0;
+      for (int i = 0; i < count; i++) sum += in.At({at[0], across ? i : at[1], across ? at[1] : i});
+      return sum / 64;
+    });
+  }
+}
+
 TEST_P(Reduce, ChannelSumsInRuns) {
   const int sizes[][3] = {{1, 3, 1}, {77, 18, 4}, {300, 136, 7}, {5, 8, 4}};
   for (const auto &size : sizes) {

@@ -56,7 +56,11 @@ void lower_local_norm(builder_t *builder, const node_t *node, const tensor_t *in
   const tensor_t base =
       builder_affine(builder, sum_windows(builder, &slide, 1, squares, &in[0].shape),
                      node_float(node, "alpha", 1e-4f) / (float)size, node_float(node, "bias", 1));
-  const tensor_t divisor = raised(builder, base, node_float(node, "beta", 0.75f));
+  /* The base is positive, so it can do without MAP_POWER, which works in double precision. */
+  const tensor_t divisor =
+      builder_unary(builder, MAP_EXP,
+                    builder_affine(builder, builder_unary(builder, MAP_LOG, base),
+                                   node_float(node, "beta", 0.75f), 0));
   builder->wide = wide;
   *out = builder_binary(builder, MAP_DIVIDE, in[0], divisor);
 }
