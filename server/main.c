@@ -57,6 +57,14 @@ static void load_unless_stopped(sigset_t signals) {
   }
 }
 
+/* malloc_trim cannot give back the free end of a thread's arena, which is as large as a few of the
+ * requests that passed through it. glibc would make eight arenas for each core. */
+static void limit_arenas(void) {
+  enum { CORES_TO_AN_ARENA = 2, FEWEST_ARENAS = 2, MOST_ARENAS = 16 };
+  if (getenv("MALLOC_ARENA_MAX")) return;
+  mallopt(M_ARENA_MAX, (int)threads_for_cores(CORES_TO_AN_ARENA, FEWEST_ARENAS, MOST_ARENAS));
+}
+
 /* Requests' bodies are large and pass between threads, so malloc is left holding many megabytes. It
  * holds up other threads while it gives those back, so that waits for a quiet moment. */
 static void return_free_memory(void) {
@@ -104,6 +112,7 @@ static void drain(const listener_t *http, const listener_t *grpc, const sigset_t
 }
 
 int main(int count, char **arguments) {
+  limit_arenas();
   settings_read(count, arguments);
   access_init();
   allowances_limit(settings.max_memory);
