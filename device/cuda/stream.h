@@ -15,8 +15,9 @@ typedef struct cuda_launch {
   unsigned shared_bytes;
   const void *argument; /* Each kernel takes one struct by value. */
   unsigned cluster; /* The blocks along x that form a cluster, from Hopper on; 0 for no clusters. */
-  bool overlaps; /* Whether it needs none of the launches back to the latest without this, that one
-                    included. */
+  /* Whether it may run beside the launches before it, back to the latest for which this is false.
+   */
+  bool overlaps;
 } cuda_launch_t;
 
 /* Queues a kernel, or adds it to the graph that is being recorded. The context must be current.

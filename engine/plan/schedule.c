@@ -6,7 +6,8 @@
  * much they write, which lengthens the lives of blocks. */
 enum { SEARCHED_TURNS = 48, WAVE_TURNS = 8, WAVE_ELEMENTS = 1 << 20 };
 
-/* Which channels of a block's pixels, in 64 equal runs. */
+/* Some channels of a block whose pixels are `pitch` apart, with a bit for each of up to 64 equal
+ * runs. */
 typedef struct channels {
   int32_t pitch;
   uint64_t runs;
@@ -45,8 +46,8 @@ static channels_t channels_written(const launch_t *launch, int operand) {
   const int64_t end = first + round_up(kernel->out.shape.dims[3], CHANNEL_GROUP);
   if (pitch <= 0 || end > pitch) return (channels_t){0, UINT64_MAX};
   const int64_t width = round_up(divide_up(pitch, 64), CHANNEL_GROUP);
-  return (channels_t){(int32_t)pitch,
-                      UINT64_MAX << first / width & UINT64_MAX >> (64 - divide_up(end, width))};
+  return (channels_t){(int32_t)pitch, (UINT64_MAX << (first / width)) &
+                                          (UINT64_MAX >> (64 - divide_up(end, width)))};
 }
 
 static bool writes_beside(const block_marks_t *block, const launch_t *launch) {

@@ -72,7 +72,7 @@ enum {
   SEPARABLE_ROWS = HOPPER_GROUP_PIXELS / DIAGONAL_COLUMNS,
   SEPARABLE_MIDDLE_BYTES = HOPPER_GROUP_PIXELS * HOPPER_DEPTH * 2,
   SEPARABLE_MOST_MIDDLES = 4,
-  SEPARABLE_BARRIER_BYTES = 256,
+  SEPARABLE_BARRIER_BYTES = 248,
 };
 
 /* The tiles of Hopper's convolution. Each row is: groups of four warps, output channels, and the

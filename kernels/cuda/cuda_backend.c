@@ -17,8 +17,7 @@ static void cuda_close_launcher(launcher_t *launcher) {
   cuda_leave();
 }
 
-/* Tensor cores are so fast that small groups are best multiplied several at a time, zeros and all.
- */
+/* On tensor cores, small groups are best multiplied several at a time, zeros and all. */
 static filter_format_t cuda_filter_format(const backend_t *backend, const filter_shape_t *shape,
                                           dtype_t dtype) {
   enum { NARROW_TAPS = 64, TILE_OUTPUTS = 32 };
@@ -47,10 +46,9 @@ static bool cuda_prefers_library(const backend_t *backend, const kernel_t *conv)
   const int64_t depth = (int64_t)inputs * window->size[0] * window->size[1];
   if (conv->conv.groups > 1 || inputs % CHANNEL_GROUP) return false;
   if (conv->in[0].dtype == DTYPE_F16) {
+    const int64_t products = window_is_pointwise(window) ? CUBLAS_PRODUCTS : CUDNN_PRODUCTS;
     return !uses_hopper(backend) && !conv->in_company && outputs % CHANNEL_GROUP == 0 &&
-           depth >= DEEP && outputs >= WIDE &&
-           pixels * depth >=
-               (window_is_pointwise(window) ? CUBLAS_PRODUCTS : CUDNN_PRODUCTS) / outputs;
+           depth >= DEEP && outputs >= WIDE && pixels * depth >= products / outputs;
   }
   return !(conv->tf32 && has_tf32(backend)) && window_is_pointwise(window) &&
          inputs >= EXACT_WIDE && outputs >= EXACT_WIDE && pixels >= EXACT_PIXELS;
@@ -74,6 +72,22 @@ static pipeline_status_t cuda_prepare(launcher_t *launcher, kernel_t *kernel,
                                  : prepare_cudnn_conv(launcher, kernel, error);
   cuda_leave();
   return status;
+}
+
+static bool starts_next_early(const launcher_t *launcher, const cuda_launch_t *launch) {
+  (void)launch;
+  return launcher->ends_wave && !launcher->ragged && !launcher->crowded;
+}
+
+pipeline_status_t launch_whole(const launcher_t *launcher, const cuda_launch_t *launch,
+                               pipeline_error_t *error) {
+  cuda_launch_t marked = *launch;
+  marked.overlaps = launcher->overlaps;
+  marked.shared_bytes = (unsigned)round_up(launch->shared_bytes, ALL_MARKS + 1);
+  if (starts_next_early(launcher, launch)) marked.shared_bytes |= EARLY_MARK;
+  if (launcher->crowded) marked.shared_bytes |= CROWDED_MARK;
+  if (launcher->overlaps) marked.shared_bytes |= OVERLAP_MARK;
+  return cuda_launch(launcher->stream, &marked, error);
 }
 
 static pipeline_status_t cuda_launch_together(launcher_t *launcher, const kernel_t *kernels,

@@ -46,6 +46,10 @@ conv_arguments_t conv_arguments(const kernel_t *kernel);
 /* The arguments of a dense convolution, except for `output_tiles`. */
 conv_arguments_t dense_conv_arguments(const kernel_t *kernel);
 
+/* Launches a kernel now, and tells it how it stands to its neighbours; see await_earlier_kernels.
+ */
+pipeline_status_t launch_whole(const launcher_t *launcher, const cuda_launch_t *launch,
+                               pipeline_error_t *error);
 /* Launches the parts of a ragged batch, which must not depend on one another. It calls `describe`
  * for each kernel, and merges the calls of launch_part that those make into as few launches as it
  * can. */
@@ -134,19 +138,6 @@ static inline image_grid_t grid_over(const view_t *image, int channels, int patc
   const int64_t rows = divide_up(dims[1], patch_rows);
   return (image_grid_t){divisor_of(groups), divisor_of(columns), divisor_of(rows),
                         (uint32_t)(groups * columns * rows * dims[0])};
-}
-
-/* Launches a kernel now, and tells it the launcher's `crowded` and `overlaps`. */
-static inline pipeline_status_t launch_whole(const launcher_t *launcher,
-                                             const cuda_launch_t *launch, pipeline_error_t *error) {
-  cuda_launch_t marked = *launch;
-  marked.shared_bytes = (unsigned)round_up(launch->shared_bytes, ALL_MARKS + 1);
-  if (launcher->ends_wave && !launcher->ragged && !launcher->crowded)
-    marked.shared_bytes |= EARLY_MARK;
-  marked.overlaps = launcher->overlaps;
-  if (launcher->crowded) marked.shared_bytes |= CROWDED_MARK;
-  if (launcher->overlaps) marked.shared_bytes |= OVERLAP_MARK;
-  return cuda_launch(launcher->stream, &marked, error);
 }
 
 /* Launches enough blocks of `threads` for `count` threads in all. */

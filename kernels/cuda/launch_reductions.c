@@ -52,12 +52,12 @@ pipeline_status_t launch_suppression(launcher_t *launcher, const kernel_t *kerne
                         &arguments, sizeof arguments, error);
 }
 
-/* `summed` is the most of the rows that are added up. Each lane then takes about four. */
+/* At most `summed` of the rows are added up. A lane takes about four, if there are threads enough.
+ */
 static thread_rows_t thread_rows(int64_t groups, int64_t count, int64_t summed) {
+  const int64_t most = min_int(min_int(WARP, count / CHANNEL_GROUP), divide_up(summed, 2) - 1);
   int32_t shift = 0;
-  while (2 << shift <= WARP && (int64_t)2 * CHANNEL_GROUP << shift <= count &&
-         (int64_t)4 << shift < summed)
-    shift++;
+  while (2 << shift <= most) shift++;
   return (thread_rows_t){divisor_of(groups), (int32_t)count, shift};
 }
 
@@ -137,8 +137,9 @@ static bool rows_move_in_groups(const view_t *rows) {
 }
 
 static bool rows_can_be_held(const kernel_t *kernel) {
-  if (kernel->kind == KERNEL_LAYER_NORM && kernel->in[0].shape.dims[1] % CHANNEL_GROUP)
+  if (kernel->kind == KERNEL_LAYER_NORM && kernel->in[0].shape.dims[1] % CHANNEL_GROUP) {
     return false;
+  }
   for (int i = 0; i < KERNEL_INPUTS; i++) {
     if (kernel->in[i].data && !rows_move_in_groups(&kernel->in[i])) return false;
   }

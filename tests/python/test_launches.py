@@ -121,13 +121,23 @@ def upsampled_twice(g):
 
 def branches_joined(g):
     x = g.conv(g.input(2, 8, 5, 7), 8, 8)
-    parts = [g.conv(x, 8, 8), g.conv(g.conv(x, 8, 16, 3), 16, 24, 5), g.MaxPool(x, kernel_shape=[1, 3], pads=[0, 1, 0, 1])]
+    parts = [
+        g.conv(x, 8, 8),
+        g.conv(g.conv(x, 8, 16, 3), 16, 24, 5),
+        g.MaxPool(x, kernel_shape=[1, 3], pads=[0, 1, 0, 1]),
+    ]
     return g.conv(g.Concat(*parts, axis=1), 40, 8)
 
 
 CASES = {
-    "the copy between two upsamplers": (upsampled_twice, "Conv, " + ", ".join(["ConvTranspose"] * 3)),
-    "branches that write one concatenation, side by side": (branches_joined, "Conv, Conv, Conv, MaxPool, Conv, Conv"),
+    "the copy between two upsamplers": (
+        upsampled_twice,
+        "Conv, " + ", ".join(["ConvTranspose"] * 3),
+    ),
+    "branches that write one concatenation, side by side": (
+        branches_joined,
+        "Conv, Conv, Conv, MaxPool, Conv, Conv",
+    ),
     "a residual after the activation": (after_its_activation, "Conv, Conv"),
     "the halves of a split that are joined again": (split_and_joined, "Conv, Conv, Conv"),
     "a slope for each channel": (sloped, "Conv, Conv"),

@@ -191,6 +191,15 @@ static tensor_t image_in_cells(tensor_t image) {
   return tensor_insert_axis(tensor_insert_axis(image, 2), 4);
 }
 
+/* Lets image_in_cells find `taps` behind their copy, if that is dense and they have such cells. */
+static void note_cells(builder_t *builder, tensor_t copy, tensor_t taps, const shape_t *cells) {
+  tensor_t *origin = arena_take(&builder->arena, sizeof *origin);
+  if (!builder_have_memory(builder, origin) || builder->status) return;
+  if (copy.buffer->elements == shape_elements(cells) && tensor_reshape(taps, cells, origin)) {
+    copy.buffer->origin = origin;
+  }
+}
+
 /* When the windows tile the output, a ConvTranspose is a 1x1 convolution with a set of channels for
  * each tap. Each set is then copied to its own pixels. */
 static tensor_t upsample(builder_t *builder, const node_t *node, tensor_t image,
@@ -212,12 +221,8 @@ static tensor_t upsample(builder_t *builder, const node_t *node, tensor_t image,
   tensor_t out = builder_new(builder, DTYPE_F32, &shape, packing);
   builder_copy(builder, builder_reshape(builder, out, &taps.shape), taps);
   const int32_t *in = image.shape.dims;
-  const shape_t own_cells = {6, {in[0], in[1], stride[0], in[2], stride[1], filter->channels}};
-  tensor_t *origin = arena_take(&builder->arena, sizeof *origin);
-  if (builder_have_memory(builder, origin) && !builder->status &&
-      out.buffer->elements == shape_elements(&shape) && tensor_reshape(taps, &own_cells, origin)) {
-    out.buffer->origin = origin;
-  }
+  note_cells(builder, out, taps,
+             &(shape_t){6, {in[0], in[1], stride[0], in[2], stride[1], filter->channels}});
   return tensor_from_image(out, filter->image_rank);
 }
 

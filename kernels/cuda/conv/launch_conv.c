@@ -171,8 +171,9 @@ static pipeline_status_t launch_partial_argmax(launcher_t *launcher, const kerne
                                                pipeline_error_t *error) {
   kernel_t product = *kernel;
   product.out.shape.dims[3] = kernel->conv.partial_argmax_of;
-  if (uses_hopper(launcher->backend))
+  if (uses_hopper(launcher->backend)) {
     return launch_hopper_partial_argmax(launcher, &product, error);
+  }
   return launch_tiles(launcher, &product, sliced(&product, conv_128x128_half, 1),
                       functions_of(launcher)->partial_argmax, error);
 }

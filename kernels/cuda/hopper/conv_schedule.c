@@ -102,10 +102,8 @@ static double delay_cycles(const schedule_t *schedule, const kernel_t *kernel) {
   const double plain = multiplying + outputs * cycles.output + cycles.tile;
   const double later =
       hypot(plain + activates_slowly(kernel) * outputs * cycles.activated_output, ring);
-  return hypot(plain, ring) +
-         (tasks - 1) * (schedule->in_teams
-                            ? fmax(later / 2, HANDING_OVER * hypot(multiplying, ring))
-                            : later);
+  const double in_teams = fmax(later / 2, HANDING_OVER * hypot(multiplying, ring));
+  return hypot(plain, ring) + (tasks - 1) * (schedule->in_teams ? in_teams : later);
 }
 
 /* What all the blocks move through the cache and memory, summed over the multiprocessors. */

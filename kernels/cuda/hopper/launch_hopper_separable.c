@@ -26,8 +26,9 @@ typedef struct layout {
 /* Each stage must always serve the same team, so both counts are multiples of the teams'. */
 static void fit_stages(layout_t *layout, int32_t middles) {
   const int32_t teams = HOPPER_DEPTH / CHANNEL_GROUP >> layout->shift;
-  const int64_t room = HOPPER_SHARED_BYTES - SEPARABLE_BARRIER_BYTES - layout->filter_bytes -
-                       layout->tap_bytes - layout->outputs * (int64_t)sizeof(float) -
+  const int64_t room = HOPPER_SHARED_BYTES - ALL_MARKS - SEPARABLE_BARRIER_BYTES -
+                       layout->filter_bytes - layout->tap_bytes -
+                       layout->outputs * (int64_t)sizeof(float) -
                        (int64_t)middles * SEPARABLE_MIDDLE_BYTES;
   const int32_t stages = (int32_t)clamp_int(room / layout->stage_bytes, 0, HOPPER_MOST_STAGES);
   layout->middles = middles;
