@@ -74,9 +74,13 @@ static pipeline_status_t cuda_prepare(launcher_t *launcher, kernel_t *kernel,
   return status;
 }
 
+/* Only a small kernel does, since it shares the GPU with the next one's waiting blocks. */
 static bool starts_next_early(const launcher_t *launcher, const cuda_launch_t *launch) {
-  (void)launch;
-  return launcher->ends_wave && !launcher->ragged && !launcher->crowded;
+  enum { THREADS_EACH = 512 };
+  const int64_t threads =
+      (int64_t)launch->grid[0] * launch->block[0] * max_int(launch->block[1], 1);
+  return launcher->ends_wave && !launcher->ragged && !launcher->crowded && !launch->shared_bytes &&
+         threads <= (int64_t)gpu_of(launcher)->multiprocessors * THREADS_EACH;
 }
 
 pipeline_status_t launch_whole(const launcher_t *launcher, const cuda_launch_t *launch,

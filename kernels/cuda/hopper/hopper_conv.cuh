@@ -17,29 +17,32 @@
 #include "kernels/cuda/hopper/conv_fetcher.cuh"
 #include "kernels/cuda/hopper/conv_multiplier.cuh"
 
-// How two teams pass the ring between them.
-template <int TEAM_THREADS>
+// How two teams take turns at the ring. A wait for a stage tells only two rounds apart, so a team
+// must not start on its tile until the other has had all of the one before.
+template <typename Tile>
 struct Relay {
-  uint2 *const batons;  // For each team, the place in the ring at which its next tile starts.
+  static constexpr int THREADS = 2 * Tile::MULTIPLIERS;
+
   const uint32_t team;
 
-  __device__ Ring take() const {
-    team ? synchronize_some<2>(2 * TEAM_THREADS) : synchronize_some<1>(2 * TEAM_THREADS);
-    return {static_cast<int>(kept_by_warp(batons[team].x)),
-            static_cast<int>(kept_by_warp(batons[team].y))};
+  // Moves `ring` past the other team's tile, and waits for that team.
+  __device__ void take(Tile theirs, Ring &ring, uint32_t stages) const {
+    theirs.locate();
+    const uint32_t place = ring.stage + theirs.a.steps + theirs.residual_steps();
+    ring.stage = kept_by_warp(place % stages);
+    ring.parity = kept_by_warp(ring.parity ^ place / stages % 2);
+    team ? synchronize_some<2>(THREADS) : synchronize_some<1>(THREADS);
   }
 
-  __device__ void pass(const Ring &ring) const {
-    if (threadIdx.x % TEAM_THREADS == 0) batons[team ^ 1] = make_uint2(ring.stage, ring.parity);
+  __device__ void pass() const {
     __syncwarp();
-    team ? signal_some<1>(2 * TEAM_THREADS) : signal_some<2>(2 * TEAM_THREADS);
+    team ? signal_some<1>(THREADS) : signal_some<2>(THREADS);
   }
 };
 
 template <typename Tile, int MOST_TEAMS, bool PARTIAL_ARGMAX = false>
 SHARED_INLINE void convolve_tiles(const hopper_conv_arguments_t &a, Block block) {
   __shared__ Barrier barriers[2 * HOPPER_MOST_STAGES];
-  __shared__ uint2 batons[2];
   const Stages stages(a, Tile::OUTPUTS, barriers);
   Tile tile{a, block.number};
   stages.init(Tile::MULTIPLIERS / WARP);
@@ -49,19 +52,20 @@ SHARED_INLINE void convolve_tiles(const hopper_conv_arguments_t &a, Block block)
     return;
   }
   const bool in_teams = MOST_TEAMS > 1 && blockDim.x > 2 * Tile::MULTIPLIERS;
-  const Relay<Tile::MULTIPLIERS> relay = {
-      batons, MOST_TEAMS > 1 ? kept_by_warp(threadIdx.x / Tile::MULTIPLIERS) : 0};
+  const Relay<Tile> relay = {MOST_TEAMS > 1 ? kept_by_warp(threadIdx.x / Tile::MULTIPLIERS) : 0};
   ConvMultiplier<Tile> multiplier{a, stages};
   for (tile.number += relay.team * block.count; tile.locate();
        tile.number += block.count << in_teams) {
     typename ConvMultiplier<Tile>::Sums sums;
     sums.start(a.conv, tile.first_channel);
     if (tile.number < block.count << in_teams) await_earlier_kernels();
-    if (in_teams && tile.number >= block.count) multiplier.ring = relay.take();
+    if (in_teams && tile.number >= block.count) {
+      relay.take(Tile{a, tile.number - block.count}, multiplier.ring, stages.count);
+    }
     multiplier.multiply(sums, 0, a.steps);
     const auto end_turn = [&] {
       if (!PARTIAL_ARGMAX) multiplier.add_residual(sums, tile.residual_steps());
-      if (in_teams && tile.number + block.count < a.tiles) relay.pass(multiplier.ring);
+      if (in_teams && tile.number + block.count < a.tiles) relay.pass();
     };
     if constexpr (PARTIAL_ARGMAX) {
       end_turn();
