@@ -42,6 +42,7 @@ THREADS = 32
 BUDGET = 64 * MIB
 DENSE_MEBIBYTES = 20
 SECONDS_BETWEEN_CHANGES = 0.2
+SECONDS_TO_MEET = 60
 SECONDS_TO_HANG = 120
 PRIORITIES: list[Priority | None] = [None, "low", "normal", "high"]
 
@@ -182,6 +183,8 @@ class Service:
             going.set()
             turn.wait()
             time.sleep(max(start + number * seconds - time.monotonic(), 0))
+            if number == rounds:
+                self.await_a_batch()
             going.clear()
             turn.wait()
             for client in self.clients:
@@ -193,6 +196,12 @@ class Service:
         for thread in threads:
             thread.join()
         return figures
+
+    def await_a_batch(self) -> None:
+        """In a short run on busy cores, no two requests may have met at a model yet."""
+        deadline = time.monotonic() + SECONDS_TO_MEET
+        while max(map(requests_a_run, self.clients)) == 1 and time.monotonic() < deadline:
+            time.sleep(0.2)
 
     def record(self, act: Callable[[random.Random], str], chance: random.Random) -> None:
         try:
