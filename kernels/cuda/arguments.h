@@ -143,6 +143,8 @@ enum {
   X(float, DTYPE_F32, 64, 64, 8, 2, 2, 2, 3)   \
   X(float, DTYPE_F32, 32, 32, 16, 1, 1, 8, 3)  \
   X(float, DTYPE_F32, 16, 32, 16, 1, 1, 8, 4)
+/* The tile of partial_argmax, in which each warp has a whole run of outputs. */
+#define PARTIAL_ARGMAX_TILE(X) X(half, DTYPE_F16, 128, PARTIAL_ARGMAX_RUN, 4, 8, 1, 1, 3)
 #define CONV_NAME(type, pixels, outputs) conv_##pixels##x##outputs##_##type
 
 /* A divisor prepared by divisor_of, so that split_off can divide numbers under 2^31 with a

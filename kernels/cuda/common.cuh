@@ -142,6 +142,7 @@ SHARED_INLINE void prefetch_to_l2(const void *address) {
 }
 
 constexpr unsigned WHOLE_WARP = 0xffffffff;
+constexpr float LOG2_E = 1.44269504f;
 
 SHARED_INLINE uint32_t thread_number() {
   return blockIdx.x * blockDim.x + threadIdx.x;
@@ -204,9 +205,13 @@ SHARED_INLINE Group load_group(const half *from) {
   return group;
 }
 
-// The group whose elements, of type T, are these bytes.
+// One channel group of type T, as it lies in memory. In fp16 it needs half the registers of a
+// Group.
 template <typename T>
-SHARED_INLINE Group group_in(const uint4 (&chunks)[CHANNEL_GROUP * sizeof(T) / sizeof(uint4)]) {
+using GroupBits = uint4[CHANNEL_GROUP * sizeof(T) / sizeof(uint4)];
+
+template <typename T>
+SHARED_INLINE Group group_in(const GroupBits<T> &chunks) {
   T elements[CHANNEL_GROUP];
   memcpy(elements, chunks, sizeof elements);
   Group group;

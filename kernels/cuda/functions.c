@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "kernels/shared/reduce.h"
 
 #define DECLARE_IMAGE(name) extern const unsigned long long cuda_module_##name[];
 #define IMAGE(name) cuda_module_##name,
@@ -26,6 +27,7 @@
 CUDA_MODULES(DECLARE_IMAGE)
 
 const conv_tile_t conv_tiles[TILE_COUNT] = {CONV_TILES(TILE)};
+const conv_tile_t partial_argmax_tile[1] = {PARTIAL_ARGMAX_TILE(TILE)};
 const hopper_tile_t hopper_tiles[HOPPER_TILE_COUNT] = {HOPPER_TILES(HOPPER_TILE)};
 const patch_shape_t patch_shapes[PATCH_COUNT] = {DEPTHWISE_PATCHES(PATCH)};
 

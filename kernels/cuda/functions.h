@@ -91,6 +91,7 @@ typedef struct patch_shape {
 } patch_shape_t;
 
 extern const conv_tile_t conv_tiles[TILE_COUNT];
+extern const conv_tile_t partial_argmax_tile[1];
 extern const hopper_tile_t hopper_tiles[HOPPER_TILE_COUNT];
 extern const patch_shape_t patch_shapes[PATCH_COUNT];
 extern const patch_shape_t diagonal_shapes[DIAGONAL_COUNT];

@@ -6,7 +6,6 @@ namespace {
 
 template <typename T>
 struct Gate {
-  using Bits = uint4[CHANNEL_GROUP * sizeof(T) / sizeof(uint4)];
   static constexpr int AT_ONCE = 8 / sizeof(T);  // The pixels that a thread holds for exciting.
 
   const gate_arguments_t &a;
@@ -105,16 +104,17 @@ struct Gate {
     return a.rows.count * a.slices.value;
   }
 
-  __device__ void load_pixels(Bits (&held)[AT_ONCE], const T *pixels, int first) const {
+  __device__ void load_pixels(GroupBits<T> (&held)[AT_ONCE], const T *pixels, int first) const {
 #pragma unroll
     for (int k = 0; k < AT_ONCE; k++) {
       const T *from = pixels + min(first + k * step(), a.pixels - 1) * a.in.pitch;
-      EACH_OF(sizeof(Bits) / sizeof(uint4)) held[k][i] = reinterpret_cast<const uint4 *>(from)[i];
+      EACH_OF(sizeof(GroupBits<T>) / sizeof(uint4))
+      held[k][i] = reinterpret_cast<const uint4 *>(from)[i];
     }
   }
 
   // `held` has the pixels from `first` on already.
-  __device__ void excite(Bits (&held)[AT_ONCE], const T *pixels, int first) const {
+  __device__ void excite(GroupBits<T> (&held)[AT_ONCE], const T *pixels, int first) const {
     const Group gate = load_group(gates + group * CHANNEL_GROUP);
     T *out = pixel_at<T>(a.out, image, 0, 0) + group * CHANNEL_GROUP;
     for (;; load_pixels(held, pixels, first)) {
@@ -134,7 +134,7 @@ struct Gate {
     const int first = slice * a.rows.count + row;
     await_earlier_kernels();
     squeeze(pixels);
-    Bits held[AT_ONCE];
+    GroupBits<T> held[AT_ONCE];
     load_pixels(held, pixels, first);
     await_fetches<0>();
     __syncthreads();

@@ -40,8 +40,6 @@ SHARED_INLINE void norm_streamed_row(const rows_arguments_t &a) {
 // An aligned row of whole channel groups, of which each thread holds up to GROUPS.
 template <typename T, int GROUPS>
 struct HeldNorm {
-  using Bits = uint4[CHANNEL_GROUP * sizeof(T) / sizeof(uint4)];
-
   const rows_arguments_t &a;
   Group held[GROUPS];
 
@@ -54,14 +52,15 @@ struct HeldNorm {
     return exists(group) ? (group * blockDim.x + threadIdx.x) * CHANNEL_GROUP : 0;
   }
 
-  __device__ void load_factors(Bits (&to)[GROUPS], const void *from, float otherwise) const {
+  __device__ void load_factors(GroupBits<T> (&to)[GROUPS], const void *from,
+                               float otherwise) const {
     T same[CHANNEL_GROUP];
     for (T &element : same) element = otherwise;
 #pragma unroll
     for (int group = 0; group < GROUPS; group++) {
       memcpy(to[group], same, sizeof same);
       const T *own = static_cast<const T *>(from) + column_of(group);
-      EACH_OF(sizeof(Bits) / sizeof(uint4)) {
+      EACH_OF(sizeof(GroupBits<T>) / sizeof(uint4)) {
         if (from) to[group][i] = reinterpret_cast<const uint4 *>(own)[i];
       }
     }
@@ -82,7 +81,7 @@ struct HeldNorm {
   __device__ void run() {
     const T *in = static_cast<const T *>(a.in) + row_number(a) * a.in_pitch;
     T *out = static_cast<T *>(a.out) + row_number(a) * a.out_pitch;
-    Bits gains[GROUPS], offsets[GROUPS];
+    GroupBits<T> gains[GROUPS], offsets[GROUPS];
     if (!a.factors_are_weights) await_earlier_kernels();
     load_factors(gains, a.gain, 1);
     load_factors(offsets, a.offset, 0);

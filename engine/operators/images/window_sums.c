@@ -20,6 +20,12 @@ static tensor_t raised(builder_t *builder, tensor_t tensor, float exponent) {
   return builder_binary(builder, MAP_POWER, tensor, builder_scalar(builder, exponent));
 }
 
+/* It is quicker than MAP_POWER, which works in double precision. */
+static tensor_t positive_raised(builder_t *builder, tensor_t positive, float exponent) {
+  const tensor_t logarithm = builder_unary(builder, MAP_LOG, positive);
+  return builder_unary(builder, MAP_EXP, builder_affine(builder, logarithm, exponent, 0));
+}
+
 /* The variant is true for GlobalLpPool. */
 void lower_lp_pool(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
   const float p = (float)node_int(node, "p", 2);
@@ -53,14 +59,12 @@ void lower_local_norm(builder_t *builder, const node_t *node, const tensor_t *in
   const bool wide = builder->wide;
   builder->wide = true;
   const tensor_t squares = builder_binary(builder, MAP_MULTIPLY, in[0], in[0]);
-  const tensor_t base =
-      builder_affine(builder, sum_windows(builder, &slide, 1, squares, &in[0].shape),
-                     node_float(node, "alpha", 1e-4f) / (float)size, node_float(node, "bias", 1));
-  /* The base is positive, so it can do without MAP_POWER, which works in double precision. */
+  const float alpha = node_float(node, "alpha", 1e-4f), bias = node_float(node, "bias", 1);
+  const float beta = node_float(node, "beta", 0.75f);
+  const tensor_t base = builder_affine(
+      builder, sum_windows(builder, &slide, 1, squares, &in[0].shape), alpha / (float)size, bias);
   const tensor_t divisor =
-      builder_unary(builder, MAP_EXP,
-                    builder_affine(builder, builder_unary(builder, MAP_LOG, base),
-                                   node_float(node, "beta", 0.75f), 0));
+      alpha >= 0 && bias > 0 ? positive_raised(builder, base, beta) : raised(builder, base, beta);
   builder->wide = wide;
   *out = builder_binary(builder, MAP_DIVIDE, in[0], divisor);
 }

@@ -25,7 +25,6 @@ struct Attention {
   static constexpr int FEWEST_KEYS = 32;
   static constexpr int CHUNK = CHUNK_BYTES / sizeof(T);
   static constexpr int CHUNKS = WIDTH / CHUNK;
-  static constexpr float LOG2_E = 1.44269504f;
 
   struct alignas(2 * sizeof(T)) Pair {
     T x, y;
@@ -170,8 +169,9 @@ struct Attention {
       totals[row] *= fade;
       for (int i = row * 2; i < row * 2 + 2; i++) {
         for (auto &block : sums) block[i] *= fade;
-        for (auto &block : scores)
+        for (auto &block : scores) {
           totals[row] += block[i] = fast_exp2(fmaf(block[i], factor, -peak));
+        }
       }
     }
   }

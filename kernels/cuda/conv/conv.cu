@@ -307,12 +307,16 @@ constexpr int fewest_blocks(int warps, int sums) {
 
 CONV_TILES(DEFINE_CONV)
 
-// It is launched as conv_128x128_half is, but each warp has a whole run of outputs.
-EAGER_KERNEL(partial_argmax, sliced_conv_arguments_t, 8 * WARP, 2) {
-  extern __shared__ uint4 shared[];
-  ConvTile<half, 128, PARTIAL_ARGMAX_RUN, 4, 8, 1, 1, 3> tile(a, blockIdx.x, shared);
-  tile.sum_up(true);
-  store_partial_argmax(a.conv, tile.sums, tile.first_pixel + tile.warp_pixel(), tile.first_channel);
-}
+#define DEFINE_PARTIAL_ARGMAX(type, dtype, pixels, outputs, chunks, down, across, deep, stages) \
+  EAGER_KERNEL(partial_argmax, sliced_conv_arguments_t, (down) * (across) * (deep)*WARP, 2) {   \
+    extern __shared__ uint4 shared[];                                                           \
+    ConvTile<type, pixels, outputs, chunks, down, across, deep, stages> tile(a, blockIdx.x,     \
+                                                                             shared);           \
+    tile.sum_up(true);                                                                          \
+    store_partial_argmax(a.conv, tile.sums, tile.first_pixel + tile.warp_pixel(),               \
+                         tile.first_channel);                                                   \
+  }
+
+PARTIAL_ARGMAX_TILE(DEFINE_PARTIAL_ARGMAX)
 
 EAGER_FLOAT_KERNELS(add_slices, BLOCK_THREADS, sliced_conv_arguments_t, add_slices)

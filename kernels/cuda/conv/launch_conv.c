@@ -53,12 +53,12 @@ static int64_t depth_chunks(const kernel_t *kernel) {
 }
 
 /* Tiles with as many layers add up in the same order. Any will do until the kernel is prepared. */
-static int choose_tile(const launcher_t *launcher, const kernel_t *kernel) {
+static const conv_tile_t *choose_tile(const launcher_t *launcher, const kernel_t *kernel) {
   enum { BUSY_THREADS = 256 };
   const int32_t layers = kernel->conv.layers;
   const int64_t multiprocessors =
       launcher->ragged ? own_blocks(launcher, 1) : gpu_of(launcher)->multiprocessors;
-  int best = 0;
+  const conv_tile_t *best = conv_tiles;
   int64_t least = INT64_MAX;
   for (int i = 0; i < TILE_COUNT; i++) {
     const conv_tile_t *tile = &conv_tiles[i];
@@ -70,20 +70,20 @@ static int choose_tile(const launcher_t *launcher, const kernel_t *kernel) {
     /* Too few warps cannot hide each other's waits. */
     const int64_t halves = turns * 2 + (turns * tile->threads < BUSY_THREADS);
     const int64_t cost = halves * tile_cost(tile, kernel, depth_chunks(kernel));
-    if (cost < least) best = i;
+    if (cost < least) best = tile;
     least = min_int(least, cost);
   }
   return best;
 }
 
 typedef struct slicing {
-  int tile;
+  const conv_tile_t *tile;
   int64_t slices;
   int64_t steps; /* In each slice but the last, which may have fewer. */
 } slicing_t;
 
-static slicing_t sliced(const kernel_t *kernel, int tile, int64_t slices) {
-  const int64_t all = divide_up(depth_chunks(kernel), conv_tiles[tile].chunks);
+static slicing_t sliced(const kernel_t *kernel, const conv_tile_t *tile, int64_t slices) {
+  const int64_t all = divide_up(depth_chunks(kernel), tile->chunks);
   const int64_t steps = divide_up(all, slices);
   return (slicing_t){tile, divide_up(all, steps), steps};
 }
@@ -97,7 +97,7 @@ static size_t partials_bytes(const kernel_t *kernel, int64_t slices) {
  * twice as long as each further one, and waits for every step's operands. */
 static int64_t cycles_with(const slicing_t *slicing, const kernel_t *kernel, int multiprocessors) {
   enum { STEP_CYCLES = 700, SECOND_LAUNCH_CYCLES = 2500, PARTIAL_BYTES_A_CYCLE = 900 };
-  const conv_tile_t *tile = &conv_tiles[slicing->tile];
+  const conv_tile_t *tile = slicing->tile;
   const int64_t blocks = tiles_of(tile, kernel) * slicing->slices;
   const int64_t cost_a_cycle = is_exact(kernel) ? 38 : 200;
   const int64_t each = tile_cost(tile, kernel, slicing->steps * tile->chunks) / cost_a_cycle;
@@ -121,7 +121,7 @@ static slicing_t best_slicing(const launcher_t *launcher, const kernel_t *kernel
     const int64_t most =
         min_int(MOST_SLICES, MOST_TURNS * (int64_t)multiprocessors / tiles_of(tile, kernel));
     for (int64_t slices = 2; slices <= most; slices++) {
-      const slicing_t slicing = sliced(kernel, i, slices);
+      const slicing_t slicing = sliced(kernel, tile, slices);
       const int64_t cycles = cycles_with(&slicing, kernel, multiprocessors);
       if (slicing.slices == 1 || cycles >= least) continue;
       best = slicing;
@@ -142,7 +142,7 @@ static bool is_plain_product(const kernel_t *kernel) {
 static pipeline_status_t launch_tiles(launcher_t *launcher, const kernel_t *kernel,
                                       slicing_t slicing, CUfunction function,
                                       pipeline_error_t *error) {
-  const conv_tile_t *tile = &conv_tiles[slicing.tile];
+  const conv_tile_t *tile = slicing.tile;
   sliced_conv_arguments_t arguments = {
       dense_conv_arguments(kernel), slicing.slices > 1 ? kernel->workspace : NULL,
       (int32_t)slicing.slices, (int32_t)slicing.steps, is_plain_product(kernel)};
@@ -174,7 +174,7 @@ static pipeline_status_t launch_partial_argmax(launcher_t *launcher, const kerne
   if (uses_hopper(launcher->backend)) {
     return launch_hopper_partial_argmax(launcher, &product, error);
   }
-  return launch_tiles(launcher, &product, sliced(&product, conv_128x128_half, 1),
+  return launch_tiles(launcher, &product, sliced(&product, partial_argmax_tile, 1),
                       functions_of(launcher)->partial_argmax, error);
 }
 
@@ -207,7 +207,7 @@ void prepare_conv_sums(const launcher_t *launcher, kernel_t *kernel) {
     kernel->conv.layers = 1;
     return;
   }
-  kernel->conv.layers = conv_tiles[choose_tile(launcher, kernel)].layers;
+  kernel->conv.layers = choose_tile(launcher, kernel)->layers;
   const int64_t slices = kernel->in_company ? 1 : best_slicing(launcher, kernel).slices;
   kernel->workspace_bytes = slices > 1 ? partials_bytes(kernel, slices) : 0;
 }
@@ -221,5 +221,6 @@ pipeline_status_t launch_conv(launcher_t *launcher, const kernel_t *kernel,
   const slicing_t slicing = kernel->workspace_bytes && !launcher->ragged
                                 ? best_slicing(launcher, kernel)
                                 : sliced(kernel, choose_tile(launcher, kernel), 1);
-  return launch_tiles(launcher, kernel, slicing, functions_of(launcher)->conv[slicing.tile], error);
+  return launch_tiles(launcher, kernel, slicing,
+                      functions_of(launcher)->conv[slicing.tile - conv_tiles], error);
 }

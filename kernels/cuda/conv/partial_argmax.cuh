@@ -11,7 +11,6 @@
 SHARED_INLINE void store_partial_argmax(const conv_arguments_t &a,
                                         ConvSums<PARTIAL_ARGMAX_RUN> &sums, int first_pixel,
                                         int first_channel) {
-  constexpr float LOG2_E = 1.44269504f;
   const auto each = [&](int row, auto visit) {
 #pragma unroll
     for (int i = 0; i < PARTIAL_ARGMAX_RUN / 4; i++) {

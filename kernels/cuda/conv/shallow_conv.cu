@@ -28,9 +28,10 @@ SHARED_INLINE void finish_one_group(const conv_arguments_t &a, ConvSums<32, 2> &
     group.at[i] = own & 1 ? odd : even;
   }
   if (pixel >= a.grid.count) return;
-  if (a.residual.data)
+  if (a.residual.data) {
     add_group(group,
               load_group(static_cast<const half *>(a.residual.data) + pixel * a.residual.pitch));
+  }
   finish_sums(a.epilogue, group.at, CHANNEL_GROUP);
   store_group(static_cast<half *>(a.out.data) + pixel * a.out.pitch, group);
 }
