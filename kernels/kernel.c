@@ -20,6 +20,12 @@ static bool treat_rows_alike(const kernel_t *a, const kernel_t *b) {
              a->conv.layers == b->conv.layers && a->conv.adds_last == b->conv.adds_last &&
              a->conv.slopes == b->conv.slopes && window_is_pointwise(&a->conv.window) &&
              window_is_pointwise(&b->conv.window);
+    case KERNEL_SERIES:
+      return !a->conv.series.depthwise.weights && !b->conv.series.depthwise.weights &&
+             a->conv.series.expansion.weights == b->conv.series.expansion.weights &&
+             a->conv.series.expansion.bias == b->conv.series.expansion.bias &&
+             epilogues_equal(&a->conv.series.expansion.epilogue,
+                             &b->conv.series.expansion.epilogue);
     case KERNEL_SOFTMAX:
       return a->logarithm == b->logarithm;
     case KERNEL_LAYER_NORM:

@@ -12,6 +12,7 @@
 #include "kernels/shared/recurrence.h"
 #include "kernels/shared/reduce.h"
 #include "kernels/shared/sample.h"
+#include "kernels/shared/series.h"
 #include "kernels/shared/suppression.h"
 #include "kernels/shared/window.h"
 #include "kernels/view.h"
@@ -32,10 +33,10 @@ typedef enum kernel_kind {
   KERNEL_NARROW_CONV,
   KERNEL_DEPTHWISE,
   KERNEL_LIBRARY_CONV,
-  /* A KERNEL_DEPTHWISE of in[0], with `window` and the weights and epilogue in `depthwise`, and
-   * then a pointwise KERNEL_CONV of its result, with the other operands. Ask the backend's
-   * `supports` first. */
-  KERNEL_SEPARABLE,
+  /* The layers in `series`, of image in[0], and then their *projection*, if in[1] is given: a
+   * pointwise KERNEL_CONV with the other operands. `window` is the depthwise layer's. Ask the
+   * backend's `supports` first. */
+  KERNEL_SERIES,
   /* Packed out [B, M, N] = in[0] [B, M, K] x in[1] [B, K, N]; see matrix_leading_dimension. */
   KERNEL_MATMUL,
   /* out [B, H, T, E] = softmax(scale * q k' + bias) v, of in[0] [B, H, T, D], in[1] [B, H, S, D]
@@ -128,11 +129,8 @@ typedef struct kernel {
        * for each channel, by which negative sums are multiplied before the epilogue. */
       bool adds_last;
       const void *slopes;
-      struct {
-        const void *filter;
-        const float *bias;
-        epilogue_t epilogue;
-      } depthwise;
+      series_t series;
+      series_tile_t tile;
     } conv;
     attention_params_t attention;
     pool_params_t pool;

@@ -6,7 +6,7 @@
 #include "engine/plan/concat_in_place.h"
 #include "engine/plan/partial_argmax.h"
 #include "engine/plan/schedule.h"
-#include "engine/plan/separable.h"
+#include "engine/plan/series.h"
 #include "engine/plan/shape_only.h"
 #include "engine/plan/siblings.h"
 
@@ -197,7 +197,8 @@ void lowering_finish(lowering_t *lowering) {
   drop_dead_launches(builder, plan, blocks); /* They would count as readers. */
   absorb_maps(builder, fixed);
   concat_in_place(builder, fixed);
-  join_separable_convolutions(builder, fixed);
+  drop_dead_launches(builder, plan, blocks); /* They would stand between neighbours. */
+  join_series(builder, fixed);
   mark_shape_only(builder, fixed, plan->fault.block);
   chain_maps(builder, fixed);
   drop_dead_launches(builder, plan, blocks);

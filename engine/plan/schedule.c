@@ -37,9 +37,8 @@ static plan_turn_t turn_at(const plan_t *plan, size_t first) {
 static channels_t channels_written(const launch_t *launch, int operand) {
   const kernel_t *kernel = &launch->kernel;
   const kernel_kind_t kind = kernel->kind;
-  const bool is_image = kind == KERNEL_CONV || kind == KERNEL_DEPTHWISE ||
-                        kind == KERNEL_SEPARABLE || kind == KERNEL_POOL || kind == KERNEL_RESIZE ||
-                        kind == KERNEL_GATE;
+  const bool is_image = kind == KERNEL_CONV || kind == KERNEL_DEPTHWISE || kind == KERNEL_SERIES ||
+                        kind == KERNEL_POOL || kind == KERNEL_RESIZE || kind == KERNEL_GATE;
   const int64_t pitch = operand == OUTPUT && is_image ? kernel->out.strides[2] : 0;
   const int64_t start = (int64_t)((uintptr_t)kernel->out.data / dtype_bytes(kernel->out.dtype));
   const int64_t first = pitch > 0 ? start % pitch : 0;

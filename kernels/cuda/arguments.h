@@ -9,6 +9,7 @@
 #include "kernels/shared/recurrence.h"
 #include "kernels/shared/reduce.h"
 #include "kernels/shared/sample.h"
+#include "kernels/shared/series.h"
 #include "kernels/shared/suppression.h"
 #include "kernels/shared/window.h"
 
@@ -73,6 +74,11 @@ enum {
   SEPARABLE_MIDDLE_BYTES = HOPPER_GROUP_PIXELS * HOPPER_DEPTH * 2,
   SEPARABLE_MOST_MIDDLES = 4,
   SEPARABLE_BARRIER_BYTES = 248,
+  /* The output columns that a thread takes in a series' depthwise layer. An odd number spreads the
+   * threads over the banks, and this one divides the widths of most classifiers. */
+  SERIES_STRIP = 7,
+  FEED_FORWARD_STEP = HOPPER_DEPTH, /* The hidden channels in a stage. */
+  FEED_FORWARD_MOST_GROUPS = 4,
 };
 
 /* The tiles of Hopper's convolution. Each row is: groups of four warps, output channels, and the
@@ -126,6 +132,10 @@ enum {
 #define SEPARABLE_WIDTH(size, across) (((DIAGONAL_COLUMNS - 1) * (across) + (size) + 3) / 4 * 4)
 /* The words that hold the taps and biases of a pair of channels, in whole vectors. */
 #define SEPARABLE_TAP_WORDS(size) (((size) * (size) + 2 + 3) / 4 * 4)
+
+/* The variants of hopper_feed_forward.cu. Each row is: output channels, the most groups of four
+ * warps. */
+#define FEED_FORWARD_TILES(X) X(64, 4) X(96, 4) X(128, 3) X(192, 3)
 
 /* The tiles of conv.cu, from large to small. Each row is: type, dtype, pixels, output channels,
  * chunks of depth in a step, warps down, warps across, warps deep, stages. */
@@ -323,6 +333,21 @@ typedef struct hopper_separable_arguments {
   int32_t barriers_offset;
 } hopper_separable_arguments_t;
 
+typedef struct feed_forward_arguments {
+  tensor_map_t in;
+  tensor_map_t expansion;
+  tensor_map_t projection;
+  conv_arguments_t conv; /* Of the projection. */
+  series_layer_t first;  /* The expansion. */
+  int32_t hidden;
+  int32_t slices; /* Of an input pixel; see HOPPER_SLICE_BYTES. */
+  int32_t slabs;  /* Rows of HOPPER_ROW_BYTES in an input pixel. */
+  int32_t steps;
+  int32_t stages; /* If there is one for each step, the weights are fetched only once. */
+  int32_t stage_bytes;
+  uint32_t tiles;
+} feed_forward_arguments_t;
+
 typedef struct resample_arguments {
   image_t in;
   residual_t residual;
@@ -412,22 +437,62 @@ typedef struct channel_sums_arguments {
   int32_t run_pixels;
 } channel_sums_arguments_t;
 
+typedef struct gate_layers {
+  const void *weights;
+  const float *bias;
+  thread_rows_t rows;
+  int32_t channels;
+  int32_t units;
+  int32_t staged; /* How many of the two layers are copied to shared memory. */
+  float mean_scale;
+  epilogue_t hidden;
+  epilogue_t epilogue;
+} gate_layers_t;
+
 typedef struct gate_arguments {
   image_t in;
   image_t out;
   const void *sums;
-  const void *layers;
-  const float *bias;
+  gate_layers_t layers;
   int32_t pixels;
   int32_t runs;
-  thread_rows_t rows;
-  int32_t hidden_count;
   divisor_t slices;
-  float mean_scale;
-  int32_t staged_layers; /* How many of the two layers are copied to shared memory. */
-  epilogue_t hidden;
-  epilogue_t epilogue;
 } gate_arguments_t;
+
+/* Where a block keeps the parts of a series in shared memory, in chunks from its start. */
+typedef struct series_places {
+  int32_t expansion; /* The weights of each layer. */
+  int32_t taps;
+  int32_t gate;
+  int32_t projection;
+  int32_t biases;   /* Those of the expansion, the depthwise layer and the projection. */
+  int32_t input;    /* The tile's patch of the input, if there is an expansion. */
+  int32_t patch;    /* The depthwise layer's input. The gate then works here. */
+  int32_t filtered; /* Its output, which takes the room of the expansion's operands. */
+  int32_t sums;     /* Of each strip's channels, and then of each tile's. */
+  int32_t inbox;
+  int32_t gate_values;
+} series_places_t;
+
+typedef struct series_arguments {
+  conv_arguments_t conv; /* Of the projection, but with the series' input and window. */
+  series_layer_t expansion;
+  series_layer_t depthwise;
+  gate_layers_t gate;
+  image_grid_t tiles; /* Its `groups` counts runs of a tile's channels. */
+  int32_t channels;
+  int32_t tile_rows;
+  divisor_t tile_columns;
+  divisor_t patch_columns;
+  divisor_t strips; /* In a row of a tile. */
+  divisor_t groups; /* Of a tile's channels. */
+  divisor_t pairs;  /* Likewise. */
+  divisor_t input_groups;
+  /* Into how many parts the outputs of 16 pixels are dealt, so that every warp has some. */
+  divisor_t expansion_parts;
+  divisor_t projection_parts;
+  series_places_t at;
+} series_arguments_t;
 
 typedef struct rows_arguments {
   const void *in;

@@ -83,6 +83,11 @@ struct Block {
   }
 };
 
+// A thread's number among some of a block's threads that share a job, and how many those are.
+struct Crew {
+  uint32_t number, count;
+};
+
 // The argument of a launch with several parts. Part i has the arguments at[i], and the blocks from
 // ends[i - 1] up to ends[i]. Unused parts end where the last used one does.
 template <typename Arguments>

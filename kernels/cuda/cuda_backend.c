@@ -55,7 +55,7 @@ static bool cuda_prefers_library(const backend_t *backend, const kernel_t *conv)
 }
 
 static bool cuda_supports(const backend_t *backend, const kernel_t *kernel) {
-  if (kernel->kind == KERNEL_SEPARABLE) return suits_hopper_separable(backend, kernel);
+  if (kernel->kind == KERNEL_SERIES) return suits_series(backend, kernel);
   if (kernel->kind == KERNEL_ATTENTION) return suits_attention(backend, kernel);
   return kernel->kind != KERNEL_CONV || !kernel->conv.partial_argmax_of || !is_bundled(kernel);
 }
@@ -64,6 +64,7 @@ static pipeline_status_t cuda_prepare(launcher_t *launcher, kernel_t *kernel,
                                       pipeline_error_t *error) {
   kernel->tf32 &= has_tf32(launcher->backend);
   if (kernel->kind == KERNEL_CONV) prepare_conv_sums(launcher, kernel);
+  if (kernel->kind == KERNEL_SERIES) prepare_series(launcher->backend, kernel);
   if (kernel->kind == KERNEL_RECURRENCE) kernel->workspace_bytes = recurrence_workspace(kernel);
   if (kernel->kind != KERNEL_LIBRARY_CONV && kernel->kind != KERNEL_MATMUL) return PIPELINE_OK;
   cuda_enter(device_of(launcher->backend));
@@ -104,7 +105,7 @@ static pipeline_status_t cuda_launch_together(launcher_t *launcher, const kernel
       [KERNEL_NARROW_CONV] = launch_narrow_conv,
       [KERNEL_DEPTHWISE] = launch_depthwise,
       [KERNEL_LIBRARY_CONV] = launch_cudnn_conv,
-      [KERNEL_SEPARABLE] = launch_hopper_separable,
+      [KERNEL_SERIES] = launch_series,
       [KERNEL_MATMUL] = launch_cublas_matmul,
       [KERNEL_ATTENTION] = launch_attention,
       [KERNEL_POOL] = launch_resample,

@@ -22,14 +22,16 @@ typedef pipeline_status_t cuda_kernel_t(launcher_t *launcher, const kernel_t *ke
                                         pipeline_error_t *error);
 cuda_kernel_t launch_attention, launch_channel_sums, launch_conv, launch_cublas_matmul,
     launch_cudnn_conv, launch_depthwise, launch_formula, launch_gate, launch_hopper_conv,
-    launch_hopper_partial_argmax, launch_hopper_separable, launch_literal, launch_map,
-    launch_narrow_conv, launch_recurrence, launch_reduce, launch_resample, launch_rows,
-    launch_suppression, launch_top;
+    launch_hopper_feed_forward, launch_hopper_partial_argmax, launch_hopper_separable,
+    launch_literal, launch_map, launch_narrow_conv, launch_recurrence, launch_reduce,
+    launch_resample, launch_rows, launch_series, launch_suppression, launch_top;
 pipeline_status_t launch_samples(launcher_t *launcher, const kernel_t *kernels, size_t count,
                                  pipeline_error_t *error);
 
 bool suits_attention(const backend_t *backend, const kernel_t *kernel);
 bool suits_hopper_conv(const launcher_t *launcher, const kernel_t *kernel);
+bool suits_series(const backend_t *backend, const kernel_t *kernel);
+bool suits_hopper_feed_forward(const backend_t *backend, const kernel_t *kernel);
 bool suits_hopper_separable(const backend_t *backend, const kernel_t *kernel);
 /* The variant for a depthwise convolution, as an index into hopper_depthwise_shapes, or -1 if
  * Hopper's kernel cannot be used. */
@@ -45,6 +47,9 @@ bool view_moves_in_groups(const view_t *view);
 conv_arguments_t conv_arguments(const kernel_t *kernel);
 /* The arguments of a dense convolution, except for `output_tiles`. */
 conv_arguments_t dense_conv_arguments(const kernel_t *kernel);
+/* The layers of a series' gate over images of `pixels`, with none staged. Before those run, its
+ * threads add up `terms` sums for each channel. */
+gate_layers_t gate_layers_of(const series_t *series, int64_t pixels, int64_t terms);
 
 /* Launches a kernel now, and tells it how it stands to its neighbours; see await_earlier_kernels.
  */
@@ -63,9 +68,14 @@ pipeline_status_t launch_part(launcher_t *launcher, const cuda_launch_t *launch,
  * ragged batch, that is its part's share of the GPU. On a crowded GPU a short kernel has only half
  * of it, so that fewer blocks pay for starting and ending. At least 1. */
 int64_t own_blocks(const launcher_t *launcher, int64_t each);
+/* Within launch_parts, where a part may note the variant of its kernel that it chose, so that the
+ * later ones can share its launch. It starts as -1. */
+int *ragged_variant(const launcher_t *launcher);
 
 /* Sets a KERNEL_CONV's `layers` and `workspace_bytes`. */
 void prepare_conv_sums(const launcher_t *launcher, kernel_t *kernel);
+/* Sets a KERNEL_SERIES's `tile`, unless it has one or its kernel needs none. */
+void prepare_series(const backend_t *backend, kernel_t *kernel);
 size_t recurrence_workspace(const kernel_t *kernel);
 pipeline_status_t prepare_cudnn_conv(launcher_t *launcher, kernel_t *kernel,
                                      pipeline_error_t *error);
@@ -92,6 +102,14 @@ static inline const cuda_device_t *gpu_of(const launcher_t *launcher) {
 
 static inline const cuda_functions_t *functions_of(const launcher_t *launcher) {
   return &((const cuda_backend_t *)launcher->backend)->functions;
+}
+
+/* A cluster must lie within one group of multiprocessors, and the groups differ in size. So
+ * clusters whose blocks each need a whole multiprocessor can count on only this many. */
+static inline int64_t clustered_multiprocessors(int cluster, int multiprocessors) {
+  enum { LEAST_IN_GROUP = 16, MOST_IN_GROUP = 18 };
+  if (cluster <= 2) return multiprocessors;
+  return (int64_t)(multiprocessors / MOST_IN_GROUP) * (LEAST_IN_GROUP - LEAST_IN_GROUP % cluster);
 }
 
 static inline int32_t chunk_elements(dtype_t dtype) {

@@ -63,6 +63,9 @@ typedef struct entry {
 #define HOPPER_DEPTHWISE_ENTRY(...)                                          \
   {MODULE_hopper_depthwise, SYMBOL_TEXT(HOPPER_DEPTHWISE_NAME(__VA_ARGS__)), \
    &functions->hopper_depthwise[HOPPER_DEPTHWISE_NAME(__VA_ARGS__)], true},
+#define FEED_FORWARD_ENTRY(outputs, groups)                     \
+  {MODULE_hopper_feed_forward, "hopper_feed_forward_" #outputs, \
+   &functions->feed_forward[FEED_FORWARD_##outputs]},
 #define DIAGONAL_ENTRY(...)                                        \
   {MODULE_depthwise_tile, SYMBOL_TEXT(DIAGONAL_NAME(__VA_ARGS__)), \
    &functions->diagonals[DIAGONAL_NAME(__VA_ARGS__)], true},
@@ -121,7 +124,8 @@ pipeline_status_t cuda_functions_load(const cuda_device_t *device, cuda_function
       TYPED_FUNCTIONS(TYPED_ENTRIES) PLAIN_FUNCTIONS(PLAIN_ENTRY) CONV_TILES(TILE_ENTRY)
           HOPPER_TILES(HOPPER_ENTRY) HOPPER_TF32_TILES(HOPPER_TF32_ENTRY)
               DEPTHWISE_PATCHES(PATCH_ENTRY) DEPTHWISE_DIAGONALS(DIAGONAL_ENTRY)
-                  HOPPER_DEPTHWISES(HOPPER_DEPTHWISE_ENTRY) HOPPER_SPLIT_TILES(SPLIT_ENTRIES)};
+                  HOPPER_DEPTHWISES(HOPPER_DEPTHWISE_ENTRY) HOPPER_SPLIT_TILES(SPLIT_ENTRIES)
+                      FEED_FORWARD_TILES(FEED_FORWARD_ENTRY)};
   CUresult result = CUDA_SUCCESS;
   for (int i = 0; i < MODULE_COUNT && !result; i++) {
     const bool for_hopper = strncmp(names[i], "hopper", strlen("hopper")) == 0;

@@ -11,8 +11,9 @@
 #define CUDA_MODULES(X) \
   X(attention) X(conv) X(depthwise) X(depthwise_patch) X(depthwise_tile) X(flash_attention) \
   X(formula) X(gate) X(hopper_attention) X(hopper_conv) X(hopper_conv_tf32) X(hopper_depthwise) \
-  X(hopper_separable) X(hopper_split_conv) X(layer_norm) X(map) X(narrow_conv) X(recurrence) \
-  X(reduce) X(resample) X(rows) X(shallow_conv) X(suppression) X(top)
+  X(hopper_feed_forward) X(hopper_separable) X(hopper_series) X(hopper_split_conv) X(layer_norm) \
+  X(map) X(narrow_conv) X(recurrence) X(reduce) X(resample) X(rows) X(series) X(shallow_conv) \
+  X(suppression) X(top)
 
 /* Each row is: module, name, whether it is a RAGGED_KERNEL. The TYPED_FUNCTIONS exist for each
  * float type, as NAME_f32 and NAME_f16; the PLAIN_FUNCTIONS exist once. */
@@ -43,10 +44,12 @@
   X(resample, sample_pillow, 0) X(resample, sample_pillow_gray, 0) \
   X(shallow_conv, shallow_conv_32, 0) X(shallow_conv, shallow_conv_64, 0) X(top, top_one, 0) \
   X(top, top_several, 0) X(hopper_conv, hopper_partial_argmax, 0) X(conv, partial_argmax, 0) \
-  X(rows, argmax_of_partials, 0) X(hopper_separable, hopper_separable, 1) X(suppression, suppression, 0)
+  X(rows, argmax_of_partials, 0) X(hopper_separable, hopper_separable, 1) \
+  X(series, series, 1) X(hopper_series, hopper_series, 1) X(suppression, suppression, 0)
 /* clang-format on */
 
 #define HOPPER_TILE_INDEX(groups, outputs, teams) HOPPER_TILE_##groups##x##outputs,
+#define FEED_FORWARD_INDEX(outputs, groups) FEED_FORWARD_##outputs,
 #define DIAGONAL_INDEX(...) DIAGONAL_NAME(__VA_ARGS__),
 #define HOPPER_DEPTHWISE_INDEX(...) HOPPER_DEPTHWISE_NAME(__VA_ARGS__),
 #define PATCH_INDEX(type, dtype, ...) PATCH_NAME(type, __VA_ARGS__),
@@ -60,6 +63,7 @@ enum { CONV_TILES(TILE_INDEX) TILE_COUNT };
 
 enum { HOPPER_TILES(HOPPER_TILE_INDEX) HOPPER_TILE_COUNT };
 enum { HOPPER_DEPTHWISES(HOPPER_DEPTHWISE_INDEX) HOPPER_DEPTHWISE_COUNT };
+enum { FEED_FORWARD_TILES(FEED_FORWARD_INDEX) FEED_FORWARD_COUNT };
 enum { DEPTHWISE_DIAGONALS(DIAGONAL_INDEX) DIAGONAL_COUNT };
 enum { DEPTHWISE_PATCHES(PATCH_INDEX) PATCH_COUNT };
 
@@ -104,6 +108,7 @@ typedef struct cuda_functions {
   CUfunction hopper_conv[2][HOPPER_TILE_COUNT];       /* By dtype. TF32 lacks some tiles. */
   CUfunction hopper_split_conv[2][HOPPER_TILE_COUNT]; /* Likewise, for a few of the tiles. */
   CUfunction hopper_depthwise[HOPPER_DEPTHWISE_COUNT];
+  CUfunction feed_forward[FEED_FORWARD_COUNT];
   CUfunction patches[PATCH_COUNT];
   CUfunction diagonals[DIAGONAL_COUNT];
   CUfunction conv[TILE_COUNT];

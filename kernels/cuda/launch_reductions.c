@@ -87,42 +87,54 @@ pipeline_status_t launch_channel_sums(launcher_t *launcher, const kernel_t *kern
   return launch_part(launcher, &launch, sizeof arguments, error);
 }
 
+gate_layers_t gate_layers_of(const series_t *series, int64_t pixels, int64_t terms) {
+  const int64_t groups = divide_up(series->channels, CHANNEL_GROUP);
+  return (gate_layers_t){
+      .weights = series->gate.weights,
+      .bias = series->gate.bias,
+      .rows = thread_rows(groups, GATE_THREADS / groups, max_int(terms, series->gate_units)),
+      .channels = series->channels,
+      .units = series->gate_units,
+      .mean_scale = 1 / (float)pixels,
+      .hidden = series->gate_hidden,
+      .epilogue = series->gate.epilogue,
+  };
+}
+
 pipeline_status_t launch_gate(launcher_t *launcher, const kernel_t *kernel,
                               pipeline_error_t *error) {
   enum { LARGE_IMAGE = 8192 };
   const cuda_device_t *gpu = gpu_of(launcher);
   const int32_t *dims = kernel->out.shape.dims;
+  const series_t alone = {.gate = {kernel->in[1].data, kernel->in[2].data, kernel->epilogue},
+                          .gate_hidden = kernel->gate_hidden,
+                          .gate_units = kernel->in[1].shape.dims[1],
+                          .channels = dims[3]};
   gate_arguments_t arguments = {
       .in = image_of(&kernel->in[0]),
       .out = image_of(&kernel->out),
-      .layers = kernel->in[1].data,
-      .bias = kernel->in[2].data,
       .sums = kernel->in[3].data,
       .pixels = dims[1] * dims[2],
       .runs = kernel->in[3].shape.dims[1],
-      .hidden_count = kernel->in[1].shape.dims[1],
-      .hidden = kernel->gate_hidden,
-      .epilogue = kernel->epilogue,
   };
-  arguments.mean_scale = 1 / (float)arguments.pixels;
-  const int64_t groups = divide_up(dims[3], CHANNEL_GROUP), rows = GATE_THREADS / groups;
-  const int64_t terms = arguments.sums ? arguments.runs : arguments.pixels;
+  gate_layers_t *layers = &arguments.layers;
+  *layers =
+      gate_layers_of(&alone, arguments.pixels, arguments.sums ? arguments.runs : arguments.pixels);
   const int64_t blocks = own_blocks(launcher, arguments.pixels >= LARGE_IMAGE ? 2 : 1);
-  const int64_t slices = clamp_int(blocks / dims[0], 1, divide_up(arguments.pixels, rows * 2));
-  arguments.rows = thread_rows(groups, rows, max_int(terms, arguments.hidden_count));
+  const int64_t slices =
+      clamp_int(blocks / dims[0], 1, divide_up(arguments.pixels, (int64_t)layers->rows.count * 2));
   arguments.slices = divisor_of(slices);
-  const int64_t channels = groups * CHANNEL_GROUP;
+  const int64_t channels = round_up(dims[3], CHANNEL_GROUP);
   const int64_t working_bytes =
-      ((int64_t)GATE_THREADS * PARTIAL_FLOATS + 2 * channels + arguments.hidden_count) *
-      sizeof(float);
-  const int64_t layer_bytes = channels * arguments.hidden_count * dtype_bytes(kernel->out.dtype);
-  arguments.staged_layers =
+      ((int64_t)GATE_THREADS * PARTIAL_FLOATS + 2 * channels + layers->units) * sizeof(float);
+  const int64_t layer_bytes = channels * layers->units * dtype_bytes(kernel->out.dtype);
+  layers->staged =
       (int32_t)min_int(2, (gpu->shared_bytes - ALL_MARKS - working_bytes) / layer_bytes);
   cuda_launch_t launch = {
       .function = functions_of(launcher)->gate[kernel->out.dtype],
       .grid = {(unsigned)(dims[0] * slices)},
       .block = {GATE_THREADS},
-      .shared_bytes = working_bytes + arguments.staged_layers * layer_bytes,
+      .shared_bytes = working_bytes + layers->staged * layer_bytes,
       .argument = &arguments,
   };
   return launch_part(launcher, &launch, sizeof arguments, error);

@@ -6,6 +6,7 @@ struct ragged_launch {
   double share; /* The fraction of the GPU for the part that is being described. */
   size_t parts;
   bool can_overlap;
+  int variant;
   cuda_launch_t launch;
   size_t count;
   struct {
@@ -20,6 +21,10 @@ int64_t own_blocks(const launcher_t *launcher, int64_t each) {
   const struct ragged_launch *ragged = launcher->ragged;
   const double all = (double)(gpu_of(launcher)->multiprocessors * each >> launcher->takes_half);
   return (int64_t)(ragged ? fmax(all - (double)ragged->parts, 0) * ragged->share + 1 : all);
+}
+
+int *ragged_variant(const launcher_t *launcher) {
+  return &launcher->ragged->variant;
 }
 
 /* No part depends on another, so those that need launches of their own still run side by side. */
@@ -49,6 +54,7 @@ static bool can_add_part(const struct ragged_launch *ragged, const cuda_launch_t
   const cuda_launch_t *whole = &ragged->launch;
   return ragged->count && whole->function == launch->function &&
          whole->grid[1] == launch->grid[1] && whole->block[0] == launch->block[0] &&
+         whole->cluster == launch->cluster &&
          (int64_t)whole->grid[0] + launch->grid[0] <= INT32_MAX;
 }
 
@@ -78,6 +84,7 @@ pipeline_status_t launch_parts(launcher_t *launcher, cuda_kernel_t *describe,
   struct ragged_launch ragged; /* Too large to clear for each launch. */
   ragged.count = 0;
   ragged.parts = count;
+  ragged.variant = -1;
   ragged.can_overlap = kernel_can_overlap(kernels);
   const bool overlapped = launcher->overlaps;
   double elements = 0;

@@ -27,8 +27,9 @@ struct Reach {
     first = output * window.stride[axis] - window.pad_before[axis];
     last = first + (window.size[axis] - 1) * step;
     if (first < 0) first += step == 1 ? -first : (step - 1 - first) / step * step;
-    if (last >= extent)
+    if (last >= extent) {
       last -= step == 1 ? last + 1 - extent : (last - extent + step) / step * step;
+    }
   }
 };
 
@@ -53,10 +54,9 @@ SHARED_INLINE void set_lowest(half2 &value) {
 }
 
 // Taking a tap twice changes no maximum, so they are loaded in squares, with no branch between.
-template <typename T>
-SHARED_INLINE void largest_group(const resample_arguments_t &a, Block block) {
+template <typename T, int SIDE>
+SHARED_INLINE void largest_in_squares(const resample_arguments_t &a, Block block) {
   using Values = std::conditional_t<sizeof(T) == sizeof(half), HalfGroup, Group>;
-  constexpr int SIDE = 3;
   const GridPosition at = grid_position(a.grid, block.thread());
   const window_t &window = a.pool.window;
   const Reach rows(window, 0, at.row, a.in.height), columns(window, 1, at.column, a.in.width);
@@ -75,6 +75,13 @@ SHARED_INLINE void largest_group(const resample_arguments_t &a, Block block) {
     }
   }
   *reinterpret_cast<Values *>(pixel_at<T>(a.out, at.image, at.row, at.column) + at.channel) = best;
+}
+
+template <typename T>
+SHARED_INLINE void largest_group(const resample_arguments_t &a, Block block) {
+  const int32_t *size = a.pool.window.size;
+  max(size[0], size[1]) <= 2 ? largest_in_squares<T, 2>(a, block)
+                             : largest_in_squares<T, 3>(a, block);
 }
 
 SHARED_INLINE Group mix_groups(Group low, const Group &high, float high_weight) {

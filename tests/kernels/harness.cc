@@ -27,10 +27,10 @@ double Load(const char *data, dtype_t dtype, int32_t offset) {
 }
 
 bool HasRaggedForm(const kernel_t &kernel) {
-  const std::set kinds = {KERNEL_MAP,       KERNEL_CONV,      KERNEL_NARROW_CONV,
-                          KERNEL_DEPTHWISE, KERNEL_SEPARABLE, KERNEL_ATTENTION,
-                          KERNEL_POOL,      KERNEL_RESIZE,    KERNEL_CHANNEL_SUMS,
-                          KERNEL_GATE,      KERNEL_SAMPLE,    KERNEL_CHAIN};
+  const std::set kinds = {KERNEL_MAP,       KERNEL_CONV,   KERNEL_NARROW_CONV,
+                          KERNEL_DEPTHWISE, KERNEL_SERIES, KERNEL_ATTENTION,
+                          KERNEL_POOL,      KERNEL_RESIZE, KERNEL_CHANNEL_SUMS,
+                          KERNEL_GATE,      KERNEL_SAMPLE, KERNEL_CHAIN};
   return kinds.count(kernel.kind) && shape_elements(&kernel.out.shape);
 }
 

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "tests/kernels/harness.h"
+#include "tests/kernels/convolutions.h"
 
 extern "C" {
 #include "kernels/host/host_kernels.h"
@@ -8,85 +8,8 @@ extern "C" {
 
 namespace {
 
-struct ConvCase {
-  Dims image;  // N, H, W
-  filter_shape_t filter;
-  int stride[2] = {1, 1};
-  int pad[2] = {0, 0};
-  int dilation = 1;
-  bool residual = false;
-  bool adds_last = false;
-  bool slopes = false;
-};
-
-class Conv : public KernelTest {
+class Conv : public ConvolutionTest {
  protected:
-  struct Weights {
-    filter_shape_t shape;
-    Operand values;  // [output][row][column][input]
-  };
-
-  view_t Pack(const Weights &weights, const filter_format_t &format) {
-    const auto read = [](const void *source, int32_t output, int32_t row, int32_t column,
-                         float *line) {
-      const Weights &from = *static_cast<const Weights *>(source);
-      for (int i = 0; i < from.shape.inputs; i++) {
-        line[i] = static_cast<float>(from.values.At({output, row, column, i}));
-      }
-    };
-    const int64_t panels = filter_panel_count(&weights.shape, &format);
-    std::vector<char> packed(panels * filter_panel_elements(&weights.shape, &format) *
-                             dtype_bytes(GetParam()));
-    std::vector<float> line(weights.shape.inputs);
-    const filter_packer_t packer = {weights.shape, format, read, &weights, line.data(), GetParam()};
-    filter_pack(&packer, 0, panels, packed.data());
-    return {Upload(packed.data(), packed.size()), GetParam()};
-  }
-
-  static double Product(const Operand &in, const Weights &weights, const window_t &window,
-                        const Dims &at) {
-    const filter_shape_t &filter = weights.shape;
-    const int32_t *dims = in.view.shape.dims;
-    double sum = 0;
-    for (int tap = 0; tap < filter.size[0] * filter.size[1]; tap++) {
-      const int y = at[1] * window.stride[0] - window.pad_before[0] +
-                    tap / filter.size[1] * window.dilation[0];
-      const int x = at[2] * window.stride[1] - window.pad_before[1] +
-                    tap % filter.size[1] * window.dilation[1];
-      if (y < 0 || y >= dims[1] || x < 0 || x >= dims[2]) continue;
-      const double *pixel = &in.values[((at[0] * dims[1] + y) * dims[2] + x) * dims[3] +
-                                       at[3] / filter.outputs * filter.inputs];
-      const double *weight =
-          &weights.values
-               .values[size_t{1} * (at[3] * filter.size[0] * filter.size[1] + tap) * filter.inputs];
-      for (int i = 0; i < filter.inputs; i++) sum += pixel[i] * weight[i];
-    }
-    return sum;
-  }
-
-  static window_t WindowOf(const ConvCase &given) {
-    return {{given.filter.size[0], given.filter.size[1]},
-            {given.stride[0], given.stride[1]},
-            {given.dilation, given.dilation},
-            {given.pad[0], given.pad[1]},
-            {given.pad[0], given.pad[1]}};
-  }
-
-  static Dims OutputDims(const ConvCase &given) {
-    Dims dims = given.image;
-    for (int axis = 0; axis < 2; axis++) {
-      const int reach = (given.filter.size[axis] - 1) * given.dilation + 1;
-      dims[1 + axis] = (dims[1 + axis] + 2 * given.pad[axis] - reach) / given.stride[axis] + 1;
-    }
-    dims.push_back(given.filter.groups * given.filter.outputs);
-    return dims;
-  }
-
-  epilogue_t RandomEpilogue() {
-    const auto activation = static_cast<activation_t>(Between(random, 0, ACTIVATION_MISH));
-    return {activation, 0.2F, 0.6F, true, 1.5F, -0.25F};
-  }
-
   void Check(const ConvCase &given) {
     const filter_shape_t &filter = given.filter;
     const filter_format_t format =
@@ -136,66 +59,6 @@ class Conv : public KernelTest {
     kernel.out = second.view;
     host_conv_narrow(nullptr, &kernel);
     Expect(second, as_at_first);
-  }
-
-  // Eighths, whose sums are exact in any order.
-  Operand Coarse(dtype_t dtype, const Dims &dims, int multiple) {
-    std::vector<double> values = RandomValues(dims);
-    for (double &value : values) value = std::round(value * 8) / 8;
-    return Make(dtype, dims, multiple, values);
-  }
-
-  // `given` describes the depthwise part, apart from its residual. Returns false if the backend
-  // does not have the kernel.
-  bool CheckSeparable(const ConvCase &given, int outputs) {
-    const filter_shape_t &first = given.filter;
-    const filter_shape_t second = {1, outputs, first.groups, {1, 1}};
-    const window_t window = WindowOf(given);
-    Dims dims = given.image;
-    dims.push_back(first.groups);
-    const Operand in = Coarse(GetParam(), dims, CHANNEL_GROUP);
-    dims = OutputDims(given);
-    Operand middle = Output(dims);
-    dims[3] = outputs;
-    const Operand residual = Input(dims, CHANNEL_GROUP);
-    const Operand out = Output(dims, CHANNEL_GROUP);
-    kernel_t kernel = {KERNEL_SEPARABLE, false, RandomEpilogue(), out.view, {in.view}};
-    kernel.conv = {window, 1};
-    kernel.in_company = true;
-    if (!launcher.backend->ops->supports(launcher.backend, &kernel)) return false;
-
-    const Weights taps = {first,
-                          Coarse(GetParam(), {first.groups, first.size[0], first.size[1], 1}, 1)};
-    const Weights weights = {second,
-                             Input({outputs, 1, 1, first.groups}, 1, 1 / std::sqrt(first.groups))};
-    const Operand first_bias = Coarse(DTYPE_F32, {first.groups + BIAS_PADDING}, 8);
-    const Operand bias = Coarse(DTYPE_F32, {outputs + BIAS_PADDING}, 8);
-    kernel.conv.depthwise = {Pack(taps, filter_format_depthwise(&first)).data,
-                             static_cast<const float *>(first_bias.view.data),
-                             {ACTIVATION_LEAKY_RELU, 0.25F, 0, true, 1.5F, -0.25F}};
-    kernel.in[1] =
-        Pack(weights, launcher.backend->ops->filter_format(launcher.backend, &second, GetParam()));
-    kernel.in[2] = bias.view;
-    if (given.residual) kernel.in[3] = residual.view;
-    Launch(kernel);
-
-    middle.values.resize(middle.offsets.size());
-    for (size_t i = 0; i < middle.values.size(); i++) {
-      const Dims at = PositionOf(middle.view.shape, i);
-      const double exact = Activate(kernel.conv.depthwise.epilogue,
-                                    Product(in, taps, window, at) + first_bias.values[at[3]]);
-      middle.values[i] = float_from_half(half_from_float(static_cast<float>(exact)));
-    }
-    Expect(out, [&](const Dims &at) {
-      return Activate(kernel.epilogue, Product(middle, weights, pointwise_window, at) +
-                                           bias.values[at[3]] +
-                                           (given.residual ? residual.At(at) : 0));
-    });
-    return true;
-  }
-
-  bool HasSeparable() {
-    return CheckSeparable({{1, 4, 16}, {8, 1, 1, {3, 3}}, {1, 1}, {1, 1}}, 8);
   }
 };
 KERNEL_TYPES(Conv);
@@ -370,36 +233,6 @@ TEST_P(Conv, Depthwise) {
   }
   Check({{1, 9, 30}, {8, 1, 1, {3, 3}}, {1, 1}, {2, 2}, 2});
   Check({{1, 2, 3}, {136, 1, 1, {5, 5}}, {1, 1}, {2, 2}});
-}
-
-TEST_P(Conv, SeparableInEachVariant) {
-  if (!HasSeparable()) GTEST_SKIP() << "only Hopper has the kernel, in fp16";
-  const int windows[][3] = {{3, 1, 1}, {3, 2, 1}, {3, 1, 2}, {3, 2, 2},
-                            {5, 1, 1}, {5, 2, 1}, {5, 2, 2}};
-  const int outputs[] = {5, 42, 96, 121, 130, 250};
-  int count = 0;
-  for (const auto &[size, down, across] : windows) {
-    for (int channels : {11, 29, 64, 70}) {
-      count++;
-      EXPECT_TRUE(CheckSeparable({{2, 7 * down, 29 * across},
-                                  {channels, 1, 1, {size, size}},
-                                  {down, across},
-                                  {size / 2, count % 3},
-                                  1,
-                                  count % 5 < 2},
-                                 outputs[count % (channels > 64 && across > 1 ? 3 : 6)]))
-          << count;
-    }
-  }
-}
-
-// Between them these have each size of team, and rings of the most stages and the fewest.
-TEST_P(Conv, SeparableWithManyTilesForEachBlock) {
-  if (!HasSeparable()) GTEST_SKIP() << "only Hopper has the kernel, in fp16";
-  EXPECT_TRUE(CheckSeparable({{3, 203, 205}, {9, 1, 1, {3, 3}}, {1, 1}, {1, 1}}, 3));
-  EXPECT_TRUE(CheckSeparable({{2, 199, 205}, {17, 1, 1, {3, 3}}, {2, 1}, {1, 1}, 1, true}, 9));
-  EXPECT_TRUE(CheckSeparable({{700, 3, 15}, {40, 1, 1, {3, 3}}, {1, 1}, {1, 1}}, 9));
-  EXPECT_TRUE(CheckSeparable({{290, 3, 11}, {240, 1, 1, {5, 5}}, {1, 1}, {2, 2}}, 200));
 }
 
 KERNEL_SUITE(Matrices);

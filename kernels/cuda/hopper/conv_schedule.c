@@ -173,14 +173,6 @@ static bool fit_stages(schedule_t *schedule, const kernel_t *kernel, int64_t roo
   return schedule->stages >= min_int(fetches, enough);
 }
 
-/* A cluster must lie within one group of multiprocessors, and the groups differ in size. So
- * clusters whose blocks each need a whole multiprocessor can count on only this many. */
-static int64_t clustered_multiprocessors(int cluster, int multiprocessors) {
-  enum { LEAST_IN_GROUP = 16, MOST_IN_GROUP = 18 };
-  if (cluster <= 2) return multiprocessors;
-  return (int64_t)(multiprocessors / MOST_IN_GROUP) * (LEAST_IN_GROUP - LEAST_IN_GROUP % cluster);
-}
-
 /* Completes a schedule that has a block for each task, and at most one to each multiprocessor. */
 static schedule_t fit_alone(schedule_t whole, const kernel_t *kernel, int multiprocessors) {
   const int64_t inbox = inbox_rows(&whole);
@@ -298,10 +290,27 @@ static schedule_t best_of_all(const launcher_t *launcher, const kernel_t *kernel
   return best;
 }
 
+/* Each part has about the same work for each of its blocks, so the first one's choice suits all. */
+static schedule_t best_for_part(const launcher_t *launcher, const kernel_t *kernel) {
+  const CUfunction *by_tile = functions_of(launcher)->hopper_conv[kernel->in[0].dtype];
+  const int multiprocessors = (int)own_blocks(launcher, 1);
+  int *variant = ragged_variant(launcher);
+  const int tile = *variant / WALK_COUNT;
+  const walk_t walk = *variant % WALK_COUNT;
+  schedule_t schedule = {.cycles = INT64_MAX};
+  if (*variant >= 0 && is_candidate(by_tile, tile, walk, kernel)) {
+    schedule = schedule_for(kernel, tile, walk, multiprocessors);
+  }
+  if (schedule.cycles == INT64_MAX) schedule = best_whole(launcher, kernel, multiprocessors);
+  *variant = schedule.tile * WALK_COUNT + (int)schedule.walk;
+  return schedule;
+}
+
 /* Splitting changes the order of a sum's terms, and nothing else does. So whether to split goes by
  * the whole GPU, however crowded that is. */
 schedule_t best_schedule(const launcher_t *launcher, const kernel_t *kernel) {
-  if (!launcher->ragged && !kernel->in_company) {
+  if (launcher->ragged) return best_for_part(launcher, kernel);
+  if (!kernel->in_company) {
     const schedule_t best = best_of_all(launcher, kernel);
     if (best.cluster || !launcher->takes_half) return best;
   }

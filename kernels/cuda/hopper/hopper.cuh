@@ -120,12 +120,21 @@ SHARED_INLINE void publish_barriers() {
   __syncthreads();
 }
 
-// Returns once every block of the cluster has started, and its barriers can be sent to.
-SHARED_INLINE void publish_barriers_to_cluster() {
-  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-  publish_barriers();
-  asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::
+// Says that the barriers that this thread has set up can be sent to. Every thread must call it.
+SHARED_INLINE void announce_to_cluster() {
+  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed.aligned;" ::
                    : "memory");
+}
+
+// Returns once every block of the cluster has announced itself.
+SHARED_INLINE void await_cluster() {
+  asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
+}
+
+SHARED_INLINE void publish_barriers_to_cluster() {
+  publish_barriers();
+  announce_to_cluster();
+  await_cluster();
 }
 
 SHARED_INLINE uint32_t cluster_blocks() {
@@ -339,7 +348,15 @@ SHARED_INLINE void start_product(float *sums, Matrix left, Matrix right) {
 // TRANSPOSED, the right side is taken as it lies: 16 rows of COLUMNS.
 template <int COLUMNS, bool TRANSPOSED>
 SHARED_INLINE void start_held_product(float *sums, const uint32_t (&left)[4], Matrix right) {
-  if constexpr (COLUMNS == 64) {
+  if constexpr (COLUMNS == 192) {
+    HELD_PRODUCT("192", FIRST_96, "{%96, %97, %98, %99}, %100", "%101", SUMS_32(0), SUMS_32(32),
+                 SUMS_32(64));
+  } else if constexpr (COLUMNS == 128) {
+    HELD_PRODUCT("128", FIRST_64, "{%64, %65, %66, %67}, %68", "%69", SUMS_32(0), SUMS_32(32));
+  } else if constexpr (COLUMNS == 96) {
+    HELD_PRODUCT("96", FIRST_32 ", " FROM_32, "{%48, %49, %50, %51}, %52", "%53", SUMS_32(0),
+                 SUMS_16(32));
+  } else if constexpr (COLUMNS == 64) {
     HELD_PRODUCT("64", FIRST_32, "{%32, %33, %34, %35}, %36", "%37", SUMS_32(0));
   } else {
     static_assert(COLUMNS == 32);

@@ -72,6 +72,8 @@ static bool leaves_gpu_idle(const backend_t *backend, const kernel_t *kernel) {
 bool suits_hopper_separable(const backend_t *backend, const kernel_t *kernel) {
   const int32_t *dims = kernel->out.shape.dims;
   const int64_t tiled = round_up(dims[1], SEPARABLE_ROWS) * round_up(dims[2], DIAGONAL_COLUMNS);
+  const series_t *series = &kernel->conv.series;
+  if (series->expansion.weights || series->gate.weights) return false;
   bool is_listed = false;
   for (size_t i = 0; i < COUNT_OF(windows); i++) is_listed |= patch_suits(&windows[i], kernel);
   return uses_hopper(backend) && is_listed && tiled <= 2 * shape_span(&kernel->out.shape, 1, 3) &&
@@ -84,9 +86,9 @@ pipeline_status_t launch_hopper_separable(launcher_t *launcher, const kernel_t *
   const layout_t layout = layout_for(kernel);
   hopper_separable_arguments_t arguments = {
       .conv = dense_conv_arguments(kernel),
-      .depthwise_filter = kernel->conv.depthwise.filter,
-      .depthwise_bias = kernel->conv.depthwise.bias,
-      .depthwise_epilogue = kernel->conv.depthwise.epilogue,
+      .depthwise_filter = kernel->conv.series.depthwise.weights,
+      .depthwise_bias = kernel->conv.series.depthwise.bias,
+      .depthwise_epilogue = kernel->conv.series.depthwise.epilogue,
       .tiles = grid_over(&kernel->out, layout.outputs, SEPARABLE_ROWS, DIAGONAL_COLUMNS),
       .slabs = divisor_of(layout.slabs),
       .stages = divisor_of(layout.stages),

@@ -112,6 +112,10 @@ CUresult map_residual(hopper_conv_arguments_t *arguments, int tile_pixels) {
                         tile_pixels / HOPPER_PATCH_COLUMNS);
 }
 
+CUresult map_pixels(tensor_map_t *map, image_t image, int32_t count, int box_pixels) {
+  return map_rows(map, &(source_t){image, count, CU_TENSOR_MAP_DATA_TYPE_FLOAT16}, box_pixels);
+}
+
 CUresult map_patches(tensor_map_t *map, const view_t *image, int groups, int columns, int rows) {
   const source_t from = {image_of(image), image->shape.dims[0], CU_TENSOR_MAP_DATA_TYPE_FLOAT16};
   return map_rectangles(map, &from, groups * CHUNK_BYTES, columns, rows);

@@ -12,6 +12,8 @@ CUresult map_filter(tensor_map_t *map, const conv_arguments_t *conv, int outputs
  * holds. All the other arguments must be set. */
 CUresult map_input(hopper_conv_arguments_t *arguments, int tile_pixels);
 CUresult map_residual(hopper_conv_arguments_t *arguments, int tile_pixels);
+/* Maps `count` fp16 images in boxes of a run of pixels, each of HOPPER_ROW_BYTES. */
+CUresult map_pixels(tensor_map_t *map, image_t image, int32_t count, int box_pixels);
 /* Maps an fp16 image in boxes of `rows` by `columns` pixels and of 2, 4 or 8 channel groups,
  * swizzled over that many groups. */
 CUresult map_patches(tensor_map_t *map, const view_t *image, int groups, int columns, int rows);
