@@ -3,6 +3,8 @@
 #ifndef TARN_DEVICE_CUDA_CUDA_DEVICE_H
 #define TARN_DEVICE_CUDA_CUDA_DEVICE_H
 
+#include <stdatomic.h>
+
 #include "device/cuda/driver.h"
 #include "device/device.h"
 
@@ -13,10 +15,11 @@ typedef struct cuda_device {
   CUdevice handle;
   CUcontext context;
   int multiprocessors;
-  int generation;   /* The major compute capability. */
-  int shared_bytes; /* The most shared memory that a block of threads can have. */
-  int minor;        /* The minor compute capability. */
-  bool integrated;  /* Whether its memory is the host's, as on Jetson. */
+  int generation;                 /* The major compute capability. */
+  int shared_bytes;               /* The most shared memory that a block of threads can have. */
+  int minor;                      /* The minor compute capability. */
+  bool integrated;                /* Whether its memory is the host's, as on Jetson. */
+  atomic_bool has_lost_a_capture; /* See cuda_library_begin. */
 } cuda_device_t;
 
 /* Opens the driver and counts the GPUs. With no driver or no GPU, it succeeds with a count of 0.

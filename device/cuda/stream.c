@@ -271,6 +271,9 @@ pipeline_status_t cuda_library_begin(device_stream_t *stream, CUstream *out,
                                      pipeline_error_t *error) {
   *out = stream->handle;
   if (!stream->recording) return PIPELINE_OK;
+  if (((cuda_device_t *)stream->device)->has_lost_a_capture) {
+    return error_set(error, PIPELINE_BUSY, "an earlier capture was broken");
+  }
   CUresult result = stream->capture ? CUDA_SUCCESS
                                     : cuda.cuStreamCreate(&stream->capture, CU_STREAM_NON_BLOCKING);
   *out = stream->capture;
@@ -284,6 +287,9 @@ void cuda_library_end(device_stream_t *stream) {
   CUgraph call = NULL;
   stream->last_is_kernel = false;
   CUresult result = cuda.cuStreamEndCapture(stream->capture, &call);
+  if (result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) {
+    ((cuda_device_t *)stream->device)->has_lost_a_capture = true;
+  }
   if (!result) {
     CUgraphNode *added = next_node(stream, false);
     result = cuda.cuGraphAddChildGraphNode(added, stream->recording, stream->wave_before.nodes,

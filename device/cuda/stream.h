@@ -26,7 +26,11 @@ typedef struct cuda_launch {
 pipeline_status_t cuda_launch(device_stream_t *stream, const cuda_launch_t *launch,
                               pipeline_error_t *error);
 /* cuda_library_begin and cuda_library_end bracket one call into cuDNN or cuBLASLt, which must run
- * on the stream `*out`. The context must be current. If beginning fails, do not call the end. */
+ * on the stream `*out`. The context must be current. If beginning fails, do not call the end.
+ *
+ * For a graph, the call is captured. A thread that synchronises the whole device meanwhile breaks
+ * the capture, gets an error itself, and may crash in the driver. So after that has happened once,
+ * beginning always fails on the device while a graph is being recorded. */
 pipeline_status_t cuda_library_begin(device_stream_t *stream, CUstream *out,
                                      pipeline_error_t *error);
 void cuda_library_end(device_stream_t *stream);

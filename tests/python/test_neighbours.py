@@ -4,6 +4,7 @@ import ctypes
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -137,17 +138,33 @@ def test_capture_goes_on_beside_loads_and_the_default_stream(tmp_path):
     assert built >= 10 and not failures
 
 
-@on_gpu
-@pytest.mark.parametrize("graphs", ["on", "off"])
-def test_results_stay_right_beside_a_device_wide_synchronise(tmp_path, graphs):
+def run_beside_a_device_wide_synchronise(folder, graphs):
     driver = gauges.Driver()
 
     def synchronise():
         driver.enter()
         driver.call("cuCtxSynchronize")
 
-    built, failures = run_recurring_shapes(tmp_path, graphs, synchronise)
-    assert graphs == "on" or (built, failures) == (0, [])
+    return run_recurring_shapes(Path(folder), graphs, synchronise)
+
+
+@on_gpu
+def test_without_graphs_a_device_wide_synchronise_disturbs_nothing(tmp_path):
+    assert run_beside_a_device_wide_synchronise(tmp_path, "off") == (0, [])
+
+
+def break_a_capture(folder):
+    while run_beside_a_device_wide_synchronise(folder, "on")[0]:
+        pass
+    assert run_beside_a_device_wide_synchronise(folder, "on") == (0, [])
+    with tarn.Pipeline(CONFIG, DEVICE) as pipeline:
+        assert all(read(pipeline, PAGE) == PLAIN_TEXT for _ in range(3))
+        assert pipeline.accounts()["models"]["detector"]["graphs_built"]
+
+
+@on_gpu
+def test_once_a_capture_is_broken_only_plans_without_library_calls_get_graphs(tmp_path):
+    in_a_new_process(f"import test_neighbours; test_neighbours.break_a_capture({str(tmp_path)!r})")
 
 
 def lose_the_gpu():
