@@ -2,15 +2,13 @@
  * for one or more panels of outputs, and fills most of the vector registers. A task is a block of
  * tiles whose input stays in the cache while the panels of weights pass over it. Each sum takes its
  * terms in the same order whatever the tile. */
-#include "kernels/host/host_kernels.h"
+#include "kernels/host/conv_ending.h"
 
 enum { BLOCK_PIXELS = 48, BLOCK_PANELS = 24, ZERO_RUN = 2048, MOST_LISTED_TERMS = 1024 };
 /* A narrow tile is one panel, as two vectors. A wide one, for AVX-512, has a vector for each. */
 enum { NARROW_PIXELS = 6, WIDE_PIXELS = 8, WIDE_PANELS = 3 };
 /* A block of so few pixels, such as a dense layer's at batch 1, takes them one at a time. */
 enum { MOST_LONE_PIXELS = 2, LONE_PANELS = 4 };
-
-typedef float floats16_t __attribute__((vector_size(64), aligned(4), may_alias));
 
 /* What a tap reads where it falls on padding. */
 static const float zeros[ZERO_RUN];
@@ -185,41 +183,6 @@ SHARED_INLINE void multiply(const conv_job_t *job, const tile_t *tile, int pixel
   }
 }
 
-SHARED_INLINE void add_residual(const view_t *residual, float *sums, int64_t pixel, int64_t pixels,
-                                int32_t channel, int channels) {
-  for (int64_t p = 0; residual->data && p < pixels; p++) {
-    const float *add = (const float *)residual->data + (pixel + p) * residual->strides[2] + channel;
-#pragma omp simd
-    for (int c = 0; c < channels; c++) sums[p * HOST_PANEL + c] += add[c];
-  }
-}
-
-SHARED_INLINE void apply_slopes(const float *slopes, float *sums, int64_t pixels, int channels) {
-  for (float *row = sums; row < sums + pixels * HOST_PANEL; row += HOST_PANEL) {
-#pragma omp simd
-    for (int c = 0; c < channels; c++) row[c] *= row[c] < 0 ? slopes[c] : 1;
-  }
-}
-
-/* Finishes and stores `pixels` x `channels` of the sums of one panel of a tile. */
-SHARED_INLINE void store_panel(const kernel_t *kernel, float *sums, int tile_pixels, int64_t pixel,
-                               int64_t pixels, int32_t channel, int channels) {
-  const float *slopes = kernel->conv.slopes;
-  if (!kernel->conv.adds_last) add_residual(&kernel->in[3], sums, pixel, pixels, channel, channels);
-  if (slopes) apply_slopes(slopes + channel, sums, pixels, channels);
-  epilogue_apply(&kernel->epilogue, sums, tile_pixels * HOST_PANEL);
-  if (kernel->conv.adds_last) add_residual(&kernel->in[3], sums, pixel, pixels, channel, channels);
-  for (int64_t p = 0; p < pixels; p++) {
-    float *to = (float *)kernel->out.data + (pixel + p) * kernel->out.strides[2] + channel;
-    if (channels == CHANNEL_GROUP) {
-      *(floats8_t *)to = *(floats8_t *)(sums + p * HOST_PANEL);
-    } else {
-#pragma omp simd
-      for (int c = 0; c < channels; c++) to[c] = sums[p * HOST_PANEL + c];
-    }
-  }
-}
-
 /* How many of the next panels one tile takes. Two tiles of two are faster than three and one. */
 SHARED_INLINE int panels_in_tile(int64_t left, int pixels) {
   if (pixels == 1) return left >= LONE_PANELS ? LONE_PANELS : 1;
@@ -255,15 +218,8 @@ SHARED_INLINE void conv_tiles(const conv_job_t *job, int64_t task, int64_t first
       multiply(job, &tile, tile_pixels, panels, sums);
       const int64_t count = min_int(tile_pixels, pixels - p);
       for (int32_t first = 0; first < panels * HOST_PANEL; first += HOST_PANEL) {
-        float *part = sums + (int64_t)first * tile_pixels;
-        const int left = job->outputs - in_group - first;
-        /* With a constant count, the usual case has no loop over channels. */
-        if (left >= HOST_PANEL) {
-          store_panel(kernel, part, tile_pixels, first_pixel + p, count, channel + first,
-                      HOST_PANEL);
-        } else {
-          store_panel(kernel, part, tile_pixels, first_pixel + p, count, channel + first, left);
-        }
+        store_panel(kernel, sums + (int64_t)first * tile_pixels, tile_pixels, first_pixel + p,
+                    count, channel + first, job->outputs - in_group - first);
       }
     }
     panel += panels;
@@ -319,7 +275,11 @@ static void run_conv(workers_t *workers, const kernel_t *kernel, task_t *task) {
 }
 
 void host_conv_narrow(workers_t *workers, const kernel_t *kernel) {
-  run_conv(workers, kernel, conv_task);
+  if (kernel->workspace_bytes) {
+    host_winograd(workers, kernel, false);
+  } else {
+    run_conv(workers, kernel, conv_task);
+  }
 }
 
 #ifdef __x86_64__
@@ -331,7 +291,11 @@ AVX512_TARGET static void conv_task_avx512(const void *job, int64_t task) {
 void host_conv(workers_t *workers, const kernel_t *kernel) {
 #ifdef __x86_64__
   if (has_avx512()) {
-    run_conv(workers, kernel, conv_task_avx512);
+    if (kernel->workspace_bytes) {
+      host_winograd(workers, kernel, true);
+    } else {
+      run_conv(workers, kernel, conv_task_avx512);
+    }
     return;
   }
 #endif

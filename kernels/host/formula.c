@@ -11,6 +11,46 @@ static void formula_task(const void *context, int64_t task) {
   }
 }
 
+/* A gather or a scatter in which runs of `length` adjacent elements have the same indices. */
+typedef struct run_copy {
+  const kernel_t *kernel;
+  int64_t length;
+  int64_t runs;
+  int64_t task_runs;
+} run_copy_t;
+
+static int64_t run_length(const kernel_t *kernel) {
+  const view_t *out = &kernel->out, *in = kernel->in;
+  int64_t length = 1;
+  for (int axis = out->shape.rank - 1; axis >= 0 && out->dtype == in[0].dtype; axis--) {
+    const bool continues =
+        out->strides[axis] == length && in[0].strides[axis] == length && !in[1].strides[axis];
+    if (!continues && out->shape.dims[axis] > 1) break;
+    length *= out->shape.dims[axis];
+  }
+  return length;
+}
+
+static void copy_runs(const void *context, int64_t task) {
+  const run_copy_t *job = context;
+  const formula_t *formula = &job->kernel->formula;
+  const view_t *out = &job->kernel->out, *in = job->kernel->in;
+  const bool gathers = formula->kind == FORMULA_GATHER;
+  const size_t size = dtype_bytes(out->dtype), bytes = job->length * size;
+  for (int64_t run = task * job->task_runs; run < min_int((task + 1) * job->task_runs, job->runs);
+       run++) {
+    const int32_t element = (int32_t)(run * job->length);
+    int32_t from = element_offset(&in[0], element), to = element_offset(out, element);
+    if (follow_indices(&formula->lookup, &in[1], element, &in[2], formula->fault_code,
+                       gathers ? &from : &to)) {
+      memcpy((char *)out->data + (int64_t)to * (int64_t)size,
+             (char *)in[0].data + (int64_t)from * (int64_t)size, bytes);
+    } else if (gathers) {
+      memset((char *)out->data + (int64_t)to * (int64_t)size, 0, bytes);
+    }
+  }
+}
+
 /* A task is one region's bins, for a run of channels. */
 SHARED_INLINE void align_region_of(const kernel_t *kernel, const view_t *in, int64_t task) {
   const int32_t channels = kernel->out.shape.dims[1];
@@ -56,6 +96,15 @@ void host_formula(workers_t *workers, const kernel_t *kernel) {
   if (kernel->formula.kind == FORMULA_ROI_ALIGN) {
     workers_run(workers, region_task, kernel, dims[0] * divide_up(dims[1], ROI_CHANNEL_RUN));
     return;
+  }
+  if (kernel->formula.kind == FORMULA_GATHER || kernel->formula.kind == FORMULA_SCATTER) {
+    const int64_t length = run_length(kernel);
+    const run_copy_t job = {kernel, length, shape_elements(&kernel->out.shape) / length,
+                            divide_up(TASK_ELEMENTS, length)};
+    if (length > 1) {
+      workers_run(workers, copy_runs, &job, divide_up(job.runs, job.task_runs));
+      return;
+    }
   }
   if (kernel->formula.kind == FORMULA_YUV) {
     workers_run(workers, yuv_task, kernel, dims[0]);

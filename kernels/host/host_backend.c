@@ -9,6 +9,7 @@ enum { DEFAULT_THREAD_LIMIT = 16, THREAD_LIMIT = 256 };
 typedef struct host_backend {
   backend_t base;
   workers_t *workers;
+  int threads;
 } host_backend_t;
 
 static void host_literal(workers_t *workers, const kernel_t *kernel) {
@@ -63,7 +64,9 @@ static filter_format_t host_filter_format(const backend_t *backend, const filter
 
 static pipeline_status_t host_prepare(launcher_t *launcher, kernel_t *kernel,
                                       pipeline_error_t *error) {
-  (void)launcher;
+  const int threads = ((const host_backend_t *)launcher->backend)->threads;
+  if (kernel->kind == KERNEL_CONV)
+    kernel->workspace_bytes = host_winograd_workspace(kernel, threads);
   if (kernel->kind == KERNEL_ATTENTION) kernel->workspace_bytes = host_attention_workspace(kernel);
   bool uses_blas = kernel->kind == KERNEL_MATMUL || kernel->kind == KERNEL_ATTENTION;
   return uses_blas ? host_blas_open(error) : PIPELINE_OK;
@@ -109,6 +112,7 @@ pipeline_status_t host_backend_open(backend_t **out, pipeline_error_t *error) {
   if (!backend) return error_no_memory(error);
   backend->base =
       (backend_t){.ops = &ops, .batch_elements = BATCH_ELEMENTS, .ragged_elements = BATCH_ELEMENTS};
+  backend->threads = threads;
   status = workers_create(threads, &backend->workers, error);
   if (status != PIPELINE_OK) {
     host_close(&backend->base);

@@ -10,6 +10,7 @@
 
 /* A vector of one channel group, which needs only a float's alignment. */
 typedef float floats8_t __attribute__((vector_size(32), aligned(4), may_alias));
+typedef float floats16_t __attribute__((vector_size(64), aligned(4), may_alias));
 typedef float floats4_t __attribute__((vector_size(16), aligned(4), may_alias));
 
 /* The sum of the elements of each of four vectors. */
@@ -66,6 +67,11 @@ void host_run(workers_t *workers, const kernel_t *kernel);
 pipeline_status_t host_blas_open(pipeline_error_t *error);
 /* The bytes of `workspace` that host_attention needs for this kernel. */
 size_t host_attention_workspace(const kernel_t *kernel);
+/* The bytes of `workspace` with which host_conv takes Winograd's way on so many threads, or 0 if
+ * that would not be quicker. Whether it is does not depend on the size of the batch. */
+size_t host_winograd_workspace(const kernel_t *kernel, int threads);
+/* For host_conv. `wide` needs AVX-512. */
+void host_winograd(workers_t *workers, const kernel_t *kernel, bool wide);
 void host_softmax_row(const float *in, float *out, int32_t count);
 
 typedef void host_kernel_t(workers_t *workers, const kernel_t *kernel);

@@ -92,11 +92,19 @@ SHARED_INLINE float split_exp(float x, int32_t *power) {
   return r + r * r * (0.5f + r * (0.166665211f + r * tail));
 }
 
-/* Gives 0 below -87, where a denormal result would be slow, and stops growing at 88. */
+/* The lesser of |x| and `limit`, which it also gives for NaN. After a comparison of floats, the
+ * compiler would work out the limit's result apart, and choose again at each later step. */
+SHARED_INLINE float size_up_to(float x, float limit) {
+  const int32_t size = (int32_t)bits_of_float(fabsf(x)), most = (int32_t)bits_of_float(limit);
+  return float_of_bits((uint32_t)(size < most ? size : most));
+}
+
+/* Gives 0 below -87, where a denormal result would be slow, and stops growing at 87. */
 SHARED_INLINE float fast_exp(float x) {
   int32_t power;
-  const float rest = split_exp(clip_float(x, -87.0f, 88.0f), &power);
-  return x < -87.0f ? 0 : (1 + rest) * two_to_the(power);
+  const float rest = split_exp(copysignf(size_up_to(x, 87), x), &power);
+  const float otherwise = x < 0 ? 0 : x;
+  return x >= -87.0f ? (1 + rest) * two_to_the(power) : otherwise;
 }
 
 /* Scaling in two steps lets the result overflow, or fade through the denormal numbers. */
@@ -138,7 +146,7 @@ SHARED_INLINE float float_tanh(float x) {
   const float s = x * x;
   const float tail = -0.053742975f + s * (0.0206488986f + s * -0.00571515551f);
   const float near_zero = size + size * s * (-0.333332837f + s * (0.133314848f + s * tail));
-  const float further = 1 - 2 / (fast_exp(clip_float(2 * size, 0, 20)) + 1);
+  const float further = 1 - 2 / (fast_exp(2 * size) + 1);
   return copysignf(size < 0.624f ? near_zero : further, x);
 }
 

@@ -50,6 +50,8 @@ class KernelTest : public testing::TestWithParam<dtype_t> {
   // Turns the Hopper-only kernels on or off. Does nothing on a device other than a Hopper GPU.
   void AllowHopper(bool allowed);
 
+  // Has the backend prepare the kernel, and gives it its workspace. Launching does this itself.
+  void Prepare(kernel_t *kernel);
   // Launches directly, then again as a graph where the device has them. A kernel that has a ragged
   // form also runs as both parts of one launch, into copies of its output that Expect checks too.
   void Launch(kernel_t kernel);
@@ -73,7 +75,6 @@ class KernelTest : public testing::TestWithParam<dtype_t> {
 
  private:
   char *Reserve(size_t bytes);
-  void Prepare(kernel_t *kernel);
   kernel_t WithOwnOutput(kernel_t kernel);
 
   pool_t *pool_ = nullptr;

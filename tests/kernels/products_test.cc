@@ -57,6 +57,7 @@ class Conv : public ConvolutionTest {
     if (device->id.kind != DEVICE_HOST) return;
     const Operand second = Output(dims, multiple);
     kernel.out = second.view;
+    ASSERT_NO_FATAL_FAILURE(Prepare(&kernel));
     host_conv_narrow(nullptr, &kernel);
     Expect(second, as_at_first);
   }
@@ -154,6 +155,19 @@ TEST_P(Conv, WindowsThatShareTheirPixels) {
 }
 
 // In fp16 a GPU stages patches of these.
+// The host takes Winograd's way for these. They have odd sides, several runs of inputs, a last
+// panel that is not full, and more squares than one task takes.
+TEST_P(Conv, ThreeByThreeOfManyChannels) {
+  const filter_shape_t wide = {1, 70, 67, {3, 3}};
+  kernel_t kernel = {
+      KERNEL_CONV, false, {}, {.shape = {4, {2, 11, 9, 70}}}, {{.shape = {4, {2, 11, 9, 67}}}}};
+  kernel.conv = {WindowOf({{}, wide}), 1};
+  EXPECT_GT(host_winograd_workspace(&kernel, 1), 0U);
+  Check({{2, 11, 9}, wide, {1, 1}, {1, 1}, 1, true});
+  Check({{1, 4, 37}, {1, 24, 25, {3, 3}}, {1, 1}, {0, 3}});
+  Check({{1, 7, 7}, {1, 40, 32, {3, 3}}, {1, 1}, {1, 1}, 1, true, true, true});
+}
+
 TEST_P(Conv, LargeWindowsOfFewChannels) {
   Check({{2, 93, 125}, {1, 72, 3, {7, 7}}, {2, 2}, {3, 3}, 1, true, true});
   Check({{1, 125, 121}, {1, 21, 4, {7, 7}}, {4, 4}, {3, 3}});

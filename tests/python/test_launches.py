@@ -11,7 +11,7 @@ from graphs import DEVICE, Graph
 
 TRACER = """
 import sys, numpy, tarn
-with tarn.Session(sys.argv[1] + "/model.onnx", sys.argv[2]) as session:
+with tarn.Session(sys.argv[1] + "/model.onnx", *sys.argv[2:]) as session:
     feeds = dict(numpy.load(sys.argv[1] + "/feeds.npz"))
     for _ in range(2):
         session.run(feeds)
@@ -20,11 +20,11 @@ with tarn.Session(sys.argv[1] + "/model.onnx", sys.argv[2]) as session:
 """
 
 
-def launches(g):
+def launches(g, precision="fp32"):
     """Those of a third run. Whether operators are traced is settled when a process starts."""
     folder = g.path.parent
     np.savez(folder / "feeds.npz", **g.feeds)
-    command = [sys.executable, "-c", TRACER, folder, DEVICE]
+    command = [sys.executable, "-c", TRACER, folder, DEVICE, precision]
     subprocess.run(command, env=os.environ | {"TARN_TRACE_OPERATORS": "1"}, check=True)
     events = json.loads((folder / "trace.json").read_text())["traceEvents"]
     ranges = sorted((e["ts"], e["name"]) for e in events if e.get("cat") == "operator")

@@ -21,7 +21,7 @@ static tensor_t by_region(tensor_t list, const shape_t *shape) {
 
 void lower_roi_align(builder_t *builder, const node_t *node, const tensor_t *in, tensor_t *out) {
   enum { FIRST_OPSET_WITH_HALF_PIXEL = 16 };
-  const tensor_t image = in[IMAGE];
+  tensor_t image = in[IMAGE];
   const int32_t count = in[REGIONS].shape.dims[0];
   if (!builder_expect_rank(builder, image, 4, 4) ||
       !builder_expect_float(builder, in[REGIONS], 2, 2)) {
@@ -36,6 +36,10 @@ void lower_roi_align(builder_t *builder, const node_t *node, const tensor_t *in,
   const int64_t dims[] = {count, image.shape.dims[1], node_int(node, "output_height", 1),
                           node_int(node, "output_width", 1)};
   const shape_t shape = builder_shape(builder, (ints_t){4, dims});
+  /* A sample reads all the channels of a pixel, so many samples pay for putting those together. */
+  if (saturating_multiply(count, shape_span(&shape, 2, 4)) >= shape_span(&image.shape, 2, 4) / 8) {
+    image = tensor_from_image(builder_pack(builder, tensor_as_image(image), PACKING_ROWS), 4);
+  }
   const char *usual = origins[builder->graph->opset < FIRST_OPSET_WITH_HALF_PIXEL];
   kernel_t kernel = {KERNEL_FORMULA, .formula = {FORMULA_ROI_ALIGN}};
   const tensor_t planes = tensor_remove_axis(image, 1);
