@@ -111,7 +111,7 @@ CASES = {
     ],
     "local norms and pools": lambda g: [
         g.LRN(g.conv(g.input(2, 3, 6, 6), 3, 9), size=5, alpha=0.3, beta=0.6, bias=2.0),
-        g.LRN(g.input(1, 5, 4, 3), size=3, alpha=-0.3, beta=2.0, bias=-1.0),
+        g.LRN(g.input(1, 5, 4, 3), size=3, alpha=0.03, beta=2.0, bias=-3.0),
         g.LpPool(g.input(1, 3, 9, 8), kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 1], p=3),
         g.GlobalLpPool(g.input(2, 3, 9, 8)),
     ],

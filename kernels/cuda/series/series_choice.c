@@ -2,7 +2,7 @@
 #include "kernels/cuda/series/series_layout.h"
 
 /* The batch that stands for any, where that must not matter. Being a guess, it asks for a clear
- * gain. */
+ * gain, and for a projection: a series without one saves little but a launch. */
 enum { COMPANY_IMAGES = 32 };
 static const double COMPANY_MARGIN = 0.8;
 
@@ -162,6 +162,7 @@ series_tile_t best_series_tile(const backend_t *backend, const kernel_t *kernel,
   } else {
     consider_tiles(&choice);
   }
-  *pays = choice.cycles < cycles_apart(&choice) * (kernel->in_company ? COMPANY_MARGIN : 1);
+  const double share = !kernel->in_company ? 1 : has_projection(kernel) ? COMPANY_MARGIN : 0;
+  *pays = choice.cycles < cycles_apart(&choice) * share;
   return choice.tile;
 }
