@@ -65,8 +65,9 @@ static filter_format_t host_filter_format(const backend_t *backend, const filter
 static pipeline_status_t host_prepare(launcher_t *launcher, kernel_t *kernel,
                                       pipeline_error_t *error) {
   const int threads = ((const host_backend_t *)launcher->backend)->threads;
-  if (kernel->kind == KERNEL_CONV)
+  if (kernel->kind == KERNEL_CONV) {
     kernel->workspace_bytes = host_winograd_workspace(kernel, threads);
+  }
   if (kernel->kind == KERNEL_ATTENTION) kernel->workspace_bytes = host_attention_workspace(kernel);
   bool uses_blas = kernel->kind == KERNEL_MATMUL || kernel->kind == KERNEL_ATTENTION;
   return uses_blas ? host_blas_open(error) : PIPELINE_OK;

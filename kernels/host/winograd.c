@@ -212,8 +212,9 @@ SHARED_INLINE void run_task(const job_t *job, int64_t task, workspace_t *room, b
   }
   for (int64_t first = 0; first < inputs; first += RUN) {
     const int64_t run = min_int(RUN, inputs - first);
-    for (int64_t slot = 0; slot < slots; slot++)
+    for (int64_t slot = 0; slot < slots; slot++) {
       transform_inputs(kernel, squares[slot], first, run, room, slot);
+    }
     for (int64_t panel = first_panel; panel < end_panel; panel++) {
       transform_weights(kernel, panel, first, run, room);
       multiply_places(room, panel - first_panel, slots, run, !first, wide);

@@ -58,8 +58,9 @@ class Series : public ConvolutionTest {
     const int units = series->gate_units;
     const int pitch = static_cast<int>(round_up(channels, CHANNEL_GROUP));
     std::vector<double> weights = RandomValues({2, units, pitch}, 0.5);
-    for (size_t i = 0; i < weights.size(); i++)
+    for (size_t i = 0; i < weights.size(); i++) {
       weights[i] *= static_cast<int>(i % pitch) < channels;
+    }
     const Operand layers = Make(GetParam(), {2, units, pitch}, 1, weights);
     const Operand bias = Make(DTYPE_F32, {units + channels}, 1, RandomValues({units + channels}));
     series->gate = {layers.view.data,
@@ -76,8 +77,9 @@ class Series : public ConvolutionTest {
       for (int unit = 0; unit < units; unit++) {
         double sum = bias.values[unit];
         for (int c = 0; c < channels; c++) sum += means[c] * layers.At({0, unit, c});
-        for (int c = 0; c < channels; c++)
+        for (int c = 0; c < channels; c++) {
           gates[c] += Activate(series->gate_hidden, sum) * layers.At({1, unit, c});
+        }
       }
       for (double &gate : gates) gate = Activate(series->gate.epilogue, gate);
       for (int i = 0; i < pixels * channels; i++) {
@@ -140,8 +142,9 @@ class Series : public ConvolutionTest {
                                              (given.middle.residual ? residual.At(at) : 0));
       };
     }
-    if (!given.tile.rows && !launcher.backend->ops->supports(launcher.backend, &kernel))
+    if (!given.tile.rows && !launcher.backend->ops->supports(launcher.backend, &kernel)) {
       return false;
+    }
     Launch(kernel);
     Expect(out, expected);
     return true;

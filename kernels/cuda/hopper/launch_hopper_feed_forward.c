@@ -11,8 +11,8 @@ typedef struct layout {
   int64_t slabs;
   int64_t steps;
   int64_t stage_bytes;
-  int64_t groups; /* 0 if the kernel cannot be used. */
-  int64_t stages;
+  int64_t groups;
+  int64_t stages; /* 0 if the kernel cannot be used. */
   int64_t shared_bytes;
 } layout_t;
 
@@ -29,7 +29,8 @@ static bool fit_stages(layout_t *layout) {
 /* A group alone leaves its multiprocessor half idle, so more groups cost less than their share. */
 static layout_t best_layout(const kernel_t *kernel, int64_t pixels, int64_t multiprocessors) {
   layout_t best = {.slabs = divide_up(kernel->in[0].shape.dims[3], HOPPER_DEPTH),
-                   .steps = divide_up(kernel->conv.series.channels, FEED_FORWARD_STEP)};
+                   .steps = divide_up(kernel->conv.series.channels, FEED_FORWARD_STEP),
+                   .groups = 1};
   while (tiles[best.tile].outputs < kernel->out.shape.dims[3]) {
     if (++best.tile == COUNT_OF(tiles)) return best;
   }
@@ -54,7 +55,7 @@ bool suits_hopper_feed_forward(const backend_t *backend, const kernel_t *kernel)
   const layout_t layout = best_layout(kernel, 1, 1);
   const bool widens =
       kernel->conv.series.channels >= max_int(HOPPER_DEPTH, kernel->out.shape.dims[3]);
-  return layout.groups && widens &&
+  return layout.stages && widens &&
          (kernel->in_company || layout.steps <= FEW_STEPS ||
           pixels >= layout.steps * FEW_PIXELS_A_STEP);
 }
@@ -82,8 +83,9 @@ pipeline_status_t launch_hopper_feed_forward(launcher_t *launcher, const kernel_
   CUresult result = map_pixels(&arguments.in, arguments.conv.in, kernel->in[0].shape.dims[0],
                                HOPPER_GROUP_PIXELS);
   if (!result) result = map_pixels(&arguments.expansion, expansion, 1, FEED_FORWARD_STEP);
-  if (!result)
+  if (!result) {
     result = map_filter(&arguments.projection, &arguments.conv, tiles[layout.tile].outputs);
+  }
   if (result) return cuda_status(result, "describe a convolution", error);
   const cuda_launch_t launch = {
       .function = functions_of(launcher)->feed_forward[layout.tile],

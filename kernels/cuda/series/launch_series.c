@@ -65,8 +65,9 @@ static pipeline_status_t launch_tiles(launcher_t *launcher, const kernel_t *kern
   const bool is_cluster = series->gate.weights && layout.image_tiles > 1;
   const int cluster = is_cluster ? (int)layout.image_tiles : 0;
   const int64_t blocks = out->dims[0] * layout.image_tiles;
-  if (must_spread(launcher, blocks, cluster))
+  if (must_spread(launcher, blocks, cluster)) {
     layout = series_layout(gpu_of(launcher), kernel, tile, true);
+  }
   series_arguments_t arguments = {
       .conv = dense_conv_arguments(kernel),
       .expansion = series->expansion,

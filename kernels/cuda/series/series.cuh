@@ -58,8 +58,9 @@ struct Series {
     const Crew crew = {threadIdx.x % QUARTER, QUARTER};
     const bool expands = a.expansion.weights;
     if (threadIdx.x >= 2 * QUARTER) {
-      if (threadIdx.x < 3 * QUARTER && a.conv.filter)
+      if (threadIdx.x < 3 * QUARTER && a.conv.filter) {
         projection().fetch(crew, a.conv.filter, a.conv.bias, 0);
+      }
       if (threadIdx.x >= 3 * QUARTER && a.gate.weights) gate().fetch(crew);
       commit_fetches();
       await_earlier_kernels();
@@ -119,8 +120,9 @@ struct Series {
       for (int distance = LANES / 2; distance; distance /= 2) {
         EACH_OF(4) totals[i] += __shfl_xor_sync(WHOLE_WARP, totals[i], distance);
       }
-      if (quad < quads)
+      if (quad < quads) {
         exchange.send(lane, tile.at<float>(a.at.inbox + own * quads + quad), totals);
+      }
     }
   }
 
@@ -156,8 +158,8 @@ struct Series {
   __device__ void project() const {
     projection().run(tile.at(a.at.filtered), tile.pixels(), a.projection_parts, [&](int first) {
       const int quad = threadIdx.x % WARP / 4;
-      const uint32_t upper = tile.output_pixel(first + quad),
-                     lower = tile.output_pixel(first + quad + 8);
+      const uint32_t upper = tile.output_pixel(first + quad);
+      const uint32_t lower = tile.output_pixel(first + quad + 8);
       return [=](ConvSums<32> &sums, int first_output) {
         const auto place = [=](int row) { return row < 8 ? upper : lower; };
         sums.add_first(a.conv, place, first_output);

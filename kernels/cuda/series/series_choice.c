@@ -6,8 +6,8 @@
 enum { COMPANY_IMAGES = 32 };
 static const double COMPANY_MARGIN = 0.8;
 
-/* The cycles that one of each thing takes, fitted to 280 series of mobile networks on an H100. Nine
- * in ten of those are within a quarter of their estimates. A product is 16 pixels by 32 outputs. */
+/* The cycles that one of each thing takes, fitted to 280 series of mobile networks on an H100, most
+ * of which are within a fifth of their estimates. A product is 16 pixels by 32 outputs. */
 static const struct {
   double launch, wave, gated_wave, patch_chunk, weight_chunk, gate_chunk, excited_chunk;
   double product, expansion_step, projection_step, depthwise_instruction;
