@@ -71,8 +71,9 @@ class Series : public ConvolutionTest {
     for (int n = 0; n < image->view.shape.dims[0]; n++) {
       double *values = &image->values[n * pixels * channels];
       std::vector<double> means(channels);
-      for (int i = 0; i < pixels * channels; i++)
+      for (int i = 0; i < pixels * channels; i++) {
         means[i % channels] += values[i] / static_cast<double>(pixels);
+      }
       std::vector<double> gates(bias.values.begin() + units, bias.values.end());
       for (int unit = 0; unit < units; unit++) {
         double sum = bias.values[unit];
