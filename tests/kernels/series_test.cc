@@ -14,6 +14,11 @@ struct SeriesCase {
   int outputs;
   series_tile_t tile = {};  // Without one, the backend chooses, and may refuse.
   bool runs_alone = false;
+
+  // The kernel that takes tiles has only a few activations. Hopper's own kernels have them all.
+  bool IsInTiles() const {
+    return tile.rows || runs_alone;
+  }
 };
 
 class Series : public ConvolutionTest {
@@ -33,11 +38,10 @@ class Series : public ConvolutionTest {
 
   // Makes a layer whose results are exact until they are stored, and applies it to `image`.
   series_layer_t AddConvolution(const filter_shape_t &shape, const window_t &window,
-                                const Dims &dims, Operand *image) {
+                                const Dims &dims, const epilogue_t &epilogue, Operand *image) {
     const Weights weights = {
         shape, Coarse(GetParam(), {dims[3], shape.size[0], shape.size[1], shape.inputs}, 1)};
     const Operand bias = Coarse(DTYPE_F32, {dims[3] + BIAS_PADDING}, 8);
-    const epilogue_t epilogue = {ACTIVATION_CLIP, -1.5F, 3, true, 0.375F, -0.25F};
     Operand next = {view_t{.shape = {4, {dims[0], dims[1], dims[2], dims[3]}}}};
     for (int64_t i = 0; i < shape_elements(&next.view.shape); i++) {
       const Dims at = PositionOf(next.view.shape, i);
@@ -93,16 +97,19 @@ class Series : public ConvolutionTest {
   // Fills in the kernel's layers, and returns what they make of `image`, not yet rounded.
   Operand AddLayers(const SeriesCase &given, Operand image, kernel_t *kernel) {
     series_t *series = &kernel->conv.series;
+    const epilogue_t epilogue =
+        given.IsInTiles() ? epilogue_t{ACTIVATION_CLIP, -1.5F, 3, true, 0.375F, -0.25F}
+                          : epilogue_t{ACTIVATION_LEAKY_RELU, 0.25F, 0, true, 1.5F, -0.25F};
     Dims dims = given.middle.image;
     dims.push_back(series->channels = given.middle.filter.groups);
     if (given.inputs) {
-      series->expansion =
-          AddConvolution({1, dims[3], given.inputs, {1, 1}}, pointwise_window, dims, &image);
+      series->expansion = AddConvolution({1, dims[3], given.inputs, {1, 1}}, pointwise_window, dims,
+                                         epilogue, &image);
     }
     if (!window_is_pointwise(&kernel->conv.window)) {
       RoundToHalf(&image);
       series->depthwise = AddConvolution(given.middle.filter, kernel->conv.window,
-                                         OutputDims(given.middle), &image);
+                                         OutputDims(given.middle), epilogue, &image);
     }
     series->gate_units = given.gate_units;
     if (given.gate_units) AddGate(series, &image);
@@ -133,7 +140,7 @@ class Series : public ConvolutionTest {
       const std::array activations = {ACTIVATION_NONE, ACTIVATION_CLIP, ACTIVATION_HARD_SWISH,
                                       ACTIVATION_SWISH};
       kernel.epilogue = RandomEpilogue();
-      kernel.epilogue.activation = activations[Between(random, 0, 3)];
+      if (given.IsInTiles()) kernel.epilogue.activation = activations[Between(random, 0, 3)];
       kernel.in[1] = Packed(weights);
       kernel.in[2] = bias.view;
       if (given.middle.residual) kernel.in[3] = residual.view;
