@@ -33,12 +33,12 @@ typedef struct backend_ops {
   /* Chooses the kernel for a convolution with these weights, and the layout that it needs. */
   filter_format_t (*filter_format)(const backend_t *backend, const filter_shape_t *shape,
                                    dtype_t dtype);
-  /* Whether this backend can launch the kernel. Only KERNEL_SERIES, KERNEL_ATTENTION, and a
-   * convolution with `partial_argmax_of` are ever refused. For a kernel that is `in_company`,
+  /* Whether this backend can launch the kernel. Only KERNEL_ATTENTION, and a
+   * convolution with `partial_argmax_of`, are ever refused. For a kernel that is `in_company`,
    * the answer does not depend on the size of the batch. */
   bool (*supports)(const backend_t *backend, const kernel_t *kernel);
   /* Opens the libraries that the kernel needs and sets its `workspace_bytes`. Addresses are not
-   * read. It must come before the launch of a conv, a series, a matmul, attention or a recurrence.
+   * read. It must come before the launch of a conv, a matmul, attention or a recurrence.
    */
   pipeline_status_t (*prepare)(launcher_t *launcher, kernel_t *kernel, pipeline_error_t *error);
   pipeline_status_t (*launch)(launcher_t *launcher, const kernel_t *kernel,
@@ -51,6 +51,10 @@ typedef struct backend_ops {
    * if its packed weights are a dense matrix. Addresses, strides and the epilogue are not read. May
    * be NULL. */
   bool (*prefers_library)(const backend_t *backend, const kernel_t *conv);
+  /* Whether a KERNEL_SERIES should be quicker than its layers are apart. If so, it has been readied
+   * for its launch. For one that is `in_company`, the answer does not depend on the size of the
+   * batch. NULL in a backend that has no such kernel. */
+  bool (*takes_series)(const backend_t *backend, kernel_t *series);
 } backend_ops_t;
 
 struct backend {

@@ -35,7 +35,7 @@ typedef enum kernel_kind {
   KERNEL_LIBRARY_CONV,
   /* The layers in `series`, of image in[0], and then their *projection*, if in[1] is given: a
    * pointwise KERNEL_CONV with the other operands. `window` is the depthwise layer's. Ask the
-   * backend's `supports` first. */
+   * backend's `takes_series` first. */
   KERNEL_SERIES,
   /* Packed out [B, M, N] = in[0] [B, M, K] x in[1] [B, K, N]; see matrix_leading_dimension. */
   KERNEL_MATMUL,

@@ -97,13 +97,10 @@ static int find_prefixes(const joiner_t *joiner, launch_t *launch, prefix_t pref
 
 /* Joins the longest series that starts at `first`, and returns the last launch that it took. */
 static launch_t *join_from(const joiner_t *joiner, launch_t *first) {
-  builder_t *builder = joiner->builder;
-  const backend_t *backend = builder->launcher->backend;
+  const backend_t *backend = joiner->builder->launcher->backend;
   prefix_t prefixes[ROLES];
   for (int i = find_prefixes(joiner, first, prefixes) - 1; i > 0; i--) {
-    kernel_t *kernel = &prefixes[i].joined.kernel;
-    if (!backend->ops->supports(backend, kernel)) continue;
-    builder->status = backend->ops->prepare(builder->launcher, kernel, builder->error);
+    if (!backend->ops->takes_series(backend, &prefixes[i].joined.kernel)) continue;
     *prefixes[i].last = prefixes[i].joined;
     return prefixes[i].last;
   }
@@ -111,6 +108,7 @@ static launch_t *join_from(const joiner_t *joiner, launch_t *first) {
 }
 
 void join_series(builder_t *builder, const bool *fixed) {
+  if (!builder->launcher->backend->ops->takes_series) return;
   const joiner_t joiner = {builder, count_block_uses(builder), fixed};
   for (size_t i = 0; i < builder->launch_count && !builder->status; i++) {
     i = join_from(&joiner, &builder->launches[i]) - builder->launches;

@@ -78,7 +78,7 @@ enum {
    * threads over the banks, and this one divides the widths of most classifiers. */
   SERIES_STRIP = 7,
   FEED_FORWARD_STEP = HOPPER_DEPTH, /* The hidden channels in a stage. */
-  FEED_FORWARD_MOST_GROUPS = 4,
+  FEED_FORWARD_SLAB_BYTES = HOPPER_GROUP_PIXELS * HOPPER_ROW_BYTES,
 };
 
 /* The tiles of Hopper's convolution. Each row is: groups of four warps, output channels, and the
@@ -316,9 +316,7 @@ typedef struct hopper_separable_arguments {
   tensor_map_t in;
   tensor_map_t filter;
   conv_arguments_t conv; /* Of the pointwise part, but with the first part's input and window. */
-  const void *depthwise_filter;
-  const float *depthwise_bias;
-  epilogue_t depthwise_epilogue;
+  series_layer_t depthwise;
   image_grid_t tiles;
   divisor_t slabs;   /* The steps for each tile. */
   divisor_t stages;  /* In the ring of inputs. */
@@ -469,8 +467,8 @@ typedef struct series_places {
   int32_t input;    /* The tile's patch of the input, if there is an expansion. */
   int32_t patch;    /* The depthwise layer's input. The gate then works here. */
   int32_t filtered; /* Its output, which takes the room of the expansion's operands. */
-  int32_t sums;     /* Of each strip's channels, and then of each tile's. */
-  int32_t inbox;
+  int32_t sums;     /* Of each strip's channels. */
+  int32_t inbox;    /* The sums of each of the image's tiles, as their blocks send them. */
   int32_t gate_values;
 } series_places_t;
 

@@ -55,7 +55,6 @@ static bool cuda_prefers_library(const backend_t *backend, const kernel_t *conv)
 }
 
 static bool cuda_supports(const backend_t *backend, const kernel_t *kernel) {
-  if (kernel->kind == KERNEL_SERIES) return suits_series(backend, kernel);
   if (kernel->kind == KERNEL_ATTENTION) return suits_attention(backend, kernel);
   return kernel->kind != KERNEL_CONV || !kernel->conv.partial_argmax_of || !is_bundled(kernel);
 }
@@ -64,7 +63,6 @@ static pipeline_status_t cuda_prepare(launcher_t *launcher, kernel_t *kernel,
                                       pipeline_error_t *error) {
   kernel->tf32 &= has_tf32(launcher->backend);
   if (kernel->kind == KERNEL_CONV) prepare_conv_sums(launcher, kernel);
-  if (kernel->kind == KERNEL_SERIES) prepare_series(launcher->backend, kernel);
   if (kernel->kind == KERNEL_RECURRENCE) kernel->workspace_bytes = recurrence_workspace(kernel);
   if (kernel->kind != KERNEL_LIBRARY_CONV && kernel->kind != KERNEL_MATMUL) return PIPELINE_OK;
   cuda_enter(device_of(launcher->backend));
@@ -149,9 +147,9 @@ void cuda_backend_allow_hopper(backend_t *backend, bool allowed) {
 }
 
 pipeline_status_t cuda_backend_open(device_t *device, backend_t **out, pipeline_error_t *error) {
-  static const backend_ops_t ops = {cuda_close,           cuda_close_launcher, cuda_filter_format,
-                                    cuda_supports,        cuda_prepare,        cuda_launch_kernel,
-                                    cuda_launch_together, cuda_prefers_library};
+  static const backend_ops_t ops = {cuda_close,           cuda_close_launcher,  cuda_filter_format,
+                                    cuda_supports,        cuda_prepare,         cuda_launch_kernel,
+                                    cuda_launch_together, cuda_prefers_library, cuda_takes_series};
   enum { BATCH_ELEMENTS = 4 << 20, RAGGED_ELEMENTS = 3 << 20 };
   cuda_backend_t *backend = memory_zeroed(1, sizeof *backend);
   if (!backend) return error_no_memory(error);

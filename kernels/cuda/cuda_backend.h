@@ -30,7 +30,7 @@ pipeline_status_t launch_samples(launcher_t *launcher, const kernel_t *kernels, 
 
 bool suits_attention(const backend_t *backend, const kernel_t *kernel);
 bool suits_hopper_conv(const launcher_t *launcher, const kernel_t *kernel);
-bool suits_series(const backend_t *backend, const kernel_t *kernel);
+bool cuda_takes_series(const backend_t *backend, kernel_t *kernel);
 bool suits_hopper_feed_forward(const backend_t *backend, const kernel_t *kernel);
 bool suits_hopper_separable(const backend_t *backend, const kernel_t *kernel);
 /* The variant for a depthwise convolution, as an index into hopper_depthwise_shapes, or -1 if
@@ -74,8 +74,6 @@ int *ragged_variant(const launcher_t *launcher);
 
 /* Sets a KERNEL_CONV's `layers` and `workspace_bytes`. */
 void prepare_conv_sums(const launcher_t *launcher, kernel_t *kernel);
-/* Sets a KERNEL_SERIES's `tile`, unless it has one or its kernel needs none. */
-void prepare_series(const backend_t *backend, kernel_t *kernel);
 size_t recurrence_workspace(const kernel_t *kernel);
 pipeline_status_t prepare_cudnn_conv(launcher_t *launcher, kernel_t *kernel,
                                      pipeline_error_t *error);

@@ -274,30 +274,28 @@ static void run_conv(workers_t *workers, const kernel_t *kernel, task_t *task) {
   workers_run_flushing(workers, task, &job, divide_up(job.pixels, BLOCK_PIXELS) * job.panel_blocks);
 }
 
-void host_conv_narrow(workers_t *workers, const kernel_t *kernel) {
-  if (kernel->workspace_bytes) {
-    host_winograd(workers, kernel, false);
-  } else {
-    run_conv(workers, kernel, conv_task);
-  }
-}
-
 #ifdef __x86_64__
 AVX512_TARGET static void conv_task_avx512(const void *job, int64_t task) {
   conv_block(job, task, WIDE_PIXELS);
 }
 #endif
 
-void host_conv(workers_t *workers, const kernel_t *kernel) {
-#ifdef __x86_64__
-  if (has_avx512()) {
-    if (kernel->workspace_bytes) {
-      host_winograd(workers, kernel, true);
-    } else {
-      run_conv(workers, kernel, conv_task_avx512);
-    }
-    return;
+static void convolve(workers_t *workers, const kernel_t *kernel, task_t *direct_task) {
+  if (kernel->workspace_bytes) {
+    host_winograd(workers, kernel, direct_task != conv_task);
+  } else {
+    run_conv(workers, kernel, direct_task);
   }
+}
+
+void host_conv_narrow(workers_t *workers, const kernel_t *kernel) {
+  convolve(workers, kernel, conv_task);
+}
+
+void host_conv(workers_t *workers, const kernel_t *kernel) {
+  task_t *direct_task = conv_task;
+#ifdef __x86_64__
+  if (has_avx512()) direct_task = conv_task_avx512;
 #endif
-  host_conv_narrow(workers, kernel);
+  convolve(workers, kernel, direct_task);
 }

@@ -97,7 +97,6 @@ static pipeline_status_t choose_thread_count(int *out, pipeline_error_t *error) 
 
 static bool host_supports(const backend_t *backend, const kernel_t *kernel) {
   (void)backend;
-  if (kernel->kind == KERNEL_SERIES) return false;
   return kernel->kind != KERNEL_CONV || !kernel->conv.partial_argmax_of;
 }
 

@@ -23,7 +23,7 @@ typedef struct series {
   int32_t channels; /* Of every image between two layers. */
 } series_t;
 
-/* The outputs that one block of threads takes. A backend's `prepare` chooses them. */
+/* The outputs that one block of threads takes. A backend's `takes_series` chooses them. */
 typedef struct series_tile {
   int32_t rows;
   int32_t columns;

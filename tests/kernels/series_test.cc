@@ -150,9 +150,8 @@ class Series : public ConvolutionTest {
                                              (given.middle.residual ? residual.At(at) : 0));
       };
     }
-    if (!given.tile.rows && !launcher.backend->ops->supports(launcher.backend, &kernel)) {
-      return false;
-    }
+    const auto takes = launcher.backend->ops->takes_series;
+    if (!given.tile.rows && !(takes && takes(launcher.backend, &kernel))) return false;
     Launch(kernel);
     Expect(out, expected);
     return true;

@@ -8,7 +8,6 @@
 
 namespace {
 
-constexpr int SLAB_BYTES = HOPPER_GROUP_PIXELS * HOPPER_ROW_BYTES;
 static_assert(FEED_FORWARD_STEP == HOPPER_GROUP_PIXELS, "pixels and weights have the same slabs");
 
 // Some shared memory that is filled again and again.
@@ -33,12 +32,13 @@ struct FeedForward {
   const uint32_t groups = blockDim.x / HOPPER_GROUP_THREADS;
   Slot &input = stages[HOPPER_MOST_STAGES + group];
   const uint32_t weights = shared_address(aligned_shared_memory());
-  const uint32_t pixels = weights + a.stages * a.stage_bytes + group * a.slabs * SLAB_BYTES;
+  const uint32_t pixels =
+      weights + a.stages * a.stage_bytes + group * a.slabs * FEED_FORWARD_SLAB_BYTES;
   Ring ring;
 
   __device__ float *biases() const {
-    const char *end =
-        aligned_shared_memory() + a.stages * a.stage_bytes + groups * a.slabs * SLAB_BYTES;
+    const char *end = aligned_shared_memory() + a.stages * a.stage_bytes +
+                      groups * a.slabs * FEED_FORWARD_SLAB_BYTES;
     return reinterpret_cast<float *>(const_cast<char *>(end));
   }
 
@@ -49,7 +49,7 @@ struct FeedForward {
   __device__ void fetch_slabs(uint32_t to, const tensor_map_t &map, Slot &slot, int row) const {
 #pragma unroll 1
     for (int slab = 0; slab < a.slabs; slab++) {
-      fetch_box(to + slab * SLAB_BYTES, map, slot.filled, slab * HOPPER_DEPTH, row);
+      fetch_box(to + slab * FEED_FORWARD_SLAB_BYTES, map, slot.filled, slab * HOPPER_DEPTH, row);
     }
   }
 
@@ -57,17 +57,17 @@ struct FeedForward {
     const uint32_t to = weights + stage * a.stage_bytes;
     BarrierAt(stages[stage].filled).arrive_expecting(a.stage_bytes);
     fetch_slabs(to, a.expansion, stages[stage], step * FEED_FORWARD_STEP);
-    fetch_box_of_five(to + a.slabs * SLAB_BYTES, a.projection, stages[stage].filled,
+    fetch_box_of_five(to + a.slabs * FEED_FORWARD_SLAB_BYTES, a.projection, stages[stage].filled,
                       step * FEED_FORWARD_STEP, 0);
   }
 
   __device__ void fetch_pixels(uint32_t tile) const {
-    BarrierAt(input.filled).arrive_expecting(a.slabs * SLAB_BYTES);
+    BarrierAt(input.filled).arrive_expecting(a.slabs * FEED_FORWARD_SLAB_BYTES);
     fetch_slabs(pixels, a.in, input, first_pixel(tile));
   }
 
   __device__ void start() const {
-    if (threadIdx.x < HOPPER_MOST_STAGES + FEED_FORWARD_MOST_GROUPS) {
+    if (threadIdx.x < HOPPER_MOST_STAGES + groups) {
       stages[threadIdx.x].filled.init(1);
       stages[threadIdx.x].finished = 0;
     }
@@ -97,8 +97,8 @@ struct FeedForward {
     uint32_t slice = 0;
 #pragma unroll 1
     do {
-      const uint32_t offset =
-          slice / HOPPER_SLICES * SLAB_BYTES + slice % HOPPER_SLICES * HOPPER_SLICE_BYTES;
+      const uint32_t offset = slice / HOPPER_SLICES * FEED_FORWARD_SLAB_BYTES +
+                              slice % HOPPER_SLICES * HOPPER_SLICE_BYTES;
       begin_products();
       EACH_OF(2) {
         start_product<FEED_FORWARD_STEP>(hidden, left + offset + i * HOPPER_SLICE_BYTES,
@@ -116,7 +116,8 @@ struct FeedForward {
       packed[i / 4][i % 4] = packed_halves(hidden[2 * i], hidden[2 * i + 1]);
       asm volatile("" : "+r"(packed[i / 4][i % 4])::"memory");  // Before the products begin.
     }
-    const Matrix right = Matrix::at(weights + ring.stage * a.stage_bytes + a.slabs * SLAB_BYTES);
+    const Matrix right =
+        Matrix::at(weights + ring.stage * a.stage_bytes + a.slabs * FEED_FORWARD_SLAB_BYTES);
     fence_sums(sums.at);
     begin_products();
     EACH_OF(HOPPER_SLICES) {
@@ -174,11 +175,11 @@ struct FeedForward {
 
 }  // namespace
 
-#define DEFINE_FEED_FORWARD(outputs, groups)                              \
-  EAGER_KERNEL(hopper_feed_forward_##outputs, feed_forward_arguments_t,   \
-               (groups)*HOPPER_GROUP_THREADS, 1) {                        \
-    __shared__ Slot slots[HOPPER_MOST_STAGES + FEED_FORWARD_MOST_GROUPS]; \
-    FeedForward<outputs>{a, slots}.run();                                 \
+#define DEFINE_FEED_FORWARD(outputs, groups)                            \
+  EAGER_KERNEL(hopper_feed_forward_##outputs, feed_forward_arguments_t, \
+               (groups)*HOPPER_GROUP_THREADS, 1) {                      \
+    __shared__ Slot slots[HOPPER_MOST_STAGES + (groups)];               \
+    FeedForward<outputs>{a, slots}.run();                               \
   }
 
 FEED_FORWARD_TILES(DEFINE_FEED_FORWARD)

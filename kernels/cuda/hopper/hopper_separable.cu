@@ -80,10 +80,10 @@ struct Depthwise : Separable {
       Taps taps = {};
 #pragma unroll
       for (int tap = 0; tap < SIZE * SIZE; tap++) {
-        taps.words[tap] = static_cast<const uint32_t *>(a.depthwise_filter)[tap * pairs + pair];
+        taps.words[tap] = static_cast<const uint32_t *>(a.depthwise.weights)[tap * pairs + pair];
       }
       for (int i = 0; i < 2; i++) {
-        taps.words[WORDS - 2 + i] = __float_as_uint(a.depthwise_bias[2 * pair + i]);
+        taps.words[WORDS - 2 + i] = __float_as_uint(a.depthwise.bias[2 * pair + i]);
       }
       for (int i = 0; i < WORDS / 4; i++) staged_taps()[pair].quads[i] = taps.quads[i];
     }
@@ -138,7 +138,7 @@ struct Depthwise : Separable {
         barriers.fetched[input.stage].wait(input.parity);
         sums.convolve([&](int y, int k) { return sources[y % 2][k] + from + y / 2 * two_rows; });
         if (next != group) load_taps(sums, min(next, groups - 1));
-        finish_sums(a.depthwise_epilogue, sums.at, SEPARABLE_ROWS * 4);
+        finish_sums(a.depthwise.epilogue, sums.at, SEPARABLE_ROWS * 4);
         barriers.multiplied[middle.stage].wait(middle.parity ^ 1);
 #pragma unroll
         for (int row = 0; row < SEPARABLE_ROWS; row++) {

@@ -1,7 +1,7 @@
 /* Sharing out Hopper's feed-forward kernel over the multiprocessors, and launching it. */
 #include "kernels/cuda/hopper/tensor_maps.h"
 
-enum { SLAB_BYTES = HOPPER_GROUP_PIXELS * HOPPER_ROW_BYTES, FEWEST_STAGES = 2 };
+enum { FEWEST_STAGES = 2 };
 
 #define TILE(outputs, groups) {outputs, groups},
 static const struct { int outputs, most_groups; } tiles[] = {FEED_FORWARD_TILES(TILE)};
@@ -18,7 +18,8 @@ typedef struct layout {
 
 /* Returns false if there is not enough shared memory. */
 static bool fit_stages(layout_t *layout) {
-  const int64_t others = layout->groups * layout->slabs * SLAB_BYTES + HOPPER_ALIGNMENT +
+  const int64_t others = layout->groups * layout->slabs * FEED_FORWARD_SLAB_BYTES +
+                         HOPPER_ALIGNMENT +
                          layout->steps * FEED_FORWARD_STEP * (int64_t)sizeof(float);
   const int64_t room = HOPPER_SHARED_BYTES - HOPPER_ALIGNMENT - others;
   layout->stages = min_int(room / layout->stage_bytes, min_int(layout->steps, HOPPER_MOST_STAGES));
@@ -34,7 +35,8 @@ static layout_t best_layout(const kernel_t *kernel, int64_t pixels, int64_t mult
   while (tiles[best.tile].outputs < kernel->out.shape.dims[3]) {
     if (++best.tile == COUNT_OF(tiles)) return best;
   }
-  best.stage_bytes = best.slabs * SLAB_BYTES + (int64_t)tiles[best.tile].outputs * HOPPER_ROW_BYTES;
+  best.stage_bytes =
+      best.slabs * FEED_FORWARD_SLAB_BYTES + (int64_t)tiles[best.tile].outputs * HOPPER_ROW_BYTES;
   int64_t least = INT64_MAX;
   layout_t layout = best;
   for (layout.groups = 1; layout.groups <= tiles[best.tile].most_groups; layout.groups++) {

@@ -86,9 +86,7 @@ pipeline_status_t launch_hopper_separable(launcher_t *launcher, const kernel_t *
   const layout_t layout = layout_for(kernel);
   hopper_separable_arguments_t arguments = {
       .conv = dense_conv_arguments(kernel),
-      .depthwise_filter = kernel->conv.series.depthwise.weights,
-      .depthwise_bias = kernel->conv.series.depthwise.bias,
-      .depthwise_epilogue = kernel->conv.series.depthwise.epilogue,
+      .depthwise = kernel->conv.series.depthwise,
       .tiles = grid_over(&kernel->out, layout.outputs, SEPARABLE_ROWS, DIAGONAL_COLUMNS),
       .slabs = divisor_of(layout.slabs),
       .stages = divisor_of(layout.stages),

@@ -16,22 +16,12 @@ static bool suits_tiles(const kernel_t *kernel) {
          series_can_activate(&series->depthwise.epilogue) && series_can_activate(&kernel->epilogue);
 }
 
-bool suits_series(const backend_t *backend, const kernel_t *kernel) {
+bool cuda_takes_series(const backend_t *backend, kernel_t *kernel) {
   if (kernel->in[0].dtype != DTYPE_F16 || kernel->out.dtype != DTYPE_F16) return false;
   if (!kernel->conv.series.depthwise.weights) return suits_hopper_feed_forward(backend, kernel);
   if (suits_hopper_separable(backend, kernel)) return true;
-  bool pays = false;
-  if (suits_tiles(kernel)) best_series_tile(backend, kernel, &pays);
-  return pays;
-}
-
-void prepare_series(const backend_t *backend, kernel_t *kernel) {
-  bool pays;
-  if (!kernel->conv.series.depthwise.weights || kernel->conv.tile.rows ||
-      suits_hopper_separable(backend, kernel)) {
-    return;
-  }
-  kernel->conv.tile = best_series_tile(backend, kernel, &pays);
+  if (suits_tiles(kernel)) kernel->conv.tile = paying_series_tile(backend, kernel);
+  return kernel->conv.tile.rows;
 }
 
 static divisor_t parts_for(int64_t pixels, int64_t outputs) {

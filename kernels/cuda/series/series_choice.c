@@ -38,7 +38,7 @@ typedef struct choice {
   const kernel_t *kernel;
   int64_t images;
   series_tile_t tile;
-  double cycles;
+  double cycles; /* Those to beat. */
 } choice_t;
 
 static double pointwise_cycles(int64_t pixels, int64_t groups, int64_t outputs, double step) {
@@ -153,16 +153,15 @@ static void consider_tiles(choice_t *choice) {
   }
 }
 
-series_tile_t best_series_tile(const backend_t *backend, const kernel_t *kernel, bool *pays) {
+series_tile_t paying_series_tile(const backend_t *backend, const kernel_t *kernel) {
+  if (kernel->in_company && !has_projection(kernel)) return (series_tile_t){0};
   choice_t choice = {backend, ((const cuda_backend_t *)backend)->device, kernel,
-                     kernel->in_company ? COMPANY_IMAGES : kernel->out.shape.dims[0],
-                     .cycles = INFINITY};
+                     kernel->in_company ? COMPANY_IMAGES : kernel->out.shape.dims[0]};
+  choice.cycles = cycles_apart(&choice) * (kernel->in_company ? COMPANY_MARGIN : 1);
   if (kernel->conv.series.gate.weights) {
     consider_clusters(&choice, uses_hopper(backend) ? HOPPER_MOST_CLUSTER : 1);
   } else {
     consider_tiles(&choice);
   }
-  const double share = !kernel->in_company ? 1 : has_projection(kernel) ? COMPANY_MARGIN : 0;
-  *pays = choice.cycles < cycles_apart(&choice) * share;
   return choice.tile;
 }

@@ -25,11 +25,12 @@ static int64_t place_parts(series_layout_t *layout, const kernel_t *kernel) {
   const bool gated = series->gate.weights;
   series_places_t *at = &layout->at;
   int64_t end = 0;
+  at->filtered = take(&end, 0);
   if (series->expansion.weights) {
     at->expansion = take(&end, round_up(tile->channels, 32) * input_pitch);
     at->input = take(&end, layout->patch_pixels * input_pitch);
   }
-  if (gated || outputs) end = max_int(end, pitch * tile->rows * tile->columns);
+  if (gated || outputs) end = max_int(end, at->filtered + pitch * tile->rows * tile->columns);
   /* The last strip of a row may read past the patch's end. */
   const int64_t overrun = (layout->strips * SERIES_STRIP - tile->columns) * window->stride[1];
   const int64_t gate_partials = gated * (GATE_THREADS / groups) * (groups * GROUP_SUM_CHUNKS + 1);

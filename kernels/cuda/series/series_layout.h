@@ -22,10 +22,10 @@ typedef struct series_layout {
 series_layout_t series_layout(const cuda_device_t *gpu, const kernel_t *kernel, series_tile_t tile,
                               bool alone);
 
-/* The quickest tile, which has no rows if none fits. `*pays` says whether it should be quicker than
- * launching each layer. For a kernel that is `in_company`, neither that nor the tile of a gate
- * depends on the size of the batch. */
-series_tile_t best_series_tile(const backend_t *backend, const kernel_t *kernel, bool *pays);
+/* The quickest tile, which has no rows unless it should be quicker than launching each layer. For a
+ * kernel that is `in_company`, neither that nor the tile of a gate depends on the size of the
+ * batch. */
+series_tile_t paying_series_tile(const backend_t *backend, const kernel_t *kernel);
 
 static inline bool has_projection(const kernel_t *kernel) {
   return kernel->in[1].data != NULL;
