@@ -120,26 +120,48 @@ SHARED_INLINE void map_integer_run(const map_job_t *job, const int32_t *offsets,
   WITH_KNOWN(out.dtype, EACH_OF(count) store_integer(out.data, known, start + i * stride, first[i]))
 }
 
+/* Where a run starts: along each axis, and in each operand. */
+typedef struct run_start {
+  int32_t position[MAX_RANK];
+  int32_t offsets[1 + KERNEL_INPUTS];
+} run_start_t;
+
+SHARED_INLINE void move_along(const map_job_t *job, int axis, int32_t steps, run_start_t *start) {
+  start->position[axis] += steps;
+  EACH_OF(1 + KERNEL_INPUTS) start->offsets[i] += steps * job->operands[i].strides[axis];
+}
+
+/* Dividing a run's number among the axes would take longer than a short run does. */
+SHARED_INLINE void move_to_next_run(const map_job_t *job, run_start_t *start) {
+  const shape_t *shape = &job->operands[0].shape;
+  for (int axis = shape->rank - 1, steps = RUN; axis >= 0; axis--, steps = 1) {
+    const bool fits = steps < shape->dims[axis] - start->position[axis];
+    move_along(job, axis, fits ? steps : -start->position[axis], start);
+    if (fits) return;
+  }
+}
+
 SHARED_INLINE void map_runs(const map_job_t *job, int64_t task) {
   const shape_t *shape = &job->operands[0].shape;
   const int inner = shape->rank - 1;
-  bool integers = job->kernel->kind == KERNEL_MAP && !dtype_is_float(job->operands[0].dtype) &&
-                  !dtype_is_float(job->operands[1].dtype);
-  int64_t end = min_int((task + 1) * job->runs_per_task, job->run_count);
-  for (int64_t run = task * job->runs_per_task; run < end; run++) {
-    int32_t line = (int32_t)(run / job->runs_per_line);
-    int32_t first = (int32_t)(run % job->runs_per_line) * RUN;
-    int32_t offsets[1 + KERNEL_INPUTS] = {0};
-    for (int k = 0; k < job->operand_count; k++) {
-      const view_t *operand = &job->operands[k];
-      offsets[k] = view_offset(operand, 0, inner, line) + first * operand->strides[inner];
-    }
-    int count = (int)min_int(RUN, shape->dims[inner] - first);
+  const bool integers = job->kernel->kind == KERNEL_MAP &&
+                        !dtype_is_float(job->operands[0].dtype) &&
+                        !dtype_is_float(job->operands[1].dtype);
+  const int64_t first = task * job->runs_per_task;
+  run_start_t start = {0};
+  move_along(job, inner, (int32_t)(first % job->runs_per_line) * RUN, &start);
+  for (int32_t axis = inner - 1, line = (int32_t)(first / job->runs_per_line); line; axis--) {
+    move_along(job, axis, line % shape->dims[axis], &start);
+    line /= shape->dims[axis];
+  }
+  for (int64_t left = min_int(job->runs_per_task, job->run_count - first); left; left--) {
+    const int count = (int)min_int(RUN, shape->dims[inner] - start.position[inner]);
     if (integers) {
-      map_integer_run(job, offsets, count);
+      map_integer_run(job, start.offsets, count);
     } else {
-      map_float_run(job, offsets, count);
+      map_float_run(job, start.offsets, count);
     }
+    move_to_next_run(job, &start);
   }
 }
 

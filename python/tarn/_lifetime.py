@@ -22,58 +22,61 @@ class Gate:
         self._changed = threading.Condition()
         self._daemons_inside = 0
         self._exiting = False
-        self._user: int | None = None
+        self._is_used = False
+        self._is_inherited = False
         # Runs a job that releases something. The main thread is no daemon, so it can skip the gate
         # and the bytecode in which it could be interrupted.
         self.release = per_thread(self._release_within)
-        self._let_main_thread_skip()
+        self._let_main_thread_skip(threading.current_thread())
 
-    def _let_main_thread_skip(self) -> None:
-        if threading.current_thread() is threading.main_thread() and not self._exiting:
+    def _let_main_thread_skip(self, thread: threading.Thread) -> None:
+        if thread is threading.main_thread() and not self._exiting:
             self.release.function = run_job
 
     def end_skipping(self) -> None:
         self.release.function = self._release_within
 
-    def _is_inherited(self) -> bool:
-        return self._user not in (None, os.getpid())
+    def note_fork(self) -> None:
+        self._is_inherited = self._is_used
+        self.end_skipping()
 
     def __enter__(self) -> None:
-        if self._is_inherited():
+        if self._is_inherited:
             raise UnsupportedError(
                 "this process was forked from one that had used Tarn; start it with 'spawn'"
             )
-        self._user = os.getpid()
-        self._let_main_thread_skip()
-        if threading.current_thread().daemon:
+        self._is_used = True
+        thread = threading.current_thread()
+        self._let_main_thread_skip(thread)
+        if thread.daemon:
             with self._changed:
                 if self._exiting:
                     raise SystemExit
                 self._daemons_inside += 1
 
     def __exit__(self, *_: object) -> None:
-        if threading.current_thread().daemon:
+        if self._daemons_inside and threading.current_thread().daemon:
             with self._changed:
                 self._daemons_inside -= 1
                 self._changed.notify_all()
 
     def shut(self) -> None:
         self.end_skipping()
-        if not self._is_inherited():
+        if not self._is_inherited:
             with self._changed:
                 self._exiting = True
                 self._changed.wait_for(lambda: not self._daemons_inside)
 
     def _release_within(self, job: Job) -> None:
         """At exit, and in a forked child, the system takes everything back."""
-        if not self._exiting and not self._is_inherited():
+        if not self._exiting and not self._is_inherited:
             with self:
                 job()
 
 
 gate = Gate()
 atexit.register(gate.shut)
-os.register_at_fork(after_in_child=gate.end_skipping)
+os.register_at_fork(after_in_child=gate.note_fork)
 
 
 class Finalizer:

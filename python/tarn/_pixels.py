@@ -33,7 +33,8 @@ class Pixels:
 
 
 def is_packed(array: Array) -> bool:
-    return bool(array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative)
+    flags = array.flags
+    return bool(flags.c_contiguous and flags.aligned and array.dtype.isnative)
 
 
 def _has_packed_rows(array: Array) -> bool:

@@ -19,6 +19,7 @@ from ._result import gpu_of
 
 _FILE_LIMIT = 1 << 30
 _PIECE_BYTES = 1 << 16
+_NUMPY_VALUE = np.ndarray | np.generic
 
 
 ImageLike = FileLike | Page | Pixels | TensorLike
@@ -26,7 +27,7 @@ InputLike = ImageLike | Sequence[Sequence[Any]]
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, _NUMPY_VALUE):
         return value.tolist()
     raise BadInputError(f"a setting cannot be a {type(value).__name__}")
 
@@ -48,10 +49,6 @@ def _read_file(path: StrPath) -> bytes:
     return b"".join(pieces)
 
 
-def _array_of(kind: Any, items: Sequence[object]) -> Any:
-    return (kind * len(items))(*items) if items else None
-
-
 class Request:
     """Keeps alive all that its struct points to."""
 
@@ -64,20 +61,24 @@ class Request:
         priority: Priority | None = None,
         arrays: bool = False,
     ) -> None:
-        self._priority = c_priority(priority, BadInputError)
-        self._tensors_by_reference = bool(arrays)
+        self._struct = struct = _structs.Request()
+        if priority is not None:
+            struct.priority = c_priority(priority, BadInputError)
+        if arrays:
+            struct.tensors_by_reference = True
+        if timeout is not None:
+            struct.timeout_seconds = timeout or 1e-9  # In C, 0 is no limit.
+        if stream is not None:
+            # PyTorch and CuPy call the default stream 0, which DLPack and the C API do not take.
+            struct.stream = stream or _dlpack.LEGACY_STREAM
+        if on_device:
+            struct.output_memory = _structs.DEVICE
         self._device = device
-        self._timeout = 0 if timeout is None else timeout or 1e-9  # In C, 0 is no limit.
-        # PyTorch and CuPy call the default stream 0, which DLPack and the C API do not take.
-        self._stream = None if stream is None else stream or _dlpack.LEGACY_STREAM
-        self._output_memory = _structs.DEVICE if on_device else _structs.HOST
         self._inputs: list[_structs.Input] = []
         self._arrays: list[Array] = []
-        self._overrides: list[_structs.Override] = []
-        self._outputs: list[bytes | None] = []
 
     def add(self, name: str, value: Any, kind: str = "tensor") -> None:
-        read = {"image": self._image, "boxes": self._boxes}.get(kind, self._tensor)
+        read = self._image if kind == "image" else self._boxes if kind == "boxes" else self._tensor
         try:
             given = read(value)
         except BadInputError as error:
@@ -86,44 +87,34 @@ class Request:
         self._inputs.append(given)
 
     def override(self, settings: Mapping[str, object]) -> None:
-        for name, value in settings.items():
+        overrides = (_structs.Override * len(settings))()
+        for i, (name, value) in enumerate(settings.items()):
             text = json.dumps(value, ensure_ascii=False, default=_plain)
-            self._overrides.append(_structs.Override(name=c_text(name), value=text.encode()))
+            overrides[i] = _structs.Override(name=c_text(name), value=text.encode())
+        self._struct.overrides, self._struct.override_count = overrides, len(overrides)
 
     def choose(self, outputs: Sequence[str]) -> None:
         if isinstance(outputs, str) or not outputs:
             raise BadInputError(f"outputs must be a list of one name or more, not {outputs!r}")
-        self._outputs = [c_text(name) for name in outputs]
+        self._struct.outputs = (c_char_p * len(outputs))(*map(c_text, outputs))
+        self._struct.output_count = len(outputs)
 
     def struct(self) -> _structs.Request:
-        return _structs.Request(
-            inputs=_array_of(_structs.Input, self._inputs),
-            input_count=len(self._inputs),
-            output_memory=self._output_memory,
-            stream=self._stream,
-            overrides=_array_of(_structs.Override, self._overrides),
-            override_count=len(self._overrides),
-            outputs=_array_of(c_char_p, self._outputs),
-            output_count=len(self._outputs),
-            timeout_seconds=self._timeout,
-            priority=self._priority,
-            tensors_by_reference=self._tensors_by_reference,
-        )
+        self._struct.input_count = count = len(self._inputs)
+        self._struct.inputs = (_structs.Input * count)(*self._inputs)
+        return self._struct
 
     def _tensor(self, value: Any) -> _structs.Input:
         array, memory = self._array(value, is_packed)
         if array.dtype not in _structs.DTYPES:
             names = ", ".join(map(str, _structs.DTYPES))
             raise BadInputError(f"its type is {array.dtype}, and Tarn takes {names}")
-        return self._input(
-            array,
-            kind=_structs.TENSOR,
-            memory=memory,
-            bytes=array.nbytes,
-            dtype=_structs.DTYPES.index(array.dtype),
-            rank=array.ndim,
-            shape=(c_int64 * array.ndim)(*array.shape),
-        )
+        given = self._input(array, _structs.TENSOR)
+        given.memory = memory
+        given.dtype = _structs.DTYPES.index(array.dtype)
+        given.rank = array.ndim
+        given.shape = (c_int64 * array.ndim)(*array.shape)
+        return given
 
     def _boxes(self, value: Any) -> _structs.Input:
         try:
@@ -136,8 +127,7 @@ class Request:
         if isinstance(value, str | os.PathLike):
             value = _read_file(value)
         if isinstance(value, bytes | bytearray | memoryview):
-            data = np.frombuffer(bytes(value), np.uint8)
-            return self._input(data, kind=_structs.ENCODED, bytes=data.nbytes)
+            return self._input(np.frombuffer(bytes(value), np.uint8), _structs.ENCODED)
         if isinstance(value, Document):
             raise BadInputError("it is a Document; pass its pages, one to a request")
         if isinstance(value, Page):
@@ -150,13 +140,15 @@ class Request:
         self._arrays.append(array)
         return array, memory
 
-    def _input(self, array: Array, **members: object) -> _structs.Input:
+    def _input(self, array: Array, kind: int) -> _structs.Input:
         self._arrays.append(array)
-        return _structs.Input(data=array.ctypes.data, **members)
+        given = _structs.Input()
+        given.kind, given.data, given.bytes = kind, array.ctypes.data, array.nbytes
+        return given
 
     def _array(self, value: Any, is_usable: Callable[[Array], bool]) -> tuple[Array, int]:
         """The value's memory if its layout is usable, else a packed copy; and where that lies."""
-        if isinstance(value, np.ndarray | np.generic):
+        if isinstance(value, _NUMPY_VALUE):
             array = np.asarray(value)
         elif not hasattr(value, "__dlpack__"):
             raise BadInputError(f"it is a {type(value).__name__}, not a NumPy or DLPack array")
@@ -177,12 +169,12 @@ class Request:
             raise BadInputError(f"it is on a DLPack device of type {kind}, which is not CUDA's")
         if gpu != gpu_of(self._device):
             raise BadInputError(f"it is on cuda:{gpu}, but this runs on {self._device}")
-        self._stream = self._stream or _dlpack.LEGACY_STREAM
-        array = _dlpack.borrow(value, self._stream)
+        self._struct.stream = stream = self._struct.stream or _dlpack.LEGACY_STREAM
+        array = _dlpack.borrow(value, stream)
         # DLPack cannot ask for a layout. These are PyTorch's and CuPy's ways to pack an array.
         pack = getattr(value, "contiguous", None) or getattr(value, "copy", None)
         if pack and not is_usable(array):
-            array = _dlpack.borrow(pack(), self._stream)
+            array = _dlpack.borrow(pack(), stream)
         if not is_usable(array):
             raise BadInputError("it is on the GPU and is not contiguous; pass a contiguous copy")
         return array

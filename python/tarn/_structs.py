@@ -38,7 +38,9 @@ class Sized(ctypes.Structure):
     _fields_: ClassVar[Sequence[Any]] = (("size", c_size_t),)
 
     def __init__(self, **members: object) -> None:
-        super().__init__(ctypes.sizeof(self), **members)
+        self.size = ctypes.sizeof(self)
+        for name, value in members.items():
+            setattr(self, name, value)
 
     def members(self) -> dict[str, Any]:
         """All but `size`, by name."""
