@@ -43,8 +43,10 @@ typedef enum kernel_kind {
    * and in[2] [B, H, S, E], whose last axes are adjacent. The optional bias in[3] [B, H, T, S] has
    * any strides. Ask the backend's `supports` first. */
   KERNEL_ATTENTION,
-  KERNEL_POOL,   /* Image out = the maximum or the average of each window of image in[0]. */
-  KERNEL_RESIZE, /* Image out = image in[0] resized, plus the optional image in[1]. */
+  KERNEL_POOL, /* Image out = the maximum or the average of each window of image in[0]. */
+  /* Image out = image in[0] resized, plus the optional image in[1]. Each of the two is multiplied
+   * by the optional factors that come RESIZE_FACTORS inputs later, as a KERNEL_GATE gives them. */
+  KERNEL_RESIZE,
   /* out = epilogue(reduction over the axes of in[0] that come after out's). Any strides. Integers
    * have no epilogue. */
   KERNEL_REDUCE,
@@ -70,7 +72,8 @@ typedef enum kernel_kind {
   /* Squeeze and excite: image out = in[0] * epilogue(second layer(hidden(first layer(mean)))).
    * in[1] is aligned [2, hidden, C], padded with zeros, and holds the first layer and the
    * transposed second; in[2] is the two fp32 biases in a row; in[3], if given, is the channel sums
-   * of in[0]. */
+   * of in[0]. With `gives_factors`, aligned fp32 out [N, 1, 1, C] is only what in[0] is multiplied
+   * by. */
   KERNEL_GATE,
   /* Softmax and layer norm of each row of in[0]. Neither they nor KERNEL_ARGMAX need aligned rows.
    * Layer norm has an optional gain in[1] and an optional offset in[2]. */
@@ -90,6 +93,7 @@ typedef enum kernel_kind {
 
 enum {
   KERNEL_INPUTS = FORMULA_INPUTS,
+  RESIZE_FACTORS = 2,
 
   GATE_MAX_CHANNELS = 2048, /* The most channels, and the most hidden units, of a KERNEL_GATE. */
 };
@@ -121,9 +125,11 @@ typedef struct kernel {
       /* If not 0, the number of outputs to reduce to partial argmaxes. Ask the backend's `supports`
        * first. */
       int32_t partial_argmax_of;
-      /* Into how many parts each sum's terms are dealt. The backend's `prepare` sets it, so that
-       * joining this kernel with another cannot change the order of its sums. */
+      /* Into how many parts each sum's terms are dealt, and whether they go by channels before
+       * taps. The backend's `prepare` sets these, so that joining this kernel with another cannot
+       * change the order of its sums. */
       int32_t layers;
+      bool in_patches;
       /* These two are for KERNEL_CONV and KERNEL_NARROW_CONV with whole channel groups of output.
        * With `adds_last`, in[3] is added after the epilogue. The optional `slopes` are weights, one
        * for each channel, by which negative sums are multiplied before the epilogue. */
@@ -136,7 +142,10 @@ typedef struct kernel {
     pool_params_t pool;
     resize_params_t resize;
     reduction_t reduction;
-    epilogue_t gate_hidden;
+    struct {
+      epilogue_t gate_hidden;
+      bool gives_factors;
+    };
     struct {
       float epsilon;
       bool factors_are_weights; /* So no kernel writes the layer norm's gain or offset. */

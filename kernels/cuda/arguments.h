@@ -26,6 +26,7 @@ enum {
   RAGGED_ARGUMENT_BYTES = 640, /* The most for one part of a RAGGED_KERNEL. */
   SAMPLE_JOBS = 22,            /* As many as fit in 4 KiB of kernel parameters. */
   SAMPLE_RUN = 2,
+  RESIZE_SIDE = 2,
   COPY_RUN = 4,
   ROW_RUN = 8 * WARP,
   TRANSPOSE_SIDE = 64,
@@ -55,8 +56,9 @@ enum {
   CHUNK_BYTES = 16,              /* What one thread can copy at a time. */
   MOST_SLICED_SUMS = 128 * 64,   /* The largest tile of conv.cu whose depth may be sliced. */
   LEAST_SHARED_BYTES = 64 << 10, /* What every supported GPU allows a block. */
-  HOPPER_ROW_BYTES = 128,        /* The depth of a step of Hopper's products. */
-  HOPPER_SLICE_BYTES = 32,       /* The depth of one of its instructions. */
+  PATCH_CONV_SIDE = 3,
+  HOPPER_ROW_BYTES = 128,  /* The depth of a step of Hopper's products. */
+  HOPPER_SLICE_BYTES = 32, /* The depth of one of its instructions. */
   HOPPER_SLICES = HOPPER_ROW_BYTES / HOPPER_SLICE_BYTES,
   HOPPER_WIDEST_SHORTENED = 96, /* The widest tile that leaves out slices past the last channel. */
   HOPPER_PATCH_COLUMNS = 8,     /* The rows of a product that must be adjacent in shared memory. */
@@ -138,7 +140,9 @@ enum {
 #define FEED_FORWARD_TILES(X) X(64, 4) X(96, 4) X(128, 3) X(192, 3)
 
 /* The tiles of conv.cu, from large to small. Each row is: type, dtype, pixels, output channels,
- * chunks of depth in a step, warps down, warps across, warps deep, stages. */
+ * chunks of depth in a step, warps down, warps across, warps deep, stages. In both lists, tiles of
+ * one type and depth of warps must add up in one order, so over one warp they have the same chunks.
+ */
 #define CONV_TILES(X)                          \
   X(half, DTYPE_F16, 128, 128, 4, 4, 2, 1, 3)  \
   X(half, DTYPE_F16, 256, 64, 4, 4, 1, 1, 3)   \
@@ -146,7 +150,9 @@ enum {
   X(half, DTYPE_F16, 128, 32, 4, 4, 1, 1, 3)   \
   X(half, DTYPE_F16, 64, 64, 8, 2, 2, 1, 3)    \
   X(half, DTYPE_F16, 64, 32, 8, 4, 1, 1, 4)    \
-  X(half, DTYPE_F16, 32, 32, 16, 1, 1, 8, 3)   \
+  X(half, DTYPE_F16, 64, 32, 16, 2, 1, 4, 3)   \
+  X(half, DTYPE_F16, 32, 32, 16, 2, 1, 4, 4)   \
+  X(half, DTYPE_F16, 16, 32, 32, 1, 1, 8, 3)   \
   X(float, DTYPE_F32, 128, 128, 4, 2, 4, 1, 3) \
   X(float, DTYPE_F32, 128, 64, 4, 2, 2, 1, 3)  \
   X(float, DTYPE_F32, 128, 32, 4, 4, 1, 1, 3)  \
@@ -155,7 +161,21 @@ enum {
   X(float, DTYPE_F32, 16, 32, 16, 1, 1, 8, 4)
 /* The tile of partial_argmax, in which each warp has a whole run of outputs. */
 #define PARTIAL_ARGMAX_TILE(X) X(half, DTYPE_F16, 128, PARTIAL_ARGMAX_RUN, 4, 8, 1, 1, 3)
-#define CONV_NAME(type, pixels, outputs) conv_##pixels##x##outputs##_##type
+#define CONV_NAME(type, pixels, outputs, deep) conv_##pixels##x##outputs##x##deep##_##type
+
+/* The tiles of patch_conv.cu. Each row is: pixels, output channels, chunks in a slab, warps down,
+ * warps across, warps deep. */
+#define PATCH_CONV_TILES(X) \
+  X(256, 64, 4, 4, 2, 1)    \
+  X(256, 32, 4, 4, 1, 1)    \
+  X(128, 32, 4, 4, 1, 2)    \
+  X(64, 32, 8, 2, 1, 4)     \
+  X(32, 32, 8, 2, 1, 4)
+#define PATCH_CONV_NAME(pixels, outputs, deep) patch_conv_##pixels##x##outputs##x##deep
+/* The blocks of either kind of tile that must fit on a multiprocessor, which limits their
+ * registers. */
+#define CONV_BLOCKS(warps, sums) ((warps) > 4 || (sums) > 128 * 64 ? 2 : (sums) > 64 * 64 ? 3 : 4)
+#define MOST_PATCH_PIXELS(pixels) ((pixels)*5 / 4 + 32)
 
 /* A divisor prepared by divisor_of, so that split_off can divide numbers under 2^31 with a
  * multiplication. */
@@ -247,8 +267,19 @@ typedef struct sliced_conv_arguments {
   float *partials; /* Aligned [slices, pixels, channels]; NULL if there is one slice. */
   int32_t slices;
   int32_t slice_steps;
+  int32_t depth_chunks;  /* Of one output's weights. */
   bool is_plain_product; /* Each output pixel reads one input pixel, in whole chunks. */
 } sliced_conv_arguments_t;
+
+typedef struct patch_conv_arguments {
+  sliced_conv_arguments_t sliced; /* Its steps are slabs. */
+  divisor_t tiles_across;
+  divisor_t tiles_down;
+  divisor_t tile_columns;
+  divisor_t patch_columns;
+  int32_t tile_rows;
+  int32_t patch_pixels;
+} patch_conv_arguments_t;
 
 typedef struct narrow_conv_arguments {
   conv_arguments_t conv;
@@ -353,6 +384,7 @@ typedef struct resample_arguments {
   image_grid_t grid;
   pool_params_t pool;
   resize_params_t resize;
+  const float *factors[2]; /* For a resize's input and its residual. Either may be NULL. */
 } resample_arguments_t;
 
 /* The images that a run of a launch's jobs write. */
@@ -455,6 +487,7 @@ typedef struct gate_arguments {
   int32_t pixels;
   int32_t runs;
   divisor_t slices;
+  bool gives_factors;
 } gate_arguments_t;
 
 /* Where a block keeps the parts of a series in shared memory, in chunks from its start. */

@@ -72,7 +72,7 @@ int64_t own_blocks(const launcher_t *launcher, int64_t each);
  * later ones can share its launch. It starts as -1. */
 int *ragged_variant(const launcher_t *launcher);
 
-/* Sets a KERNEL_CONV's `layers` and `workspace_bytes`. */
+/* Sets a KERNEL_CONV's `layers`, `in_patches` and `workspace_bytes`. */
 void prepare_conv_sums(const launcher_t *launcher, kernel_t *kernel);
 size_t recurrence_workspace(const kernel_t *kernel);
 pipeline_status_t prepare_cudnn_conv(launcher_t *launcher, kernel_t *kernel,

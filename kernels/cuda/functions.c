@@ -18,6 +18,16 @@
    deep,                                                                       \
    stages,                                                                     \
    ((pixels) + (outputs)) * (chunks)*CHUNK_BYTES},
+#define PATCH_CONV_TILE(pixels, outputs, chunks, down, across, deep) \
+  {DTYPE_F16,                                                        \
+   pixels,                                                           \
+   outputs,                                                          \
+   chunks,                                                           \
+   (down) * (across) * (deep)*WARP,                                  \
+   deep,                                                             \
+   PATCH_CONV_SIDE,                                                  \
+   (outputs) * (PATCH_CONV_SIDE * (chunks) + 1) * CHUNK_BYTES,       \
+   true},
 #define HOPPER_TILE(groups, outputs, teams) {(groups)*HOPPER_GROUP_PIXELS, outputs, teams},
 #define DIAGONAL(...) {DTYPE_F16, __VA_ARGS__, DIAGONAL_ROWS, DIAGONAL_COLUMNS},
 #define HOPPER_DEPTHWISE(size, down, across, rows, blocks) \
@@ -26,7 +36,7 @@
 
 CUDA_MODULES(DECLARE_IMAGE)
 
-const conv_tile_t conv_tiles[TILE_COUNT] = {CONV_TILES(TILE)};
+const conv_tile_t conv_tiles[TILE_COUNT] = {CONV_TILES(TILE) PATCH_CONV_TILES(PATCH_CONV_TILE)};
 const conv_tile_t partial_argmax_tile[1] = {PARTIAL_ARGMAX_TILE(TILE)};
 const hopper_tile_t hopper_tiles[HOPPER_TILE_COUNT] = {HOPPER_TILES(HOPPER_TILE)};
 const patch_shape_t patch_shapes[PATCH_COUNT] = {DEPTHWISE_PATCHES(PATCH)};
@@ -46,9 +56,12 @@ typedef struct entry {
   {MODULE_##module, #name "_f32", &functions->name[DTYPE_F32], ragged}, \
       {MODULE_##module, #name "_f16", &functions->name[DTYPE_F16], ragged},
 #define PLAIN_ENTRY(module, name, ragged) {MODULE_##module, #name, &functions->name, ragged},
-#define TILE_ENTRY(type, dtype, pixels, outputs, ...)          \
-  {MODULE_conv, SYMBOL_TEXT(CONV_NAME(type, pixels, outputs)), \
-   &functions->conv[CONV_NAME(type, pixels, outputs)], true},
+#define TILE_ENTRY(type, dtype, pixels, outputs, chunks, down, across, deep, stages) \
+  {MODULE_conv, SYMBOL_TEXT(CONV_NAME(type, pixels, outputs, deep)),                 \
+   &functions->conv[CONV_NAME(type, pixels, outputs, deep)], true},
+#define PATCH_CONV_ENTRY(pixels, outputs, chunks, down, across, deep)      \
+  {MODULE_patch_conv, SYMBOL_TEXT(PATCH_CONV_NAME(pixels, outputs, deep)), \
+   &functions->conv[PATCH_CONV_NAME(pixels, outputs, deep)]},
 #define HOPPER_ENTRY(groups, outputs, teams)                \
   {MODULE_hopper_conv, "hopper_conv_" #groups "x" #outputs, \
    &functions->hopper_conv[DTYPE_F16][HOPPER_TILE_##groups##x##outputs], true},
@@ -125,7 +138,7 @@ pipeline_status_t cuda_functions_load(const cuda_device_t *device, cuda_function
           HOPPER_TILES(HOPPER_ENTRY) HOPPER_TF32_TILES(HOPPER_TF32_ENTRY)
               DEPTHWISE_PATCHES(PATCH_ENTRY) DEPTHWISE_DIAGONALS(DIAGONAL_ENTRY)
                   HOPPER_DEPTHWISES(HOPPER_DEPTHWISE_ENTRY) HOPPER_SPLIT_TILES(SPLIT_ENTRIES)
-                      FEED_FORWARD_TILES(FEED_FORWARD_ENTRY)};
+                      FEED_FORWARD_TILES(FEED_FORWARD_ENTRY) PATCH_CONV_TILES(PATCH_CONV_ENTRY)};
   CUresult result = CUDA_SUCCESS;
   for (int i = 0; i < MODULE_COUNT && !result; i++) {
     const bool for_hopper = strncmp(names[i], "hopper", strlen("hopper")) == 0;

@@ -12,8 +12,8 @@
   X(attention) X(conv) X(depthwise) X(depthwise_patch) X(depthwise_tile) X(flash_attention) \
   X(formula) X(gate) X(hopper_attention) X(hopper_conv) X(hopper_conv_tf32) X(hopper_depthwise) \
   X(hopper_feed_forward) X(hopper_separable) X(hopper_series) X(hopper_split_conv) X(layer_norm) \
-  X(map) X(narrow_conv) X(recurrence) X(reduce) X(resample) X(rows) X(series) X(shallow_conv) \
-  X(suppression) X(top)
+  X(map) X(narrow_conv) X(patch_conv) X(recurrence) X(reduce) X(resample) X(rows) X(series) \
+  X(shallow_conv) X(suppression) X(top)
 
 /* Each row is: module, name, whether it is a RAGGED_KERNEL. The TYPED_FUNCTIONS exist for each
  * float type, as NAME_f32 and NAME_f16; the PLAIN_FUNCTIONS exist once. */
@@ -54,12 +54,15 @@
 #define HOPPER_DEPTHWISE_INDEX(...) HOPPER_DEPTHWISE_NAME(__VA_ARGS__),
 #define PATCH_INDEX(type, dtype, ...) PATCH_NAME(type, __VA_ARGS__),
 #define MODULE_INDEX(name) MODULE_##name,
-#define TILE_INDEX(type, dtype, pixels, outputs, ...) CONV_NAME(type, pixels, outputs),
+#define TILE_INDEX(type, dtype, pixels, outputs, chunks, down, across, deep, stages) \
+  CONV_NAME(type, pixels, outputs, deep),
+#define PATCH_CONV_INDEX(pixels, outputs, chunks, down, across, deep) \
+  PATCH_CONV_NAME(pixels, outputs, deep),
 #define TYPED_MEMBER(module, name, ragged) CUfunction name[2]; /* By dtype. */
 #define PLAIN_MEMBER(module, name, ragged) CUfunction name;
 
 enum { CUDA_MODULES(MODULE_INDEX) MODULE_COUNT };
-enum { CONV_TILES(TILE_INDEX) TILE_COUNT };
+enum { CONV_TILES(TILE_INDEX) PATCH_CONV_TILES(PATCH_CONV_INDEX) TILE_COUNT };
 
 enum { HOPPER_TILES(HOPPER_TILE_INDEX) HOPPER_TILE_COUNT };
 enum { HOPPER_DEPTHWISES(HOPPER_DEPTHWISE_INDEX) HOPPER_DEPTHWISE_COUNT };
@@ -76,6 +79,7 @@ typedef struct conv_tile {
   int layers; /* The warps that share out the depth of each sum. */
   int stages;
   int stage_bytes;
+  bool in_patches; /* It is one of patch_conv.cu, whose stages hold only the filter. */
 } conv_tile_t;
 
 typedef struct hopper_tile {

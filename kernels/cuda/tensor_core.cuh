@@ -53,17 +53,24 @@ SHARED_INLINE void fetch_chunk(void *to, const void *from, int bytes) {
 #endif
 }
 
-// The same for a whole chunk, or for zeros, with no read, unless it `exists`. It passes the L1
-// cache by, so it is slow where many threads fetch the same chunk.
+// The same for a whole chunk, or for zeros, with no read, unless it `exists`. Unless it
+// USES_L1, it passes that cache by, and is then slow where many threads fetch the same chunk.
+template <bool USES_L1 = false>
 SHARED_INLINE void fetch_whole_chunk(void *to, const void *from, bool exists) {
 #if __CUDA_ARCH__ < 800
   *static_cast<uint4 *>(to) = exists ? *static_cast<const uint4 *>(from) : uint4{};
 #else
-  asm volatile(
-      "{.reg .pred p; setp.eq.u32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p;}" ::"r"(
-          shared_address(to)),
-      "l"(from), "r"(static_cast<uint32_t>(exists))
-      : "memory");
+#define FETCH_WHOLE(cache)                                                     \
+  asm volatile("{.reg .pred p; setp.eq.u32 p, %2, 0; cp.async." cache          \
+               ".shared.global [%0], [%1], 16, p;}" ::"r"(shared_address(to)), \
+               "l"(from), "r"(static_cast<uint32_t>(exists))                   \
+               : "memory")
+  if (USES_L1) {
+    FETCH_WHOLE("ca");
+  } else {
+    FETCH_WHOLE("cg");
+  }
+#undef FETCH_WHOLE
 #endif
 }
 

@@ -215,6 +215,20 @@ TEST_P(Conv, AsOnGpusOtherThanHopper) {
   AllowHopper(true);
 }
 
+// In fp16 these take patches, in tiles from small to large and in slices. Channels end within a
+// chunk, a slab and a tile's outputs.
+TEST_P(Conv, PatchesOnGpusOtherThanHopper) {
+  AllowHopper(false);
+  Check({{1, 13, 11}, {1, 250, 203, {3, 3}}, {1, 1}, {1, 1}, 1, true});
+  Check({{1, 5, 7}, {1, 40, 1000, {3, 3}}, {1, 1}, {1, 1}, 1, true, true, true});
+  Check({{1, 53, 55}, {1, 61, 72, {3, 3}}, {1, 1}, {0, 2}});
+  Check({{2, 77, 79}, {1, 24, 83, {3, 3}}, {1, 1}, {1, 1}, 1, true, true});
+  Check({{5, 95, 97}, {1, 17, 44, {3, 3}}, {1, 1}, {2, 0}, 1, true});
+  Check({{2, 125, 127}, {1, 57, 28, {3, 3}}, {1, 1}, {1, 1}});
+  Check({{3, 700, 1}, {1, 9, 72, {3, 3}}, {1, 1}, {1, 1}});
+  AllowHopper(true);
+}
+
 TEST_P(Conv, Grouped) {
   Check({{2, 8, 9}, {3, 5, 4, {3, 3}}, {1, 1}, {1, 1}, 1, true});
   Check({{1, 8, 9}, {6, 2, 1, {3, 3}}, {2, 2}, {1, 1}});

@@ -2,58 +2,45 @@
 // the taps and their input channels. Nothing is unrolled in memory: each 16-byte chunk of a tile is
 // fetched from where it lies in the image. fp16 and TF32 are multiplied on tensor cores, and exact
 // fp32 by each lane for itself.
-//
-// Where a tile is too small to give every warp its own sums, several warps share out the depth. And
-// where there are too few tiles to fill the GPU, the depth is cut into *slices* too, of which
-// blockIdx.y chooses one. The blocks then store bare sums, and a second kernel adds those up.
 #include <limits.h>
 
 #include "kernels/cuda/conv/partial_argmax.cuh"
+#include "kernels/cuda/conv/tile_sums.cuh"
 
 namespace {
 
 template <typename T, int PIXELS, int OUTPUTS, int CHUNKS, int WARPS_DOWN, int WARPS_ACROSS,
           int WARPS_DEEP, int STAGES>
 struct ConvTile {
+  using Sums = TileSums<T, PIXELS, OUTPUTS, WARPS_DOWN, WARPS_ACROSS, WARPS_DEEP>;
   static constexpr int CHUNK = CHUNK_BYTES / sizeof(T);
-  static constexpr int LAYER_THREADS = WARPS_DOWN * WARPS_ACROSS * WARP;
-  static constexpr int THREADS = LAYER_THREADS * WARPS_DEEP;
   static constexpr int ROW = CHUNKS * CHUNK;
   static constexpr int STAGE = (PIXELS + OUTPUTS) * ROW;
   // In fetching, a thread owns one chunk of every PASS_ROWS-th row.
-  static constexpr int PASS_ROWS = THREADS / CHUNKS;
+  static constexpr int PASS_ROWS = Sums::THREADS / CHUNKS;
   static constexpr int PIXEL_PASSES = PIXELS / PASS_ROWS;
   static constexpr int FILTER_PASSES = OUTPUTS / PASS_ROWS;
-  // In multiplying, a warp owns this many blocks of 16 pixels by 8 channels, over SHARE chunks of
-  // each step's depth.
-  static constexpr int DOWN = PIXELS / WARPS_DOWN / 16;
-  static constexpr int ACROSS = OUTPUTS / WARPS_ACROSS / 8;
+  // In multiplying, a warp owns this many chunks of each step's depth.
   static constexpr int SHARE = CHUNKS / WARPS_DEEP;
   static constexpr int NOWHERE = INT_MIN;  // Marks a row past the last, which is filled with zeros.
-  static_assert(ACROSS % 4 == 0 && PIXELS % PASS_ROWS == 0 && OUTPUTS % PASS_ROWS == 0);
-  static_assert(SHARE % 2 == 0 && PASS_ROWS % 8 == 0 &&
-                STAGES * STAGE * sizeof(T) < LEAST_SHARED_BYTES);
-  static_assert((WARPS_DEEP - 1) * PIXELS * OUTPUTS * sizeof(float) <= STAGES * STAGE * sizeof(T));
+  static_assert(PIXELS % PASS_ROWS == 0 && OUTPUTS % PASS_ROWS == 0 && PASS_ROWS % 8 == 0);
+  static_assert(SHARE % 2 == 0 && Sums::ADDING_BYTES <= STAGES * STAGE * sizeof(T));
 
-  const conv_arguments_t &a;
+  const sliced_conv_arguments_t &arguments;
+  const conv_arguments_t &a = arguments.conv;
   T *const stages;
   const unsigned lane = threadIdx.x % WARP;
-  float *const partials;
-  const bool is_plain_product;
-  int first_pixel, first_channel, depth_chunks, first_step, steps;
+  const int depth_chunks = arguments.depth_chunks;
+  int first_pixel, first_channel, first_step, steps;
   // Of each window: where it starts in the image, and its offset in the input.
   int top[PIXEL_PASSES], left[PIXEL_PASSES], corner[PIXEL_PASSES];
   int filter_row[FILTER_PASSES];  // In chunks.
-  ConvSums<ACROSS * 8, DOWN, T> sums;
+  Sums sums;
 
-  __device__ ConvTile(const sliced_conv_arguments_t &arguments, uint32_t tile, void *shared)
-      : a(arguments.conv),
-        stages(static_cast<T *>(shared)),
-        partials(arguments.partials),
-        is_plain_product(arguments.is_plain_product) {
+  __device__ ConvTile(const sliced_conv_arguments_t &given, uint32_t tile, void *shared)
+      : arguments(given), stages(static_cast<T *>(shared)) {
     first_channel = split_off(tile, a.output_tiles) * OUTPUTS;
     first_pixel = tile * PIXELS;
-    depth_chunks = a.window.size[0] * a.window.size[1] * a.grid.groups.value;
     first_step = blockIdx.y * arguments.slice_steps;
     steps = min((depth_chunks + CHUNKS - 1) / CHUNKS - first_step, arguments.slice_steps);
 #pragma unroll
@@ -76,19 +63,6 @@ struct ConvTile {
   // the banks of shared memory, so a row that is a multiple of eight further on has the same order.
   static __device__ int chunk_at(int row, int chunk) {
     return row * ROW + (chunk ^ row % 8 * min(CHUNKS, 8) / 8) * CHUNK;
-  }
-
-  // With so few blocks, the stages alone would keep too few of the weights on their way.
-  __device__ void warm_filter() const {
-    constexpr int LINE_CHUNKS = 128 / CHUNK_BYTES, MOST_LINES = 4096;
-    const int first = first_step * CHUNKS;
-    const int lines = min(steps * CHUNKS, depth_chunks - first) / LINE_CHUNKS;
-    const int output = first_channel + threadIdx.x % OUTPUTS;
-    if (first_pixel || lines * OUTPUTS > MOST_LINES || output >= a.out.channels) return;
-    const uint4 *row = static_cast<const uint4 *>(a.filter) + (output * depth_chunks + first);
-    for (int line = threadIdx.x / OUTPUTS; line < lines; line += THREADS / OUTPUTS) {
-      prefetch_to_l2(row + line * LINE_CHUNKS);
-    }
   }
 
   // Windows overlap, and their tiles mostly share one part of the filter, so both use the L1 cache.
@@ -119,7 +93,7 @@ struct ConvTile {
     const int chunk = (first_step + step) * CHUNKS + threadIdx.x % CHUNKS;
     const bool in_depth = chunk < depth_chunks;
     T *to = stages + stage * STAGE + chunk_at(threadIdx.x / CHUNKS, threadIdx.x % CHUNKS);
-    if (!is_plain_product) return fetch_windows(to, chunk);
+    if (!arguments.is_plain_product) return fetch_windows(to, chunk);
     EACH_OF(FILTER_PASSES) {
       fetch_whole_chunk(to + (PIXELS + i * PASS_ROWS) * ROW,
                         static_cast<const uint4 *>(a.filter) + (filter_row[i] + chunk),
@@ -132,46 +106,25 @@ struct ConvTile {
     }
   }
 
-  static __device__ int warp_layer() {
-    return WARPS_DEEP > 1 ? threadIdx.x / LAYER_THREADS : 0;
-  }
-
-  static __device__ int warp_pixel() {
-    return threadIdx.x % LAYER_THREADS / WARP / WARPS_ACROSS * DOWN * 16;
-  }
-
-  static __device__ int warp_channel() {
-    return threadIdx.x / WARP % WARPS_ACROSS * ACROSS * 8;
-  }
-
   __device__ void multiply_on_tensor_cores(const T *pixels, const T *filter) {
 #pragma unroll
     for (int k = 0; k < SHARE; k += 2) {
-      const int chunk = warp_layer() * SHARE + k;
+      const int chunk = Sums::warp_layer() * SHARE + k;
       const T *own_pixel = pixels + chunk_at(lane % 16, chunk + lane / 16);
       const T *own_output = filter + chunk_at(lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2);
-      uint32_t from_pixels[DOWN][4];
-      EACH_OF(DOWN) load_rounded_fragments(from_pixels[i], own_pixel + i * 16 * ROW);
-#pragma unroll
-      for (int j = 0; j < ACROSS; j += 2) {
-        uint32_t from_filter[4];
-        load_rounded_fragments(from_filter, own_output + j * 8 * ROW);
-        EACH_OF(DOWN) {
-          float *block = sums.at + (i * ACROSS + j) * 4;
-          TensorCores<T>::add(block, from_pixels[i], from_filter[0], from_filter[1]);
-          TensorCores<T>::add(block + 4, from_pixels[i], from_filter[2], from_filter[3]);
-        }
-      }
+      sums.multiply([&](int i) { return own_pixel + i * 16 * ROW; },
+                    [&](int j) { return own_output + j * ROW; });
     }
   }
 
   // A lane computes the sums that tensor cores would leave with it.
   __device__ void multiply_exactly(const float *pixels, const float *filter) {
+    constexpr int DOWN = Sums::DOWN, ACROSS = Sums::ACROSS;
 #pragma unroll 1
     for (int k = 0; k < SHARE; k++) {
       const auto read = [&](const float *eight_rows, int row) {
         return *reinterpret_cast<const float4 *>(eight_rows +
-                                                 chunk_at(row, warp_layer() * SHARE + k));
+                                                 chunk_at(row, Sums::warp_layer() * SHARE + k));
       };
       float4 rows[2 * DOWN];
       EACH_OF(2 * DOWN) rows[i] = read(pixels + i * 8 * ROW, lane / 4);
@@ -199,8 +152,8 @@ struct ConvTile {
       const T *stage = stages + full * STAGE;
       empty = full;
       full = full == STAGES - 1 ? 0 : full + 1;
-      const T *pixels = stage + warp_pixel() * ROW;
-      const T *filter = stage + (PIXELS + warp_channel()) * ROW;
+      const T *pixels = stage + Sums::warp_pixel() * ROW;
+      const T *filter = stage + (PIXELS + Sums::warp_channel()) * ROW;
       if constexpr (EXACT) {
         multiply_exactly(pixels, filter);
       } else {
@@ -209,59 +162,36 @@ struct ConvTile {
     }
   }
 
-  // Leaves the totals with the first layer of warps.
-  __device__ void add_layers() {
-    constexpr int COUNT = DOWN * ACROSS * 4;
-    float *own = reinterpret_cast<float *>(stages) + threadIdx.x % LAYER_THREADS;
-    __syncthreads();
-    if (warp_layer()) {
-      EACH_OF(COUNT) own[((warp_layer() - 1) * COUNT + i) * LAYER_THREADS] = sums.at[i];
-    }
-    __syncthreads();
-    for (int layer = 0; layer < WARPS_DEEP - 1 && !warp_layer(); layer++) {
-      EACH_OF(COUNT) sums.at[i] += own[(layer * COUNT + i) * LAYER_THREADS];
-    }
-  }
-
   __device__ auto place() const {
-    return [first = first_pixel + warp_pixel()](int row) { return first + row; };
-  }
-
-  __device__ bool is_sliced() const {
-    return PIXELS * OUTPUTS <= MOST_SLICED_SUMS && partials;
-  }
-
-  __device__ void store_partials() {
-    const int pitch = (a.out.channels + CHANNEL_GROUP - 1) / CHANNEL_GROUP * CHANNEL_GROUP;
-    sums.store_to(partials + blockIdx.y * a.grid.count * pitch, pitch, a, place(),
-                  first_channel + warp_channel());
+    return [first = first_pixel + Sums::warp_pixel()](int row) { return first + row; };
   }
 
   // With `has_terms`, the sums start from the bias and the residual.
   __device__ void sum_up(bool has_terms) {
-    if (WARPS_DEEP > 1 || is_sliced()) warm_filter();
+    if (!first_pixel) {
+      Sums::warm_filter(arguments, first_channel, first_step * CHUNKS,
+                        min(steps * CHUNKS, depth_chunks - first_step * CHUNKS));
+    }
     sums = {};
-    if (has_terms) sums.start(a, first_channel + warp_channel());
+    if (has_terms) sums.start(a, first_channel + Sums::warp_channel());
     await_earlier_kernels();
 #pragma unroll
     for (int step = 0; step < STAGES - 1; step++) {
       if (step < steps) fetch(step, step);
       commit_fetches();
     }
-    if (has_terms) sums.add_first(a, place(), first_channel + warp_channel());
+    if (has_terms) sums.add_first(a, place(), first_channel + Sums::warp_channel());
     if (sizeof(T) == sizeof(float) && !a.tf32) {
       multiply_all<sizeof(T) == sizeof(float)>();
     } else {
       multiply_all<false>();
     }
-    if (WARPS_DEEP > 1) add_layers();
+    sums.add_layers(stages);
   }
 
   __device__ void run() {
-    const bool has_terms = !warp_layer() && !is_sliced();
-    sum_up(has_terms);
-    if (has_terms) sums.finish(a, place(), first_channel + warp_channel());
-    if (is_sliced() && !warp_layer()) store_partials();
+    sum_up(Sums::has_terms(arguments));
+    sums.end(arguments, place(), first_channel);
   }
 };
 
@@ -289,17 +219,12 @@ SHARED_INLINE void add_slices(const sliced_conv_arguments_t &arguments) {
   store_group(pixel_at<T>(a.out, at.image, at.row, at.column) + at.channel, sum);
 }
 
-// The blocks that must fit on a multiprocessor, which limits their registers.
-constexpr int fewest_blocks(int warps, int sums) {
-  return warps > 4 || sums > 128 * 64 ? 2 : sums > 64 * 64 ? 3 : 4;
-}
-
 }  // namespace
 
 #define DEFINE_CONV(type, dtype, pixels, outputs, chunks, down, across, deep, stages)            \
-  RAGGED_KERNEL(CONV_NAME(type, pixels, outputs), sliced_conv_arguments_t,                       \
+  RAGGED_KERNEL(CONV_NAME(type, pixels, outputs, deep), sliced_conv_arguments_t,                 \
                 (down) * (across) * (deep)*WARP,                                                 \
-                fewest_blocks((down) * (across) * (deep), (pixels) * (outputs))) {               \
+                CONV_BLOCKS((down) * (across) * (deep), (pixels) * (outputs))) {                 \
     extern __shared__ uint4 shared[];                                                            \
     ConvTile<type, pixels, outputs, chunks, down, across, deep, stages>(a, block.number, shared) \
         .run();                                                                                  \
@@ -313,7 +238,7 @@ CONV_TILES(DEFINE_CONV)
     ConvTile<type, pixels, outputs, chunks, down, across, deep, stages> tile(a, blockIdx.x,     \
                                                                              shared);           \
     tile.sum_up(true);                                                                          \
-    store_partial_argmax(a.conv, tile.sums, tile.first_pixel + tile.warp_pixel(),               \
+    store_partial_argmax(a.conv, tile.sums, tile.first_pixel + tile.sums.warp_pixel(),          \
                          tile.first_channel);                                                   \
   }
 
