@@ -1,8 +1,11 @@
 /* Callers in closed loops, who send the same work to the library, over HTTP or over gRPC. It prints
  * their rate and latencies as JSON.
  *
- *   clients library CONFIG DEVICE CALLERS WARM_SECONDS SECONDS LIST
- *   clients http|grpc ADDRESS PORT CALLERS WARM_SECONDS SECONDS LIST
+ *   clients library CONFIG DEVICE CALLERS SECONDS LIST
+ *   clients http|grpc ADDRESS PORT CALLERS SECONDS LIST
+ *
+ * Each line of the standard input starts a measurement, and gives the seconds of calls that do not
+ * count before it. The callers rest between measurements.
  *
  * Each line of LIST is a file, and the callers take them in turn: an image for the library, a whole
  * request for HTTP, and a message with its prefix for gRPC. Each caller has its own connection. */
@@ -209,10 +212,28 @@ static int ascending(const void *left, const void *right) {
          (*(const float *)left < *(const float *)right);
 }
 
-int main(int count, char **arguments) {
-  enum { WAY = 1, PLACE, DEVICE, PORT = DEVICE, CALLERS, WARM_SECONDS, SECONDS, LIST, ARGUMENTS };
+static void measure(int caller_count, double warm_seconds, double seconds) {
   static caller_t callers[MOST_CALLERS];
   pthread_t threads[MOST_CALLERS];
+  load.timed = load.failures = 0;
+  load.start = now() + warm_seconds;
+  load.end = load.start + seconds;
+  for (int i = 0; i < caller_count; i++) {
+    if (pthread_create(&threads[i], NULL, keep_calling, &callers[i])) {
+      errx(1, "cannot start a thread");
+    }
+  }
+  for (int i = 0; i < caller_count; i++) pthread_join(threads[i], NULL);
+  const size_t kept = MIN(load.timed, MOST_TIMES);
+  qsort(load.milliseconds, kept, sizeof(float), ascending);
+  printf("{\"per_second\": %.2f, \"p50_ms\": %.4f, \"p99_ms\": %.4f, \"failures\": %zu}\n",
+         (double)load.timed / (load.end - load.start), load.milliseconds[kept / 2],
+         load.milliseconds[kept * 99 / 100], (size_t)load.failures);
+  fflush(stdout);
+}
+
+int main(int count, char **arguments) {
+  enum { WAY = 1, PLACE, DEVICE, PORT = DEVICE, CALLERS, SECONDS, LIST, ARGUMENTS };
   if (count != ARGUMENTS) errx(2, "bench/serving/clients.c says how to call this");
   map_files(arguments[LIST]);
   if (strcmp(arguments[WAY], "library") == 0) {
@@ -228,19 +249,9 @@ int main(int count, char **arguments) {
     load.call = strcmp(arguments[WAY], "http") == 0 ? call_http : call_grpc;
   }
   const int caller_count = MIN(atoi(arguments[CALLERS]), MOST_CALLERS);
-  load.start = now() + atof(arguments[WARM_SECONDS]);
-  load.end = load.start + atof(arguments[SECONDS]);
-  for (int i = 0; i < caller_count; i++) {
-    if (pthread_create(&threads[i], NULL, keep_calling, &callers[i])) {
-      errx(1, "cannot start a thread");
-    }
+  for (char line[32]; fgets(line, sizeof line, stdin);) {
+    measure(caller_count, atof(line), atof(arguments[SECONDS]));
   }
-  for (int i = 0; i < caller_count; i++) pthread_join(threads[i], NULL);
-  const size_t kept = MIN(load.timed, MOST_TIMES);
-  qsort(load.milliseconds, kept, sizeof(float), ascending);
-  printf("{\"per_second\": %.2f, \"p50_ms\": %.4f, \"p99_ms\": %.4f, \"failures\": %zu}\n",
-         (double)load.timed / (load.end - load.start), load.milliseconds[kept / 2],
-         load.milliseconds[kept * 99 / 100], (size_t)load.failures);
   pipeline_release(load.pipeline);
   return 0;
 }

@@ -4,11 +4,10 @@ import json
 import shutil
 import subprocess
 import time
-from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 
@@ -21,7 +20,12 @@ from bench.sharing.resnets import Design, Family
 
 PROTOCOLS = ("http", "grpc")
 DECODERS_START_SECONDS = 3  # nvJPEG starts in the background, and the host decodes till then.
-TURNS = 3  # A median drifts by much of what the server adds, so the ways take turns.
+# A shared machine's speed drifts by more than the server adds, within seconds. So the ways take
+# short turns, and each is compared with the library's turn beside it.
+TURNS = 30
+TURN_WARM_SECONDS = 0.05
+
+Figures = dict[str, float]
 
 
 @dataclass
@@ -49,18 +53,58 @@ class Bench:
             path.write_bytes(wire.http_request(f"/v2/models/{model}/infer", *body))
         return path
 
-    def measure(
-        self, way: str, server: Server | None, files: list[Path], callers: int, warm: float
-    ) -> dict[str, float]:
-        listing = self.folder / "list"
+    @contextmanager
+    def callers(
+        self, way: str, server: Server | None, files: list[Path], count: int, seconds: float
+    ) -> Iterator[Callable[[float], Figures]]:
+        """Gives a function that has them warm up for some seconds, and then measures them."""
+        listing = self.folder / f"{way}.list"
         listing.write_text("".join(f"{file}\n" for file in files))
         place = getattr(server, way).split(":") if server else [V4_CONFIG, self.device]
-        command = [CLIENTS, way, *place, callers, warm, self.seconds, listing]
-        figures: dict[str, float] = json.loads(subprocess.check_output(list(map(str, command))))
-        print(f"  {way:<8}{callers:>3} callers: {figures}", flush=True)
-        if not figures["per_second"]:
-            raise SystemExit("No request was answered in the time; give more --seconds.")
+        command = list(map(str, [CLIENTS, way, *place, count, seconds, listing]))
+
+        def measure(warm: float) -> Figures:
+            print(warm, file=clients.stdin, flush=True)
+            figures: Figures = json.loads(next(iter(clients.stdout or ())))
+            if not figures["per_second"]:
+                raise SystemExit("No request was answered in the time; give more --seconds.")
+            return figures
+
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as clients:
+            yield measure
+
+    def measure(
+        self, way: str, server: Server | None, files: list[Path], count: int, warm: float
+    ) -> Figures:
+        with self.callers(way, server, files, count, self.seconds) as measure:
+            figures = measure(warm)
+        print(f"  {way:<8}{count:>3} callers: {figures}", flush=True)
         return figures
+
+
+def lone_turns(
+    bench: Bench, server: Server, requests: dict[str, list[Path]]
+) -> dict[str, list[Figures]]:
+    """One caller's figures for each way, turn by turn."""
+    count = 3 if bench.is_small else TURNS
+    with ExitStack() as stack:
+        measures = {
+            way: stack.enter_context(
+                bench.callers(
+                    way, server if way in PROTOCOLS else None, files, 1, 3 * bench.seconds / count
+                )
+            )
+            for way, files in requests.items()
+        }
+        measures["library"](DECODERS_START_SECONDS)
+        order = PROTOCOLS[0], "library", PROTOCOLS[1]
+        turns = [{way: measures[way](TURN_WARM_SECONDS) for way in order} for _ in range(count)]
+    return {way: [turn[way] for turn in turns] for way in order}
+
+
+def quartiles(values: Array) -> str:
+    return ", ".join(f"{value:.3f}" for value in np.quantile(values, [0.25, 0.5, 0.75]))
 
 
 def pages(bench: Bench) -> None:
@@ -75,20 +119,17 @@ def pages(bench: Bench) -> None:
         for way in PROTOCOLS
     }
     rates = {"library": bench.measure("library", None, files, many, DECODERS_START_SECONDS)}
-    turns: dict[str, list[dict[str, float]]] = defaultdict(list)
     with Server(bench.folder / "ocr", device=bench.device) as server:
         for way in PROTOCOLS:
             rates[way] = bench.measure(way, server, requests[way], many, DECODERS_START_SECONDS)
-        for _ in range(TURNS):
-            alone = bench.measure("library", None, files, 1, DECODERS_START_SECONDS)
-            turns["library"].append(alone)
-            for way in PROTOCOLS:
-                turns[way].append(bench.measure(way, server, requests[way], 1, 0.5))
-    is_sound = not any(each["failures"] for each in chain(rates.values(), *turns.values()))
-    medians = {way: median(turn["p50_ms"] for turn in turns[way]) for way in turns}
+        turns = lone_turns(bench, server, {"library": files, **requests})
+    is_sound = not any(each["failures"] for way in rates for each in [rates[way], *turns[way]])
+    medians = {way: np.array([turn["p50_ms"] for turn in turns[way]]) for way in turns}
+    for way, each in medians.items():
+        print(f"  {way:<8}  1 caller: the turns' medians have the quartiles {quartiles(each)} ms")
     for way in PROTOCOLS:
         share = rates[way]["per_second"] / rates["library"]["per_second"]
-        added = medians[way] - medians["library"]
+        added = float(np.median(medians[way] - medians["library"]))
         bench.judge(
             f"{way}: pages a second, of the library's (85%)",
             f"{share:.1%}",
