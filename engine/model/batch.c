@@ -237,11 +237,13 @@ static pipeline_status_t copy_result(const batch_t *batch, size_t result, char *
   for (const placed_part_t *placed = batch->parts;
        placed < batch->parts + batch->part_count && !status; placed++) {
     if (!placed->part->results) continue;
-    const view_t *to = &placed->part->results[result];
-    view_t from =
-        rows_in(batch, placed, &batch->stacks[placed->stack].plan->results[result], scratch);
-    from.shape = to->shape;
-    const kernel_t copy = kernel_copy(to, &from);
+    const plan_port_t *port = &batch->stacks[placed->stack].plan->results[result];
+    view_t to = placed->part->results[result];
+    view_t from = rows_in(batch, placed, port, scratch);
+    from.shape.dims[0] = to.shape.dims[0];
+    if (port->split.rank) to = view_dense(to.data, to.dtype, &from.shape);
+    from.shape = to.shape;
+    const kernel_t copy = kernel_copy(&to, &from);
     status = feeder_add(feeder, &copy, error);
   }
   return status;

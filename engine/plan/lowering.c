@@ -1,10 +1,12 @@
 #include "engine/plan/lowering.h"
 
 #include "engine/operators/operators.h"
+#include "engine/plan/absorb_gates.h"
 #include "engine/plan/absorb_maps.h"
 #include "engine/plan/chain_maps.h"
 #include "engine/plan/concat_in_place.h"
 #include "engine/plan/partial_argmax.h"
+#include "engine/plan/result_sources.h"
 #include "engine/plan/schedule.h"
 #include "engine/plan/series.h"
 #include "engine/plan/shape_only.h"
@@ -192,13 +194,16 @@ void lowering_finish(lowering_t *lowering) {
   block_t *blocks = plan->blocks = arena_zeroed(&plan->arena, plan->block_count, sizeof *blocks);
   bool *fixed = arena_zeroed(&builder->arena, builder->block_count, sizeof *fixed);
   if (!builder_have_memory(builder, blocks && fixed)) return;
+  drop_dead_launches(builder, plan, blocks); /* They would count as readers. */
+  if (!plan->stops_early) take_results_from_sources(builder, plan);
   fix_ports(plan->inputs, plan->input_count, fixed);
   fix_ports(plan->results, plan->result_count, fixed);
-  drop_dead_launches(builder, plan, blocks); /* They would count as readers. */
+  drop_dead_launches(builder, plan, blocks);
   absorb_maps(builder, fixed);
   concat_in_place(builder, fixed);
   drop_dead_launches(builder, plan, blocks); /* They would stand between neighbours. */
   join_series(builder, fixed);
+  absorb_gates(builder, fixed);
   mark_shape_only(builder, fixed, plan->fault.block);
   chain_maps(builder, fixed);
   drop_dead_launches(builder, plan, blocks);

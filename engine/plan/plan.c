@@ -178,6 +178,7 @@ bool plan_move(const plan_t *plan, block_t *blocks, arena_t *arena, plan_t *move
 
 view_t plan_view(const plan_port_t *port, char *scratch) {
   view_t view = port->view;
+  if (port->split.rank) view.shape = port->split;
   if (port->block >= 0) advance_address(&view.data, (uintptr_t)scratch);
   return view;
 }

@@ -74,6 +74,9 @@ typedef struct program {
  * scratch, which plan_view resolves. */
 typedef struct plan_port {
   view_t view;
+  /* For a result, unless its rank is 0: the shape that the view's strides belong to. It has the
+   * same first axis as the view's own, and the same elements in the same order. */
+  shape_t split;
   int32_t block;
   int32_t classes; /* For OUTPUT_ARGMAX: the length of the axis that was reduced. */
   bool used;       /* If not, a run leaves the port alone, and it may have no view. */

@@ -1,5 +1,6 @@
 #include "engine/plan/schedule.h"
 
+#include "engine/plan/headroom.h"
 #include "engine/plan/siblings.h"
 
 /* A wave is the turns that overlap. These limit how far its first looks for the others, and how
@@ -25,6 +26,7 @@ typedef struct scheduler {
   plan_t *plan;
   block_marks_t *blocks;
   bool *is_taken; /* By the position of a turn's first launch. */
+  int64_t *headroom;
   size_t wave;
 } scheduler_t;
 
@@ -114,6 +116,16 @@ static void take(scheduler_t *scheduler, plan_turn_t turn, bool overlaps) {
   scheduler->plan->turns[scheduler->plan->turn_count++] = turn;
 }
 
+/* A small leader leaves most of the GPU idle, so even a large launch joins it if that costs no
+ * scratch. */
+static bool fits_beside(scheduler_t *scheduler, const launch_t *leader, plan_turn_t turn) {
+  const plan_t *plan = scheduler->plan;
+  const int32_t block = plan->launches[turn.first].blocks[OUTPUT];
+  return shape_elements(&leader->kernel.out.shape) <= WAVE_ELEMENTS && turn.end == turn.first + 1 &&
+         take_headroom(scheduler->headroom, leader - plan->launches, turn.first,
+                       (int64_t)plan->blocks[block].bytes);
+}
+
 /* Shape-only turns are usually skipped, so they are left where they are. */
 static void add_wave(scheduler_t *scheduler, plan_turn_t turn) {
   const plan_t *plan = scheduler->plan;
@@ -130,9 +142,10 @@ static void add_wave(scheduler_t *scheduler, plan_turn_t turn) {
     if (scheduler->is_taken[turn.first]) continue;
     const int64_t cost = cost_of_joining(scheduler, turn);
     mark(scheduler, turn);
-    if (cost > room || plan->launches[turn.first].is_shape_only) continue;
+    if (cost == INT32_MAX || plan->launches[turn.first].is_shape_only) continue;
+    if (cost > room && !fits_beside(scheduler, leader, turn)) continue;
     take(scheduler, turn, true);
-    room -= cost;
+    if (cost <= room) room -= cost;
     taken++;
   }
 }
@@ -140,9 +153,12 @@ static void add_wave(scheduler_t *scheduler, plan_turn_t turn) {
 void schedule_launches(builder_t *builder, plan_t *plan) {
   scheduler_t scheduler = {
       plan, arena_zeroed(&builder->arena, plan->block_count, sizeof *scheduler.blocks),
-      arena_zeroed(&builder->arena, plan->launch_count, sizeof *scheduler.is_taken)};
+      arena_zeroed(&builder->arena, plan->launch_count, sizeof *scheduler.is_taken),
+      measure_headroom(builder, plan)};
   plan->turns = arena_zeroed(&plan->arena, plan->launch_count, sizeof *plan->turns);
-  if (!builder_have_memory(builder, scheduler.blocks && scheduler.is_taken && plan->turns)) return;
+  if (!builder_have_memory(builder, scheduler.blocks && scheduler.is_taken && plan->turns) ||
+      builder->status)
+    return;
   for (size_t first = 0; first < plan->launch_count;) {
     const plan_turn_t turn = turn_at(plan, first);
     if (!scheduler.is_taken[first]) add_wave(&scheduler, turn);

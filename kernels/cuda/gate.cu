@@ -80,10 +80,13 @@ struct Gate {
     await_earlier_kernels();
     squeeze(pixels);
     GroupBits<T> held[AT_ONCE];
-    load_pixels(held, pixels, first);
+    if (!a.gives_factors) load_pixels(held, pixels, first);
     await_fetches<0>();
-    layers.run();
-    if (row < rows.count) excite(held, pixels, first);
+    a.layers.staged < 2 ? layers.template run<12 / sizeof(T)>() : layers.run();
+    if (!a.gives_factors && row < rows.count) excite(held, pixels, first);
+    if (!a.gives_factors || row) return;
+    store_group(pixel_at<float>(a.out, image, 0, 0) + group * CHANNEL_GROUP,
+                load_group(layers.gates + group * CHANNEL_GROUP));
   }
 };
 

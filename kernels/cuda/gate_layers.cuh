@@ -7,6 +7,10 @@
 
 template <typename T>
 struct GateLayers {
+  struct Bits {
+    GroupBits<T> chunks;
+  };
+
   const gate_layers_t &a;
   uint4 *const staged;
   float *const partial;  // As for add_rows.
@@ -43,18 +47,24 @@ struct GateLayers {
   }
 
   // Eight lanes own a unit.
+  template <int BATCH>
   __device__ void first_layer() const {
     constexpr int LANES = 8;
-    const T *all = layer(0);
+    const Bits *all = reinterpret_cast<const Bits *>(layer(0));
     for (int first = threadIdx.x / WARP * (WARP / LANES); first < a.units;
          first += GATE_THREADS / LANES) {
       const int unit = first + threadIdx.x % WARP / LANES;
       float sum = 0;
 #pragma unroll 1
-      for (int i = threadIdx.x % LANES; unit < a.units && i < groups; i += LANES) {
-        const Group weights = load_group(all + (unit * groups + i) * CHANNEL_GROUP);
-        const Group terms = load_group(means + i * CHANNEL_GROUP);
-        for (int c = 0; c < CHANNEL_GROUP; c++) sum += weights.at[c] * terms.at[c];
+      for (int next = threadIdx.x % LANES; unit < a.units && next < groups; next += BATCH * LANES) {
+        Bits bits[BATCH];
+        EACH_OF(BATCH) bits[i] = all[unit * groups + min(next + i * LANES, groups - 1)];
+        EACH_OF(BATCH) {
+          if (next + i * LANES >= groups) break;
+          const Group weights = group_in<T>(bits[i].chunks);
+          const Group terms = load_group(means + (next + i * LANES) * CHANNEL_GROUP);
+          for (int c = 0; c < CHANNEL_GROUP; c++) sum += weights.at[c] * terms.at[c];
+        }
       }
       for (int distance = LANES / 2; distance; distance /= 2) {
         sum += __shfl_xor_sync(WHOLE_WARP, sum, distance);
@@ -66,11 +76,12 @@ struct GateLayers {
     }
   }
 
+  template <int BATCH>
   __device__ void second_layer() const {
     uint32_t row = threadIdx.x;
     const T *own = layer(1) + split_off(row, a.rows.groups) * CHANNEL_GROUP;
     const Group sum =
-        sum_of_groups<2>(row, row < a.rows.count ? a.units : 0, a.rows.count, [&](int unit) {
+        sum_of_groups<BATCH>(row, row < a.rows.count ? a.units : 0, a.rows.count, [&](int unit) {
           Group weights = load_group(own + unit * pitch);
           for (float &weight : weights.at) weight *= hidden[unit];
           return weights;
@@ -83,12 +94,14 @@ struct GateLayers {
              });
   }
 
-  // Every total must have been set. On return, every thread can read all the gates.
+  // Every total must have been set. On return, every thread can read all the gates. A thread
+  // has BATCH loads of weights under way at once, which pays for layers that are not staged.
+  template <int BATCH = 1>
   __device__ void run() const {
     __syncthreads();
-    first_layer();
+    first_layer<BATCH>();
     __syncthreads();
-    second_layer();
+    second_layer<(BATCH > 2 ? BATCH : 2)>();
     __syncthreads();
   }
 };

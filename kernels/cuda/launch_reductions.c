@@ -105,7 +105,8 @@ pipeline_status_t launch_gate(launcher_t *launcher, const kernel_t *kernel,
                               pipeline_error_t *error) {
   enum { LARGE_IMAGE = 8192 };
   const cuda_device_t *gpu = gpu_of(launcher);
-  const int32_t *dims = kernel->out.shape.dims;
+  const int32_t *dims = kernel->in[0].shape.dims;
+  const dtype_t dtype = kernel->in[0].dtype;
   const series_t alone = {.gate = {kernel->in[1].data, kernel->in[2].data, kernel->epilogue},
                           .gate_hidden = kernel->gate_hidden,
                           .gate_units = kernel->in[1].shape.dims[1],
@@ -116,22 +117,24 @@ pipeline_status_t launch_gate(launcher_t *launcher, const kernel_t *kernel,
       .sums = kernel->in[3].data,
       .pixels = dims[1] * dims[2],
       .runs = kernel->in[3].shape.dims[1],
+      .gives_factors = kernel->gives_factors,
   };
   gate_layers_t *layers = &arguments.layers;
   *layers =
       gate_layers_of(&alone, arguments.pixels, arguments.sums ? arguments.runs : arguments.pixels);
-  const int64_t blocks = own_blocks(launcher, arguments.pixels >= LARGE_IMAGE ? 2 : 1);
+  const int64_t blocks =
+      kernel->gives_factors ? 0 : own_blocks(launcher, arguments.pixels >= LARGE_IMAGE ? 2 : 1);
   const int64_t slices =
       clamp_int(blocks / dims[0], 1, divide_up(arguments.pixels, (int64_t)layers->rows.count * 2));
   arguments.slices = divisor_of(slices);
   const int64_t channels = round_up(dims[3], CHANNEL_GROUP);
   const int64_t working_bytes =
       ((int64_t)GATE_THREADS * PARTIAL_FLOATS + 2 * channels + layers->units) * sizeof(float);
-  const int64_t layer_bytes = channels * layers->units * dtype_bytes(kernel->out.dtype);
+  const int64_t layer_bytes = channels * layers->units * dtype_bytes(dtype);
   layers->staged =
       (int32_t)min_int(2, (gpu->shared_bytes - ALL_MARKS - working_bytes) / layer_bytes);
   cuda_launch_t launch = {
-      .function = functions_of(launcher)->gate[kernel->out.dtype],
+      .function = functions_of(launcher)->gate[dtype],
       .grid = {(unsigned)(dims[0] * slices)},
       .block = {GATE_THREADS},
       .shared_bytes = working_bytes + layers->staged * layer_bytes,

@@ -1,4 +1,4 @@
-// Pooling, resizing and sampling. A thread owns one channel group of one output pixel.
+// Pooling, resizing and sampling. In pooling, a thread owns one channel group of one output pixel.
 #include <type_traits>
 
 #include "kernels/cuda/common.cuh"
@@ -89,23 +89,58 @@ SHARED_INLINE Group mix_groups(Group low, const Group &high, float high_weight) 
   return low;
 }
 
-template <typename T>
-SHARED_INLINE void resize_group(const resample_arguments_t &a, Block block) {
+SHARED_INLINE Group factors_at(const resample_arguments_t &a, int input, const GridPosition &at) {
+  const int first = at.image * a.grid.groups.value * CHANNEL_GROUP + at.channel;
+  return a.factors[input] ? load_group(a.factors[input] + first) : group_of(1);
+}
+
+// A thread owns one channel group of a square of pixels, since finding where a row or a column
+// reads takes longer than the rest. Past the image's edge it repeats the last row or column.
+template <typename T, bool NEAREST>
+SHARED_INLINE void resize_square(const resample_arguments_t &a, Block block) {
+  const GridPosition at = grid_position(a.grid, block.thread());
+  int ys[RESIZE_SIDE], xs[RESIZE_SIDE];
+  blend_t rows[RESIZE_SIDE], columns[RESIZE_SIDE];
+  EACH_OF(RESIZE_SIDE) {
+    ys[i] = min(at.row * RESIZE_SIDE + i, a.out.height - 1);
+    xs[i] = min(at.column * RESIZE_SIDE + i, a.out.width - 1);
+    rows[i] = resize_source(&a.resize, 0, ys[i], a.in.height);
+    columns[i] = resize_source(&a.resize, 1, xs[i], a.in.width);
+  }
   await_earlier_kernels();
   if (block.thread() >= a.grid.count) return;
-  const GridPosition at = grid_position(a.grid, block.thread());
-  const blend_t row = resize_source(&a.resize, 0, at.row, a.in.height);
-  const blend_t column = resize_source(&a.resize, 1, at.column, a.in.width);
-  const auto along = [&](int y) {
-    return mix_groups(load_group(pixel_at<T>(a.in, at.image, y, column.low) + at.channel),
-                      load_group(pixel_at<T>(a.in, at.image, y, column.high) + at.channel),
-                      column.high_weight);
+  const auto read = [&](const image_t &image, int y, int x) {
+    return load_group(pixel_at<T>(image, at.image, y, x) + at.channel);
   };
-  Group out = resize_is_nearest(a.resize.axes[0].mode)
-                  ? load_group(pixel_at<T>(a.in, at.image, row.low, column.low) + at.channel)
-                  : mix_groups(along(row.low), along(row.high), row.high_weight);
-  add_residual<T>(out, a, at);
-  store_group(pixel_at<T>(a.out, at.image, at.row, at.column) + at.channel, out);
+  const Group factors = factors_at(a, 0, at);
+  Group out[RESIZE_SIDE * RESIZE_SIDE];
+  EACH_OF(RESIZE_SIDE * RESIZE_SIDE) {
+    const blend_t &row = rows[i / RESIZE_SIDE], &column = columns[i % RESIZE_SIDE];
+    const auto along = [&](int y) {
+      return mix_groups(read(a.in, y, column.low), read(a.in, y, column.high), column.high_weight);
+    };
+    out[i] = NEAREST ? read(a.in, row.low, column.low)
+                     : mix_groups(along(row.low), along(row.high), row.high_weight);
+    for (int c = 0; c < CHANNEL_GROUP; c++) out[i].at[c] *= factors.at[c];
+  }
+  if (a.residual.data) {
+    const Group own = factors_at(a, 1, at);
+    EACH_OF(RESIZE_SIDE * RESIZE_SIDE) {
+      const Group term =
+          read(image_of(a.residual, a.out), ys[i / RESIZE_SIDE], xs[i % RESIZE_SIDE]);
+      for (int c = 0; c < CHANNEL_GROUP; c++) out[i].at[c] += term.at[c] * own.at[c];
+    }
+  }
+  EACH_OF(RESIZE_SIDE * RESIZE_SIDE) {
+    store_group(pixel_at<T>(a.out, at.image, ys[i / RESIZE_SIDE], xs[i % RESIZE_SIDE]) + at.channel,
+                out[i]);
+  }
+}
+
+template <typename T>
+SHARED_INLINE void resize_group(const resample_arguments_t &a, Block block) {
+  resize_is_nearest(a.resize.axes[0].mode) ? resize_square<T, true>(a, block)
+                                           : resize_square<T, false>(a, block);
 }
 
 // blockIdx.y is the job. A thread owns SAMPLE_RUN pixels, a block's width apart.
@@ -135,7 +170,7 @@ SHARED_INLINE void sample_run(const sample_arguments_t &a) {
 
 RAGGED_FLOAT_KERNELS(average_pool, resample_arguments_t, average_group, BLOCK_THREADS)
 RAGGED_FLOAT_KERNELS(max_pool, resample_arguments_t, largest_group, BLOCK_THREADS)
-RAGGED_FLOAT_KERNELS(resize, resample_arguments_t, resize_group, BLOCK_THREADS)
+RAGGED_FLOAT_KERNELS(resize, resample_arguments_t, resize_group, BLOCK_THREADS, 3)
 
 #define SAMPLE_KERNELS(name, sampler)                      \
   KERNEL(name, BLOCK_THREADS, sample_arguments_t) {        \

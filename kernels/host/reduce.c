@@ -161,7 +161,7 @@ SHARED_INLINE void add_up(const view_t *rows, int64_t image, int64_t count, int6
 SHARED_INLINE void find_gate(const kernel_t *kernel, int64_t image, float *gate) {
   const view_t *sums = &kernel->in[3];
   const int64_t hidden_count = kernel->in[1].shape.dims[1];
-  const int64_t pixels = shape_span(&kernel->out.shape, 1, 3);
+  const int64_t pixels = shape_span(&kernel->in[0].shape, 1, 3);
   const int32_t channels = kernel->out.shape.dims[3];
   const int64_t pitch = round_up(channels, CHANNEL_GROUP);
   const float *first_layer = kernel->in[1].data;
@@ -194,6 +194,10 @@ SHARED_INLINE void gate_slice(const kernel_t *kernel, int64_t task) {
   const int64_t image = task / slices;
   const int64_t first = task % slices * GATE_SLICE;
   float gate[GATE_MAX_CHANNELS];
+  if (kernel->gives_factors) {
+    find_gate(kernel, image, (float *)kernel->out.data + image * kernel->out.strides[0]);
+    return;
+  }
   find_gate(kernel, image, gate);
   for (int64_t pixel = first; pixel < min_int(first + GATE_SLICE, pixels); pixel++) {
     const float *in =

@@ -35,12 +35,19 @@ SHARED_INLINE void pool_row(const kernel_t *kernel, int64_t line) {
   }
 }
 
+/* Those of one image for an input of a resize, or NULL if it has none. */
+SHARED_INLINE const float *factors_of(const kernel_t *kernel, int input, int64_t image) {
+  const view_t *factors = &kernel->in[RESIZE_FACTORS + input];
+  return factors->data ? pixel_at(factors, image, 0, 0) : NULL;
+}
+
 SHARED_INLINE void resize_row(const kernel_t *kernel, int64_t line) {
   const view_t *in = &kernel->in[0];
   const int32_t *dims = kernel->out.shape.dims;
   const int64_t n = line / dims[1];
   const int32_t y = (int32_t)(line % dims[1]);
   const blend_t row = resize_source(&kernel->resize, 0, y, in->shape.dims[1]);
+  const float *factors = factors_of(kernel, 0, n), *residual_factors = factors_of(kernel, 1, n);
   for (int32_t x = 0; x < dims[2]; x++) {
     const blend_t column = resize_source(&kernel->resize, 1, x, in->shape.dims[2]);
     const float *corners[] = {
@@ -51,9 +58,12 @@ SHARED_INLINE void resize_row(const kernel_t *kernel, int64_t line) {
       out[c] = mix(mix(corners[0][c], corners[1][c], column.high_weight),
                    mix(corners[2][c], corners[3][c], column.high_weight), row.high_weight);
     }
+    for (int32_t c = 0; factors && c < dims[3]; c++) out[c] *= factors[c];
     if (!kernel->in[1].data) continue;
     const float *residual = pixel_at(&kernel->in[1], n, y, x);
-    for (int32_t c = 0; c < dims[3]; c++) out[c] += residual[c];
+    for (int32_t c = 0; c < dims[3]; c++) {
+      out[c] += residual[c] * (residual_factors ? residual_factors[c] : 1);
+    }
   }
 }
 

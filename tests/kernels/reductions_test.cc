@@ -121,10 +121,16 @@ TEST_P(Reduce, Gate) {
         gates[i / hidden * channels + c] += std::max(unit, 0.0) * layers.At({1, i % hidden, c});
       }
     }
-    Expect(out, [&](const Dims &at) {
-      return in.At(at) * Activate(kernel.epilogue,
-                                  gates[at[0] * channels + at[3]] + bias.values[hidden + at[3]]);
-    });
+    const auto factor = [&](const Dims &at) {
+      return Activate(kernel.epilogue,
+                      gates[at[0] * channels + at[3]] + bias.values[hidden + at[3]]);
+    };
+    Expect(out, [&](const Dims &at) { return in.At(at) * factor(at); });
+    const Operand factors = Make(DTYPE_F32, {2, 1, 1, channels}, 8, RandomValues({2, channels}));
+    kernel.out = factors.view;
+    kernel.gives_factors = true;
+    Launch(kernel);
+    Expect(factors, factor);
   }
 }
 

@@ -72,6 +72,28 @@ TEST_P(Resample, ResizesByNearestAndLinear) {
   }
 }
 
+TEST_P(Resample, MultipliesTheResizedImageAndItsResidualByFactors) {
+  const Operand in = Input({3, 3, 5, 21}, 8);
+  const Operand residual = Input({3, 5, 5, 21}, 8);
+  const auto factors = [&] { return Make(DTYPE_F32, {3, 1, 1, 21}, 8, RandomValues({3, 21})); };
+  const Operand both[] = {factors(), factors()};
+  for (int given = 1; given < 4; given++) {
+    const Operand out = Output({3, 5, 5, 21}, 8);
+    kernel_t kernel = {KERNEL_RESIZE, false, {}, out.view, {in.view, residual.view}};
+    kernel.resize = {{{RESIZE_FLOOR, 0, 1, 2, 0}, {RESIZE_FLOOR, 0, 1, 1, 0}}};
+    for (int i = 0; i < 2; i++) {
+      if (given >> i & 1) kernel.in[RESIZE_FACTORS + i] = both[i].view;
+    }
+    Launch(kernel);
+    Expect(out, [&](const Dims &at) {
+      const auto factor = [&](int i) {
+        return given >> i & 1 ? both[i].At({at[0], 0, 0, at[3]}) : 1;
+      };
+      return in.At({at[0], at[1] / 2, at[2], at[3]}) * factor(0) + residual.At(at) * factor(1);
+    });
+  }
+}
+
 TEST_P(Resample, SamplesPixelsThroughAHomography) {
   constexpr int kJobs = 50;
   std::vector<uint8_t> bytes(size_t{12} * 70);

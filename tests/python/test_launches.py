@@ -119,6 +119,10 @@ def upsampled_twice(g):
     return g.ConvTranspose(g.Relu(x), g.weights(16, 3, 3, 2), strides=[3, 2])
 
 
+def shuffled_pixels(g):
+    return g.DepthToSpace(g.conv(g.input(3, 8, 5, 7), 8, 12), blocksize=2, mode="CRD")
+
+
 def branches_joined(g):
     x = g.conv(g.input(2, 8, 5, 7), 8, 8)
     parts = [
@@ -130,10 +134,11 @@ def branches_joined(g):
 
 
 CASES = {
-    "the copy between two upsamplers": (
+    "the copies between and after two upsamplers": (
         upsampled_twice,
-        "Conv, " + ", ".join(["ConvTranspose"] * 3),
+        "Conv, ConvTranspose, ConvTranspose",
     ),
+    "a result's last copy": (shuffled_pixels, "Conv"),
     "branches that write one concatenation, side by side": (
         branches_joined,
         "Conv, Conv, Conv, MaxPool, Conv, Conv",

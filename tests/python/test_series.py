@@ -4,6 +4,8 @@ import pytest
 from graphs import DEVICE, Graph, is_hopper
 from test_launches import launches
 
+import tarn
+
 JOINS = DEVICE != "cpu"
 
 
@@ -36,6 +38,28 @@ def test_a_mobile_block_is_one_launch(activation, size, stride, has_gate, tmp_pa
     out = g.conv(gated(g, wide, 27) if has_gate else wide, 27, 11)
     g.check(g.Add(out, x) if stride == 1 else out)
     assert len(layers_launched(g)) == (1 if JOINS else 3 + has_gate)
+
+
+@pytest.mark.parametrize("gated_input", [0, 1])
+def test_a_resize_applies_the_gate_before_it(gated_input, tmp_path):
+    def peak_bytes(name, gate):
+        (tmp_path / name).mkdir()
+        g = Graph(tmp_path / name)
+        x = g.conv(g.input(2, 3, 149, 151), 3, 45)
+        parts = [x, x]
+        parts[gated_input] = gate(g, x)
+        resized = g.Resize(parts[0], "", "", [2, 45, 149, 150], mode="nearest")
+        if gated_input:
+            resized = g.Resize(g.input(2, 45, 5, 7), "", "", [2, 45, 149, 151], mode="linear")
+            resized = g.Add(resized, parts[1])
+        g.check([resized, x])
+        with tarn.Session(g.path, DEVICE, name=name) as session:
+            session.run(g.feeds)
+            return session.account()["peak_bytes"]
+
+    image_bytes = 2 * 45 * 149 * 151 * 4
+    with_gate = peak_bytes("gated", lambda g, x: gated(g, x, 45))
+    assert with_gate < peak_bytes("plain", lambda _, x: x) + image_bytes / 2
 
 
 def test_a_series_stops_at_an_image_that_something_else_reads(tmp_path):

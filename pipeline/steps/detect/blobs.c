@@ -43,15 +43,14 @@ kernel_t heatmap_marking(const heatmap_t *map, float threshold) {
                     .formula = {FORMULA_MARK, .marking = {threshold, map->width}}};
 }
 
-static bool add_run(runs_t *runs, int32_t y, int32_t first, int32_t end) {
-  if (!memory_reserve(&runs->at, &runs->capacity, runs->count + 1, sizeof(run_t))) return false;
+static void add_run(runs_t *runs, int32_t y, int32_t first, int32_t end) {
   runs->at[runs->count] = (run_t){y, first, end - 1, (int32_t)runs->count, 0};
   runs->count++;
-  return true;
 }
 
-/* A run starts or ends wherever a pixel differs from the one to its left. */
-static bool add_row(runs_t *runs, const heatmap_t *map, int32_t y) {
+/* A run starts or ends wherever a pixel differs from the one to its left. `runs` must have
+ * room for one in every two pixels. */
+static void add_row(runs_t *runs, const heatmap_t *map, int32_t y) {
   const int32_t words = words_in_row(map);
   const uint64_t *row = map->marks + (size_t)y * words;
   const uint64_t *above = y ? row - words : row;
@@ -62,18 +61,19 @@ static bool add_row(runs_t *runs, const heatmap_t *map, int32_t y) {
     const uint64_t was_marked = marked >> (MARK_BITS - 1);
     const uint64_t was_grown = grown >> (MARK_BITS - 1);
     marked = row[word] | above[word];
+    if (!(marked | grown)) continue;
     grown = marked | marked << 1 | was_marked;
     for (uint64_t turns = grown ^ (grown << 1 | was_grown); turns; turns &= turns - 1) {
       const int bit = __builtin_ctzll(turns);
       const int32_t x = word * MARK_BITS + bit;
       if (grown >> bit & 1) {
         first = x;
-      } else if (!add_run(runs, y, first, (int32_t)min_int(x, map->width))) {
-        return false;
+      } else {
+        add_run(runs, y, first, (int32_t)min_int(x, map->width));
       }
     }
   }
-  return !(grown >> (MARK_BITS - 1)) || add_run(runs, y, first, map->width);
+  if (grown >> (MARK_BITS - 1)) add_run(runs, y, first, map->width);
 }
 
 static void join_rows(run_t *runs, size_t above, size_t below, size_t end) {
@@ -94,7 +94,10 @@ static bool find_runs(const heatmap_t *map, runs_t *runs) {
   size_t previous = 0;
   for (int32_t y = 0; y < map->height; y++) {
     const size_t start = runs->count;
-    if (!add_row(runs, map, y)) return false;
+    if (!memory_reserve(&runs->at, &runs->capacity, start + map->width / 2 + 1, sizeof(run_t))) {
+      return false;
+    }
+    add_row(runs, map, y);
     join_rows(runs->at, previous, start, runs->count);
     previous = start;
   }
@@ -142,10 +145,10 @@ static void narrow(double slope, double intercept, double reach, double span[2])
     if (fabs(intercept) > reach) span[1] = -1;
     return;
   }
-  const double a = (-reach - intercept) / slope;
-  const double b = (reach - intercept) / slope;
-  span[0] = fmax(span[0], fmin(a, b));
-  span[1] = fmin(span[1], fmax(a, b));
+  const double low = (-copysign(reach, slope) - intercept) / slope;
+  const double high = (copysign(reach, slope) - intercept) / slope;
+  if (low > span[0]) span[0] = low;
+  if (high < span[1]) span[1] = high;
 }
 
 double heatmap_mean(const heatmap_t *map, const rectangle_t *rectangle) {
