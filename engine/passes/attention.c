@@ -1,9 +1,12 @@
 /* Attention as exporters spell it: softmax(scale * q k + biases) v, with the scale anywhere. */
 #include "engine/passes/match.h"
 
-/* Takes a constant factor off `*value`, if it has one. */
+/* Takes a constant factor off `*value`, if it has one. Paddle adds 0 after each. */
 static void collect_scale(match_t *match, value_t **value) {
   float scalar = 1;
+  if (scalar_operand(produced_by(*value, "Add"), &scalar) && scalar == 0) {
+    *value = through_scalar(match, *value, "Add", &scalar);
+  }
   value_t *operand = through_scalar(match, *value, "Mul", &scalar);
   if (operand) {
     match->node.scalar *= scalar;

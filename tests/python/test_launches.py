@@ -52,6 +52,14 @@ def attention_of_columns(g):
     return g.MatMul(values, g.Transpose(g.Softmax(scores), perm=[0, 1, 3, 2]))
 
 
+def attention_of_paddle(g):
+    queries = g.Add(g.Mul(g.input(2, 3, 11, 5), 0.4), 0.0)
+    return g.MatMul(
+        g.Softmax(g.MatMul(queries, g.Transpose(g.input(2, 3, 19, 5), perm=[0, 1, 3, 2]))),
+        g.input(2, 3, 19, 7),
+    )
+
+
 def attention_of_matrices(g):
     keys = g.Transpose(g.input(6, 19, 5), perm=[0, 2, 1])
     scores = g.Add(g.MatMul(g.input(6, 11, 5), keys), g.input(6, 1, 19))
@@ -170,6 +178,7 @@ CASES = {
     "queries, keys and values together": (self_attention, "Fused dense, Fused attention"),
     # The first three launches turn the queries, the keys and the values into rows.
     "attention that is transposed": (attention_of_columns, ", ".join(["Fused attention"] * 4)),
+    "a scale with a shift of nothing": (attention_of_paddle, "Fused attention"),
     "attention with no axis for heads": (attention_of_matrices, "Fused attention"),
     "not products of other sizes": (
         lambda g: [dense(g, x := g.input(7, 24)), dense(g, x, outputs=16)],
