@@ -20,6 +20,15 @@ static inline int64_t max_int(int64_t a, int64_t b) {
   return a > b ? a : b;
 }
 
+/* Unlike fmin and fmax, each is one instruction. If either number is NaN they give `a`. */
+static inline double lesser(double a, double b) {
+  return b < a ? b : a;
+}
+
+static inline double greater(double a, double b) {
+  return b > a ? b : a;
+}
+
 static inline int64_t clamp_int(int64_t value, int64_t low, int64_t high) {
   return max_int(low, min_int(value, high));
 }

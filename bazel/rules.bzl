@@ -4,7 +4,13 @@ load("@cuda//:toolkit.bzl", "CODE_OPTIONS", "COMPRESSION", "HAS_CUDA", "NVCC")
 load(":order.bzl", "folders_after")
 
 _WARNINGS = ["-Wall", "-Wextra", "-Wshadow", "-Wvla", "-Werror", "-Wno-missing-field-initializers"]
-_C_OPTIONS = _WARNINGS + ["-std=c11", "-D_GNU_SOURCE", "-Wmissing-prototypes", "-Wstrict-prototypes"]
+_C_OPTIONS = _WARNINGS + [
+    "-std=c11",
+    "-D_GNU_SOURCE",
+    "-Wmissing-prototypes",
+    "-Wstrict-prototypes",
+    "-fno-semantic-interposition",  # Otherwise only static functions are ever inlined.
+]
 
 # The instructions that only Hopper has are not carried forward, so the modules in
 # kernels/cuda/hopper/ have no PTX.

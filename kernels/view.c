@@ -15,22 +15,8 @@ const char *dtype_name(dtype_t dtype) {
   return dtype_names[dtype];
 }
 
-int64_t shape_span(const shape_t *shape, int first, int end) {
-  int64_t span = 1;
-  for (int axis = first; axis < end; axis++) span = saturating_multiply(span, shape->dims[axis]);
-  return span;
-}
-
-int64_t shape_elements(const shape_t *shape) {
-  return shape_span(shape, 0, shape->rank);
-}
-
 size_t tensor_bytes(dtype_t dtype, const shape_t *shape) {
   return shape_elements(shape) * dtype_bytes(dtype);
-}
-
-bool shape_equal(const shape_t *a, const shape_t *b) {
-  return a->rank == b->rank && memcmp(a->dims, b->dims, a->rank * sizeof a->dims[0]) == 0;
 }
 
 bool shape_matches(const shape_t *declared, const shape_t *shape) {

@@ -3,17 +3,31 @@
 #ifndef TARN_KERNELS_VIEW_H
 #define TARN_KERNELS_VIEW_H
 
+#include "base/numbers.h"
 #include "kernels/shared/view.h"
 
 size_t dtype_bytes(dtype_t dtype);
 const char *dtype_name(dtype_t dtype);
 
 /* The product of dimensions `first` to `end` - 1. It saturates instead of overflowing. */
-int64_t shape_span(const shape_t *shape, int first, int end);
-int64_t shape_elements(const shape_t *shape);
+static inline int64_t shape_span(const shape_t *shape, int first, int end) {
+  int64_t span = 1;
+  for (int axis = first; axis < end; axis++) span = saturating_multiply(span, shape->dims[axis]);
+  return span;
+}
+
+static inline int64_t shape_elements(const shape_t *shape) {
+  return shape_span(shape, 0, shape->rank);
+}
+
+static inline bool shape_equal(const shape_t *a, const shape_t *b) {
+  bool equal = a->rank == b->rank;
+  for (int axis = 0; equal && axis < a->rank; axis++) equal = a->dims[axis] == b->dims[axis];
+  return equal;
+}
+
 /* The size of a packed tensor. */
 size_t tensor_bytes(dtype_t dtype, const shape_t *shape);
-bool shape_equal(const shape_t *a, const shape_t *b);
 /* In `declared`, a dimension of -1 matches any, and so does a rank of -1. */
 bool shape_matches(const shape_t *declared, const shape_t *shape);
 

@@ -151,6 +151,14 @@ void ragged_batch_clear(ragged_batch_t *batch) {
   arena_clear(&batch->arena);
 }
 
+/* The parts' launches are far more than the cache holds, and the driver's call leaves time. */
+static void prefetch_launch(const plan_t *plan, size_t launch) {
+  enum { CACHE_LINE = 64 };
+  for (size_t at = 0; launch < plan->launch_count && at < sizeof(launch_t); at += CACHE_LINE) {
+    __builtin_prefetch((const char *)&plan->launches[launch] + at);
+  }
+}
+
 pipeline_status_t ragged_batch_launch(const ragged_batch_t *batch, launcher_t *launcher,
                                       char *scratch, pipeline_error_t *error) {
   size_t next[RAGGED_PARTS] = {0};
@@ -165,6 +173,7 @@ pipeline_status_t ragged_batch_launch(const ragged_batch_t *batch, launcher_t *l
       node = batch->parts[part].launches[next[part]].node;
       plan_kernel(&batch->parts[part], next[part], &(plan_memory_t){scratch}, &kernels[count++]);
       scratch_guard_launch(&batch->parts[part], next[part], scratch, false);
+      prefetch_launch(&batch->parts[part], next[part] + 1);
     }
     status = plan_launch_kernels(launcher, node, kernels, count, error);
     for (size_t part = 0; part < batch->count; part++) {

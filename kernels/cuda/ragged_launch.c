@@ -61,11 +61,11 @@ static bool can_add_part(const struct ragged_launch *ragged, const cuda_launch_t
 pipeline_status_t launch_part(launcher_t *launcher, const cuda_launch_t *launch,
                               size_t argument_bytes, pipeline_error_t *error) {
   struct ragged_launch *ragged = launcher->ragged;
-  if (!ragged || !ragged_twin(functions_of(launcher), launch->function)) {
+  const bool joins = ragged && can_add_part(ragged, launch);
+  if (!joins && !(ragged && ragged_twin(functions_of(launcher), launch->function))) {
     return launch_some(launcher, launch, error);
   }
-  const pipeline_status_t status =
-      can_add_part(ragged, launch) ? PIPELINE_OK : flush(launcher, error);
+  const pipeline_status_t status = joins ? PIPELINE_OK : flush(launcher, error);
   cuda_launch_t *whole = &ragged->launch;
   if (ragged->count) {
     whole->grid[0] += launch->grid[0];

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/numbers.h"
+
 /* A ballot has SLOPE_STEPS slopes on each side of zero, and there is one for each of the fans. */
 enum { SLOPE_STEPS = 32, SLOPES = 2 * SLOPE_STEPS + 1, FAN_STEPS = 6, FANS = 2 * FAN_STEPS + 1 };
 /* A line is compared with this many of those below it. */
@@ -44,11 +46,6 @@ static double slope_at(const ballot_t *ballot, int index) {
   return (index - SLOPE_STEPS) * ballot->reach / SLOPE_STEPS;
 }
 
-/* Unlike fmin, it compiles to one instruction, which matters in these loops. */
-static inline double lesser(double a, double b) {
-  return a < b ? a : b;
-}
-
 /* From the fractional index `start` on, adds `rise` more votes to each slope than to the last. */
 static inline void add_ramp(ballot_t *ballot, double start, double rise, double position) {
   if (start >= SLOPES - 1) return;
@@ -62,18 +59,23 @@ static inline void add_ramp(ballot_t *ballot, double start, double rise, double 
 
 /* The pair gives a whole vote to each slope that leaves it within half its error of being in line,
  * and less to those that leave it within the error. Whole votes make a ballot count pairs, so that
- * one more row in line outweighs any noise. */
-static inline void vote(ballot_t *ballot, pair_t pair) {
+ * one more row in line outweighs any noise. It votes in `count` ballots of one reach, in each of
+ * which it is first straightened by that one's spread. */
+static inline void vote(ballot_t *ballots, const double *spreads, int count, pair_t pair) {
   const double along = fabs(pair.along);
-  if (!(along > pair.error && fabs(pair.off) < along * ballot->reach + pair.error)) return;
-  const double steps = SLOPE_STEPS / (ballot->reach * pair.along);
-  const double centre = pair.off * steps + SLOPE_STEPS;
+  if (!(along > pair.error)) return;
+  const double steps = SLOPE_STEPS / (ballots->reach * pair.along);
   const double half = (pair.error * fabs(steps) + 0.5) / 2;
   const double rise = 1 / half;
-  add_ramp(ballot, centre - 2 * half, rise, pair.position);
-  add_ramp(ballot, centre - half, -rise, pair.position);
-  add_ramp(ballot, centre + half, -rise, pair.position);
-  add_ramp(ballot, centre + 2 * half, rise, pair.position);
+  for (int i = 0; i < count; i++) {
+    const double off = pair.off - spreads[i] * pair.position * pair.along;
+    if (!(fabs(off) < along * ballots->reach + pair.error)) continue;
+    const double centre = off * steps + SLOPE_STEPS;
+    add_ramp(&ballots[i], centre - 2 * half, rise, pair.position);
+    add_ramp(&ballots[i], centre - half, -rise, pair.position);
+    add_ramp(&ballots[i], centre + half, -rise, pair.position);
+    add_ramp(&ballots[i], centre + 2 * half, rise, pair.position);
+  }
 }
 
 static void count_votes(ballot_t *ballot) {
@@ -102,7 +104,7 @@ static int winner_of(const ballot_t *ballot) {
 static void vote_for_margin(ballot_t halves[2], double x, double other_x, pair_t pair) {
   pair.off = other_x - x;
   pair.position = (x + other_x) / 2;
-  vote(&halves[pair.position > 0], pair);
+  vote(&halves[pair.position > 0], &(double){0}, 1, pair);
 }
 
 /* The fan through the straightest margin of each half of the page. `*support` grows to 1 with those
@@ -175,11 +177,7 @@ static bool open_election(election_t *election, const text_line_t *lines, size_t
 }
 
 static void vote_for_row(election_t *election, pair_t pair) {
-  for (int fan = 0; fan < FANS; fan++) {
-    pair_t straightened = pair;
-    straightened.off -= election->spreads[fan] * pair.position * pair.along;
-    vote(&election->ballots[fan], straightened);
-  }
+  vote(election->ballots, election->spreads, FANS, pair);
 }
 
 /* A slope that pairs each word with the next row's price lines up nearly as many rows as the right

@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+#include "base/numbers.h"
+
 enum { LEAF = 16 };
 /* Boxes whose widths or heights differ by more than this factor are parted by that, not by place.
  */
@@ -17,15 +19,6 @@ typedef struct box_entry {
   box_summary_t box;
   size_t item;
 } box_entry_t;
-
-/* Unlike fmin and fmax, these are inlined. */
-static double lesser(double a, double b) {
-  return b < a ? b : a;
-}
-
-static double greater(double a, double b) {
-  return b > a ? b : a;
-}
 
 box_summary_t box_summary_of(box_t bounds, double area, uint32_t tag) {
   return (box_summary_t){

@@ -243,10 +243,13 @@ static pipeline_status_t run(const step_call_t *call, pipeline_error_t *error) {
   for (int32_t window = 0; window < sizes.windows; window++) {
     const frame_t frame = window_frame(settings, image, &sizes, window, (point_t){0, 0});
     jobs[window] = sample_job_for(&frame, settings->channels == CHANNELS_BGR);
+    if (sizes.windows == 1) tensor.frame = frame;
   }
   /* Code that rounds a letterbox down still divides its boxes by the exact scale, and the model was
    * trained so. */
-  if (sizes.windows == 1) tensor.frame = window_frame(settings, image, &sizes, 0, sizes.cut_off);
+  if (sizes.cut_off.x != 0 || sizes.cut_off.y != 0) {
+    tensor.frame = window_frame(settings, image, &sizes, 0, sizes.cut_off);
+  }
   pipeline_status_t status = tensor_check_size(&tensor.shape, error);
   return status ? status : tensor_store(call->request, &tensor, call->out, error);
 }

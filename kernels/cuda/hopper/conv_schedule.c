@@ -51,6 +51,11 @@ static const struct {
 /* What teams do to the time for which a block multiplies, and to that of its arithmetic in all. */
 static const double HANDING_OVER = 1.15, TEAMS_OVERLAP = 0.75;
 
+/* hypot would guard against overflow, and be most of what choosing a schedule costs. */
+static double diagonal(double a, double b) {
+  return sqrt(a * a + b * b);
+}
+
 static int64_t task_count(const schedule_t *schedule) {
   return schedule->tiles * max_int(schedule->cluster, 1);
 }
@@ -67,8 +72,8 @@ static double stage_rows(const schedule_t *schedule) {
 static double tap_cycles(const schedule_t *schedule, const kernel_t *kernel) {
   const hopper_tile_t *tile = &hopper_tiles[schedule->tile];
   return filled_share(schedule, kernel) * tile->pixels / HOPPER_GROUP_PIXELS *
-         fmax(tile->outputs * cycles.column,
-              (HOPPER_GROUP_PIXELS + tile->outputs) * cycles.operand_row);
+         greater(tile->outputs * cycles.column,
+                 (HOPPER_GROUP_PIXELS + tile->outputs) * cycles.operand_row);
 }
 
 static bool activates_slowly(const kernel_t *kernel) {
@@ -87,9 +92,10 @@ static double arithmetic_cycles(const schedule_t *schedule, const kernel_t *kern
 static double multiplying_cycles(const schedule_t *schedule, const kernel_t *kernel) {
   const bool refills_a_pair =
       schedule->stages == 2 && task_steps(schedule) * task_count(schedule) > 2 * schedule->blocks;
-  const double step = cycles.step +
-                      (double)step_taps(schedule) * fmax(tap_cycles(schedule, kernel), cycles.tap) +
-                      refills_a_pair * stage_rows(schedule) * cycles.unhidden_row;
+  const double step =
+      cycles.step +
+      (double)step_taps(schedule) * greater(tap_cycles(schedule, kernel), cycles.tap) +
+      refills_a_pair * stage_rows(schedule) * cycles.unhidden_row;
   return (double)task_steps(schedule) * step;
 }
 
@@ -101,9 +107,9 @@ static double delay_cycles(const schedule_t *schedule, const kernel_t *kernel) {
   const int outputs = hopper_tiles[schedule->tile].outputs;
   const double plain = multiplying + outputs * cycles.output + cycles.tile;
   const double later =
-      hypot(plain + activates_slowly(kernel) * outputs * cycles.activated_output, ring);
-  const double in_teams = fmax(later / 2, HANDING_OVER * hypot(multiplying, ring));
-  return hypot(plain, ring) + (tasks - 1) * (schedule->in_teams ? in_teams : later);
+      diagonal(plain + activates_slowly(kernel) * outputs * cycles.activated_output, ring);
+  const double in_teams = greater(later / 2, HANDING_OVER * diagonal(multiplying, ring));
+  return diagonal(plain, ring) + (tasks - 1) * (schedule->in_teams ? in_teams : later);
 }
 
 /* What all the blocks move through the cache and memory, summed over the multiprocessors. */
@@ -129,13 +135,13 @@ static int64_t estimate_cycles(const schedule_t *schedule, const kernel_t *kerne
                                int multiprocessors) {
   const int64_t steps = task_steps(schedule), tasks = task_count(schedule);
   const double turns = (double)divide_up(tasks, schedule->blocks);
-  const double shared =
-      hypot(turns * arithmetic_cycles(schedule, kernel) * (schedule->in_teams ? TEAMS_OVERLAP : 1),
-            traffic_cycles(schedule, kernel) / multiprocessors);
+  const double shared = diagonal(
+      turns * arithmetic_cycles(schedule, kernel) * (schedule->in_teams ? TEAMS_OVERLAP : 1),
+      traffic_cycles(schedule, kernel) / multiprocessors);
   const double own = delay_cycles(schedule, kernel);
   const double first_rows = (double)(min_int(schedule->stages, steps) * schedule->blocks) *
                             stage_rows(schedule) / multiprocessors;
-  return (int64_t)(hypot(shared, own) + first_rows * cycles.first_row +
+  return (int64_t)(diagonal(shared, own) + first_rows * cycles.first_row +
                    (double)inbox_rows(schedule) * cycles.inbox_row);
 }
 

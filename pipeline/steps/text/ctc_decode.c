@@ -47,7 +47,7 @@ static bool can_be_probabilities(const positions_t *positions) {
   return true;
 }
 
-/* Merges repeats and drops blanks. With `out` NULL it only counts. */
+/* Merges repeats and drops blanks. `out` has room for a character at each position. */
 static size_t collapse(const alphabet_t *alphabet, const positions_t *positions, int score_field,
                        character_t *out) {
   size_t found = 0;
@@ -57,8 +57,7 @@ static size_t collapse(const alphabet_t *alphabet, const positions_t *positions,
     const char *entry = alphabet_entry(alphabet, (int32_t)index);
     if (!entry) continue;
     const float score = clip_float(field_at(positions, first, score_field), 0, 1);
-    if (out) out[found] = (character_t){entry, score, first, end};
-    found++;
+    out[found++] = (character_t){entry, score, first, end};
   }
   return found;
 }
@@ -74,10 +73,9 @@ static pipeline_status_t read_line(const step_call_t *call, const positions_t *p
   const bool logits =
       positions->width == ARGMAX_FIELDS && (settings->logits || !can_be_probabilities(positions));
   const int score_field = logits ? ARGMAX_PROBABILITY : ARGMAX_VALUE;
-  line->count = collapse(&alphabet, positions, score_field, NULL);
-  line->at = arena_zeroed(arena, line->count + 1, sizeof *line->at);
+  line->at = arena_take(arena, (positions->count + (size_t)1) * sizeof *line->at);
   if (!line->at) return error_no_memory(error);
-  collapse(&alphabet, positions, score_field, line->at);
+  line->count = collapse(&alphabet, positions, score_field, line->at);
   if (characters_are_white(line)) line->count = 0;
   if (settings->direction == TEXT_RIGHT_TO_LEFT) status = bidi_to_logical(line, arena, error);
   if (!status && settings->trim && !characters_trim(line, arena)) status = error_no_memory(error);
