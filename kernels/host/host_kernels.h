@@ -72,7 +72,10 @@ size_t host_attention_workspace(const kernel_t *kernel);
 size_t host_winograd_workspace(const kernel_t *kernel, int threads);
 /* For host_conv. `wide` needs AVX-512. */
 void host_winograd(workers_t *workers, const kernel_t *kernel, bool wide);
-void host_softmax_row(const float *in, float *out, int32_t count);
+/* out = scale * a x b, of matrices that matrix_leading_dimension allows, on the calling thread. */
+void host_multiply(const view_t *a, const view_t *b, float scale, const view_t *out);
+/* The last two axes of `view`, at position `index` of the others. */
+view_t matrix_at(const view_t *view, int32_t index);
 
 typedef void host_kernel_t(workers_t *workers, const kernel_t *kernel);
 host_kernel_t host_attention, host_argmax, host_channel_sums, host_conv, host_depthwise,

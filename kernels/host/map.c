@@ -1,15 +1,16 @@
-/* KERNEL_MAP and KERNEL_CHAIN on the host. A task takes runs of the innermost axis, and first
- * copies to adjacent floats any that are not so already. */
+/* KERNEL_MAP and KERNEL_CHAIN on the host. A task takes runs, each a part of a line of the
+ * innermost axis or several short lines, and first copies to adjacent floats any that are not so
+ * already. */
 #include "kernels/host/host_kernels.h"
 #include "kernels/shared/element.h"
 
-enum { RUN = 512, TASK_ELEMENTS = 16384 };
+enum { RUN = 512, SHORT_LINE = 32, TASK_ELEMENTS = 16384 };
 
 typedef struct map_job {
   const kernel_t *kernel;
   view_t operands[1 + KERNEL_INPUTS];
   int operand_count;
-  int64_t runs_per_line;
+  shape_t run; /* The most that a run covers along each axis. */
   int64_t run_count;
   int64_t runs_per_task;
 } map_job_t;
@@ -72,28 +73,63 @@ SHARED_INLINE void follow_chain(const chain_t *chain, const float *const *inputs
   }
 }
 
-SHARED_INLINE void map_float_run(const map_job_t *job, const int32_t *offsets, int count) {
-  const kernel_t *kernel = job->kernel;
-  const view_t *out = &job->operands[0];
-  float staging[1 + KERNEL_INPUTS][RUN];
-  const float *inputs[KERNEL_INPUTS] = {staging[1], staging[2], staging[3], staging[4]};
-  for (int i = 1; i < job->operand_count; i++) {
-    const float immediate = kernel->kind == KERNEL_MAP ? kernel->map.immediate[i - 1] : 0;
-    inputs[i - 1] = stage_floats(&job->operands[i], immediate, offsets[i], count, staging[i]);
-  }
-  int32_t stride = out->strides[out->shape.rank - 1];
-  bool in_place = out->dtype == DTYPE_F32 && stride == 1;
-  float *results = in_place ? (float *)out->data + offsets[0] : staging[0];
+SHARED_INLINE void compute(const kernel_t *kernel, const float *const *inputs, float *results,
+                           int count) {
   if (kernel->kind == KERNEL_CHAIN) {
     follow_chain(&kernel->chain, inputs, results, count);
   } else {
     map_floats(kernel->map.op, inputs[0], inputs[1], inputs[2], results, count);
     epilogue_apply(&kernel->epilogue, results, count);
   }
-  if (in_place) return;
+}
+
+/* Copies lines of whole channel groups. A line of `from` is one repeated number unless it `moves`.
+ */
+SHARED_INLINE void copy_lines(float *to, int64_t to_pitch, const float *from, int64_t from_pitch,
+                              bool moves, int length, int lines) {
+  for (int first = 0; first < length; first += CHANNEL_GROUP) {
+    for (int line = 0; line < lines; line++) {
+      const float *own = from + line * from_pitch;
+      floats8_t *group = (floats8_t *)(to + line * to_pitch + first);
+      if (moves) {
+        *group = *(const floats8_t *)(own + first);
+      } else {
+        *group = *own - (floats8_t){0};
+      }
+    }
+  }
+}
+
+/* Several lines are taken at once only where has_short_lines holds. */
+SHARED_INLINE void map_float_run(const map_job_t *job, const int32_t *offsets, int length,
+                                 int lines) {
+  const kernel_t *kernel = job->kernel;
+  const view_t *out = &job->operands[0];
+  const int inner = out->shape.rank - 1, count = length * lines;
+  float staging[1 + KERNEL_INPUTS][RUN];
+  const float *inputs[KERNEL_INPUTS] = {staging[1], staging[2], staging[3], staging[4]};
+  for (int i = 1; i < job->operand_count; i++) {
+    const view_t *in = &job->operands[i];
+    const float immediate = kernel->kind == KERNEL_MAP ? kernel->map.immediate[i - 1] : 0;
+    if (lines == 1 || !in->data || in->strides[inner - 1] == length * in->strides[inner]) {
+      inputs[i - 1] = stage_floats(in, immediate, offsets[i], count, staging[i]);
+    } else {
+      copy_lines(staging[i], length, (const float *)in->data + offsets[i], in->strides[inner - 1],
+                 in->strides[inner], length, lines);
+    }
+  }
+  const int32_t stride = out->strides[inner], start = offsets[0];
+  const bool is_even = lines == 1 || out->strides[inner - 1] == length;
+  const bool in_place = out->dtype == DTYPE_F32 && stride == 1 && is_even;
   void *data = out->data;
-  const int32_t start = offsets[0];
-  WITH_KNOWN(out->dtype, EACH_OF(count) store_float(data, known, start + i * stride, results[i]))
+  float *results = in_place ? (float *)data + start : staging[0];
+  compute(kernel, inputs, results, count);
+  if (!is_even) {
+    copy_lines((float *)data + start, out->strides[inner - 1], results, length, true, length,
+               lines);
+  } else if (!in_place) {
+    WITH_KNOWN(out->dtype, EACH_OF(count) store_float(data, known, start + i * stride, results[i]))
+  }
 }
 
 SHARED_INLINE void stage_integers(const view_t *view, int32_t offset, int count, int64_t *staging) {
@@ -131,10 +167,15 @@ SHARED_INLINE void move_along(const map_job_t *job, int axis, int32_t steps, run
   EACH_OF(1 + KERNEL_INPUTS) start->offsets[i] += steps * job->operands[i].strides[axis];
 }
 
+SHARED_INLINE int extent_along(const map_job_t *job, int axis, const run_start_t *start) {
+  return (int)min_int(job->run.dims[axis], job->operands->shape.dims[axis] - start->position[axis]);
+}
+
 /* Dividing a run's number among the axes would take longer than a short run does. */
 SHARED_INLINE void move_to_next_run(const map_job_t *job, run_start_t *start) {
   const shape_t *shape = &job->operands[0].shape;
-  for (int axis = shape->rank - 1, steps = RUN; axis >= 0; axis--, steps = 1) {
+  for (int axis = shape->rank - 1; axis >= 0; axis--) {
+    const int32_t steps = job->run.dims[axis];
     const bool fits = steps < shape->dims[axis] - start->position[axis];
     move_along(job, axis, fits ? steps : -start->position[axis], start);
     if (fits) return;
@@ -149,17 +190,17 @@ SHARED_INLINE void map_runs(const map_job_t *job, int64_t task) {
                         !dtype_is_float(job->operands[1].dtype);
   const int64_t first = task * job->runs_per_task;
   run_start_t start = {0};
-  move_along(job, inner, (int32_t)(first % job->runs_per_line) * RUN, &start);
-  for (int32_t axis = inner - 1, line = (int32_t)(first / job->runs_per_line); line; axis--) {
-    move_along(job, axis, line % shape->dims[axis], &start);
-    line /= shape->dims[axis];
+  for (int32_t axis = inner, number = (int32_t)first; number; axis--) {
+    const int32_t runs = (int32_t)divide_up(shape->dims[axis], job->run.dims[axis]);
+    move_along(job, axis, number % runs * job->run.dims[axis], &start);
+    number /= runs;
   }
   for (int64_t left = min_int(job->runs_per_task, job->run_count - first); left; left--) {
-    const int count = (int)min_int(RUN, shape->dims[inner] - start.position[inner]);
+    const int count = extent_along(job, inner, &start);
     if (integers) {
       map_integer_run(job, start.offsets, count);
     } else {
-      map_float_run(job, start.offsets, count);
+      map_float_run(job, start.offsets, count, inner ? extent_along(job, inner - 1, &start) : 1);
     }
     move_to_next_run(job, &start);
   }
@@ -180,14 +221,34 @@ static void lengthen_runs(view_t *view) {
   }
 }
 
+/* Whether lines are a few channel groups, which are adjacent floats or one repeated float. */
+static bool has_short_lines(const map_job_t *job) {
+  const int inner = job->operands->shape.rank - 1;
+  const int32_t length = job->operands->shape.dims[inner];
+  bool has = inner && length <= SHORT_LINE && length % CHANNEL_GROUP == 0;
+  for (const view_t *view = job->operands; view < job->operands + job->operand_count; view++) {
+    const int32_t stride = view->strides[inner];
+    has &= !view->data ||
+           (view->dtype == DTYPE_F32 && (stride == 1 || (!stride && view > job->operands)));
+  }
+  return has;
+}
+
 void host_map(workers_t *workers, const kernel_t *kernel) {
   map_job_t job = {.kernel = kernel};
   job.operand_count = kernel_map_operands(kernel, job.operands);
   for (int k = 0; k < job.operand_count; k++) lengthen_runs(&job.operands[k]);
   const shape_t *shape = &job.operands[0].shape;
-  int32_t line = shape->dims[shape->rank - 1];
-  job.runs_per_line = divide_up(line, RUN);
-  job.run_count = shape_span(shape, 0, shape->rank - 1) * job.runs_per_line;
-  job.runs_per_task = TASK_ELEMENTS / min_int(line, RUN);
+  const int inner = shape->rank - 1;
+  job.run = *shape;
+  job.run_count = 1;
+  for (int axis = 0; axis <= inner; axis++) {
+    const int32_t most = axis == inner                                ? RUN
+                         : axis == inner - 1 && has_short_lines(&job) ? RUN / shape->dims[inner]
+                                                                      : 1;
+    job.run.dims[axis] = (int32_t)min_int(most, shape->dims[axis]);
+    job.run_count *= divide_up(shape->dims[axis], most);
+  }
+  job.runs_per_task = TASK_ELEMENTS / shape_elements(&job.run);
   workers_run(workers, map_task, &job, divide_up(job.run_count, job.runs_per_task));
 }

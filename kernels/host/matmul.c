@@ -12,8 +12,6 @@
 /* A piece has at most TILE rows and columns, and PIECE_PRODUCTS multiplications. That is the most
  * that OpenBLAS keeps on one thread: 65536 times its GEMM_MULTITHREAD_THRESHOLD, which is 4. */
 enum { TILE = 64, PIECE_PRODUCTS = 65536 * 4 };
-/* Attention scores this many queries at a time, in one of this many workspaces. */
-enum { QUERY_BLOCK = TILE, ATTENTION_TASKS = 16 };
 
 static struct { SYMBOL_POINTER(cblas_sgemm) } blas;
 
@@ -24,21 +22,12 @@ pipeline_status_t host_blas_open(pipeline_error_t *error) {
   return status == PIPELINE_OK ? status : error_prefix(error, status, "the CPU needs OpenBLAS");
 }
 
-/* The last two axes of `view`, at position `index` of the others. */
-static view_t matrix_at(const view_t *view, int32_t index) {
+view_t matrix_at(const view_t *view, int32_t index) {
   int rows = view->shape.rank - 2;
   return (view_t){
       .data = (float *)view->data + view_offset(view, 0, rows, index),
       .shape = {2, {view->shape.dims[rows], view->shape.dims[rows + 1]}},
       .strides = {view->strides[rows], view->strides[rows + 1]},
-  };
-}
-
-static view_t transposed(const view_t *matrix) {
-  return (view_t){
-      .data = matrix->data,
-      .shape = {2, {matrix->shape.dims[1], matrix->shape.dims[0]}},
-      .strides = {matrix->strides[1], matrix->strides[0]},
   };
 }
 
@@ -123,7 +112,7 @@ static void multiply_tile(const view_t *a, const view_t *b, float scale, const v
   }
 }
 
-static void multiply(const view_t *a, const view_t *b, float scale, const view_t *out) {
+void host_multiply(const view_t *a, const view_t *b, float scale, const view_t *out) {
   const int64_t tiles = tile_count(out->shape.dims[0], out->shape.dims[1]);
   for (int64_t tile = 0; tile < tiles; tile++) multiply_tile(a, b, scale, out, tile);
 }
@@ -145,59 +134,4 @@ static void matmul_task(const void *context, int64_t index) {
 
 void host_matmul(workers_t *workers, const kernel_t *kernel) {
   workers_run(workers, matmul_task, kernel, kernel->out.shape.dims[0] * tiles_in_product(kernel));
-}
-
-size_t host_attention_workspace(const kernel_t *kernel) {
-  return sizeof(float) * ATTENTION_TASKS * QUERY_BLOCK * kernel->in[1].shape.dims[2];
-}
-
-/* Returns whether any key is left in sight. */
-static bool add_bias(const view_t *bias, int32_t head, int64_t query, float *scores) {
-  const view_t matrix = matrix_at(bias, head);
-  const float *terms = element_at(&matrix, query, 0);
-  int seen = 0;
-  for (int64_t key = 0; key < matrix.shape.dims[1]; key++) {
-    scores[key] += terms[key * matrix.strides[1]];
-    seen |= scores[key] != -INFINITY;
-  }
-  return seen;
-}
-
-/* Attends from a block of one head's queries, which starts at `first`. */
-static void attend(const kernel_t *kernel, int32_t head, int32_t first, float *workspace) {
-  const view_t queries = matrix_at(&kernel->in[0], head);
-  const view_t keys = matrix_at(&kernel->in[1], head);
-  const view_t values = matrix_at(&kernel->in[2], head);
-  const view_t out = matrix_at(&kernel->out, head);
-  const view_t keys_across = transposed(&keys);
-  const int32_t key_count = keys.shape.dims[0];
-  const int32_t count = (int32_t)min_int(QUERY_BLOCK, queries.shape.dims[0] - first);
-  const view_t some_queries = view_rows(&queries, first, count);
-  const view_t some_out = view_rows(&out, first, count);
-  const view_t scores = view_dense(workspace, DTYPE_F32, &(shape_t){2, {count, key_count}});
-  multiply(&some_queries, &keys_across, kernel->attention.scale, &scores);
-  for (int64_t row = 0; row < count; row++) {
-    float *line = workspace + row * key_count;
-    const bool is_blind = kernel->in[3].data && !add_bias(&kernel->in[3], head, first + row, line);
-    if (is_blind && kernel->attention.zeroes_blind_queries) {
-      memset(line, 0, key_count * sizeof *line);
-    } else {
-      host_softmax_row(line, line, key_count);
-    }
-  }
-  multiply(&scores, &values, 1, &some_out);
-}
-
-static void attention_task(const void *context, int64_t task) {
-  const kernel_t *kernel = context;
-  float *workspace = (float *)kernel->workspace + task * QUERY_BLOCK * kernel->in[1].shape.dims[2];
-  const int64_t heads = shape_span(&kernel->out.shape, 0, 2);
-  const int64_t blocks = divide_up(kernel->out.shape.dims[2], QUERY_BLOCK);
-  for (int64_t block = task; block < heads * blocks; block += ATTENTION_TASKS) {
-    attend(kernel, (int32_t)(block / blocks), (int32_t)(block % blocks * QUERY_BLOCK), workspace);
-  }
-}
-
-void host_attention(workers_t *workers, const kernel_t *kernel) {
-  workers_run(workers, attention_task, kernel, ATTENTION_TASKS);
 }

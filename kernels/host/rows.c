@@ -94,14 +94,6 @@ VECTORISED_TASK(softmax_task, softmax_row)
 VECTORISED_TASK(layer_norm_task, layer_norm_row)
 VECTORISED_TASK(argmax_task, argmax_of_row)
 
-void host_softmax_row(const float *in, float *out, int32_t count) {
-  kernel_t kernel;
-  kernel.logarithm = false;
-  kernel.in[0] = (view_t){.data = (void *)in};
-  kernel.out = (view_t){.data = out, .shape = {2, {1, count}}};
-  softmax_task(&kernel, 0);
-}
-
 void host_softmax(workers_t *workers, const kernel_t *kernel) {
   workers_run(workers, softmax_task, kernel, kernel->out.shape.dims[0]);
 }

@@ -10,6 +10,7 @@ import time
 from collections.abc import Collection, Sequence
 from ctypes import POINTER, byref, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
 from functools import cache
+from operator import attrgetter
 from typing import Any, Protocol
 
 import numpy as np
@@ -65,6 +66,9 @@ class _DeviceArray(np.ndarray[Any, np.dtype[Any]]):
     __str__ = __repr__
 
 
+_type_text = cache(attrgetter("str"))
+
+
 def array_at(
     owner: object,
     address: int,
@@ -75,7 +79,7 @@ def array_at(
 ) -> Array:
     interface: dict[str, object] = {
         "data": (address, False),
-        "typestr": dtype.str,
+        "typestr": _type_text(dtype),
         "shape": tuple(shape),
         "strides": strides,
         "version": 3,

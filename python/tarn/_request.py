@@ -1,9 +1,11 @@
 """Turns Python's values into a pipeline_request_t."""
 
 import json
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import c_char_p, c_int64
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -49,6 +51,22 @@ def _read_file(path: StrPath) -> bytes:
     return b"".join(pieces)
 
 
+@lru_cache(maxsize=256)
+def _tensor_form(dtype: np.dtype[Any], shape: tuple[int, ...], memory: int) -> _structs.Input:
+    """All of a tensor's input but its name and address. Requests copy it, and leave it as it is."""
+    if dtype not in _structs.DTYPES:
+        names = ", ".join(map(str, _structs.DTYPES))
+        raise BadInputError(f"its type is {dtype}, and Tarn takes {names}")
+    return _structs.Input(
+        kind=_structs.TENSOR,
+        memory=memory,
+        bytes=math.prod(shape) * dtype.itemsize,
+        dtype=_structs.DTYPES.index(dtype),
+        rank=len(shape),
+        shape=(c_int64 * len(shape))(*shape),
+    )
+
+
 class Request:
     """Keeps alive all that its struct points to."""
 
@@ -75,7 +93,7 @@ class Request:
             struct.output_memory = _structs.DEVICE
         self._device = device
         self._inputs: list[_structs.Input] = []
-        self._arrays: list[Array] = []
+        self._borrowed: list[object] = []
 
     def add(self, name: str, value: Any, kind: str = "tensor") -> None:
         read = self._image if kind == "image" else self._boxes if kind == "boxes" else self._tensor
@@ -106,14 +124,10 @@ class Request:
 
     def _tensor(self, value: Any) -> _structs.Input:
         array, memory = self._array(value, is_packed)
-        if array.dtype not in _structs.DTYPES:
-            names = ", ".join(map(str, _structs.DTYPES))
-            raise BadInputError(f"its type is {array.dtype}, and Tarn takes {names}")
-        given = self._input(array, _structs.TENSOR)
-        given.memory = memory
-        given.dtype = _structs.DTYPES.index(array.dtype)
-        given.rank = array.ndim
-        given.shape = (c_int64 * array.ndim)(*array.shape)
+        form = _tensor_form(array.dtype, array.shape, memory)
+        self._borrowed += array, form
+        given = _structs.Input.from_buffer_copy(form)
+        given.data = array.ctypes.data
         return given
 
     def _boxes(self, value: Any) -> _structs.Input:
@@ -127,7 +141,9 @@ class Request:
         if isinstance(value, str | os.PathLike):
             value = _read_file(value)
         if isinstance(value, bytes | bytearray | memoryview):
-            return self._input(np.frombuffer(bytes(value), np.uint8), _structs.ENCODED)
+            data = np.frombuffer(bytes(value), np.uint8)
+            self._borrowed.append(data)
+            return _structs.Input(kind=_structs.ENCODED, data=data.ctypes.data, bytes=data.nbytes)
         if isinstance(value, Document):
             raise BadInputError("it is a Document; pass its pages, one to a request")
         if isinstance(value, Page):
@@ -137,14 +153,8 @@ class Request:
 
     def _borrow(self, value: Any, is_usable: Callable[[Array], bool]) -> tuple[Array, int]:
         array, memory = self._array(value, is_usable)
-        self._arrays.append(array)
+        self._borrowed.append(array)
         return array, memory
-
-    def _input(self, array: Array, kind: int) -> _structs.Input:
-        self._arrays.append(array)
-        given = _structs.Input()
-        given.kind, given.data, given.bytes = kind, array.ctypes.data, array.nbytes
-        return given
 
     def _array(self, value: Any, is_usable: Callable[[Array], bool]) -> tuple[Array, int]:
         """The value's memory if its layout is usable, else a packed copy; and where that lies."""

@@ -275,4 +275,24 @@ TEST(Half, RoundTripsAndRoundsToEven) {
   EXPECT_TRUE(std::isnan(float_from_half(half_from_float(NAN))));
 }
 
+// The host takes several of these lines at once, over several tasks, and fewer at each plane's end.
+TEST_P(Map, ShortLinesWithGapsAndRepeats) {
+  for (int length : {8, 24, 32}) {
+    for (int multiple : {8, 40}) {
+      const Dims dims = {37, 67, length};
+      const Operand a = Input(dims, 48 - multiple);
+      const Operand by_line = Input({37, 67, 1});
+      const Operand by_channel = Input({37, 1, length});
+      const Operand out = Output(dims, multiple);
+      kernel_t kernel = MapKernel(MAP_MULTIPLY_ADD, out, a.view, by_line.view, by_channel.view);
+      kernel.in[1].shape = kernel.in[2].shape = out.view.shape;
+      kernel.in[1].strides[2] = kernel.in[2].strides[1] = 0;
+      Launch(kernel);
+      Expect(out, [&](const Dims &at) {
+        return a.At(at) * by_line.At({at[0], at[1], 0}) + by_channel.At({at[0], 0, at[2]});
+      });
+    }
+  }
+}
+
 }  // namespace
