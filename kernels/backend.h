@@ -33,13 +33,12 @@ typedef struct backend_ops {
   /* Chooses the kernel for a convolution with these weights, and the layout that it needs. */
   filter_format_t (*filter_format)(const backend_t *backend, const filter_shape_t *shape,
                                    dtype_t dtype);
-  /* Whether this backend can launch the kernel. Only KERNEL_ATTENTION, and a
-   * convolution with `partial_argmax_of`, are ever refused. For a kernel that is `in_company`,
-   * the answer does not depend on the size of the batch. */
+  /* Whether this backend can launch the kernel. Only KERNEL_ATTENTION, and a convolution with
+   * `partial_argmax_of`, are ever refused. For a kernel that is `in_company`, the answer does not
+   * depend on the size of the batch. */
   bool (*supports)(const backend_t *backend, const kernel_t *kernel);
   /* Opens the libraries that the kernel needs and sets its `workspace_bytes`. Addresses are not
-   * read. It must come before the launch of a conv, a matmul, attention or a recurrence.
-   */
+   * read. It must come before the launch of a conv, a matmul, attention or a recurrence. */
   pipeline_status_t (*prepare)(launcher_t *launcher, kernel_t *kernel, pipeline_error_t *error);
   pipeline_status_t (*launch)(launcher_t *launcher, const kernel_t *kernel,
                               pipeline_error_t *error);

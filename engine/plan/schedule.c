@@ -156,9 +156,8 @@ void schedule_launches(builder_t *builder, plan_t *plan) {
       arena_zeroed(&builder->arena, plan->launch_count, sizeof *scheduler.is_taken),
       measure_headroom(builder, plan)};
   plan->turns = arena_zeroed(&plan->arena, plan->launch_count, sizeof *plan->turns);
-  if (!builder_have_memory(builder, scheduler.blocks && scheduler.is_taken && plan->turns) ||
-      builder->status)
-    return;
+  builder_have_memory(builder, scheduler.blocks && scheduler.is_taken && plan->turns);
+  if (builder->status) return;
   for (size_t first = 0; first < plan->launch_count;) {
     const plan_turn_t turn = turn_at(plan, first);
     if (!scheduler.is_taken[first]) add_wave(&scheduler, turn);

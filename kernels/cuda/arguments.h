@@ -140,9 +140,9 @@ enum {
 #define FEED_FORWARD_TILES(X) X(64, 4) X(96, 4) X(128, 3) X(192, 3)
 
 /* The tiles of conv.cu, from large to small. Each row is: type, dtype, pixels, output channels,
- * chunks of depth in a step, warps down, warps across, warps deep, stages. In both lists, tiles of
- * one type and depth of warps must add up in one order, so over one warp they have the same chunks.
- */
+ * chunks of depth in a step, warps down, warps across, warps deep, stages. Here and in
+ * PATCH_CONV_TILES, tiles that are equally many warps deep, and more than one, need the same
+ * chunks, so that they add up in the same order. */
 #define CONV_TILES(X)                          \
   X(half, DTYPE_F16, 128, 128, 4, 4, 2, 1, 3)  \
   X(half, DTYPE_F16, 256, 64, 4, 4, 1, 1, 3)   \
@@ -172,10 +172,10 @@ enum {
   X(64, 32, 8, 2, 1, 4)     \
   X(32, 32, 8, 2, 1, 4)
 #define PATCH_CONV_NAME(pixels, outputs, deep) patch_conv_##pixels##x##outputs##x##deep
+#define MOST_PATCH_PIXELS(pixels) ((pixels)*5 / 4 + 32)
 /* The blocks of either kind of tile that must fit on a multiprocessor, which limits their
  * registers. */
 #define CONV_BLOCKS(warps, sums) ((warps) > 4 || (sums) > 128 * 64 ? 2 : (sums) > 64 * 64 ? 3 : 4)
-#define MOST_PATCH_PIXELS(pixels) ((pixels)*5 / 4 + 32)
 
 /* A divisor prepared by divisor_of, so that split_off can divide numbers under 2^31 with a
  * multiplication. */

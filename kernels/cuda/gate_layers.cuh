@@ -94,8 +94,8 @@ struct GateLayers {
              });
   }
 
-  // Every total must have been set. On return, every thread can read all the gates. A thread
-  // has BATCH loads of weights under way at once, which pays for layers that are not staged.
+  // Every total must have been set. On return, every thread can read all the gates. A thread has
+  // BATCH loads of weights under way at once, which pays for layers that are not staged.
   template <int BATCH = 1>
   __device__ void run() const {
     __syncthreads();

@@ -53,8 +53,8 @@ SHARED_INLINE void fetch_chunk(void *to, const void *from, int bytes) {
 #endif
 }
 
-// The same for a whole chunk, or for zeros, with no read, unless it `exists`. Unless it
-// USES_L1, it passes that cache by, and is then slow where many threads fetch the same chunk.
+// The same for a whole chunk, or for zeros, with no read, unless it `exists`. Without USES_L1 it
+// passes that cache by, and is then slow where many threads fetch the same chunk.
 template <bool USES_L1 = false>
 SHARED_INLINE void fetch_whole_chunk(void *to, const void *from, bool exists) {
 #if __CUDA_ARCH__ < 800

@@ -1,6 +1,6 @@
 #include "kernels/cuda/conv/conv_choice.h"
 
-/* The cycles that one of each thing takes, fitted to the layers of ten networks on an H200. The
+/* The cycles that one of each thing takes, fitted to the layers of nine networks on an H200. The
  * tiles chosen by them were within 3% of the best. A product is a chunk's worth of one sum. */
 static const struct {
   double step, own_product; /* These two are waits, which blocks on a multiprocessor overlap. */

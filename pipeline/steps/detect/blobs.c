@@ -48,8 +48,8 @@ static void add_run(runs_t *runs, int32_t y, int32_t first, int32_t end) {
   runs->count++;
 }
 
-/* A run starts or ends wherever a pixel differs from the one to its left. `runs` must have
- * room for one in every two pixels. */
+/* A run starts or ends wherever a pixel differs from the one to its left. `runs` must have room for
+ * one in every two pixels. */
 static void add_row(runs_t *runs, const heatmap_t *map, int32_t y) {
   const int32_t words = words_in_row(map);
   const uint64_t *row = map->marks + (size_t)y * words;
