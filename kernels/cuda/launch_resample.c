@@ -15,8 +15,9 @@ pipeline_status_t launch_resample(launcher_t *launcher, const kernel_t *kernel,
   } else {
     arguments.resize = kernel->resize;
     arguments.grid = grid_over(&kernel->out, CHANNEL_GROUP, RESIZE_SIDE, RESIZE_SIDE);
-    for (int i = 0; i < RESIZE_FACTORS; i++)
+    for (int i = 0; i < RESIZE_FACTORS; i++) {
       arguments.factors[i] = kernel->in[RESIZE_FACTORS + i].data;
+    }
   }
   return launch_threads(launcher, function[kernel->out.dtype], arguments.grid.count, BLOCK_THREADS,
                         &arguments, sizeof arguments, error);

@@ -1,22 +1,28 @@
 #include "kernels/cuda/conv/conv_choice.h"
 
 /* The cycles that one of each thing takes, fitted to the layers of nine networks on an H200. The
- * tiles chosen by them were within 3% of the best. A product is a chunk's worth of one sum. */
+ * tiles chosen by them were within 3% of the best. */
 static const struct {
-  double step, own_product; /* These two are waits, which blocks on a multiprocessor overlap. */
-  double plain_chunk, window_chunk, patch_chunk, product, exact_product, sum, thread;
-  double second_launch, partial_byte;
+  double step; /* A wait, which blocks on a multiprocessor overlap. */
+  double plain_chunk, window_chunk, patch_chunk, sum, thread, partial_byte;
 } cycles = {.step = 160,
-            .own_product = 0.3,
             .plain_chunk = 0.07,
             .window_chunk = 0.24,
             .patch_chunk = 0.18,
-            .product = 0.0087,
-            .exact_product = 0.045,
             .sum = 0.04,
             .thread = 2.3,
-            .second_launch = 4100,
             .partial_byte = 0.0003};
+
+/* Likewise, for what depends on the arithmetic. A product is a chunk's worth of one sum. */
+typedef struct arithmetic {
+  double product;
+  double own_product; /* A thread's wait for one of its own. */
+  double second_launch;
+} arithmetic_t;
+
+static const arithmetic_t on_tensor_cores = {
+    .product = 0.0087, .own_product = 0.3, .second_launch = 4100};
+static const arithmetic_t exact = {.product = 0.035, .own_product = 5, .second_launch = 2500};
 
 /* The rectangle that covers an image in the fewest tiles, and of those the one with least margin.
  */
@@ -128,15 +134,15 @@ static double cycles_with(const choice_t *choice, const tiling_t *tiling) {
   const int side = tile->in_patches ? PATCH_CONV_SIDE : 1, sums = tile->pixels * tile->outputs;
   const double steps = (double)tiling->steps * side, products = steps * side * tile->chunks * sums;
   const bool is_exact = kernel->in[0].dtype == DTYPE_F32 && !kernel->tf32;
-  const double work = fetching_cycles(kernel, tiling) +
-                      products * (is_exact ? cycles.exact_product : cycles.product) +
+  const arithmetic_t *arithmetic = is_exact ? &exact : &on_tensor_cores;
+  const double work = fetching_cycles(kernel, tiling) + products * arithmetic->product +
                       sums * cycles.sum + tile->threads * cycles.thread;
-  const double waits = steps * cycles.step + products / tile->threads * cycles.own_product;
+  const double waits = steps * cycles.step + products / tile->threads * arithmetic->own_product;
   const int64_t blocks = divide_up(tiling->tiles * tiling->slices, choice->multiprocessors);
   const int64_t resident =
       min_int(choice->shared_bytes / tiling->shared_bytes, CONV_BLOCKS(tile->threads / WARP, sums));
-  const double adding =
-      cycles.second_launch + (double)partials_bytes(kernel, tiling->slices) * cycles.partial_byte;
+  const double adding = arithmetic->second_launch +
+                        (double)partials_bytes(kernel, tiling->slices) * cycles.partial_byte;
   return (double)blocks * work + (double)divide_up(blocks, resident) * waits +
          (tiling->slices > 1 ? adding : 0);
 }
@@ -152,7 +158,7 @@ static void consider(choice_t *choice, const tiling_t *tiling) {
 static void consider_slices(choice_t *choice, tiling_t tiling) {
   enum { MOST_SLICES = 16, MOST_TURNS = 3 };
   const int64_t most = min_int(MOST_SLICES, MOST_TURNS * choice->multiprocessors / tiling.tiles);
-  for (int64_t slices = 2; slices <= most; slices += slices / 2) {
+  for (int64_t slices = 2; slices <= most; slices++) {
     cut_into_slices(choice->kernel, slices, &tiling);
     if (tiling.slices > 1) consider(choice, &tiling);
   }
