@@ -21,6 +21,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/uio.h>
 #include <tarn/pipeline.h>
 #include <time.h>
 #include <unistd.h>
@@ -35,7 +36,9 @@ typedef struct file {
 typedef struct caller {
   int socket;
   nghttp2_session *session;
-  file_t unsent; /* Of the gRPC message. */
+  file_t unsent;              /* Of the gRPC message. */
+  char small_frames[4 << 10]; /* They wait to be sent with what follows. */
+  size_t small_bytes;
   bool is_answered;
   bool has_succeeded;
   char received[READ_BYTES + 1];
@@ -79,8 +82,10 @@ static void dial(caller_t *caller) {
   }
 }
 
-static void send_all(const caller_t *caller, const char *data, size_t bytes) {
-  if (send(caller->socket, data, bytes, MSG_NOSIGNAL) != (ssize_t)bytes) err(1, "send");
+static void send_all(caller_t *caller, const char *data, size_t bytes) {
+  const struct iovec parts[] = {{caller->small_frames, caller->small_bytes}, {(char *)data, bytes}};
+  if (writev(caller->socket, parts, 2) != (ssize_t)(caller->small_bytes + bytes)) err(1, "send");
+  caller->small_bytes = 0;
 }
 
 static size_t receive(caller_t *caller, size_t offset) {
@@ -107,15 +112,35 @@ static bool call_http(caller_t *caller, file_t file) {
   return succeeded;
 }
 
-static ssize_t give_message(nghttp2_session *session, int32_t stream, uint8_t *to, size_t room,
+static ssize_t size_message(nghttp2_session *session, int32_t stream, uint8_t *to, size_t room,
                             uint32_t *flags, nghttp2_data_source *source, void *context) {
-  (void)session, (void)stream, (void)source;
-  file_t *unsent = &((caller_t *)context)->unsent;
-  const size_t bytes = MIN(room, unsent->bytes);
-  memcpy(to, unsent->data, bytes);
-  *unsent = (file_t){unsent->data + bytes, unsent->bytes - bytes};
-  if (!unsent->bytes) *flags |= NGHTTP2_DATA_FLAG_EOF;
+  (void)session, (void)stream, (void)to, (void)source;
+  const size_t left = ((caller_t *)context)->unsent.bytes;
+  *flags |= NGHTTP2_DATA_FLAG_NO_COPY | (left <= room ? NGHTTP2_DATA_FLAG_EOF : 0);
+  return (ssize_t)MIN(room, left);
+}
+
+static ssize_t keep_frame(nghttp2_session *session, const uint8_t *frame, size_t bytes, int flags,
+                          void *context) {
+  (void)session, (void)flags;
+  caller_t *caller = context;
+  if (bytes > sizeof caller->small_frames - caller->small_bytes) errx(1, "too many small frames");
+  memcpy(caller->small_frames + caller->small_bytes, frame, bytes);
+  caller->small_bytes += bytes;
   return (ssize_t)bytes;
+}
+
+/* As in gRPC's own clients, headers and message leave in one write, and the message is not copied.
+ */
+static int send_message(nghttp2_session *session, nghttp2_frame *frame, const uint8_t *head,
+                        size_t bytes, nghttp2_data_source *source, void *context) {
+  enum { HEAD_BYTES = 9 };
+  (void)frame, (void)source;
+  caller_t *caller = context;
+  keep_frame(session, head, HEAD_BYTES, 0, caller);
+  send_all(caller, caller->unsent.data, bytes);
+  caller->unsent = (file_t){caller->unsent.data + bytes, caller->unsent.bytes - bytes};
+  return 0;
 }
 
 /* Frames are as large as the server allows, as gRPC's own clients make them. */
@@ -145,6 +170,8 @@ static int on_close(nghttp2_session *session, int32_t stream, uint32_t code, voi
 static void open_session(caller_t *caller) {
   nghttp2_session_callbacks *callbacks;
   if (nghttp2_session_callbacks_new(&callbacks)) errx(1, "out of memory");
+  nghttp2_session_callbacks_set_send_callback(callbacks, keep_frame);
+  nghttp2_session_callbacks_set_send_data_callback(callbacks, send_message);
   nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
   nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
   nghttp2_session_callbacks_set_data_source_read_length_callback(callbacks, choose_frame);
@@ -166,12 +193,10 @@ static bool call_grpc(caller_t *caller, file_t file) {
   caller->unsent = file;
   caller->is_answered = caller->has_succeeded = false;
   nghttp2_submit_request(caller->session, NULL, headers, sizeof headers / sizeof *headers,
-                         &(nghttp2_data_provider){.read_callback = give_message}, NULL);
+                         &(nghttp2_data_provider){.read_callback = size_message}, NULL);
   while (!caller->is_answered) {
-    const uint8_t *frame;
-    for (ssize_t bytes; (bytes = nghttp2_session_mem_send(caller->session, &frame)) > 0;) {
-      send_all(caller, (const char *)frame, bytes);
-    }
+    if (nghttp2_session_send(caller->session)) errx(1, "cannot send HTTP/2");
+    if (caller->small_bytes) send_all(caller, NULL, 0);
     const size_t bytes = receive(caller, 0);
     if (nghttp2_session_mem_recv(caller->session, (uint8_t *)caller->received, bytes) < 0) {
       errx(1, "bad HTTP/2");
