@@ -251,9 +251,13 @@ static void measure(int caller_count, double warm_seconds, double seconds) {
   for (int i = 0; i < caller_count; i++) pthread_join(threads[i], NULL);
   const size_t kept = MIN(load.timed, MOST_TIMES);
   qsort(load.milliseconds, kept, sizeof(float), ascending);
-  printf("{\"per_second\": %.2f, \"p50_ms\": %.4f, \"p99_ms\": %.4f, \"failures\": %zu}\n",
-         (double)load.timed / (load.end - load.start), load.milliseconds[kept / 2],
-         load.milliseconds[kept * 99 / 100], (size_t)load.failures);
+  double total = 0;
+  for (size_t i = 0; i < kept; i++) total += load.milliseconds[i];
+  printf(
+      "{\"per_second\": %.2f, \"mean_ms\": %.4f, \"p50_ms\": %.4f, \"p99_ms\": %.4f, \"failures\": "
+      "%zu}\n",
+      (double)load.timed / (load.end - load.start), total / (double)MAX(kept, 1),
+      load.milliseconds[kept / 2], load.milliseconds[kept * 99 / 100], (size_t)load.failures);
   fflush(stdout);
 }
 

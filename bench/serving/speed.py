@@ -24,6 +24,7 @@ DECODERS_START_SECONDS = 3  # nvJPEG starts in the background, and the host deco
 # short turns, and each is compared with the library's turn beside it.
 TURNS = 30
 TURN_WARM_SECONDS = 0.05
+PHASES = ("compute_input", "queue", "compute_infer", "compute_output")
 
 Figures = dict[str, float]
 
@@ -83,28 +84,55 @@ class Bench:
         return figures
 
 
+def take_turn(measure: Callable[[float], Figures], server: Server | None) -> Figures:
+    """Adds the mean milliseconds of each of the server's phases, from its statistics."""
+    if not server:
+        return measure(TURN_WARM_SECONDS)
+
+    def totals() -> Array:
+        (report,) = server.get("/v2/models/ocr/stats").json()["model_stats"]
+        phases = [report["inference_stats"][phase] for phase in PHASES]
+        return np.array([[phase["ns"] / 1e6, phase["count"]] for phase in phases])
+
+    before = totals()
+    figures = measure(TURN_WARM_SECONDS)
+    milliseconds, counts = (totals() - before).T
+    return figures | dict(zip(PHASES, milliseconds / counts, strict=True))
+
+
 def lone_turns(
     bench: Bench, server: Server, requests: dict[str, list[Path]]
 ) -> dict[str, list[Figures]]:
     """One caller's figures for each way, turn by turn."""
     count = 3 if bench.is_small else TURNS
+    servers = {way: server if way in PROTOCOLS else None for way in requests}
     with ExitStack() as stack:
         measures = {
             way: stack.enter_context(
-                bench.callers(
-                    way, server if way in PROTOCOLS else None, files, 1, 3 * bench.seconds / count
-                )
+                bench.callers(way, servers[way], files, 1, 3 * bench.seconds / count)
             )
             for way, files in requests.items()
         }
         measures["library"](DECODERS_START_SECONDS)
         order = PROTOCOLS[0], "library", PROTOCOLS[1]
-        turns = [{way: measures[way](TURN_WARM_SECONDS) for way in order} for _ in range(count)]
+        turns = [
+            {way: take_turn(measures[way], servers[way]) for way in order} for _ in range(count)
+        ]
     return {way: [turn[way] for turn in turns] for way in order}
 
 
 def quartiles(values: Array) -> str:
     return ", ".join(f"{value:.3f}" for value in np.quantile(values, [0.25, 0.5, 0.75]))
+
+
+def breakdown(turns: list[Figures]) -> str:
+    """Where a request's mean time goes. What no phase counts is moving bytes and waking threads."""
+    whole = np.mean([turn["mean_ms"] for turn in turns])
+    if PHASES[0] not in turns[0]:
+        return f"{whole:.3f} ms"
+    parts = {phase: np.mean([turn[phase] for turn in turns]) for phase in PHASES}
+    parts["the rest"] = whole - sum(parts.values())
+    return f"{whole:.3f} ms: " + ", ".join(f"{name} {part:.3f}" for name, part in parts.items())
 
 
 def pages(bench: Bench) -> None:
@@ -127,6 +155,7 @@ def pages(bench: Bench) -> None:
     medians = {way: np.array([turn["p50_ms"] for turn in turns[way]]) for way in turns}
     for way, each in medians.items():
         print(f"  {way:<8}  1 caller: the turns' medians have the quartiles {quartiles(each)} ms")
+        print(f"{'':<21}and the mean is {breakdown(turns[way])}")
     for way in PROTOCOLS:
         share = rates[way]["per_second"] / rates["library"]["per_second"]
         added = float(np.median(medians[way] - medians["library"]))
