@@ -99,7 +99,7 @@ SHARED_INLINE void recur(const kernel_t *kernel, int64_t task) {
   }
 }
 
-VECTORISED_TASK(recurrence_task, recur)
+WIDELY_VECTORISED_TASK(recurrence_task, recur)
 
 void host_recurrence(workers_t *workers, const kernel_t *kernel) {
   const int32_t *dims = kernel->out.shape.dims;
