@@ -36,9 +36,12 @@ SHARED_INLINE bool is_blind(const float *line, int32_t keys) {
 }
 
 /* Halves the lanes until one is left. */
-#define FOLD(lanes, combine)                                            \
-  UNROLLED(step, 4) UNROLLED(i, LANES / 2 >> step) {                    \
-    (lanes)[i] = combine((lanes)[i], (lanes)[i + (LANES / 2 >> step)]); \
+#define FOLD(lanes, combine)                               \
+  UNROLLED(step, 4) {                                      \
+    const int left = LANES / 2 >> step;                    \
+    UNROLLED(i, left) {                                    \
+      (lanes)[i] = combine((lanes)[i], (lanes)[i + left]); \
+    }                                                      \
   }
 
 SHARED_INLINE float larger(float a, float b) {
