@@ -711,6 +711,10 @@ pipeline_status_t pipeline_shutdown(const pipeline_shutdown_options_t *options,
 /* Reads a size such as "512MiB", "0.5 GB" or "1048576". */
 pipeline_status_t pipeline_parse_size(const char *text, uint64_t *bytes, pipeline_error_t *error);
 
+/* The cores that the calling thread may run on, or its container's quota of processor time if that
+ * is fewer. It is at least 1. Tarn sizes its own threads by this. */
+size_t pipeline_core_count(void);
+
 /* ---- Metrics, logs and traces ---------------------------------------------------------------- */
 
 /* Reports these pipelines' requests, models and pools. The result's outputs are one text, in

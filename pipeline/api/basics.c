@@ -1,5 +1,6 @@
-/* The version, the names of statuses, and sizes. */
+/* The version, the names of statuses, sizes and the count of cores. */
 #include "base/numbers.h"
+#include "base/thread.h"
 #include "pipeline/api/arguments.h"
 
 const char *pipeline_version(void) {
@@ -17,4 +18,8 @@ pipeline_status_t pipeline_parse_size(const char *text, uint64_t *bytes, pipelin
   if (!text || !bytes) return error_null_argument(error);
   if (parse_size(text, bytes)) return PIPELINE_OK;
   return error_set(error, PIPELINE_BAD_CONFIG, "'%s' is not a size such as 512MiB or 0.5 GB", text);
+}
+
+size_t pipeline_core_count(void) {
+  return (size_t)thread_core_count();
 }

@@ -3,9 +3,9 @@
 #include <err.h>
 #include <errno.h>
 #include <jansson.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <tarn/pipeline.h>
 #include <time.h>
 
 double clock_now(void) {
@@ -28,9 +28,7 @@ pthread_t start_thread(const char *name, void *(*run)(void *), void *argument) {
 }
 
 size_t threads_for_cores(size_t cores_each, size_t fewest, size_t most) {
-  cpu_set_t cores;
-  const size_t count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-  return MIN(MAX(count / cores_each, fewest), most);
+  return MIN(MAX(pipeline_core_count() / cores_each, fewest), most);
 }
 
 void format_line(char *line, size_t capacity, const char *format, va_list arguments) {

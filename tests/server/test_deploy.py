@@ -13,6 +13,7 @@ from pathlib import Path
 
 import kubernetes_validate
 import numpy as np
+import pytest
 import tritonclient.grpc
 import yaml
 from conftest import Client
@@ -116,3 +117,22 @@ def test_nginx_gives_both_protocols_tls(repository, tmp_path, png):
                     assert client.get_model_metadata("add").name == "add"
             finally:
                 proxy.terminate()
+
+
+@pytest.mark.parametrize(("quota", "loops"), [("max", 8), ("800000", 4), ("150000", 2)])
+def test_threads_follow_a_container_s_quota_on_a_large_host(
+    repository, tmp_path, monkeypatch, quota, loops
+):
+    mock = tmp_path / "large_host.so"
+    build = ["gcc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", mock, "tests/server/large_host.c"]
+    subprocess.run(build, check=True)
+    (tmp_path / "cgroup").write_text("0::/\n")
+    (tmp_path / "mountinfo").write_text(f"1 0 0:1 / {tmp_path} rw - cgroup2 cgroup2 rw\n")
+    (tmp_path / "cpu.max").write_text(f"{quota} 100000\n")
+    monkeypatch.setenv("LD_PRELOAD", str(mock))
+    monkeypatch.setenv("LARGE_HOST_FILES", str(tmp_path))
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    with Server(repository) as server:
+        threads = Path(f"/proc/{server.process.pid}/task")
+        names = [name.read_text() for name in threads.glob("*/comm")]
+    assert names.count("http\n") == names.count("grpc\n") == loops
