@@ -36,33 +36,48 @@ check_oldest_cuda() {
     xargs -P "$(nproc)" -n 8 gcc -std=c11 -fsyntax-only -Werror -isystem "$include" "$@"
 }
 
-# nvcc, with warnings as errors, is the lint for .cu files: clang-tidy cannot parse current CUDA.
-# The arguments are for clang-tidy.
-lint_c() {
-  run_bazel build //engine/onnx:schema //server:schema @cuda//:headers @openblas @gtest @exif @ffmpeg @jansson @jpeg @microhttpd @nettle @nghttp2 @protobuf_c @spng @stb @yaml @zlib
-  local external folder sources=('*.c') flags=(-I. -Iinclude -isystem bazel-bin -D_GNU_SOURCE -fopenmp-simd)
-  external=$(readlink -f bazel-out)/../../../external
-  for folder in "$external"/{openblas,gtest,exif,ffmpeg,jansson,jpeg,microhttpd,nettle,nghttp2,protobuf_c,spng,stb,yaml,zlib}/include "$external/cuda/cudnn"; do
-    flags+=(-isystem "$folder")
-  done
+# Sets c_flags to what the C sources need, and cuda_headers to the toolkit's folder, if there is one.
+# Bazel's links get names of their own, since a build beside this one may move bazel-bin.
+find_headers() {
+  local external name libraries=(openblas gtest exif ffmpeg jansson jpeg microhttpd nettle nghttp2 protobuf_c spng stb yaml zlib)
+  run_bazel build --symlink_prefix=bazel-lint- //engine/onnx:schema //server:schema @cuda//:headers "${libraries[@]/#/@}"
+  external=$(readlink -f bazel-lint-out)/../../../external
+  c_flags=(-I. -Iinclude -isystem bazel-lint-bin -isystem "$external/cuda/cudnn" -D_GNU_SOURCE -fopenmp-simd)
+  for name in "${libraries[@]}"; do c_flags+=(-isystem "$external/$name/include"); done
+  cuda_headers=
   if [[ -e $external/cuda/include/cuda.h ]]; then
-    flags+=(-DTARN_HAS_CUDA)
-    check_oldest_cuda "${flags[@]}"
-    flags+=(-isystem "$external/cuda/include")
-  else
-    sources+=(':!*/cuda/*')
+    cuda_headers=$external/cuda/include
+    c_flags+=(-DTARN_HAS_CUDA)
   fi
+}
+
+need_tidy() {
+  need_build_tools
+  need_packages git clang-tidy libgtest-dev
+  find_headers
+}
+
+# nvcc, with warnings as errors, is the lint for .cu files: clang-tidy cannot parse current CUDA.
+run_tidy() {
+  local tidy=(clang-tidy --quiet) sources=('*.c') flags=("${c_flags[@]}")
+  [[ ${1:-} != --quick ]] || tidy+=('--checks=-clang-analyzer-*')
+  if [[ -n $cuda_headers ]]; then flags+=(-isystem "$cuda_headers"); else sources+=(':!*/cuda/*'); fi
   say "Running clang-tidy"
-  files_named "${sources[@]}" | xargs -P "$(nproc)" -I {} clang-tidy --quiet "$@" {} -- -std=c11 "${flags[@]}" 2>&1 |
+  files_named "${sources[@]}" | xargs -P "$(nproc)" -I {} "${tidy[@]}" {} -- -std=c11 "${flags[@]}" 2>&1 |
     sed '/warnings\? generated/d'
-  files_named '*.cc' | xargs -P "$(nproc)" -I {} clang-tidy --quiet "$@" {} -- -std=c++17 "${flags[@]}" 2>&1 |
+  files_named '*.cc' | xargs -P "$(nproc)" -I {} "${tidy[@]}" {} -- -std=c++17 "${flags[@]}" 2>&1 |
     sed '/warnings\? generated/d'
+}
+
+command_tidy() {
+  need_tidy
+  run_tidy "$@"
 }
 
 command_lint() {
   local c_files=('*.c' '*.h' '*.cc' '*.cu' '*.cuh') bazel_files=('*BUILD' WORKSPACE MODULE.bazel '*.bzl')
-  need_build_tools
-  need_packages git clang-format clang-tidy shellcheck libgtest-dev
+  need_tidy
+  need_packages clang-format shellcheck
   need_buildifier
   need_python lint
   if [[ ${1:-} == --fix ]]; then
@@ -78,5 +93,6 @@ command_lint() {
   python3 -m ruff format --check
   python3 -m ruff check
   python3 -m mypy
-  if [[ ${1:-} == --quick ]]; then lint_c '--checks=-clang-analyzer-*'; else lint_c; fi
+  [[ -z $cuda_headers ]] || check_oldest_cuda "${c_flags[@]}"
+  [[ ${1:-} == --no-tidy ]] || run_tidy "$@"
 }
