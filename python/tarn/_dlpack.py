@@ -11,6 +11,7 @@ from collections.abc import Collection, Sequence
 from ctypes import POINTER, byref, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
 from functools import cache
 from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any, Protocol
 
 import numpy as np
@@ -51,12 +52,6 @@ _capsule_pointer = ctypes.PYFUNCTYPE(POINTER(_DLTensor), ctypes.py_object, ctype
 )
 
 
-class _Memory:
-    def __init__(self, owner: object, interface: dict[str, object]) -> None:
-        self.owner = owner
-        self.__array_interface__ = interface
-
-
 class _DeviceArray(np.ndarray[Any, np.dtype[Any]]):
     """Debuggers and tracebacks print local variables, which must not read the elements."""
 
@@ -84,7 +79,7 @@ def array_at(
         "strides": strides,
         "version": 3,
     }
-    array = np.asarray(_Memory(owner, interface))
+    array = np.asarray(SimpleNamespace(owner=owner, __array_interface__=interface))
     return array.view(_DeviceArray) if on_device else array
 
 

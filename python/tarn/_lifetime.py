@@ -108,4 +108,4 @@ class Reference(Finalizer):
     def __init__(self, release: Any, borrowed: object = None) -> None:
         self.address = self._as_parameter_ = c_void_p()
         self.borrowed = borrowed
-        super().__init__(partial(release, self.address))
+        self.when_dropped(partial(release, self.address))

@@ -4,7 +4,7 @@ import json
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from ctypes import c_char_p, c_int64
+from ctypes import addressof, c_char, c_char_p, c_int64
 from functools import lru_cache
 from typing import Any
 
@@ -51,13 +51,31 @@ def _read_file(path: StrPath) -> bytes:
     return b"".join(pieces)
 
 
+def _box_rows(value: Any) -> Array:
+    try:
+        return np.asarray(value, np.float32)
+    except (TypeError, ValueError) as error:
+        raise BadInputError(f"boxes must be rows of numbers on the host: {error}") from error
+
+
+def _address(array: Array) -> int:
+    """Of a packed array. The first way takes a third of the time, which a small model notices."""
+    try:
+        return addressof(c_char.from_buffer(array))
+    except (TypeError, ValueError):  # It is read-only, or empty.
+        return array.ctypes.data
+
+
 @lru_cache(maxsize=256)
-def _tensor_form(dtype: np.dtype[Any], shape: tuple[int, ...], memory: int) -> _structs.Input:
-    """All of a tensor's input but its name and address. Requests copy it, and leave it as it is."""
+def _tensor_form(
+    name: str, dtype: np.dtype[Any], shape: tuple[int, ...], memory: int
+) -> _structs.Input:
+    """All of a tensor's input but its address. Requests copy it, and leave it as it is."""
     if dtype not in _structs.DTYPES:
         names = ", ".join(map(str, _structs.DTYPES))
         raise BadInputError(f"its type is {dtype}, and Tarn takes {names}")
     return _structs.Input(
+        name=c_text(name),
         kind=_structs.TENSOR,
         memory=memory,
         bytes=math.prod(shape) * dtype.itemsize,
@@ -96,12 +114,14 @@ class Request:
         self._borrowed: list[object] = []
 
     def add(self, name: str, value: Any, kind: str = "tensor") -> None:
-        read = self._image if kind == "image" else self._boxes if kind == "boxes" else self._tensor
         try:
-            given = read(value)
+            if kind == "image":
+                given = self._image(value)
+                given.name = c_text(name)
+            else:
+                given = self._tensor(name, _box_rows(value) if kind == "boxes" else value)
         except BadInputError as error:
             raise BadInputError(f"input {name!r}: {error}") from error.__cause__
-        given.name = c_text(name)
         self._inputs.append(given)
 
     def override(self, settings: Mapping[str, object]) -> None:
@@ -122,20 +142,13 @@ class Request:
         self._struct.inputs = (_structs.Input * count)(*self._inputs)
         return self._struct
 
-    def _tensor(self, value: Any) -> _structs.Input:
+    def _tensor(self, name: str, value: Any) -> _structs.Input:
         array, memory = self._array(value, is_packed)
-        form = _tensor_form(array.dtype, array.shape, memory)
+        form = _tensor_form(name, array.dtype, array.shape, memory)
         self._borrowed += array, form
         given = _structs.Input.from_buffer_copy(form)
-        given.data = array.ctypes.data
+        given.data = _address(array)
         return given
-
-    def _boxes(self, value: Any) -> _structs.Input:
-        try:
-            numbers = np.asarray(value, np.float32)
-        except (TypeError, ValueError) as error:
-            raise BadInputError(f"boxes must be rows of numbers on the host: {error}") from error
-        return self._tensor(numbers)
 
     def _image(self, value: Any) -> _structs.Input:
         if isinstance(value, str | os.PathLike):

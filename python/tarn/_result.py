@@ -79,8 +79,8 @@ class Result:
 
     def tensors(self) -> list[tuple[str, Any]]:
         found: list[tuple[str, Any]] = []
-        while pointer := library.pipeline_result_tensor(self._pointer, len(found)):
-            tensor = pointer.contents
+        while pointer := library.pipeline_result_tensor(self._pointer.address, len(found)):
+            tensor = pointer[0]
             dtype, shape = _structs.DTYPES[tensor.dtype], tensor.shape[: tensor.rank]
             on_device = tensor.memory == _structs.DEVICE
             array = _dlpack.array_at(self, tensor.data or 0, dtype, shape, on_device=on_device)

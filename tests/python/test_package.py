@@ -132,6 +132,8 @@ def test_a_session_takes_any_layout_and_its_outputs_outlive_it(tmp_path, dtype):
     unaligned = np.frombuffer(b"." + x.tobytes(), dtype, offset=1).reshape(x.shape)
     swapped = x.astype(dtype.newbyteorder())
     forms = [x, x.T, x[::-1, ::2], np.broadcast_to(x[1], (2, 6)), unaligned, swapped]
+    read_only = np.frombuffer(x.tobytes(), dtype).reshape(x.shape)
+    forms += read_only, x[1:], x[:0]
     with tarn.Session(g.path, device=DEVICE) as session:
         answers = [session.run({"input0": form}) for form in forms]
     for answer, form in zip(answers, forms, strict=True):
