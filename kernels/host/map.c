@@ -19,6 +19,7 @@ typedef struct map_job {
  * in the statement has no branch, and vectorises. */
 #define WITH_KNOWN(dtype, ...)          \
   switch (dtype) {                      \
+    KNOWN_CASE(DTYPE_F32, __VA_ARGS__)  \
     KNOWN_CASE(DTYPE_I64, __VA_ARGS__)  \
     KNOWN_CASE(DTYPE_I32, __VA_ARGS__)  \
     KNOWN_CASE(DTYPE_U8, __VA_ARGS__)   \
@@ -42,11 +43,9 @@ SHARED_INLINE const float *stage_floats(const view_t *view, float immediate, int
   if (!floats || !stride) {
     const float value = floats ? load_float(floats, view->dtype, offset) : immediate;
     EACH_OF(count) staging[i] = value;
-  } else if (view->dtype != DTYPE_F32) {
+  } else if (view->dtype != DTYPE_F32 || stride != 1) {
     WITH_KNOWN(view->dtype,
                EACH_OF(count) staging[i] = load_float(floats, known, offset + i * stride))
-  } else if (stride != 1) {
-    EACH_OF(count) staging[i] = floats[offset + i * stride];
   } else {
     return floats + offset;
   }
