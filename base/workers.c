@@ -125,6 +125,10 @@ void workers_destroy(workers_t *workers) {
   memory_free(workers);
 }
 
+int workers_count(const workers_t *workers) {
+  return workers ? workers->thread_count + 1 : 1;
+}
+
 static void run_job(workers_t *workers, task_t *task, const void *context, int64_t count,
                     bool flushes_denormals) {
   enum { TURNS_PER_THREAD = 16 };
@@ -133,11 +137,11 @@ static void run_job(workers_t *workers, task_t *task, const void *context, int64
                .count = count,
                .grain = max_int(count, 1),
                .flushes_denormals = flushes_denormals};
-  if (!workers || !workers->thread_count || count < 2) {
+  if (workers_count(workers) == 1 || count < 2) {
     work_on(&job);
     return;
   }
-  job.grain = divide_up(count, (int64_t)(workers->thread_count + 1) * TURNS_PER_THREAD);
+  job.grain = divide_up(count, (int64_t)workers_count(workers) * TURNS_PER_THREAD);
   pthread_mutex_lock(&workers->lock);
   LIST_INSERT_HEAD(&workers->jobs, &job, link);
   announce(workers);

@@ -12,6 +12,8 @@ typedef void task_t(const void *context, int64_t index);
 /* Starts up to `threads` - 1 workers, since the caller of workers_run takes part as well. */
 pipeline_status_t workers_create(int threads, workers_t **out, pipeline_error_t *error);
 void workers_destroy(workers_t *workers);
+/* The threads that may share a loop, counting the caller. `workers` may be NULL. */
+int workers_count(const workers_t *workers);
 
 /* Runs `task` for each index under `count`, and returns when all are done. The calling thread
  * takes part; with NULL `workers` it does them all. */

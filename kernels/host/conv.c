@@ -4,7 +4,7 @@
  * terms in the same order whatever the tile. */
 #include "kernels/host/conv_ending.h"
 
-enum { BLOCK_PIXELS = 48, BLOCK_PANELS = 24, ZERO_RUN = 2048, MOST_LISTED_TERMS = 1024 };
+enum { BLOCK_PIXELS = 48, MOST_BLOCK_PANELS = 24, ZERO_RUN = 2048, MOST_LISTED_TERMS = 1024 };
 /* A narrow tile is one panel, as two vectors. A wide one, for AVX-512, has a vector for each. */
 enum { NARROW_PIXELS = 6, WIDE_PIXELS = 8, WIDE_PANELS = 3 };
 /* A block of so few pixels, such as a dense layer's at batch 1, takes them one at a time. */
@@ -20,6 +20,7 @@ typedef struct conv_job {
   int64_t pixels;
   int64_t panels; /* In each group. */
   int64_t panel_elements;
+  int64_t block_panels;
   int64_t panel_blocks;
   /* Where taps have so few inputs that going from one to the next would take most of the time: the
    * offset of each term from the start of a window. Otherwise `listed_terms` is 0. */
@@ -202,8 +203,9 @@ SHARED_INLINE void conv_tiles(const conv_job_t *job, int64_t task, int64_t first
   for (int p = 0; p < pixels; p += tile_pixels) {
     is_inside[p / tile_pixels] = windows_are_inside(kernel, &origins[p], tile_pixels);
   }
-  const int64_t first_panel = task % job->panel_blocks * BLOCK_PANELS;
-  const int64_t end_panel = min_int(first_panel + BLOCK_PANELS, job->panels * kernel->conv.groups);
+  const int64_t first_panel = task % job->panel_blocks * job->block_panels;
+  const int64_t end_panel =
+      min_int(first_panel + job->block_panels, job->panels * kernel->conv.groups);
   for (int64_t panel = first_panel; panel < end_panel;) {
     const int32_t group = (int32_t)(panel / job->panels);
     const int32_t in_group = (int32_t)(panel % job->panels) * HOST_PANEL;
@@ -259,6 +261,22 @@ static void list_terms(conv_job_t *job) {
   }
 }
 
+/* A layer with few pixels has too few blocks of them to keep the threads busy, so its blocks take
+ * fewer panels, for as long as a task is still worth handing to another thread. */
+static int64_t panels_in_block(const conv_job_t *job, int threads, int tile_pixels) {
+  enum { TASKS_PER_THREAD = 4, FEWEST_TASK_PRODUCTS = 1 << 19, FEWEST_PIXELS = 3 };
+  if (threads == 1) return MOST_BLOCK_PANELS;
+  const int64_t tasks_in_block =
+      divide_up((int64_t)threads * TASKS_PER_THREAD, max_int(job->pixels / BLOCK_PIXELS, 1));
+  const int64_t share = divide_up(job->panels * job->kernel->conv.groups, tasks_in_block);
+  /* Fewer pixels take no less time, since they wait for the weights. */
+  const int64_t pixels = clamp_int(job->pixels, FEWEST_PIXELS, BLOCK_PIXELS);
+  const int64_t fewest = divide_up(FEWEST_TASK_PRODUCTS, max_int(pixels * job->panel_elements, 1));
+  const int in_tile =
+      panels_in_tile(MOST_BLOCK_PANELS, job->pixels <= MOST_LONE_PIXELS ? 1 : tile_pixels);
+  return min_int(round_up(max_int(share, fewest), in_tile), MOST_BLOCK_PANELS);
+}
+
 static void run_conv(workers_t *workers, const kernel_t *kernel, task_t *task) {
   const window_t *window = &kernel->conv.window;
   conv_job_t job = {
@@ -269,7 +287,9 @@ static void run_conv(workers_t *workers, const kernel_t *kernel, task_t *task) {
   };
   job.panels = divide_up(job.outputs, HOST_PANEL);
   job.panel_elements = (int64_t)HOST_PANEL * window->size[0] * window->size[1] * job.inputs;
-  job.panel_blocks = divide_up(job.panels * kernel->conv.groups, BLOCK_PANELS);
+  job.block_panels = panels_in_block(&job, workers_count(workers),
+                                     task == conv_task ? NARROW_PIXELS : WIDE_PIXELS);
+  job.panel_blocks = divide_up(job.panels * kernel->conv.groups, job.block_panels);
   list_terms(&job);
   workers_run_flushing(workers, task, &job, divide_up(job.pixels, BLOCK_PIXELS) * job.panel_blocks);
 }

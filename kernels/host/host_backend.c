@@ -73,10 +73,20 @@ static pipeline_status_t host_prepare(launcher_t *launcher, kernel_t *kernel,
   return uses_blas ? host_blas_open(error) : PIPELINE_OK;
 }
 
+/* Another thread would take longer to join so small a kernel than it could save. A dense
+ * convolution's work is in its filter, which has no shape here, so host_conv decides for itself. */
+static bool is_small(const kernel_t *kernel) {
+  enum { MOST_ELEMENTS = 16384 };
+  if (kernel->kind == KERNEL_CONV) return false;
+  int64_t elements = shape_elements(&kernel->out.shape);
+  for (int i = 0; i < KERNEL_INPUTS; i++) elements += shape_elements(&kernel->in[i].shape);
+  return elements <= MOST_ELEMENTS;
+}
+
 static pipeline_status_t host_launch(launcher_t *launcher, const kernel_t *kernel,
                                      pipeline_error_t *error) {
   (void)error;
-  host_run(((host_backend_t *)launcher->backend)->workers, kernel);
+  host_run(is_small(kernel) ? NULL : ((host_backend_t *)launcher->backend)->workers, kernel);
   return PIPELINE_OK;
 }
 

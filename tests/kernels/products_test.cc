@@ -55,11 +55,18 @@ class Conv : public ConvolutionTest {
     const auto as_at_first = [&](const Dims &at) { return first.At(at); };
     ExpectInTf32(kernel, out, as_at_first);
     if (device->id.kind != DEVICE_HOST) return;
-    const Operand second = Output(dims, multiple);
-    kernel.out = second.view;
-    ASSERT_NO_FATAL_FAILURE(Prepare(&kernel));
-    host_conv_narrow(nullptr, &kernel);
-    Expect(second, as_at_first);
+    // The number of threads decides how a layer is cut into tasks.
+    for (const auto &[convolve, threads] :
+         {std::pair{host_conv_narrow, 1}, {host_conv_narrow, 13}, {host_conv, 13}}) {
+      const Operand again = Output(dims, multiple);
+      kernel.out = again.view;
+      ASSERT_NO_FATAL_FAILURE(Prepare(&kernel));
+      workers_t *workers = nullptr;
+      ASSERT_EQ(workers_create(threads, &workers, nullptr), PIPELINE_OK);
+      convolve(workers, &kernel);
+      workers_destroy(workers);
+      Expect(again, as_at_first);
+    }
   }
 };
 KERNEL_TYPES(Conv);
