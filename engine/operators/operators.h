@@ -25,7 +25,7 @@ op_lower_t lower_activation, lower_affine, lower_align, lower_arg_extreme, lower
 
 op_prepare_t prepare_activation, prepare_batch_norm, prepare_blocks, prepare_cast, prepare_constant,
     prepare_conv, prepare_conv_transpose, prepare_grid_sample, prepare_group_attention,
-    prepare_identity, prepare_layer_norm, prepare_matmul, prepare_pad, prepare_pool,
+    prepare_identity, prepare_layer_norm, prepare_loop, prepare_matmul, prepare_pad, prepare_pool,
     prepare_quantize, prepare_recurrent, prepare_resize, prepare_roi_align, prepare_scan,
     prepare_scatter, prepare_typed;
 

@@ -170,7 +170,7 @@ const op_t standard_ops[] = {
     {TEST("LessOrEqual", 2, TYPES_NUMBER, MAP_LESS_OR_EQUAL)},
     {UNARY("Log", TYPES_FLOAT, MAP_LOG), EXACT},
     {"LogSoftmax", .inputs = {1, 1}, .types = TYPES_FLOAT, .lower = lower_softmax, ONE_WIDTH},
-    {ASSIGNMENT("Loop")},
+    {ASSIGNMENT("Loop"), .prepare = prepare_loop},
     {"LpNormalization", .inputs = {1, 1}, .types = TYPES_FLOAT, .lower = lower_lp_norm},
     {"LpPool", .inputs = {1, 1}, .types = TYPES_FLOAT, .lower = lower_lp_pool,
      .prepare = prepare_pool, .limits = "Up to three dimensions"},

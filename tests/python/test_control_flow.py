@@ -74,6 +74,27 @@ def swapping(g):
     return g.loop(4, "", states, lambda _, going, a, b, c: (going, b, c, a), outputs=3)
 
 
+def unchanged_states(g, turns):
+    """Weights, an input and a sequence pass through each turn, around states that do change."""
+
+    def turn(number, going, weights, y, offset, items, before):
+        def inner(_, going, z, factor):
+            return going, g.Mul(z, factor), factor
+
+        product = g.Add(g.MatMul(y, g.Transpose(weights)), g.SequenceAt(items, number))
+        scaled = g.loop(2, "", [product, offset], inner, outputs=2)[0]
+        return going, weights, g.Tanh(scaled), g.Identity(offset), items, y, g.Neg(offset)
+
+    x = g.input(3, 21)
+    offset, items = g.input(21, scale=0.3), g.SplitToSequence(g.input(4, 21))
+    states = [g.weights(21, 21) / 4, x, offset, items, x]
+    weights, y, offset, items, before, collected = g.loop(
+        g.given(turns), "", states, turn, outputs=6
+    )
+    outputs = [weights, y, offset, g.ConcatFromSequence(items, axis=0), before]
+    return [*outputs, collected] if turns else outputs
+
+
 def no_turns(g):
     return g.loop(5, g.given(NO), [g.input(3)], lambda _, going, x: (going, g.Neg(x)))
 
@@ -122,6 +143,8 @@ CASES = {
     "until its data says": until_large,
     "a state that grows": growing,
     "states that swap": swapping,
+    "states that do not change": lambda g: unchanged_states(g, 3),
+    "states that do not change, in no turns": lambda g: unchanged_states(g, 0),
     "no turns": no_turns,
     "scan": scan,
     "scan along other axes, backwards": lambda g: scan(
@@ -140,6 +163,18 @@ CASES = {
 def test_agrees_with_onnx_runtime(name, tmp_path):
     g = Graph(tmp_path)
     g.check(CASES[name](g))
+
+
+def test_weights_that_a_loop_carries_are_fused_as_constants(tmp_path):
+    g = Graph(tmp_path)
+
+    def turn(_, going, y, weights, bias):
+        return going, g.Relu(g.Add(g.MatMul(y, g.Transpose(weights)), bias)), weights, bias
+
+    states = [g.input(3, 21), g.weights(21, 21) / 4, g.weights(21)]
+    g.check(g.loop(g.given(3), "", states, turn, outputs=3)[0])
+    plan = ["+".join([node["op"], *node["then"]]) for node in g.inspect()["plan"]]
+    assert plan == ["Loop", "While", "Fused dense+relu", "End loop"]
 
 
 def test_a_loop_of_no_turns_collects_the_declared_shape(tmp_path):
@@ -231,7 +266,7 @@ def test_an_endless_loop_ends_at_the_time_limit_and_the_next_run_is_right(tmp_pa
 
 def test_an_endless_loop_with_no_time_limit_ends_at_the_most_turns(tmp_path):
     g = Graph(tmp_path)
-    y = g.loop("", YES, [g.input(3)], lambda _, going, x: (going, x))
+    y = g.loop("", YES, [g.input(3)], lambda _, going, x: (going, g.Neg(x)))
     g.check_refused(y, "have not ended after the limit of 1000000 turns")
 
 
