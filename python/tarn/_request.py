@@ -60,8 +60,9 @@ def _box_rows(value: Any) -> Array:
 
 def _address(array: Array) -> int:
     """Of a packed array. The first way takes a third of the time, which a small model notices."""
+    buffer: Any = array  # NumPy's types say that it is one only from Python 3.12.
     try:
-        return addressof(c_char.from_buffer(array))
+        return addressof(c_char.from_buffer(buffer))
     except (TypeError, ValueError):  # It is read-only, or empty.
         return array.ctypes.data
 
