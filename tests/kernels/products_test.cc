@@ -57,7 +57,7 @@ class Conv : public ConvolutionTest {
     if (device->id.kind != DEVICE_HOST) return;
     // The number of threads decides how a layer is cut into tasks.
     for (const auto &[convolve, threads] :
-         {std::pair{host_conv_narrow, 1}, {host_conv_narrow, 13}, {host_conv, 13}}) {
+         {std::pair{&host_conv_narrow, 1}, {&host_conv_narrow, 13}, {&host_conv, 13}}) {
       const Operand again = Output(dims, multiple);
       kernel.out = again.view;
       ASSERT_NO_FATAL_FAILURE(Prepare(&kernel));
