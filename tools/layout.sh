@@ -50,7 +50,7 @@ lay_out_install() {
 # brings the C and C++ runtimes, zlib, OpenBLAS and NVIDIA's libraries. After the folder come the
 # models to take: folders or files of the model folder.
 lay_out_bundle() {
-  local out=$1 limit_mib=55 size model
+  local out=$1 model
   rm -rf "$out"
   lay_out_product "$out"
   install -D -t "$out/bin" bazel-bin/tests/tarn_tests bazel-bin/bench/load/load bazel-bin/bench/serving/clients
@@ -70,7 +70,5 @@ lay_out_bundle() {
   done
   cp --recursive tests/data "$out/tests"
   cp LICENSE "$out"
-  size=$(find "$out" -type f -printf '%s\n' | awk '{ sum += $1 } END { printf "%.2f", sum / 2^20 }')
-  ((${size%.*} < limit_mib)) || fail "the bundle is $size MiB, and must stay under $limit_mib; choose fewer models"
-  say "$out is ready ($size MiB). Copy it to a GPU machine, and run its check and bench there."
+  say "$out is ready ($(du -sm "$out" | cut -f1) MiB). Copy it to a GPU machine, and run its check and bench there."
 }

@@ -277,7 +277,18 @@ static int64_t panels_in_block(const conv_job_t *job, int threads, int tile_pixe
   return min_int(round_up(max_int(share, fewest), in_tile), MOST_BLOCK_PANELS);
 }
 
-static void run_conv(workers_t *workers, const kernel_t *kernel, task_t *task) {
+#ifdef __x86_64__
+AVX512_TARGET static void conv_task_avx512(const void *job, int64_t task) {
+  conv_block(job, task, WIDE_PIXELS);
+}
+#endif
+
+/* `task` works in tiles of `tile_pixels`. */
+static void convolve(workers_t *workers, const kernel_t *kernel, task_t *task, int tile_pixels) {
+  if (kernel->workspace_bytes) {
+    host_winograd(workers, kernel, tile_pixels == WIDE_PIXELS);
+    return;
+  }
   const window_t *window = &kernel->conv.window;
   conv_job_t job = {
       .kernel = kernel,
@@ -287,35 +298,22 @@ static void run_conv(workers_t *workers, const kernel_t *kernel, task_t *task) {
   };
   job.panels = divide_up(job.outputs, HOST_PANEL);
   job.panel_elements = (int64_t)HOST_PANEL * window->size[0] * window->size[1] * job.inputs;
-  job.block_panels = panels_in_block(&job, workers_count(workers),
-                                     task == conv_task ? NARROW_PIXELS : WIDE_PIXELS);
+  job.block_panels = panels_in_block(&job, workers_count(workers), tile_pixels);
   job.panel_blocks = divide_up(job.panels * kernel->conv.groups, job.block_panels);
   list_terms(&job);
   workers_run_flushing(workers, task, &job, divide_up(job.pixels, BLOCK_PIXELS) * job.panel_blocks);
 }
 
-#ifdef __x86_64__
-AVX512_TARGET static void conv_task_avx512(const void *job, int64_t task) {
-  conv_block(job, task, WIDE_PIXELS);
-}
-#endif
-
-static void convolve(workers_t *workers, const kernel_t *kernel, task_t *direct_task) {
-  if (kernel->workspace_bytes) {
-    host_winograd(workers, kernel, direct_task != conv_task);
-  } else {
-    run_conv(workers, kernel, direct_task);
-  }
-}
-
 void host_conv_narrow(workers_t *workers, const kernel_t *kernel) {
-  convolve(workers, kernel, conv_task);
+  convolve(workers, kernel, conv_task, NARROW_PIXELS);
 }
 
 void host_conv(workers_t *workers, const kernel_t *kernel) {
-  task_t *direct_task = conv_task;
 #ifdef __x86_64__
-  if (has_avx512()) direct_task = conv_task_avx512;
+  if (has_avx512()) {
+    convolve(workers, kernel, conv_task_avx512, WIDE_PIXELS);
+    return;
+  }
 #endif
-  convolve(workers, kernel, direct_task);
+  host_conv_narrow(workers, kernel);
 }

@@ -9,7 +9,6 @@ enum { DEFAULT_THREAD_LIMIT = 16, THREAD_LIMIT = 256 };
 typedef struct host_backend {
   backend_t base;
   workers_t *workers;
-  int threads;
 } host_backend_t;
 
 static void host_literal(workers_t *workers, const kernel_t *kernel) {
@@ -64,9 +63,9 @@ static filter_format_t host_filter_format(const backend_t *backend, const filter
 
 static pipeline_status_t host_prepare(launcher_t *launcher, kernel_t *kernel,
                                       pipeline_error_t *error) {
-  const int threads = ((const host_backend_t *)launcher->backend)->threads;
+  const workers_t *workers = ((const host_backend_t *)launcher->backend)->workers;
   if (kernel->kind == KERNEL_CONV) {
-    kernel->workspace_bytes = host_winograd_workspace(kernel, threads);
+    kernel->workspace_bytes = host_winograd_workspace(kernel, workers_count(workers));
   }
   if (kernel->kind == KERNEL_ATTENTION) kernel->workspace_bytes = host_attention_workspace(kernel);
   bool uses_blas = kernel->kind == KERNEL_MATMUL || kernel->kind == KERNEL_ATTENTION;
@@ -122,7 +121,6 @@ pipeline_status_t host_backend_open(backend_t **out, pipeline_error_t *error) {
   if (!backend) return error_no_memory(error);
   backend->base =
       (backend_t){.ops = &ops, .batch_elements = BATCH_ELEMENTS, .ragged_elements = BATCH_ELEMENTS};
-  backend->threads = threads;
   status = workers_create(threads, &backend->workers, error);
   if (status != PIPELINE_OK) {
     host_close(&backend->base);

@@ -4,7 +4,7 @@ import json
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from ctypes import addressof, c_char, c_char_p, c_int64
+from ctypes import c_char_p, c_int64
 from functools import lru_cache
 from typing import Any
 
@@ -56,15 +56,6 @@ def _box_rows(value: Any) -> Array:
         return np.asarray(value, np.float32)
     except (TypeError, ValueError) as error:
         raise BadInputError(f"boxes must be rows of numbers on the host: {error}") from error
-
-
-def _address(array: Array) -> int:
-    """Of a packed array. The first way takes a third of the time, which a small model notices."""
-    buffer: Any = array  # NumPy's types say that it is one only from Python 3.12.
-    try:
-        return addressof(c_char.from_buffer(buffer))
-    except (TypeError, ValueError):  # It is read-only, or empty.
-        return array.ctypes.data
 
 
 @lru_cache(maxsize=256)
@@ -148,7 +139,7 @@ class Request:
         form = _tensor_form(name, array.dtype, array.shape, memory)
         self._borrowed += array, form
         given = _structs.Input.from_buffer_copy(form)
-        given.data = _address(array)
+        given.data = array.ctypes.data
         return given
 
     def _image(self, value: Any) -> _structs.Input:

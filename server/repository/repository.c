@@ -206,9 +206,9 @@ bool repository_read(failure_t *failure) {
   if (!listing_read(&listing, failure)) return false;
   drop_unlisted(&listing);
   pthread_t helpers[MOST_READERS];
+  const size_t readers = threads_for_cores(1, 1, MOST_READERS);
   size_t started = 0;
-  while (started + 1 < threads_for_cores(1, 1, MOST_READERS) &&
-         pthread_create(&helpers[started], NULL, load_listed, &listing) == 0) {
+  while (started + 1 < readers && pthread_create(&helpers[started], NULL, load_listed, &listing) == 0) {
     started++;
   }
   load_listed(&listing);

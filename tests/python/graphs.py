@@ -176,6 +176,9 @@ class Graph:
     def inspect(self):
         return tarn.inspect(self.path)
 
+    def plan(self):
+        return ", ".join("+".join([node["op"], *node["then"]]) for node in self.inspect()["plan"])
+
 
 def pipeline_of(folder, **sections):
     """Opens the config that has these sections."""

@@ -173,8 +173,15 @@ def test_weights_that_a_loop_carries_are_fused_as_constants(tmp_path):
 
     states = [g.input(3, 21), g.weights(21, 21) / 4, g.weights(21)]
     g.check(g.loop(g.given(3), "", states, turn, outputs=3)[0])
-    plan = ["+".join([node["op"], *node["then"]]) for node in g.inspect()["plan"]]
-    assert plan == ["Loop", "While", "Fused dense+relu", "End loop"]
+    assert g.plan() == "Loop, While, Fused dense+relu, End loop"
+
+
+def test_a_loop_that_changes_no_used_output_does_not_run(tmp_path):
+    g = Graph(tmp_path)
+    x = g.input(3)
+    endless = g.loop("", g.given(YES), [x], lambda _, going, state: (going, state))
+    assert np.array_equal(g.run(g.Neg(endless))[0], -g.feeds[x])
+    assert "Loop" not in g.plan()
 
 
 def test_a_loop_of_no_turns_collects_the_declared_shape(tmp_path):

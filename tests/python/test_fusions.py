@@ -254,7 +254,7 @@ def test_fuses(name, tmp_path):
     build, plan = CASES[name]
     g = Graph(tmp_path)
     g.check(build(g))
-    assert ", ".join("+".join([node["op"], *node["then"]]) for node in g.inspect()["plan"]) == plan
+    assert g.plan() == plan
 
 
 def test_a_query_whose_keys_all_have_the_lowest_bias_takes_them_evenly(tmp_path):
