@@ -123,7 +123,8 @@ bool ports_read(json_t *description, bool outputs, const model_config_t *config,
   const char *name;
   json_t *about;
   json_object_foreach(described, name, about) out->at[out->count++] = described_port(name, about);
-  const json_t *declared = config ? json_object_get(config->tree, role) : NULL;
+  if (!config) return true;
+  const json_t *declared = json_object_get(config->tree, role);
   for (size_t i = 0; i < json_array_size(declared); i++) {
     const json_t *entry = json_array_get(declared, i);
     failure_t missing = {0};

@@ -208,7 +208,8 @@ bool repository_read(failure_t *failure) {
   pthread_t helpers[MOST_READERS];
   const size_t readers = threads_for_cores(1, 1, MOST_READERS);
   size_t started = 0;
-  while (started + 1 < readers && pthread_create(&helpers[started], NULL, load_listed, &listing) == 0) {
+  while (started + 1 < readers &&
+         pthread_create(&helpers[started], NULL, load_listed, &listing) == 0) {
     started++;
   }
   load_listed(&listing);
