@@ -17,6 +17,8 @@ enum {
   TASK_BYTES = 64 << 10,
   LEAST_STAGED_UPLOAD = 16 << 10, /* The driver sends less than this along with its commands. */
   LEAST_SHARED_COPY = 256 << 10,  /* Under this, waking the copiers takes as long as the copy. */
+  LEAST_UPLOAD_PIECE = 768 << 10,
+  MOST_UPLOAD_PIECES = 8,
   /* A hold of more than SMALL_UNITS keeps out of the first RESERVED_UNITS, so that a few large
    * images cannot take the area from small requests. */
   SMALL_UNITS = 16,
@@ -194,11 +196,20 @@ pipeline_status_t staging_upload(staging_t *staging, device_stream_t *stream, vo
   if (bytes < LEAST_STAGED_UPLOAD || ops->is_page_locked(area->device, from)) {
     return ops->upload(stream, to, from, bytes, error);
   }
-  const copy_t copy = {take_room(staging, &staging->uploads, bytes), from, bytes};
-  if (!copy.to) return device_copy_in_slices(ops->upload, stream, to, from, bytes, error);
-  workers_run(bytes < LEAST_SHARED_COPY ? NULL : area->copiers, copy_task, &copy,
-              divide_up(bytes, TASK_BYTES));
-  return ops->upload(stream, to, copy.to, bytes, error);
+  char *room = take_room(staging, &staging->uploads, bytes);
+  if (!room) return device_copy_in_slices(ops->upload, stream, to, from, bytes, error);
+  /* The device fetches each piece while the next is being copied. */
+  const size_t pieces = clamp_int(bytes / LEAST_UPLOAD_PIECE, 1, MOST_UPLOAD_PIECES);
+  const size_t piece_bytes = round_up(divide_up(bytes, pieces), TASK_BYTES);
+  pipeline_status_t status = PIPELINE_OK;
+  for (size_t done = 0; done < bytes && !status; done += piece_bytes) {
+    const copy_t copy = {room + done, (const char *)from + done,
+                         min_int(piece_bytes, bytes - done)};
+    workers_run(copy.bytes < LEAST_SHARED_COPY ? NULL : area->copiers, copy_task, &copy,
+                divide_up(copy.bytes, TASK_BYTES));
+    status = ops->upload(stream, (char *)to + done, copy.to, copy.bytes, error);
+  }
+  return status;
 }
 
 pipeline_status_t staging_download(staging_t *staging, device_stream_t *stream, const void *from,

@@ -27,7 +27,9 @@ class DistantDevice {
     ops_.upload = [](device_stream_t *, void *to, const void *from, size_t bytes,
                      pipeline_error_t *) {
       self->uploads_.push_back({to, from, bytes});
-      self->staged_bytes += self->IsStaged(from, bytes) ? bytes : 0;
+      if (!self->IsStaged(from, bytes)) return PIPELINE_OK;
+      self->staged_bytes += bytes;
+      self->staged_copies++;
       return PIPELINE_OK;
     };
     backend_.launch = [](launcher_t *launcher, const kernel_t *kernel, pipeline_error_t *error) {
@@ -83,6 +85,7 @@ class DistantDevice {
   bool refuses_to_lock = false;
   int refusals = 0;
   size_t staged_bytes = 0;
+  int staged_copies = 0;
   int pinned_copies = 0;
   int pageable_copies = 0;
   int waits = 0;  // Those that had a pinned copy to wait for.
@@ -233,6 +236,25 @@ class Uploads : public Staging {
 
 TEST_F(Uploads, ArriveWhole) {
   ExpectSum(Load(config));
+}
+
+TEST_F(Uploads, ArriveWholeInPieces) {
+  const Pipeline pipeline = LoadOnCpu(R"({version: 1, models: {add: add.onnx},
+    inputs: {x: {type: float32, shape: [length]}},
+    steps: {sum: {model: add, from: {x: x, y: x}}}, outputs: {sum: sum}})");
+  for (const int64_t count : {393216, 700001}) {
+    std::vector<float> input(count);
+    std::iota(input.begin(), input.end(), 0);
+    std::vector<double> sum(count);
+    std::transform(input.begin(), input.end(), input.begin(), sum.begin(), std::plus<>());
+    const DistantDevice device(32 * MIB);
+    const std::vector<int64_t> length = {count};
+    const Result result = Run(pipeline, {TensorInput(input, length, "x")});
+    ASSERT_TRUE(result) << error.message;
+    EXPECT_EQ(NumbersAt(result, "sum"), sum);
+    EXPECT_EQ(device.staged_bytes, count * sizeof(float));
+    EXPECT_GT(device.staged_copies, 1);
+  }
 }
 
 TEST_F(Uploads, AreStagedAsFarAsThereIsRoom) {
