@@ -24,7 +24,7 @@ enum {
   ALL_MARKS = CROWDED_MARK | OVERLAP_MARK | EARLY_MARK,
   LITERAL_BYTES = 1024,
   RAGGED_ARGUMENT_BYTES = 640, /* The most for one part of a RAGGED_KERNEL. */
-  SAMPLE_JOBS = 22,            /* As many as fit in 4 KiB of kernel parameters. */
+  SAMPLE_JOBS = 64,
   SAMPLE_RUN = 2,
   RESIZE_SIDE = 2,
   COPY_RUN = 4,

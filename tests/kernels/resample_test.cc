@@ -95,7 +95,7 @@ TEST_P(Resample, MultipliesTheResizedImageAndItsResidualByFactors) {
 }
 
 TEST_P(Resample, SamplesPixelsThroughAHomography) {
-  constexpr int kJobs = 50;
+  constexpr int kJobs = 150;  // More than two launches hold.
   std::vector<uint8_t> bytes(size_t{12} * 70);
   for (uint8_t &byte : bytes) byte = Between(random, 0, 255);
   const pixels_t pixels = {
@@ -104,7 +104,7 @@ TEST_P(Resample, SamplesPixelsThroughAHomography) {
   jobs.reserve(kJobs);
   for (int i = 0; i < kJobs; i++) {
     jobs.push_back({pixels,
-                    {1.5F, 0.25F, i / 4.0F - 5, -0.125F, 2, 1, 0.01F, 0, 1},
+                    {1.5F, 0.25F, i % 50 / 4.0F - 5, -0.125F, 2, 1, 0.01F, 0, 1},
                     3 + i % 9,
                     {static_cast<uint8_t>(1 + i % 2), static_cast<uint8_t>(1 + i % 3)}});
   }
