@@ -6,7 +6,7 @@
 #include "base/numbers.h"
 
 /* A batch of several requests may be this many times the size that suits one, since no request
- * waits for it to fill. */
+ * waits for it to fill. A ragged one may not: it would take twice the scratch, and be no faster. */
 enum { SHARED_GROWTH = 2 };
 
 static const graph_t *graph_of(const batch_t *batch) {
@@ -100,7 +100,7 @@ void batch_init(batch_t *batch, job_t *job) {
 static bool stacks_can_run_together(const batch_t *batch, int64_t elements) {
   const backend_t *backend = backend_of(batch->jobs[0]);
   if (batch->stack_count == 1) return elements <= SHARED_GROWTH * backend->batch_elements;
-  bool suit = elements <= SHARED_GROWTH * backend->ragged_elements;
+  bool suit = elements <= backend->ragged_elements;
   for (size_t i = 0; i < batch->stack_count; i++) {
     suit &= batch->stacks[i].first->suits_ragged_batches;
   }

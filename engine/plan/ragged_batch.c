@@ -118,6 +118,14 @@ static pipeline_status_t place_parts(const layout_t *layout, const plan_t *const
   return PIPELINE_OK;
 }
 
+/* The device is idle while launches are paired, and each would otherwise miss the cache in turn. */
+static void prefetch_for_pairing(const plan_t *plan) {
+  for (size_t i = 0; i < plan->launch_count; i++) {
+    __builtin_prefetch(&plan->launches[i].kernel.kind);
+    __builtin_prefetch(plan->launches[i].blocks);
+  }
+}
+
 pipeline_status_t ragged_batch_build(const graph_t *graph, const plan_t *const *plans, size_t count,
                                      ragged_batch_t *batch, pipeline_error_t *error) {
   *batch = (ragged_batch_t){0};
@@ -131,6 +139,7 @@ pipeline_status_t ragged_batch_build(const graph_t *graph, const plan_t *const *
         arena_copy(&batch->arena, plan->blocks, plan->block_count * sizeof(block_t));
     layout.homes[part] = arena_zeroed(&batch->arena, plan->block_count, sizeof(block_t *));
     if (!batch->parts[part].blocks || !layout.homes[part]) return error_no_memory(error);
+    prefetch_for_pairing(plan);
     blocks += plan->block_count;
     launches += plan->launch_count;
   }
