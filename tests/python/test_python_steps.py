@@ -302,9 +302,10 @@ def test_a_wrong_definition_is_explained(op):
 
 
 def test_a_step_cannot_run_a_pipeline(op, load):
+    """The step stays registered and refers to the pipeline, which must therefore be closed."""
     on_images(op)(lambda image: pipeline.run(photo=image)["out"])
     pipeline = load("own: {op: OP, from: photo}")
-    with pytest.raises(tarn.BadInputError, match="a step cannot use Tarn"):
+    with pipeline, pytest.raises(tarn.BadInputError, match="a step cannot use Tarn"):
         pipeline.run(photo=PHOTO)
 
 
