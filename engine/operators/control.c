@@ -27,6 +27,7 @@ pipeline_status_t prepare_loop(graph_t *graph, node_t *node, pipeline_error_t *e
   for (size_t i = kept; i < node->output_count; i++) {
     value_t *state = node->outputs[i];
     if (before_identities(end->inputs[i]) == state) {
+      /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a marker omits no output. */
       state->replacement = node->inputs[i];
       continue;
     }

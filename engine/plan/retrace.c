@@ -24,7 +24,7 @@ static bool split_axis(const view_t *read, int axis, const view_t *written, retr
     if (stride < 0 || stride % written->strides[along] || out->shape.rank == MAX_RANK) return false;
     const int64_t step = stride / written->strides[along];
     const int64_t extent = written->shape.dims[along];
-    const int32_t count = step * (left - 1) < extent ? left : (int32_t)(extent / step);
+    const int32_t count = !step || step * (left - 1) < extent ? left : (int32_t)(extent / step);
     if (count < 2 || left % count) return false;
     const int part = out->shape.rank++;
     out->shape.dims[part] = count;

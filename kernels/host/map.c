@@ -248,6 +248,6 @@ void host_map(workers_t *workers, const kernel_t *kernel) {
     job.run.dims[axis] = (int32_t)min_int(most, shape->dims[axis]);
     job.run_count *= divide_up(shape->dims[axis], most);
   }
-  job.runs_per_task = TASK_ELEMENTS / shape_elements(&job.run);
+  job.runs_per_task = max_int(TASK_ELEMENTS / shape_elements(&job.run), 1);
   workers_run(workers, map_task, &job, divide_up(job.run_count, job.runs_per_task));
 }

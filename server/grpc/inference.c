@@ -75,6 +75,7 @@ static bool read_packed(call_t *call, tensor_t *tensor, const void *values, size
 static bool read_contents(call_t *call, tensor_t *tensor, const Rpc__Contents *contents) {
   if (tensor->type == bytes_type) {
     if (!tensor_expect_count(tensor, contents->n_files, &call->failure)) return false;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the count is 1. */
     tensor->data = contents->files->data;
     tensor->bytes = contents->files->len;
     return true;
