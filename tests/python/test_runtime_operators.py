@@ -168,9 +168,7 @@ def test_a_fused_convolution_is_fused_again(tmp_path):
     g = Graph(tmp_path)
     inputs = g.input(1, 4, 7, 7), g.weights(4, 4, 1, 1), g.weights(4), g.input(1, 4, 7, 7)
     g.save(g.FusedConv(*inputs, activation="Relu", **RUNTIME))
-    assert [(node["op"], node["then"]) for node in g.inspect()["plan"]] == [
-        ("Conv", ["residual", "relu"])
-    ]
+    assert g.plan() == "Conv+residual+relu"
 
 
 def test_copies_between_devices_do_nothing(tmp_path):
