@@ -8,10 +8,8 @@ that are safe on any thread and after the interpreter has ended.
 import ctypes
 import time
 from collections.abc import Collection, Sequence
-from ctypes import POINTER, byref, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
+from ctypes import POINTER, byref, c_int32, c_int64, c_size_t, c_uint8, c_uint16, c_uint64, c_void_p
 from functools import cache
-from operator import attrgetter
-from types import SimpleNamespace
 from typing import Any, Protocol
 
 import numpy as np
@@ -23,6 +21,7 @@ Array = NDArray[Any]
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 LEGACY_STREAM = 1
+_HEADER_BYTES = object.__basicsize__
 _TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 
 
@@ -61,7 +60,11 @@ class _DeviceArray(np.ndarray[Any, np.dtype[Any]]):
     __str__ = __repr__
 
 
-_type_text = cache(attrgetter("str"))
+class _Memory(ctypes.Structure):
+    """What lies from some address on, as a buffer longer than any array, which keeps an owner alive."""
+
+    __slots__ = ("owner",)
+    _fields_ = (("_", c_uint8 * (1 << 48)),)
 
 
 def array_at(
@@ -72,15 +75,17 @@ def array_at(
     strides: tuple[int, ...] | None = None,
     on_device: bool = True,
 ) -> Array:
-    interface: dict[str, object] = {
-        "data": (address, False),
-        "typestr": _type_text(dtype),
-        "shape": tuple(shape),
-        "strides": strides,
-        "version": 3,
-    }
-    array = np.asarray(SimpleNamespace(owner=owner, __array_interface__=interface))
-    return array.view(_DeviceArray) if on_device else array
+    # A negative stride reaches before the first element, and the buffer must hold that too.
+    before = sum(max(-s * (n - 1), 0) for s, n in zip(strides, shape, strict=True)) if strides else 0
+    memory = _Memory.from_address(address - before)
+    memory.owner = owner
+    return (_DeviceArray if on_device else np.ndarray)(shape, dtype, memory, before, strides)
+
+
+def address_of(array: Array) -> int:
+    """The same as `array.ctypes.data`, which takes a tenth of a small model's run. NumPy's ABI has
+    the address right after the object's header."""
+    return c_size_t.from_address(id(array) + _HEADER_BYTES).value
 
 
 def borrow(producer: Any, stream: int) -> Array:

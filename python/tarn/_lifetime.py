@@ -30,7 +30,7 @@ class Gate:
         self._let_main_thread_skip(threading.current_thread())
 
     def _let_main_thread_skip(self, thread: threading.Thread) -> None:
-        if thread is threading.main_thread() and not self._exiting:
+        if thread is threading.main_thread() and not (thread.daemon or self._exiting):
             self.release.function = run_job
 
     def end_skipping(self) -> None:
@@ -46,6 +46,8 @@ class Gate:
                 "this process was forked from one that had used Tarn; start it with 'spawn'"
             )
         self._is_used = True
+        if self.release.function is run_job:
+            return  # This is the main thread, which is never waited for.
         thread = threading.current_thread()
         self._let_main_thread_skip(thread)
         if thread.daemon:

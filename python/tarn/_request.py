@@ -139,7 +139,7 @@ class Request:
         form = _tensor_form(name, array.dtype, array.shape, memory)
         self._borrowed += array, form
         given = _structs.Input.from_buffer_copy(form)
-        given.data = array.ctypes.data
+        given.data = _dlpack.address_of(array)
         return given
 
     def _image(self, value: Any) -> _structs.Input:
