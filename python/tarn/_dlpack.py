@@ -61,7 +61,7 @@ class _DeviceArray(np.ndarray[Any, np.dtype[Any]]):
 
 
 class _Memory(ctypes.Structure):
-    """What lies from some address on, as a buffer longer than any array, which keeps an owner alive."""
+    """A buffer from some address on, longer than any array, that keeps an owner alive."""
 
     __slots__ = ("owner",)
     _fields_ = (("_", c_uint8 * (1 << 48)),)
@@ -76,8 +76,10 @@ def array_at(
     on_device: bool = True,
 ) -> Array:
     # A negative stride reaches before the first element, and the buffer must hold that too.
-    before = sum(max(-s * (n - 1), 0) for s, n in zip(strides, shape, strict=True)) if strides else 0
-    memory = _Memory.from_address(address - before)
+    before = 0
+    if strides:
+        before = sum(max(-step * (size - 1), 0) for step, size in zip(strides, shape, strict=True))
+    memory: Any = _Memory.from_address(address - before)  # NumPy's types name few kinds of buffer.
     memory.owner = owner
     return (_DeviceArray if on_device else np.ndarray)(shape, dtype, memory, before, strides)
 
