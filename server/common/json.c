@@ -168,8 +168,9 @@ static void write_nested(buffer_t *out, const tensor_t *tensor, int axis, size_t
 /* A config's own record may have one field called "tensor" too, but no tensor then has its name. */
 const pipeline_tensor_t *referenced_tensor(const pipeline_result_t *result, const char *name,
                                            const pipeline_value_t *value) {
+  if (pipeline_result_count(value) != 1) return NULL;
   const double index = pipeline_result_number(pipeline_result_field(value, "tensor"));
-  if (!(index >= 0 && index <= INT32_MAX) || pipeline_result_count(value) != 1) return NULL;
+  if (!(index >= 0 && index <= INT32_MAX)) return NULL;
   const pipeline_tensor_t *tensor = pipeline_result_tensor(result, (size_t)index);
   return tensor && text_is(name, tensor->name) ? tensor : NULL;
 }

@@ -45,7 +45,7 @@ typedef struct stream {
 
 struct connection {
   nghttp2_session *session;
-  void (*hand_back)(job_t *job);
+  const job_hooks_t *hooks;
   void *owner;
   void *context;
   LIST_HEAD(, stream) streams;
@@ -134,21 +134,24 @@ static ssize_t read_replies(nghttp2_session *session, int32_t id, uint8_t *to, s
   return submit_status(stream) ? NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE : (ssize_t)filled;
 }
 
+static void submit_headers(stream_t *stream) {
+  const nghttp2_nv headers[] = {field(":status", "200"), field("content-type", "application/grpc"),
+                                field("grpc-accept-encoding", "identity,deflate,gzip")};
+  const nghttp2_data_provider replies = {{.ptr = stream}, read_replies};
+  stream->has_responded = !nghttp2_submit_response(stream->connection->session, stream->id, headers,
+                                                   COUNT_OF(headers), &replies);
+}
+
 /* Has nghttp2 come for whatever the stream now has to send, if that is anything. */
 static void respond(stream_t *stream) {
   const job_t *first = STAILQ_FIRST(&stream->jobs);
   if (first ? !first->is_done : !stream->takes_no_more) return;
-  nghttp2_session *session = stream->connection->session;
   stream->download_deadline = fmin(stream->download_deadline, after_timeout());
   if (stream->has_responded) {
-    nghttp2_session_resume_data(session, stream->id);
-    return;
+    nghttp2_session_resume_data(stream->connection->session, stream->id);
+  } else {
+    submit_headers(stream);
   }
-  const nghttp2_nv headers[] = {field(":status", "200"), field("content-type", "application/grpc"),
-                                field("grpc-accept-encoding", "identity,deflate,gzip")};
-  const nghttp2_data_provider replies = {{.ptr = stream}, read_replies};
-  stream->has_responded =
-      !nghttp2_submit_response(session, stream->id, headers, COUNT_OF(headers), &replies);
 }
 
 /* Takes no more requests. The stream ends with its `failure`, once its jobs are answered. */
@@ -158,6 +161,13 @@ static void close_input(stream_t *stream) {
   stream->takes_no_more = true;
   stream->upload_deadline = INFINITY;
   respond(stream);
+}
+
+void *job_announce(job_t *job) {
+  stream_t *stream = job->stream;
+  if (!stream) return NULL;
+  if (!stream->has_responded) submit_headers(stream);
+  return stream->connection->context;
 }
 
 void *job_deliver(job_t *job) {
@@ -171,10 +181,15 @@ void *job_deliver(job_t *job) {
   return stream->connection->context;
 }
 
+static void on_writing(call_t *call) {
+  job_t *job = (job_t *)call;
+  job->hooks->foretell(job);
+}
+
 static void on_finished(call_t *call) {
   job_t *job = (job_t *)call;
   rpc_write(&job->rpc);
-  job->hand_back(job);
+  job->hooks->hand_back(job);
 }
 
 /* ---- Requests -------------------------------------------------------------------------------- */
@@ -198,8 +213,9 @@ static bool begin_message(stream_t *stream) {
   if (!job) return fail_no_memory(&stream->failure);
   call_init(&job->rpc.call, on_finished);
   job->rpc.method = stream->method;
+  job->rpc.writing = on_writing;
   job->owner = stream->connection->owner;
-  job->hand_back = stream->connection->hand_back;
+  job->hooks = stream->connection->hooks;
   job->stream = stream;
   buffer_expect(&job->rpc.call.body, message_bytes(stream));
   return true;
@@ -370,10 +386,10 @@ static bool open_session(connection_t *connection) {
          !nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, 0, CONNECTION_WINDOW);
 }
 
-connection_t *connection_create(void (*hand_back)(job_t *job), void *owner, void *context) {
+connection_t *connection_create(const job_hooks_t *hooks, void *owner, void *context) {
   connection_t *connection = malloc(sizeof *connection);
   if (!connection) return NULL;
-  *connection = (connection_t){NULL, hand_back, owner, context, .idle_since = clock_now()};
+  *connection = (connection_t){NULL, hooks, owner, context, .idle_since = clock_now()};
   if (open_session(connection)) return connection;
   connection_destroy(connection);
   return NULL;

@@ -11,7 +11,7 @@ typedef struct connection connection_t;
 typedef struct job {
   rpc_t rpc;   /* First, so that a call can be cast to its job. */
   void *owner; /* The connection's. It must outlast the connection's jobs. */
-  void (*hand_back)(struct job *job);
+  const struct job_hooks *hooks;
   struct stream *stream; /* NULL once the client has left. */
   STAILQ_ENTRY(job) in_stream;
   STAILQ_ENTRY(job) in_owner; /* For `hand_back` to use. */
@@ -19,9 +19,16 @@ typedef struct job {
   size_t sent;
 } job_t;
 
-/* When a job's call has finished, `hand_back` is called on any thread, and must have the
- * connection's thread call job_deliver later. NULL when out of memory. */
-connection_t *connection_create(void (*hand_back)(job_t *job), void *owner, void *context);
+/* How jobs get back to their connection's thread. Both are called on any thread. */
+typedef struct job_hooks {
+  /* The job's reply is being written. The owner may call job_announce until it delivers the job. */
+  void (*foretell)(job_t *job);
+  /* The job's call has finished. The owner must call job_deliver later. */
+  void (*hand_back)(job_t *job);
+} job_hooks_t;
+
+/* It borrows `hooks`, which must outlast its jobs. NULL when out of memory. */
+connection_t *connection_create(const job_hooks_t *hooks, void *owner, void *context);
 /* Cancels its calls. Their jobs are still handed back. */
 void connection_destroy(connection_t *connection);
 
@@ -37,6 +44,10 @@ bool connection_is_over(connection_t *connection);
  * An idle connection is told goodbye too, and this is false if it has still not gone. */
 bool connection_tend(connection_t *connection, double now);
 
+/* Queues the headers of an unfinished job's stream, which say nothing of its outcome, so that the
+ * client wakes while the reply is written. Gives the connection's `context`, or NULL if the client
+ * has left. */
+void *job_announce(job_t *job);
 /* Queues a finished job's reply, and gives its connection's `context`. If the client has left it
  * frees the job, and gives NULL. */
 void *job_deliver(job_t *job);

@@ -180,6 +180,7 @@ static void pack_reply(rpc_t *rpc, Rpc__InferReply *reply, char *error) {
 }
 
 static void write_reply(call_t *call, const pipeline_result_t *result) {
+  ((rpc_t *)call)->writing(call);
   size_t count = 0;
   output_t *outputs = outputs_collect(call, result, &count);
   Rpc__Tensor *tensors = allowance_zeroed(&call->memory, count, sizeof *tensors);

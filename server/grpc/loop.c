@@ -49,6 +49,7 @@ typedef struct loop {
   pthread_mutex_t lock; /* For the rest. */
   struct clients newcomers;
   struct jobs finished;
+  job_t *foretold; /* If not NULL, a job that is about to finish. */
   bool must_tend;
   bool must_stop;
 } loop_t;
@@ -63,9 +64,20 @@ static bool watch(const loop_t *loop, int change, int socket, uint32_t events, v
   return epoll_ctl(loop->poller, change, socket, &(struct epoll_event){events, {subject}}) == 0;
 }
 
+/* Headers that go ahead cost a send of their own, which only an idle server has time for. */
+static void foretell(job_t *job) {
+  loop_t *loop = job->owner;
+  if (!settings.poll || calls_open_count() > 1) return;
+  pthread_mutex_lock(&loop->lock);
+  loop->foretold = job;
+  pthread_mutex_unlock(&loop->lock);
+  eventfd_write(loop->bell, 1);
+}
+
 static void hand_back(job_t *job) {
   loop_t *loop = job->owner;
   pthread_mutex_lock(&loop->lock);
+  if (loop->foretold == job) loop->foretold = NULL;
   const bool is_first = STAILQ_EMPTY(&loop->finished);
   STAILQ_INSERT_TAIL(&loop->finished, job, in_owner);
   pthread_mutex_unlock(&loop->lock);
@@ -171,8 +183,9 @@ static void settle(loop_t *loop, client_t *client, bool is_sound) {
 }
 
 static void welcome(loop_t *loop, client_t *client) {
+  static const job_hooks_t hooks = {foretell, hand_back};
   LIST_INSERT_HEAD(&loop->clients, client, link);
-  client->connection = connection_create(hand_back, loop, client);
+  client->connection = connection_create(&hooks, loop, client);
   settle(loop, client, client->connection != NULL);
 }
 
@@ -182,6 +195,8 @@ static bool answer_bell(loop_t *loop) {
   eventfd_read(loop->bell, &(eventfd_t){0});
   pthread_mutex_lock(&loop->lock);
   STAILQ_CONCAT(&finished, &loop->finished);
+  job_t *foretold = loop->foretold;
+  loop->foretold = NULL;
   client_t *newcomer = LIST_FIRST(&loop->newcomers);
   LIST_INIT(&loop->newcomers);
   if (loop->must_tend) loop->next_tending = 0;
@@ -192,6 +207,8 @@ static bool answer_bell(loop_t *loop) {
     next = LIST_NEXT(newcomer, link);
     welcome(loop, newcomer);
   }
+  client_t *waiting = foretold ? job_announce(foretold) : NULL;
+  if (waiting) settle(loop, waiting, true);
   for (job_t *next, *job = STAILQ_FIRST(&finished); job; job = next) {
     next = STAILQ_NEXT(job, in_owner);
     client_t *client = job_deliver(job);

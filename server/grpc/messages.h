@@ -21,7 +21,8 @@ typedef struct method {
 typedef struct rpc {
   call_t call; /* First, so that a dialect can cast its call to an rpc. */
   const method_t *method;
-  ProtobufCMessage *request; /* In the call's memory. */
+  ProtobufCMessage *request;     /* In the call's memory. */
+  void (*writing)(call_t *call); /* Called just before a result is written as the reply. */
 } rpc_t;
 
 /* NULL if the server has no such method. */

@@ -166,6 +166,19 @@ def test_open_requests_share_a_limit_of_memory(repository, connect):
         assert client.infer("scale", {"x": large["x"][:40_000]})["y"].size
 
 
+@pytest.mark.parametrize("poll", [0, 100_000])
+def test_a_reply_that_outgrows_that_limit_fails_alone(repository, connect, poll):
+    """A server that stays awake sends gRPC's headers before it knows that the reply will fit."""
+    spread = "spread (float[1] x, int64[1] size) => (float[N] y) { y = Expand(x, size) }"
+    write(repository / "spread/model.onnx", spread)
+    with Server(repository, "--max-memory", "6MiB", "--poll", poll) as server:
+        client = connect(server)
+        for _ in range(3):
+            with pytest.raises(InferenceServerException, match="--max-memory"):
+                client.infer("spread", ONE | {"size": np.int64([4_000_000])})
+            assert client.infer("spread", ONE | {"size": np.int64([3])})["y"].tolist() == [1, 1, 1]
+
+
 def test_a_full_queue_refuses_and_leaving_cancels(repository):
     with Server(repository, "--queue", 1) as server, ExitStack() as clients:
         for _ in range(40):

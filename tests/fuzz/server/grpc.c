@@ -5,6 +5,13 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static STAILQ_HEAD(, job) finished = STAILQ_HEAD_INITIALIZER(finished);
+static job_t *foretold;
+
+static void foretell(job_t *job) {
+  pthread_mutex_lock(&lock);
+  foretold = job;
+  pthread_mutex_unlock(&lock);
+}
 
 static void hand_back(job_t *job) {
   check_failure(&job->rpc.call.failure);
@@ -15,6 +22,8 @@ static void hand_back(job_t *job) {
 
 static void deliver_finished(void) {
   pthread_mutex_lock(&lock);
+  if (foretold) job_announce(foretold);
+  foretold = NULL;
   for (job_t *job; (job = STAILQ_FIRST(&finished));) {
     STAILQ_REMOVE_HEAD(&finished, in_owner);
     job_deliver(job);
@@ -34,11 +43,12 @@ static bool take_output(connection_t *connection) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
   static const char preface[] = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0";
+  static const job_hooks_t hooks = {foretell, hand_back};
   enum { WAITS = 1, OUTSTAYS = 2, MOST_WAITS = 4 };
   if (!bytes) return 0;
   harness_start();
   const size_t piece = (size_t)1 << (*data >> 4);
-  connection_t *connection = connection_create(hand_back, NULL, NULL);
+  connection_t *connection = connection_create(&hooks, NULL, NULL);
   bool is_sound = connection_receive(connection, preface, sizeof preface - 1);
   for (size_t at = 1; is_sound && at < bytes; at += piece) {
     is_sound = connection_receive(connection, data + at, MIN(piece, bytes - at)) &&
