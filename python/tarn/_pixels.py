@@ -56,7 +56,7 @@ def _input(array: Array, memory: int, form: str, height: int) -> _structs.Input:
     return _structs.Input(
         kind=_structs.PIXELS,
         memory=memory,
-        data=array.ctypes.data,
+        data=_dlpack.address_of(array),
         bytes=_span(array),
         width=min(array.shape[1], _INT32_MAX),
         height=min(height, _INT32_MAX),
@@ -118,8 +118,8 @@ def _frame_of_planes(planes: Sequence[Any], form: str, borrow: Borrow) -> _struc
     if _stride(chroma[0]) != _stride(chroma[-1]):  # The library takes one stride for U and V.
         chroma = [borrow(plane, is_packed)[0] for plane in planes[1:]]
     frame = _input(luma, memories[0], form, len(luma))
-    frame.chroma = chroma[0].ctypes.data
-    frame.chroma_v = chroma[1].ctypes.data if len(chroma) > 1 else None
+    frame.chroma = _dlpack.address_of(chroma[0])
+    frame.chroma_v = _dlpack.address_of(chroma[1]) if len(chroma) > 1 else None
     frame.chroma_bytes = _span(chroma[0])
     frame.chroma_stride = _stride(chroma[0])
     return frame

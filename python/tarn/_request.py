@@ -148,7 +148,8 @@ class Request:
         if isinstance(value, bytes | bytearray | memoryview):
             data = np.frombuffer(bytes(value), np.uint8)
             self._borrowed.append(data)
-            return _structs.Input(kind=_structs.ENCODED, data=data.ctypes.data, bytes=data.nbytes)
+            address = _dlpack.address_of(data)
+            return _structs.Input(kind=_structs.ENCODED, data=address, bytes=data.nbytes)
         if isinstance(value, Document):
             raise BadInputError("it is a Document; pass its pages, one to a request")
         if isinstance(value, Page):

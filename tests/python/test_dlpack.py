@@ -82,6 +82,14 @@ def test_gpu_memory_is_described_and_never_read(dtype):
     assert f"{array!r} {array[0]}".count("on the device") == 2
 
 
+@pytest.mark.parametrize("view", [X, X.T, X[::-1, ::-2], X[1:, 2], X[2, 3, ...], X[:0]])
+def test_an_array_is_rebuilt_from_its_address(view):
+    address = _dlpack.address_of(view)
+    assert address == view.ctypes.data
+    rebuilt = _dlpack.array_at(X, address, view.dtype, view.shape, view.strides, on_device=False)
+    assert rebuilt.ctypes.data == address and np.array_equal(rebuilt, view)
+
+
 def test_a_gpu_input_is_passed_in_place_or_refused():
     request = _request.Request("cuda:0", on_device=False, stream=None)
     request.add("crop", GpuBlock(256, np.empty((9, 8, 3), np.uint8)[2:7, 1:5]), "image")
