@@ -159,7 +159,7 @@ double Cubic(const std::function<double(int)> &sample, int extent, double positi
 
 // The jobs enlarge and shrink, turn by a quarter, and reach past the image on each side.
 TEST_P(Resample, SamplesBicubicallyAndAsLuma) {
-  constexpr int kJobs = 24;
+  constexpr int kJobs = 70;  // More than one launch takes.
   std::vector<uint8_t> bytes(size_t{12} * 52);
   for (uint8_t &byte : bytes) byte = Between(random, 0, 1) * 255;
   const pixels_t pixels = {
@@ -167,8 +167,8 @@ TEST_P(Resample, SamplesBicubicallyAndAsLuma) {
   std::vector<sample_job_t> jobs(kJobs);
   for (int i = 0; i < kJobs; i++) {
     jobs[i] = {pixels, {0, 0, i % 5 - 2.0F, 0, 0, i % 3 - 1.0F, 0, 0, 1}, 9, {1, 1}};
-    jobs[i].to_pixels[i % 2] = 0.25F + i / 8.0F;
-    jobs[i].to_pixels[4 - i % 2] = 3.5F - i / 8.0F;
+    jobs[i].to_pixels[i % 2] = 0.25F + i / 24.0F;
+    jobs[i].to_pixels[4 - i % 2] = 3.5F - i / 24.0F;
   }
   for (int form = 1; form < 4; form++) {
     const bool gray = form & 1;

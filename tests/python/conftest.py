@@ -8,6 +8,7 @@ from bench.paths import has_models
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "models(*families): skip unless these models are here")
+    config.addinivalue_line("markers", "whole_gpu: no other process may use the GPU meanwhile")
 
 
 def pytest_runtest_setup(item):

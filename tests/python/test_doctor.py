@@ -59,7 +59,8 @@ def with_driver(folder, **changes):
     """The environment for a driver whose other functions do nothing, and succeed."""
     others = dict.fromkeys(DRIVER_FUNCTIONS, "(void) { return 0; }")
     build_library(folder / "libcuda.so.1", others | WORKING_DRIVER | changes)
-    return {"LD_LIBRARY_PATH": f"{folder}:{os.environ.get('LD_LIBRARY_PATH', '')}"}
+    search = f"{folder}:{os.environ.get('LD_LIBRARY_PATH', '')}"
+    return {"LD_LIBRARY_PATH": search, "TARN_IMITATE": ""}
 
 
 def test_this_machine_is_ready():
@@ -164,7 +165,7 @@ def as_json(**environment):
 )
 def test_turing_is_taken_and_only_hopper_imitates(tmp_path, major, minor, imitated, found):
     driver = with_driver(tmp_path, **card({MAJOR: major, MINOR: minor}))
-    assert found in as_json(TARN_IMITATE=imitated, **driver)["cuda:0"]["found"]
+    assert found in as_json(**driver | {"TARN_IMITATE": imitated})["cuda:0"]["found"]
 
 
 @with_stand_ins

@@ -15,6 +15,7 @@ from bench.soak.__main__ import SCENARIOS
 from bench.synthetic import MIB, expected_output, rows, write_model
 
 
+@pytest.mark.whole_gpu
 @pytest.mark.models("ppocr-v4")
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_scenario(name):
