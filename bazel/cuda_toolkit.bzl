@@ -38,9 +38,11 @@ def _code_options(ctx, root):
     known = ctx.execute([nvcc, "--list-gpu-code"]).stdout.splitlines() + ["compute_90"]
     asked = ctx.os.environ.get("TARN_CUDA_CODE")
     by_source = {}
-    for code in asked.split(",") if asked else [code for code in _WANTED if code in known]:
+    for name in asked.split(",") if asked else [code for code in _WANTED if code in known]:
+        source, _, code = name.rpartition(":")
+
         # Cards that get the same instructions share the first half of the compiling.
-        number = int(code.partition("_")[2])
+        number = int((source or code).partition("_")[2])
         by_source.setdefault(90 if number >= 90 else 80 if number >= 80 else 75, []).append(code)
     return ["-gencode=arch=compute_{},code=[{}]".format(source, ",".join(codes)) for source, codes in by_source.items()]
 
