@@ -41,11 +41,16 @@ def callback(hook: Hook) -> c_void_p:
     return cast(_callbacks[-1], c_void_p)
 
 
-class _Interrupt:
-    raised: BaseException | None = None
+class _Service:
+    """Of the steps within one call of the library."""
+
+    def __init__(self) -> None:
+        # Taken out to be raised, since its traceback would otherwise hold it in a cycle.
+        self.interrupts: list[BaseException] = []
+        self.is_over = False
 
 
-def _serve(interrupt: _Interrupt) -> Generator[int, Address, None]:
+def _serve(service: _Service) -> Generator[int, Address, None]:
     try:
         call = yield 0
         while True:
@@ -53,8 +58,8 @@ def _serve(interrupt: _Interrupt) -> Generator[int, Address, None]:
     except GeneratorExit:
         return
     except BaseException as error:
-        interrupt.raised = error
-    while True:
+        service.interrupts.append(error)
+    while not service.is_over:  # The interrupt may have come in place of GeneratorExit.
         yield CancelledError.status
 
 
@@ -68,8 +73,8 @@ def call_with_steps(function: Any, *arguments: object) -> tuple[int, BaseExcepti
             "a step cannot use Tarn, which might wait for the step's own request; "
             "make the model another step of the config"
         )
-    interrupt = _Interrupt()
-    server, before = _serve(interrupt), _listener.function
+    service = _Service()
+    server, before = _serve(service), _listener.function
     try:
         next(server)
         _listener.function = server.send
@@ -77,6 +82,7 @@ def call_with_steps(function: Any, *arguments: object) -> tuple[int, BaseExcepti
     finally:
         _listener.function = before
         this_thread.call = this_thread.cause = None
+        service.is_over = True
         server.close()
-        if interrupt.raised is not None:
-            raise interrupt.raised
+        if service.interrupts:
+            raise service.interrupts.pop()

@@ -30,6 +30,7 @@ from test_package import (
 )
 
 import tarn
+from tarn import _hooks
 from tarn._library import library
 
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
@@ -102,6 +103,7 @@ def interrupts_at_each_bytecode(action):
     """Runs the action again and again, with an interrupt at the first bytecode of the package's
     that it reaches, then at the second, and so on. Yields each, and fails if one is not raised."""
     package = os.path.dirname(tarn.__file__)
+    _hooks.callback(lambda call: 0)  # Calls go the longer way once any step is written in Python.
 
     def tracer(frame, event, _):
         nonlocal left
