@@ -22,6 +22,11 @@ from tarn import Pipeline, TarnError, pool_stats, trim_pool
 
 MIB = 1 << 20
 CALLERS = 4
+MOST_WARM_UPS = 10
+
+
+def graphs_built(pipeline: Pipeline) -> int:
+    return sum(model["graphs_built"] for model in pipeline.accounts()["models"].values())
 
 
 def many_runs(setting: Setting) -> None:
@@ -36,10 +41,16 @@ def many_runs(setting: Setting) -> None:
         def work(_: int) -> None:
             answers[tuple(read(pipeline, page))] += 1
 
-        on_threads(threads, CALLERS, setting.count(2000, 60), work)
-        warm = gauges.resident_bytes()
+        # A lane's graphs are built once callers happen to meet on it, which takes no fixed time.
+        for _ in range(MOST_WARM_UPS):
+            graphs = graphs_built(pipeline)
+            on_threads(threads, CALLERS, setting.count(2000, 60), work)
+            if graphs_built(pipeline) == graphs:
+                break
+        graphs, warm = graphs_built(pipeline), gauges.resident_bytes()
         on_threads(threads, CALLERS, runs, work)
-        setting.require_within(gauges.resident_bytes() - warm, 1, f"resident after {runs} runs")
+        growth, late_graphs = gauges.resident_bytes() - warm, graphs_built(pipeline) - graphs
+    setting.require_within(growth, 1, f"resident after {runs} runs that built {late_graphs} graphs")
     setting.require(list(answers) == [(PLAIN_TEXT[0],)], "every answer is right")
 
 
