@@ -10,16 +10,18 @@ folder_library(
     deps = [
         "//include:public_header",
         "@cuda//:headers",
+        "@jansson",
     ],
 )
 
-# The command reads .npy files and UTF-8, writes errors and opens FFmpeg. It sees nothing else of the
-# library's insides.
+# The command reads .npy files and UTF-8, writes errors and JSON, and opens FFmpeg. It sees nothing
+# else of the library's insides.
 c_library(
     name = "readers",
     hdrs = [
         "dtype.h",
         "error.h",
+        "json_text.h",
         "npy.h",
         "shared_library.h",
         "text.h",

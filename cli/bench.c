@@ -126,7 +126,7 @@ static int print_figures(const bench_t *bench, double first_pass, double rate) {
                 percentile(bench, 0.99), "first_pass_p50_ms", first_pass, "step_ms", bench->steps,
                 "peak_held_bytes", (json_int_t)pool.peak_held_bytes, "first_ms_by_input",
                 bench->first_ms, "p50_ms_by_input", median_by_input(bench));
-  char *json = json_dumps(figures, JSON_REAL_PRECISION(6));
+  char *json = json_text_of(figures, JSON_REAL_PRECISION(6));
   const int status = print_json_line(json);
   free(json);
   json_decref(figures);

@@ -1,6 +1,6 @@
 /* What the files of the `tarn` command share. The command uses the library through the public
  * header, as any program would, and takes from base/ only the helpers for errors, .npy files,
- * element types, UTF-8 and opening libraries. An operand is one INPUT of the command line; a
+ * element types, UTF-8, JSON and opening libraries. An operand is one INPUT of the command line; a
  * `declared` parameter is the record of the config's inputs, from declared_inputs. */
 #ifndef TARN_CLI_CLI_H
 #define TARN_CLI_CLI_H
@@ -11,6 +11,7 @@
 #include <tarn/pipeline.h>
 
 #include "base/error.h"
+#include "base/json_text.h"
 #include "cli/video/video.h"
 
 enum { EXIT_INPUT_FAILED = 1, EXIT_CANNOT_START = 2 };

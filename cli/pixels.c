@@ -73,7 +73,7 @@ char *outputs_with_crops(const pipeline_result_t *result, const char *stem) {
   if (!pipeline_result_tensor(result, 0)) return text ? strdup(text) : NULL;
   json_t *outputs = json_loads(text, 0, NULL);
   json_t *changed = with_crops(outputs, result, stem);
-  char *dumped = changed ? json_dumps(changed, JSON_REAL_PRECISION(9)) : NULL;
+  char *dumped = changed ? json_text_of(changed, JSON_REAL_PRECISION(9)) : NULL;
   json_decref(changed);
   json_decref(outputs);
   return dumped;

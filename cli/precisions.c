@@ -114,7 +114,7 @@ static void print_tables(const trial_t *trials, const json_t *report) {
 
 static int print_report(const options_t *options, const trial_t *trials) {
   json_t *report = report_of(trials);
-  char *json = json_dumps(report, JSON_REAL_PRECISION(6));
+  char *json = json_text_of(report, JSON_REAL_PRECISION(6));
   int status = EXIT_SUCCESS;
   if (options->json || !json) {
     status = print_json_line(json);

@@ -5,7 +5,7 @@
 
 static void print_json_string(const char *text) {
   json_t *string = json_of_bytes(text);
-  char *json = json_dumps(string, JSON_ENCODE_ANY);
+  char *json = json_text_of(string, JSON_ENCODE_ANY);
   print_json_text(json ? json : "null");
   free(json);
   json_decref(string);

@@ -2,8 +2,8 @@
 #include "pipeline/api/result.h"
 
 #include <math.h>
-#include <string.h>
 
+#include "base/json_text.h"
 #include "base/memory.h"
 #include "base/process.h"
 #include "pipeline/api/arguments.h"
@@ -98,32 +98,16 @@ const char *pipeline_result_text(const pipeline_value_t *value) {
   return json_string_value(json_of(value));
 }
 
-typedef struct growing_text {
-  char *at;
-  size_t length;
-  size_t capacity;
-} growing_text_t;
-
-static int add_piece(const char *piece, size_t bytes, void *context) {
-  growing_text_t *text = context;
-  if (!memory_reserve(&text->at, &text->capacity, text->length + bytes + 1, 1)) return -1;
-  memcpy(text->at + text->length, piece, bytes);
-  text->length += bytes;
-  text->at[text->length] = '\0';
-  return 0;
-}
-
 const char *pipeline_result_json(const pipeline_result_t *result) {
   /* Nine digits restore any float32. */
   const size_t flags = JSON_REAL_PRECISION(9) | JSON_ENCODE_ANY;
   char *known = result ? result->json : NULL;
   if (!result || known) return known;
-  growing_text_t text = {0};
-  if (json_dump_callback(result->outputs, add_piece, &text, flags) == 0 &&
-      atomic_compare_exchange_strong(&((pipeline_result_t *)result)->json, &known, text.at)) {
-    return text.at;
+  char *text = json_text_of(result->outputs, flags);
+  if (text && atomic_compare_exchange_strong(&((pipeline_result_t *)result)->json, &known, text)) {
+    return text;
   }
-  memory_free(text.at);
+  memory_free(text);
   return known;
 }
 
