@@ -201,10 +201,12 @@ def soak(folder: Path, device: str, minutes: float) -> bool:
             turns += run_round(traffic, minutes * 60 / ROUNDS)
             eventually(lambda: server.metric("server_open_requests") == 1)
             time.sleep(6)  # Idle threads end, and refused clients' sockets are closed.
+            # Counted before asking for a metric, since the server closes that socket a little late.
+            threads, descriptors = server.figure("Threads"), server.descriptors()
             outside_pool = server.figure("VmRSS") / 1024 - (
                 server.metric("pool_held_bytes") / 2**20 if device == "cpu" else 0
             )
-            figures.append((outside_pool, server.figure("Threads"), server.descriptors()))
+            figures.append((outside_pool, threads, descriptors))
             print(
                 "round {}: {:.1f} MiB beside the pool, {} threads, {} descriptors".format(
                     number, *figures[-1]
