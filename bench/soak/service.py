@@ -72,7 +72,7 @@ def measure(setting: Setting) -> Figures:
     held = stats["held_bytes"]
     return Figures(
         setting.device_bytes() - held if setting.on_gpu else 0,
-        gauges.resident_bytes() - (0 if setting.on_gpu else stats["weight_bytes"]),
+        setting.host_bytes() - (0 if setting.on_gpu else stats["weight_bytes"]),
         gauges.heap_bytes(),
         gauges.process_figure("Threads"),
         len(gauges.open_files()),

@@ -12,10 +12,10 @@ import onnx
 from PIL import Image
 
 from bench.arrays import Array
-from bench.gauges import Driver
+from bench.gauges import Driver, resident_bytes
 from bench.ocr import squeezed, texts_of
 from bench.paths import MODELS, OCR_DATA, V4_CONFIG
-from tarn import Pipeline
+from tarn import Pipeline, pool_stats
 
 PLAIN_TEXT = ["Receipt48213", "Amount97.50", "Guarantee"]
 
@@ -68,6 +68,11 @@ class Setting:
     def device_bytes(self) -> int:
         """By the driver's count. The CPU's memory shows in the resident figure instead."""
         return self.driver.used_bytes() if self.on_gpu else 0
+
+    def host_bytes(self) -> int:
+        """Resident memory beside the staging area. That grows once, whenever requests first happen
+        to overflow it, which may be at any point of a scenario."""
+        return resident_bytes() - int(pool_stats(self.device)["host_staging_bytes"])
 
     def light_config(self) -> Path:
         """The OCR pipeline, without enlarging small images."""

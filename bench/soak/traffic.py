@@ -47,9 +47,9 @@ def many_runs(setting: Setting) -> None:
             on_threads(threads, CALLERS, setting.count(2000, 60), work)
             if graphs_built(pipeline) == graphs:
                 break
-        graphs, warm = graphs_built(pipeline), gauges.resident_bytes()
+        graphs, warm = graphs_built(pipeline), setting.host_bytes()
         on_threads(threads, CALLERS, runs, work)
-        growth, late_graphs = gauges.resident_bytes() - warm, graphs_built(pipeline) - graphs
+        growth, late_graphs = setting.host_bytes() - warm, graphs_built(pipeline) - graphs
     setting.require_within(growth, 1, f"resident after {runs} runs that built {late_graphs} graphs")
     setting.require(list(answers) == [(PLAIN_TEXT[0],)], "every answer is right")
 
@@ -95,7 +95,7 @@ def many_sizes(setting: Setting) -> None:
             on_threads(threads, CALLERS, count // 2, work)
             objects.append(pool_stats(setting.device)["driver_objects"])  # A trim drops graphs.
             trim_pool(setting.device)
-            return gauges.resident_bytes(), setting.device_bytes()
+            return setting.host_bytes(), setting.device_bytes()
 
         with setting.driver.watching_peak() if setting.on_gpu else nullcontext([0]) as peak:
             middle, end = half(0), half(count // 2)
@@ -112,6 +112,7 @@ def many_sizes(setting: Setting) -> None:
         setting.require_within(
             peak[0] - stats["outside_bytes"], budget // MIB, "the pool's peak by the driver"
         )
+        setting.require_within(stats["host_staging_bytes"], 96, "the staging area")
         setting.require(max(objects) < 700, f"{max(objects)} streams, events and graphs")
     setting.require(
         stats["held_bytes"] <= baseline["held_bytes"],
@@ -175,7 +176,7 @@ def many_swaps(setting: Setting) -> None:
         def settled_figures() -> tuple[int, int, int]:
             time.sleep(0.3)  # A thread that Python has joined may not have ended yet.
             trim_pool(setting.device)
-            return setting.device_bytes(), gauges.resident_bytes(), gauges.process_figure("Threads")
+            return setting.device_bytes(), setting.host_bytes(), gauges.process_figure("Threads")
 
         def with_traffic(work: Callable[[], None]) -> float:
             traffic = Traffic(pipeline, [load_rgb(name) for name in names], 16)
