@@ -73,12 +73,16 @@ static pipeline_status_t cuda_prepare(launcher_t *launcher, kernel_t *kernel,
   return status;
 }
 
-/* Only a small kernel does, since it shares the GPU with the next one's waiting blocks. */
+/* A kernel that overlaps has nothing to wait for, so the rest of its wave need not wait for it to
+ * fetch its weights. Any other does so only if it is small, since it shares the GPU with the next
+ * one's waiting blocks. */
 static bool starts_next_early(const launcher_t *launcher, const cuda_launch_t *launch) {
   enum { THREADS_EACH = 512 };
+  if (launcher->crowded) return false;
+  if (launcher->overlaps) return true;
   const int64_t threads =
       (int64_t)launch->grid[0] * launch->block[0] * max_int(launch->block[1], 1);
-  return launcher->ends_wave && !launcher->ragged && !launcher->crowded && !launch->shared_bytes &&
+  return launcher->ends_wave && !launcher->ragged && !launch->shared_bytes &&
          threads <= (int64_t)gpu_of(launcher)->multiprocessors * THREADS_EACH;
 }
 
