@@ -221,6 +221,14 @@ typedef struct chain_arguments {
   chain_t chain;
 } chain_arguments_t;
 
+/* `views` is the first of COPY_RUN parts of the outermost axis, each of which lies `steps` after the
+ * one before. The whole has `elements`, so the last parts may be short or empty. */
+typedef struct copy_arguments {
+  strided_operands_t views;
+  int32_t steps[2];
+  uint32_t elements;
+} copy_arguments_t;
+
 /* The first axis of `tiles` is that along which the output is adjacent, and the second the input.
  * Those two are counted in tiles. A copy of rows has only the first. */
 typedef struct tiled_copy_arguments {

@@ -84,6 +84,19 @@ static pipeline_status_t launch_row_copy(launcher_t *launcher, view_t *operands,
                         sizeof arguments, error);
 }
 
+static pipeline_status_t launch_copy(launcher_t *launcher, view_t *operands,
+                                     pipeline_error_t *error) {
+  shape_t *shape = &operands->shape;
+  if (shape->dims[shape->rank - 1] >= ROW_RUN / 4) return launch_row_copy(launcher, operands, error);
+  const uint32_t elements = (uint32_t)shape_elements(shape);
+  const int32_t part = shape->dims[0] = (int32_t)divide_up(shape->dims[0], COPY_RUN);
+  const copy_arguments_t arguments = {strided_operands(operands, 2, 1),
+                                      {part * operands[0].strides[0], part * operands[1].strides[0]},
+                                      elements};
+  return launch_threads(launcher, functions_of(launcher)->copy_floats, arguments.views.count,
+                        BLOCK_THREADS, &arguments, sizeof arguments, error);
+}
+
 pipeline_status_t launch_map(launcher_t *launcher, const kernel_t *kernel,
                              pipeline_error_t *error) {
   const cuda_functions_t *functions = functions_of(launcher);
@@ -98,13 +111,11 @@ pipeline_status_t launch_map(launcher_t *launcher, const kernel_t *kernel,
     return launch_threads(launcher, grouped ? functions->chain_groups : functions->chain_elements,
                           views.count, BLOCK_THREADS, &arguments, sizeof arguments, error);
   }
-  const map_arguments_t arguments = {views, kernel->map, kernel->epilogue};
   if (!grouped && is_plain_copy(kernel) && operands[1].data &&
       dtype_is_narrow_float(operands[0].dtype) && dtype_is_narrow_float(operands[1].dtype)) {
-    if (views.dims[0].value >= ROW_RUN / 4) return launch_row_copy(launcher, operands, error);
-    return launch_threads(launcher, functions->copy_floats, divide_up(views.count, COPY_RUN),
-                          BLOCK_THREADS, &arguments, sizeof arguments, error);
+    return launch_copy(launcher, operands, error);
   }
+  const map_arguments_t arguments = {views, kernel->map, kernel->epilogue};
   return launch_threads(launcher, grouped ? functions->map_groups : functions->map_elements,
                         views.count, BLOCK_THREADS, &arguments, sizeof arguments, error);
 }

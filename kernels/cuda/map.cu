@@ -110,22 +110,20 @@ RAGGED_KERNEL(chain_groups, chain_arguments_t, BLOCK_THREADS) {
   store_group(views.data[0], views.dtypes[0], offsets.of[0], last);
 }
 
-// A plain copy between floats. A thread owns COPY_RUN elements, a block's width apart.
-RAGGED_KERNEL(copy_floats, map_arguments_t, BLOCK_THREADS) {
-  await_earlier_kernels();
+// A plain copy between floats. A thread owns the same place in each part, so it finds only one.
+RAGGED_KERNEL(copy_floats, copy_arguments_t, BLOCK_THREADS) {
   const strided_operands_t &views = a.views;
-  const uint32_t first = block.number * BLOCK_THREADS * COPY_RUN + threadIdx.x;
+  const Offsets<1> offsets(views, block.thread(), 1);
+  const auto exists = [&](int part) { return block.thread() + part * views.count < a.elements; };
+  await_earlier_kernels();
+  if (block.thread() >= views.count) return;
   float values[COPY_RUN];
-  int32_t places[COPY_RUN];
-#pragma unroll
-  for (int k = 0; k < COPY_RUN; k++) {
-    const Offsets<1> offsets(views, min(first + k * BLOCK_THREADS, views.count - 1), 1);
-    places[k] = offsets.of[0];
-    values[k] = read_narrow(views, offsets.of[1]);
+  EACH_OF(COPY_RUN) {
+    values[i] = read_narrow(views, offsets.of[1] + (exists(i) ? i : 0) * a.steps[1]);
   }
   EACH_OF(COPY_RUN) {
-    if (first + i * BLOCK_THREADS >= views.count) break;
-    write_narrow(views, places[i], values[i]);
+    if (!exists(i)) break;
+    write_narrow(views, offsets.of[0] + i * a.steps[0], values[i]);
   }
 }
 

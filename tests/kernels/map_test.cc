@@ -185,6 +185,18 @@ TEST_P(Map, CopiesThroughAnyPermutationAndReversal) {
   }
 }
 
+TEST_P(Map, CopiesShortRowsWhateverTheOutermostLength) {
+  for (int length : {1, 2, 3, 4, 5, 6, 9, 67}) {
+    const Operand in = Input({length, 7, 45});
+    view_t from = in.view;
+    std::swap(from.shape.dims[1], from.shape.dims[2]);
+    std::swap(from.strides[1], from.strides[2]);
+    const Operand out = Make(DTYPE_F32, {length, 45, 7}, 1, {});
+    Launch(kernel_copy(&out.view, &from));
+    Expect(out, [&](const Dims &at) { return in.At({at[0], at[2], at[1]}); });
+  }
+}
+
 TEST_P(Map, ReadsScatteredInputsIntoWholeGroups) {
   const Operand a = Input({5, 49}), b = Input({5, 16}), out = Output({5, 16});
   view_t every_third = a.view;
