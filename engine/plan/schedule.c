@@ -1,11 +1,12 @@
 #include "engine/plan/schedule.h"
 
+#include "base/numbers.h"
 #include "engine/plan/headroom.h"
 #include "engine/plan/siblings.h"
 
 /* A wave is the turns that overlap. These limit how far its first looks for the others, and how
  * much they write, which lengthens the lives of blocks. */
-enum { SEARCHED_TURNS = 48, WAVE_TURNS = 8, WAVE_ELEMENTS = 1 << 20 };
+enum { SEARCHED_TURNS = 48, WAVE_TURNS = 8, WAVE_ELEMENTS = 2 << 20 };
 
 /* Some channels of a block whose pixels are `pitch` apart, with a bit for each of up to 64 equal
  * runs. */
@@ -150,6 +151,44 @@ static void add_wave(scheduler_t *scheduler, plan_turn_t turn) {
   }
 }
 
+static bool multiplies(const kernel_t *kernel) {
+  return kernel->kind == KERNEL_CONV || kernel->kind == KERNEL_SERIES;
+}
+
+/* A rough measure of a kernel's time, in elements moved. Fetching weights counts as a fixed number
+ * of them, and a series as one layer of a few taps. */
+static int64_t length_of(const kernel_t *kernel) {
+  enum { PRODUCTS_AN_ELEMENT = 128, FETCHING = 1 << 19, SERIES_TAPS = 4 };
+  const int64_t written = shape_elements(&kernel->out.shape);
+  if (kernel->kind == KERNEL_GATE && kernel->gives_factors) return written;
+  const int64_t moved = written + shape_elements(&kernel->in[0].shape);
+  if (!multiplies(kernel)) return moved;
+  const int32_t *size = kernel->conv.window.size;
+  const int64_t taps = kernel->kind == KERNEL_CONV ? (int64_t)size[0] * size[1] : SERIES_TAPS;
+  const int64_t products = saturating_multiply(written * kernel->in[0].shape.dims[3], taps);
+  return moved + products / PRODUCTS_AN_ELEMENT + FETCHING;
+}
+
+/* A convolution needs whole multiprocessors, so it would wait for the small launches before it to
+ * end. If it is the wave's longest it goes first, and they run in its shadow. */
+static void lead_with_longest(const plan_t *plan, plan_turn_t *wave, size_t count) {
+  size_t longest = 0;
+  int64_t most = 0;
+  for (size_t k = 0; k < count; k++) {
+    int64_t length = 0;
+    for (size_t i = wave[k].first; i < wave[k].end; i++) {
+      length += length_of(&plan->launches[i].kernel);
+    }
+    if (length > most) longest = k;
+    most = max_int(most, length);
+  }
+  const plan_turn_t leader = wave[longest];
+  if (!multiplies(&plan->launches[leader.first].kernel)) return;
+  memmove(wave + 1, wave, longest * sizeof *wave);
+  wave[0] = leader;
+  for (size_t k = 0; k < count; k++) wave[k].overlaps = k > 0;
+}
+
 void schedule_launches(builder_t *builder, plan_t *plan) {
   scheduler_t scheduler = {
       plan, arena_zeroed(&builder->arena, plan->block_count, sizeof *scheduler.blocks),
@@ -160,7 +199,11 @@ void schedule_launches(builder_t *builder, plan_t *plan) {
   if (builder->status) return;
   for (size_t first = 0; first < plan->launch_count;) {
     const plan_turn_t turn = turn_at(plan, first);
-    if (!scheduler.is_taken[first]) add_wave(&scheduler, turn);
+    if (!scheduler.is_taken[first]) {
+      const size_t start = plan->turn_count;
+      add_wave(&scheduler, turn);
+      lead_with_longest(plan, plan->turns + start, plan->turn_count - start);
+    }
     first = turn.end;
   }
 }

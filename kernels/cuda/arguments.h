@@ -221,8 +221,8 @@ typedef struct chain_arguments {
   chain_t chain;
 } chain_arguments_t;
 
-/* `views` is the first of COPY_RUN parts of the outermost axis, each of which lies `steps` after the
- * one before. The whole has `elements`, so the last parts may be short or empty. */
+/* `views` is the first of COPY_RUN parts of the outermost axis, each of which lies `steps` after
+ * the one before. The whole has `elements`, so the last parts may be short or empty. */
 typedef struct copy_arguments {
   strided_operands_t views;
   int32_t steps[2];

@@ -35,8 +35,8 @@ SHARED_INLINE void await_earlier_kernels() {
 }
 
 // A brief kernel would end before the next had started and fetched its weights. So it may let that
-// one start even before its own wait, provided that that one waits too. A kernel that overlaps needs
-// no such proviso, since the first of its wave has waited already.
+// one start even before its own wait, provided that that one waits too. A kernel that overlaps
+// needs no such proviso, since the first of its wave has waited already.
 SHARED_INLINE void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900
   if (launch_has_mark(EARLY_MARK)) asm volatile("griddepcontrol.launch_dependents;" ::: "memory");

@@ -87,12 +87,15 @@ static pipeline_status_t launch_row_copy(launcher_t *launcher, view_t *operands,
 static pipeline_status_t launch_copy(launcher_t *launcher, view_t *operands,
                                      pipeline_error_t *error) {
   shape_t *shape = &operands->shape;
-  if (shape->dims[shape->rank - 1] >= ROW_RUN / 4) return launch_row_copy(launcher, operands, error);
+  if (shape->dims[shape->rank - 1] >= ROW_RUN / 4) {
+    return launch_row_copy(launcher, operands, error);
+  }
   const uint32_t elements = (uint32_t)shape_elements(shape);
   const int32_t part = shape->dims[0] = (int32_t)divide_up(shape->dims[0], COPY_RUN);
-  const copy_arguments_t arguments = {strided_operands(operands, 2, 1),
-                                      {part * operands[0].strides[0], part * operands[1].strides[0]},
-                                      elements};
+  const copy_arguments_t arguments = {
+      strided_operands(operands, 2, 1),
+      {part * operands[0].strides[0], part * operands[1].strides[0]},
+      elements};
   return launch_threads(launcher, functions_of(launcher)->copy_floats, arguments.views.count,
                         BLOCK_THREADS, &arguments, sizeof arguments, error);
 }

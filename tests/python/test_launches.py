@@ -141,6 +141,12 @@ def branches_joined(g):
     return g.conv(g.Concat(*parts, axis=1), 40, 8)
 
 
+def pool_beside_conv(g, side):
+    pooled = g.MaxPool(g.conv(g.input(1, 8, side, side), 8, 16), kernel_shape=[2, 2])
+    small = g.conv(g.conv(g.input(1, 8, 5, 7), 8, 16), 16, 9)
+    return [pooled, small]
+
+
 CASES = {
     "the copies between and after two upsamplers": (
         upsampled_twice,
@@ -151,6 +157,11 @@ CASES = {
         branches_joined,
         "Conv, Conv, Conv, MaxPool, Conv, Conv",
     ),
+    "a convolution before the shorter launches beside it": (
+        lambda g: pool_beside_conv(g, 9),
+        "Conv, Conv, Conv, MaxPool",
+    ),
+    "not before a longer one": (lambda g: pool_beside_conv(g, 201), "Conv, Conv, MaxPool, Conv"),
     "a residual after the activation": (after_its_activation, "Conv, Conv"),
     "the halves of a split that are joined again": (split_and_joined, "Conv, Conv, Conv"),
     "a slope for each channel": (sloped, "Conv, Conv"),

@@ -72,10 +72,21 @@ static pipeline_status_t launch_schedule(launcher_t *launcher, const kernel_t *k
   return launch_part(launcher, &launch, sizeof arguments, error);
 }
 
+/* The fewest blocks that take no more turns. A block fills its multiprocessor, so those that are
+ * spared are all the room that the rest of a wave has. */
+static int64_t fewest_blocks(const schedule_t *schedule) {
+  const int64_t turns = divide_up(schedule->tiles, schedule->blocks);
+  return round_up(divide_up(schedule->tiles, turns),
+                  schedule->keeps_filter ? schedule->tiles_across : 1);
+}
+
 pipeline_status_t launch_hopper_conv(launcher_t *launcher, const kernel_t *kernel,
                                      pipeline_error_t *error) {
   const cuda_functions_t *functions = functions_of(launcher);
-  const schedule_t schedule = best_schedule(launcher, kernel);
+  schedule_t schedule = best_schedule(launcher, kernel);
+  if (!launcher->ends_wave && !launcher->ragged && schedule.blocks < schedule.tiles) {
+    schedule.blocks = fewest_blocks(&schedule);
+  }
   const CUfunction(*by_type)[HOPPER_TILE_COUNT] =
       schedule.cluster ? functions->hopper_split_conv : functions->hopper_conv;
   return launch_schedule(launcher, kernel, schedule, by_type[kernel->in[0].dtype][schedule.tile],
