@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -222,23 +223,14 @@ def test_closing_lets_other_threads_finish():
     assert tarn.pool_stats(DEVICE)["weight_bytes"] == 0
 
 
-def test_python_runs_during_a_request():
-    """Scratch is charged only inside the C call, so a thread that sees some has run during it."""
-    finished = python("""
-import threading
-session, seen = tarn.Session(PATH, DEVICE), threading.Event()
-def watch():
-    while not tarn.pool_stats(DEVICE)["scratch_bytes"]: pass
-    seen.set()
-assert not tarn.pool_stats(DEVICE)["scratch_bytes"]
-threading.Thread(target=watch, daemon=True).start()
-for _ in range(200):
-    session.run({"x": np.ones((32, 3, 48, 192), np.float32)})
-    assert not tarn.pool_stats(DEVICE)["scratch_bytes"]
-    if seen.is_set(): break
-print(seen.is_set())
-""")
-    assert finished.stdout == "True\n", finished.stderr
+def test_python_runs_during_a_request(tmp_path):
+    """The first request waits in C for a second, which Python can send only if it runs."""
+    path, feeds = scaling_model(tmp_path, 2), {"input0": np.ones((1, 2), np.float32)}
+    with tarn.Session(path, DEVICE, batch_max_rows=2, batch_wait_seconds=10) as session:
+        with ThreadPoolExecutor(2) as threads:
+            answers = list(threads.map(partial(outputs_of, session), [feeds, feeds]))
+        assert np.array_equal(answers, np.full((2, 1, 1, 2), 2))
+        assert session.account()["runs"] == 1
 
 
 def test_the_interpreter_can_exit_with_everything_open_and_running():
