@@ -18,6 +18,7 @@ from bench.paths import MODELS, OCR_DATA, V4_CONFIG
 from tarn import Pipeline, pool_stats
 
 PLAIN_TEXT = ["Receipt48213", "Amount97.50", "Guarantee"]
+STAGING_MEBIBYTES = 96
 
 
 def load_rgb(name: str) -> Array:
@@ -71,8 +72,11 @@ class Setting:
 
     def host_bytes(self) -> int:
         """Resident memory beside the staging area. That grows once, whenever requests first happen
-        to overflow it, which may be at any point of a scenario."""
-        return resident_bytes() - int(pool_stats(self.device)["host_staging_bytes"])
+        to overflow it, which may be at any point of a scenario, so it has a limit of its own."""
+        staging: int = pool_stats(self.device)["host_staging_bytes"]
+        if staging > STAGING_MEBIBYTES << 20:  # Silent otherwise, since it is read within tables.
+            self.require_within(staging, STAGING_MEBIBYTES, "the staging area")
+        return resident_bytes() - staging
 
     def light_config(self) -> Path:
         """The OCR pipeline, without enlarging small images."""

@@ -112,7 +112,6 @@ def many_sizes(setting: Setting) -> None:
         setting.require_within(
             peak[0] - stats["outside_bytes"], budget // MIB, "the pool's peak by the driver"
         )
-        setting.require_within(stats["host_staging_bytes"], 96, "the staging area")
         setting.require(max(objects) < 700, f"{max(objects)} streams, events and graphs")
     setting.require(
         stats["held_bytes"] <= baseline["held_bytes"],
