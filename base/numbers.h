@@ -41,6 +41,11 @@ static inline int64_t round_up(int64_t value, int64_t multiple) {
   return divide_up(value, multiple) * multiple;
 }
 
+/* The smallest size, up to `most`, that splits `count` things into as few parts as `most` does. */
+static inline int64_t even_part(int64_t count, int64_t most) {
+  return divide_up(count, divide_up(count, most));
+}
+
 /* Multiplies values that are not negative. Overflow gives INT64_MAX, which fails any later
  * limit. */
 static inline int64_t saturating_multiply(int64_t a, int64_t b) {

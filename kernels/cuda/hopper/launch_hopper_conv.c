@@ -75,8 +75,7 @@ static pipeline_status_t launch_schedule(launcher_t *launcher, const kernel_t *k
 /* The fewest blocks that take no more turns. A block fills its multiprocessor, so those that are
  * spared are all the room that the rest of a wave has. */
 static int64_t fewest_blocks(const schedule_t *schedule) {
-  const int64_t turns = divide_up(schedule->tiles, schedule->blocks);
-  return round_up(divide_up(schedule->tiles, turns),
+  return round_up(even_part(schedule->tiles, schedule->blocks),
                   schedule->keeps_filter ? schedule->tiles_across : 1);
 }
 

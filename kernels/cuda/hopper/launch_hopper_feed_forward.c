@@ -91,7 +91,7 @@ pipeline_status_t launch_hopper_feed_forward(launcher_t *launcher, const kernel_
   if (result) return cuda_status(result, "describe a convolution", error);
   const cuda_launch_t launch = {
       .function = functions_of(launcher)->feed_forward[layout.tile],
-      .grid = {(unsigned)divide_up(arguments.tiles, divide_up(arguments.tiles, room))},
+      .grid = {(unsigned)even_part(arguments.tiles, room)},
       .block = {(unsigned)layout.groups * HOPPER_GROUP_THREADS},
       .shared_bytes = (unsigned)layout.shared_bytes,
       .argument = &arguments,

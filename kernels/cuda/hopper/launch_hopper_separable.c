@@ -107,10 +107,10 @@ pipeline_status_t launch_hopper_separable(launcher_t *launcher, const kernel_t *
       map_patches(&arguments.in, &kernel->in[0], 1 << layout.shift, layout.width, layout.height);
   if (!result) result = map_filter(&arguments.filter, &pointwise, layout.outputs);
   if (result) return cuda_status(result, "describe a convolution", error);
-  const int64_t turns = divide_up(arguments.tiles.count, own_blocks(launcher, 1));
+  const int64_t room = own_blocks(launcher, 1);
   const cuda_launch_t launch = {
       .function = functions_of(launcher)->hopper_separable,
-      .grid = {(unsigned)divide_up(arguments.tiles.count, turns)},
+      .grid = {(unsigned)even_part(arguments.tiles.count, room)},
       .block = {SEPARABLE_THREADS},
       .shared_bytes = arguments.barriers_offset + SEPARABLE_BARRIER_BYTES,
       .argument = &arguments,

@@ -227,7 +227,7 @@ static pipeline_status_t run_in_batches(turn_t *turn, pipeline_error_t *error) {
   slice_t *slice = turn->slices;
   int32_t limit = largest_batch(turn, slice->group);
   for (int32_t left; (left = slice->group->rows - slice->first);) {
-    slice->count = (int32_t)divide_up(left, divide_up(left, limit));
+    slice->count = (int32_t)even_part(left, limit);
     pipeline_status_t status = take_plan(turn, 0, error);
     turn->needs_flow = !status && turn->job.parts->cached->plan.stops_early;
     if (!status && !turn->needs_flow) status = run_slices(turn, error);
