@@ -76,8 +76,20 @@ static void on_message(const char *domain, int level, const char *message, void 
   }
 }
 
-pipeline_status_t library_visit_begin(library_visit_t *visit, pipeline_error_t *error) {
+/* GLib keeps a stack of handlers, so the program's own is back in force once this one is removed.
+ * It reads the id that it returns outside its own lock: two threads could get the same one, and
+ * then a handler would stay for ever. */
+static unsigned push_handler(const char *domain) {
   enum { CRITICAL = 1 << 3, WARNING = 1 << 4, MESSAGE = 1 << 5, INFO = 1 << 6 };
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&lock);
+  const unsigned id =
+      libvips.g_log_set_handler(domain, CRITICAL | WARNING | MESSAGE | INFO, on_message, NULL);
+  pthread_mutex_unlock(&lock);
+  return id;
+}
+
+pipeline_status_t library_visit_begin(library_visit_t *visit, pipeline_error_t *error) {
   if (visit->uses_workers && has_lost_workers) {
     return error_set(error, PIPELINE_UNSUPPORTED,
                      "this process was forked from one that had read a WebP, so it cannot read "
@@ -87,9 +99,7 @@ pipeline_status_t library_visit_begin(library_visit_t *visit, pipeline_error_t *
   if (status != PIPELINE_OK) return status;
   if (visit->uses_workers) has_workers = true;
   current_visit = visit;
-  /* GLib keeps a stack of handlers, so the program's own is back in force once this is removed. */
-  visit->handler = libvips.g_log_set_handler(visit->log_domain, CRITICAL | WARNING | MESSAGE | INFO,
-                                             on_message, NULL);
+  visit->handler = push_handler(visit->log_domain);
   return PIPELINE_OK;
 }
 

@@ -54,7 +54,7 @@ def decode(folder, contents, *options, status=0):
     for path, content in zip(paths, contents, strict=True):
         path.write_bytes(content)
     rows, said = run(pixels_config(folder), *paths, *options, status=status)
-    assert said == ""
+    assert said == "", said
     return rows
 
 
